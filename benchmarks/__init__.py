@@ -1,0 +1,1 @@
+"""Benchmarks that start real proxies and measure them from outside."""

@@ -1,0 +1,1 @@
+"""Runic: an exact caching proxy in front of OpenRouter."""

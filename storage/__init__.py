@@ -1,0 +1,1 @@
+"""Where entries and events are kept. Nothing here knows of HTTP or models."""

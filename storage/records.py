@@ -1,0 +1,185 @@
+"""The values that every store keeps and returns."""
+
+import hashlib
+from dataclasses import dataclass, fields
+from enum import StrEnum
+from typing import NamedTuple
+
+import orjson
+
+MAX_TOKENS = 10**9
+NANO_PER_USD = 10**9
+MAX_COST_NANO_USD = 10_000 * NANO_PER_USD
+
+
+class Outcome(StrEnum):
+    """What became of a paid answer. The first member that applies is the one."""
+
+    BYPASSED = "bypassed"
+    ABANDONED = "abandoned"
+    TOO_LARGE = "too-large"
+    ERROR = "error"
+    INCOMPLETE = "incomplete"
+    FILTERED = "filtered"
+    EMPTY = "empty"
+    BROKEN_JSON = "broken-json"
+    TRUNCATED = "truncated"
+    STORED = "stored"
+
+
+class Usage(NamedTuple):
+    """Reported numbers. One that was not reported is 0 and not known."""
+
+    tokens: int = 0
+    cost_nano_usd: int = 0
+    tokens_known: bool = False
+    cost_known: bool = False
+
+
+class Labels(NamedTuple):
+    """Whose an event or an entry is, and what reports group it by."""
+
+    scope: str
+    intent: str
+    model: str | None
+    session: str
+    route: str
+    caller: str | None = None
+
+    def digest(self) -> bytes:
+        return hashlib.sha256(orjson.dumps(tuple(self))).digest()[:16]
+
+
+class Event(NamedTuple):
+    """One line of the ledger: a miss if it has an outcome, else a hit that repeats its miss's numbers."""
+
+    id: bytes
+    timestamp_ms: int
+    signature: str
+    labels: Labels
+    usage: Usage
+    upstream_ms: int = 0
+    miss_id: bytes | None = None
+    outcome: Outcome | None = None
+    generation_id: str | None = None
+
+
+def entry_key(scope: str, signature: str, session: str, sample: int, context: str) -> bytes:
+    """What finds an entry, short of its form. Part of the stored format."""
+    return hashlib.sha256(orjson.dumps((scope, signature, session, sample, context))).digest()
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One form of one stored answer.
+
+    Of two entries with one key and form the first stays, unless the second `replaces`: that removes every
+    form that was asked for before it, and keeps out any that was asked for before it and arrives later.
+    """
+
+    labels: Labels
+    signature: str
+    sample: int
+    context: str
+    """Whatever else must match, as text that the store does not read."""
+    form: str
+    content_type: str
+    body: bytes
+    created_ms: int
+    generation_id: str | None = None
+    miss_id: bytes | None = None
+    params: bytes | None = None
+    """Packed by `storage.packing`. None if not kept, or not asked for."""
+    asked_us: int = 0
+    replaces: bool = False
+
+    # Filled in on reading. The numbers come from the ledger, which alone holds them.
+    usage: Usage = Usage()  # noqa: RUF009
+    upstream_ms: int = 0
+    position: int = 0
+    """Rises in the order of storing."""
+
+    @property
+    def key(self) -> bytes:
+        return entry_key(self.labels.scope, self.signature, self.labels.session, self.sample, self.context)
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    """Selects events or entries. None matches anything; `since_ms` is inclusive and `until_ms` is not."""
+
+    scope: str | None = None
+    intent: str | None = None
+    model: str | None = None
+    session: str | None = None
+    caller: str | None = None
+    signature: str | None = None
+    since_ms: int | None = None
+    until_ms: int | None = None
+
+    def labels(self) -> dict[str, str]:
+        """The labels that are filtered on, by name."""
+        names = ("scope", "intent", "model", "session", "caller")
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
+
+
+class Grouping(StrEnum):
+    INTENT = "intent"
+    MODEL = "model"
+    SESSION = "session"
+    CALLER = "caller"
+    OUTCOME = "outcome"
+    DAY = "day"
+    HOUR = "hour"
+
+
+HOUR_MS = 3_600_000
+DAY_MS = 24 * HOUR_MS
+BUCKET_MS = {Grouping.DAY: DAY_MS, Grouping.HOUR: HOUR_MS}
+
+GroupKey = str | int | None
+"""A label or an outcome; for a day or an hour, its first millisecond."""
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    hits: int = 0
+    misses: int = 0
+    tokens_spent: int = 0
+    tokens_saved: int = 0
+    spent_nano_usd: int = 0
+    saved_nano_usd: int = 0
+    unknown_usage: int = 0
+    unknown_cost: int = 0
+    upstream_ms_spent: int = 0
+    upstream_ms_saved: int = 0
+
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(*(getattr(self, field.name) + getattr(other, field.name) for field in fields(self)))
+
+
+class ScopeInfo(NamedTuple):
+    scope: str
+    entries: int
+    newest_ms: int
+
+
+class Removals(NamedTuple):
+    """The keys that lost an entry since a cursor. None: too many to list, so assume that all did."""
+
+    cursor: int
+    keys: list[bytes] | None
+
+
+class Budget(NamedTuple):
+    nano_usd: int
+    window_s: int
+
+
+class AccessToken(NamedTuple):
+    digest: bytes
+    name: str
+    team: str
+    created_ms: int
+    budget: Budget | None = None
+    revoked_ms: int | None = None
