@@ -1,0 +1,56 @@
+"""The chat completions API."""
+
+from proxy.dialects.choices import ChoicesTally
+from proxy.dialects.dialect import Dialect
+from proxy.dialects.jsontext import Json, as_object, as_objects, as_text, index_of
+from proxy.dialects.tally import Output
+
+_MEDIA_PARTS = ("image_url", "image", "audio", "output_audio")
+
+
+class ChatTally(ChoicesTally):
+    def read_choice(self, choice: Json, output: Output, *, streamed: bool) -> None:
+        message = as_object(choice.get("delta" if streamed else "message"))
+        content = message.get("content")
+        if isinstance(content, list):
+            for part in as_objects(content):
+                _read_part(part, output)
+        else:
+            output.text.add(content)
+        if calls := message.get("tool_calls"):
+            for position, call in enumerate(as_objects(calls)):
+                _read_call(call, position, output, streamed)
+        if function := as_object(message.get("function_call")):
+            output.other = True
+            output.arguments["function_call"].add(function.get("arguments"))
+        if message.get("images") or message.get("audio") or as_text(message.get("refusal")).strip():
+            output.other = True
+
+
+def _read_part(part: Json, output: Output) -> None:
+    kind = part.get("type", "text")
+    if kind in ("text", "output_text"):
+        output.text.add(part.get("text"))
+    elif kind in _MEDIA_PARTS or as_text(part.get("refusal")).strip():
+        output.other = True
+
+
+def _read_call(call: Json, position: int, output: Output, streamed: bool) -> None:
+    if not call:
+        return
+    key: float = position
+    if streamed:
+        # Where a server sends no index, an id starts the next call.
+        begun = len(output.arguments)
+        key = index_of(call, begun if call.get("id") else max(begun - 1, 0))
+    output.other = True
+    # A custom tool's input is free text, and lies under another key.
+    output.arguments[key].add(as_object(call.get("function")).get("arguments"))
+
+
+CHAT = Dialect(
+    "chat/completions",
+    ChatTally,
+    limit_fields=("max_tokens", "max_completion_tokens"),
+    format_paths=(("response_format",),),
+)

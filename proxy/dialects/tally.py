@@ -1,0 +1,140 @@
+"""What has been noticed in an answer, in terms that all the APIs share, and the verdict that follows."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import ClassVar, NamedTuple
+
+from proxy.dialects.jsontext import Json, as_object, as_text, parses
+from proxy.dialects.usage import read_usage
+from proxy.limits import MAX_NAME_BYTES
+from storage.records import Outcome, Usage
+
+_JSON_STARTS = frozenset('{["-0123456789tfn')
+_GENERATION_ID = re.compile(rf"[!-~]{{1,{MAX_NAME_BYTES}}}")
+TOKEN_LIMIT_REASONS = frozenset({"length", "max_tokens", "max_output_tokens"})
+
+
+class Asked(NamedTuple):
+    """What a request says about how its answer is to be judged."""
+
+    side_effects: bool = False
+    wants_json: bool = False
+
+
+class Verdict(NamedTuple):
+    outcome: Outcome
+    usage: Usage
+    generation_id: str | None
+
+
+class Text:
+    """A text that comes in pieces. It is kept only if it starts as JSON does, so prose takes no memory."""
+
+    __slots__ = ("_kept", "blank")
+
+    def __init__(self) -> None:
+        self.blank = True
+        self._kept: bytearray | None = None
+
+    def add(self, piece: object) -> None:
+        if not isinstance(piece, str):
+            return
+        if self.blank and (solid := piece.lstrip()):
+            self.blank = False
+            self._kept = bytearray() if solid[0] in _JSON_STARTS else None
+            piece = solid
+        if self._kept is not None:
+            # Half a surrogate pair becomes "?", which is valid in just the same places.
+            self._kept += piece.encode(errors="replace")
+
+    @property
+    def broken(self) -> bool:
+        """There is text, and it is not JSON."""
+        return not self.blank and (self._kept is None or not parses(self._kept))
+
+
+class Output:
+    """One alternative that an answer offers. Only chat and completions can have several."""
+
+    __slots__ = ("arguments", "other", "text")
+
+    def __init__(self) -> None:
+        self.text = Text()
+        self.arguments: defaultdict[Hashable, Text] = defaultdict(Text)
+        self.other = False  # A tool call, refusal, image, audio, vector or ranking.
+
+    @property
+    def empty(self) -> bool:
+        return self.text.blank and not self.other
+
+    def broken(self, wants_json: bool) -> bool:
+        if any(arguments.broken for arguments in self.arguments.values()):
+            return True
+        return wants_json and not self.other and self.text.broken
+
+
+class Tally:
+    """Follows one answer. Each API's subclass says what its bodies and events mean."""
+
+    token_fields: ClassVar[tuple[str, ...]] = ("total_tokens",)
+    terminal_types: ClassVar[frozenset[str]] = frozenset()
+    """The events that end a stream, as `[DONE]` does for every API."""
+
+    def __init__(self) -> None:
+        self.outputs: defaultdict[Hashable, Output] = defaultdict(Output)
+        self.error = False
+        self.unreadable = False
+        self.complete = False
+        self.filtered = False
+        self.cut = False
+        self.usage: Json = {}
+        self.usage_final = False
+        self.generation_id: str | None = None
+
+    def read_body(self, body: Json) -> None:
+        """Takes a plain answer."""
+        raise NotImplementedError
+
+    def read_event(self, kind: str, event: Json) -> None:
+        """Takes a stream's events, up to and with the terminal one."""
+
+    def read_done(self) -> None:
+        """The stream's terminal event is `[DONE]`."""
+
+    def forget(self) -> None:
+        """Drops all that grows with the answer, which can then no longer be judged."""
+        self.outputs.clear()
+        self.unreadable = True
+
+    def note_error(self, holder: Json, kind: str = "") -> None:
+        error = holder.get("error")
+        if error or error == {} or kind in ("error", "response.error", "response.failed"):
+            self.error = True
+
+    def note_id(self, holder: Json) -> None:
+        if self.generation_id is None and _GENERATION_ID.fullmatch(found := as_text(holder.get("id"))):
+            self.generation_id = found
+
+    def note_usage(self, holder: Json, *, final: bool) -> None:
+        if usage := as_object(holder.get("usage")):
+            self.usage, self.usage_final = usage, final
+
+    def verdict(self, asked: Asked, limit_in_signature: bool) -> Verdict:
+        usage = read_usage(self.usage, self.token_fields, final=self.usage_final)
+        return Verdict(self._outcome(asked, limit_in_signature), usage, self.generation_id)
+
+    def _outcome(self, asked: Asked, limit_in_signature: bool) -> Outcome:
+        if self.error:
+            return Outcome.ERROR
+        if self.unreadable or not self.complete:
+            return Outcome.INCOMPLETE
+        if self.filtered:
+            return Outcome.FILTERED
+        if all(output.empty for output in self.outputs.values()):
+            return Outcome.EMPTY
+        if any(output.broken(asked.wants_json) for output in self.outputs.values()):
+            return Outcome.BROKEN_JSON
+        if self.cut and not limit_in_signature:
+            return Outcome.TRUNCATED
+        return Outcome.STORED
