@@ -1,0 +1,74 @@
+"""What the portable SQL needs from a database. Placeholders are written `?`."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
+
+Row = Sequence[Any]
+Statement = tuple[str, Sequence[Any]]
+
+EVENT_COLUMNS = (
+    "id",
+    "ts",
+    "label",
+    "tokens",
+    "cost",
+    "upstream_ms",
+    "unknown",
+    "miss",
+    "outcome",
+    "signature",
+    "generation_id",
+)
+"""The order of an event row. A hit that has a miss ends after `miss`: the rest is NULL."""
+
+UNKNOWN_USAGE = 1
+UNKNOWN_COST = 2
+
+
+class Database(Protocol):
+    """Every method raises StoreError, and no driver's own error."""
+
+    now_ms: str
+    """An SQL expression for the database's clock, which all its clients share."""
+
+    async def lookup(self, sql: str, args: Sequence[Any] = ()) -> Sequence[Row]:
+        """A short read that a caller waits for. It never queues behind a report."""
+
+    async def read(self, *statements: Statement) -> list[Sequence[Row]]:
+        """Reads of any length, all from one snapshot."""
+
+    async def write(self, *statements: Statement) -> list[Sequence[Row]]:
+        """One transaction. No two writes overlap, in any process."""
+
+    def insert_events(self, rows: Sequence[Row]) -> list[Statement]:
+        """Statements that add the rows in order, with `seq` rising by one, and skip those already held."""
+
+    async def scrub(self) -> None:
+        """Leave no copy of deleted rows behind, as far as the database allows."""
+
+    async def faults(self) -> list[str]:
+        """Damage to the database itself, and guards that are missing from it."""
+
+    async def close(self) -> None: ...
+
+
+def marks(count: int) -> str:
+    return ",".join("?" * count)
+
+
+def conjunction(conditions: Iterable[tuple[str, Any]]) -> tuple[str, list[Any]]:
+    """Join the conditions whose one argument is not None."""
+    present = [(sql, arg) for sql, arg in conditions if arg is not None]
+    return " AND ".join(sql for sql, _ in present) or "TRUE", [arg for _, arg in present]
+
+
+def slices(items: Sequence[Any], size: int) -> list[Sequence[Any]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+async def lookup_each(database: Database, sql: str, values: Iterable[Any]) -> list[Row]:
+    """Run `sql`, whose `{}` stands for a list, over all the values."""
+    rows: list[Row] = []
+    for some in slices(list(values), 128):
+        rows += await database.lookup(sql.format(marks(len(some))), some)
+    return rows

@@ -1,0 +1,166 @@
+"""Sums of the log, so that a summary need not scan it.
+
+Appending touches none of them. `FOLD` adds events later, in bulk, and moves the mark in `folded`; a query
+reads roll-ups up to the mark and the log beyond it, so its result is the same before and after a fold.
+
+There are three grains: all time and days per label, and hours per family. A family is the labels that differ
+in session alone; hours per label would have nearly as many rows as the log.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from storage.records import BUCKET_MS, DAY_MS, HOUR_MS, NANO_PER_USD, Filter, Grouping, GroupKey, Totals
+from storage.sql.database import UNKNOWN_COST, UNKNOWN_USAGE, Row, Statement, conjunction
+
+FOLD_EVENTS = 20_000
+ALL_TIME = 0
+MARK = "(SELECT seq FROM folded)"
+
+# Cost is summed in two parts, which no number of events can take past 64 bits.
+_OF_AN_EVENT = {
+    "events": "1",
+    "tokens": "tokens",
+    "dollars": f"cost / {NANO_PER_USD}",
+    "nanos": f"cost % {NANO_PER_USD}",
+    "unknown_usage": f"(unknown & {UNKNOWN_USAGE}) / {UNKNOWN_USAGE}",
+    "unknown_cost": f"(unknown & {UNKNOWN_COST}) / {UNKNOWN_COST}",
+    "upstream_ms": "upstream_ms",
+}
+_MEASURES = ", ".join(_OF_AN_EVENT)
+_SUMS = ", ".join(f"CAST(SUM({name}) AS BIGINT) AS {name}" for name in _OF_AN_EVENT)
+_LOG = (
+    "SELECT ts AS bucket, label, COALESCE(outcome, '') AS outcome, "
+    + ", ".join(f"{value} AS {name}" for name, value in _OF_AN_EVENT.items())
+    + " FROM events"
+)
+STORED_ROLLUPS = f"SELECT grain, bucket, label, outcome, {_MEASURES} FROM rollups"
+
+
+def rollups_of(events: str) -> str:
+    """The roll-up rows that the events matching a condition add up to."""
+    return f"""
+        WITH hours AS MATERIALIZED (
+            SELECT bucket - bucket % {HOUR_MS} AS hour, label, outcome, {_SUMS}
+            FROM ({_LOG} WHERE {events}) e GROUP BY 1, 2, 3)
+        SELECT {ALL_TIME} AS grain, 0 AS bucket, label, outcome, {_SUMS} FROM hours GROUP BY 3, 4
+        UNION ALL
+        SELECT {DAY_MS}, hour - hour % {DAY_MS}, label, outcome, {_SUMS} FROM hours GROUP BY 2, 3, 4
+        UNION ALL
+        SELECT {HOUR_MS}, hour, family, outcome, {_SUMS}
+        FROM hours CROSS JOIN labels WHERE labels.id = label GROUP BY 2, 3, 4"""
+
+
+def repeats_of(events: str) -> str:
+    return f"SELECT miss, COUNT(*) AS hits FROM events WHERE miss IS NOT NULL AND {events} GROUP BY miss"
+
+
+_NEXT = f"seq > {MARK} AND seq <= {MARK} + {FOLD_EVENTS}"
+FOLD: tuple[Statement, ...] = (
+    (
+        f"INSERT INTO rollups (grain, bucket, label, outcome, {_MEASURES}) "
+        f"SELECT * FROM ({rollups_of(_NEXT)}) fresh WHERE TRUE "
+        "ON CONFLICT (grain, bucket, label, outcome) DO UPDATE SET "
+        + ", ".join(f"{name} = rollups.{name} + excluded.{name}" for name in _OF_AN_EVENT),
+        (),
+    ),
+    (
+        f"INSERT INTO repeats (miss, hits) {repeats_of(_NEXT)} "
+        "ON CONFLICT (miss) DO UPDATE SET hits = repeats.hits + excluded.hits",
+        (),
+    ),
+    (f"UPDATE folded SET seq = COALESCE((SELECT MAX(seq) FROM events WHERE {_NEXT}), seq)", ()),
+)
+UNFOLDED = f"SELECT COALESCE((SELECT MAX(seq) FROM events), 0) - {MARK}"
+
+
+def _grain(where: Filter, by: Grouping | None) -> int | None:
+    """The smallest roll-up that can answer, or None if only the log can."""
+    if where.signature is not None:
+        return None
+    if where.since_ms is None and where.until_ms is None and by not in BUCKET_MS:
+        return ALL_TIME
+    if where.session is None and by is not Grouping.SESSION:
+        return HOUR_MS
+    return None if by is Grouping.HOUR else DAY_MS
+
+
+def _between(column: str, start: int | None, end: int | None) -> tuple[str, list[Any]]:
+    return conjunction([(f"{column} >= ?", start), (f"{column} < ?", end)])
+
+
+def _sources(where: Filter, by: Grouping | None) -> list[tuple[str, list[Any]]]:
+    """Queries that between them cover the time range once: whole buckets, and its ragged ends."""
+
+    def log(start: int | None, end: int | None) -> tuple[str, list[Any]]:
+        span, args = _between("ts", start, end)
+        if where.signature is None:
+            return f"{_LOG} WHERE {span}", args
+        signed, more = with_signature("events", where.signature)
+        return f"{_LOG} WHERE {span} AND {signed}", args + more
+
+    since, until, grain = where.since_ms, where.until_ms, _grain(where, by)
+    if grain is None:
+        return [log(since, until)]
+    first = None if since is None else since + -since % grain
+    last = None if until is None else until - until % grain
+    if first is not None and last is not None and first >= last:
+        return [log(since, until)]
+    buckets, args = _between("bucket", first, last)
+    # `+ 0` keeps the planner off the time index: the few events past the mark are found by position.
+    recent, _ = _between("ts + 0", first, last)
+    return [
+        (
+            f"SELECT bucket, label, outcome, {_MEASURES} FROM rollups WHERE grain = {grain} AND {buckets}",
+            args,
+        ),
+        (f"{_LOG} WHERE seq > {MARK} AND {recent}", args),
+        *([log(since, first)] if since != first else []),
+        *([log(last, until)] if until != last else []),
+    ]
+
+
+def with_signature(table: str, signature: str) -> tuple[str, list[Any]]:
+    """A hit has no signature of its own, and none comes before its miss."""
+    signed = "FROM events s WHERE s.signature = ?"
+    return (
+        f"{table}.seq >= (SELECT MIN(s.seq + 0) {signed}) "
+        f"AND ({table}.signature = ? OR {table}.miss IN (SELECT s.id {signed}))",
+        [bytes.fromhex(signature)] * 3,
+    )
+
+
+def totals_query(where: Filter, by: Grouping | None) -> Statement:
+    if by is None:
+        key = "''"
+    elif by in BUCKET_MS:
+        key = f"bucket - bucket % {BUCKET_MS[by]}"
+    else:
+        key = by.value
+    sources = _sources(where, by)
+    labels, label_args = conjunction((f"{name} = ?", value) for name, value in where.labels().items())
+    return (
+        f"SELECT {key}, outcome = '', {_SUMS} FROM ({' UNION ALL '.join(sql for sql, _ in sources)}) parts "
+        f"CROSS JOIN labels WHERE labels.id = label AND {labels} GROUP BY 1, 2",
+        [arg for _, args in sources for arg in args] + label_args,
+    )
+
+
+def read_totals(rows: Iterable[Row]) -> dict[GroupKey, Totals]:
+    totals: dict[GroupKey, Totals] = defaultdict(Totals)
+    for key, are_hits, events, tokens, dollars, nanos, unknown_usage, unknown_cost, upstream_ms in rows:
+        cost = dollars * NANO_PER_USD + nanos
+        totals[None if key == "" else key] += (
+            Totals(hits=events, tokens_saved=tokens, saved_nano_usd=cost, upstream_ms_saved=upstream_ms)
+            if are_hits
+            else Totals(
+                misses=events,
+                tokens_spent=tokens,
+                spent_nano_usd=cost,
+                unknown_usage=unknown_usage,
+                unknown_cost=unknown_cost,
+                upstream_ms_spent=upstream_ms,
+            )
+        )
+    return dict(totals)

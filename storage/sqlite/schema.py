@@ -1,0 +1,115 @@
+"""The file's format. A released step never changes: a new format is a new step at the end of MIGRATIONS."""
+
+import sqlite3
+
+from storage.interfaces import StoreError
+
+APPLICATION_ID = int.from_bytes(b"RUNI")
+
+_REFUSE = "BEGIN SELECT RAISE(ABORT, 'the ledger is append-only'); END"
+
+_FORMAT_1 = (
+    """CREATE TABLE labels (
+        id INTEGER PRIMARY KEY,
+        digest BLOB NOT NULL UNIQUE,
+        family INTEGER,
+        scope TEXT NOT NULL, intent TEXT NOT NULL, model TEXT,
+        session TEXT NOT NULL, route TEXT NOT NULL, caller TEXT)""",
+    """CREATE TABLE events (
+        seq INTEGER PRIMARY KEY,
+        id BLOB NOT NULL,
+        ts INTEGER NOT NULL CHECK (ts >= 0),
+        label INTEGER NOT NULL,
+        tokens INTEGER NOT NULL CHECK (typeof(tokens) = 'integer' AND tokens BETWEEN 0 AND 1000000000),
+        cost INTEGER NOT NULL CHECK (typeof(cost) = 'integer' AND cost BETWEEN 0 AND 10000000000000),
+        upstream_ms INTEGER NOT NULL CHECK (upstream_ms BETWEEN 0 AND 2147483647),
+        unknown INTEGER NOT NULL,
+        miss BLOB,
+        outcome TEXT,
+        signature BLOB,
+        generation_id TEXT)""",
+    "CREATE INDEX events_by_time ON events (ts)",
+    "CREATE UNIQUE INDEX misses_by_id ON events (id) WHERE outcome IS NOT NULL",
+    "CREATE INDEX events_by_signature ON events (signature) WHERE signature IS NOT NULL",
+    f"CREATE TRIGGER events_no_update BEFORE UPDATE ON events {_REFUSE}",
+    f"CREATE TRIGGER events_no_delete BEFORE DELETE ON events {_REFUSE}",
+    # INSERT OR REPLACE deletes without firing the delete trigger. An unassigned `seq` reads as -1 here.
+    """CREATE TRIGGER events_no_replace BEFORE INSERT ON events
+        WHEN NEW.seq <> -1 OR NEW.outcome IS NOT NULL BEGIN
+        SELECT RAISE(ABORT, 'the ledger is append-only') FROM events WHERE seq = NEW.seq;
+        SELECT RAISE(IGNORE) FROM events WHERE id = NEW.id AND outcome IS NOT NULL;
+        END""",
+    f"CREATE TRIGGER labels_no_update BEFORE UPDATE ON labels {_REFUSE}",
+    f"CREATE TRIGGER labels_no_delete BEFORE DELETE ON labels {_REFUSE}",
+    """CREATE TRIGGER labels_no_replace BEFORE INSERT ON labels BEGIN
+        SELECT RAISE(IGNORE) FROM labels WHERE id = NEW.id OR digest = NEW.digest;
+        END""",
+    """CREATE TABLE rollups (
+        grain INTEGER NOT NULL, bucket INTEGER NOT NULL, label INTEGER NOT NULL, outcome TEXT NOT NULL,
+        events INTEGER NOT NULL, tokens INTEGER NOT NULL, dollars INTEGER NOT NULL, nanos INTEGER NOT NULL,
+        unknown_usage INTEGER NOT NULL, unknown_cost INTEGER NOT NULL, upstream_ms INTEGER NOT NULL,
+        PRIMARY KEY (grain, bucket, label, outcome)) WITHOUT ROWID""",
+    "CREATE TABLE repeats (miss BLOB PRIMARY KEY, hits INTEGER NOT NULL) WITHOUT ROWID",
+    "CREATE TABLE folded (seq INTEGER NOT NULL)",
+    "INSERT INTO folded VALUES (0)",
+    # The two large columns come last, so that reading the others does not walk through them.
+    """CREATE TABLE entries (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        key BLOB NOT NULL, form TEXT NOT NULL,
+        scope TEXT NOT NULL, intent TEXT NOT NULL, model TEXT,
+        session TEXT NOT NULL, route TEXT NOT NULL, caller TEXT,
+        signature BLOB NOT NULL, sample INTEGER NOT NULL, context TEXT NOT NULL,
+        miss BLOB, created_ms INTEGER NOT NULL, asked_us INTEGER NOT NULL, replaces INTEGER NOT NULL,
+        content_type TEXT NOT NULL, generation_id TEXT, checksum INTEGER NOT NULL,
+        params BLOB, body BLOB NOT NULL,
+        UNIQUE (key, form))""",
+    "CREATE INDEX entries_by_signature ON entries (signature)",
+    "CREATE INDEX entries_by_intent ON entries (scope, intent)",
+    "CREATE TABLE removals (seq INTEGER PRIMARY KEY, key BLOB NOT NULL)",
+    """CREATE TABLE tokens (
+        digest BLOB PRIMARY KEY, name TEXT NOT NULL, team TEXT NOT NULL, created_ms INTEGER NOT NULL,
+        budget_nano_usd INTEGER, budget_window_s INTEGER, revoked_ms INTEGER)""",
+    "CREATE UNIQUE INDEX tokens_in_force ON tokens (name) WHERE revoked_ms IS NULL",
+    """CREATE TABLE claims (
+        slot BLOB PRIMARY KEY, owner BLOB NOT NULL, expires_ms INTEGER NOT NULL) WITHOUT ROWID""",
+)
+
+MIGRATIONS: list[tuple[str, ...]] = [_FORMAT_1]
+
+
+def _format_of(connection: sqlite3.Connection) -> int:
+    """Reads only, so that a file we refuse is left as it was."""
+    application_id, version, objects = connection.execute(
+        "SELECT * FROM pragma_application_id, pragma_user_version, (SELECT COUNT(*) FROM sqlite_master)"
+    ).fetchone()
+    if application_id != APPLICATION_ID and (application_id or version or objects):
+        raise StoreError("it is not a Runic store; name another file with --store")
+    if version > len(MIGRATIONS):
+        raise StoreError(
+            f"it has format {version}, and this Runic reads up to {len(MIGRATIONS)}; upgrade Runic"
+        )
+    return int(version)
+
+
+def migrate(connection: sqlite3.Connection) -> None:
+    """Bring the file to the current format in one transaction. Processes may race to do it."""
+    if _format_of(connection) == len(MIGRATIONS):
+        return
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        for step in MIGRATIONS[_format_of(connection) :]:
+            for statement in step:
+                connection.execute(statement)
+        connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def missing_guards(connection: sqlite3.Connection) -> list[str]:
+    """The triggers of a new store that this one lacks, or has in another wording."""
+    query = "SELECT name, sql FROM sqlite_master WHERE type = 'trigger'"
+    model = sqlite3.connect(":memory:", isolation_level=None)
+    try:
+        migrate(model)
+        return sorted(name for name, _ in set(model.execute(query)) - set(connection.execute(query)))
+    finally:
+        model.close()

@@ -1,0 +1,30 @@
+"""Every store's access tokens and claims."""
+
+from storage.records import AccessToken, Budget
+
+
+async def test_a_name_is_taken_until_its_token_is_revoked(store):
+    first = AccessToken(b"1", "ci", "core", 10, Budget(5 * 10**10, 86_400))
+    second = AccessToken(b"2", "ci", "core", 30)
+    assert await store.tokens.add(first)
+    assert not await store.tokens.add(second)
+    assert await store.tokens.find(b"1") == first
+    assert await store.tokens.find(b"2") is None
+    assert await store.tokens.revoke("ci", 20)
+    assert not await store.tokens.revoke("ci", 21)
+    assert await store.tokens.add(second)
+    assert await store.tokens.all() == [first._replace(revoked_ms=20), second]
+
+
+async def test_a_claim_is_held_until_its_owner_releases_it(store):
+    assert await store.claims.take([b"a", b"b"], b"one", 60_000) == {b"a", b"b"}
+    assert await store.claims.take([b"a", b"c"], b"two", 60_000) == {b"c"}
+    assert await store.claims.take([b"a"], b"one", 60_000) == {b"a"}
+    await store.claims.release([b"a", b"c"], b"one")
+    assert await store.claims.take([b"a", b"b", b"c"], b"three", 60_000) == {b"a"}
+
+
+async def test_a_lapsed_claim_can_be_taken_over(store):
+    await store.claims.take([b"a"], b"dead", 0)
+    assert await store.claims.take([b"a"], b"heir", 60_000) == {b"a"}
+    assert await store.claims.take([b"a"], b"dead", 60_000) == set()
