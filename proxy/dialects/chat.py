@@ -1,5 +1,7 @@
 """The chat completions API."""
 
+from proxy.dialects.chat_to_plain import to_plain
+from proxy.dialects.chat_to_stream import to_stream
 from proxy.dialects.choices import ChoicesTally
 from proxy.dialects.dialect import Dialect
 from proxy.dialects.jsontext import Json, as_object, as_objects, as_text, index_of
@@ -53,4 +55,6 @@ CHAT = Dialect(
     ChatTally,
     limit_fields=("max_tokens", "max_completion_tokens"),
     format_paths=(("response_format",),),
+    to_plain=to_plain,
+    to_stream=to_stream,
 )

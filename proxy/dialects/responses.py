@@ -1,16 +1,8 @@
 """The Responses API."""
 
 from proxy.dialects.dialect import Dialect
-from proxy.dialects.jsontext import (
-    Json,
-    as_object,
-    as_objects,
-    as_text,
-    index_of,
-    load_object,
-    object_spans,
-)
-from proxy.dialects.sse import DONE, events
+from proxy.dialects.jsontext import Json, as_object, as_objects, as_text, index_of
+from proxy.dialects.responses_to_plain import to_plain
 from proxy.dialects.tally import TOKEN_LIMIT_REASONS, Output, Tally
 
 _TERMINAL_STATUS = {
@@ -84,39 +76,11 @@ def _read_item(item: Json, position: float, output: Output) -> None:
         output.other |= kind.endswith(("_call", "_request")) or "call_id" in item
 
 
-def _to_plain(body: bytes) -> bytes:
-    """The terminal event holds the whole plain answer, which is handed on byte for byte."""
-    plain = None
-    items = 0
-    for event in events(body):
-        if event.data in (DONE, b""):
-            continue
-        value = load_object(event.data)
-        if value is None or plain is not None:
-            raise ValueError("an event is unreadable, or follows the terminal one")
-        kind = as_text(value.get("type")) or event.name.decode("latin-1")
-        if "debug" in value or kind in ("response.debug", "response.error", "error"):
-            raise ValueError(f"a plain answer has no place for {kind}")
-        if kind not in _TERMINAL_STATUS:
-            items += kind == "response.output_item.done"
-            continue
-        output = as_objects(as_object(value.get("response")).get("output"))
-        if not output or len(output) < items:
-            raise ValueError("the terminal event does not repeat the output")
-        if value.keys() - {"type", "response", "sequence_number"}:
-            raise ValueError("the terminal event holds more than the response")
-        for start, end in object_spans(event.data, {(b"response",)}):
-            plain = event.data[start:end]
-    if plain is None:
-        raise ValueError("no terminal event")
-    return plain
-
-
 RESPONSES = Dialect(
     "responses",
     ResponsesTally,
     limit_fields=("max_output_tokens",),
     format_paths=(("text", "format"),),
     event_usage_paths=frozenset({(b"usage",), (b"response", b"usage")}),
-    to_plain=_to_plain,
+    to_plain=to_plain,
 )

@@ -10,6 +10,7 @@ from proxy.dialects.usage import read_usage
 from proxy.limits import MAX_NAME_BYTES
 from storage.records import Outcome, Usage
 
+_JSON_WHITESPACE = " \t\r\n"
 _JSON_STARTS = frozenset('{["-0123456789tfn')
 _GENERATION_ID = re.compile(rf"[!-~]{{1,{MAX_NAME_BYTES}}}")
 TOKEN_LIMIT_REASONS = frozenset({"length", "max_tokens", "max_output_tokens"})
@@ -35,15 +36,16 @@ class Text:
 
     def __init__(self) -> None:
         self.blank = True
-        self._kept: bytearray | None = None
+        self._kept: bytearray | None = bytearray()
 
     def add(self, piece: object) -> None:
         if not isinstance(piece, str):
             return
-        if self.blank and (solid := piece.lstrip()):
-            self.blank = False
-            self._kept = bytearray() if solid[0] in _JSON_STARTS else None
-            piece = solid
+        if self.blank:
+            piece = piece.lstrip(_JSON_WHITESPACE)
+            self.blank = not piece.strip()
+            if piece and piece[0] not in _JSON_STARTS:
+                self._kept = None
         if self._kept is not None:
             # Half a surrogate pair becomes "?", which is valid in just the same places.
             self._kept += piece.encode(errors="replace")
