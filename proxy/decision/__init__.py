@@ -1,0 +1,1 @@
+"""What a request asks for, and what counts as the same request. No I/O, and no clock."""

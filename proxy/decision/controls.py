@@ -1,0 +1,167 @@
+"""What a caller asks for in headers."""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import TypeVar
+from urllib.parse import unquote_to_bytes
+
+from proxy.decision.parsing import JsonObject, parse_object, refusing_bad_json
+from proxy.decision.pointers import parse_pointers
+from proxy.decision.signature import canonical
+from proxy.errors import RefusalError
+from proxy.limits import MAX_NAME_BYTES, MAX_SAMPLE
+
+DEFAULT_SESSION = "default"
+PROVIDER_KEYS = "x-provider-api-keys"
+CONTROL_HEADERS = tuple(
+    f"X-Runic-{name}"
+    for name in ("Intent", "Session", "Cache", "Max-Age", "Params", "Ignore", "Sample", "Usage")
+)
+_ANSWER_HEADERS = (
+    "anthropic-beta",
+    "x-anthropic-beta",
+    "anthropic-version",
+    "x-openrouter-metadata",
+    "x-openrouter-experimental-metadata",
+)
+_OTHER_HEADERS = ("cache-control", "x-openrouter-cache", "x-openrouter-cache-clear", PROVIDER_KEYS)
+_KNOWN = frozenset(name.lower() for name in (*CONTROL_HEADERS, *_ANSWER_HEADERS, *_OTHER_HEADERS))
+_MAX_AGE = re.compile(r'max-age *= *"?([0-9]{1,15})"?')
+
+T = TypeVar("T")
+
+
+class Mode(Enum):
+    USE = auto()
+    OFF = auto()
+    REFRESH = auto()
+    ONLY = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Controls:
+    intent: str | None = None
+    session: str = DEFAULT_SESSION
+    mode: Mode = Mode.USE
+    max_age_ms: int | None = None
+    params: JsonObject | None = None
+    ignore: tuple[str, ...] = ()
+    sample: int = 0
+    zero_usage: bool = False
+    answer_headers: dict[str, str] = field(default_factory=dict)
+    """The headers that change an answer, and so tell entries apart."""
+
+
+def is_control(name: str) -> bool:
+    """Whether `read_controls` looks at a header of this lower-case name."""
+    return name in _KNOWN or name.startswith("x-runic-")
+
+
+def check_name(name: str) -> str:
+    """An intent or a session. Raises ValueError."""
+    size = len(name.encode())
+    if not 0 < size <= MAX_NAME_BYTES:
+        raise ValueError(f"it must be 1 to {MAX_NAME_BYTES} bytes long, and is {size}")
+    return name
+
+
+def _name(value: bytes) -> str:
+    return check_name(unquote_to_bytes(value).decode())
+
+
+def _whole(most: int) -> Callable[[bytes], int]:
+    def read(value: bytes) -> int:
+        if not (value.isdigit() and len(value) < 20 and int(value) <= most):
+            raise ValueError(f"it must be a whole number from 0 to {most}")
+        return int(value)
+
+    return read
+
+
+def _keyword(**meanings: T) -> Callable[[bytes], T]:
+    def read(value: bytes) -> T:
+        word = value.decode("latin-1").lower()
+        if word not in meanings:
+            raise ValueError(f"it must be {' or '.join(meanings)}")
+        return meanings[word]
+
+    return read
+
+
+def _params(value: bytes) -> JsonObject:
+    with refusing_bad_json("X-Runic-Params"):
+        params = parse_object(value)
+        canonical(params)
+    return params
+
+
+class _Headers:
+    def __init__(self, headers: Iterable[tuple[bytes, bytes]]) -> None:
+        self.values: dict[str, list[bytes]] = defaultdict(list)
+        for raw_name, value in headers:
+            name = raw_name.decode("latin-1")
+            if is_control(name.lower()):
+                if name.lower() not in _KNOWN:
+                    raise RefusalError(400, f"Unknown header {name}. Known: {', '.join(CONTROL_HEADERS)}.")
+                self.values[name.lower()].append(value.strip())
+
+    def text(self, name: str) -> str:
+        return b", ".join(self.values.get(name, ())).decode("latin-1")
+
+    def one(self, name: str, read: Callable[[bytes], T], default: T) -> T:
+        values = set(self.values.get(name.lower(), ()))
+        try:
+            if len(values) > 1:
+                raise ValueError("it was sent more than once, with different values")
+            return read(values.pop()) if values else default
+        except ValueError as error:
+            cause = "it must be UTF-8, plain or percent-encoded" if isinstance(error, UnicodeError) else error
+            raise RefusalError(400, f"Bad {name}: {cause}.") from None
+
+
+def _standard_mode(headers: _Headers, directives: list[str]) -> Mode:
+    """`no-cache` is passed over: some clients send it on every stream."""
+    if headers.text("x-openrouter-cache").lower() == "false":
+        return Mode.OFF
+    if headers.text("x-openrouter-cache-clear").lower() == "true":
+        return Mode.REFRESH
+    if "only-if-cached" in directives:
+        return Mode.ONLY
+    return Mode.OFF if "no-store" in directives else Mode.USE
+
+
+def read_controls(
+    raw_headers: Iterable[tuple[bytes, bytes]], *, ignore: tuple[str, ...] = (), zero_usage: bool = False
+) -> Controls:
+    """The keywords are the server's own settings, which headers add to or override."""
+    headers = _Headers(raw_headers)
+    directives = [directive.strip() for directive in headers.text("cache-control").lower().split(",")]
+    ages = [int(match[1]) for match in map(_MAX_AGE.fullmatch, directives) if match]
+    max_age_s = headers.one("X-Runic-Max-Age", _whole(10**15), min(ages, default=None))
+
+    # Ignore lists add up, so their lines are one value.
+    if lists := headers.values.get("x-runic-ignore"):
+        lists[:] = [b",".join(lists)]
+    answer_headers = {name: headers.text(name) for name in _ANSWER_HEADERS if name in headers.values}
+    if PROVIDER_KEYS in headers.values:
+        answer_headers[PROVIDER_KEYS] = hashlib.sha256(headers.text(PROVIDER_KEYS).encode()).hexdigest()
+
+    modes = _keyword(off=Mode.OFF, refresh=Mode.REFRESH, only=Mode.ONLY)
+    controls = Controls(
+        intent=headers.one("X-Runic-Intent", _name, None),
+        session=headers.one("X-Runic-Session", _name, DEFAULT_SESSION),
+        mode=headers.one("X-Runic-Cache", modes, _standard_mode(headers, directives)),
+        max_age_ms=None if max_age_s is None else max_age_s * 1000,
+        params=headers.one("X-Runic-Params", _params, None),
+        ignore=headers.one("X-Runic-Ignore", lambda value: parse_pointers([value.decode(), *ignore]), ignore),
+        sample=headers.one("X-Runic-Sample", _whole(MAX_SAMPLE), 0),
+        zero_usage=headers.one("X-Runic-Usage", _keyword(zero=True, original=False), zero_usage),
+        answer_headers=answer_headers,
+    )
+    if controls.params is not None and controls.intent is None:
+        raise RefusalError(400, "X-Runic-Params needs an X-Runic-Intent that names the decision.")
+    return controls

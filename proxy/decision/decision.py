@@ -1,0 +1,149 @@
+"""From a request's body and controls to the decision that it asks for."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from proxy.decision.controls import Controls
+from proxy.decision.parsing import JsonObject, parse_object, refusing_bad_json
+from proxy.decision.pointers import without
+from proxy.decision.scope import Caller
+from proxy.decision.signature import canonical, sign
+from proxy.dialects import Asked, Dialect
+from proxy.limits import MAX_NAME_BYTES
+from storage.records import Entry, Labels, entry_key
+
+PLAIN = "plain"
+STREAM = "stream"
+_TRANSPORT_FIELDS = ("stream", "stream_options", "usage")
+_ORDINARY_FORMS = (PLAIN, STREAM, 'stream{"include_usage":true}', 'stream{"include_usage":false}')
+
+
+class Reason(StrEnum):
+    """Why a request was not a hit."""
+
+    NEW = "new"
+    REFRESH = "refresh"
+    TOO_OLD = "too-old"
+    OFF = "off"
+    NO_INTENT = "no-intent"
+    SIDE_EFFECTS = "side-effects"
+
+    @property
+    def bypasses(self) -> bool:
+        return self in (Reason.OFF, Reason.NO_INTENT, Reason.SIDE_EFFECTS)
+
+
+class Target(NamedTuple):
+    """Where a request is going."""
+
+    upstream: str | None
+    """None where entries are to serve any upstream."""
+    dialect: Dialect
+    query: str
+
+
+class Decision(NamedTuple):
+    """All that the relay needs of a body, small enough to remember for the next identical one."""
+
+    labels: Labels
+    signature: str
+    sample: int
+    context: str
+    key: bytes
+    form: str
+    asked: Asked
+    limit_in_signature: bool
+
+    def with_sample(self, sample: int) -> "Decision":
+        key = entry_key(self.labels.scope, self.signature, self.labels.session, sample, self.context)
+        return self._replace(sample=sample, key=key)
+
+    def unanswered(self, packed_params: bytes | None, now_ms: int) -> Entry:
+        """The entry that it would make, less an answer."""
+        return Entry(
+            self.labels,
+            self.signature,
+            self.sample,
+            self.context,
+            self.form,
+            "",
+            b"",
+            now_ms,
+            params=packed_params,
+        )
+
+
+def converts(stored_form: str, wanted_form: str) -> bool:
+    """Whether one form may stand for the other. Unknown stream options could change what is sent."""
+    forms = (stored_form, wanted_form)
+    return forms.count(PLAIN) == 1 and all(form in _ORDINARY_FORMS for form in forms)
+
+
+def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) -> tuple[Decision, bytes]:
+    """The decision, and its params as canonical JSON."""
+    dialect = target.dialect
+    with refusing_bad_json("The request body"):
+        body = parse_object(raw_body)
+        params = {name: value for name, value in body.items() if name not in _TRANSPORT_FIELDS}
+        if controls.params is not None or controls.ignore:
+            canonical(body)  # The limits hold for what is left out too.
+            params = without(params, controls.ignore) if controls.params is None else controls.params
+        else:
+            canonical({name: body[name] for name in _TRANSPORT_FIELDS if name in body})
+        params_text = canonical(params)
+
+    intent = controls.intent or dialect.route
+    signature = sign(intent, params_text)
+    context = _context(body, target, controls)
+    decision = Decision(
+        Labels(caller.scope, intent, _model_label(body), controls.session, dialect.route, caller.name),
+        signature,
+        controls.sample,
+        context,
+        entry_key(caller.scope, signature, controls.session, controls.sample, context),
+        _form(body),
+        dialect.asked(body),
+        _limit_in_signature(body, params, dialect, controls),
+    )
+    return decision, params_text
+
+
+def _context(body: JsonObject, target: Target, controls: Controls) -> str:
+    """Part of the stored format. What is absent or usual is left out."""
+    explicit = controls.params is not None
+    context = {
+        "upstream": target.upstream,
+        "route": target.dialect.route,
+        "query": target.query or None,
+        "model": body.get("model"),
+        "models": body.get("models"),
+        "explicit": explicit or None,
+        "ignore": None if explicit else list(controls.ignore) or None,
+        "headers": controls.answer_headers or None,
+    }
+    return canonical({name: value for name, value in context.items() if value is not None}).decode()
+
+
+def _form(body: JsonObject) -> str:
+    stream, options = body.get("stream"), body.get("stream_options")
+    if stream is None or stream is False:
+        return PLAIN
+    if stream is not True:
+        # Who knows what an upstream makes of "stream": "yes"; it matches only itself.
+        return STREAM + canonical([stream]).decode() + canonical(options).decode()
+    return STREAM if options is None or options == {} else STREAM + canonical(options).decode()
+
+
+def _model_label(body: JsonObject) -> str | None:
+    model = body.get("model")
+    if not isinstance(model, str):
+        return None
+    return model.encode(errors="replace")[:MAX_NAME_BYTES].decode(errors="ignore") or None
+
+
+def _limit_in_signature(body: JsonObject, params: JsonObject, dialect: Dialect, controls: Controls) -> bool:
+    """If not, an answer cut short could be served to a caller who allowed more."""
+    if limits := [name for name in dialect.limit_fields if body.get(name) is not None]:
+        return all(params.get(name) == body[name] for name in limits)
+    possible = dict.fromkeys(dialect.limit_fields)
+    return controls.params is None and without(possible, controls.ignore) == possible

@@ -1,0 +1,46 @@
+"""Whose entries are whose. The spelling of a scope is part of the stored format."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import NamedTuple
+
+ANONYMOUS = "anonymous"
+ACCESS_TOKEN_PREFIX = b"runic_"
+
+
+class Caller(NamedTuple):
+    scope: str
+    name: str | None = None
+    """An access token's name."""
+
+
+def credentials_of(headers: Iterable[tuple[bytes, bytes]]) -> tuple[bytes, ...]:
+    """The distinct secrets in the request: bearer tokens, then API keys."""
+    bearers, keys = [], []
+    for name, value in headers:
+        name, value = name.lower(), value.strip()
+        if name == b"authorization":
+            scheme, _, token = value.partition(b" ")
+            bearers.append(token.lstrip() if scheme.lower() == b"bearer" else value)
+        elif name == b"x-api-key":
+            keys.append(value)
+    return tuple(secret for secret in dict.fromkeys(bearers + keys) if secret)
+
+
+def key_scope(credentials: tuple[bytes, ...]) -> str:
+    if not credentials:
+        return ANONYMOUS
+    # No header can hold a line feed, so no two lists of credentials are joined alike.
+    return "key:" + hashlib.sha256(b"\n".join((b"runic scope", *credentials))).hexdigest()[:32]
+
+
+def named_scope(name: str) -> str:
+    return f"name:{name}"
+
+
+def team_scope(team: str) -> str:
+    return f"team:{team}"
+
+
+def token_digest(token: bytes) -> bytes:
+    return hashlib.sha256(token).digest()

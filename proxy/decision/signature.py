@@ -1,0 +1,107 @@
+"""The signature: SHA-256 of what JavaScript's JSON.stringify writes once object keys are sorted."""
+
+import hashlib
+import json
+import math
+from collections.abc import Callable
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+import orjson
+
+from proxy.limits import MAX_JSON_DEPTH
+
+_LAST_ARRAY_INDEX = 2**32 - 2
+_CACHED_SHAPE_CHARS = 256
+
+
+class TooDeepError(ValueError):
+    def __init__(self) -> None:
+        super().__init__(f"it is nested more than {MAX_JSON_DEPTH} levels deep")
+
+
+def sign(intent: str, canonical_params: bytes) -> str:
+    digest = hashlib.sha256(b'{"intent":%b,"params":' % _string(intent))
+    digest.update(canonical_params)
+    digest.update(b"}")
+    return digest.hexdigest()
+
+
+def canonical(value: Any) -> bytes:
+    """Raises ValueError for a number that is not finite, and for nesting past the limit."""
+    out = bytearray()
+    _write(value, out.extend, MAX_JSON_DEPTH)
+    return bytes(out)
+
+
+def _write(value: Any, put: Callable[[bytes], None], levels_left: int) -> None:
+    kind = type(value)
+    if kind is str:
+        put(_string(value))
+    elif kind is dict:
+        if not levels_left:
+            raise TooDeepError
+        keys = tuple(value)
+        small = len(keys) <= 32 and len("".join(keys)) <= _CACHED_SHAPE_CHARS
+        for key, opening in (_cached_members if small else _members)(keys):
+            put(opening)
+            _write(value[key], put, levels_left - 1)
+        put(b"}" if keys else b"{}")
+    elif kind is list:
+        if not levels_left:
+            raise TooDeepError
+        opening = b"["
+        for item in value:
+            put(opening)
+            _write(item, put, levels_left - 1)
+            opening = b","
+        put(b"]" if value else b"[]")
+    elif kind is int:
+        # JavaScript would round past 2^53, and two seeds would share an entry.
+        put(b"%d" % value)
+    elif kind is float:
+        put(_number(value).encode())
+    else:
+        put(orjson.dumps(value))
+
+
+def _members(keys: tuple[str, ...]) -> list[tuple[str, bytes]]:
+    """An object's keys in order, each with the text that goes before its value."""
+    ordered = sorted(keys, key=_key_order)
+    return [(key, b"%b%b:" % (b"," if n else b"{", _string(key))) for n, key in enumerate(ordered)]
+
+
+# Requests repeat a few shapes, such as {role, content}, many times.
+_cached_members = lru_cache(maxsize=1024)(_members)
+
+
+def _key_order(key: str) -> tuple[int, bytes]:
+    """A JavaScript object lists array indices first, by value. `sort` puts the rest in UTF-16 order."""
+    is_number = len(key) <= 10 and key.isascii() and key.isdigit() and (key == "0" or key[0] != "0")
+    if is_number and int(key) <= _LAST_ARRAY_INDEX:
+        return int(key), b""
+    return _LAST_ARRAY_INDEX + 1, key.encode("utf-16-be", "surrogatepass")
+
+
+def _string(text: str) -> bytes:
+    try:
+        return orjson.dumps(text)
+    except TypeError:
+        # Half a surrogate pair, which JavaScript writes as a lower-case escape.
+        return json.dumps(text, ensure_ascii=False).encode("utf-8", "backslashreplace")
+
+
+def _number(value: float) -> str:
+    """Both languages pick the shortest digits that round-trip, but lay them out differently."""
+    if not math.isfinite(value):
+        raise ValueError("it holds NaN, Infinity or a number too large for JSON")
+    if value == 0:
+        return "0"
+    text = repr(value)
+    if "e" not in text:
+        return text.removesuffix(".0")
+    if 1e-6 <= abs(value) < 1e21:
+        return format(Decimal(text), "f")
+    digits, exponent = text.split("e")
+    return f"{digits}e{int(exponent):+d}"

@@ -1,0 +1,25 @@
+"""The proxy's own way of saying no."""
+
+from collections.abc import Mapping
+
+
+class RefusalError(Exception):
+    """Becomes an error reply. The message names the cause and the cure."""
+
+    def __init__(
+        self,
+        status: int,
+        message: str,
+        *,
+        metadata: Mapping[str, object] | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.message = message
+        self.metadata = dict(metadata or {})
+        self.headers = dict(headers or {})
+
+
+class UsageError(Exception):
+    """Ends a command with one line, and no traceback."""

@@ -1,0 +1,65 @@
+"""What a server is told at its start."""
+
+import ipaddress
+from dataclasses import dataclass, field
+from functools import cached_property
+from urllib.parse import urlsplit
+
+from proxy.errors import UsageError
+from storage.location import Kind, Location
+
+DEFAULT_UPSTREAM = "https://openrouter.ai/api/v1"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower().removesuffix(".").rpartition(".")[2] == "localhost"
+
+
+def parse_upstream(text: str) -> str:
+    """One spelling for one upstream, since it is part of every entry's key. Raises ValueError."""
+    url = urlsplit(text.strip())
+    if "@" in url.netloc or url.query or url.fragment:
+        raise ValueError("it must be a base URL, with no credentials, query or fragment")
+    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or " " in url.geturl():
+        raise ValueError(f"{text!r} is not a URL such as {DEFAULT_UPSTREAM}")
+    default_port = ":443" if url.scheme == "https" else ":80"
+    return f"{url.scheme}://{url.netloc.lower().removesuffix(default_port)}{url.path.rstrip('/')}"
+
+
+@dataclass(frozen=True)
+class Settings:
+    store: Location
+    host: str = "127.0.0.1"
+    port: int = 8790
+    upstream: str = DEFAULT_UPSTREAM
+    stale_after_s: float = 86_400
+    require_intent: bool = False
+    offline: bool = False
+    ignore: tuple[str, ...] = ()
+    zero_hit_usage: bool = False
+    keep_params: bool = True
+    scope: str | None = None
+    admin_token: str | None = field(default=None, repr=False)
+    upstream_key: str | None = field(default=None, repr=False)
+    workers: int = 1
+    log_format: str = "text"
+
+    def __post_init__(self) -> None:
+        if self.scope is not None and not self.on_loopback:
+            raise UsageError("--scope gives every caller the same entries, so it needs a loopback --host")
+        if self.upstream_key is not None and self.admin_token is None:
+            raise UsageError("--upstream-key needs an --admin-token, or anyone could read the team's entries")
+        if self.workers > 1 and self.store.kind is Kind.MEMORY:
+            raise UsageError("--workers cannot share --store memory, which lives in one process; name a file")
+
+    @cached_property
+    def on_loopback(self) -> bool:
+        return is_loopback(self.host)
+
+    @property
+    def has_peers(self) -> bool:
+        """Whether other processes may be making the same calls."""
+        return self.workers > 1 or self.store.kind is Kind.POSTGRES
