@@ -1,7 +1,7 @@
 """Tells a plain chat answer as a stream: each choice whole in one chunk, then the endings and the usage."""
 
 from proxy.dialects.chat_to_plain import to_plain
-from proxy.dialects.jsontext import Json
+from proxy.dialects.jsontext import Json, as_text
 from proxy.dialects.merging import dump_exact, expect, load_exact
 from proxy.dialects.sse import DONE
 
@@ -43,7 +43,7 @@ def _opening(choice: Json) -> Json:
 
 
 def _ending(choice: Json) -> Json:
-    if not choice.get("finish_reason"):
+    if not as_text(choice.get("finish_reason")):
         raise ValueError("a stream without a finish reason looks broken off")
     delta = {} if choice["message"].get("content") is None else {"content": ""}
     return {key: value for key, value in choice.items() if key not in ("message", "logprobs")} | {

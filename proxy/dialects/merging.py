@@ -30,11 +30,8 @@ def load_exact(text: bytes) -> Json:
 
 
 def dump_exact(value: Json) -> bytes:
-    text = json.dumps(
-        value, ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=StringIO.getvalue
-    )
-    # Surrogates go out as JSON escapes, so two halves that have met are one character again.
-    return text.encode(errors="backslashreplace")
+    # In escapes, two halves that have met are one character again, and no client sees U+2028 as a line end.
+    return json.dumps(value, allow_nan=False, separators=(",", ":"), default=StringIO.getvalue).encode()
 
 
 def _double(text: str) -> float:

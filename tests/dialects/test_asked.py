@@ -1,0 +1,34 @@
+import pytest
+
+from proxy.dialects import DIALECTS, Asked
+
+
+@pytest.mark.parametrize("route", DIALECTS)
+@pytest.mark.parametrize(
+    ("body", "side_effects"),
+    [
+        ({"mcp_servers": [{"name": "files"}]}, True),
+        ({"background": True}, True),
+        ({"tools": [{"type": "function"}, {"type": "mcp"}]}, True),
+        ({"tools": [{"type": "openrouter:datetime"}]}, True),
+        ({"mcp_servers": [], "background": False, "tools": None}, False),
+        ({"mcp_servers": None}, False),
+        ({"tools": [{"name": "mcp"}, {"type": "function", "function": {"name": "openrouter:bash"}}]}, False),
+        ({"tools": [{"type": "openrouter:web_search"}, {"type": "bash_20250124"}, {"type": "shell"}]}, False),
+        ({"tools": ["mcp", {"type": ["mcp"]}], "response_format": {"type": []}, "text": 1}, False),
+    ],
+)
+def test_side_effects(route, body, side_effects):
+    assert DIALECTS[route].asked(body) == Asked(side_effects=side_effects)
+
+
+@pytest.mark.parametrize("kind", ["json_object", "json_schema", "text"])
+def test_each_api_has_its_own_way_to_ask_for_json(kind):
+    for body, routes in [
+        ({"response_format": {"type": kind}}, {"chat/completions", "completions"}),
+        ({"text": {"format": {"type": kind}}}, {"responses"}),
+        ({"output_config": {"format": {"type": kind}}}, {"messages"}),
+        ({"output_format": {"type": kind}}, {"messages"}),
+    ]:
+        asking = {route for route, dialect in DIALECTS.items() if dialect.asked(body).wants_json}
+        assert asking == (set() if kind == "text" else routes)

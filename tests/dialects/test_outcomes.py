@@ -1,0 +1,199 @@
+import pytest
+
+from storage.records import Outcome, Usage
+from tests.dialects.answers import (
+    CHAT,
+    GOOD,
+    HEAD,
+    PLAIN,
+    STREAM,
+    call,
+    chat,
+    chat_stream,
+    chunk,
+    completions,
+    embeddings,
+    forms,
+    judge,
+    message_events,
+    messages,
+    plain,
+    rerank,
+    response,
+    responses,
+    said,
+    sse,
+    text,
+)
+
+ERROR = {"error": {"code": 502, "message": "Provider went away"}}
+THOUGHT = {"type": "reasoning", "content": [{"type": "reasoning_text", "text": "Hm"}]}
+CASES = {
+    Outcome.ERROR: [
+        chat({"content": "Hi"}, None, **ERROR),
+        chat({"content": "Hi"}, "error"),
+        completions("Hi", "error"),
+        responses(said("Hi"), status="failed"),
+        messages(text("Hi"), stop="error"),
+    ],
+    Outcome.INCOMPLETE: [
+        responses(said("Hi"), status="cancelled"),
+        responses(status="queued"),
+        responses(said("Hi"), status="incomplete"),
+    ],
+    Outcome.FILTERED: [
+        chat({"content": None, "refusal": "No"}, "content_filter"),
+        completions("", "content_filter"),
+        responses(said("Hi"), status="incomplete", reason="content_filter"),
+        messages(text("Hi"), stop="refusal"),
+    ],
+    Outcome.EMPTY: [
+        chat({"content": " \n\u00a0", "reasoning": "Hm", "tool_calls": [], "refusal": ""}, "length"),
+        chat({"content": [{"type": "thinking", "thinking": "Hm"}]}),
+        chat({"content": ""}, ""),
+        completions(" \n"),
+        responses(THOUGHT, said(" ")),
+        responses({"type": "web_search_call"}, {"type": "openrouter:web_search"}, {"type": "novel"}),
+        responses(THOUGHT, status="incomplete", reason="max_output_tokens"),
+        messages({"type": "thinking", "thinking": "Hm"}, text(" ")),
+        messages({"type": "server_tool_use", "input": {"query": "x"}}),
+        embeddings(),
+        embeddings([], ""),
+        rerank(),
+    ],
+    Outcome.BROKEN_JSON: [
+        chat({"tool_calls": [call("{}"), call('{"a":', 1)]}, "tool_calls", native_finish_reason="length"),
+        chat({"tool_calls": [call('{"a": NaN}')]}),
+        chat({"function_call": {"name": "look", "arguments": "look it up"}}),
+        responses({"type": "function_call", "arguments": '{"a'}),
+        messages({"type": "tool_use", "input": '{"a": [1'}, stop="max_tokens"),
+    ],
+    Outcome.TRUNCATED: [
+        chat({"content": "Hi"}, "length"),
+        chat({"tool_calls": [call("{}")]}, "tool_calls", native_finish_reason="MAX_TOKENS"),
+        completions("Hi", "length"),
+        responses(said("Hi"), status="incomplete", reason="max_output_tokens"),
+        messages(text("Hi"), stop="max_tokens"),
+    ],
+    Outcome.STORED: [
+        chat({"content": [text("Hi")]}),
+        chat({"content": "half \ud83d"}),
+        chat({"refusal": "No"}),
+        chat({"images": [{"image_url": {"url": "data:image/png;base64,AA=="}}]}),
+        chat({"audio": {"data": "AAAA"}}),
+        chat({"tool_calls": [call(""), call(None, 1), call({"a": 1}, 2), call(f"[{'9' * 5000}]", 3)]}),
+        chat({"tool_calls": [{"index": 0, "type": "custom", "custom": {"name": "sh", "input": "ls {"}}]}),
+        chat({"function_call": {"name": "look", "arguments": "{}"}}, "function_call"),
+        responses({"type": "custom_tool_call", "input": "ls {"}),
+        responses({"type": "novel", "call_id": "c"}),
+        responses({"type": "image_generation_call", "result": "AAAA"}),
+        responses({"type": "message", "content": [{"type": "refusal", "refusal": "No"}]}),
+        responses(said("Hi"), status=None),
+        messages({"type": "tool_use", "input": {}}, {"type": "tool_use", "input": ""}, stop="tool_use"),
+        embeddings("AACAPw=="),
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    ("outcome", "form"),
+    [(outcome, form) for outcome, answers in CASES.items() for answer in answers for form in forms(answer)]
+    + [(Outcome.STORED, form) for form in GOOD],
+)
+def test_every_outcome_comes_with_its_usage_and_id(outcome, form):
+    assert judge(*form) == (outcome, Usage(12, 250_000, True, True), "gen-1")
+
+
+@pytest.mark.parametrize("form", [form for answer in CASES[Outcome.TRUNCATED] for form in forms(answer)])
+def test_a_cut_at_a_limit_in_the_signature_is_stored(form):
+    assert judge(*form, limit_in_signature=True).outcome is Outcome.STORED
+
+
+@pytest.mark.parametrize(
+    ("words", "outcome"),
+    [
+        ('\n {"a": "\ud83d"} ', Outcome.STORED),
+        ("null", Outcome.STORED),
+        ('{"a": 1', Outcome.BROKEN_JSON),
+        ("\u00a0{}", Outcome.BROKEN_JSON),
+        ("```json\n{}\n```", Outcome.BROKEN_JSON),
+        ("not JSON", Outcome.BROKEN_JSON),
+        (" ", Outcome.EMPTY),
+    ],
+)
+def test_json_that_was_asked_for_must_parse(words, outcome):
+    for answer in chat({"content": words}), completions(words), responses(said(words)), messages(text(words)):
+        assert [judge(*form, wants_json=True).outcome for form in forms(answer)] == [outcome] * 2
+
+
+def test_text_beside_other_output_need_not_be_json():
+    for answer in (
+        chat({"content": "Looking", "tool_calls": [call("{}")]}),
+        responses(said("Looking"), {"type": "function_call", "arguments": "{}"}),
+        messages(text("Looking"), {"type": "tool_use", "input": {}}),
+    ):
+        assert {judge(*form, wants_json=True).outcome for form in forms(answer)} == {Outcome.STORED}
+
+
+@pytest.mark.parametrize(("route", "kind", "body"), GOOD)
+def test_errors_rubbish_and_breaks(route, kind, body):
+    if kind == PLAIN:
+        failures = [b"\n         \n" + plain(ERROR), plain({"type": "error"}), body[:-1] + b', "error": "x"}']
+        broken = [body[:-1], body + b"x", b"{}", b"[]"]
+    else:
+        failures = [sse(ERROR), sse(ERROR) + body, body + sse(ERROR), b"event: error\ndata: oops\n\n" + body]
+        broken = [body[: len(body) // 2], sse("{") + body, sse("[DONE]"), sse("[DONE]") + body]
+    assert {judge(route, kind, failure).outcome for failure in failures} == {Outcome.ERROR}
+    assert {judge(route, kind, b).outcome for b in [*broken, b"", b"\xff<html>"]} == {Outcome.INCOMPLETE}
+
+
+@pytest.mark.parametrize(
+    ("route", "body"),
+    [
+        (CHAT, chat_stream({"content": "Hi"}).removesuffix(sse("[DONE]"))),
+        (CHAT, chat_stream({"content": "Hi"}, finish=None)),
+        (CHAT, chat_stream({"content": "Hi"}, finish="")),
+        (CHAT, sse(chunk({"content": "B"}, index=1)) + chat_stream({"content": "A"})),
+        ("messages", sse(*message_events(text("Hi"))[:-1], "[DONE]", named=True)),
+        ("responses", sse({"type": "response.output_text.delta", "delta": "Hi"}, "[DONE]")),
+        ("embeddings", sse({"data": [{"embedding": [1]}]}, "[DONE]")),
+    ],
+)
+def test_a_stream_needs_its_proper_end(route, body):
+    assert judge(route, STREAM, body).outcome is Outcome.INCOMPLETE
+
+
+def test_choices_are_judged_apart():
+    def outcome(second):
+        first, other = chunk({"content": '{"a":'}), chunk({"content": second}, index=1, finish_reason="stop")
+        return judge(
+            CHAT, STREAM, sse(first, other) + chat_stream({"content": "1}"}), wants_json=True
+        ).outcome
+
+    assert (outcome("[]"), outcome("[")) == (Outcome.STORED, Outcome.BROKEN_JSON)
+
+
+@pytest.mark.parametrize("indexed", [True, False])
+def test_tool_arguments_are_joined_call_by_call(indexed):
+    calls = [call('{"a":"\ud83d'), {"index": 0, "function": {"arguments": '\ude00"}'}}, call("{}", 1)]
+    if not indexed:
+        calls = [{key: value for key, value in piece.items() if key != "index"} for piece in calls]
+    body = chat_stream(*({"tool_calls": [piece]} for piece in calls))
+    assert judge(CHAT, STREAM, body).outcome is Outcome.STORED
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        {"type": "response.output_text.delta", "delta": "Hi"},
+        {"type": "response.output_item.done", "item": said("Hi")},
+    ],
+)
+def test_output_that_the_last_response_event_leaves_out_still_counts(earlier):
+    body = sse(earlier, {"type": "response.done", "response": response()})
+    assert judge("responses", STREAM, body).outcome is Outcome.STORED
+
+
+@pytest.mark.parametrize("given", ["", "a b", "a\r\nb", "é", "x" * 257, 7, None])
+def test_an_id_unfit_for_a_header_is_dropped(given):
+    assert judge(CHAT, PLAIN, plain(HEAD | {"id": given})).generation_id is None
