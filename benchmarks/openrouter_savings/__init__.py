@@ -1,0 +1,1 @@
+"""Run everyday workloads through a real proxy, and check its ledger against the answers themselves."""

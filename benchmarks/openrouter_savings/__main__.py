@@ -1,0 +1,3 @@
+from benchmarks.openrouter_savings.cli import main
+
+main()

@@ -1,0 +1,113 @@
+"""A run's result, as JSON and for a terminal."""
+
+import statistics
+from decimal import Decimal
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from benchmarks.openrouter_savings.answers import NANO_PER_USD
+from benchmarks.openrouter_savings.run import Result
+from benchmarks.openrouter_savings.tally import Tally, tally
+from benchmarks.openrouter_savings.workloads import WORKLOADS
+from proxy.units import printable
+
+SIMULATED = "SIMULATED: no model was called. Tokens, dollars and miss latency are simulated."
+SOURCES = {"miss": "Miss", "hit": "Hit", "joined": "Hit on a call under way"}
+
+
+def as_json(result: Result) -> dict[str, Any]:
+    target = result.plan.target
+    return {
+        "mode": target.mode,
+        "simulated": target.mode == "simulated",
+        "upstream": target.url or None,
+        "model": result.plan.model,
+        "workloads": {w.intent: _tally_json(tally(result.exchanges, w.intent)) for w in WORKLOADS},
+        "total": _tally_json(tally(result.exchanges)),
+        "latency": {source: _latency(result, source) for source in SOURCES},
+        "stoppedByCap": result.stopped_by_cap,
+        "reconciled": not result.problems,
+        "problems": list(result.problems),
+    }
+
+
+def _tally_json(sums: Tally) -> dict[str, int]:
+    return {
+        "requests": sums.requests,
+        "hits": sums.hits,
+        "misses": sums.misses,
+        "failed": sums.failed,
+        "tokensSpent": sums.tokens_spent,
+        "tokensSaved": sums.tokens_saved,
+        "spentNanoUsd": sums.spent_nano_usd,
+        "savedNanoUsd": sums.saved_nano_usd,
+        "unknownUsage": sums.unknown_usage,
+        "unknownCost": sums.unknown_cost,
+    }
+
+
+def _latency(result: Result, source: str) -> dict[str, float] | None:
+    times_ms = [e.seconds * 1000 for e in result.exchanges if e.source == source and e.status == 200]
+    if not times_ms:
+        return None
+    return {
+        "count": len(times_ms),
+        "medianMs": round(statistics.median(times_ms), 2),
+        "maxMs": round(max(times_ms), 2),
+    }
+
+
+def show(result: Result, console: Console) -> None:
+    target, total = result.plan.target, tally(result.exchanges)
+    title = SIMULATED if target.mode == "simulated" else f"{result.plan.model} at {target.url}"
+    console.print(f"\n{printable(title)}\n", style="bold", soft_wrap=True)
+
+    savings = _table("Workload", "Requests", "Hits", "Tokens\nspent", "Tokens\nsaved", "Saved")
+    savings.add_column("Dollars\nspent", justify="right", overflow="fold")
+    savings.add_column("Dollars\nsaved", justify="right", overflow="fold")
+    for workload in WORKLOADS:
+        savings.add_row(workload.intent, *_cells(tally(result.exchanges, workload.intent)))
+    savings.add_row("total", *_cells(total), style="bold")
+    console.print(savings, "")
+
+    latency = _table("Time to the last byte", "Requests", "Median ms", "Slowest ms")
+    for source, name in SOURCES.items():
+        if times := _latency(result, source):
+            latency.add_row(name, str(times["count"]), f"{times['medianMs']:,.1f}", f"{times['maxMs']:,.1f}")
+    console.print(latency, "")
+
+    for what, count in (("cost", total.unknown_cost), ("token count", total.unknown_usage)):
+        if count:
+            console.print(f"The upstream reported no {what} for {count} of {total.misses} misses.")
+    if total.failed:
+        console.print(
+            f"{total.failed} of {total.requests} requests failed, and count as neither hit nor miss."
+        )
+    console.print("The saving follows from how often these workloads repeat. Yours will differ.")
+    if not result.problems:
+        console.print(
+            "OK: /summary equals the responses' usage, in tokens and in nano-dollars.", style="green"
+        )
+
+
+def _table(first: str, *numbers: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
+    table.add_column(first, overflow="fold")
+    for heading in numbers:
+        table.add_column(heading, justify="right", overflow="fold")
+    return table
+
+
+def _cells(sums: Tally) -> list[str]:
+    no_cost = 0 < sums.misses == sums.unknown_cost
+    return [
+        *(f"{n:,}" for n in (sums.requests, sums.hits, sums.tokens_spent, sums.tokens_saved)),
+        f"{sums.saved_share:.0%}",
+        *(
+            "unknown" if no_cost else f"{Decimal(nano) / NANO_PER_USD:.9f}"
+            for nano in (sums.spent_nano_usd, sums.saved_nano_usd)
+        ),
+    ]

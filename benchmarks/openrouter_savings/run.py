@@ -1,0 +1,122 @@
+"""One run: start a proxy on an empty store, send the workloads through it, and read its /summary."""
+
+import json
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+
+from benchmarks.openrouter_savings import simulator
+from benchmarks.openrouter_savings.answers import NANO_PER_USD
+from benchmarks.openrouter_savings.cap import Cap
+from benchmarks.openrouter_savings.client import Client, Exchange
+from benchmarks.openrouter_savings.errors import CapReachedError, RunError
+from benchmarks.openrouter_savings.tally import find_problems, tally
+from benchmarks.openrouter_savings.target import OPENROUTER_KEY_VARIABLE, Target
+from benchmarks.openrouter_savings.workloads import WORKLOADS, Workload
+from proxy.launch import LaunchError, launched
+
+MAX_QUOTED_CHARS = 300
+
+
+@dataclass(frozen=True)
+class Plan:
+    target: Target
+    model: str
+    max_usd: Decimal
+    max_price: Decimal
+    """US dollars for a million tokens."""
+
+
+@dataclass(frozen=True)
+class Result:
+    plan: Plan
+    exchanges: Sequence[Exchange]
+    problems: Sequence[str]
+    stopped_by_cap: bool
+
+
+async def run(plan: Plan, on_workload: Callable[[Workload], None], on_request: Callable[[], None]) -> Result:
+    target = plan.target
+    async with AsyncExitStack() as stack:
+        upstream = target.url or await stack.enter_async_context(simulator.serving())
+        store = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="runic-savings-")), "runic.db")
+        try:
+            proxy = await stack.enter_async_context(launched("--upstream", upstream, "--store", str(store)))
+        except LaunchError as error:
+            raise RunError(f"The proxy did not start: {error}") from error
+        http = await stack.enter_async_context(
+            aiohttp.ClientSession(
+                proxy.origin,
+                headers={"Authorization": f"Bearer {target.key}"} if target.key else None,
+                timeout=aiohttp.ClientTimeout(),  # The proxy has the limits on waiting.
+            )
+        )
+
+        def on_exchange(exchange: Exchange) -> None:
+            # A wrong key, model or address shows at once. Later errors are part of life with a real server.
+            if len(client.exchanges) == 1 and exchange.status != 200:
+                raise RunError(_explain(plan, exchange))
+            on_request()
+
+        cap = Cap(int(plan.max_usd * NANO_PER_USD), Fraction(plan.max_price) * NANO_PER_USD / 10**6)
+        client = Client(http, cap, request_fields(plan), on_exchange)
+        stopped_by_cap = False
+        try:
+            for workload in WORKLOADS:
+                on_workload(workload)
+                client.intent = workload.intent
+                await workload.run(client)
+                if not tally(client.exchanges, workload.intent).tokens_spent:
+                    raise RunError(_explain(plan, client.exchanges[-1]))
+        except CapReachedError:
+            stopped_by_cap = True
+        problems = find_problems(client.exchanges, await read_summary(http))
+    return Result(plan, client.exchanges, problems, stopped_by_cap)
+
+
+def request_fields(plan: Plan) -> dict[str, Any]:
+    fields: dict[str, Any] = {"model": plan.model}
+    if plan.target.is_openrouter:  # Other servers may refuse a field that they do not know.
+        price = float(plan.max_price)
+        fields["provider"] = {"max_price": {"prompt": price, "completion": price}}
+    return fields
+
+
+async def read_summary(http: aiohttp.ClientSession) -> dict[str, Any]:
+    try:
+        async with http.get("/summary", params={"by": "intent"}, raise_for_status=True) as response:
+            summary: dict[str, Any] = json.loads(await response.read(), parse_float=Decimal)
+    except aiohttp.ClientError as error:
+        raise RunError(f"The proxy did not give its /summary: {error}") from error
+    return summary
+
+
+def _explain(plan: Plan, exchange: Exchange) -> str:
+    """Why the upstream's answers are of no use, and what to try."""
+    target, said = plan.target, exchange.answer.error
+    if exchange.status == 200 and not said:
+        return f"{target.url} reports no usage.total_tokens, so there is nothing to add up."
+    if exchange.status in (401, 403) and target.mode == "openrouter":
+        cure = f"Check {OPENROUTER_KEY_VARIABLE}."
+    elif exchange.status in (401, 403):
+        cure = "Check the key: --upstream gets only the one that --key-env names."
+    elif exchange.status == 402:
+        cure = "Add credit to the account."
+    elif exchange.status == 429 or (exchange.status >= 500 and target.mode == "openrouter"):
+        cure = "Try again later."
+    elif exchange.status >= 500:
+        cure = "Check --upstream, and that the server is running."
+    else:
+        flag = "--max-price" if target.is_openrouter else "--upstream"
+        cure = f"Check --model ({plan.model}) and {flag}."
+    if said and target.key:
+        said = said.replace(target.key, "(the key)")
+    quote = f": {said[:MAX_QUOTED_CHARS].rstrip('. ')}" if said else ""
+    return f"The call to {target.url} failed with HTTP {exchange.status}{quote}. {cure}"
