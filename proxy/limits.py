@@ -25,6 +25,7 @@ MAX_BUFFERED_BYTES = 1024 * MIB
 HOT_ENTRY_BYTES = 64 * MIB
 KNOWN_BODY_BYTES = 24 * MIB
 KNOWN_HEADER_BYTES = 4 * MIB
+UNANSWERED_BYTES = 8 * MIB
 INLINE_WORK_BYTES = 256 * KIB
 """Larger bodies are decoded, parsed and hashed on a thread, so that other callers go on."""
 SHUTDOWN_S = 30.0

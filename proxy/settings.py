@@ -29,6 +29,14 @@ def parse_upstream(text: str) -> str:
     return f"{url.scheme}://{url.netloc.lower().removesuffix(default_port)}{url.path.rstrip('/')}"
 
 
+def parse_secret(text: str) -> str | None:
+    """No header can carry the spaces or line end that a file or a paste leaves around it."""
+    secret = text.strip()
+    if not secret.isprintable():
+        raise ValueError("it holds a character that no header can carry")
+    return secret or None
+
+
 @dataclass(frozen=True)
 class Settings:
     store: Location

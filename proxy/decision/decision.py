@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from proxy.decision.controls import Controls
+from proxy.decision.controls import PROVIDER_KEYS, Controls
 from proxy.decision.parsing import JsonObject, parse_object, refusing_bad_json
 from proxy.decision.pointers import without
 from proxy.decision.scope import Caller
@@ -37,7 +37,7 @@ class Target(NamedTuple):
     """Where a request is going."""
 
     upstream: str | None
-    """None where entries are to serve any upstream."""
+    """None for portable entries, which serve any upstream and depend on no credential."""
     dialect: Dialect
     query: str
 
@@ -111,6 +111,9 @@ def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) 
 def _context(body: JsonObject, target: Target, controls: Controls) -> str:
     """Part of the stored format. What is absent or usual is left out."""
     explicit = controls.params is not None
+    headers = controls.answer_headers
+    if target.upstream is None:
+        headers = {name: value for name, value in headers.items() if name != PROVIDER_KEYS}
     context = {
         "upstream": target.upstream,
         "route": target.dialect.route,
@@ -119,7 +122,7 @@ def _context(body: JsonObject, target: Target, controls: Controls) -> str:
         "models": body.get("models"),
         "explicit": explicit or None,
         "ignore": None if explicit else list(controls.ignore) or None,
-        "headers": controls.answer_headers or None,
+        "headers": headers or None,
     }
     return canonical({name: value for name, value in context.items() if value is not None}).decode()
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import re
 from collections.abc import Callable
 from decimal import Decimal
 from functools import lru_cache
@@ -26,6 +27,12 @@ def sign(intent: str, canonical_params: bytes) -> str:
     digest.update(canonical_params)
     digest.update(b"}")
     return digest.hexdigest()
+
+
+def parse_signature(text: str) -> str:
+    if not re.fullmatch("[0-9a-f]{64}", signature := text.strip().lower()):
+        raise ValueError("a signature is 64 hex digits, as in X-Runic-Signature")
+    return signature
 
 
 def canonical(value: Any) -> bytes:

@@ -1,0 +1,99 @@
+"""runic serve"""
+
+from enum import StrEnum
+from typing import Annotated
+
+import orjson
+import typer
+
+from proxy.cli import options
+from proxy.cli.options import HitUsage, parsed
+from proxy.decision.controls import check_name
+from proxy.decision.pointers import parse_pointers
+from proxy.server import loop
+from proxy.server.serving import serve as serve_alone
+from proxy.server.sockets import listen, origin_of
+from proxy.settings import DEFAULT_UPSTREAM, Settings, parse_secret, parse_upstream
+from proxy.units import parse_duration_s, printable
+
+app = typer.Typer()
+
+
+class LogFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+def _announce(settings: Settings, origin: str) -> None:
+    upstream = "none (offline)" if settings.offline else settings.upstream
+    if settings.log_format == LogFormat.JSON:
+        facts = {"baseUrl": f"{origin}/api/v1", "upstream": upstream, "store": printable(str(settings.store))}
+        print(orjson.dumps({"message": "serving"} | facts).decode(), flush=True)
+        return
+    print(
+        f"Runic is serving. Set base_url to {origin}/api/v1\n"
+        f"  Anthropic SDKs  {origin}/api\n"
+        f"  Dashboard       {origin}/\n"
+        f"  Upstream        {upstream}\n"
+        f"  Store           {printable(str(settings.store))}",
+        flush=True,
+    )
+
+
+@app.command()
+def serve(
+    host: Annotated[str, typer.Option(envvar="RUNIC_HOST", help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(envvar="RUNIC_PORT", min=0, max=65535, help="0 takes a free one.")
+    ] = 8790,
+    upstream: options.UpstreamOption = DEFAULT_UPSTREAM,
+    store: options.StoreOption = None,
+    stale_after: options.StaleAfterOption = "24h",
+    require_intent: options.RequireIntentOption = False,
+    offline: options.OfflineOption = False,
+    ignore: options.IgnoreOption = None,
+    hit_usage: options.HitUsageOption = HitUsage.ORIGINAL,
+    keep_params: Annotated[
+        bool, typer.Option(envvar="RUNIC_KEEP_PARAMS", help="Store prompts with answers, to explain misses.")
+    ] = True,
+    scope: options.SharedScopeOption = None,
+    admin_token: Annotated[
+        str | None, typer.Option(envvar="RUNIC_ADMIN_TOKEN", help="Opens every scope on Runic's own routes.")
+    ] = None,
+    upstream_key: Annotated[
+        str | None, typer.Option(envvar="RUNIC_UPSTREAM_KEY", help="The API key that access tokens spend.")
+    ] = None,
+    workers: Annotated[
+        int, typer.Option(envvar="RUNIC_WORKERS", min=1, max=256, help="Processes to run.")
+    ] = 1,
+    log_format: Annotated[
+        LogFormat,
+        typer.Option(envvar="RUNIC_LOG_FORMAT", case_sensitive=False, help="How the log is written."),
+    ] = LogFormat.TEXT,
+) -> None:
+    """Run the proxy."""
+    settings = Settings(
+        store=options.location_of(store),
+        host=host.strip().strip("[]"),
+        port=port,
+        upstream=parsed("--upstream", parse_upstream, upstream),
+        stale_after_s=parsed("--stale-after", parse_duration_s, stale_after),
+        require_intent=require_intent,
+        offline=offline,
+        ignore=parsed("--ignore", lambda text: parse_pointers([text]), ",".join(ignore or ())),
+        zero_hit_usage=hit_usage is HitUsage.ZERO,
+        keep_params=keep_params,
+        scope=None if scope is None else parsed("--scope", check_name, scope),
+        admin_token=parsed("--admin-token", parse_secret, admin_token or ""),
+        upstream_key=parsed("--upstream-key", parse_secret, upstream_key or ""),
+        workers=workers,
+        log_format=log_format.value,
+    )
+    listeners = listen(settings.host, port, workers)
+    origin = origin_of(listeners[0])
+    if workers == 1:
+        loop.run(serve_alone(settings, listeners[0], lambda: _announce(settings, origin)))
+    else:
+        from proxy.server.workers import supervise
+
+        supervise(settings, listeners, lambda: _announce(settings, origin))

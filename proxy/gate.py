@@ -1,0 +1,112 @@
+"""Who a caller is, and whether it may spend."""
+
+import asyncio
+import hmac
+import time
+from typing import NamedTuple
+
+from proxy import limits
+from proxy.decision.scope import (
+    ACCESS_TOKEN_PREFIX,
+    Caller,
+    key_scope,
+    named_scope,
+    team_scope,
+    token_digest,
+)
+from proxy.errors import RefusalError
+from proxy.keeping.health import Health
+from proxy.keeping.lookups import READ
+from proxy.settings import Settings
+from proxy.units import format_duration, now_ms, show_usd
+from storage.interfaces import Store, StoreError
+from storage.records import AccessToken, Filter, Totals
+
+ADMIN_SCOPE = "admin"
+_BEARER = {"WWW-Authenticate": "Bearer"}
+
+
+class Credential(NamedTuple):
+    """What the request's secrets say by themselves, before the store is asked."""
+
+    caller: Caller
+    is_admin: bool
+    token_digest: bytes | None
+
+
+class Member(NamedTuple):
+    """The bearer of an access token that is in force."""
+
+    caller: Caller
+    token: AccessToken
+
+
+class Gate:
+    def __init__(self, settings: Settings, store: Store, health: Health) -> None:
+        self._settings = settings
+        self._store = store
+        self._health = health
+        self._members: dict[bytes, tuple[float, Member]] = {}
+
+    def recognise(self, secrets: tuple[bytes, ...]) -> Credential:
+        admin_token, shared = self._settings.admin_token, self._settings.scope
+        is_admin = admin_token is not None and any(
+            hmac.compare_digest(s, admin_token.encode()) for s in secrets
+        )
+        token = next((secret for secret in secrets if secret.startswith(ACCESS_TOKEN_PREFIX)), None)
+        scope = named_scope(shared) if shared else ADMIN_SCOPE if is_admin else key_scope(secrets)
+        return Credential(Caller(scope), is_admin, token_digest(token) if token and not is_admin else None)
+
+    async def member(self, digest: bytes) -> Member:
+        recheck_at, member = self._members.get(digest, (0.0, None))
+        now = time.monotonic()
+        if member and (now < recheck_at or READ in self._health.stalled):
+            return member
+        if member:  # Others go on with what is known while this caller asks.
+            self._members[digest] = (now + limits.TOKEN_RECHECK_S / 2, member)
+        try:
+            async with asyncio.timeout(limits.STORE_WAIT_S):
+                token = await self._store.tokens.find(digest)
+        except (StoreError, TimeoutError) as error:
+            if isinstance(error, TimeoutError):
+                self._health.stall(READ)
+            if member:
+                return member
+            raise RefusalError(
+                503, "Runic cannot read its store to check this access token. Retry soon."
+            ) from None
+        if token is None or token.revoked_ms is not None:
+            self._members.pop(digest, None)
+            raise RefusalError(
+                401,
+                "This access token is unknown or revoked. `runic token create` makes a new one.",
+                headers=_BEARER,
+            )
+        member = Member(Caller(team_scope(token.team), token.name), token)
+        self._members[digest] = (now + limits.TOKEN_RECHECK_S, member)
+        return member
+
+    def upstream_key(self) -> str:
+        if self._settings.upstream_key is None:
+            raise RefusalError(
+                403, "This proxy has no --upstream-key for access tokens. Ask its admin to set one."
+            )
+        return self._settings.upstream_key
+
+    async def check_budget(self, member: Member) -> None:
+        if budget := member.token.budget:
+            window = Filter(caller=member.token.name, since_ms=max(0, now_ms() - budget.window_s * 1000))
+            try:
+                async with asyncio.timeout(limits.STORE_WAIT_S):
+                    spent = (await self._store.ledger.totals(window)).get(None, Totals()).spent_nano_usd
+            except (StoreError, TimeoutError):
+                raise RefusalError(
+                    503, "Runic cannot read its store to check your budget. Retry soon."
+                ) from None
+            if spent >= budget.nano_usd:
+                raise RefusalError(
+                    402,
+                    f"This access token has spent {show_usd(spent)} of its {show_usd(budget.nano_usd)} per "
+                    f"{format_duration(budget.window_s)}. Hits are still served; for more, wait or ask for a "
+                    "token with a larger budget.",
+                )

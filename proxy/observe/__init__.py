@@ -1,0 +1,1 @@
+"""Logs and metrics, kept off the hot path."""

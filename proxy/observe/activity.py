@@ -1,0 +1,37 @@
+"""The hot path only adds a report to a list. Listeners get the list a little later."""
+
+import asyncio
+from collections.abc import Callable
+from typing import NamedTuple
+
+from proxy.decision.decision import Decision
+from storage.records import Event
+
+FLUSH_S = 0.2
+
+
+class Report(NamedTuple):
+    result: str
+    """hit, miss, bypass; joined, for a shared call that was not stored; refused, by the proxy itself."""
+    status: int
+    seconds: float
+    decision: Decision | None
+    event: Event | None
+    reason: str | None
+
+
+class Activity:
+    def __init__(self) -> None:
+        self.listeners: list[Callable[[list[Report]], None]] = []
+        self._reports: list[Report] = []
+
+    def note(self, report: Report) -> None:
+        if not self._reports:
+            asyncio.get_running_loop().call_later(FLUSH_S, self.flush)
+        self._reports.append(report)
+
+    def flush(self) -> None:
+        reports, self._reports = self._reports, []
+        if reports:
+            for listener in self.listeners:
+                listener(reports)

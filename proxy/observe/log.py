@@ -1,0 +1,109 @@
+"""The server's log. A thread writes it, so that a slow terminal or a full pipe delays no caller."""
+
+import contextlib
+import logging
+import os
+import queue
+import threading
+from collections import Counter
+from collections.abc import Iterator
+
+import orjson
+
+from proxy.observe.activity import Report
+from proxy.units import format_moment, now_ms, printable, show_usd, usd
+
+LINES_PER_FLUSH = 20
+"""In the text format. Nobody can read more, so the rest are counted."""
+QUEUED_WRITES = 64
+STDOUT, STDERR = 1, 2
+
+
+def _text_line(report: Report) -> str:
+    result, status, seconds, decision, event, reason = report
+    parts = [f"{result:<7}"]
+    if decision:
+        labels = decision.labels
+        parts += [decision.signature[:12], labels.intent, labels.model or "-"]
+    if event:
+        usage = event.usage
+        tokens = f"{usage.tokens:,} tokens" if usage.tokens_known else "unknown tokens"
+        cost = f", {show_usd(usage.cost_nano_usd)}" if usage.cost_known else ""
+        parts.append(f"{'spent' if event.outcome else 'saved'} {tokens}{cost}")
+    notes = [f"status {status}" if status != 200 else None, reason, event.outcome if event else None]
+    if any(notes):
+        parts.append(f"({', '.join(note for note in notes if note)})")
+    if decision:
+        parts.append(f"{seconds * 1000:,.1f} ms")
+    return printable("  ".join(parts))
+
+
+def _json_line(report: Report, time: str) -> bytes:
+    result, status, seconds, decision, event, reason = report
+    line: dict[str, object] = {"time": time, "result": result, "status": status}
+    if reason:
+        line["reason"] = printable(reason)
+    if decision:
+        _, intent, model, session, route, caller = decision.labels
+        line.update(signature=decision.signature, intent=intent, model=model, session=session)
+        line.update(route=route, caller=caller, ms=round(seconds * 1000, 3))
+    if event:
+        line.update(tokens=event.usage.tokens, costUsd=usd(event.usage.cost_nano_usd), outcome=event.outcome)
+    return orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
+
+
+class Log(logging.Handler):
+    """Requests go to standard output, and warnings to standard error."""
+
+    def __init__(self, log_format: str) -> None:
+        super().__init__(logging.WARNING)
+        self._json = log_format == "json"
+        self._queue: queue.Queue[tuple[int, bytes] | None] = queue.Queue(QUEUED_WRITES)
+
+    def requests(self, reports: list[Report]) -> None:
+        time = format_moment(now_ms())
+        if self._json:
+            return self._write(STDOUT, b"".join(_json_line(report, time) for report in reports))
+        lines = [_text_line(report) for report in reports[:LINES_PER_FLUSH]]
+        if rest := Counter(report[0] for report in reports[LINES_PER_FLUSH:]):
+            lines.append("and more: " + ", ".join(f"{count:,} {result}" for result, count in rest.items()))
+        return self._write(STDOUT, "".join(f"{time}  {line}\n" for line in lines).encode())
+
+    def emit(self, record: logging.LogRecord) -> None:
+        error = record.exc_info and record.exc_info[1]
+        if error and type(error).__module__ == "aiohttp.http_exceptions":
+            # A caller's malformed HTTP. The error quotes the line at fault, which may hold a credential.
+            message = f"a caller sent malformed HTTP ({type(error).__name__})"
+        else:
+            message = self.format(record) if error else printable(record.getMessage())
+        time, level = format_moment(now_ms()), record.levelname.lower()
+        if self._json:
+            text = message.encode(errors="backslashreplace").decode()
+            self._write(STDERR, orjson.dumps({"time": time, "level": level, "message": text}) + b"\n")
+        else:
+            self._write(STDERR, f"{time}  {level}  {message}\n".encode(errors="backslashreplace"))
+
+    def _write(self, descriptor: int, text: bytes) -> None:
+        with contextlib.suppress(queue.Full):
+            self._queue.put_nowait((descriptor, text))
+
+    def _drain(self) -> None:
+        # Not through sys.stdout: a thread stuck in its lock would break the interpreter's exit.
+        while item := self._queue.get():
+            descriptor, text = item
+            with contextlib.suppress(OSError):
+                while text:
+                    text = text[os.write(descriptor, text) :]
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator["Log"]:
+        thread = threading.Thread(target=self._drain, name="runic-log", daemon=True)
+        thread.start()
+        logging.root.addHandler(self)
+        try:
+            yield self
+        finally:
+            logging.root.removeHandler(self)
+            with contextlib.suppress(queue.Full):
+                self._queue.put_nowait(None)
+            thread.join(1)

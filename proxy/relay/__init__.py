@@ -1,0 +1,1 @@
+"""The hot path: decision, look-up, then a replay or a flight to the upstream."""

@@ -1,0 +1,88 @@
+"""Which headers cross the proxy, and which it adds."""
+
+from collections.abc import Iterator
+
+from aiohttp import web
+from multidict import CIMultiDict, MultiMapping
+
+CACHE = "X-Runic-Cache"
+SIGNATURE = "X-Runic-Signature"
+REASON = "X-Runic-Reason"
+STALE = "X-Runic-Stale"
+TOKENS_SAVED = "X-Runic-Tokens-Saved"
+COST_SAVED = "X-Runic-Cost-Saved"
+COALESCED = "X-Runic-Coalesced"
+GENERATION_ID = "X-Generation-Id"
+RESULT_HEADERS = (CACHE, SIGNATURE, REASON, STALE, TOKENS_SAVED, COST_SAVED, COALESCED)
+
+CORS = {
+    "Access-Control-Allow-Origin": "*",
+    "Access-Control-Expose-Headers": ", ".join((*RESULT_HEADERS, "Age", GENERATION_ID, "*")),
+}
+
+_HOP_BY_HOP = {
+    "connection",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+}
+_NOT_TO_UPSTREAM = frozenset({*_HOP_BY_HOP, "host", "expect", "accept-encoding"})
+_NOT_TO_CALLER = frozenset(
+    {*_HOP_BY_HOP, "set-cookie", "set-cookie2", "alt-svc", "content-length", "content-encoding"}
+)
+
+
+def _passing(
+    headers: MultiMapping[str], dropped: frozenset[str], prefixes: tuple[str, ...]
+) -> CIMultiDict[str]:
+    if named := headers.getall("Connection", None):
+        dropped = dropped.union(name.strip().lower() for line in named for name in line.split(","))
+
+    def kept() -> Iterator[tuple[str, str]]:
+        for name, value in headers.items():
+            lower = name.lower()
+            if lower not in dropped and not lower.startswith(prefixes):
+                yield name, value if value.isascii() else _writable(value)
+
+    return CIMultiDict(kept())
+
+
+def _writable(value: str) -> str:
+    """aiohttp writes only UTF-8. Other bytes are Latin-1, as browsers send them."""
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        return value.encode(errors="surrogateescape").decode("latin-1")
+    return value
+
+
+def to_upstream(headers: MultiMapping[str], team_key: str | None) -> CIMultiDict[str]:
+    """`team_key` takes the place of an access token, which never leaves the proxy."""
+    passing = _passing(headers, _NOT_TO_UPSTREAM, ("x-runic-",))
+    passing["Accept-Encoding"] = "gzip"
+    if team_key is not None:
+        passing.popall("X-Api-Key", None)
+        passing["Authorization"] = f"Bearer {team_key}"
+    return passing
+
+
+def to_caller(headers: MultiMapping[str]) -> CIMultiDict[str]:
+    passing = _passing(headers, _NOT_TO_CALLER, ("x-runic-", "access-control-"))
+    passing.update(CORS)
+    return passing
+
+
+def preflight(request: web.BaseRequest) -> web.Response:
+    allowed = {
+        "Access-Control-Allow-Methods": request.headers["Access-Control-Request-Method"],
+        "Access-Control-Allow-Headers": request.headers.get("Access-Control-Request-Headers", "*"),
+        "Access-Control-Max-Age": "86400",
+    }
+    return web.Response(
+        status=204, headers=CORS | {name: _writable(value) for name, value in allowed.items()}
+    )

@@ -1,0 +1,1 @@
+"""The ledger as users see it, for the routes and the commands alike."""

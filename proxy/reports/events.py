@@ -1,0 +1,85 @@
+"""Events as JSON, JSON Lines and CSV."""
+
+import csv
+import io
+from collections.abc import AsyncIterator
+from enum import StrEnum
+from typing import Any
+
+import orjson
+
+from proxy.limits import MAX_PAGE_SIZE
+from proxy.units import format_usd, usd
+from storage.interfaces import Ledger
+from storage.records import Event, Filter, Labels, Usage
+
+
+class Format(StrEnum):
+    CSV = "csv"
+    JSONL = "jsonl"
+
+
+def event_json(event: Event) -> dict[str, Any]:
+    labels, usage = event.labels, event.usage
+    return {
+        "id": event.id.hex(),
+        "timestamp": event.timestamp_ms,
+        "kind": "miss" if event.outcome else "hit",
+        "signature": event.signature,
+        "missId": event.miss_id.hex() if event.miss_id else None,
+        "outcome": event.outcome,
+        "tokensSpent": usage.tokens,
+        "costUsd": usd(usage.cost_nano_usd),
+        "usageKnown": usage.tokens_known,
+        "costKnown": usage.cost_known,
+        "intent": labels.intent,
+        "model": labels.model,
+        "session": labels.session,
+        "route": labels.route,
+        "caller": labels.caller,
+        "scope": labels.scope,
+        "generationId": event.generation_id,
+        "upstreamMs": event.upstream_ms,
+    }
+
+
+FIELDS = tuple(event_json(Event(b"", 0, "", Labels("", "", None, "", ""), Usage())))
+
+
+def _cell(value: object) -> object:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, str) and (
+        value.lstrip().startswith(tuple("=+-@＝＋－＠")) or value[:1] in tuple("\t\r\n'")
+    ):
+        return f"'{value}"
+    return value
+
+
+def _csv(rows: list[Any]) -> bytes:
+    text = io.StringIO()
+    # Every cell is quoted, so that a semicolon cannot start a cell where that is the separator.
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(rows)
+    return text.getvalue().encode()
+
+
+def _csv_row(event: Event) -> list[object]:
+    fields = event_json(event) | {"costUsd": format_usd(event.usage.cost_nano_usd)}
+    return [_cell(value) for value in fields.values()]
+
+
+async def export(
+    ledger: Ledger, where: Filter, form: Format, *, after: int | None = None, newest_first: bool = False
+) -> AsyncIterator[bytes]:
+    """All matching events, a page at a time."""
+    header = _csv([FIELDS]) if form is Format.CSV else b""
+    while True:
+        page = await ledger.page(where, limit=MAX_PAGE_SIZE, after=after, newest_first=newest_first)
+        if form is Format.CSV:
+            yield header + _csv([_csv_row(event) for _, event in page])
+        else:
+            yield b"".join(orjson.dumps(event_json(event)) + b"\n" for _, event in page)
+        if len(page) < MAX_PAGE_SIZE:
+            return
+        header, after = b"", page[-1][0]
