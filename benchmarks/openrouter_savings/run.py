@@ -112,7 +112,7 @@ def _explain(plan: Plan, exchange: Exchange) -> str:
     elif exchange.status == 429 or (exchange.status >= 500 and target.mode == "openrouter"):
         cure = "Try again later."
     elif exchange.status >= 500:
-        cure = "Check --upstream, and that the server is running."
+        cure = "Is the server up?"
     else:
         flag = "--max-price" if target.is_openrouter else "--upstream"
         cure = f"Check --model ({plan.model}) and {flag}."
