@@ -19,7 +19,7 @@ from proxy.keeping.health import Health
 from proxy.keeping.lookups import READ
 from proxy.settings import Settings
 from proxy.units import format_duration, now_ms, show_usd
-from storage.interfaces import Store, StoreError
+from storage.interfaces import Ledger, Store, StoreError
 from storage.records import AccessToken, Filter, Totals
 
 ADMIN_SCOPE = "admin"
@@ -39,6 +39,13 @@ class Member(NamedTuple):
 
     caller: Caller
     token: AccessToken
+
+
+async def spent_nano_usd(ledger: Ledger, token: AccessToken) -> int:
+    """Within the window of its budget, or ever. A new token with an old name carries on from the old one."""
+    since_ms = max(0, now_ms() - token.budget.window_s * 1000) if token.budget else None
+    totals = await ledger.totals(Filter(caller=token.name, since_ms=since_ms))
+    return totals.get(None, Totals()).spent_nano_usd
 
 
 class Gate:
@@ -95,10 +102,9 @@ class Gate:
 
     async def check_budget(self, member: Member) -> None:
         if budget := member.token.budget:
-            window = Filter(caller=member.token.name, since_ms=max(0, now_ms() - budget.window_s * 1000))
             try:
                 async with asyncio.timeout(limits.STORE_WAIT_S):
-                    spent = (await self._store.ledger.totals(window)).get(None, Totals()).spent_nano_usd
+                    spent = await spent_nano_usd(self._store.ledger, member.token)
             except (StoreError, TimeoutError):
                 raise RefusalError(
                     503, "Runic cannot read its store to check your budget. Retry soon."

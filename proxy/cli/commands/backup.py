@@ -1,0 +1,29 @@
+"""runic backup"""
+
+import asyncio
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from proxy.cli import options
+from proxy.errors import UsageError
+from proxy.files import replacing
+from proxy.units import printable
+from storage.backup import back_up
+
+app = typer.Typer()
+
+
+@app.command()
+def backup(
+    file: Annotated[Path, typer.Argument(help="A new file. For PostgreSQL, an archive for pg_restore.")],
+    store: options.StoreOption = None,
+) -> None:
+    """Copy the store safely, also while a server is using it."""
+    location = options.location_of(store)
+    if file.exists():
+        raise UsageError(f"{file} exists already; name a new file")
+    with replacing(file) as partial:
+        options.with_store(store, lambda _: asyncio.to_thread(back_up, location, partial))
+    print(printable(f"Copied {location} to {file} ({file.stat().st_size:,} bytes)."))

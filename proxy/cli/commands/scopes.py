@@ -1,0 +1,24 @@
+"""runic scopes"""
+
+import typer
+
+from proxy.cli import options
+from proxy.cli.terminal import print_json, print_table
+from proxy.units import format_moment
+
+app = typer.Typer()
+
+
+@app.command()
+def scopes(store: options.StoreOption = None, as_json: options.JsonOption = False) -> None:
+    """List the scopes that have entries: one for each API key, team or shared name."""
+    found = options.with_store(store, lambda store: store.cache.scopes())
+    if as_json:
+        print_json(
+            {"scopes": [{"scope": s.scope, "entries": s.entries, "newestAt": s.newest_ms} for s in found]}
+        )
+    elif found:
+        rows = [(info.scope, format_moment(info.newest_ms), info.entries) for info in found]
+        print_table(("Scope", "Newest entry", "Entries"), rows, text_columns=2)
+    else:
+        print("Nothing is stored yet.")
