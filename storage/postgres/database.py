@@ -1,0 +1,153 @@
+"""PostgreSQL behind the portable SQL: separate connections for writes, look-ups and reports."""
+
+import asyncio
+import contextlib
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import count, groupby, zip_longest
+from operator import itemgetter
+from typing import Any
+
+import asyncpg
+
+from storage.postgres import schema, text
+from storage.postgres.errors import FAILURES, translate
+from storage.postgres.pool import Connection, Pool
+from storage.sql.database import EVENT_COLUMNS, Row, Statement, marks
+
+LOOKUP_CONNECTIONS = 2
+REPORT_CONNECTIONS = 3
+
+ANSWER_S = 5.0
+"""How long a server may take over a statement that is no work."""
+LOOKUP_S = 30.0
+WRITE_S = 30.0
+REPORT_S = 3600.0
+LOCK_WAIT_S = 3.0
+LOCK_HOLD_S = 10.0
+"""How long a writer may keep the others waiting before it is taken for frozen."""
+
+_APPEND = "SELECT append_events"
+_GENERATION_ID = EVENT_COLUMNS.index("generation_id")
+# The server's own timer for idle transactions does not run for a client that froze within a batch.
+_EVICT_FROZEN_WRITER = """
+    SELECT pg_terminate_backend(pid) FROM pg_locks l JOIN pg_stat_activity a USING (pid)
+    WHERE l.database = a.datid AND a.datname = current_database() AND relation = 'runic_format'::regclass
+    AND mode = 'ExclusiveLock' AND granted AND application_name = 'runic writer' AND usename = current_user
+    AND wait_event_type = 'Client' AND clock_timestamp() - xact_start > make_interval(secs => $1)"""
+
+
+def _settings(job: str, timeout_s: float, **more: str) -> dict[str, str]:
+    return {
+        "application_name": f"runic {job}",
+        "default_transaction_isolation": "read committed",
+        "statement_timeout": f"{timeout_s}s",
+        "lock_timeout": f"{LOCK_WAIT_S}s",
+        "idle_in_transaction_session_timeout": f"{LOCK_HOLD_S}s",
+        "tcp_keepalives_idle": "60",
+        # Compiling a query, or starting workers for it, takes longer than ours run.
+        "jit": "off",
+        "max_parallel_workers_per_gather": "0",
+        # A plan made while a table was small, or before it had statistics, must hold when it is large.
+        "enable_seqscan": "off",
+    } | more
+
+
+@lru_cache(maxsize=512)
+def numbered(sql: str) -> str:
+    numbers = count(1)
+    return re.sub(r"\?", lambda _: f"${next(numbers)}", sql)
+
+
+async def _run(connection: Connection, statements: Sequence[Statement]) -> list[Sequence[Row]]:
+    """Neighbours that differ only in their arguments, and return nothing, share one round trip."""
+    results: list[Sequence[Row]] = []
+    for sql, run in groupby(statements, itemgetter(0)):
+        batch = [args for _, args in run]
+        if len(batch) > 1 and sql.lstrip().startswith(("INSERT", "DELETE")) and "RETURNING" not in sql:
+            await connection.executemany(numbered(sql), batch)
+            results += [()] * len(batch)
+        else:
+            for args in batch:
+                results.append([tuple(row) for row in await connection.fetch(numbered(sql), *args)])
+    return results
+
+
+async def _begin(connection: Connection, sql: str, timeout_s: float) -> None:
+    """The first trip does no work, so it finds a silent server long before the job's own time is up."""
+    async with asyncio.timeout(timeout_s):
+        await connection.execute(sql)
+
+
+async def _transact(connection: Connection, statements: Sequence[Statement]) -> list[Sequence[Row]]:
+    try:
+        if len(statements) == 1 and statements[0][0].startswith(_APPEND):
+            return await _run(connection, statements)  # It takes the lock itself, and is safe to repeat.
+        await _begin(connection, f"BEGIN; {schema.WRITE_LOCK}", LOCK_WAIT_S + ANSWER_S)
+    except asyncpg.LockNotAvailableError:
+        with contextlib.suppress(asyncpg.PostgresError):
+            await connection.execute("ROLLBACK")
+            await connection.execute(_EVICT_FROZEN_WRITER, LOCK_HOLD_S)
+        raise
+    results = await _run(connection, statements)
+    try:
+        await connection.execute("COMMIT")
+    except FAILURES as error:  # It may have committed, so the pool must not run it again.
+        raise translate(error) from error
+    return results
+
+
+class PostgresDatabase:
+    now_ms = "CAST(EXTRACT(EPOCH FROM statement_timestamp()) * 1000 AS BIGINT)"
+
+    def __init__(self, url: str) -> None:
+        generic = {"plan_cache_mode": "force_generic_plan"}
+        custom = {"plan_cache_mode": "force_custom_plan"}
+        self._writer = Pool(url, 1, _settings("writer", WRITE_S, **generic))
+        self._lookups = Pool(url, LOOKUP_CONNECTIONS, _settings("lookups", LOOKUP_S, **generic))
+        self._reports = Pool(url, REPORT_CONNECTIONS, _settings("reports", REPORT_S, **custom))
+
+    @classmethod
+    async def open(cls, url: str) -> "PostgresDatabase":
+        database = cls(url)
+        await database._writer.run(schema.migrate, REPORT_S)
+        return database
+
+    async def lookup(self, sql: str, args: Sequence[Any] = ()) -> Sequence[Row]:
+        (rows,) = await self._lookups.run(lambda connection: _run(connection, [(sql, args)]), LOOKUP_S)
+        return rows
+
+    async def read(self, *statements: Statement) -> list[Sequence[Row]]:
+        async def report(connection: Connection) -> list[Sequence[Row]]:
+            await _begin(connection, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", ANSWER_S)
+            results = await _run(connection, statements)
+            await connection.execute("COMMIT")
+            return results
+
+        return await self._reports.run(report, REPORT_S)
+
+    async def write(self, *statements: Statement) -> list[Sequence[Row]]:
+        return await self._writer.run(lambda connection: _transact(connection, statements), WRITE_S)
+
+    def insert_events(self, rows: Sequence[Row]) -> list[Statement]:
+        if not rows:
+            return []
+        first_of_each: dict[bytes, Row] = {}
+        for row in rows:
+            first_of_each.setdefault(row[0], row)
+        columns: list[Sequence[Any]] = list(zip_longest(*first_of_each.values()))
+        if len(columns) > _GENERATION_ID:  # The codec for text does not reach into arrays.
+            columns[_GENERATION_ID] = [id_ and text.escape(id_) for id_ in columns[_GENERATION_ID]]
+        return [(f"{_APPEND}({marks(len(columns))})", columns)]
+
+    async def scrub(self) -> None:
+        """Nothing a client can do erases a row's bytes: they stay until vacuum lets others overwrite them."""
+
+    async def faults(self) -> list[str]:
+        guards = await self._reports.run(schema.missing_guards, LOOKUP_S)
+        return [f"the guard {name} was removed or altered" for name in guards]
+
+    async def close(self) -> None:
+        for pool in (self._reports, self._lookups, self._writer):
+            pool.close()
