@@ -66,38 +66,48 @@ def _matching(where: Filter, before: int | None) -> tuple[str, list[Any]]:
     )
 
 
-def _removal(condition: str, args: Sequence[Any]) -> list[Statement]:
+def _removal(condition: str, each: Sequence[Sequence[Any]], returning: str = "") -> list[Statement]:
     return [
-        (f"INSERT INTO removals (key) SELECT key FROM entries WHERE {condition}", args),
+        *((f"INSERT INTO removals (key) SELECT key FROM entries WHERE {condition}", args) for args in each),
         (f"DELETE FROM removals WHERE seq <= (SELECT MAX(seq) FROM removals) - {KEPT_REMOVALS}", ()),
-        (f"DELETE FROM entries WHERE {condition} RETURNING id", args),
+        *((f"DELETE FROM entries WHERE {condition} {returning}", args) for args in each),
     ]
 
 
+def _insertion(key: bytes, entry: Entry) -> Statement:
+    values = (
+        key,
+        entry.form,
+        *entry.labels,
+        bytes.fromhex(entry.signature),
+        entry.sample,
+        entry.context,
+        entry.miss_id,
+        entry.created_ms,
+        entry.asked_us,
+        int(entry.replaces),
+        entry.content_type,
+        entry.generation_id,
+        zlib.crc32(entry.body),
+        entry.params,
+        entry.body,
+    )
+    return _INSERT, (*values, key, entry.asked_us)
+
+
 def entry_writes(entries: Sequence[Entry]) -> list[Statement]:
-    statements: list[Statement] = []
+    """Like statements stand together, as far as no key repeats, so that they can share a round trip."""
+    runs: list[dict[bytes, Entry]] = []
     for entry in entries:
         key = entry.key
-        if entry.replaces:
-            statements += _removal("key = ? AND asked_us < ?", (key, entry.asked_us))
-        values = (
-            key,
-            entry.form,
-            *entry.labels,
-            bytes.fromhex(entry.signature),
-            entry.sample,
-            entry.context,
-            entry.miss_id,
-            entry.created_ms,
-            entry.asked_us,
-            int(entry.replaces),
-            entry.content_type,
-            entry.generation_id,
-            zlib.crc32(entry.body),
-            entry.params,
-            entry.body,
-        )
-        statements.append((_INSERT, (*values, key, entry.asked_us)))
+        if not runs or key in runs[-1]:
+            runs.append({})
+        runs[-1][key] = entry
+    statements: list[Statement] = []
+    for run in runs:
+        if replaced := [(key, entry.asked_us) for key, entry in run.items() if entry.replaces]:
+            statements += _removal("key = ? AND asked_us < ?", replaced)
+        statements += [_insertion(key, entry) for key, entry in run.items()]
     return statements
 
 
@@ -132,7 +142,8 @@ class SqlCache:
         deleted, before = 0, None
         while doomed := await self.scan(where, limit=DELETES_PER_COMMIT, before=before):
             ids = [entry.position for entry in doomed]
-            *_, rows = await self._database.write(*_removal(f"id IN ({marks(len(ids))})", ids))
+            removal = _removal(f"id IN ({marks(len(ids))})", [ids], "RETURNING id")
+            *_, rows = await self._database.write(*removal)
             deleted, before = deleted + len(rows), ids[-1]
         await self._database.scrub()
         return deleted

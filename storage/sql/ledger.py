@@ -65,17 +65,22 @@ class SqlLedger:
 
     async def _learn(self, wanted: set[Labels]) -> dict[Labels, int]:
         ids = {labels: self._label_ids[labels] for labels in wanted if labels in self._label_ids}
-        new = list(wanted - ids.keys())
-        statements: list[Statement] = []
-        for labels in new:
+        new = {labels.digest(): labels for labels in wanted - ids.keys()}
+        additions: list[Statement] = []
+        for digest, labels in new.items():
             family = family_of(labels)
-            statements += [
+            additions += [
                 (_ADD_LABELS, (family.digest(), *family, None)),
-                (_ADD_LABELS, (labels.digest(), *labels, family.digest())),
-                ("SELECT id FROM labels WHERE digest = ?", (labels.digest(),)),
+                (_ADD_LABELS, (digest, *labels, family.digest())),
             ]
-        results = await self._database.write(*statements)
-        ids.update(zip(new, (rows[0][0] for rows in results[2::3]), strict=True))
+        results = await self._database.write(
+            *additions,
+            *(
+                (f"SELECT digest, id FROM labels WHERE digest IN ({marks(len(some))})", some)
+                for some in slices(list(new), 128)
+            ),
+        )
+        ids.update((new[digest], id_) for rows in results for digest, id_ in rows)
         if len(self._label_ids) > REMEMBERED_LABELS:
             self._label_ids.clear()
         self._label_ids.update(ids)
