@@ -12,7 +12,6 @@ _CLUSTER = pytest.StashKey[Cluster]()
 @pytest.fixture
 def cluster(pytestconfig):
     """One for the whole run. A session fixture would start another for each conftest.py that imports it."""
-    pytest.importorskip("asyncpg")
     if _CLUSTER not in pytestconfig.stash:
         stack = contextlib.ExitStack()
         pytestconfig.add_cleanup(stack.close)

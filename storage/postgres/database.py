@@ -14,7 +14,7 @@ import asyncpg
 from storage.postgres import schema, text
 from storage.postgres.errors import FAILURES, translate
 from storage.postgres.pool import Connection, Pool
-from storage.sql.database import EVENT_COLUMNS, Row, Statement, marks
+from storage.sql.database import EVENT_COLUMNS, IN_ORDER, Row, Statement, marks
 
 LOOKUP_CONNECTIONS = 2
 REPORT_CONNECTIONS = 3
@@ -119,8 +119,12 @@ class PostgresDatabase:
         return rows
 
     async def read(self, *statements: Statement) -> list[Sequence[Row]]:
+        begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        if any(IN_ORDER in sql for sql, _ in statements):
+            begin += "; SET LOCAL enable_sort = off; SET LOCAL enable_material = off"
+
         async def report(connection: Connection) -> list[Sequence[Row]]:
-            await _begin(connection, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", ANSWER_S)
+            await _begin(connection, begin, ANSWER_S)
             results = await _run(connection, statements)
             await connection.execute("COMMIT")
             return results

@@ -24,6 +24,9 @@ EVENT_COLUMNS = (
 UNKNOWN_USAGE = 1
 UNKNOWN_COST = 2
 
+IN_ORDER = "/* in order */"
+"""Starts a read that must follow an index up to its LIMIT, however few rows a planner expects to match."""
+
 
 class Database(Protocol):
     """Every method raises StoreError, and no driver's own error."""

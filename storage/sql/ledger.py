@@ -6,6 +6,7 @@ from storage.records import Entry, Event, Filter, Grouping, GroupKey, Labels, Ou
 from storage.sql import rollups
 from storage.sql.cache import entry_writes
 from storage.sql.database import (
+    IN_ORDER,
     UNKNOWN_COST,
     UNKNOWN_USAGE,
     Database,
@@ -103,13 +104,18 @@ class SqlLedger:
             matches, args = f"{matches} AND {signed}", args + more
         order = "DESC" if newest_first else "ASC"
         (rows,) = await self._database.read(
-            (f"{_EVENTS} AND {matches} ORDER BY e.seq {order} LIMIT ?", [*args, limit])
+            (f"{IN_ORDER} {_EVENTS} AND {matches} ORDER BY e.seq {order} LIMIT ?", [*args, limit])
         )
         return [(row[0], _read_event(row)) for row in rows]
 
     async def totals(self, where: Filter, by: Grouping | None = None) -> dict[GroupKey, Totals]:
         (rows,) = await self._database.read(rollups.totals_query(where, by))
         return rollups.read_totals(rows)
+
+    async def totals_of(self, ids: Sequence[bytes]) -> Totals:
+        """Of those of these events that the ledger has. In SQLite, which indexes no hit's id, a full scan."""
+        results = await self._database.read(*map(rollups.totals_of_ids, slices(ids, 1000)))
+        return rollups.read_totals(row for rows in results for row in rows).get(None, Totals())
 
     async def misses(self, ids: Collection[bytes]) -> dict[bytes, Event]:
         rows = await lookup_each(self._database, _EVENTS + " AND e.outcome IS NOT NULL AND e.id IN ({})", ids)

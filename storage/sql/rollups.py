@@ -8,11 +8,11 @@ in session alone; hours per label would have nearly as many rows as the log.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from storage.records import BUCKET_MS, DAY_MS, HOUR_MS, NANO_PER_USD, Filter, Grouping, GroupKey, Totals
-from storage.sql.database import UNKNOWN_COST, UNKNOWN_USAGE, Row, Statement, conjunction
+from storage.sql.database import UNKNOWN_COST, UNKNOWN_USAGE, Row, Statement, conjunction, marks
 
 FOLD_EVENTS = 20_000
 ALL_TIME = 0
@@ -145,6 +145,10 @@ def totals_query(where: Filter, by: Grouping | None) -> Statement:
         f"CROSS JOIN labels WHERE labels.id = label AND {labels} GROUP BY 1, 2",
         [arg for _, args in sources for arg in args] + label_args,
     )
+
+
+def totals_of_ids(ids: Sequence[bytes]) -> Statement:
+    return f"SELECT '', outcome = '', {_SUMS} FROM ({_LOG} WHERE id IN ({marks(len(ids))})) e GROUP BY 2", ids
 
 
 def read_totals(rows: Iterable[Row]) -> dict[GroupKey, Totals]:

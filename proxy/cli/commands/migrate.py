@@ -1,0 +1,61 @@
+"""runic migrate"""
+
+from typing import Annotated
+
+import typer
+from rich.progress import TaskID
+
+from proxy.cli import options
+from proxy.cli.terminal import progress
+from proxy.errors import UsageError
+from proxy.server import loop
+from proxy.units import printable, show_usd
+from storage.location import Kind, Location, opened
+from storage.sql.store import SqlStore
+from storage.transfer import Copied, transfer
+
+app = typer.Typer()
+
+
+def _location(name: str, text: str, kind: Kind, wanted: str) -> Location:
+    # No text would mean the default store, and is more likely an unset shell variable.
+    location = options.parsed(name, Location.parse, text)
+    if not text.strip() or location.kind is not kind:
+        raise UsageError(f"{name} must be {wanted}, as in: runic migrate runic.db postgresql://HOST/DATABASE")
+    return location
+
+
+async def _copy(source: Location, target: Location) -> Copied:
+    async with opened(source, create=False) as old, opened(target) as new:
+        assert isinstance(new, SqlStore)
+        with progress() as bars:
+            stages: dict[str, TaskID] = {}
+
+            def show(stage: str, done: int, total: int | None) -> None:
+                if stage not in stages:
+                    stages[stage] = bars.add_task(stage, total=total)
+                bars.update(stages[stage], completed=done, total=total)
+
+            return await transfer(old, new, show)
+
+
+@app.command()
+def migrate(
+    source: Annotated[str, typer.Argument(metavar="FROM", help="A SQLite store. It is left as it is.")],
+    target: Annotated[str, typer.Argument(metavar="TO", help="postgresql://…")],
+) -> None:
+    """Copy a SQLite store into PostgreSQL. After an interruption, run it again."""
+    old = _location("FROM", source, Kind.SQLITE, "a SQLite file")
+    new = _location("TO", target, Kind.POSTGRES, "a PostgreSQL URL")
+    totals, entries, rivals, tokens, others = loop.run(_copy(old, new))
+    print(printable(f"Copied {old} to {new}."))
+    print(f"Events: {totals.hits + totals.misses:,}. Entries: {entries:,}. Access tokens: {tokens:,}.")
+    print(
+        f"The totals are equal: {totals.misses:,} misses spent {totals.tokens_spent:,} tokens "
+        f"({show_usd(totals.spent_nano_usd)}), and {totals.hits:,} hits saved {totals.tokens_saved:,} "
+        f"({show_usd(totals.saved_nano_usd)})."
+    )
+    if others:
+        print(f"Events from elsewhere, which the target's summary also counts: {others:,}.")
+    if rivals:
+        print(f"Entries for which the target keeps an answer of its own: {rivals:,}.")

@@ -1,0 +1,124 @@
+"""Copies one store into another. Every step skips what the target holds, so it can be run again.
+
+The target must know every event by its id, hits included. PostgreSQL does.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from storage.interfaces import Cache, Ledger, Store, StoreError, Tokens
+from storage.records import Filter, Totals
+from storage.sql.database import slices
+from storage.sql.ledger import SqlLedger
+from storage.sql.store import SqlStore
+
+EVENTS_PER_COMMIT = 2000
+ENTRIES_PER_COMMIT = 16
+LISTED_ENTRIES = 1000
+
+OnProgress = Callable[[str, int, int | None], None]
+"""Told the stage, how much of it is done, and its size if that is known."""
+
+_ALL = Filter()
+
+
+class Copied(NamedTuple):
+    totals: Totals
+    """Of the source's events, and equally of their copies."""
+    entries: int
+    rival_entries: int
+    """Of those, the ones for which the target keeps an answer of its own."""
+    tokens: int
+    other_events: int
+    """In the target, and not from this source."""
+
+
+async def _totals(ledger: Ledger) -> Totals:
+    return (await ledger.totals(_ALL)).get(None, Totals())
+
+
+def _events(totals: Totals) -> int:
+    return totals.hits + totals.misses
+
+
+async def _copy_tokens(source: Tokens, target: Tokens) -> int:
+    tokens = await source.all()
+    # Revoked ones first: that frees their names.
+    for token in sorted(tokens, key=lambda token: token.revoked_ms is None):
+        held = await target.find(token.digest)
+        if held is None and not await target.add(token):
+            raise StoreError(
+                f"each store has its own token named {token.name!r}; revoke one of them, and run this again"
+            )
+        if held and held.revoked_ms is None and token.revoked_ms is not None:
+            await target.revoke(token.name, token.revoked_ms)
+    return len(tokens)
+
+
+async def _copy_events(source: Ledger, target: SqlLedger, count: int, on_progress: OnProgress) -> Totals:
+    """Copy the first `count`, and add up what the target then holds under their ids."""
+    arrived, done = Totals(), 0
+    while page := await source.page(_ALL, limit=min(EVENTS_PER_COMMIT, count - done), after=done):
+        events = [event for _, event in page]
+        await target.append(events)
+        arrived += await target.totals_of([event.id for event in events])
+        done += len(page)
+        on_progress("Events", done, count)
+    return arrived
+
+
+async def _positions(cache: Cache) -> list[int]:
+    """Oldest first."""
+    positions: list[int] = []
+    while page := await cache.scan(_ALL, limit=LISTED_ENTRIES, before=positions[-1] if positions else None):
+        positions += [entry.position for entry in page]
+    return positions[::-1]
+
+
+async def _copy_entries(
+    source: Cache, target: Store, positions: list[int], on_progress: OnProgress
+) -> tuple[int, int]:
+    copied = rivals = 0
+    for some in slices(positions, ENTRIES_PER_COMMIT):
+        page = await source.scan(_ALL, limit=len(some), before=some[-1] + 1, bodies=True, params=True)
+        entries = [entry for entry in reversed(page) if entry.position >= some[0]]
+        await target.ledger.append([], entries)
+        held = {(e.key, e.form): e.body for e in await target.cache.get({entry.key for entry in entries})}
+        rivals += sum(held.get((entry.key, entry.form)) != entry.body for entry in entries)
+        copied += len(entries)
+        on_progress("Entries", copied, len(positions))
+    return copied, rivals
+
+
+async def transfer(source: Store, target: SqlStore, on_progress: OnProgress) -> Copied:
+    """Returns only if the copies add up to the source's totals, and the source has nothing newer."""
+    on_progress("Checking the source", 0, None)
+    if problems := await source.audit():
+        raise StoreError(
+            f"the source fails its checks, and a ledger cannot take a bad event back: {'; '.join(problems)}"
+        )
+    on_progress("Checking the source", 1, 1)
+    await _copy_tokens(source.tokens, target.tokens)  # First, so that a clash of names stops it early.
+
+    # In this order, so that no entry is listed whose miss is left out.
+    positions = await _positions(source.cache)
+    totals = await _totals(source.ledger)
+    arrived = await _copy_events(source.ledger, target.ledger, _events(totals), on_progress)
+    if arrived != totals:
+        raise StoreError(f"the totals differ: the source has {totals}, and the target has {arrived} of it")
+    entries, rivals = await _copy_entries(source.cache, target, positions, on_progress)
+    tokens = await _copy_tokens(source.tokens, target.tokens)
+
+    on_progress("Adding up", 0, None)
+    while await target.tidy():
+        pass
+    overall = await _totals(target.ledger)
+    others = _events(overall) - _events(totals)
+    if others <= 0 and overall != totals:
+        raise StoreError("the target's summary disagrees with its log; `runic verify` says where")
+    if newer := _events(await _totals(source.ledger)) - _events(totals):
+        raise StoreError(
+            f"the source is still in use, and gained {newer:,} events during the copy; "
+            "stop its server, and run this again to add them"
+        )
+    return Copied(totals, entries, rivals, tokens, others)
