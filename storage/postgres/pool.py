@@ -110,8 +110,8 @@ class Pool:
             lost = is_lost(connection, error)
             # Dropping it rolls back and frees its locks, with no need for the server to answer.
             self._drop(connection)
-            if lost or isinstance(error, TimeoutError):
-                while self._idle:  # They went the same way.
+            if lost or isinstance(error, TimeoutError | asyncio.CancelledError):
+                while self._idle:  # They may have gone the same way.
                     self._drop(self._idle.pop())
             if not isinstance(error, FAILURES):
                 raise

@@ -41,6 +41,10 @@ class Relay:
         for link in self._links:
             link.stale = True
 
+    def cut(self):
+        for link in self._links:
+            link.cut()
+
     async def _up(self, reader, link):
         while (data := await reader.read(2**16)) and not link.stale:
             if self.silent or link.silent:
@@ -83,6 +87,5 @@ class Relay:
             yield self
         finally:
             server.close()
-            for link in self._links:
-                link.cut()
+            self.cut()
             await asyncio.gather(*self._tasks)
