@@ -104,8 +104,9 @@ class PostgresDatabase:
     def __init__(self, url: str) -> None:
         generic = {"plan_cache_mode": "force_generic_plan"}
         custom = {"plan_cache_mode": "force_custom_plan"}
+        by_key = generic | dict.fromkeys(("enable_hashjoin", "enable_mergejoin", "enable_material"), "off")
         self._writer = Pool(url, 1, _settings("writer", WRITE_S, **generic))
-        self._lookups = Pool(url, LOOKUP_CONNECTIONS, _settings("lookups", LOOKUP_S, **generic))
+        self._lookups = Pool(url, LOOKUP_CONNECTIONS, _settings("lookups", LOOKUP_S, **by_key))
         self._reports = Pool(url, REPORT_CONNECTIONS, _settings("reports", REPORT_S, **custom))
 
     @classmethod

@@ -22,6 +22,8 @@ else:
     Connection = asyncpg.Connection
 
 CONNECT_S = 5.0
+PLAN_S = 10
+"""How long a statement stays prepared. Its plan fits the tables as they were, and they grow quickly."""
 OLDEST_SERVER = 14
 
 _BAD_URL = (
@@ -47,7 +49,7 @@ async def _dial(url: str) -> Connection:
         # Otherwise part of the password would be taken for a host or a database, and be shown as one.
         if parts.netloc.count("@") > 1 or "@" in parts.path or parts.fragment:
             raise StoreError(_BAD_URL)
-        return await asyncpg.connect(url, statement_cache_size=256, max_cached_statement_lifetime=0)
+        return await asyncpg.connect(url, statement_cache_size=256, max_cached_statement_lifetime=PLAN_S)
     except (asyncpg.ClientConfigurationError, OSError):
         raise
     except (ValueError, OverflowError, IndexError):

@@ -40,6 +40,7 @@ STORED_ROLLUPS = f"SELECT grain, bucket, label, outcome, {_MEASURES} FROM rollup
 
 def rollups_of(events: str) -> str:
     """The roll-up rows that the events matching a condition add up to."""
+    # The family comes from a subquery: a join that was planned for few labels would scan them for each row.
     return f"""
         WITH hours AS MATERIALIZED (
             SELECT bucket - bucket % {HOUR_MS} AS hour, label, outcome, {_SUMS}
@@ -48,8 +49,8 @@ def rollups_of(events: str) -> str:
         UNION ALL
         SELECT {DAY_MS}, hour - hour % {DAY_MS}, label, outcome, {_SUMS} FROM hours GROUP BY 2, 3, 4
         UNION ALL
-        SELECT {HOUR_MS}, hour, family, outcome, {_SUMS}
-        FROM hours CROSS JOIN labels WHERE labels.id = label GROUP BY 2, 3, 4"""
+        SELECT {HOUR_MS}, hour, (SELECT family FROM labels WHERE labels.id = label), outcome, {_SUMS}
+        FROM hours GROUP BY 2, 3, 4"""
 
 
 def repeats_of(events: str) -> str:
