@@ -1,0 +1,1 @@
+"""How fast and how lean the proxy is, beside bare aiohttp and its peers: `make bench`."""

@@ -1,0 +1,3 @@
+from benchmarks.throughput.cli import main
+
+main()
