@@ -64,6 +64,8 @@ class Bench:
     until_the_end: contextlib.AsyncExitStack
     versions: dict[str, str] = field(default_factory=dict)
     """Of the other programs that took part."""
+    notes: list[str] = field(default_factory=list)
+    """Sentences for under the table."""
     hit_rates: dict[str, dict[str, float]] = field(default_factory=dict)
     """For the chart: by kind of request, then by server."""
     _started: float = field(default_factory=time.monotonic)

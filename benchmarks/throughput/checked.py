@@ -2,7 +2,7 @@
 
 import asyncio
 import io
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Coroutine, Iterable
 from contextlib import asynccontextmanager
 from typing import Any, NamedTuple
 
@@ -47,6 +47,16 @@ async def ask(bench: Bench, server: Server, body: bytes) -> None:
     )
 
 
+async def together(jobs: Iterable[Coroutine[Any, Any, None]]) -> None:
+    """The first failure stops the rest, which would otherwise run on into the next measure."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            for job in jobs:
+                group.create_task(job)
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+
+
 async def ask_each(
     bench: Bench, server: Server, shape: Shape, numbers: Iterable[int], connections: int = CONNECTIONS
 ) -> None:
@@ -56,7 +66,7 @@ async def ask_each(
         for number in waiting:
             await ask(bench, server, shape.body(number))
 
-    await asyncio.gather(*(caller() for _ in range(connections)))
+    await together(caller() for _ in range(connections))
 
 
 @asynccontextmanager
@@ -94,7 +104,7 @@ async def hits(bench: Bench, server: Server, load: Load, *, misses_meanwhile: in
         new = await ledgered(bench, server, before)
         check(
             burst.answered <= new.hits <= burst.sent and new.misses == misses_meanwhile,
-            f"the ledger has {new.hits:,} hits and {new.misses:,} misses for {burst.answered:,} answered hits",
+            f"the ledger has {new.hits:,} hits and {new.misses:,} misses for {burst.answered:,} answers",
         )
     return burst
 

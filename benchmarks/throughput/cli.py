@@ -27,7 +27,7 @@ from storage.interfaces import StoreError
 
 EXIT_FAILED, EXIT_CANNOT_RUN, EXIT_INTERRUPTED = 1, 2, 130
 OPEN_FILES = 8192
-_BREAKS = (BenchError, LaunchError, StoreError, aiohttp.ClientError, psutil.Error, OSError)
+_BREAKS = (BenchError, LaunchError, StoreError, aiohttp.ClientError, psutil.Error, OSError, EOFError)
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 

@@ -88,7 +88,9 @@ async def litellm(bench: Bench) -> Server:
     bench.say("starting LiteLLM")
     folder, port = bench.until_the_end.enter_context(scratch()), free_port()
     model = {"model": f"openai/{MODEL}", "api_base": base_url(bench.upstream.origin), "api_key": API_KEY}
-    settings = {"cache": True, "cache_params": {"type": "local", "ttl": 86_400}, "callbacks": "room.nothing"}
+    # By default it caches no request of more than four messages.
+    cache = {"type": "local", "ttl": 86_400, "max_messages": None}
+    settings = {"cache": True, "cache_params": cache, "callbacks": "room.nothing"}
     config = {
         "model_list": [{"model_name": MODEL, "litellm_params": model}],
         "litellm_settings": settings,

@@ -42,7 +42,7 @@ def setting(bench: Bench) -> str:
         f"{', '.join(f'{name} {number}' for name, number in versions.items())}. "
         f"Rates are medians of interleaved rounds ({bench.plan.rounds} × {bench.plan.seconds} s) of wrk "
         f"with {CONNECTIONS} connections over {bench.plan.hot_entries:,} entries; {cores}."
-    )
+    ) + "".join(f" {note}" for note in bench.notes)
 
 
 def show(rows: Sequence[Row], bench: Bench) -> None:

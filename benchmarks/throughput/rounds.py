@@ -6,7 +6,7 @@ from statistics import median
 from typing import TypeVar
 
 from benchmarks.throughput.bench import Bench
-from benchmarks.throughput.rows import Row, Target, Verdict, number, ratio_row
+from benchmarks.throughput.rows import Row, Target, Verdict, duration, number, ratio_row
 from benchmarks.throughput.servers import RUNIC, Server
 from benchmarks.throughput.wrk import Burst
 
@@ -54,3 +54,10 @@ def rate_rows(measure: str, rates: Rates, targets: Mapping[str, Target], ours: s
         return ratio_row(title, figures, rates[ours], rates[other], target)
 
     return [against(other, target) for other, target in targets.items()]
+
+
+def time_row(
+    measure: str, times: Mapping[str, Sequence[float]], over: str, under: str, target: Target
+) -> Row:
+    figures = ", ".join(f"{name} {duration(median(times[name]))}" for name in (over, under))
+    return ratio_row(measure, figures, times[over], times[under], target)

@@ -6,10 +6,10 @@ import re
 from collections.abc import AsyncIterator
 from typing import cast
 
-from benchmarks.throughput.traffic import KB, plain_answer, stream_events
+from benchmarks.throughput.traffic import ANSWER_BYTES, KB, plain_answer, stream_events
 
 SEARCHED_BYTES = 200 * KB
-_LENGTH = re.compile(rb"\r\ncontent-length: *(\d+)", re.IGNORECASE)
+CONTENT_LENGTH = re.compile(rb"\r\ncontent-length: *(\d+)", re.IGNORECASE)
 _STREAM = re.compile(rb'"stream": ?true')
 
 
@@ -23,7 +23,10 @@ class Upstream:
         self.origin = ""
         self.calls = 0
         self.plain = _reply(b"application/json", plain_answer())
-        self.stream = _reply(b"text/event-stream", b"".join(stream_events()))
+        self.stream_about(ANSWER_BYTES)
+
+    def stream_about(self, size: int) -> None:
+        self.stream = _reply(b"text/event-stream", b"".join(stream_events(size)))
 
 
 class _Connection(asyncio.Protocol):
@@ -42,7 +45,7 @@ class _Connection(asyncio.Protocol):
         if self._unread is not None:
             self._unread -= len(data)
         elif (head_end := self._start.find(b"\r\n\r\n")) >= 0:
-            length = _LENGTH.search(self._start, 0, head_end)
+            length = CONTENT_LENGTH.search(self._start, 0, head_end)
             self._unread = head_end + 4 + (int(length[1]) if length else 0) - len(self._start)
         if self._unread == 0:
             upstream = self._upstream
