@@ -29,7 +29,7 @@ from tests.faults.wire import (
 BODY = answers.chat()
 FRAMES = answers.chat_stream()
 PACKED = gzip.compress(BODY, mtime=0)
-GZIP = "Content-Encoding: gzip"
+GZIP_HEAD = head(JSON, CHUNKED, "Content-Encoding: gzip", "Connection: close")
 RUBBISH = random.Random(1).randbytes(3000)
 RELAYED = "/api/v1/files"
 SILENCE_S = 1.0
@@ -71,9 +71,9 @@ async def test_no_reply_is_a_502_and_is_not_retried(rig, upstream, path, steps):
     no_last_chunk=[head(JSON, CHUNKED), chunk(BODY), CLOSE],
     shorter_than_declared=[head(JSON, f"Content-Length: {len(BODY) + 1}"), BODY, CLOSE],
     bad_chunk=[head(JSON, CHUNKED), chunk(BODY[:50]) + b"zz\r\n" + RUBBISH],
-    not_gzip=[head(JSON, GZIP, CHUNKED), chunk(RUBBISH) + LAST_CHUNK],
-    gzip_bad_checksum=[head(JSON, GZIP, CHUNKED), chunk(PACKED[:-8] + bytes(8)) + LAST_CHUNK],
-    gzip_cut_short=[head(JSON, GZIP, CHUNKED, "Connection: close"), chunk(PACKED[:-40]) + LAST_CHUNK],
+    not_gzip=[GZIP_HEAD, chunk(RUBBISH) + LAST_CHUNK],
+    gzip_bad_checksum=[GZIP_HEAD, chunk(PACKED[:-8] + bytes(8)) + LAST_CHUNK],
+    gzip_cut_short=[GZIP_HEAD, chunk(PACKED[:-40]) + LAST_CHUNK],
 )
 async def test_a_body_that_breaks_reaches_the_caller_broken(rig, upstream, path, steps):
     heard = asyncio.Event()
@@ -84,6 +84,17 @@ async def test_a_body_that_breaks_reaches_the_caller_broken(rig, upstream, path,
     assert BODY.startswith(body)
     assert not clean
     await assert_recovers(rig, ["incomplete"] if path == CHAT else [])
+
+
+@routes
+async def test_gzip_in_many_members_and_pieces_is_relayed_whole(rig, upstream, path):
+    answer = answers.chat("a" * 3 * MIB)
+    packed = gzip.compress(answer[:100]) + gzip.compress(answer[100:])
+    upstream.reply(
+        GZIP_HEAD, *(chunk(packed[at : at + 700]) for at in range(0, len(packed), 700)), LAST_CHUNK
+    )
+    reply = await rig.ask(path=path)
+    assert (reply.body == answer, reply.headers.get("Content-Encoding")) == (True, None)
 
 
 @pytest.mark.parametrize("ending", [RESET, CLOSE], ids=["reset", "close"])
