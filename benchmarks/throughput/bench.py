@@ -25,7 +25,7 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Plan:
     rounds: int = 5
-    seconds: int = 3
+    seconds: int = 2
     hot_entries: int = 1000
     cold_entries: int = 100_000
     ledger_events: int = 10_000_000

@@ -23,6 +23,7 @@ load_module {module};
 {user}
 daemon off;
 worker_processes 1;
+worker_rlimit_nofile 8192;
 pid nginx.pid;
 events {{ worker_connections 1024; }}
 http {{
@@ -32,7 +33,7 @@ http {{
     client_body_buffer_size 256k;
     client_body_in_single_buffer on;
     keepalive_requests 1000000000;
-    open_file_cache max=900;
+    open_file_cache max=4000;
     js_import digest from key.js;
     js_set $body_digest digest.key;
     proxy_cache_path cache keys_zone=answers:10m inactive=1d;
