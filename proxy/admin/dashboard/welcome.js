@@ -1,0 +1,56 @@
+// What a proxy with no traffic shows: how to point a client at it.
+
+import { copyable } from "./copy.js";
+import { byId, h, patch, replace } from "./dom.js";
+
+const BASE_URL = new URL("api/v1", document.baseURI).href;
+
+const SNIPPETS = {
+  curl: (key) => `curl '${BASE_URL.replaceAll("'", "%27")}/chat/completions' \\
+  -H "Authorization: Bearer $${key}" \\
+  -H "Content-Type: application/json" \\
+  -d '{"model": "openai/gpt-4o-mini",
+       "messages": [{"role": "user", "content": "Say hello."}]}'`,
+  Python: (key) => `import os
+from openai import OpenAI
+
+client = OpenAI(
+    base_url="${BASE_URL}",
+    api_key=os.environ["${key}"],
+)
+reply = client.chat.completions.create(
+    model="openai/gpt-4o-mini",
+    messages=[{"role": "user", "content": "Say hello."}],
+)
+print(reply.choices[0].message.content)`,
+  JavaScript: (key) => `import OpenAI from "openai";
+
+const client = new OpenAI({
+  baseURL: "${BASE_URL}",
+  apiKey: process.env.${key},
+});
+const reply = await client.chat.completions.create({
+  model: "openai/gpt-4o-mini",
+  messages: [{ role: "user", content: "Say hello." }],
+});
+console.log(reply.choices[0].message.content);`,
+};
+
+let keyVariable;
+
+function choose(chosen) {
+  const choice = (client) =>
+    h(
+      "button",
+      { type: "button", "aria-pressed": String(client === chosen), click: () => choose(client) },
+      client,
+    );
+  patch(byId("clients"), Object.keys(SNIPPETS).map(choice));
+  replace(byId("snippet"), copyable(SNIPPETS[chosen](keyVariable), "snippet"));
+}
+
+export function drawWelcome({ scope, caller }) {
+  keyVariable = caller ? "ACCESS_TOKEN" : "OPENROUTER_API_KEY";
+  byId("idle-key").hidden = !scope?.startsWith("key:");
+  choose("curl");
+}

@@ -1,0 +1,63 @@
+"""GET /, the files that the page loads, and GET /whoami"""
+
+from functools import cache
+from pathlib import Path
+
+from aiohttp import web
+
+from proxy.admin.visit import Route, Visit
+from proxy.errors import RefusalError
+from proxy.replies import json_reply
+
+FOLDER = Path(__file__).parent.parent / "dashboard"
+
+# Not `mimetypes`: on Windows it asks the registry, which may call a script plain text.
+_CONTENT_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_POLICY = (
+    "default-src 'none'",
+    "script-src 'self'",
+    "style-src 'self'",
+    "img-src 'self'",
+    "connect-src 'self'",
+    "base-uri 'none'",
+    "form-action 'none'",
+    "frame-ancestors 'none'",
+    # With no policy allowed, the browser refuses to turn any string into markup.
+    "require-trusted-types-for 'script'",
+    "trusted-types 'none'",
+)
+_HEADERS = {"Content-Security-Policy": "; ".join(_POLICY), "Referrer-Policy": "no-referrer"}
+
+
+@cache
+def _files() -> dict[str, bytes]:
+    """Read together, so that an upgrade under a running server cannot mix two versions of the page."""
+    paths = (path for path in FOLDER.iterdir() if path.suffix in (".html", *_CONTENT_TYPES))
+    return {path.name: path.read_bytes() for path in paths}
+
+
+def _reply(name: str, content_type: str) -> web.Response:
+    return web.Response(body=_files()[name], content_type=content_type, charset="utf-8", headers=_HEADERS)
+
+
+async def page(visit: Visit) -> web.Response:
+    return _reply("index.html", "text/html")
+
+
+async def asset(visit: Visit) -> web.Response:
+    content_type = _CONTENT_TYPES.get(Path(visit.tail).suffix)
+    if content_type is None or visit.tail not in _files():
+        raise RefusalError(404, f"The dashboard has no file {visit.tail!r}. Its page is at /.")
+    return _reply(visit.tail, content_type)
+
+
+async def whoami(visit: Visit) -> web.Response:
+    """Any text passes for an API key, so nothing else tells a mistyped admin token from an idle proxy."""
+    return json_reply({"scope": visit.viewer.scope, "caller": visit.viewer.own.name})
+
+
+ROUTES = [
+    Route("GET", "/", page, needs_access=False),
+    Route("GET", "/dashboard/{file}", asset, needs_access=False),
+    Route("GET", "/whoami", whoami),
+]
