@@ -1,0 +1,94 @@
+"""What each route does, takes and returns."""
+
+from typing import NamedTuple
+
+from proxy import limits
+from proxy.admin.openapi.shapes import Schema, choice, flag, ref, text, whole
+from proxy.reports.events import Format
+from storage.records import Grouping
+
+JSON = "application/json"
+_MOMENT = "An ISO 8601 date or time (UTC unless it says otherwise), or an age such as `7d`."
+
+PARAMETERS: dict[str, Schema] = {
+    "since": text(f"From this time on. {_MOMENT}"),
+    "until": text(f"Before this time. {_MOMENT}"),
+    "before": text(f"Stored before this time. {_MOMENT}"),
+    "intent": text("Only this intent."),
+    "model": text("Only this model, as requested."),
+    "session": text("Only this session."),
+    "caller": text("Only the access token of this name."),
+    "scope": text("Only this scope, as an event or an entry gives it."),
+    "signature": text("A decision's signature.", pattern="^[0-9a-fA-F]{64}$"),
+    "by": choice(Grouping, "Adds `groups`. Days and hours are in UTC."),
+    "limit": whole("The size of a page.", 1, maximum=limits.MAX_PAGE_SIZE, default=limits.PAGE_SIZE),
+    "after": text("The `next` of the page before."),
+    "order": choice(("oldest", "newest"), "Which come first.") | {"default": "oldest"},
+    "format": choice(("json", *Format), "`csv` and `jsonl` stream every page.") | {"default": "json"},
+    "all": flag("Must be `true` to delete with no filter."),
+    "file": text("The file's name."),
+    "X-Runic-Session": text("Keeps entries apart, and labels events.", default="default"),
+    "X-Runic-Sample": whole("The n-th independent artifact.", maximum=limits.MAX_SAMPLE, default=0),
+    "X-Runic-Max-Age": whole("Seconds. An older artifact is not a hit."),
+}
+
+
+class Operation(NamedTuple):
+    name: str
+    summary: str
+    returns: dict[str, Schema]
+    """By media type."""
+    takes: Schema | None = None
+    headers: tuple[str, ...] = ()
+
+
+OPERATIONS = {
+    "GET /summary": Operation("getSummary", "Add up what was spent and saved", {JSON: ref("Summary")}),
+    "GET /ledger": Operation(
+        "listEvents",
+        "List or export the ledger's events",
+        {
+            JSON: ref("EventPage"),
+            "text/csv": text("A heading row, then one Event a row."),
+            "application/x-ndjson": text("One Event a line."),
+        },
+    ),
+    "GET /entries": Operation("listEntries", "List the stored answers", {JSON: ref("EntryPage")}),
+    "DELETE /entries": Operation("deleteEntries", "Delete the answers that match", {JSON: ref("Deleted")}),
+    "GET /entries/{signature}": Operation(
+        "getDecision", "Show a decision with its params and answers", {JSON: ref("Decision")}
+    ),
+    "DELETE /entries/{signature}": Operation(
+        "deleteDecision", "Delete a decision's answers", {JSON: ref("Deleted")}
+    ),
+    "GET /explain": Operation(
+        "listSuggestions", "Find the fields that keep misses from being hits", {JSON: ref("Suggestions")}
+    ),
+    "GET /explain/{signature}": Operation(
+        "explainMiss", "Compare a decision with the nearest earlier entry", {JSON: ref("Explanation")}
+    ),
+    "POST /decisions/lookup": Operation(
+        "lookUpArtifact",
+        "Look for an artifact. A hit is ledgered",
+        {JSON: ref("Lookup")},
+        ref("LookupRequest"),
+        ("X-Runic-Session", "X-Runic-Sample", "X-Runic-Max-Age"),
+    ),
+    "POST /decisions/store": Operation(
+        "storeArtifact",
+        "Store an artifact, and ledger what it cost",
+        {JSON: ref("Stored")},
+        ref("StoreRequest"),
+        ("X-Runic-Session", "X-Runic-Sample"),
+    ),
+    "GET /whoami": Operation("getViewer", "Say what this credential may see", {JSON: ref("Viewer")}),
+    "GET /healthz": Operation("getHealth", "Say whether callers are being answered", {JSON: ref("Health")}),
+    "GET /metrics": Operation("getMetrics", "Prometheus metrics of all callers", {"text/plain": text()}),
+    "GET /openapi.json": Operation("getDescription", "This description", {JSON: {"type": "object"}}),
+    "GET /": Operation("getDashboard", "The dashboard", {"text/html": text()}),
+    "GET /dashboard/{file}": Operation(
+        "getDashboardFile",
+        "A file that the dashboard loads. Their names may change",
+        dict.fromkeys(("text/css", "text/javascript", "image/svg+xml"), text()),
+    ),
+}

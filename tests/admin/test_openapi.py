@@ -1,0 +1,158 @@
+import json
+
+import pytest
+from jsonschema import Draft202012Validator
+from openapi_spec_validator import validate
+
+from proxy.admin.openapi.operations import JSON, OPERATIONS, PARAMETERS
+from proxy.admin.router import all_routes
+from proxy.decision.scope import token_digest
+from storage.interfaces import StoreError
+from storage.records import AccessToken
+from tests import answers
+from tests.client import KEY, question
+
+ADMIN = "admin-secret"
+TOKEN = "runic_0123456789"
+UNKNOWN = "0" * 64
+DECISION = {"intent": "plan", "params": {"id": 1}}
+
+
+class Described:
+    """Calls a route, and fails unless the reply is as the description says."""
+
+    def __init__(self, proxy, document):
+        self.proxy = proxy
+        self.document = document
+        self.seen = set()
+
+    def check(self, value, schema):
+        Draft202012Validator(schema | {"components": self.document["components"]}).validate(value)
+
+    async def __call__(self, route, status=200, *, tail="", body=None, key=KEY, headers=None, **query):
+        method, path = route.split()
+        operation = self.document["paths"][path][method.lower()]
+        target = path.partition("{")[0] + tail
+        reply = await self.proxy.send(method, target, body, key=key, headers=headers, params=query)
+        assert reply.status == status, (route, reply.body)
+        media_type = reply.headers["Content-Type"].partition(";")[0]
+        schema = operation["responses"][str(status)]["content"][media_type]["schema"]
+        value = reply.json if media_type == JSON else reply.body.decode()
+        self.check(value, schema)
+        if status == 200:
+            self.seen.add((route, media_type))
+            if body is not None:
+                self.check(body, operation["requestBody"]["content"][JSON]["schema"])
+        return value
+
+
+@pytest.fixture
+async def api(start_proxy):
+    proxy = await start_proxy(admin_token=ADMIN, upstream_key="sk-team")
+    return Described(proxy, (await proxy.get("/openapi.json", key=None)).json)
+
+
+def walk(value):
+    if isinstance(value, dict):
+        yield value
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from walk(item)
+
+
+async def test_it_is_valid_and_its_schemas_are_closed(api):
+    validate(api.document)
+    records = [node for node in walk(api.document) if "properties" in node]
+    assert records and all(record["additionalProperties"] is False for record in records)
+
+
+async def test_it_has_every_route_with_its_parameters_and_no_other(api):
+    described = {
+        (method.upper(), path, tuple(p["name"] for p in operation["parameters"] if p["in"] == "query"))
+        for path, methods in api.document["paths"].items()
+        for method, operation in methods.items()
+    }
+    assert described == {(route.method, route.path, route.parameters) for route in all_routes()}
+    assert set(OPERATIONS) == {f"{method} {path}" for method, path, _ in described}
+    assert set(PARAMETERS) == {node["name"] for node in walk(api.document["paths"]) if "in" in node}
+
+
+async def test_real_replies_match(api, upstream):
+    proxy = api.proxy
+    await proxy.service.store.tokens.add(AccessToken(token_digest(TOKEN.encode()), "robot", "acme", 0))
+    first = await proxy.ask(question(user="a", top_k=1))
+    await proxy.ask(question(user="b", top_k=1))
+    last = await proxy.ask(question(user="c", seed=1, stream=True), session="other")
+    await proxy.ask(question(user="a", top_k=1))
+    await proxy.ask({"input": "No model"}, path="/v1/embeddings", key=TOKEN)
+    upstream.reply(answers.chat(""))
+    await proxy.ask(question("Empty?"))
+
+    assert not (await api("POST /decisions/lookup", body=DECISION))["hit"]
+    stored = await api("POST /decisions/store", body=DECISION | {"artifact": [1], "tokensSpent": 5})
+    assert (await api("POST /decisions/lookup", body=DECISION))["hit"]
+
+    await api("GET /summary")
+    for by in PARAMETERS["by"]["enum"]:
+        assert (await api("GET /summary", by=by, since="7d", key=ADMIN))["groups"]
+    for order in PARAMETERS["order"]["enum"]:
+        assert (await api("GET /ledger", order=order, limit=1))["next"]
+    events = (await api("GET /ledger", key=ADMIN))["events"]
+    assert [
+        json.loads(line) for line in (await api("GET /ledger", format="jsonl", key=ADMIN)).splitlines()
+    ] == events
+    heading = (await api("GET /ledger", format="csv")).splitlines()[0].replace('"', "")
+    assert heading.split(",") == api.document["components"]["schemas"]["Event"]["required"]
+
+    assert (await api("GET /entries", limit=1))["next"]
+    for entry in (await api("GET /entries", key=ADMIN))["entries"]:
+        for route in ("GET /entries/{signature}", "GET /explain/{signature}"):
+            await api(route, tail=entry["signature"], scope=entry["scope"], key=ADMIN)
+    explanation = await api("GET /explain/{signature}", tail=last.signature)
+    assert explanation["differences"] and explanation["other"]
+    assert (await api("GET /explain"))["suggestions"]
+    for signature in (first.signature, stored["signature"]):
+        await api("DELETE /entries/{signature}", tail=signature)
+    await api("DELETE /entries", all="true")
+
+    for key in (KEY, TOKEN, ADMIN):
+        await api("GET /whoami", key=key)
+    for route in ("GET /healthz", "GET /metrics", "GET /openapi.json", "GET /"):
+        await api(route, key=ADMIN)
+    for name in ("main.js", "page.css", "icon.svg"):
+        await api("GET /dashboard/{file}", tail=name)
+    assert api.seen == {
+        (route, kind) for route, operation in OPERATIONS.items() for kind in operation.returns
+    }
+
+
+async def test_real_errors_match(api):
+    for route in all_routes():
+        name, tail = f"{route.method} {route.path}", UNKNOWN if "{" in route.path else ""
+        await api(name, 400, tail=tail, misspelt="1")
+        await api(name, 401 if route.needs_access else 400, tail=tail, key=None, misspelt="1")
+        assert bool(api.document["paths"][route.path][route.method.lower()]["security"]) == route.needs_access
+        if route.path != "/healthz":
+            await api(name, 403, tail=tail, headers={"Host": "elsewhere.example"})
+        if tail and route.method == "GET":
+            await api(name, 404, tail=tail)
+        if route.method == "POST":
+            await api(name, 400, body=b"[")
+    await api("GET /metrics", 403)
+    await api("DELETE /entries", 400)
+
+
+async def test_replies_in_trouble_match(api, monkeypatch):
+    async def fail(*_):
+        raise StoreError("the disk is gone")
+
+    service = api.proxy.service
+    with monkeypatch.context() as patch:
+        patch.setattr(service.store.ledger, "totals", fail)
+        await api("GET /summary", 503)
+        service.health.fail("reach", "the disk is gone")
+        assert (await api("GET /healthz"))["status"] == "degraded"
+        patch.setattr(type(service.journal), "full", True)
+        assert (await api("GET /healthz", 503))["status"] == "refusing"
+        patch.setattr(service.load, "draining", True)
+        assert "error" in await api("GET /healthz", 503)
