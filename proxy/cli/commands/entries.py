@@ -1,0 +1,208 @@
+"""runic entries list | show | delete"""
+
+import json
+import re
+from dataclasses import replace
+from typing import Annotated, Any
+
+import orjson
+import typer
+
+from proxy import limits
+from proxy.cli import options
+from proxy.cli.terminal import print_json, print_table
+from proxy.errors import UsageError
+from proxy.explain.wording import SHORT_SIGNATURE_DIGITS, counted
+from proxy.reports.entries import decision_json, entries_json
+from proxy.units import format_duration, format_moment, parse_duration_s, printable, show_usd
+from storage.interfaces import Cache, Store
+from storage.records import NANO_PER_USD, Filter
+
+entries = typer.Typer(help="The stored answers.")
+app = typer.Typer()
+app.add_typer(entries, name="entries")
+
+SIGNATURE_HELP = "A signature, or its first digits as the log shows them."
+LEAST_DIGITS = 6
+
+BeforeOption = Annotated[
+    str | None, typer.Option("--before", "--until", metavar="TIME", help="Stored before this time or age.")
+]
+
+
+async def _signatures(cache: Cache, where: Filter, prefix: str) -> set[str]:
+    found: set[str] = set()
+    before = None
+    while page := await cache.scan(where, limit=limits.MAX_PAGE_SIZE, before=before):
+        found.update(entry.signature for entry in page if entry.signature.startswith(prefix))
+        before = page[-1].position
+    return found
+
+
+async def with_signature(cache: Cache, where: Filter, text: str) -> Filter:
+    """Narrows the filter to the one stored signature that begins with the text."""
+    prefix = text.strip().lower()
+    if not re.fullmatch(f"[0-9a-f]{{{LEAST_DIGITS},64}}", prefix):
+        raise typer.BadParameter(f"it must be {LEAST_DIGITS} to 64 hex digits", param_hint="SIGNATURE")
+    candidates = {prefix} if len(prefix) == 64 else await _signatures(cache, where, prefix)
+    narrowed = [replace(where, signature=signature) for signature in candidates]
+    found = [one for one in narrowed if await cache.scan(one, limit=1)]
+    if not found:
+        raise no_entry(prefix)
+    if len(found) > 1:
+        raise UsageError(f"several signatures begin with {prefix}; give more digits")
+    return found[0]
+
+
+def no_entry(signature: str) -> UsageError:
+    return UsageError(
+        f"no stored entry matches {signature.strip()}; `runic entries list` shows those there are"
+    )
+
+
+def report_deleted(deleted: int, as_json: bool) -> None:
+    if as_json:
+        print_json({"deleted": deleted})
+    else:
+        print(f"Deleted {counted(deleted, 'entry', 'entries')}. The ledger is unchanged.")
+
+
+def _age(entry: dict[str, Any]) -> str:
+    return format_duration(entry["age"]) + (" (stale)" if entry["stale"] else "")
+
+
+def _cost(entry: dict[str, Any]) -> str:
+    return show_usd(round(entry["costUsd"] * NANO_PER_USD))
+
+
+def _row(entry: dict[str, Any]) -> tuple[object, ...]:
+    names = (
+        entry["signature"][:SHORT_SIGNATURE_DIGITS],
+        entry["intent"],
+        entry["model"] or "-",
+        entry["session"],
+    )
+    form = entry["form"].partition("{")[0] + (f" #{entry['sample']}" if entry["sample"] else "")
+    return *names, form, _age(entry), entry["tokensSpent"], _cost(entry), entry["hits"]
+
+
+@entries.command("list")
+def list_(
+    store: options.StoreOption = None,
+    intent: options.IntentOption = None,
+    model: options.ModelOption = None,
+    session: options.SessionOption = None,
+    caller: options.CallerOption = None,
+    scope: options.ScopeOption = None,
+    since: options.SinceOption = None,
+    before: BeforeOption = None,
+    limit: Annotated[
+        int, typer.Option(min=1, max=limits.MAX_PAGE_SIZE, help="The size of a page.")
+    ] = limits.PAGE_SIZE,
+    after: Annotated[
+        int | None, typer.Option(min=0, max=2**63 - 1, metavar="CURSOR", help="Go on from the page before.")
+    ] = None,
+    stale_after: options.StaleAfterOption = "24h",
+    as_json: options.JsonOption = False,
+) -> None:
+    """List entries, newest first."""
+    where = options.filter_of(
+        since=since, intent=intent, model=model, session=session, caller=caller, scope=scope
+    )
+    where = replace(where, until_ms=options.moment_ms("--before", before))
+    window_s = options.parsed("--stale-after", parse_duration_s, stale_after)
+    page = options.with_store(
+        store, lambda store: entries_json(store, where, window_s, limit=limit, after=after)
+    )
+    if as_json:
+        print_json(page)
+    elif page["entries"]:
+        headings = ("Signature", "Intent", "Model", "Session", "Form", "Age", "Tokens", "Cost", "Hits")
+        print_table(headings, map(_row, page["entries"]), text_columns=5)
+        if page["next"]:
+            print(f"\nThere are more: add --after {page['next']}")
+    else:
+        print("Nothing is stored yet." if where == Filter() and after is None else "No entry matches.")
+
+
+def _print_block(text: str) -> None:
+    for line in re.split("\r?\n", text.strip()):
+        print(f"  {printable(line)}".rstrip())
+
+
+def _print_decision(decision: dict[str, Any]) -> None:
+    print(f"Signature  {decision['signature']}\nIntent     {printable(decision['intent'])}")
+    print(f"Stored     {format_moment(decision['createdAt'])}\nAge        {_age(decision)}")
+    print(f"Hits       {decision['hits']:,}\n\nParams")
+    params = json.loads(orjson.dumps(decision["params"]))
+    _print_block("(not kept)" if params is None else json.dumps(params, ensure_ascii=False, indent=2))
+    for answer in decision["answers"]:
+        names = ("model", "session", "sample", "form", "caller", "scope")
+        labels = ", ".join(f"{name} {answer[name]}" for name in names if answer[name])
+        figures = (
+            counted(answer["tokensSpent"], "token", "tokens"),
+            _cost(answer),
+            counted(answer["hits"], "hit", "hits"),
+        )
+        print(f"\nAnswer: {printable(labels)}\nAge {_age(answer)}, {', '.join(figures)}")
+        _print_block(answer["body"])
+    if left_out := decision["answersLeftOut"]:
+        print(f"\nLeft out: {left_out:,}. To see older answers, add --before or --session.")
+
+
+@entries.command()
+def show(
+    signature: Annotated[str, typer.Argument(help=SIGNATURE_HELP)],
+    store: options.StoreOption = None,
+    session: options.SessionOption = None,
+    scope: options.ScopeOption = None,
+    before: BeforeOption = None,
+    stale_after: options.StaleAfterOption = "24h",
+    as_json: options.JsonOption = False,
+) -> None:
+    """Show a decision's params and answers."""
+    where = replace(
+        options.filter_of(session=session, scope=scope), until_ms=options.moment_ms("--before", before)
+    )
+    window_s = options.parsed("--stale-after", parse_duration_s, stale_after)
+
+    async def read(store: Store) -> dict[str, Any] | None:
+        return await decision_json(store, await with_signature(store.cache, where, signature), window_s)
+
+    decision = options.with_store(store, read)
+    if decision is None:
+        raise no_entry(signature)
+    (print_json if as_json else _print_decision)(decision)
+
+
+@entries.command()
+def delete(
+    signature: Annotated[str | None, typer.Argument(help=SIGNATURE_HELP)] = None,
+    store: options.StoreOption = None,
+    intent: options.IntentOption = None,
+    model: options.ModelOption = None,
+    session: options.SessionOption = None,
+    caller: options.CallerOption = None,
+    scope: options.ScopeOption = None,
+    since: options.SinceOption = None,
+    before: BeforeOption = None,
+    everything: Annotated[bool, typer.Option("--all", help="Delete with no filter.")] = False,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Erase the prompts and answers of the entries that match. Their events stay."""
+    where = options.filter_of(
+        since=since, intent=intent, model=model, session=session, caller=caller, scope=scope
+    )
+    where = replace(where, until_ms=options.moment_ms("--before", before))
+    if signature is None and where == Filter() and not everything:
+        raise UsageError(
+            "that would delete every entry; give a signature, a filter such as --intent, or --all"
+        )
+
+    async def erase(store: Store) -> int:
+        cache = store.cache
+        return await cache.delete(
+            where if signature is None else await with_signature(cache, where, signature)
+        )
+
+    report_deleted(options.with_store(store, erase), as_json)
