@@ -9,6 +9,7 @@ from proxy.decision.signature import parse_signature
 from proxy.errors import RefusalError
 from proxy.replies import json_reply
 from proxy.reports.entries import decision_json, entries_json
+from storage.memory import _matches
 from storage.records import Entry, Filter
 
 _FILTERS = (*FILTERS, "before")
@@ -37,9 +38,11 @@ def visible_decision(visit: Visit) -> Filter:
 
 def unanswered(visit: Visit, where: Filter) -> list[Entry]:
     """The matching requests that this process lately refused with a 412."""
-    scope = visit.viewer.own.scope if where.scope is None else where.scope
-    entry = visit.service.unanswered.get((scope, where.signature or ""))
-    return [entry] if entry and where.caller in (None, entry.labels.caller) else []
+    return [
+        entry
+        for entry, _ in visit.service.unanswered._items.values()
+        if _matches(where, entry.labels, entry.signature, entry.created_ms)
+    ]
 
 
 async def listing(visit: Visit) -> web.Response:
@@ -61,7 +64,8 @@ async def show(visit: Visit) -> web.Response:
 
 async def _delete(visit: Visit, where: Filter) -> web.Response:
     service = visit.service
-    service.unanswered.clear()
+    for entry in unanswered(visit, where):
+        service.unanswered.drop((entry.labels.scope, entry.signature))
     try:
         return json_reply({"deleted": await service.store.cache.delete(where)})
     finally:

@@ -1,0 +1,104 @@
+import asyncio
+import secrets
+
+import pytest
+
+from proxy.units import now_ms
+from storage.location import Location, opened
+from storage.packing import pack
+from storage.records import DAY_MS, Filter
+from tests.client import question, runic
+from tests.records import entry, hit, miss, signature
+
+TWINS = ("abcdef" + "0" * 58, "abcdef" + "1" * 58)
+
+
+@pytest.fixture
+async def run(store_path):
+    """Runs the command on a store with no server, whose entries are 0 to 3 days old."""
+    labels = [{"intent": "[red]\x1b[2J"}, {"session": "ci"}, {}, {}]
+    misses = [miss(days, at=now_ms() - days * DAY_MS - 1000, **labels[days]) for days in (3, 2, 1, 0)]
+    misses[:2] = [event._replace(signature=twin) for event, twin in zip(misses, TWINS, strict=False)]
+    odd = {
+        "params": pack(b'{"n":1180591620717411303425,"q":"\\ud83d\\u001b"}'),
+        "body": b"one\x1b\r\ntwo\xff",
+    }
+    async with opened(Location.parse(str(store_path))) as store:
+        await store.ledger.append([*misses, hit(misses[-1])], [entry(event, **odd) for event in misses])
+    return lambda command: runic(*command.split(), "--store", store_path)
+
+
+async def left(store_path):
+    async with opened(Location.parse(str(store_path))) as store:
+        assert len(await store.ledger.page(Filter(), limit=9)) == 5
+        return [found.signature for found in await store.cache.scan(Filter(), limit=9)]
+
+
+async def test_list(run):
+    table, first = await asyncio.gather(run("entries list --limit 2"), run("entries list --limit 3 --json"))
+    rows = [line.split() for line in table.out.splitlines()]
+    assert rows[2][:2] == [signature(0)[:12], "[red]\\x1b[2J"] and rows[2][-3:] == ["10", "$0.0000005", "1"]
+    assert rows[3][5:7] == ["1d", "(stale)"] and rows[-1][-2] == "--after"
+    rest = await run(f"entries list --after {first.json['next']} --stale-after 7d --json")
+    assert [(found["signature"], found["stale"]) for found in rest.json["entries"]] == [(TWINS[0], False)]
+    assert (await run("entries list --session ci --before 2d")).out == "No entry matches.\n"
+
+
+async def test_show(run):
+    text, as_json = await asyncio.gather(
+        run(f"entries show {signature(0)[:12]}"), run(f"entries show {TWINS[1]} --json")
+    )
+    assert all(line.isprintable() for line in text.out.splitlines())
+    assert all(part in text.out for part in (signature(0), f'"n": {2**70 + 1}', "  one\\x1b\n  two�\n"))
+    assert as_json.json["params"] == {"n": 2**70 + 1, "q": "\ud83d\x1b"}
+
+
+async def test_delete(run, store_path):
+    assert (await run("entries delete ABCDEF1")).out == "Deleted 1 entry. The ledger is unchanged.\n"
+    assert (await run("entries delete --session ci --json")).json == {"deleted": 1}
+    assert await left(store_path) == [signature(0), TWINS[0]]
+    assert (await run("entries delete --all --json")).json == {"deleted": 2}
+
+
+async def test_prune(run, store_path):
+    assert (await run("prune --older-than 1h --intent other --json")).json == {"deleted": 0}
+    assert (await run("prune --older-than 36H --json")).json == {"deleted": 2}
+    assert await left(store_path) == [signature(0), signature(1)]
+    assert (await run("prune --older-than 0 --all --json")).json == {"deleted": 2}
+
+
+async def test_a_mistake_gets_one_line_and_deletes_nothing(run, store_path):
+    mistakes = {
+        "entries delete": "--all",
+        "entries delete --intent=": "--intent",
+        "entries delete --before soon": "--before",
+        "entries delete abcdef": "more digits",
+        "entries delete abc --all": "hex digits",
+        f"entries delete {TWINS[0]} --session ci": "no stored entry",
+        "entries show 123456": "no stored entry",
+        "entries list --limit 0": "--limit",
+        "prune": "--older-than",
+        "prune --older-than 0": "--all",
+        "prune --older-than soon": "duration",
+    }
+    for command, cause in mistakes.items():
+        ran = await run(command)
+        assert (ran.status > 0, ran.out, ran.err.count("\n"), cause in ran.err) == (True, "", 1, True), ran
+    assert len(await left(store_path)) == 4
+
+
+async def test_a_deleted_entry_is_gone_from_the_file_and_from_a_running_server(proxy, store_path):
+    body = question(secrets.token_hex(40))
+    await proxy.ask(body)
+    served = await proxy.ask(body)
+    (stored,) = await proxy.service.store.cache.scan(Filter(), limit=1, params=True)
+
+    def on_disk():
+        files = b"".join(file.read_bytes() for file in store_path.parent.iterdir())
+        return stored.params in files, served.body in files
+
+    assert (served.cache, on_disk()) == ("hit", (True, True))
+    assert (await runic("entries", "delete", served.signature, "--store", store_path)).status == 0
+    assert on_disk() == (False, False)
+    await asyncio.sleep(1)  # The promise itself: a server has this long to notice.
+    assert (await proxy.ask(body, cache="only")).status == 412

@@ -1,0 +1,148 @@
+import random
+import shlex
+from dataclasses import replace
+
+import pytest
+
+from proxy.decision.pointers import parse_pointers
+from proxy.explain import suggestions
+from proxy.explain.suggestions import suggest
+from storage.memory import MemoryStore
+from storage.records import Filter
+from tests.client import question
+from tests.explain.filling import asking, holding
+
+
+async def advice(*entries):
+    return [
+        (found.paths, found.misses)
+        for found in (await suggest(await holding(*entries), Filter())).suggestions
+    ]
+
+
+def agent_turn(run, items):
+    items = [{"id": f"{run}-{n}", "role": "user", "content": f"Step {n}"} for n in range(items)]
+    return asking(
+        {"input": items, "prompt_cache_key": run, "client_metadata": {"run": run}}, route="responses"
+    )
+
+
+async def test_dearest_first_with_what_they_cost(store):
+    await holding(*(question(metadata={"user_id": n, "app": 1}) for n in range(4)), store=store)
+    await holding(question("B?", user="a"), question("B?", user="b"), store=store, tokens=999)
+    dearest, other = (await suggest(store.cache, Filter())).json()["suggestions"]
+    assert dearest == {
+        "paths": ("/metadata/user_id",),
+        "misses": 3,
+        "tokensSpent": 30,
+        "costUsd": 1.5e-6,
+        "flag": "--ignore /metadata/user_id",
+    }
+    assert (other["paths"], other["tokensSpent"]) == (("/user",), 999)
+
+
+async def test_array_indices_are_generalised():
+    turns = [agent_turn(run, items) for run in "abc" for items in (1, 3)]
+    assert await advice(*turns) == [(("/client_metadata/run", "/input/*/id", "/prompt_cache_key"), 4)]
+
+
+async def test_a_miss_is_put_down_to_the_fewest_paths_and_counted_once():
+    users = [question(user=n, trace=n % 20) for n in range(40)]
+    assert await advice(*users) == [(("/user",), 20), (("/trace", "/user"), 19)]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda x: question(x),
+        *(
+            lambda x, name=name: question(**{name: x})
+            for name in (
+                "prompt",
+                "input",
+                "query",
+                "system",
+                "instructions",
+                "model",
+                "previous_response_id",
+            )
+        ),
+        lambda x: question(documents=[x]),
+        lambda x: question(tools=[{"type": "function", "function": {"name": x}}]),
+        lambda x: question(response_format={"type": x}),
+        lambda x: question(max_tokens=ord(x)),
+        lambda x: question([{"type": "tool_use", "id": "1", "input": {"id": x}}]),
+        lambda x: {"input": [{"type": "item_reference", "id": x}]},
+        lambda x: {"input": [{"type": "reasoning", "id": x, "summary": []}]},
+        lambda x: question(x, user=x),
+        *(lambda x, key=key: question(**{key: x}) for key in ("a,b", "*", "a ", "a\n", "\ud83d")),
+        lambda x: question(**dict.fromkeys("abcdef", x)),
+    ],
+)
+async def test_what_is_never_suggested(body):
+    assert await advice(body("a"), body("b")) == []
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        asking(question(user="b"), session="b"),
+        asking(question(user="b"), sample=1),
+        asking(question(user="b"), scope="key:b"),
+        asking(question(user="b"), intent="b"),
+        asking(question(user="b"), query="beta=true"),
+        asking(question(user="b"), ignore=("/x",)),
+        asking(question(user="b", stream=True, stream_options={"x": 1})),
+        replace(asking(question(user="b")), replaces=True),
+    ],
+)
+async def test_a_miss_that_the_flag_would_not_have_mended_is_not_counted(second):
+    assert await advice(question(user="a"), second) == []
+
+
+async def test_the_flag_does_not_reach_explicit_params():
+    assert await advice(*(asking(question(), intent="plan", params={"pr": n}) for n in (1, 2))) == []
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "path"),
+    [
+        ({}, {"metadata": {"id": 1}}, "/metadata"),
+        ({"metadata": {}}, {"metadata": {"id": 1}}, "/metadata/id"),
+        ({"metadata": {"a,b": 1}}, {"metadata": {"a,b": 2}}, "/metadata"),
+        ({"flag": True}, {"flag": 1}, "/flag"),
+        ({"a/b $(x)'": 1}, {}, "/a~1b $(x)'"),
+    ],
+)
+async def test_the_flag_survives_a_shell_and_mends_the_miss(first, second, path):
+    bodies = question(**first), question(**second)
+    (found,) = (await suggest(await holding(*bodies), Filter())).suggestions
+    assert shlex.split(found.flag) == ["--ignore", path]
+    assert len({asking(body, ignore=parse_pointers([path])).key for body in bodies}) == 1
+
+
+async def test_no_suggestion_promises_more_hits_than_its_flag_gives():
+    chance, promised = random.Random(3), 0
+
+    def some(**choices):
+        return {name: chance.choice(values) for name, values in choices.items() if chance.random() < 0.7}
+
+    def body():
+        items = [some(id=[1, 2], content=["x"]) for _ in range(chance.randrange(1, 3))]
+        return {"input": items, **some(user=[1, True, None], meta=[some(a=[1, {}], b=[[1], [2]]), 0])}
+
+    for _ in range(40):
+        bodies = list({asking(each).key: each for each in (body() for _ in range(25))}.values())
+        for paths, misses in await advice(*bodies):
+            assert misses <= len(bodies) - len({asking(each, ignore=paths).key for each in bodies})
+            promised += misses
+    assert promised > 100
+
+
+async def test_the_work_grows_with_the_entries_and_not_with_their_pairs(monkeypatch):
+    compared, apart = [], suggestions._apart
+    monkeypatch.setattr(suggestions, "_apart", lambda *pair: compared.append(1) or apart(*pair))
+    cache = await holding(*(question(user=n) for n in range(1001)), store=MemoryStore())
+    (found,), extent = await suggest(cache, Filter())
+    assert (found.misses, extent.searched, extent.stopped_early) == (999, 1000, True)
+    assert len(compared) <= 1000 * suggestions.NEIGHBOURS
