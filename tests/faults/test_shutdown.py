@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import signal
 import time
 
 import psutil
@@ -88,3 +89,14 @@ async def test_what_outlasts_the_grace_is_broken_off_and_recorded(start_server, 
         assert await server.exit_status(10) == 0
     assert stored_outcomes(store_path) == ["incomplete"]
     await assert_sound(store_path)
+
+
+async def test_ctrl_c_during_a_stop_does_not_wait(start_server, upstream, store_path):
+    server = await start_server()
+    upstream.reply(STREAM_HEAD, chunk(FRAMES[0]))
+    stream = await server.open("POST", CHAT, question(stream=True))
+    await begin_to_stop(server)
+    server.process.send_signal(signal.SIGINT)
+    assert await server.exit_status(limits.SHUTDOWN_S / 2) == 0
+    assert not (await drain(stream))[1]
+    assert stored_outcomes(store_path) == ["incomplete"]

@@ -43,14 +43,15 @@ async def promptly(asking):
     return reply
 
 
-async def hit_many_times(origin, times):
+async def hit_many_times(server, times):
     turns = iter(range(times))
 
     async def call(client):
         for _ in turns:
             assert (await client.ask(question("Before"))).cache == "hit"
+            server.keep_log()
 
-    async with connected(origin) as client:
+    async with connected(server.origin) as client:
         await asyncio.gather(*(call(client) for _ in range(16)))
 
 
@@ -77,7 +78,7 @@ async def test_an_outage_from_start_to_end(start_server, upstream, store_path, o
         assert {reply.headers["X-Runic-Tokens-Saved"] for reply in replies} == {str(answers.TOKENS)}
         assert await server.gauge("queued_writes") == 5
 
-        await hit_many_times(server.origin, queue_limit - 5)
+        await hit_many_times(server, queue_limit - 5)
         for text in ("Before", "New"):
             refused = await server.ask(question(text))
             assert (refused.status, refused.headers["Retry-After"]) == (503, "5")
