@@ -63,7 +63,7 @@ class App:
                 cause = refusal.message.partition(". ")[0]
                 self.service.activity.note(Report("refused", refusal.status, 0, None, None, cause))
             refusal.headers |= headers.CORS
-            return error_reply(refusal, anthropic=upstream_path.partition("/")[0] == "messages")
+            return error_reply(refusal, upstream_path)
         except ConnectionError:
             return web.Response(status=499)  # The caller has gone, so nothing is sent.
         finally:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from proxy import limits
 from proxy.decision.scope import (
     ACCESS_TOKEN_PREFIX,
+    ADMIN,
     Caller,
     key_scope,
     named_scope,
@@ -22,7 +23,6 @@ from proxy.units import format_duration, now_ms, show_usd
 from storage.interfaces import Ledger, Store, StoreError
 from storage.records import AccessToken, Filter, Totals
 
-ADMIN_SCOPE = "admin"
 _BEARER = {"WWW-Authenticate": "Bearer"}
 
 
@@ -61,7 +61,7 @@ class Gate:
             hmac.compare_digest(s, admin_token.encode()) for s in secrets
         )
         token = next((secret for secret in secrets if secret.startswith(ACCESS_TOKEN_PREFIX)), None)
-        scope = named_scope(shared) if shared else ADMIN_SCOPE if is_admin else key_scope(secrets)
+        scope = named_scope(shared) if shared else ADMIN if is_admin else key_scope(secrets)
         return Credential(Caller(scope), is_admin, token_digest(token) if token and not is_admin else None)
 
     async def member(self, digest: bytes) -> Member:

@@ -25,12 +25,20 @@ def json_reply(value: object, *, status: int = 200, headers: Mapping[str, str] |
     )
 
 
-def error_reply(refusal: RefusalError, *, anthropic: bool = False) -> web.Response:
-    status = refusal.status
-    message = refusal.message.encode(errors="backslashreplace").decode()
-    body: dict[str, object] = {"error": {"code": status, "message": message, "metadata": refusal.metadata}}
-    if anthropic:
-        kind = _ANTHROPIC_TYPES.get(status, "invalid_request_error" if status < 500 else "api_error")
-        body = {"type": "error", "error": {"type": kind, "message": message}}
-    final = {"x-should-retry": "false"} if status < 500 and status != 429 else {}
-    return json_reply(body, status=status, headers=refusal.headers | final)
+def error_body(refusal: RefusalError, upstream_path: str = "") -> bytes:
+    """In OpenRouter's shape, or Anthropic's on its routes."""
+    status, message = refusal.status, refusal.message.encode(errors="backslashreplace").decode()
+    if upstream_path.partition("/")[0] != "messages":
+        return orjson.dumps({"error": {"code": status, "message": message, "metadata": refusal.metadata}})
+    kind = _ANTHROPIC_TYPES.get(status, "invalid_request_error" if status < 500 else "api_error")
+    return orjson.dumps({"type": "error", "error": {"type": kind, "message": message}})
+
+
+def error_reply(refusal: RefusalError, upstream_path: str = "") -> web.Response:
+    final = {"x-should-retry": "false"} if refusal.status < 500 and refusal.status != 429 else {}
+    return web.Response(
+        body=error_body(refusal, upstream_path),
+        status=refusal.status,
+        headers=refusal.headers | final,
+        content_type="application/json",
+    )

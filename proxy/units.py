@@ -72,6 +72,10 @@ def show_usd(nano_usd: int) -> str:
     return f"${format_usd(nano_usd)}"
 
 
+def counted(count: int, one: str, many: str | None = None) -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
 def printable(text: str) -> str:
     """Someone else's text, made safe for one line of a terminal or a log."""
     if text.isprintable():

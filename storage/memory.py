@@ -34,20 +34,6 @@ def _matches(where: Filter, labels: Labels, signature: str, time_ms: int) -> boo
     )
 
 
-def _totals_of(event: Event) -> Totals:
-    tokens, cost, tokens_known, cost_known = event.usage
-    if event.outcome is None:
-        return Totals(hits=1, tokens_saved=tokens, saved_nano_usd=cost, upstream_ms_saved=event.upstream_ms)
-    return Totals(
-        misses=1,
-        tokens_spent=tokens,
-        spent_nano_usd=cost,
-        unknown_usage=int(not tokens_known),
-        unknown_cost=int(not cost_known),
-        upstream_ms_spent=event.upstream_ms,
-    )
-
-
 def _group_of(event: Event, by: Grouping | None) -> GroupKey:
     if by is None:
         return None
@@ -166,7 +152,7 @@ class MemoryLedger:
         totals: dict[GroupKey, Totals] = defaultdict(Totals)
         for event in self._events:
             if _matches(where, event.labels, event.signature, event.timestamp_ms):
-                totals[_group_of(event, by)] += _totals_of(event)
+                totals[_group_of(event, by)] += Totals.of(event)
         return dict(totals)
 
     async def misses(self, ids: Collection[bytes]) -> dict[bytes, Event]:

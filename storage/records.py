@@ -154,6 +154,22 @@ class Totals:
     upstream_ms_spent: int = 0
     upstream_ms_saved: int = 0
 
+    @staticmethod
+    def of(event: Event) -> "Totals":
+        tokens, cost, tokens_known, cost_known = event.usage
+        if event.outcome is None:
+            return Totals(
+                hits=1, tokens_saved=tokens, saved_nano_usd=cost, upstream_ms_saved=event.upstream_ms
+            )
+        return Totals(
+            misses=1,
+            tokens_spent=tokens,
+            spent_nano_usd=cost,
+            unknown_usage=int(not tokens_known),
+            unknown_cost=int(not cost_known),
+            upstream_ms_spent=event.upstream_ms,
+        )
+
     def __add__(self, other: "Totals") -> "Totals":
         return Totals(*(getattr(self, field.name) + getattr(other, field.name) for field in fields(self)))
 

@@ -34,7 +34,8 @@ def build(first_argument: str | None = None) -> typer.Typer:
     app = typer.Typer(
         add_completion=False,
         pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     )
     app.callback()(_runic)
     # A command that is a Python keyword has a module with an underscore after its name.

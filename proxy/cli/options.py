@@ -1,14 +1,19 @@
 """Options that several commands share, and the way to the store."""
 
+import os
 from collections.abc import Awaitable, Callable
 from enum import StrEnum
 from typing import Annotated, TypeVar
 
 import typer
 
+from proxy.decision.controls import check_name
+from proxy.decision.pointers import parse_pointers
+from proxy.decision.scope import key_scope, parse_scope
 from proxy.errors import UsageError
 from proxy.server import loop
-from proxy.units import now_ms, parse_moment_ms
+from proxy.settings import Settings, parse_upstream
+from proxy.units import now_ms, parse_duration_s, parse_moment_ms
 from storage.interfaces import Store
 from storage.location import Kind, Location, opened
 from storage.records import Filter
@@ -73,7 +78,14 @@ StaleAfterOption = Annotated[
         envvar="RUNIC_STALE_AFTER", metavar="DURATION", help="Mark entries older than this as stale."
     ),
 ]
+KeepParamsOption = Annotated[
+    bool, typer.Option(envvar="RUNIC_KEEP_PARAMS", help="Store prompts with answers, to explain misses.")
+]
 
+KeyEnvOption = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Or: the scope of the API key in this environment variable."),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 SinceOption = Annotated[
     str | None, typer.Option(metavar="TIME", help="From this ISO 8601 time, or an age: 7d.")
@@ -95,11 +107,49 @@ def filter_of(*, since: str | None = None, until: str | None = None, **labels: s
     for name, value in labels.items():
         if value is not None and not parsed(f"--{name}", str.encode, value):
             raise typer.BadParameter("it is empty", param_hint=f"--{name}")
+    if scope := labels.get("scope"):
+        labels["scope"] = parsed("--scope", parse_scope, scope)
     return Filter(since_ms=moment_ms("--since", since), until_ms=moment_ms("--until", until), **labels)
 
 
 def location_of(text: str | None) -> Location:
     return parsed("--store", Location.parse, text or "")
+
+
+def scope_of(scope: str | None, key_env: str | None) -> str | None:
+    """The key comes through a variable, since a command line is kept in history and shown to other users."""
+    if key_env is None:
+        return None if scope is None else filter_of(scope=scope).scope
+    if scope is not None:
+        raise UsageError("give --scope or --key-env, not both")
+    if not (key := os.environ.get(key_env, "").strip()):
+        raise UsageError("--key-env must be the name of a variable that holds an API key")
+    return key_scope((os.fsencode(key),))
+
+
+def settings_of(
+    store: str | None,
+    upstream: str,
+    stale_after: str,
+    require_intent: bool,
+    offline: bool,
+    ignore: list[str] | None,
+    hit_usage: HitUsage,
+    keep_params: bool,
+    scope: str | None,
+) -> Settings:
+    """The flags that `serve` and `run` share."""
+    return Settings(
+        store=location_of(store),
+        upstream=parsed("--upstream", parse_upstream, upstream),
+        stale_after_s=parsed("--stale-after", parse_duration_s, stale_after),
+        require_intent=require_intent,
+        offline=offline,
+        ignore=parsed("--ignore", lambda text: parse_pointers([text]), ",".join(ignore or ())),
+        zero_hit_usage=hit_usage is HitUsage.ZERO,
+        keep_params=keep_params,
+        scope=None if scope is None else parsed("--scope", check_name, scope.strip().removeprefix("name:")),
+    )
 
 
 def with_store(text: str | None, work: Callable[[Store], Awaitable[T]], *, create: bool = False) -> T:

@@ -54,9 +54,9 @@ class Decision(NamedTuple):
     asked: Asked
     limit_in_signature: bool
 
-    def with_sample(self, sample: int) -> "Decision":
-        key = entry_key(self.labels.scope, self.signature, self.labels.session, sample, self.context)
-        return self._replace(sample=sample, key=key)
+    def moved(self, scope: str, sample: int) -> "Decision":
+        key = entry_key(scope, self.signature, self.labels.session, sample, self.context)
+        return self._replace(labels=self.labels._replace(scope=scope), sample=sample, key=key)
 
     def unanswered(self, packed_params: bytes | None, now_ms: int) -> Entry:
         """The entry that it would make, less an answer."""
@@ -111,9 +111,6 @@ def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) 
 def _context(body: JsonObject, target: Target, controls: Controls) -> str:
     """Part of the stored format. What is absent or usual is left out."""
     explicit = controls.params is not None
-    headers = controls.answer_headers
-    if target.upstream is None:
-        headers = {name: value for name, value in headers.items() if name != PROVIDER_KEYS}
     context = {
         "upstream": target.upstream,
         "route": target.dialect.route,
@@ -122,9 +119,17 @@ def _context(body: JsonObject, target: Target, controls: Controls) -> str:
         "models": body.get("models"),
         "explicit": explicit or None,
         "ignore": None if explicit else list(controls.ignore) or None,
-        "headers": headers or None,
+        "headers": controls.answer_headers or None,
     }
-    return canonical({name: value for name, value in context.items() if value is not None}).decode()
+    present = {name: value for name, value in context.items() if value is not None}
+    return canonical(present if target.upstream else portable(present)).decode()
+
+
+def portable(context: JsonObject) -> JsonObject:
+    """A context that names no upstream and holds no hash of a credential."""
+    kept = {name: value for name, value in context.items() if name not in ("upstream", "headers")}
+    headers = {name: value for name, value in context.get("headers", {}).items() if name != PROVIDER_KEYS}
+    return kept | {"headers": headers} if headers else kept
 
 
 def _form(body: JsonObject) -> str:

@@ -1,10 +1,12 @@
 """Whose entries are whose. The spelling of a scope is part of the stored format."""
 
 import hashlib
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 ANONYMOUS = "anonymous"
+ADMIN = "admin"
 ACCESS_TOKEN_PREFIX = b"runic_"
 
 
@@ -40,6 +42,19 @@ def named_scope(name: str) -> str:
 
 def team_scope(team: str) -> str:
     return f"team:{team}"
+
+
+def parse_scope(text: str) -> str:
+    """A scope as it is listed, or the bare name that a server was given. Raises ValueError."""
+    text = text.strip()
+    kind, _, rest = text.partition(":")
+    if key := re.fullmatch("(?:key:)?([0-9a-f]{32})", text.lower()):
+        return f"key:{key[1]}"
+    if not text or kind.lower() == "key" or text.startswith("sk-"):
+        raise ValueError("it must be a whole scope, as `runic scopes` lists it, or a name; never an API key")
+    if text.lower() in (ANONYMOUS, ADMIN):
+        return text.lower()
+    return f"{kind.lower()}:{rest}" if rest and kind.lower() in ("name", "team") else named_scope(text)
 
 
 def token_digest(token: bytes) -> bytes:

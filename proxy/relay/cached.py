@@ -129,7 +129,8 @@ class CachedRoutes:
         response.headers["Age"] = str(int(age_s)) if age_s > 0 else "0"
         response.headers[headers.STALE] = "true" if age_s > self._settings.stale_after_s else "false"
         if service.tape:
-            service.tape.served(decision, Take(200, replay.headers["Content-Type"], replay.body), None)
+            take = Take(200, replay.headers["Content-Type"], replay.body, source=replay.miss_id or b"")
+            service.tape.served(decision, take, None)
         try:
             await committed
         finally:

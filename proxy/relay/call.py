@@ -48,7 +48,8 @@ def take_of(flight: Flight[Start], status: int, content_type: str) -> Take | Non
     """None if the answer was too large to keep."""
     if flight.size > limits.MAX_ENTRY_BYTES:
         return None
-    return Take(status, content_type, flight.body(), flight.broken)
+    source = flight.miss.id if flight.miss and flight.miss.outcome is Outcome.STORED else None
+    return Take(status, content_type, flight.body(), flight.broken, source)
 
 
 @dataclass(slots=True)

@@ -23,15 +23,19 @@ def rule(service: Service) -> str:
 
 async def refusal(service: Service, decision: Decision, params: bytes, reason: Reason) -> RefusalError:
     """All of it goes in the message, since that is all an SDK shows."""
-    cause = _CAUSES.get(reason)
+    cause, tape = _CAUSES.get(reason), service.tape
     if cause is None:
         sent = decision.unanswered(await sized(len(params), pack, params), now_ms())
         service.unanswered.put((sent.labels.scope, sent.signature), sent, len(sent.params or b"") + 2000)
         try:
-            cause = await why_missed(service.store.cache, sent)
+            cause = await why_missed((tape and tape.recorded) or service.store.cache, sent)
         except StoreError:
             cause = "The store cannot be read just now."
-    message = f"No stored answer for {decision.signature}, and {rule(service)}. {cause}"
-    if service.tape:
-        message = await service.tape.refused(decision, params, message)
-    return RefusalError(412, message, metadata={"signature": decision.signature, "reason": reason.value})
+    refused = RefusalError(
+        412,
+        f"No stored answer for {decision.signature}, and {rule(service)}. {cause}",
+        metadata={"signature": decision.signature, "reason": reason.value},
+    )
+    if tape:
+        tape.refused(decision, refused, params)
+    return refused

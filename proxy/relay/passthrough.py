@@ -81,12 +81,19 @@ class Passthrough:
         self, request: web.BaseRequest, path: str, taped: OtherRequest | None
     ) -> web.StreamResponse:
         tape = self._service.tape
-        message = f"No stored answer for {request.method} /{path}, and {offline.rule(self._service)}."
-        if tape and taped:
-            if take := tape.due(taped) or tape.last(taped):
-                return await sending.play(request, take, {})
-            message = await tape.refused(taped, None, message)
-        raise RefusalError(412, message)
+        if (
+            tape
+            and taped
+            and self._service.settings.offline
+            and (take := tape.due(taped) or tape.last(taped))
+        ):
+            return await sending.play(request, take, {})
+        refusal = RefusalError(
+            412, f"No stored answer for {request.method} /{path}, and {offline.rule(self._service)}."
+        )
+        if tape:
+            tape.refused(taped or OtherRequest(request.method, path, "", ""), refusal, None)
+        raise refusal
 
     async def _relay(
         self, request: web.BaseRequest, reply: aiohttp.ClientResponse, taped: OtherRequest | None

@@ -3,6 +3,8 @@
 from typing import NamedTuple, Protocol
 
 from proxy.decision.decision import Decision
+from proxy.errors import RefusalError
+from storage.interfaces import Cache
 
 
 class Take(NamedTuple):
@@ -12,6 +14,8 @@ class Take(NamedTuple):
     content_type: str
     body: bytes
     broken: bool = False
+    source: bytes | None = None
+    """If it is a stored answer: the id of its miss, or empty if it has none."""
 
 
 class OtherRequest(NamedTuple):
@@ -28,6 +32,10 @@ class Tape(Protocol):
     def portable(self) -> bool:
         """Whether it keeps replies for another machine to replay."""
 
+    @property
+    def recorded(self) -> Cache | None:
+        """Every recorded request, stored or not, to compare a miss with."""
+
     def adjust(self, decision: Decision) -> Decision:
         """Called once for each request, before anything is looked up."""
 
@@ -40,5 +48,5 @@ class Tape(Protocol):
     def last(self, asked: Decision | OtherRequest) -> Take | None:
         """Offline: the latest reply that it ever got, for when the cache has none."""
 
-    async def refused(self, asked: Decision | OtherRequest, params: bytes | None, message: str) -> str:
-        """Offline: nothing could be served. Returns the message to give."""
+    def refused(self, asked: Decision | OtherRequest, refusal: RefusalError, params: bytes | None) -> None:
+        """Nothing could be served, and the upstream was not to be called."""

@@ -13,6 +13,13 @@ def savings_share(totals: Totals) -> float:
     return totals.tokens_saved / without if without else 0
 
 
+def unknowns(totals: Totals) -> str:
+    return (
+        f"Misses with no final token count: {totals.unknown_usage:,}. "
+        f"With no cost: {totals.unknown_cost:,}. What was not reported counts as 0."
+    )
+
+
 def _fields(totals: Totals) -> dict[str, Any]:
     return {
         "totalSpent": totals.tokens_spent,

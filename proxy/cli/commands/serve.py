@@ -1,5 +1,6 @@
 """runic serve"""
 
+from dataclasses import replace
 from enum import StrEnum
 from typing import Annotated
 
@@ -8,13 +9,11 @@ import typer
 
 from proxy.cli import options
 from proxy.cli.options import HitUsage, parsed
-from proxy.decision.controls import check_name
-from proxy.decision.pointers import parse_pointers
 from proxy.server import loop
 from proxy.server.serving import serve as serve_alone
 from proxy.server.sockets import listen, origin_of
-from proxy.settings import DEFAULT_UPSTREAM, Settings, parse_secret, parse_upstream
-from proxy.units import parse_duration_s, printable
+from proxy.settings import DEFAULT_UPSTREAM, Settings, parse_secret
+from proxy.units import printable
 
 app = typer.Typer()
 
@@ -53,9 +52,7 @@ def serve(
     offline: options.OfflineOption = False,
     ignore: options.IgnoreOption = None,
     hit_usage: options.HitUsageOption = HitUsage.ORIGINAL,
-    keep_params: Annotated[
-        bool, typer.Option(envvar="RUNIC_KEEP_PARAMS", help="Store prompts with answers, to explain misses.")
-    ] = True,
+    keep_params: options.KeepParamsOption = True,
     scope: options.SharedScopeOption = None,
     admin_token: Annotated[
         str | None, typer.Option(envvar="RUNIC_ADMIN_TOKEN", help="Opens every scope on Runic's own routes.")
@@ -72,18 +69,12 @@ def serve(
     ] = LogFormat.TEXT,
 ) -> None:
     """Run the proxy."""
-    settings = Settings(
-        store=options.location_of(store),
+    settings = replace(
+        options.settings_of(
+            store, upstream, stale_after, require_intent, offline, ignore, hit_usage, keep_params, scope
+        ),
         host=host.strip().strip("[]"),
         port=port,
-        upstream=parsed("--upstream", parse_upstream, upstream),
-        stale_after_s=parsed("--stale-after", parse_duration_s, stale_after),
-        require_intent=require_intent,
-        offline=offline,
-        ignore=parsed("--ignore", lambda text: parse_pointers([text]), ",".join(ignore or ())),
-        zero_hit_usage=hit_usage is HitUsage.ZERO,
-        keep_params=keep_params,
-        scope=None if scope is None else parsed("--scope", check_name, scope),
         admin_token=parsed("--admin-token", parse_secret, admin_token or ""),
         upstream_key=parsed("--upstream-key", parse_secret, upstream_key or ""),
         workers=workers,

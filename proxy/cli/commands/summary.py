@@ -6,7 +6,7 @@ import typer
 
 from proxy.cli import options
 from proxy.cli.terminal import print_json, print_table
-from proxy.reports.summary import named_groups, savings_share, summary_json
+from proxy.reports.summary import named_groups, savings_share, summary_json, unknowns
 from proxy.units import show_usd
 from storage.records import Grouping, Totals
 
@@ -53,7 +53,4 @@ def summary(
     rows = [_row(key or "(none)", totals) for key, totals in named_groups(grouped, by)] if by else []
     print_table((by.title() if by else "", *_HEADINGS), [*rows, _row("Total", total)])
     if total.unknown_usage or total.unknown_cost:
-        print(
-            f"\nMisses with no final token count: {total.unknown_usage:,}. "
-            f"With no cost: {total.unknown_cost:,}. What was not reported counts as 0."
-        )
+        print(f"\n{unknowns(total)}")

@@ -1,0 +1,51 @@
+"""runic export"""
+
+import sys
+from pathlib import Path
+from typing import Annotated, BinaryIO
+
+import typer
+
+from proxy.cassette.transfer import export_scope
+from proxy.cli import options
+from proxy.cli.terminal import progress
+from proxy.errors import UsageError
+from proxy.files import replacing
+from proxy.units import counted, printable
+from storage.interfaces import Store
+from storage.location import Kind
+
+app = typer.Typer()
+
+
+async def _export(store: Store, scope: str | None, out: BinaryIO) -> str:
+    sizes = {info.scope: info.entries for info in await store.cache.scopes()}
+    if scope is None and len(sizes) == 1:
+        (scope,) = sizes
+    if scope is None or scope not in sizes:
+        lack = f"{scope} has no entries" if scope else f"the store has {counted(len(sizes), 'scope')}"
+        raise UsageError(f"{lack}; name one with --scope, from those that `runic scopes` lists")
+    with progress() as bar:
+        task = bar.add_task("Exporting", total=sizes[scope])
+        count = await export_scope(store, scope, out, lambda: bar.advance(task))
+    return f"Exported {counted(count, 'entry', 'entries')} of {scope}."
+
+
+@app.command()
+def export(
+    file: Annotated[Path | None, typer.Argument(help="Where to write. Without it, standard output.")] = None,
+    scope: Annotated[str | None, typer.Option(help="The scope to export, if the store has several.")] = None,
+    key_env: options.KeyEnvOption = None,
+    store: options.StoreOption = None,
+) -> None:
+    """Write one scope's entries, with their misses, as JSON Lines."""
+    chosen = options.scope_of(scope, key_env)
+    if file is None or str(file) == "-":
+        done = options.with_store(store, lambda store: _export(store, chosen, sys.stdout.buffer))
+    else:
+        location = options.location_of(store)
+        if location.kind is Kind.SQLITE and file.resolve() == Path(location.address).resolve():
+            raise UsageError(f"{file} is the store itself; name another file")
+        with replacing(file) as partial, partial.open("wb") as out:
+            done = options.with_store(store, lambda store: _export(store, chosen, out))
+    print(printable(done), file=sys.stderr)

@@ -1,0 +1,1 @@
+"""`runic run`: one command behind a proxy of its own."""

@@ -1,0 +1,55 @@
+"""What a run says when its command has ended."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from proxy.observe.activity import Report
+from proxy.reports.summary import unknowns
+from proxy.run.recorder import Recorder
+from proxy.units import counted, show_usd
+from storage.records import Totals
+
+LISTED = 10
+
+NO_REQUESTS = (
+    "no request reached the proxy. If the code sets its own URL, change that line to read the variable:",
+    '  Python      base_url=os.environ.get("RUNIC_BASE_URL", "https://openrouter.ai/api/v1")',
+    '  JavaScript  baseURL: process.env.RUNIC_BASE_URL ?? "https://openrouter.ai/api/v1"',
+)
+
+
+class Tally:
+    """This run's own events, whoever else is using the store."""
+
+    def __init__(self) -> None:
+        self.totals = Totals()
+        self.repeated_misses: set[bytes] = set()
+
+    def count(self, reports: list[Report]) -> None:
+        for event in (report.event for report in reports if report.event):
+            self.totals += Totals.of(event)
+            if event.miss_id:
+                self.repeated_misses.add(event.miss_id)
+
+
+def listed(items: Counter[str]) -> Iterator[str]:
+    for item, times in list(items.items())[:LISTED]:
+        yield f"  {item}" + (f" ({times} times)" if times > 1 else "")
+    if len(items) > LISTED:
+        yield f"  and {len(items) - LISTED} more"
+
+
+def spending(totals: Totals, recorder: Recorder) -> Iterator[str]:
+    spent = f"{totals.tokens_spent:,} tokens ({show_usd(totals.spent_nano_usd)})"
+    saved = f"{totals.tokens_saved:,} tokens ({show_usd(totals.saved_nano_usd)})"
+    misses, hits = counted(totals.misses, "miss", "misses"), counted(totals.hits, "hit")
+    yield f"{misses} spent {spent}; {hits} saved {saved}."
+    if totals.unknown_usage or totals.unknown_cost:
+        yield unknowns(totals)
+    if recorder.replayed:
+        yield f"replayed {counted(recorder.replayed, 'other reply', 'other replies')} from the cassette."
+    if recorder.repeats:
+        yield (
+            f"{counted(recorder.repeats, 'answer was a repeat', 'answers were repeats')} within this run. "
+            "For a different answer each time, add --repeats fresh."
+        )

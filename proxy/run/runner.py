@@ -1,0 +1,123 @@
+"""One run, from loading its cassette to its exit status."""
+
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from aiohttp import web
+
+from proxy.app import App
+from proxy.cassette import file, transfer
+from proxy.cassette.records import Kept, Stored
+from proxy.cassette.redaction import redacted, secrets_of
+from proxy.observe.log import Log
+from proxy.run import changes, report
+from proxy.run.command import environment_for, run_command, true_scopes
+from proxy.run.recorder import Recorder
+from proxy.server.serving import serving
+from proxy.server.sockets import allow_many_connections, listen, origin_of
+from proxy.service import Service
+from proxy.settings import Settings
+from proxy.units import counted, printable
+from storage.interfaces import Store
+from storage.location import opened
+from storage.memory import MemoryStore
+from storage.records import Entry
+
+
+def say(*lines: str) -> None:
+    """Standard output belongs to the command."""
+    for line in lines:
+        print(f"runic: {printable(line)}", file=sys.stderr)
+
+
+@dataclass
+class Run:
+    settings: Settings
+    command: Sequence[str]
+    cassette: Path | None
+    fresh_repeats: bool
+    prune: bool
+
+    def __post_init__(self) -> None:
+        offline = self.settings.offline
+        self._recorder = Recorder(
+            portable=self.cassette is not None,
+            offline=offline,
+            fresh_repeats=self.fresh_repeats,
+            true_scopes=true_scopes(os.environ) if offline else {},
+        )
+        self._tally = report.Tally()
+        self._requests = 0
+        self._secrets: set[bytes] = set()
+
+    async def status(self) -> int:
+        before = file.load(self.cassette) if self.cassette else {}
+        with Log("text").writing():
+            async with opened(self.settings.store) as store:
+                if self.cassette:
+                    await self._cue(store, before)
+                status = self._judge(await self._serve(store))
+                if self.cassette:
+                    await self._save(self.cassette, store, before, prune=self.prune and status == 0)
+        return status
+
+    async def _cue(self, store: Store, contents: file.Contents) -> None:
+        stored = [record for record in contents.values() if isinstance(record, Stored)]
+        kept = [record for record in contents.values() if isinstance(record, Kept)]
+        await transfer.put(store, stored)
+        if self.settings.offline:
+            self._recorder.cue(kept)
+            everything = MemoryStore()
+            unstored = [Stored(record.asked, None) for record in kept if isinstance(record.asked, Entry)]
+            await transfer.put(everything, stored + unstored)
+            self._recorder.recorded = everything.cache
+
+    async def _serve(self, store: Store) -> int:
+        service = Service(self.settings, store, self._recorder)
+        service.activity.listeners.append(self._tally.count)
+        app = App(service)
+
+        async def handle(request: web.BaseRequest) -> web.StreamResponse:
+            self._requests += 1
+            self._secrets |= secrets_of(request)
+            return await app.handle(request)
+
+        allow_many_connections()
+        (listener,) = listen("127.0.0.1", 0)
+        environment = environment_for(origin_of(listener), offline=self.settings.offline)
+        async with serving(app, listener, handle) as hurry:
+            return await run_command(self.command, environment, hurry.set)
+
+    def _judge(self, status: int) -> int:
+        if not self._requests:
+            say(*report.NO_REQUESTS)
+            return status or int(self.cassette is not None)
+        say(*report.spending(self._tally.totals, self._recorder))
+        if misses := self._recorder.misses:
+            say(f"{counted(misses.total(), 'request')} had no recorded answer:", *report.listed(misses))
+            say("if the change is meant, run it once without --offline to record it.")
+        return status or int(bool(misses))
+
+    async def _save(self, path: Path, store: Store, before: file.Contents, *, prune: bool) -> None:
+        """Also after a failure: the answers are paid for."""
+        left_out, written, removed = self._recorder.left_out, file.Contents(), set[file.Place]()
+        if not self.settings.offline:
+            stored = [record async for record in transfer.stored_in(store, file.SCOPE)]
+            new, removed = changes.recorded(before, stored, self._recorder)
+            for place, record in new.items():
+                if safe := redacted(record, self._secrets):
+                    written[place] = safe
+                else:
+                    left_out["a request with a credential in its URL or headers"] += 1
+        if prune:
+            removed |= changes.unused(before, self._recorder, self._tally.repeated_misses) - written.keys()
+        elif self.prune:
+            say("nothing was pruned, since the run failed.")
+        if left_out:
+            say("left out of the cassette:", *report.listed(left_out))
+        if written or removed:
+            file.update(path, written, removed)
+            say(f"{path}: {counted(len(written), 'line')} written, {len(removed):,} removed.")
