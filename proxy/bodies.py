@@ -1,17 +1,22 @@
 """Reads a request's body within the limits."""
 
 import asyncio
+import contextlib
 import gzip
 import io
 import zlib
+from collections.abc import AsyncIterator
 
 import zstandard
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from proxy import limits
 from proxy.errors import RefusalError
 from proxy.load import Load
 from proxy.offload import HUGE_BYTES, sized
+
+_BAD_CHUNKS = (HttpProcessingError, web.RequestPayloadError)
 
 
 def _too_large() -> RefusalError:
@@ -19,6 +24,52 @@ def _too_large() -> RefusalError:
     return RefusalError(
         413, f"The request body is larger than Runic's limit of {limit} MiB. Send less at once."
     )
+
+
+def _stopped() -> RefusalError:
+    return RefusalError(408, "The request body stopped arriving. Send it again.")
+
+
+def _malformed() -> RefusalError:
+    return RefusalError(400, "The request body's chunks are malformed.")
+
+
+class Upload:
+    """A body that is relayed as it arrives. Neither side may stall it for ever."""
+
+    def __init__(self, request: web.BaseRequest) -> None:
+        self._content = request.content
+        self._deadline: asyncio.Timeout | None = None
+        self.refusal: RefusalError | None = None
+        """Set if the caller is why it failed."""
+
+    @contextlib.asynccontextmanager
+    async def watched(self) -> AsyncIterator[None]:
+        """Raises TimeoutError if the upstream stops reading."""
+        try:
+            async with asyncio.timeout(None) as self._deadline:
+                yield
+        finally:
+            self._deadline = None
+
+    def _allow(self, seconds: float | None) -> None:
+        if self._deadline and not self._deadline.expired():
+            self._deadline.reschedule(seconds and asyncio.get_running_loop().time() + seconds)
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        while True:
+            self._allow(None)
+            try:
+                async with asyncio.timeout(limits.CALLER_SILENCE_S):
+                    chunk = await self._content.readany()
+            except (TimeoutError, *_BAD_CHUNKS) as error:
+                self.refusal = _stopped() if isinstance(error, TimeoutError) else _malformed()
+                raise self.refusal from None
+            self._allow(limits.UPSTREAM_SILENCE_S)
+            if chunk:
+                yield chunk
+            elif self._content.at_eof():
+                return
 
 
 def invite_body(request: web.BaseRequest) -> None:
@@ -34,8 +85,10 @@ async def read_body(request: web.BaseRequest, load: Load) -> bytes:
     if encoding is not None and (encoding := encoding.strip().lower()) not in ("", "identity"):
         load.buffered_bytes += len(body)
         try:
-            # A small body can unpack to a huge one, so its own size says nothing of the work.
-            return await sized(HUGE_BYTES + 1, _decompress, body, encoding)
+            async with load.unpacking:
+                load.check_bytes()
+                # A small body can unpack to a huge one, so its own size says nothing of the work.
+                return await sized(HUGE_BYTES + 1, _decompress, body, encoding)
         finally:
             load.buffered_bytes -= len(body)
     return body
@@ -58,9 +111,9 @@ async def _read_rest(request: web.BaseRequest, load: Load) -> bytes:
             load.check_bytes()
         return b"".join(chunks)
     except TimeoutError:
-        raise RefusalError(408, "The request body stopped arriving. Send it again.") from None
-    except web.RequestPayloadError:
-        raise RefusalError(400, "The request body's chunks are malformed.") from None
+        raise _stopped() from None
+    except _BAD_CHUNKS:
+        raise _malformed() from None
     finally:
         load.buffered_bytes -= size
 

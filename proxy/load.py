@@ -1,5 +1,7 @@
 """How much is under way, and the refusal when that is too much."""
 
+import asyncio
+
 from proxy import limits
 from proxy.errors import RefusalError
 
@@ -11,6 +13,8 @@ class Load:
         """Upstream calls. One may serve many requests, or outlive them all."""
         self.buffered_bytes = 0
         self.draining = False
+        self.unpacking = asyncio.Lock()
+        """One body at a time, so that each is counted before the next is unpacked."""
 
     def check_bytes(self) -> None:
         if self.buffered_bytes > limits.MAX_BUFFERED_BYTES:

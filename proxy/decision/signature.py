@@ -15,6 +15,7 @@ from proxy.limits import MAX_JSON_DEPTH
 
 _LAST_ARRAY_INDEX = 2**32 - 2
 _CACHED_SHAPE_CHARS = 256
+_STRING_CHARS = 2**20
 
 
 class TooDeepError(ValueError):
@@ -92,6 +93,9 @@ def _key_order(key: str) -> tuple[int, bytes]:
 
 
 def _string(text: str) -> bytes:
+    if len(text) > _STRING_CHARS:  # orjson reserves 16 times the size, and crashes if it cannot.
+        pieces = (_string(text[at : at + _STRING_CHARS])[1:-1] for at in range(0, len(text), _STRING_CHARS))
+        return b"".join((b'"', *pieces, b'"'))
     try:
         return orjson.dumps(text)
     except TypeError:

@@ -15,12 +15,20 @@ BOM = b"\xef\xbb\xbf"
 STRING = rb'"(?:[^"\\]++|\\.)*+"?'
 """Matches a string that never closes too, so that no search goes over the same bytes twice."""
 _TOKEN = re.compile(STRING + rb"|[{}\[\]]")
+_QUICK_BYTES = 4 * 2**20
+
+
+def _quick_load(text: bytes | bytearray) -> Any:
+    """orjson reserves over ten times a text's size, which a cap on memory may not allow."""
+    if len(text) > _QUICK_BYTES:
+        raise orjson.JSONDecodeError("too long", "", 0)
+    return orjson.loads(text)
 
 
 def load_object(text: bytes) -> Json | None:
     """The object that the text holds, or None if it holds anything else."""
     try:
-        value = orjson.loads(text)
+        value = _quick_load(text)
     except orjson.JSONDecodeError:
         # orjson refuses half a surrogate pair and numbers out of range, which clients take.
         try:
@@ -36,7 +44,7 @@ def refuse(text: str) -> NoReturn:
 
 def parses(text: bytes | bytearray) -> bool:
     try:
-        orjson.loads(text)
+        _quick_load(text)
     except orjson.JSONDecodeError:
         try:
             json.loads(text.decode(), parse_int=float, parse_constant=refuse)

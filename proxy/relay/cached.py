@@ -91,7 +91,7 @@ class CachedRoutes:
             if reason is None and service.tape is None:
                 replay = service.shelf.hot(decision.key, (decision.form, controls.zero_usage))
                 if replay and young_enough(replay.created_ms, controls.max_age_ms):
-                    return await self._hit(replay, decision, received)
+                    return await self._hit(http, replay, decision, received)
 
             if service.tape:
                 decision = service.tape.adjust(decision)
@@ -110,9 +110,24 @@ class CachedRoutes:
             return Reason.SIDE_EFFECTS
         return Reason.REFRESH if controls.mode is Mode.REFRESH and not self._settings.offline else None
 
-    async def _hit(self, replay: Replay, decision: Decision, received: float) -> web.Response:
-        service = self._service
+    async def _hit(
+        self, http: web.BaseRequest, replay: Replay, decision: Decision, received: float
+    ) -> web.StreamResponse:
+        service, size = self._service, len(replay.body)
         service.journal.check_room()
+        if size <= limits.INLINE_WORK_BYTES:
+            return await self._committed(replay, decision, received)
+        # A slow reader keeps a large body in memory, so it counts until it is sent.
+        service.load.check_bytes()
+        service.load.buffered_bytes += size
+        try:
+            whole = await self._committed(replay, decision, received)
+            return await sending.in_pieces(http, whole.headers, replay.body)
+        finally:
+            service.load.buffered_bytes -= size
+
+    async def _committed(self, replay: Replay, decision: Decision, received: float) -> web.Response:
+        service = self._service
         now = time_ns() // 1_000_000
         hit = Event(
             new_id(now),
@@ -151,7 +166,7 @@ class CachedRoutes:
         if reason is None:
             search = Search(service.shelf, decision, max_age_ms, controls.zero_usage)
             if replay := await search.run():
-                return await self._hit(replay, decision, request.received)
+                return await self._hit(request.http, replay, decision, request.received)
             reason = Reason.TOO_OLD if search.saw_too_old else Reason.NEW
         if replaying and (take := replaying.last(decision)):
             return await sending.play(request.http, take, signed)
@@ -178,7 +193,7 @@ class CachedRoutes:
         team_key = await self._team_key(request.member, decision) if request.member else None
         if waits and slot and search:  # Meanwhile another caller may have begun this call, or finished it.
             if replay := await search.run():
-                return await self._hit(replay, decision, request.received)
+                return await self._hit(request.http, replay, decision, request.received)
             if flight := self.flights.joinable(slot):
                 return await self._ride(request, flight, search, None)
 
@@ -223,7 +238,7 @@ class CachedRoutes:
                     )
                 case Replay() as theirs:
                     own = await search.run() if search and not led_for else None
-                    return await self._hit(own or theirs, decision, request.received)
+                    return await self._hit(request.http, own or theirs, decision, request.received)
                 case RefusalError() as refusal:
                     raise RefusalError(refusal.status, refusal.message)
                 case None:

@@ -17,6 +17,7 @@ from proxy.errors import RefusalError
 from proxy.observe.activity import Report
 from proxy.offload import sized
 from proxy.relay import headers
+from proxy.relay.connections import ReplyBody
 from proxy.relay.flights import Flight
 from proxy.relay.replay import Replay, Search
 from proxy.relay.tape import Take
@@ -122,17 +123,19 @@ class Call:
         self._land(reply.status, content_type)
 
     async def _receive(self, reply: aiohttp.ClientResponse, reader: Reader | None) -> None:
-        flight, content = self.flight, reply.content
+        flight, content = self.flight, ReplyBody(reply)
         close_by: float | None = None
-        while not content.at_eof():
+        while True:
             if close_by is None:
-                chunk = await content.readany()
+                chunk = await content.read()
             else:
                 try:
                     async with asyncio.timeout_at(close_by):
-                        chunk = await content.readany()
+                        chunk = await content.read()
                 except TimeoutError:
                     return
+            if not chunk:
+                return
             fitted = flight.size <= limits.MAX_ENTRY_BYTES
             flight.feed(chunk, reader.feed(chunk) if reader else flight.size + len(chunk))
             if reader and reader.ended and close_by is None:

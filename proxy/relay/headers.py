@@ -1,5 +1,6 @@
 """Which headers cross the proxy, and which it adds."""
 
+import re
 from collections.abc import Iterator
 
 from aiohttp import web
@@ -20,6 +21,7 @@ CORS = {
     "Access-Control-Expose-Headers": ", ".join((*RESULT_HEADERS, "Age", GENERATION_ID, "*")),
 }
 
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _HOP_BY_HOP = {
     "connection",
     "keep-alive",
@@ -47,13 +49,14 @@ def _passing(
         for name, value in headers.items():
             lower = name.lower()
             if lower not in dropped and not lower.startswith(prefixes):
-                yield name, value if value.isascii() else _writable(value)
+                yield name, value if value.isascii() and value.isprintable() else _writable(value)
 
     return CIMultiDict(kept())
 
 
 def _writable(value: str) -> str:
     """aiohttp writes only UTF-8. Other bytes are Latin-1, as browsers send them."""
+    value = _CONTROL.sub(" ", value)
     try:
         value.encode()
     except UnicodeEncodeError:

@@ -9,10 +9,11 @@ import aiohttp
 from aiohttp import web
 
 from proxy import limits
-from proxy.bodies import invite_body, read_body
+from proxy.bodies import Upload, invite_body, read_body
 from proxy.decision.controls import Mode
 from proxy.errors import RefusalError
 from proxy.relay import headers, offline, sending
+from proxy.relay.connections import ReplyBody
 from proxy.relay.recall import Recall
 from proxy.relay.tape import OtherRequest, Take
 from proxy.relay.upstream import BREAKS
@@ -52,9 +53,8 @@ class Passthrough:
             team_key = service.gate.upstream_key()
 
         passed = headers.to_upstream(request.headers, team_key)
-        body: bytes | AsyncIterable[bytes] | None = (
-            request.content.iter_any() if request.body_exists else None
-        )
+        upload = Upload(request)
+        body: bytes | AsyncIterable[bytes] | None = upload if request.body_exists else None
         taped = None
         if service.tape and service.tape.portable:
             whole = await read_body(request, service.load)
@@ -72,7 +72,14 @@ class Passthrough:
         try:
             if taped is None:
                 invite_body(request)
-            async with await service.upstream.send(request.method, path, query, passed, body) as reply:
+            try:
+                async with upload.watched():
+                    reply = await service.upstream.send(request.method, path, query, passed, body)
+            except TimeoutError:
+                raise service.upstream.silence() from None
+            except RefusalError as refusal:
+                raise upload.refusal or refusal from None
+            async with reply:
                 return await self._relay(request, reply, taped)
         finally:
             service.load.calls -= 1
@@ -101,10 +108,10 @@ class Passthrough:
         response = web.StreamResponse(status=reply.status, headers=headers.to_caller(reply.headers))
         if "Content-Encoding" not in reply.headers:
             response.content_length = reply.content_length
-        kept, broken = bytearray(), True
+        content, kept, broken = ReplyBody(reply), bytearray(), True
         try:
             await response.prepare(request)
-            async for chunk in reply.content.iter_any():
+            while chunk := await content.read():
                 if taped and len(kept) <= limits.MAX_ENTRY_BYTES:
                     kept += chunk
                 await response.write(chunk)

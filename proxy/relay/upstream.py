@@ -10,6 +10,7 @@ from yarl import URL
 
 from proxy import limits
 from proxy.errors import RefusalError
+from proxy.relay.connections import Connector
 
 BREAKS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, TimeoutError, OSError)
 """What reading a reply can raise."""
@@ -27,7 +28,8 @@ class Upstream:
         self._base_url = str(URL(base_url))
         self._proxy = _proxy_for(base_url)
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
+            connector=Connector(),
+            auto_decompress=False,
             timeout=aiohttp.ClientTimeout(
                 total=None, sock_connect=limits.UPSTREAM_CONNECT_S, sock_read=limits.UPSTREAM_SILENCE_S
             ),

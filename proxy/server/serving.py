@@ -12,6 +12,7 @@ from aiohttp import web
 from proxy import limits
 from proxy.app import App
 from proxy.observe.log import Log
+from proxy.server.protocol import Server
 from proxy.server.sockets import BACKLOG, allow_many_connections
 from proxy.service import Service
 from proxy.settings import Settings
@@ -25,7 +26,7 @@ async def serving(
     app: App, listener: socket.socket, handler: Handler | None = None
 ) -> AsyncIterator[asyncio.Event]:
     """On the way out, calls under way get time to finish, unless the yielded event is set to hurry."""
-    server = web.Server(
+    server = Server(
         handler or app.handle,
         handler_cancellation=True,
         access_log=None,

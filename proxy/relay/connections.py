@@ -1,0 +1,76 @@
+"""Upstream connections that hold up when the upstream breaks HTTP. tests/faults holds these to aiohttp."""
+
+import asyncio
+import functools
+import zlib
+from typing import Any
+
+import aiohttp
+from aiohttp.client_proto import ResponseHandler
+from aiohttp.connector import Connection
+
+from proxy.limits import KIB
+
+INFLATED_PIECE_BYTES = 256 * KIB
+_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+
+
+class _Protocol(ResponseHandler):
+    def set_exception(self, exc: BaseException, *cause: Any) -> None:
+        """aiohttp does not tell a body's reader of a malformed chunk, and stops its timer."""
+        body = self._payload
+        if body is not None and not body.is_eof() and body.exception() is None:
+            body.set_exception(aiohttp.ClientPayloadError("the reply broke off"))
+        super().set_exception(exc, *cause)
+
+
+class Connector(aiohttp.TCPConnector):
+    def __init__(self) -> None:
+        super().__init__(limit=0)
+        protocol: type[ResponseHandler] = _Protocol
+        self._factory = functools.partial(protocol, loop=asyncio.get_running_loop())
+
+    async def _get(self, *args: Any) -> Connection | None:
+        """What an upstream sent past the end of one reply must not become the next."""
+        while (idle := await super()._get(*args)) and idle.protocol and idle.protocol.should_close:
+            idle.close()
+        return idle
+
+
+class ReplyBody:
+    """Decompressed here, since aiohttp takes gzip that is cut short for a whole body."""
+
+    def __init__(self, reply: aiohttp.ClientResponse) -> None:
+        self._content = reply.content
+        self._packed = reply.headers.get("Content-Encoding", "").strip().lower() not in ("", "identity")
+        self._inflater: Any = None
+        self._rest = b""
+
+    async def read(self) -> bytes:
+        """The next bytes, or none at the end. A break raises one of `BREAKS`."""
+        while not self._packed and not self._content.at_eof():
+            if data := await self._content.readany():
+                return data
+        while self._packed:
+            if data := self._inflate():
+                await asyncio.sleep(0)  # A few bytes can unpack to a great many.
+                return data
+            if not self._rest:
+                if self._content.at_eof():
+                    break
+                self._rest = await self._content.readany()
+        if self._inflater is not None:
+            raise aiohttp.ClientPayloadError("the compressed reply is cut short")
+        return b""
+
+    def _inflate(self) -> bytes:
+        if self._inflater is None and not self._rest:
+            return b""
+        inflater = self._inflater or zlib.decompressobj(_GZIP_OR_ZLIB)
+        try:
+            data = inflater.decompress(self._rest, INFLATED_PIECE_BYTES)
+        except zlib.error as error:
+            raise aiohttp.ClientPayloadError("the reply is not valid gzip") from error
+        self._inflater = None if inflater.eof else inflater
+        self._rest = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+        return data
