@@ -101,8 +101,9 @@ async def _read_rest(request: web.BaseRequest, load: Load) -> bytes:
     content, chunks, size = request.content, [], 0
     try:
         while not content.at_eof():
-            async with asyncio.timeout(limits.CALLER_SILENCE_S):
-                chunk = await content.readany()
+            if not (chunk := content.read_nowait()):
+                async with asyncio.timeout(limits.CALLER_SILENCE_S):
+                    chunk = await content.readany()
             chunks.append(chunk)
             size += len(chunk)
             load.buffered_bytes += len(chunk)

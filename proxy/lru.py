@@ -32,6 +32,9 @@ class Lru(Generic[K, V]):
         while self.size > self._capacity:
             self.size -= self._items.popitem(last=False)[1][1]
 
+    def values(self) -> list[V]:
+        return [value for value, _ in self._items.values()]
+
     def drop(self, key: K) -> None:
         if item := self._items.pop(key, None):
             self.size -= item[1]

@@ -17,21 +17,11 @@ from storage.records import (
     Filter,
     Grouping,
     GroupKey,
-    Labels,
     Removals,
     ScopeInfo,
     Totals,
     Usage,
 )
-
-
-def _matches(where: Filter, labels: Labels, signature: str, time_ms: int) -> bool:
-    return (
-        all(getattr(labels, name) == value for name, value in where.labels().items())
-        and where.signature in (None, signature)
-        and (where.since_ms is None or time_ms >= where.since_ms)
-        and (where.until_ms is None or time_ms < where.until_ms)
-    )
 
 
 def _group_of(event: Event, by: Grouping | None) -> GroupKey:
@@ -98,7 +88,7 @@ class MemoryCache:
             self._read(entry, bodies=bodies, params=params)
             for entry in reversed(self._by_position.values())
             if (before is None or entry.position < before)
-            and _matches(where, entry.labels, entry.signature, entry.created_ms)
+            and where.matches(entry.labels, entry.signature, entry.created_ms)
         )
         return list(itertools.islice(found, limit))
 
@@ -145,13 +135,13 @@ class MemoryLedger:
         else:
             positions = range((after or 0) + 1, end)
         numbered = ((position, self._events[position - 1]) for position in positions)
-        found = ((n, e) for n, e in numbered if _matches(where, e.labels, e.signature, e.timestamp_ms))
+        found = ((n, e) for n, e in numbered if where.matches(e.labels, e.signature, e.timestamp_ms))
         return list(itertools.islice(found, limit))
 
     async def totals(self, where: Filter, by: Grouping | None = None) -> dict[GroupKey, Totals]:
         totals: dict[GroupKey, Totals] = defaultdict(Totals)
         for event in self._events:
-            if _matches(where, event.labels, event.signature, event.timestamp_ms):
+            if where.matches(event.labels, event.signature, event.timestamp_ms):
                 totals[_group_of(event, by)] += Totals.of(event)
         return dict(totals)
 

@@ -1,7 +1,7 @@
 """The values that every store keeps and returns."""
 
 import hashlib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -69,9 +69,9 @@ def entry_key(scope: str, signature: str, session: str, sample: int, context: st
     return hashlib.sha256(orjson.dumps((scope, signature, session, sample, context))).digest()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Entry:
-    """One form of one stored answer.
+    """One form of one stored answer. Never change one: it is not frozen only because that is slow to build.
 
     Of two entries with one key and form the first stays, unless the second `replaces`: that removes every
     form that was asked for before it, and keeps out any that was asked for before it and arrives later.
@@ -99,9 +99,12 @@ class Entry:
     position: int = 0
     """Rises in the order of storing."""
 
-    @property
-    def key(self) -> bytes:
-        return entry_key(self.labels.scope, self.signature, self.labels.session, self.sample, self.context)
+    key: bytes = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.key = entry_key(
+            self.labels.scope, self.signature, self.labels.session, self.sample, self.context
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +124,14 @@ class Filter:
         """The labels that are filtered on, by name."""
         names = ("scope", "intent", "model", "session", "caller")
         return {name: value for name in names if (value := getattr(self, name)) is not None}
+
+    def matches(self, labels: Labels, signature: str, time_ms: int) -> bool:
+        return (
+            all(getattr(labels, name) == value for name, value in self.labels().items())
+            and self.signature in (None, signature)
+            and (self.since_ms is None or time_ms >= self.since_ms)
+            and (self.until_ms is None or time_ms < self.until_ms)
+        )
 
 
 class Grouping(StrEnum):
@@ -171,7 +182,7 @@ class Totals:
         )
 
     def __add__(self, other: "Totals") -> "Totals":
-        return Totals(*(getattr(self, field.name) + getattr(other, field.name) for field in fields(self)))
+        return Totals(*(getattr(self, part.name) + getattr(other, part.name) for part in fields(self)))
 
 
 class ScopeInfo(NamedTuple):

@@ -1,5 +1,6 @@
 """From a request's body and controls to the decision that it asks for."""
 
+import hashlib
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -136,10 +137,12 @@ def _form(body: JsonObject) -> str:
     stream, options = body.get("stream"), body.get("stream_options")
     if stream is None or stream is False:
         return PLAIN
-    if stream is not True:
-        # Who knows what an upstream makes of "stream": "yes"; it matches only itself.
-        return STREAM + canonical([stream]).decode() + canonical(options).decode()
-    return STREAM if options is None or options == {} else STREAM + canonical(options).decode()
+    detail = b"" if options is None or options == {} else canonical(options)
+    if stream is not True:  # Who knows what an upstream makes of "stream": "yes"; it matches only itself.
+        detail = canonical([stream, options, "unusual"])
+    return STREAM + (
+        detail.decode() if len(detail) <= MAX_NAME_BYTES else f"#{hashlib.sha256(detail).hexdigest()}"
+    )
 
 
 def _model_label(body: JsonObject) -> str | None:

@@ -1,6 +1,7 @@
 """Entries as this process sees them: the hot ones, those in the store, and those on their way there."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, Protocol, TypeVar
 
@@ -12,7 +13,8 @@ from proxy.lru import Lru
 from storage.interfaces import Cache, StoreError
 from storage.records import Entry, Event
 
-POLL_PATIENCE_S = 5.0
+POLL_PATIENCE_S = (0.3, 0.3, 5.0)
+"""Short at first, to get past a connection that died in silence. Then long, for a store that is slow."""
 
 
 class Sized(Protocol):
@@ -74,10 +76,6 @@ class Shelf(Generic[V]):
             self._hot.put(key, views, sum(view.size for view in views.values()))
         return view
 
-    async def entries(self, key: bytes) -> list[Entry]:
-        """Every form of the key, oldest first, without making it hot."""
-        return self._with_unwritten(key, await self._lookups.get(key))
-
     def _with_unwritten(self, key: bytes, stored: list[Entry]) -> list[Entry]:
         if key not in self._unwritten:
             return stored
@@ -116,9 +114,15 @@ class Shelf(Generic[V]):
         while True:
             await asyncio.sleep(limits.REMOVAL_POLL_S)
             try:
-                async with asyncio.timeout(POLL_PATIENCE_S):
-                    await self.catch_up()
-            except (StoreError, TimeoutError) as error:
-                self._health.fail(READ, str(error) or "it does not answer")
+                await self._poll()
+            except StoreError as error:
+                self._health.fail(READ, error)
             else:
                 self._health.recover(READ)
+
+    async def _poll(self) -> None:
+        for patience_s in POLL_PATIENCE_S:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(patience_s):
+                    return await self.catch_up()
+        raise StoreError("it does not answer")

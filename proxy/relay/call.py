@@ -1,6 +1,7 @@
 """One upstream call on a cached route: from the request to the verdict and the commit."""
 
 import asyncio
+import contextlib
 import hashlib
 import time
 from dataclasses import dataclass
@@ -28,6 +29,8 @@ from storage.ids import new_id
 from storage.packing import pack
 from storage.records import Entry, Event, Outcome
 
+SOCKET_BUFFER_BYTES = 16 * limits.KIB
+_NO_DEADLINE = contextlib.nullcontext()
 PEER_POLL_S = (0.02, 0.25)
 """While another process makes the call: the first pause between looks, and the longest."""
 
@@ -89,11 +92,11 @@ class Call:
         flight, upstream = self.flight, self.service.upstream
         asked_us, started = time.time_ns() // 1000, time.perf_counter()
         try:
-            # The client's own timer starts only once the upstream has taken the whole body.
-            async with asyncio.timeout(limits.UPSTREAM_SILENCE_S):
-                reply = await upstream.send(
-                    "POST", self.decision.labels.route, self.query, self.headers, self.body
-                )
+            sending = upstream.send("POST", self.decision.labels.route, self.query, self.headers, self.body)
+            # The client's own timer starts only once the body is written, and a large one can get stuck.
+            can_stick = len(self.body) > SOCKET_BUFFER_BYTES
+            async with asyncio.timeout(limits.UPSTREAM_SILENCE_S) if can_stick else _NO_DEADLINE:
+                reply = await sending
         except asyncio.CancelledError:
             if tape := self.service.tape:
                 tape.served(self.decision, None, self.params)

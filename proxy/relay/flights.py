@@ -97,7 +97,8 @@ class Flight(Generic[H]):
 
     def leave(self, rider: Rider) -> None:
         self._riders.remove(rider)
-        self._announce()
+        if not self.landed:
+            self._announce()
         if self._riders:
             return
         if self.landed:
@@ -111,6 +112,9 @@ class Flight(Generic[H]):
         while self.head is None and not self.landed:
             await self._changed.wait()
         return self.head
+
+    def has_piece(self, rider: Rider) -> bool:
+        return rider.position < self._released
 
     async def next_piece(self, rider: Rider) -> bytes:
         """Empty once the flight has landed and only its end is left."""

@@ -1,7 +1,6 @@
 """Which headers cross the proxy, and which it adds."""
 
 import re
-from collections.abc import Iterator
 
 from aiohttp import web
 from multidict import CIMultiDict, MultiMapping
@@ -45,13 +44,13 @@ def _passing(
     if named := headers.getall("Connection", None):
         dropped = dropped.union(name.strip().lower() for line in named for name in line.split(","))
 
-    def kept() -> Iterator[tuple[str, str]]:
-        for name, value in headers.items():
-            lower = name.lower()
-            if lower not in dropped and not lower.startswith(prefixes):
-                yield name, value if value.isascii() and value.isprintable() else _writable(value)
-
-    return CIMultiDict(kept())
+    return CIMultiDict(
+        [
+            (name, value if value.isascii() and value.isprintable() else _writable(value))
+            for name, value in headers.items()
+            if (lower := name.lower()) not in dropped and not lower.startswith(prefixes)
+        ]
+    )
 
 
 def _writable(value: str) -> str:

@@ -80,6 +80,12 @@ async def in_pieces(request: web.BaseRequest, passed: CIMultiDict[str], body: by
     return response
 
 
+class _ResponseWithBody(web.StreamResponse):
+    """For when bytes are ready: the headers wait for them, which saves a system call and a packet."""
+
+    _send_headers_immediately = False
+
+
 async def play(request: web.BaseRequest, take: Take, added: dict[str, str]) -> web.StreamResponse:
     """A recorded reply, broken off where the original was."""
     marked = headers.CORS | added | {headers.CACHE: "hit", "Content-Type": take.content_type}
@@ -92,7 +98,8 @@ async def lead(
     request: web.BaseRequest, flight: Flight[Start], rider: Rider, head: Head, added: dict[str, str]
 ) -> web.StreamResponse:
     """For the caller whose request made the call."""
-    response = web.StreamResponse(status=head.status, headers=head.headers)
+    kind = _ResponseWithBody if flight.has_piece(rider) else web.StreamResponse
+    response = kind(status=head.status, headers=head.headers)
     response.headers.update(added)
     await response.prepare(request)
     while piece := await flight.next_piece(rider):

@@ -40,6 +40,11 @@ def test_transport_fields_are_no_part_of_the_signature():
     assert decided(BODY | {"stream": False, "stream_options": {"x": 1}}).form == "plain"
 
 
+def test_a_form_stays_short_enough_to_index():
+    forms = {decided(BODY | {"stream": True, "stream_options": {"x": letter * 9999}}).form for letter in "ab"}
+    assert [len(form) for form in forms] == [71, 71]
+
+
 def test_everything_that_can_change_an_answer_has_its_own_key():
     headers = ["anthropic-beta", "x-anthropic-beta", "anthropic-version", "X-OpenRouter-Metadata"]
     headers += [

@@ -9,7 +9,6 @@ from proxy.decision.signature import parse_signature
 from proxy.errors import RefusalError
 from proxy.replies import json_reply
 from proxy.reports.entries import decision_json, entries_json
-from storage.memory import _matches
 from storage.records import Entry, Filter
 
 _FILTERS = (*FILTERS, "before")
@@ -40,8 +39,8 @@ def unanswered(visit: Visit, where: Filter) -> list[Entry]:
     """The matching requests that this process lately refused with a 412."""
     return [
         entry
-        for entry, _ in visit.service.unanswered._items.values()
-        if _matches(where, entry.labels, entry.signature, entry.created_ms)
+        for entry in visit.service.unanswered.values()
+        if where.matches(entry.labels, entry.signature, entry.created_ms)
     ]
 
 
