@@ -14,8 +14,8 @@ x-replica: &replica
   depends_on:
     postgres:
       condition: service_healthy
-  # On SIGTERM the proxy gives calls under way 30 s to finish. Docker's default would kill it after 10.
-  stop_grace_period: 40s
+  # On SIGTERM calls under way get 30 s, and queued writes 5 s more. Docker would kill it after 10.
+  stop_grace_period: 45s
   restart: unless-stopped
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]

@@ -13,6 +13,7 @@ import yaml
 
 from proxy.launch import launched
 from proxy.limits import SHUTDOWN_S
+from proxy.service import FINAL_FLUSH_S
 
 ROOT = Path(__file__).parent.parent
 FINAL_STAGE = (ROOT / "docker/Dockerfile").read_text().replace("\\\n", " ").rpartition("\nFROM ")[2]
@@ -35,8 +36,12 @@ def test_compose_publishes_the_port_on_loopback_only():
     assert SERVICE["ports"] == [f"127.0.0.1:{ENV['RUNIC_PORT']}:{ENV['RUNIC_PORT']}"]
 
 
-def test_compose_waits_longer_than_a_shutdown_takes():
-    assert int(SERVICE["stop_grace_period"].removesuffix("s")) > SHUTDOWN_S
+def test_every_way_to_run_the_image_waits_as_long_as_the_docs_advise():
+    (advised,) = re.findall(r"Give the process (\d+) s", (ROOT / "docs/guarantees.md").read_text())
+    assert int(advised) > SHUTDOWN_S + FINAL_FLUSH_S
+    replica = yaml.safe_load((ROOT / "docker/compose.team.yaml").read_text())["x-replica"]
+    assert SERVICE["stop_grace_period"] == replica["stop_grace_period"] == f"{advised}s"
+    assert f"--stop-timeout {advised} " in (ROOT / "docs/docker.md").read_text()
 
 
 def test_the_build_context_holds_all_that_the_wheel_needs():
