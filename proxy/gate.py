@@ -19,7 +19,7 @@ from proxy.errors import RefusalError
 from proxy.keeping.health import Health
 from proxy.keeping.lookups import READ
 from proxy.settings import Settings
-from proxy.units import format_duration, now_ms, show_usd
+from proxy.units import format_window, now_ms, show_usd
 from storage.interfaces import Ledger, Store, StoreError
 from storage.records import AccessToken, Filter, Totals
 
@@ -113,6 +113,6 @@ class Gate:
                 raise RefusalError(
                     402,
                     f"This access token has spent {show_usd(spent)} of its {show_usd(budget.nano_usd)} per "
-                    f"{format_duration(budget.window_s)}. Hits are still served; for more, wait or ask for a "
+                    f"{format_window(budget.window_s)}. Hits are still served; for more, wait or ask for a "
                     "token with a larger budget.",
                 )

@@ -31,6 +31,12 @@ def format_duration(seconds: float) -> str:
     return f"{int(seconds // _SECONDS[unit])}{unit}"
 
 
+def format_window(seconds: int) -> str:
+    """In the largest unit that keeps it exact."""
+    unit = next(unit for unit in "dhms" if seconds % _SECONDS[unit] == 0)
+    return f"{seconds // _SECONDS[unit]}{unit}"
+
+
 def parse_moment_ms(text: str, now: int) -> int:
     """An ISO 8601 date or time, in UTC unless it says otherwise, or an age."""
     text = text.strip()

@@ -14,7 +14,7 @@ from proxy.decision.controls import check_name
 from proxy.decision.scope import ACCESS_TOKEN_PREFIX, token_digest
 from proxy.errors import UsageError
 from proxy.gate import spent_nano_usd
-from proxy.units import format_duration, format_moment, now_ms, parse_duration_s, printable, show_usd, usd
+from proxy.units import format_moment, format_window, now_ms, parse_duration_s, printable, show_usd, usd
 from storage.interfaces import Store
 from storage.records import NANO_PER_USD, AccessToken, Budget
 
@@ -71,7 +71,7 @@ def _json(token: AccessToken, spent: int) -> dict[str, Any]:
 
 def _row(token: AccessToken, spent: int) -> tuple[str, ...]:
     state = "active" if token.revoked_ms is None else "revoked"
-    budget = token.budget and f"{show_usd(token.budget.nano_usd)}/{format_duration(token.budget.window_s)}"
+    budget = token.budget and f"{show_usd(token.budget.nano_usd)}/{format_window(token.budget.window_s)}"
     return token.name, token.team, format_moment(token.created_ms), state, budget or "none", show_usd(spent)
 
 
