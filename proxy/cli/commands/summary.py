@@ -16,6 +16,8 @@ _HEADINGS = ("Hits", "Misses", "Tokens spent", "Tokens saved", "Share saved", "S
 
 
 def _row(name: str, totals: Totals) -> tuple[object, ...]:
+    # $0.00 would read as free. Hits may repeat a cost from a miss outside the row, and that is shown.
+    unreported = 0 < totals.misses == totals.unknown_cost
     return (
         name,
         totals.hits,
@@ -23,8 +25,8 @@ def _row(name: str, totals: Totals) -> tuple[object, ...]:
         totals.tokens_spent,
         totals.tokens_saved,
         f"{savings_share(totals):.1%}",
-        show_usd(totals.spent_nano_usd),
-        show_usd(totals.saved_nano_usd),
+        "unknown" if unreported else show_usd(totals.spent_nano_usd),
+        "unknown" if unreported and not totals.saved_nano_usd else show_usd(totals.saved_nano_usd),
     )
 
 
