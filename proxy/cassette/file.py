@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import SoftFileLock, Timeout
 
 from proxy.cassette.reading import read_records
 from proxy.cassette.records import Kept, Record, Slot, Stored, context_of, place_of, with_context
@@ -34,6 +34,8 @@ def _portable(record: Record) -> Record:
 def load(path: Path) -> Contents:
     if not path.exists():
         return {}
+    if not path.is_file():
+        raise UsageError(f"{path} is not a file, so it cannot be a cassette")
     with path.open("rb") as lines:
         records = [_portable(record) for _, record in read_records(lines, str(path), SCOPE)]
     return {place_of(record): record for record in records}
@@ -50,8 +52,10 @@ def check_writable(path: Path) -> None:
 def update(path: Path, written: Contents, removed: set[Place]) -> None:
     """Apply one run's changes to the file as it is now, which another run may have changed."""
     path = path.resolve()
+    lock = path.with_name(f".{path.name}.lock")
     try:
-        with FileLock(path.with_name(f".{path.name}.lock"), timeout=LOCK_WAIT_S):
+        # This kind of lock removes its file, which would otherwise end up in the user's repository.
+        with SoftFileLock(lock, timeout=LOCK_WAIT_S):
             contents = {
                 place: record for place, record in load(path).items() if place not in removed
             } | written
@@ -60,4 +64,6 @@ def update(path: Path, written: Contents, removed: set[Place]) -> None:
                 file.write(HEADER)
                 file.writelines(line_of(contents[place]) for place in sorted(contents))
     except Timeout:
-        raise UsageError(f"another process has kept {path} locked for {LOCK_WAIT_S} s") from None
+        raise UsageError(
+            f"{path} has been locked for {LOCK_WAIT_S} s; if no run is writing, delete {lock}"
+        ) from None

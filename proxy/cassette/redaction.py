@@ -1,8 +1,11 @@
 """Keeps credentials out of a cassette, also where a prompt or a reply repeats one."""
 
+import json
 import re
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from aiohttp import web
 
@@ -10,6 +13,8 @@ from proxy.cassette.records import Record, Stored
 from proxy.cassette.writing import line_of
 from proxy.decision.controls import PROVIDER_KEYS
 from proxy.decision.scope import credentials_of
+from proxy.dialects.jsontext import load_object
+from proxy.dialects.sse import is_event_stream
 from storage.packing import unpack
 from storage.records import Entry
 
@@ -17,27 +22,69 @@ SHORTEST_SECRET = 8
 """A shorter one is a placeholder, such as "none", that ordinary text may hold."""
 MASK = b"[redacted]"
 
+Path = tuple[str | int, ...]
+
 
 def secrets_of(request: web.BaseRequest) -> set[bytes]:
     provider_keys = request.headers.get(PROVIDER_KEYS, "").encode(errors="surrogateescape")
-    found = (*credentials_of(request.raw_headers), *re.findall(rb':\s*"([^"]+)"', provider_keys))
-    return {secret for secret in found if len(secret) >= SHORTEST_SECRET}
+    return {*credentials_of(request.raw_headers), *re.findall(rb':\s*"([^"]+)"', provider_keys)}
+
+
+def _texts(value: object, path: Path = ()) -> Iterator[tuple[Path, Any, Any]]:
+    """Each string's path, with its container and its key there."""
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(item, str):
+                yield (*path, key), value, key
+            else:
+                # Choices and tool calls take turns in a stream, each under its own index.
+                index = item.get("index") if isinstance(item, dict) else None
+                yield from _texts(item, (*path, index if isinstance(index, int) else key))
+
+
+def _masked_across_events(stream: bytes, secrets: Sequence[bytes]) -> bytes:
+    """A model repeats a key a few characters at a time. Only the events that hold some of it change."""
+    pattern = re.compile("|".join(re.escape(secret.decode(errors="replace")) for secret in secrets))
+    lines = stream.splitlines(keepends=True)
+    events = {n: load_object(line[5:]) for n, line in enumerate(lines) if line.startswith(b"data:")}
+    fields = defaultdict(list)
+    for n, event in events.items():
+        for path, container, key in _texts(event):
+            fields[path].append((n, container, key))
+    for pieces in fields.values():
+        whole = "".join(container[key] for _, container, key in pieces)
+        if not pattern.search(whole):
+            continue
+        characters = list(whole)
+        for found in pattern.finditer(whole):
+            characters[found.start() : found.end()] = [MASK.decode()] + [""] * (len(found[0]) - 1)
+        end = 0
+        for n, container, key in pieces:
+            start, end = end, end + len(container[key])
+            if (text := "".join(characters[start:end])) != container[key]:
+                container[key] = text
+                line_end = lines[n][len(lines[n].rstrip()) :]
+                lines[n] = b"data: " + json.dumps(events[n], separators=(",", ":")).encode() + line_end
+    return b"".join(lines)
 
 
 def redacted(record: Record, secrets: Collection[bytes]) -> Record | None:
     """None if a secret is in a part that finds the record, and so cannot be changed."""
+    secrets = sorted((s for s in secrets if len(s) >= SHORTEST_SECRET), key=len, reverse=True)
+    if not secrets:
+        return record
 
-    def masked(body: bytes) -> bytes:
-        for secret in sorted(secrets, key=len, reverse=True):
+    def masked(body: bytes, content_type: str = "") -> bytes:
+        for secret in secrets:
             body = body.replace(secret, MASK)
-        return body
+        return _masked_across_events(body, secrets) if is_event_stream(content_type) else body
 
     def clean(entry: Entry) -> Entry:
         # Masked params would not match the signature, and only explanations need them.
         params = entry.params and unpack(entry.params)
         return replace(
             entry,
-            body=masked(entry.body),
+            body=masked(entry.body, entry.content_type),
             params=entry.params if params and masked(params) == params else None,
         )
 
@@ -45,6 +92,7 @@ def redacted(record: Record, secrets: Collection[bytes]) -> Record | None:
         record = record._replace(entry=clean(record.entry))
     else:
         asked = clean(record.asked) if isinstance(record.asked, Entry) else record.asked
-        record = record._replace(asked=asked, take=record.take._replace(body=masked(record.take.body)))
+        body = masked(record.take.body, record.take.content_type)
+        record = record._replace(asked=asked, take=record.take._replace(body=body))
     line = line_of(record)
     return record if masked(line) == line else None

@@ -68,6 +68,7 @@ def unused(before: Contents, recorder: Recorder, repeated_misses: Collection[byt
             miss_id = record.entry.miss_id
             return miss_id in repeated_misses if miss_id else slot[:-1] in decisions
         heard = recorder.heard.get(slot)
-        return turn < recorder.turns[slot] or bool(heard and record.take in heard.takes)
+        takes = [take._replace(source=None) for take in heard.takes] if heard else []
+        return turn < recorder.turns[slot] or record.take in takes
 
     return {place for place in before if not used(place)}

@@ -2,15 +2,13 @@
 
 import asyncio
 import contextlib
-import itertools
 import os
 import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 
-from proxy.decision.scope import key_scope
+from proxy.run.keys import dummy_keys
 
-KEY_VARIABLES = ("OPENAI_API_KEY", "OPENROUTER_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 _SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 
 
@@ -18,27 +16,6 @@ class NotStartedError(Exception):
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
-
-
-def dummy_keys(environment: Mapping[str, str]) -> dict[str, str]:
-    """One for each variable, so that the proxy can tell which key a dummy stands for."""
-    return {
-        name: "offline-" + name.lower().replace("_", "-")
-        for name in KEY_VARIABLES
-        if name.endswith("_KEY") or environment.get(name)
-    }
-
-
-def true_scopes(environment: Mapping[str, str]) -> dict[str, str]:
-    """Entries are private to a key, so a dummy must find those of the key that it replaced."""
-    dummies = dummy_keys(environment)
-    scopes = {}
-    for names in (*itertools.permutations(dummies, 1), *itertools.permutations(dummies, 2)):
-        real = dict.fromkeys(os.fsencode(environment.get(name, "").strip()) for name in names)
-        scopes[key_scope(tuple(dummies[name].encode() for name in names))] = key_scope(
-            tuple(filter(None, real))
-        )
-    return scopes
 
 
 def environment_for(origin: str, *, offline: bool) -> dict[str, str]:
@@ -80,7 +57,8 @@ async def run_command(
                 number, lambda number, _: loop.is_closed() or loop.call_soon_threadsafe(pass_on, number)
             )
     try:
-        child = subprocess.Popen(command, env=environment)
+        # Our own files are not inheritable. Those that the shell or make handed down are the command's.
+        child = subprocess.Popen(command, env=environment, close_fds=False)
     except OSError as error:
         status = 127 if isinstance(error, FileNotFoundError) else 126
         raise NotStartedError(f"cannot run {command[0]}: {error.strerror}", status) from None

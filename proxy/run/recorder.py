@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from proxy.cassette.records import Kept, Slot, slot_of
@@ -11,6 +11,7 @@ from proxy.decision.decision import Decision
 from proxy.errors import RefusalError
 from proxy.relay.tape import OtherRequest, Take
 from proxy.replies import error_body
+from proxy.settings import Settings
 from storage.interfaces import Cache
 from storage.packing import pack
 from storage.records import Entry
@@ -39,15 +40,12 @@ class Heard:
 
 
 class Recorder:
-    def __init__(
-        self, *, portable: bool, offline: bool, fresh_repeats: bool, true_scopes: Mapping[str, str]
-    ) -> None:
-        """`true_scopes` leads from the scope of a dummy key to that of the key that it stands for."""
+    def __init__(self, settings: Settings, *, portable: bool, fresh_repeats: bool) -> None:
         self.portable = portable
         self.recorded: Cache | None = None
-        self._offline = offline
+        self._offline = settings.offline
+        self._keep_params = settings.keep_params
         self._fresh_repeats = fresh_repeats
-        self._true_scopes = true_scopes
         self._samples: dict[tuple[bytes, str], set[int]] = defaultdict(set)
         self._lent: dict[tuple[bytes, str], set[int]] = {}
         self._answered: set[bytes] = set()
@@ -65,13 +63,12 @@ class Recorder:
             self._kept[slot_of(asked)][turn] = take
 
     def adjust(self, decision: Decision) -> Decision:
-        scope = self._true_scopes.get(decision.labels.scope, decision.labels.scope)
-        decision = decision.moved(scope, decision.sample)
         if self._fresh_repeats and decision.sample == 0:
             taken = self._samples[decision.key, decision.form]
             start = 0 if len(taken) in taken else len(taken)  # Without a gap, the next is the count.
-            decision = decision.moved(scope, next(n for n in itertools.count(start) if n not in taken))
-            taken.add(decision.sample)
+            sample = next(n for n in itertools.count(start) if n not in taken)
+            taken.add(sample)
+            decision = decision.moved(decision.labels.scope, sample)
             self._lent[decision.key, decision.form] = taken
         return decision
 
@@ -89,7 +86,7 @@ class Recorder:
             self.repeats += params is None and asked.key in self._answered
             self._answered.add(asked.key)
         if self.portable:
-            recorded = _as_recorded(asked, params)
+            recorded = _as_recorded(asked, params if self._keep_params else None)
             heard = self.heard.setdefault(slot_of(recorded), Heard(recorded))
             heard.takes.append(take)
             if params is not None:

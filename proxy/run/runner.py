@@ -14,7 +14,8 @@ from proxy.cassette.records import Kept, Stored
 from proxy.cassette.redaction import redacted, secrets_of
 from proxy.observe.log import Log
 from proxy.run import changes, report
-from proxy.run.command import environment_for, run_command, true_scopes
+from proxy.run.command import environment_for, run_command
+from proxy.run.keys import DummyGate, likely_secrets
 from proxy.run.recorder import Recorder
 from proxy.server.serving import serving
 from proxy.server.sockets import allow_many_connections, listen, origin_of
@@ -42,16 +43,12 @@ class Run:
     prune: bool
 
     def __post_init__(self) -> None:
-        offline = self.settings.offline
         self._recorder = Recorder(
-            portable=self.cassette is not None,
-            offline=offline,
-            fresh_repeats=self.fresh_repeats,
-            true_scopes=true_scopes(os.environ) if offline else {},
+            self.settings, portable=self.cassette is not None, fresh_repeats=self.fresh_repeats
         )
         self._tally = report.Tally()
         self._requests = 0
-        self._secrets: set[bytes] = set()
+        self._secrets = likely_secrets(os.environ)
 
     async def status(self) -> int:
         before = file.load(self.cassette) if self.cassette else {}
@@ -78,6 +75,8 @@ class Run:
     async def _serve(self, store: Store) -> int:
         service = Service(self.settings, store, self._recorder)
         service.activity.listeners.append(self._tally.count)
+        if self.settings.offline and not self.cassette:
+            service.gate = DummyGate(service, os.environ)
         app = App(service)
 
         async def handle(request: web.BaseRequest) -> web.StreamResponse:
@@ -112,6 +111,8 @@ class Run:
                     written[place] = safe
                 else:
                     left_out["a request with a credential in its URL or headers"] += 1
+            if masked := sum(record != new[place] for place, record in written.items()):
+                say(f"a credential was taken out of {counted(masked, 'line')} of the cassette.")
         if prune:
             removed |= changes.unused(before, self._recorder, self._tally.repeated_misses) - written.keys()
         elif self.prune:

@@ -8,8 +8,9 @@ import pytest
 
 from proxy.launch import launched
 from storage.records import Filter
-from tests.client import connected, runic
+from tests.client import KEY, connected, question, runic
 from tests.records import entry, hit, miss
+from tests.run.rig import running
 
 
 @pytest.fixture
@@ -37,6 +38,34 @@ async def test_reports_and_tokens(filled, url):
     assert [token["name"] for token in tokens.json["tokens"]] == ["ci"]
 
 
+async def test_a_run_and_what_can_be_done_with_its_entries(url, upstream, tmp_path):
+    async with running("--store", url, "--upstream", upstream.url) as run:
+        first, second, _ = [await run.ask(question(user=user)) for user in "aba"]
+    assert "2 misses spent 60 tokens ($0.000246); 1 hit saved 30" in run.err
+
+    file = tmp_path / "cache.jsonl"
+    listed, shown, why, advice, _ = await succeeding(
+        url,
+        "entries list --json",
+        f"entries show {first.signature[:12]} --json",
+        f"explain {second.signature} --json",
+        "explain --json",
+        f"export {file}",
+    )
+    assert [found["signature"] for found in listed.json["entries"]] == [second.signature, first.signature]
+    assert (shown.json["params"], shown.json["hits"]) == (question(user="a"), 1)
+    assert why.json["differences"] == [{"path": "/user", "stored": "a", "sent": "b"}]
+    assert [found["paths"] for found in advice.json["suggestions"]] == [["/user"]]
+
+    for command in (f"entries delete {first.signature} --json", "prune --older-than 0 --all --json"):
+        assert (await succeeding(url, command))[0].json == {"deleted": 1}
+    (imported,) = await succeeding(url, f"import {file} --scope ci")
+    assert "Added 2 entries" in imported.out and "0 misses to the ledger" in imported.out
+    async with running("--store", url, "--upstream", upstream.url, "--scope", "ci", "--offline") as run:
+        assert (await run.ask(question(user="a"), key=KEY + "-new")).body == first.body
+    assert "1 hit saved 30 tokens" in run.err
+
+
 async def test_a_backup_restores_to_a_sound_store(filled, url, cluster, open_store, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(cluster.programs), prepend=os.pathsep)
     archive, restored_url = tmp_path / "runic.dump", cluster.new_database()
@@ -55,7 +84,7 @@ async def test_a_backup_restores_to_a_sound_store(filled, url, cluster, open_sto
 
 async def test_workers_share_one_call(url, upstream):
     flags = ("--store", url, "--upstream", upstream.url, "--workers", "2")
-    async with launched(*flags) as running, connected(running.origin) as client:
+    async with launched(*flags) as server, connected(server.origin) as client:
         await asyncio.gather(*(client.ask() for _ in range(20)))
         assert (len(upstream.calls), (await client.summary())["hits"]) == (1, 19)
 

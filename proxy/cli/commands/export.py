@@ -42,6 +42,9 @@ def export(
     chosen = options.scope_of(scope, key_env)
     if file is None or str(file) == "-":
         done = options.with_store(store, lambda store: _export(store, chosen, sys.stdout.buffer))
+    elif file.exists() and not file.is_file():  # A pipe or a device is written to, never replaced.
+        with file.open("wb") as out:
+            done = options.with_store(store, lambda store: _export(store, chosen, out))
     else:
         location = options.location_of(store)
         if location.kind is Kind.SQLITE and file.resolve() == Path(location.address).resolve():

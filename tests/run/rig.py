@@ -1,0 +1,40 @@
+"""A `runic run` whose command only waits, so that the test itself can make the run's requests."""
+
+import contextlib
+import json
+import sys
+
+from tests.client import Ran, connected, start_runic
+
+WAITING = (
+    sys.executable,
+    "-ISc",
+    "import json, os, sys; print(json.dumps(dict(os.environ)), flush=True); sys.exit(int(input()))",
+)
+
+
+@contextlib.asynccontextmanager
+async def running(*flags, status=0, env=None):
+    """A `Client` with the command's `environment`, and afterwards the `status` and `err` of the run."""
+    process = await start_runic("run", *flags, "--", *WAITING, env=env)
+    try:
+        line = await process.stdout.readline()
+        assert line, await process.stderr.read()
+        environment = json.loads(line)
+        async with connected(environment["RUNIC_BASE_URL"].removesuffix("/api/v1")) as client:
+            client.environment = environment
+            yield client
+    finally:
+        out, err = await process.communicate(b"%d\n" % status)
+    ran = Ran(process.returncode, out.decode(), err.decode())
+    assert ran.out == "" and "Traceback" not in ran.err, ran
+    client.status, client.err = ran.status, ran.err
+
+
+def lines(path):
+    """Those after the header."""
+    return [json.loads(line) for line in path.read_bytes().splitlines()[1:]]
+
+
+def text(reply):
+    return reply.json["choices"][0]["message"]["content"]
