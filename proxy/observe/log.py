@@ -1,6 +1,7 @@
 """The server's log. A thread writes it, so that a slow terminal or a full pipe delays no caller."""
 
 import contextlib
+import json
 import logging
 import os
 import queue
@@ -38,6 +39,12 @@ def _text_line(report: Report) -> str:
     return printable("  ".join(parts))
 
 
+def _ascii_json(fields: dict[str, object]) -> bytes:
+    """orjson is the quicker, but leaves in characters that steer a terminal or end a line."""
+    line = orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE)
+    return line if line.isascii() else json.dumps(fields, separators=(",", ":")).encode() + b"\n"
+
+
 def _json_line(report: Report, time: str) -> bytes:
     result, status, seconds, decision, event, reason = report
     line: dict[str, object] = {"time": time, "result": result, "status": status}
@@ -49,7 +56,7 @@ def _json_line(report: Report, time: str) -> bytes:
         line.update(route=route, caller=caller, ms=round(seconds * 1000, 3))
     if event:
         line.update(tokens=event.usage.tokens, costUsd=usd(event.usage.cost_nano_usd), outcome=event.outcome)
-    return orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
+    return _ascii_json(line)
 
 
 class Log(logging.Handler):
@@ -79,7 +86,7 @@ class Log(logging.Handler):
         time, level = format_moment(now_ms()), record.levelname.lower()
         if self._json:
             text = message.encode(errors="backslashreplace").decode()
-            self._write(STDERR, orjson.dumps({"time": time, "level": level, "message": text}) + b"\n")
+            self._write(STDERR, _ascii_json({"time": time, "level": level, "message": text}))
         else:
             self._write(STDERR, f"{time}  {level}  {message}\n".encode(errors="backslashreplace"))
 

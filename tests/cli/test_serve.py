@@ -9,7 +9,7 @@ from yarl import URL
 from proxy.launch import launched
 from tests.client import KEY, connected, question, runic
 
-HOSTILE = "[red]a\x1b[2J\nb"
+HOSTILE = "[red]a\x1b[2J\nb\x9b\u2028"
 
 
 async def log_of_a_miss_and_a_hit(upstream, *flags):
@@ -18,6 +18,7 @@ async def log_of_a_miss_and_a_hit(upstream, *flags):
             reply = await proxy.ask(question(model=HOSTILE), intent=quote(HOSTILE))
     assert running.process.returncode == 0
     assert KEY not in "".join(running.log)
+    assert "".join(running.log).isprintable()
     return running.origin, reply.signature, list(running.log)
 
 
@@ -26,7 +27,7 @@ async def test_it_prints_the_url_to_paste_and_a_line_for_each_request(upstream):
     assert banner[0].endswith(f"{origin}/api/v1")
     assert upstream.url in "".join(banner)
     for line, result, verb in ((miss, "miss", "spent"), (hit, "hit", "saved")):
-        assert line.split()[1:5] == [result, signature[:12], *[r"[red]a\x1b[2J\nb"] * 2]
+        assert line.split()[1:5] == [result, signature[:12], *[r"[red]a\x1b[2J\nb\x9b\u2028"] * 2]
         assert f"{verb} 30 tokens, $0.000123" in line
     assert (await runic("summary", "--json")).json["hits"] == 1  # Both use the default store.
 
