@@ -2,6 +2,7 @@
 
 import hashlib
 from enum import StrEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 from proxy.decision.controls import PROVIDER_KEYS, Controls
@@ -16,6 +17,7 @@ from storage.records import Entry, Labels, entry_key
 PLAIN = "plain"
 STREAM = "stream"
 _TRANSPORT_FIELDS = ("stream", "stream_options", "usage")
+_CAN_BREAK_A_LIMIT = (dict, list, float)
 _ORDINARY_FORMS = (PLAIN, STREAM, 'stream{"include_usage":true}', 'stream{"include_usage":false}')
 
 
@@ -85,12 +87,13 @@ def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) 
     dialect = target.dialect
     with refusing_bad_json("The request body"):
         body = parse_object(raw_body)
-        params = {name: value for name, value in body.items() if name not in _TRANSPORT_FIELDS}
+        params = body.copy()
+        for name in _TRANSPORT_FIELDS:
+            if isinstance(value := params.pop(name, None), _CAN_BREAK_A_LIMIT):
+                canonical([value])  # The limits hold for what is left out too.
         if controls.params is not None or controls.ignore:
-            canonical(body)  # The limits hold for what is left out too.
+            canonical(params)
             params = without(params, controls.ignore) if controls.params is None else controls.params
-        else:
-            canonical({name: body[name] for name in _TRANSPORT_FIELDS if name in body})
         params_text = canonical(params)
 
     intent = controls.intent or dialect.route
@@ -110,20 +113,46 @@ def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) 
 
 
 def _context(body: JsonObject, target: Target, controls: Controls) -> str:
+    model, models = body.get("model"), body.get("models")
+    usual = isinstance(model, str) and len(model) <= MAX_NAME_BYTES and models is None
+    return (_usual_context if usual else _any_context)(
+        target.upstream,
+        target.dialect.route,
+        target.query,
+        model,
+        models,
+        controls.params is not None,
+        controls.ignore,
+        tuple(controls.answer_headers.items()),
+    )
+
+
+def _any_context(
+    upstream: str | None,
+    route: str,
+    query: str,
+    model: object,
+    models: object,
+    explicit: bool,
+    ignore: tuple[str, ...],
+    headers: tuple[tuple[str, str], ...],
+) -> str:
     """Part of the stored format. What is absent or usual is left out."""
-    explicit = controls.params is not None
     context = {
-        "upstream": target.upstream,
-        "route": target.dialect.route,
-        "query": target.query or None,
-        "model": body.get("model"),
-        "models": body.get("models"),
+        "upstream": upstream,
+        "route": route,
+        "query": query or None,
+        "model": model,
+        "models": models,
         "explicit": explicit or None,
-        "ignore": None if explicit else list(controls.ignore) or None,
-        "headers": controls.answer_headers or None,
+        "ignore": None if explicit else list(ignore) or None,
+        "headers": dict(headers) or None,
     }
     present = {name: value for name, value in context.items() if value is not None}
-    return canonical(present if target.upstream else portable(present)).decode()
+    return canonical(present if upstream else portable(present)).decode()
+
+
+_usual_context = lru_cache(maxsize=64)(_any_context)
 
 
 def portable(context: JsonObject) -> JsonObject:
@@ -154,6 +183,8 @@ def _model_label(body: JsonObject) -> str | None:
 
 def _limit_in_signature(body: JsonObject, params: JsonObject, dialect: Dialect, controls: Controls) -> bool:
     """If not, an answer cut short could be served to a caller who allowed more."""
+    if controls.params is None and not controls.ignore:
+        return True
     if limits := [name for name in dialect.limit_fields if body.get(name) is not None]:
         return all(params.get(name) == body[name] for name in limits)
     possible = dict.fromkeys(dialect.limit_fields)

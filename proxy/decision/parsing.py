@@ -34,7 +34,7 @@ def refusing_bad_json(what: str) -> Iterator[None]:
 
 def parse_object(text: bytes) -> JsonObject:
     """Not with orjson, which rounds long integers and refuses half an emoji."""
-    value = json.loads(text.decode("utf-8-sig", "surrogatepass"))
+    value = json.loads(text.decode(errors="surrogatepass").removeprefix("\ufeff"))
     if not isinstance(value, dict):
         raise ValueError(f"found {_KINDS.get(type(value), 'a number')} at position 0")
     return value

@@ -4,9 +4,7 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Callable
 from decimal import Decimal
-from functools import lru_cache
 from typing import Any
 
 import orjson
@@ -15,7 +13,11 @@ from proxy.limits import MAX_JSON_DEPTH
 
 _LAST_ARRAY_INDEX = 2**32 - 2
 _CACHED_SHAPE_CHARS = 256
+_CACHED_SHAPES = 512
 _STRING_CHARS = 2**20
+
+_shapes: dict[tuple[str, ...], list[tuple[str, bytes]]] = {}
+"""Requests repeat a few shapes, such as {role, content}, many times."""
 
 
 class TooDeepError(ValueError):
@@ -39,49 +41,53 @@ def parse_signature(text: str) -> str:
 def canonical(value: Any) -> bytes:
     """Raises ValueError for a number that is not finite, and for nesting past the limit."""
     out = bytearray()
-    _write(value, out.extend, MAX_JSON_DEPTH)
+    _write(value, out, MAX_JSON_DEPTH)
     return bytes(out)
 
 
-def _write(value: Any, put: Callable[[bytes], None], levels_left: int) -> None:
+def _write(value: Any, out: bytearray, levels_left: int) -> None:
     kind = type(value)
-    if kind is str:
-        put(_string(value))
-    elif kind is dict:
+    if kind is dict:
         if not levels_left:
             raise TooDeepError
         keys = tuple(value)
-        small = len(keys) <= 32 and len("".join(keys)) <= _CACHED_SHAPE_CHARS
-        for key, opening in (_cached_members if small else _members)(keys):
-            put(opening)
-            _write(value[key], put, levels_left - 1)
-        put(b"}" if keys else b"{}")
+        for key, opening in _shapes.get(keys) or _members(keys):
+            out += opening
+            item = value[key]
+            if type(item) is str:  # Most values are, and a call for each would double the time.
+                out += _string(item)
+            else:
+                _write(item, out, levels_left - 1)
+        out += b"}" if keys else b"{}"
     elif kind is list:
         if not levels_left:
             raise TooDeepError
         opening = b"["
         for item in value:
-            put(opening)
-            _write(item, put, levels_left - 1)
+            out += opening
+            _write(item, out, levels_left - 1)
             opening = b","
-        put(b"]" if value else b"[]")
+        out += b"]" if value else b"[]"
+    elif kind is str:
+        out += _string(value)
     elif kind is int:
         # JavaScript would round past 2^53, and two seeds would share an entry.
-        put(b"%d" % value)
+        out += b"%d" % value
     elif kind is float:
-        put(_number(value).encode())
+        out += _number(value).encode()
     else:
-        put(orjson.dumps(value))
+        out += orjson.dumps(value)
 
 
 def _members(keys: tuple[str, ...]) -> list[tuple[str, bytes]]:
     """An object's keys in order, each with the text that goes before its value."""
     ordered = sorted(keys, key=_key_order)
-    return [(key, b"%b%b:" % (b"," if n else b"{", _string(key))) for n, key in enumerate(ordered)]
-
-
-# Requests repeat a few shapes, such as {role, content}, many times.
-_cached_members = lru_cache(maxsize=1024)(_members)
+    members = [(key, b"%b%b:" % (b"," if n else b"{", _string(key))) for n, key in enumerate(ordered)]
+    if sum(map(len, keys)) + len(keys) <= _CACHED_SHAPE_CHARS:
+        if len(_shapes) >= _CACHED_SHAPES:
+            _shapes.clear()
+        _shapes[keys] = members
+    return members
 
 
 def _key_order(key: str) -> tuple[int, bytes]:

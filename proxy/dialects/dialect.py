@@ -1,7 +1,7 @@
 """What the relay asks of an API, whichever it is."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from proxy.dialects.jsontext import Json, Path, as_object, as_objects, as_text
@@ -26,6 +26,7 @@ SIDE_EFFECT_TOOL_TYPES = frozenset(
         "openrouter:datetime",
     }
 )
+_ORDINARY = Asked()
 _JSON_FORMAT_TYPES = ("json_object", "json_schema")
 
 Converter = Callable[[bytes], bytes]
@@ -61,7 +62,15 @@ class Dialect:
     to_plain: Converter | None = None
     to_stream: Converter | None = None
 
+    _telling_fields: frozenset[str] = field(init=False)
+
+    def __post_init__(self) -> None:
+        fields = {"tools", "mcp_servers", "background", *(path[0] for path in self.format_paths)}
+        object.__setattr__(self, "_telling_fields", frozenset(fields))
+
     def asked(self, body: Json) -> Asked:
+        if self._telling_fields.isdisjoint(body):
+            return _ORDINARY
         tools = as_objects(body.get("tools"))
         return Asked(
             side_effects=bool(body.get("mcp_servers"))

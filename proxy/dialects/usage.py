@@ -1,10 +1,13 @@
 """Turns reported usage into numbers that are fit for the ledger."""
 
 from collections.abc import Sequence
-from fractions import Fraction
+from decimal import Context, Decimal
 
 from proxy.dialects.jsontext import Json, as_object
 from storage.records import MAX_COST_NANO_USD, MAX_TOKENS, NANO_PER_USD, Usage
+
+_EXACT = Context(prec=400)
+"""Enough digits for the sum of any two floats within the limit."""
 
 
 def read_usage(reported: Json, token_fields: Sequence[str], *, final: bool) -> Usage:
@@ -39,5 +42,7 @@ def _tokens(values: list[object]) -> int | None:
 def _nano_usd(values: list[object]) -> int | None:
     amounts = _numbers(values, MAX_COST_NANO_USD // NANO_PER_USD)
     # repr gives back the decimal that was sent, so the sum is exact and is rounded only here.
-    exact = sum(Fraction(repr(amount)) for amount in amounts) * NANO_PER_USD
+    exact = Decimal(0)
+    for amount in amounts:
+        exact = _EXACT.fma(Decimal(repr(amount)), NANO_PER_USD, exact)
     return round(exact) if amounts and exact <= MAX_COST_NANO_USD else None

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from proxy import limits
 from proxy.errors import RefusalError
+from proxy.keeping.gathering import gather
 from proxy.keeping.health import Health
 from storage.interfaces import Ledger, RecordRefusedError, StoreError
 from storage.records import Entry, Event
@@ -94,6 +95,7 @@ class Journal:
 
     async def _commit_oldest(self) -> None:
         batch = self._batches[0]
+        await gather(batch.events)
         if batch is self._open:
             self._open = None
         deadline = batch.deadline if batch.waiters else self._loop.time() + limits.STORE_WAIT_S

@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 
+from proxy.keeping.gathering import gather
 from proxy.keeping.health import Health
 from storage.interfaces import Cache, StoreError
 from storage.records import Entry
@@ -32,6 +33,7 @@ class Lookups:
             await self._wake.wait()
             self._wake.clear()
             while self._waiting:
+                await gather(self._waiting)
                 waiting, self._waiting = self._waiting[:KEYS_PER_READ], self._waiting[KEYS_PER_READ:]
                 await self._answer(waiting)
 

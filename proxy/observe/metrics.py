@@ -1,6 +1,7 @@
 """Prometheus metrics. No label comes from a caller, so their number is bounded."""
 
 import os
+from bisect import bisect_right
 from collections import defaultdict
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest, multiprocess
@@ -10,6 +11,17 @@ from proxy.units import usd
 
 SHARED_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 _BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600)
+
+
+def _observe_all(histogram: Histogram, seconds: list[float]) -> None:
+    """`observe` takes two locks for each value, which a hit would feel."""
+    seconds.sort()
+    histogram._sum.inc(sum(seconds))
+    counted = 0
+    for bound, bucket in zip(histogram._upper_bounds, histogram._buckets, strict=True):
+        within = bisect_right(seconds, bound)
+        bucket.inc(within - counted)
+        counted = within
 
 
 class Metrics:
@@ -49,9 +61,7 @@ class Metrics:
             (self._tokens_saved if saved else self._tokens_spent).inc(sum(usage.tokens for usage in usages))
             (self._cost_saved if saved else self._cost_spent).inc(usd(sum(u.cost_nano_usd for u in usages)))
             if route != "none":
-                observe = self._latency.labels(result).observe
-                for report in group:
-                    observe(report.seconds)
+                _observe_all(self._latency.labels(result), [report.seconds for report in group])
 
     def exposition(self) -> bytes:
         if SHARED_FOLDER_VARIABLE not in os.environ:
