@@ -83,6 +83,7 @@ async def test_a_mistake_gets_one_line(proxy, store_path):
     mistakes = {
         ("import", "-"): "name the scope",
         ("import", "-", "--scope", KEY): "never an API key",
+        ("import", "-", "--scope", "ci"): "holds no entries",
         ("export", store_path): "the store itself",
     }
     for arguments, cause in mistakes.items():

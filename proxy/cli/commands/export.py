@@ -20,6 +20,8 @@ app = typer.Typer()
 
 async def _export(store: Store, scope: str | None, out: BinaryIO) -> str:
     sizes = {info.scope: info.entries for info in await store.cache.scopes()}
+    if not sizes:
+        raise UsageError("nothing is stored yet, so there is nothing to export")
     if scope is None and len(sizes) == 1:
         (scope,) = sizes
     if scope is None or scope not in sizes:

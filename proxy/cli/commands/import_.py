@@ -51,6 +51,8 @@ def import_(
                 yield line
 
         records = list(read_records(lines(), file.name, target))
+        if not records:  # As when the export that fed it failed.
+            raise UsageError(f"{file.name} holds no entries")
         stored = [
             (n, transfer.aimed_at(record, upstream)) for n, record in records if isinstance(record, Stored)
         ]

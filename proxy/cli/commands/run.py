@@ -25,7 +25,7 @@ class Repeats(StrEnum):
 
 @app.command(context_settings={"allow_interspersed_args": False})
 def run(
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="The command to run.")],
+    command: Annotated[list[str], typer.Argument(metavar="COMMAND", help="The command to run, after --.")],
     cassette: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Record to and replay from this file, not the store.")
     ] = None,
