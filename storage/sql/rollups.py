@@ -3,20 +3,31 @@
 Appending touches none of them. `FOLD` adds events later, in bulk, and moves the mark in `folded`; a query
 reads roll-ups up to the mark and the log beyond it, so its result is the same before and after a fold.
 
-There are three grains: all time and days per label, and hours per family. A family is the labels that differ
-in session alone; hours per label would have nearly as many rows as the log.
+There are four grains: all time and days for each label, and days and hours for each family. A family is the
+labels that differ in session alone; hours for each label would have nearly as many rows as the log.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from storage.records import BUCKET_MS, DAY_MS, HOUR_MS, NANO_PER_USD, Filter, Grouping, GroupKey, Totals
 from storage.sql.database import UNKNOWN_COST, UNKNOWN_USAGE, Row, Statement, conjunction, marks
 
 FOLD_EVENTS = 20_000
-ALL_TIME = 0
 MARK = "(SELECT seq FROM folded)"
+
+
+class Grain(NamedTuple):
+    code: int
+    """Part of the stored format."""
+    bucket_ms: int
+
+
+ALL_TIME = Grain(0, 0)
+LABEL_DAYS = Grain(1, DAY_MS)
+FAMILY_DAYS = Grain(2, DAY_MS)
+FAMILY_HOURS = Grain(3, HOUR_MS)
 
 # Cost is summed in two parts, which no number of events can take past 64 bits.
 _OF_AN_EVENT = {
@@ -40,17 +51,22 @@ STORED_ROLLUPS = f"SELECT grain, bucket, label, outcome, {_MEASURES} FROM rollup
 
 def rollups_of(events: str) -> str:
     """The roll-up rows that the events matching a condition add up to."""
+    day = f"hour - hour % {DAY_MS}"
     # The family comes from a subquery: a join that was planned for few labels would scan them for each row.
     return f"""
         WITH hours AS MATERIALIZED (
             SELECT bucket - bucket % {HOUR_MS} AS hour, label, outcome, {_SUMS}
-            FROM ({_LOG} WHERE {events}) e GROUP BY 1, 2, 3)
-        SELECT {ALL_TIME} AS grain, 0 AS bucket, label, outcome, {_SUMS} FROM hours GROUP BY 3, 4
+            FROM ({_LOG} WHERE {events}) e GROUP BY 1, 2, 3),
+        families AS MATERIALIZED (
+            SELECT hour, (SELECT family FROM labels WHERE labels.id = label) AS family, outcome, {_SUMS}
+            FROM hours GROUP BY 1, 2, 3)
+        SELECT {ALL_TIME.code} AS grain, 0 AS bucket, label, outcome, {_SUMS} FROM hours GROUP BY 3, 4
         UNION ALL
-        SELECT {DAY_MS}, hour - hour % {DAY_MS}, label, outcome, {_SUMS} FROM hours GROUP BY 2, 3, 4
+        SELECT {LABEL_DAYS.code}, {day}, label, outcome, {_SUMS} FROM hours GROUP BY 2, 3, 4
         UNION ALL
-        SELECT {HOUR_MS}, hour, (SELECT family FROM labels WHERE labels.id = label), outcome, {_SUMS}
-        FROM hours GROUP BY 2, 3, 4"""
+        SELECT {FAMILY_DAYS.code}, {day}, family, outcome, {_SUMS} FROM families GROUP BY 2, 3, 4
+        UNION ALL
+        SELECT {FAMILY_HOURS.code}, hour, family, outcome, {_MEASURES} FROM families"""
 
 
 def repeats_of(events: str) -> str:
@@ -76,50 +92,61 @@ FOLD: tuple[Statement, ...] = (
 UNFOLDED = f"SELECT COALESCE((SELECT MAX(seq) FROM events), 0) - {MARK}"
 
 
-def _grain(where: Filter, by: Grouping | None) -> int | None:
-    """The smallest roll-up that can answer, or None if only the log can."""
+class _Span(NamedTuple):
+    grain: Grain | None
+    """None: the log itself."""
+    start_ms: int | None
+    end_ms: int | None
+
+
+def _grains(where: Filter, by: Grouping | None) -> list[Grain]:
+    """The roll-ups that can answer, coarsest first."""
     if where.signature is not None:
-        return None
+        return []
     if where.since_ms is None and where.until_ms is None and by not in BUCKET_MS:
-        return ALL_TIME
+        return [ALL_TIME]
     if where.session is None and by is not Grouping.SESSION:
-        return HOUR_MS
-    return None if by is Grouping.HOUR else DAY_MS
+        return [FAMILY_HOURS] if by is Grouping.HOUR else [FAMILY_DAYS, FAMILY_HOURS]
+    return [] if by is Grouping.HOUR else [LABEL_DAYS]
 
 
 def _between(column: str, start: int | None, end: int | None) -> tuple[str, list[Any]]:
     return conjunction([(f"{column} >= ?", start), (f"{column} < ?", end)])
 
 
-def _sources(where: Filter, by: Grouping | None) -> list[tuple[str, list[Any]]]:
-    """Queries that between them cover the time range once: whole buckets, and its ragged ends."""
-
-    def log(start: int | None, end: int | None) -> tuple[str, list[Any]]:
-        span, args = _between("ts", start, end)
-        if where.signature is None:
-            return f"{_LOG} WHERE {span}", args
-        signed, more = with_signature("events", where.signature)
-        return f"{_LOG} WHERE {span} AND {signed}", args + more
-
-    since, until, grain = where.since_ms, where.until_ms, _grain(where, by)
-    if grain is None:
-        return [log(since, until)]
-    first = None if since is None else since + -since % grain
-    last = None if until is None else until - until % grain
+def _cover(grains: list[Grain], since: int | None, until: int | None) -> list[_Span]:
+    """Spans that cover the range once, in order: whole buckets, then finer ones for its ragged ends."""
+    if not grains:
+        return [_Span(None, since, until)]
+    grain, *finer = grains
+    first = None if since is None else since + -since % grain.bucket_ms
+    last = None if until is None else until - until % grain.bucket_ms
     if first is not None and last is not None and first >= last:
-        return [log(since, until)]
-    buckets, args = _between("bucket", first, last)
-    # `+ 0` keeps the planner off the time index: the few events past the mark are found by position.
-    recent, _ = _between("ts + 0", first, last)
+        return _cover(finer, since, until)
     return [
-        (
-            f"SELECT bucket, label, outcome, {_MEASURES} FROM rollups WHERE grain = {grain} AND {buckets}",
-            args,
-        ),
-        (f"{_LOG} WHERE seq > {MARK} AND {recent}", args),
-        *([log(since, first)] if since != first else []),
-        *([log(last, until)] if until != last else []),
+        *(_cover(finer, since, first) if since != first else []),
+        _Span(grain, first, last),
+        *(_cover(finer, last, until) if until != last else []),
     ]
+
+
+def _sources(where: Filter, by: Grouping | None) -> list[tuple[str, list[Any]]]:
+    """Queries whose rows between them count each event in the time range once."""
+    spans = _cover(_grains(where, by), where.since_ms, where.until_ms)
+    sources = []
+    for grain, start, end in spans:
+        within, args = _between("bucket" if grain else "ts", start, end)
+        if grain:
+            rows = f"SELECT bucket, label, outcome, {_MEASURES} FROM rollups WHERE grain = {grain.code}"
+            sources.append((f"{rows} AND {within}", args))
+        else:
+            signed, more = with_signature("events", where.signature) if where.signature else ("TRUE", [])
+            sources.append((f"{_LOG} WHERE {within} AND {signed}", args + more))
+    if rolled := [span for span in spans if span.grain]:
+        # `+ 0` keeps the planner off the time index: the few events past the mark are found by position.
+        within, args = _between("ts + 0", rolled[0].start_ms, rolled[-1].end_ms)
+        sources.append((f"{_LOG} WHERE seq > {MARK} AND {within}", args))
+    return sources
 
 
 def with_signature(table: str, signature: str) -> tuple[str, list[Any]]:
