@@ -75,9 +75,10 @@ class Passthrough:
             try:
                 async with upload.watched():
                     reply = await service.upstream.send(request.method, path, query, passed, body)
-            except TimeoutError:
-                raise service.upstream.silence() from None
-            except RefusalError as refusal:
+            except (TimeoutError, RefusalError) as error:
+                if taped and service.tape:
+                    service.tape.served(taped, None, None)
+                refusal = error if isinstance(error, RefusalError) else service.upstream.silence()
                 raise upload.refusal or refusal from None
             async with reply:
                 return await self._relay(request, reply, taped)
