@@ -44,7 +44,7 @@ class Member(NamedTuple):
 async def spent_nano_usd(ledger: Ledger, token: AccessToken) -> int:
     """Within the window of its budget, or ever. A new token with an old name carries on from the old one."""
     since_ms = max(0, now_ms() - token.budget.window_s * 1000) if token.budget else None
-    totals = await ledger.totals(Filter(caller=token.name, since_ms=since_ms))
+    totals = await ledger.totals(Filter(team_scope(token.team), caller=token.name, since_ms=since_ms))
     return totals.get(None, Totals()).spent_nano_usd
 
 

@@ -80,7 +80,12 @@ async def test_without_an_upstream_key_a_token_gets_hits_alone(proxy, start_prox
 
 async def test_a_spent_budget_stops_misses_and_not_hits(proxy, upstream):
     token = await add_token(proxy, "cy", budget=Budget(2 * 123_000, 3600))
-    await proxy.service.store.ledger.append([miss(cost=10**9, caller="cy", at=now_ms() - 3_601_000)])
+    await proxy.service.store.ledger.append(
+        [
+            miss(cost=10**9, scope="team:acme", caller="cy", at=now_ms() - 3_601_000),
+            miss(cost=10**9, scope="team:another", caller="cy", at=now_ms()),
+        ]
+    )
     assert [(await proxy.ask(question(text), key=token)).status for text in "aabc"] == [200, 200, 200, 402]
     for mode in ("off", "refresh"):
         refused = await proxy.ask(question("a"), key=token, cache=mode)
