@@ -19,6 +19,7 @@ from proxy.offload import sized
 from proxy.relay import headers, offline, sending
 from proxy.relay.call import Call, Head, Start, slot_of
 from proxy.relay.flights import Flight, Flights
+from proxy.relay.hit_reply import send_hit
 from proxy.relay.recall import Recall
 from proxy.relay.replay import Replay, Search, young_enough
 from proxy.relay.tape import Take
@@ -116,19 +117,8 @@ class CachedRoutes:
     ) -> web.StreamResponse:
         service, size = self._service, len(replay.body)
         service.journal.check_room()
-        if size <= limits.INLINE_WORK_BYTES:
-            return await self._committed(replay, decision, received)
-        # A slow reader keeps a large body in memory, so it counts until it is sent.
-        service.load.check_bytes()
-        service.load.buffered_bytes += size
-        try:
-            whole = await self._committed(replay, decision, received)
-            return await sending.in_pieces(http, whole.headers, replay.body)
-        finally:
-            service.load.buffered_bytes -= size
-
-    async def _committed(self, replay: Replay, decision: Decision, received: float) -> web.Response:
-        service = self._service
+        if size > limits.INLINE_WORK_BYTES:
+            service.load.check_bytes()
         now = time_ns() // 1_000_000
         hit = Event(
             new_id(now),
@@ -139,19 +129,19 @@ class CachedRoutes:
             replay.upstream_ms,
             replay.miss_id,
         )
-        committed = service.journal.append(hit)
-        response = web.Response(body=replay.body, headers=replay.headers)
-        age_s = (now - replay.created_ms) / 1000
-        response.headers["Age"] = str(int(age_s)) if age_s > 0 else "0"
-        response.headers[headers.STALE] = "true" if age_s > self._settings.stale_after_s else "false"
         if service.tape:
-            take = Take(200, replay.headers["Content-Type"], replay.body, source=replay.miss_id or b"")
+            take = Take(200, replay.content_type, replay.body, source=replay.miss_id or b"")
             service.tape.served(decision, take, None)
+        age_s = max(0, now - replay.created_ms) / 1000
+        service.load.buffered_bytes += size  # A slow reader keeps the body in memory.
         try:
-            await committed
+            await service.journal.append(hit)
+            return await send_hit(
+                http, replay.head, replay.body, int(age_s), age_s > self._settings.stale_after_s
+            )
         finally:
+            service.load.buffered_bytes -= size
             service.activity.note(Report("hit", 200, perf_counter() - received, decision, hit, None))
-        return response
 
     async def _look_further(self, request: _Request, reason: Reason | None) -> web.StreamResponse:
         service, decision, controls = self._service, request.decision, request.controls

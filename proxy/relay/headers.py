@@ -46,15 +46,17 @@ def _passing(
 
     return CIMultiDict(
         [
-            (name, value if value.isascii() and value.isprintable() else _writable(value))
+            (name, writable(value))
             for name, value in headers.items()
             if (lower := name.lower()) not in dropped and not lower.startswith(prefixes)
         ]
     )
 
 
-def _writable(value: str) -> str:
+def writable(value: str) -> str:
     """aiohttp writes only UTF-8. Other bytes are Latin-1, as browsers send them."""
+    if value.isascii() and value.isprintable():
+        return value
     value = _CONTROL.sub(" ", value)
     try:
         value.encode()
@@ -85,6 +87,4 @@ def preflight(request: web.BaseRequest) -> web.Response:
         "Access-Control-Allow-Headers": request.headers.get("Access-Control-Request-Headers", "*"),
         "Access-Control-Max-Age": "86400",
     }
-    return web.Response(
-        status=204, headers=CORS | {name: _writable(value) for name, value in allowed.items()}
-    )
+    return web.Response(status=204, headers=CORS | {name: writable(value) for name, value in allowed.items()})

@@ -1,21 +1,19 @@
 """A stored answer, made ready to send."""
 
-from multidict import CIMultiDict
-
 from proxy.decision.decision import PLAIN, Decision, converts
 from proxy.dialects import DIALECTS
 from proxy.keeping.shelf import Shelf
 from proxy.offload import sized
-from proxy.relay import headers
-from proxy.units import format_usd, now_ms
+from proxy.relay.hit_reply import entry_headers
+from proxy.units import now_ms
 from storage.records import Entry
 
-OVERHEAD_BYTES = 2600
+OVERHEAD_BYTES = 1500
 """What a hot entry's objects take besides its text."""
 
 
 class Replay:
-    __slots__ = ("body", "created_ms", "headers", "miss_id", "size", "upstream_ms", "usage")
+    __slots__ = ("body", "content_type", "created_ms", "head", "miss_id", "size", "upstream_ms", "usage")
 
     def __init__(self, entry: Entry, content_type: str, body: bytes) -> None:
         self.body = body
@@ -24,20 +22,8 @@ class Replay:
         self.usage = entry.usage
         self.upstream_ms = entry.upstream_ms
         self.size = len(body) + OVERHEAD_BYTES
-        self.headers = CIMultiDict(_HIT_HEADERS)
-        self.headers.extend(
-            (
-                ("Content-Type", content_type),
-                (headers.SIGNATURE, entry.signature),
-                (headers.TOKENS_SAVED, str(entry.usage.tokens)),
-                (headers.COST_SAVED, format_usd(entry.usage.cost_nano_usd)),
-            )
-        )
-        if entry.generation_id:
-            self.headers[headers.GENERATION_ID] = entry.generation_id
-
-
-_HIT_HEADERS = CIMultiDict(headers.CORS | {headers.CACHE: "hit"})
+        self.content_type = content_type
+        self.head = entry_headers(entry, content_type, len(body))
 
 
 def young_enough(created_ms: int, max_age_ms: int | None) -> bool:

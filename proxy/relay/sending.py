@@ -14,7 +14,7 @@ from proxy.observe.activity import Report
 from proxy.offload import sized
 from proxy.relay import headers
 from proxy.relay.call import Head, Start, take_of
-from proxy.relay.flights import PIECE_BYTES, Flight, Rider
+from proxy.relay.flights import Flight, Rider
 from proxy.relay.tape import Take
 from proxy.service import Service
 from proxy.units import now_ms
@@ -67,16 +67,6 @@ async def _finish(
         break_off(request)
     else:
         await response.write_eof(end)
-    return response
-
-
-async def in_pieces(request: web.BaseRequest, passed: CIMultiDict[str], body: bytes) -> web.StreamResponse:
-    """At the caller's pace, so that the transport never holds a second copy."""
-    response = web.StreamResponse(headers=passed)
-    response.content_length = len(body)
-    await response.prepare(request)
-    for start in range(0, len(body), PIECE_BYTES):
-        await response.write(body[start : start + PIECE_BYTES])
     return response
 
 

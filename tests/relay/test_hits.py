@@ -1,5 +1,6 @@
 """Pay once, on every cached route."""
 
+import asyncio
 import gzip
 import json
 import zlib
@@ -9,7 +10,7 @@ import zstandard
 
 from proxy.relay import cached
 from tests import answers
-from tests.client import KEY, question
+from tests.client import CHAT, KEY, question
 from tests.upstream import STREAM
 
 FORMS = [(route, stream) for route in answers.ROUTES for stream in (False, True)]
@@ -152,3 +153,21 @@ async def test_a_conversion_that_would_lose_something_is_a_miss(proxy, upstream)
     upstream.reply(*frames, headers=STREAM)
     results = [(await proxy.ask(question(stream=stream))).cache for stream in (True, False, True, False)]
     assert results == ["miss", "miss", "hit", "hit"]
+
+
+@pytest.mark.parametrize(
+    ("version", "asked", "replies"), [("1.1", "keep-alive", 2), ("1.1", "close", 1), ("1.0", "keep-alive", 1)]
+)
+async def test_a_hit_keeps_its_connection_or_says_that_it_closes(proxy, version, asked, replies):
+    miss, body = await proxy.ask(key=None), json.dumps(question()).encode()
+
+    def request(connection):
+        head = f"POST {CHAT} HTTP/{version}\r\nHost: x\r\nConnection: {connection}\r\n"
+        return head.encode() + b"Content-Length: %d\r\n\r\n%b" % (len(body), body)
+
+    reader, writer = await asyncio.open_connection("127.0.0.1", int(proxy.origin.rpartition(":")[2]))
+    writer.write(request(asked) + request("close") * (replies - 1))
+    received = await reader.read()
+    writer.close()
+    assert received.count(b"\r\n\r\n" + miss.body) == replies
+    assert received.count(b"Connection: close") == 1

@@ -1,0 +1,68 @@
+"""A hit's reply, written from bytes that were laid out when its entry became hot.
+
+aiohttp's own response copies, checks and encodes every header each time, which costs more than the look-up.
+"""
+
+from aiohttp import HttpVersion11, web
+from aiohttp.helpers import rfc822_formatted_time
+
+from proxy.relay import headers
+from proxy.relay.flights import PIECE_BYTES
+from proxy.units import format_usd
+from storage.records import Entry
+
+
+def _lines(fields: dict[str, str]) -> str:
+    return "".join([f"{name}: {value}\r\n" for name, value in fields.items()])
+
+
+_OPENING = ("HTTP/1.1 200 OK\r\n" + _lines(headers.CORS | {headers.CACHE: "hit"})).encode()
+_LAYOUT = f"%b%bDate: %b\r\nAge: %d\r\n{headers.STALE}: %b\r\n%b\r\n%b".encode()
+
+
+def entry_headers(entry: Entry, content_type: str, length: int) -> bytes:
+    fields = {
+        "Content-Type": headers.writable(content_type),
+        "Content-Length": str(length),
+        headers.SIGNATURE: entry.signature,
+        headers.TOKENS_SAVED: str(entry.usage.tokens),
+        headers.COST_SAVED: format_usd(entry.usage.cost_nano_usd),
+    }
+    if entry.generation_id:
+        fields[headers.GENERATION_ID] = headers.writable(entry.generation_id)
+    return _lines(fields).encode()
+
+
+class Sent(web.StreamResponse):
+    """Tells aiohttp that nothing is left to send."""
+
+    def __init__(self, *, keep_alive: bool) -> None:
+        super().__init__()
+        self._keep_alive = keep_alive
+        self._eof_sent = True
+
+
+_KEEP, _CLOSE = Sent(keep_alive=True), Sent(keep_alive=False)
+
+
+async def send_hit(request: web.BaseRequest, head: bytes, body: bytes, age_s: int, stale: bool) -> Sent:
+    """A large body goes at the caller's pace, so that the transport never holds a second copy."""
+    stays = request.keep_alive and request.version == HttpVersion11
+    write = request.writer.write
+    await write(
+        _LAYOUT
+        % (
+            _OPENING,
+            head,
+            rfc822_formatted_time().encode(),
+            age_s,
+            b"true" if stale else b"false",
+            b"" if stays else b"Connection: close\r\n",
+            body[:PIECE_BYTES],
+        )
+    )
+    for start in range(PIECE_BYTES, len(body), PIECE_BYTES):
+        await write(body[start : start + PIECE_BYTES])
+    if request.protocol.writing_paused:
+        await request.writer.drain()
+    return _KEEP if stays else _CLOSE
