@@ -6,13 +6,14 @@ import os
 import secrets
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+from benchmarks.ports import free_port
 
 START_S = 60.0
 STOP_S = 60.0
@@ -35,15 +36,10 @@ def find_programs() -> Path:
     raise NoPostgresError("PostgreSQL's server is not installed (on Debian: apt-get install postgresql)")
 
 
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
-
-
 class Cluster:
     def __init__(self, programs: Path, folder: Path, settings: dict[str, str]) -> None:
         self.programs = programs
-        self.port = _free_port()
+        self.port = free_port()
         self.password = secrets.token_hex(16)
         self.url = ""
         """Of a database that is empty at first."""

@@ -7,9 +7,10 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from benchmarks.ports import free_port
 from benchmarks.throughput.bench import Bench, scratch
 from benchmarks.throughput.errors import AbsentError
-from benchmarks.throughput.servers import Server, base_url, free_port, spawned
+from benchmarks.throughput.servers import Server, base_url, spawned
 from benchmarks.throughput.traffic import API_KEY, MODEL, PATH, Shape
 
 NGINX, LITELLM = "nginx", "LiteLLM"

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.ports import free_port
 from benchmarks.throughput.bench import PATIENCE_S, Bench, scratch
 from benchmarks.throughput.errors import BenchError
 from proxy.launch import launched
@@ -43,11 +44,6 @@ class Server:
             await asyncio.sleep(QUIET_S)
             if self.cpu_s() - before < QUIET_S / 20:
                 return
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
 
 
 def _listens(port: int) -> bool:
