@@ -18,6 +18,10 @@ def now_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
+def is_stale(created_ms: int, now: int, stale_after_s: float) -> bool:
+    return (now - created_ms) / 1000 > stale_after_s
+
+
 def parse_duration_s(text: str) -> float:
     match = _DURATION.fullmatch(text.strip().lower())
     if not match:

@@ -35,6 +35,11 @@ class Reason(StrEnum):
     def bypasses(self) -> bool:
         return self in (Reason.OFF, Reason.NO_INTENT, Reason.SIDE_EFFECTS)
 
+    @property
+    def result(self) -> str:
+        """What the header, the log and the metrics call such a request."""
+        return "bypass" if self.bypasses else "miss"
+
 
 class Target(NamedTuple):
     """Where a request is going."""
@@ -57,9 +62,9 @@ class Decision(NamedTuple):
     asked: Asked
     limit_in_signature: bool
 
-    def moved(self, scope: str, sample: int) -> "Decision":
-        key = entry_key(scope, self.signature, self.labels.session, sample, self.context)
-        return self._replace(labels=self.labels._replace(scope=scope), sample=sample, key=key)
+    def with_sample(self, sample: int) -> "Decision":
+        key = entry_key(self.labels.scope, self.signature, self.labels.session, sample, self.context)
+        return self._replace(sample=sample, key=key)
 
     def unanswered(self, packed_params: bytes | None, now_ms: int) -> Entry:
         """The entry that it would make, less an answer."""

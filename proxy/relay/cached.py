@@ -24,8 +24,7 @@ from proxy.relay.recall import Recall
 from proxy.relay.replay import Replay, Search, young_enough
 from proxy.relay.tape import Take
 from proxy.service import Service
-from storage.ids import new_id
-from storage.records import Event
+from proxy.units import is_stale
 
 
 @dataclass(slots=True)
@@ -50,9 +49,8 @@ class _Request:
         return self.parsed_params
 
     def marks(self, reason: Reason) -> dict[str, str]:
-        result = "bypass" if reason.bypasses else "miss"
         return {
-            headers.CACHE: result,
+            headers.CACHE: reason.result,
             headers.SIGNATURE: self.decision.signature,
             headers.REASON: reason.value,
         }
@@ -120,25 +118,16 @@ class CachedRoutes:
         if size > limits.INLINE_WORK_BYTES:
             service.load.check_bytes()
         now = time_ns() // 1_000_000
-        hit = Event(
-            new_id(now),
-            now,
-            decision.signature,
-            decision.labels,
-            replay.usage,
-            replay.upstream_ms,
-            replay.miss_id,
-        )
+        hit = replay.hit(decision, now)
         if service.tape:
             take = Take(200, replay.content_type, replay.body, source=replay.miss_id or b"")
             service.tape.served(decision, take, None)
-        age_s = max(0, now - replay.created_ms) / 1000
+        age_s = max(0, now - replay.created_ms) // 1000
+        stale = is_stale(replay.created_ms, now, self._settings.stale_after_s)
         service.load.buffered_bytes += size  # A slow reader keeps the body in memory.
         try:
             await service.journal.append(hit)
-            return await send_hit(
-                http, replay.head, replay.body, int(age_s), age_s > self._settings.stale_after_s
-            )
+            return await send_hit(http, replay.head, replay.body, age_s, stale)
         finally:
             service.load.buffered_bytes -= size
             service.activity.note(Report("hit", 200, perf_counter() - received, decision, hit, None))

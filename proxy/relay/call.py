@@ -209,8 +209,7 @@ class Call:
         if tape := self.service.tape:
             tape.served(self.decision, take_of(self.flight, status, content_type), self.params)
         self.flight.land()
-        result = "bypass" if self.reason.bypasses else "miss"
         seconds = time.perf_counter() - self.received
         self.service.activity.note(
-            Report(result, status, seconds, self.decision, self.flight.miss, self.reason)
+            Report(self.reason.result, status, seconds, self.decision, self.flight.miss, self.reason)
         )

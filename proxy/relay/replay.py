@@ -6,7 +6,8 @@ from proxy.keeping.shelf import Shelf
 from proxy.offload import sized
 from proxy.relay.hit_reply import entry_headers
 from proxy.units import now_ms
-from storage.records import Entry
+from storage.ids import new_id
+from storage.records import Entry, Event
 
 OVERHEAD_BYTES = 1500
 """What a hot entry's objects take besides its text."""
@@ -24,6 +25,12 @@ class Replay:
         self.size = len(body) + OVERHEAD_BYTES
         self.content_type = content_type
         self.head = entry_headers(entry, content_type, len(body))
+
+    def hit(self, decision: Decision, now: int) -> Event:
+        """The event for serving it: the caller's labels, and the numbers of its miss."""
+        return Event(
+            new_id(now), now, decision.signature, decision.labels, self.usage, self.upstream_ms, self.miss_id
+        )
 
 
 def young_enough(created_ms: int, max_age_ms: int | None) -> bool:

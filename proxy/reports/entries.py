@@ -7,7 +7,7 @@ import orjson
 
 from proxy.limits import MAX_PAGE_SIZE, MIB
 from proxy.offload import HUGE_BYTES, sized
-from proxy.units import now_ms, usd
+from proxy.units import is_stale, now_ms, usd
 from storage.interfaces import Cache, Store
 from storage.packing import unpack
 from storage.records import Entry, Filter
@@ -55,10 +55,6 @@ async def _listed(store: Store, entries: Sequence[Entry], stale_after_s: float) 
         }
         for entry in entries
     ]
-
-
-def is_stale(created_ms: int, now: int, stale_after_s: float) -> bool:
-    return (now - created_ms) / 1000 > stale_after_s
 
 
 async def entries_json(

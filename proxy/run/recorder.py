@@ -68,7 +68,7 @@ class Recorder:
             start = 0 if len(taken) in taken else len(taken)  # Without a gap, the next is the count.
             sample = next(n for n in itertools.count(start) if n not in taken)
             taken.add(sample)
-            decision = decision.moved(decision.labels.scope, sample)
+            decision = decision.with_sample(sample)
             self._lent[decision.key, decision.form] = taken
         return decision
 

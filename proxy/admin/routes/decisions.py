@@ -21,8 +21,7 @@ from proxy.observe.activity import Report
 from proxy.offload import sized
 from proxy.relay.replay import Replay, young_enough
 from proxy.replies import json_reply
-from proxy.reports.entries import is_stale
-from proxy.units import now_ms
+from proxy.units import is_stale, now_ms
 from storage.ids import new_id
 from storage.packing import pack
 from storage.records import (
@@ -153,9 +152,7 @@ async def lookup(visit: Visit) -> web.Response:
 
     service.journal.check_room()
     now = now_ms()
-    hit = Event(
-        new_id(now), now, signature, decision.labels, replay.usage, replay.upstream_ms, replay.miss_id
-    )
+    hit = replay.hit(decision, now)
     try:
         await service.journal.append(hit)
     finally:
