@@ -20,6 +20,12 @@ class RefusalError(Exception):
         self.metadata = dict(metadata or {})
         self.headers = dict(headers or {})
 
+    def with_headers(self, headers: Mapping[str, str]) -> "RefusalError":
+        """A copy with more headers. The callers who share a call share its refusal, but not their headers."""
+        return RefusalError(
+            self.status, self.message, metadata=self.metadata, headers={**headers, **self.headers}
+        )
+
 
 class UsageError(Exception):
     """Ends a command with one line, and no traceback."""

@@ -54,6 +54,8 @@ class Settings:
     upstream_key: str | None = field(default=None, repr=False)
     workers: int = 1
     log_format: str = "text"
+    portable_entries: bool = False
+    """Whether entries serve any upstream and depend on no credential."""
 
     def __post_init__(self) -> None:
         if self.scope is not None and not self.on_loopback:
@@ -66,6 +68,11 @@ class Settings:
     @cached_property
     def on_loopback(self) -> bool:
         return is_loopback(self.host)
+
+    @cached_property
+    def entry_upstream(self) -> str | None:
+        """The upstream that is part of each entry's key."""
+        return None if self.portable_entries else self.upstream
 
     @property
     def has_peers(self) -> bool:

@@ -2,10 +2,9 @@ import contextlib
 
 import pytest
 
-from proxy.app import App
 from proxy.server.serving import serving
 from proxy.server.sockets import listen, origin_of
-from proxy.service import Service
+from proxy.server.wiring import Service
 from proxy.settings import Settings
 from storage.location import Location, opened
 from tests.client import connected
@@ -44,11 +43,12 @@ async def start_proxy(upstream, store_path):
         (listener,) = listen("127.0.0.1", 0)
         async with opened(settings.store) as store:
             service = Service(settings, store)
-            async with serving(App(service), listener) as hurry, connected(origin_of(listener)) as client:
+            async with serving(service, listener) as hurry, connected(origin_of(listener)) as client:
                 client.service = service
                 yield client
                 hurry.set()
-            assert (service.load.requests, service.load.calls, service.load.buffered_bytes) == (0, 0, 0)
+            left = service.admission
+            assert (left.requests, left.calls, left.buffered_bytes) == (0, 0, 0)
 
     async with contextlib.AsyncExitStack() as stack:
 

@@ -11,11 +11,12 @@ from typer.main import get_command
 from proxy.admin.router import all_routes
 from proxy.cli.main import build
 from proxy.decision.controls import CONTROL_HEADERS
-from proxy.decision.decision import Reason
+from proxy.decision.policy import Reason
 from proxy.decision.signature import canonical, sign
 from proxy.dialects import DIALECTS
+from proxy.http.headers import RESULT_HEADERS
+from proxy.observe.activity import Activity
 from proxy.observe.metrics import Metrics
-from proxy.relay.headers import RESULT_HEADERS
 from proxy.reports.events import FIELDS
 from proxy.reports.summary import summary_json
 from storage.records import Grouping, Outcome
@@ -39,7 +40,9 @@ def commands(command, name):
 
 
 def metrics():
-    typed = re.findall(r"^# TYPE (\S+)", Metrics().exposition().decode(), re.MULTILINE)
+    typed = re.findall(
+        r"^# TYPE (\S+)", Metrics(Activity(), calls=int, queued=int).exposition().decode(), re.MULTILINE
+    )
     return [name for name in typed if not name.endswith("_created")]
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from proxy import units
+from proxy.util import units
 
 NOW_MS = 1_769_850_000_000
 

@@ -17,7 +17,7 @@ from benchmarks.openrouter_savings.errors import RunError
 from benchmarks.openrouter_savings.run import Plan, Result, run
 from benchmarks.openrouter_savings.target import THREE_WAYS, choose_target
 from benchmarks.openrouter_savings.workloads import WORKLOADS, Workload
-from proxy.units import printable
+from proxy.util.units import printable
 
 DEFAULT_MODEL = "openai/gpt-4o-mini"
 MAX_FLAG_USD = 10_000

@@ -12,7 +12,7 @@ from benchmarks.openrouter_savings.answers import NANO_PER_USD
 from benchmarks.openrouter_savings.run import Result
 from benchmarks.openrouter_savings.tally import Tally, tally
 from benchmarks.openrouter_savings.workloads import WORKLOADS
-from proxy.units import printable
+from proxy.util.units import printable
 
 SIMULATED = "SIMULATED: no model was called. Tokens, dollars and miss latency are simulated."
 SOURCES = {"miss": "Miss", "hit": "Hit", "joined": "Hit on a call under way"}

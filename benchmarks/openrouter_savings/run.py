@@ -20,7 +20,7 @@ from benchmarks.openrouter_savings.errors import CapReachedError, RunError
 from benchmarks.openrouter_savings.tally import find_problems, tally
 from benchmarks.openrouter_savings.target import OPENROUTER_KEY_VARIABLE, Target
 from benchmarks.openrouter_savings.workloads import WORKLOADS, Workload
-from proxy.launch import LaunchError, launched
+from proxy.server.launch import LaunchError, launched
 
 MAX_QUOTED_CHARS = 300
 

@@ -21,8 +21,8 @@ from benchmarks.throughput.chart import chart
 from benchmarks.throughput.errors import AbsentError, BenchError
 from benchmarks.throughput.measures import MEASURES
 from benchmarks.throughput.rows import Row, Verdict
-from proxy.launch import LaunchError
 from proxy.server import loop
+from proxy.server.launch import LaunchError
 from storage.interfaces import StoreError
 
 EXIT_FAILED, EXIT_CANNOT_RUN, EXIT_INTERRUPTED = 1, 2, 130

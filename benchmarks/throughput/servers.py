@@ -15,7 +15,7 @@ import psutil
 from benchmarks.ports import free_port
 from benchmarks.throughput.bench import PATIENCE_S, Bench, scratch
 from benchmarks.throughput.errors import BenchError
-from proxy.launch import launched
+from proxy.server.launch import launched
 
 RUNIC, BARE, RELAY = "Runic", "bare aiohttp", "bare relay"
 STOP_S = 5.0

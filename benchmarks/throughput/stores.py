@@ -14,7 +14,7 @@ from proxy.decision.controls import Controls
 from proxy.decision.decision import Target, decide
 from proxy.decision.scope import Caller, key_scope
 from proxy.dialects.chat import CHAT
-from proxy.units import now_ms
+from proxy.util.units import now_ms
 from storage.ids import new_id
 from storage.interfaces import Store
 from storage.location import Location, opened

@@ -2,10 +2,10 @@
 
 from aiohttp import web
 
-from proxy.admin.visit import Viewer
+from proxy.admin.request import Viewer
+from proxy.auth.auth import Auth
 from proxy.decision.scope import credentials_of
 from proxy.errors import RefusalError
-from proxy.service import Service
 from proxy.settings import Settings, is_loopback
 
 _FORWARDED = ("Forwarded", "X-Forwarded-For", "X-Real-IP")
@@ -31,13 +31,13 @@ def check_browser(request: web.BaseRequest, settings: Settings) -> None:
         raise RefusalError(403, "Pages from another Origin cannot use Runic's own routes.")
 
 
-async def viewer_of(request: web.BaseRequest, service: Service) -> Viewer:
-    secrets, settings = credentials_of(request.raw_headers), service.settings
-    caller, is_admin, token_digest = service.gate.recognise(secrets)
+async def viewer_of(request: web.BaseRequest, auth: Auth, settings: Settings) -> Viewer:
+    secrets = credentials_of(request.raw_headers)
+    caller, is_admin, token_digest = auth.recognise(secrets)
     if is_admin:
         return Viewer(None, caller, trusted=True)
     if token_digest is not None:
-        caller = (await service.gate.member(token_digest)).caller
+        caller = (await auth.member(token_digest)).caller
         return Viewer(caller.scope, caller, trusted=True)
     if secrets:
         return Viewer(caller.scope, caller, trusted=False)

@@ -8,10 +8,9 @@ from aiohttp import web
 
 from proxy.admin import routes
 from proxy.admin.access import check_browser, viewer_of
-from proxy.admin.visit import Route, Viewer, Visit
+from proxy.admin.request import AdminContext, AdminRequest, Route, Viewer
 from proxy.decision.scope import Caller
 from proxy.errors import RefusalError
-from proxy.service import Service
 from storage.interfaces import StoreError
 
 _NOBODY = Viewer("", Caller(""), trusted=False)
@@ -42,8 +41,10 @@ def _query(request: web.BaseRequest, route: Route) -> dict[str, str]:
 
 
 class OwnRoutes:
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    """The handler of all the proxy's own routes."""
+
+    def __init__(self, context: AdminContext) -> None:
+        self._context = context
         self._routes: dict[str, dict[str, Route]] = {}
         for route in all_routes():
             start, has_tail, _ = route.path.partition("{")
@@ -60,13 +61,13 @@ class OwnRoutes:
         return route, tail
 
     async def handle(self, request: web.BaseRequest, path: str) -> web.StreamResponse:
-        route, tail = self._find(request.method, path)
+        context, (route, tail) = self._context, self._find(request.method, path)
         if path != "/healthz":
-            check_browser(request, self._service.settings)
-        viewer = await viewer_of(request, self._service) if route.needs_access else _NOBODY
+            check_browser(request, context.settings)
+        viewer = await viewer_of(request, context.auth, context.settings) if route.needs_access else _NOBODY
         try:
             response = await route.handler(
-                Visit(request, self._service, viewer, _query(request, route), tail)
+                AdminRequest(request, context, viewer, _query(request, route), tail)
             )
         except StoreError as error:
             raise RefusalError(503, f"Runic cannot use its store: {error}. Retry soon.") from None

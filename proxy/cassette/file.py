@@ -6,28 +6,38 @@ from pathlib import Path
 from filelock import SoftFileLock, Timeout
 
 from proxy.cassette.reading import read_records
-from proxy.cassette.records import Kept, Record, Slot, Stored, context_of, place_of, with_context
+from proxy.cassette.records import (
+    EntryRecord,
+    Record,
+    ReplyRecord,
+    RequestId,
+    context_of,
+    place_of,
+    with_context,
+)
 from proxy.cassette.writing import HEADER, line_of
 from proxy.decision.decision import portable
 from proxy.decision.scope import named_scope
 from proxy.errors import UsageError
-from proxy.files import replacing
+from proxy.util.files import replacing
 from storage.records import Entry
 
 SCOPE_NAME = "cassette"
 SCOPE = named_scope(SCOPE_NAME)
 LOCK_WAIT_S = 60
 
-Place = tuple[Slot, int]
+Place = tuple[RequestId, int]
 Contents = dict[Place, Record]
 
 
 def _portable(record: Record) -> Record:
     """An export names its upstream, and serves as a cassette all the same."""
-    if isinstance(record, Stored):
+    if isinstance(record, EntryRecord):
         return record._replace(entry=with_context(record.entry, portable(context_of(record.entry))))
     if isinstance(record.asked, Entry):
-        return Kept(with_context(record.asked, portable(context_of(record.asked))), record.turn, record.take)
+        return ReplyRecord(
+            with_context(record.asked, portable(context_of(record.asked))), record.turn, record.response
+        )
     return record
 
 

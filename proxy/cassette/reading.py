@@ -7,12 +7,14 @@ from decimal import Decimal
 from typing import Any, TypeVar
 
 from proxy import limits
-from proxy.cassette.records import FORMAT, VERSION, Kept, Record, Stored
+from proxy.cassette.records import FORMAT, VERSION, EntryRecord, Record, ReplyRecord
 from proxy.decision.controls import check_name
-from proxy.decision.parsing import JsonObject, parse_object, refusing_bad_json
+from proxy.decision.parsing import refusing_bad_json
 from proxy.decision.signature import canonical, parse_signature, sign
+from proxy.dialects.jsontext import Json
+from proxy.dialects.request_body import parse_object
 from proxy.errors import RefusalError, UsageError
-from proxy.relay.tape import OtherRequest, Take
+from proxy.relay.hooks import OtherRequest, RecordedResponse
 from storage.packing import pack
 from storage.records import MAX_COST_NANO_USD, MAX_TOKENS, NANO_PER_USD, Entry, Event, Labels, Outcome, Usage
 
@@ -23,7 +25,7 @@ _KINDS = {str: "text", int: "a whole number", bool: "true or false", dict: "an o
 T = TypeVar("T")
 
 
-def _field(fields: JsonObject, name: str, kind: type[T]) -> T:
+def _field(fields: Json, name: str, kind: type[T]) -> T:
     value = fields.get(name)
     if type(value) is not kind:
         raise ValueError(f"{name} must be {_KINDS[kind]}")
@@ -32,17 +34,17 @@ def _field(fields: JsonObject, name: str, kind: type[T]) -> T:
     return value
 
 
-def _optional(fields: JsonObject, name: str, kind: type[T]) -> T | None:
+def _optional(fields: Json, name: str, kind: type[T]) -> T | None:
     return None if fields.get(name) is None else _field(fields, name, kind)
 
 
-def _whole(fields: JsonObject, name: str, most: int, least: int = 0) -> int:
+def _whole(fields: Json, name: str, most: int, least: int = 0) -> int:
     if not least <= (value := _field(fields, name, int)) <= most:
         raise ValueError(f"{name} must be from {least} to {most}")
     return value
 
 
-def _name(fields: JsonObject, name: str) -> str:
+def _name(fields: Json, name: str) -> str:
     text = _field(fields, name, str)
     try:
         return check_name(text)
@@ -50,18 +52,18 @@ def _name(fields: JsonObject, name: str) -> str:
         raise ValueError(f"{name}: {error}") from None
 
 
-def _optional_name(fields: JsonObject, name: str) -> str | None:
+def _optional_name(fields: Json, name: str) -> str | None:
     return None if fields.get(name) is None else _name(fields, name)
 
 
-def _header_value(fields: JsonObject, name: str) -> str:
+def _header_value(fields: Json, name: str) -> str:
     value = _optional(fields, name, str) or ""
     if not value.replace("\t", " ").isprintable():
         raise ValueError(f"{name} holds a character that no header can carry")
     return value
 
 
-def _body(fields: JsonObject) -> bytes:
+def _body(fields: Json) -> bytes:
     encoded = _optional(fields, "bodyBase64", str)
     body = (
         _field(fields, "body", str).encode() if encoded is None else base64.b64decode(encoded, validate=True)
@@ -71,14 +73,14 @@ def _body(fields: JsonObject) -> bytes:
     return body
 
 
-def _decision(fields: JsonObject, scope: str) -> Entry:
+def _decision(fields: Json, scope: str) -> Entry:
     intent, signature = _name(fields, "intent"), parse_signature(_field(fields, "signature", str))
     params = None if fields.get("params") is None else canonical(_field(fields, "params", dict))
     if params is not None and sign(intent, params) != signature:
         raise ValueError(
             "its signature is not that of its intent and params; record it again instead of editing it"
         )
-    context: JsonObject = _field(fields, "context", dict)
+    context: Json = _field(fields, "context", dict)
     if "headers" in context:
         _field(context, "headers", dict)
     return Entry(
@@ -96,7 +98,7 @@ def _decision(fields: JsonObject, scope: str) -> Entry:
     )
 
 
-def _miss(fields: JsonObject, entry: Entry) -> Event:
+def _miss(fields: Json, entry: Entry) -> Event:
     cost: Any = fields.get("costUsd")
     if type(cost) not in (int, float) or not 0 <= cost <= MAX_COST_NANO_USD // NANO_PER_USD:
         raise ValueError(f"costUsd must be a number from 0 to {MAX_COST_NANO_USD // NANO_PER_USD}")
@@ -121,7 +123,7 @@ def _miss(fields: JsonObject, entry: Entry) -> Event:
     )
 
 
-def _stored(fields: JsonObject, scope: str) -> Stored:
+def _stored(fields: Json, scope: str) -> EntryRecord:
     entry = _decision(fields, scope)
     miss = None if fields.get("miss") is None else _miss(_field(fields, "miss", dict), entry)
     entry = replace(
@@ -133,10 +135,10 @@ def _stored(fields: JsonObject, scope: str) -> Stored:
         generation_id=_header_value(fields, "generationId") or None,
         miss_id=miss.id if miss else None,
     )
-    return Stored(entry, miss)
+    return EntryRecord(entry, miss)
 
 
-def _record(fields: JsonObject, scope: str) -> Record:
+def _record(fields: Json, scope: str) -> Record:
     asked: Entry | OtherRequest
     match fields.get("type"):
         case "entry":
@@ -150,11 +152,11 @@ def _record(fields: JsonObject, scope: str) -> Record:
         case _:
             raise ValueError("type must be entry, reply or relayed")
     status, broken = _whole(fields, "status", 599, 200), _field(fields, "broken", bool)
-    take = Take(status, _header_value(fields, "contentType"), _body(fields), broken)
-    return Kept(asked, _whole(fields, "turn", limits.MAX_SAMPLE), take)
+    response = RecordedResponse(status, _header_value(fields, "contentType"), _body(fields), broken)
+    return ReplyRecord(asked, _whole(fields, "turn", limits.MAX_SAMPLE), response)
 
 
-def _check_header(fields: JsonObject) -> None:
+def _check_header(fields: Json) -> None:
     if fields.get("format") != FORMAT:
         raise ValueError("this is not a Runic cassette or export")
     if (version := _whole(fields, "version", 2**31, 1)) > VERSION:
@@ -177,7 +179,7 @@ def read_records(lines: Iterable[bytes], name: str, scope: str) -> Iterator[tupl
                 continue
             record = _record(fields, scope)
             if (
-                isinstance(record, Stored)
+                isinstance(record, EntryRecord)
                 and (miss := record.miss)
                 and misses.setdefault(miss.id, miss) != miss
             ):

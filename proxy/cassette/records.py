@@ -4,53 +4,53 @@ import json
 from dataclasses import replace
 from typing import NamedTuple
 
-from proxy.decision.parsing import JsonObject
 from proxy.decision.signature import canonical
-from proxy.relay.tape import OtherRequest, Take
+from proxy.dialects.jsontext import Json
+from proxy.relay.hooks import OtherRequest, RecordedResponse
 from storage.records import Entry, Event
 
 FORMAT = "runic-cassette"
 VERSION = 1
 
-Slot = tuple[str, str, str, str, int, str, str]
+RequestId = tuple[str, str, str, str, int, str, str]
 """Names one request. Lines are sorted by it, and then by turn."""
 
 
-class Stored(NamedTuple):
+class EntryRecord(NamedTuple):
     """An answer that the cache keeps, with the miss that paid for it."""
 
     entry: Entry
     miss: Event | None
 
 
-class Kept(NamedTuple):
+class ReplyRecord(NamedTuple):
     """A reply that the cache would not keep, and which repeat of its request got it, from 0."""
 
     asked: Entry | OtherRequest
     turn: int
-    take: Take
+    response: RecordedResponse
 
 
-Record = Stored | Kept
+Record = EntryRecord | ReplyRecord
 
 
-def slot_of(asked: Entry | OtherRequest) -> Slot:
+def request_id(asked: Entry | OtherRequest) -> RequestId:
     if isinstance(asked, OtherRequest):
         return "other", asked.path, asked.method, asked.query, 0, asked.body_sha256, ""
     labels = asked.labels
     return "decision", labels.intent, asked.signature, labels.session, asked.sample, asked.context, asked.form
 
 
-def place_of(record: Record) -> tuple[Slot, int]:
-    if isinstance(record, Stored):
-        return slot_of(record.entry), -1
-    return slot_of(record.asked), record.turn
+def place_of(record: Record) -> tuple[RequestId, int]:
+    if isinstance(record, EntryRecord):
+        return request_id(record.entry), -1
+    return request_id(record.asked), record.turn
 
 
-def context_of(entry: Entry) -> JsonObject:
-    context: JsonObject = json.loads(entry.context)
+def context_of(entry: Entry) -> Json:
+    context: Json = json.loads(entry.context)
     return context
 
 
-def with_context(entry: Entry, context: JsonObject) -> Entry:
+def with_context(entry: Entry, context: Json) -> Entry:
     return replace(entry, context=canonical(context).decode())

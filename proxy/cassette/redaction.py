@@ -9,12 +9,12 @@ from typing import Any
 
 from aiohttp import web
 
-from proxy.cassette.records import Record, Stored
+from proxy.cassette.records import EntryRecord, Record
 from proxy.cassette.writing import line_of
 from proxy.decision.controls import PROVIDER_KEYS
 from proxy.decision.scope import credentials_of
 from proxy.dialects.jsontext import load_object
-from proxy.dialects.sse import is_event_stream
+from proxy.dialects.sse import blocks, data_in_place, is_event_stream, with_data
 from storage.packing import unpack
 from storage.records import Entry
 
@@ -45,10 +45,10 @@ def _texts(value: object, path: Path = ()) -> Iterator[tuple[Path, Any, Any]]:
 def _masked_across_events(stream: bytes, secrets: Sequence[bytes]) -> bytes:
     """A model repeats a key a few characters at a time. Only the events that hold some of it change."""
     pattern = re.compile("|".join(re.escape(secret.decode(errors="replace")) for secret in secrets))
-    lines = stream.splitlines(keepends=True)
-    events = {n: load_object(line[5:]) for n, line in enumerate(lines) if line.startswith(b"data:")}
+    parts = list(blocks(stream))
+    events = [load_object(data_in_place(block)) for block in parts]
     fields = defaultdict(list)
-    for n, event in events.items():
+    for n, event in enumerate(events):
         for path, container, key in _texts(event):
             fields[path].append((n, container, key))
     for pieces in fields.values():
@@ -63,9 +63,8 @@ def _masked_across_events(stream: bytes, secrets: Sequence[bytes]) -> bytes:
             start, end = end, end + len(container[key])
             if (text := "".join(characters[start:end])) != container[key]:
                 container[key] = text
-                line_end = lines[n][len(lines[n].rstrip()) :]
-                lines[n] = b"data: " + json.dumps(events[n], separators=(",", ":")).encode() + line_end
-    return b"".join(lines)
+                parts[n] = with_data(parts[n], json.dumps(events[n], separators=(",", ":")).encode())
+    return b"".join(parts)
 
 
 def redacted(record: Record, secrets: Collection[bytes]) -> Record | None:
@@ -88,11 +87,11 @@ def redacted(record: Record, secrets: Collection[bytes]) -> Record | None:
             params=entry.params if params and masked(params) == params else None,
         )
 
-    if isinstance(record, Stored):
+    if isinstance(record, EntryRecord):
         record = record._replace(entry=clean(record.entry))
     else:
         asked = clean(record.asked) if isinstance(record.asked, Entry) else record.asked
-        body = masked(record.take.body, record.take.content_type)
-        record = record._replace(asked=asked, take=record.take._replace(body=body))
+        body = masked(record.response.body, record.response.content_type)
+        record = record._replace(asked=asked, response=record.response._replace(body=body))
     line = line_of(record)
     return record if masked(line) == line else None

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import BinaryIO
 
-from proxy.cassette.records import Stored, context_of, place_of, with_context
+from proxy.cassette.records import EntryRecord, context_of, place_of, with_context
 from proxy.cassette.writing import HEADER, line_of
 from proxy.dialects import DIALECTS
 from proxy.errors import UsageError
@@ -14,18 +14,18 @@ from storage.records import Filter
 PAGE = 32
 
 
-async def stored_in(store: Store, scope: str) -> AsyncIterator[Stored]:
+async def stored_in(store: Store, scope: str) -> AsyncIterator[EntryRecord]:
     before = None
     while page := await store.cache.scan(
         Filter(scope=scope), limit=PAGE, before=before, bodies=True, params=True
     ):
         misses = await store.ledger.misses([entry.miss_id for entry in page if entry.miss_id])
         for entry in page:
-            yield Stored(entry, misses.get(entry.miss_id or b""))
+            yield EntryRecord(entry, misses.get(entry.miss_id or b""))
         before = page[-1].position
 
 
-async def put(store: Store, records: Sequence[Stored]) -> None:
+async def put(store: Store, records: Sequence[EntryRecord]) -> None:
     """In one commit, oldest first. What the store has already stays."""
     records = sorted(records, key=lambda record: record.entry.created_ms)
     await store.ledger.append([miss for _, miss in records if miss], [entry for entry, _ in records])
@@ -45,7 +45,7 @@ async def export_scope(store: Store, scope: str, out: BinaryIO, advance: Callabl
     return len(index)
 
 
-def aimed_at(record: Stored, upstream: str) -> Stored:
+def aimed_at(record: EntryRecord, upstream: str) -> EntryRecord:
     """A cassette's entries name no upstream, and a store's must."""
     if record.entry.labels.route not in DIALECTS:
         return record
@@ -54,7 +54,7 @@ def aimed_at(record: Stored, upstream: str) -> Stored:
     )
 
 
-async def count_new_misses(store: Store, numbered: Sequence[tuple[int, Stored]], name: str) -> int:
+async def count_new_misses(store: Store, numbered: Sequence[tuple[int, EntryRecord]], name: str) -> int:
     """Refuses a miss that the ledger knows with other numbers: its hits would not repeat the file's."""
     ids = {record.miss.id for _, record in numbered if record.miss}
     known = await store.ledger.misses(ids)

@@ -4,17 +4,17 @@ import base64
 
 import orjson
 
-from proxy.cassette.records import FORMAT, VERSION, Record, Stored
-from proxy.decision.parsing import JsonObject
-from proxy.relay.tape import OtherRequest
-from proxy.units import format_usd
+from proxy.cassette.records import FORMAT, VERSION, EntryRecord, Record
+from proxy.dialects.jsontext import Json
+from proxy.relay.hooks import OtherRequest
+from proxy.util.units import format_usd
 from storage.packing import unpack
 from storage.records import Entry, Event
 
 HEADER = orjson.dumps({"format": FORMAT, "version": VERSION}) + b"\n"
 
 
-def _decision(entry: Entry) -> JsonObject:
+def _decision(entry: Entry) -> Json:
     labels = entry.labels
     return {
         "intent": labels.intent,
@@ -29,14 +29,14 @@ def _decision(entry: Entry) -> JsonObject:
     }
 
 
-def _body(content_type: str, body: bytes) -> JsonObject:
+def _body(content_type: str, body: bytes) -> Json:
     try:
         return {"contentType": content_type, "body": body.decode()}
     except UnicodeDecodeError:
         return {"contentType": content_type, "bodyBase64": base64.b64encode(body).decode()}
 
 
-def _miss(miss: Event) -> JsonObject:
+def _miss(miss: Event) -> Json:
     return {
         "id": miss.id.hex(),
         "timestamp": miss.timestamp_ms,
@@ -51,18 +51,21 @@ def _miss(miss: Event) -> JsonObject:
 
 
 def line_of(record: Record) -> bytes:
-    if isinstance(record, Stored):
+    if isinstance(record, EntryRecord):
         entry, miss = record
         fields = {"type": "entry"} | _decision(entry) | _body(entry.content_type, entry.body)
         fields.update(generationId=entry.generation_id, createdAt=entry.created_ms, miss=miss and _miss(miss))
     else:
-        asked, turn, take = record
+        asked, turn, response = record
         if isinstance(asked, OtherRequest):
             fields = {"type": "relayed", "method": asked.method, "path": asked.path, "query": asked.query}
             fields["requestSha256"] = asked.body_sha256
         else:
             fields = {"type": "reply"} | _decision(asked)
         fields.update(
-            turn=turn, status=take.status, broken=take.broken, **_body(take.content_type, take.body)
+            turn=turn,
+            status=response.status,
+            broken=response.broken,
+            **_body(response.content_type, response.body),
         )
     return orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE)

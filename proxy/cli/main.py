@@ -10,7 +10,7 @@ import typer
 
 from proxy.cli import commands
 from proxy.errors import UsageError
-from proxy.units import printable
+from proxy.util.units import printable
 from storage.interfaces import StoreError
 
 

@@ -13,7 +13,7 @@ from proxy.decision.scope import key_scope, parse_scope
 from proxy.errors import UsageError
 from proxy.server import loop
 from proxy.settings import Settings, parse_upstream
-from proxy.units import now_ms, parse_duration_s, parse_moment_ms
+from proxy.util.units import now_ms, parse_duration_s, parse_moment_ms
 from storage.interfaces import Store
 from storage.location import Kind, Location, opened
 from storage.records import Filter

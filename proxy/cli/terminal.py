@@ -9,7 +9,7 @@ from rich.progress import Progress
 from rich.table import Table
 from rich.text import Text
 
-from proxy.units import printable
+from proxy.util.units import printable
 
 PIPED_WIDTH = 400
 

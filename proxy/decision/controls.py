@@ -9,9 +9,12 @@ from enum import Enum, auto
 from typing import TypeVar
 from urllib.parse import unquote_to_bytes
 
-from proxy.decision.parsing import JsonObject, parse_object, refusing_bad_json
+from proxy.decision.params import Recipe
+from proxy.decision.parsing import refusing_bad_json
 from proxy.decision.pointers import parse_pointers
 from proxy.decision.signature import canonical
+from proxy.dialects.jsontext import Json
+from proxy.dialects.request_body import parse_object
 from proxy.errors import RefusalError
 from proxy.limits import MAX_NAME_BYTES, MAX_SAMPLE
 
@@ -44,12 +47,13 @@ class Mode(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Controls:
+    """The control headers of one request, with the server's settings for those that it leaves out."""
+
     intent: str | None = None
     session: str = DEFAULT_SESSION
     mode: Mode = Mode.USE
     max_age_ms: int | None = None
-    params: JsonObject | None = None
-    ignore: tuple[str, ...] = ()
+    recipe: Recipe = field(default_factory=Recipe)
     sample: int = 0
     zero_usage: bool = False
     answer_headers: dict[str, str] = field(default_factory=dict)
@@ -92,7 +96,7 @@ def _keyword(**meanings: T) -> Callable[[bytes], T]:
     return read
 
 
-def _params(value: bytes) -> JsonObject:
+def _params(value: bytes) -> Json:
     with refusing_bad_json("X-Runic-Params"):
         params = parse_object(value)
         canonical(params)
@@ -156,12 +160,14 @@ def read_controls(
         session=headers.one("X-Runic-Session", _name, DEFAULT_SESSION),
         mode=headers.one("X-Runic-Cache", modes, _standard_mode(headers, directives)),
         max_age_ms=None if max_age_s is None else max_age_s * 1000,
-        params=headers.one("X-Runic-Params", _params, None),
-        ignore=headers.one("X-Runic-Ignore", lambda value: parse_pointers([value.decode(), *ignore]), ignore),
+        recipe=Recipe(
+            headers.one("X-Runic-Params", _params, None),
+            headers.one("X-Runic-Ignore", lambda value: parse_pointers([value.decode(), *ignore]), ignore),
+        ),
         sample=headers.one("X-Runic-Sample", _whole(MAX_SAMPLE), 0),
         zero_usage=headers.one("X-Runic-Usage", _keyword(zero=True, original=False), zero_usage),
         answer_headers=answer_headers,
     )
-    if controls.params is not None and controls.intent is None:
+    if controls.recipe.explicit is not None and controls.intent is None:
         raise RefusalError(400, "X-Runic-Params needs an X-Runic-Intent that names the decision.")
     return controls

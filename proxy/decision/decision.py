@@ -1,44 +1,22 @@
 """From a request's body and controls to the decision that it asks for."""
 
 import hashlib
-from enum import StrEnum
 from functools import lru_cache
 from typing import NamedTuple
 
 from proxy.decision.controls import PROVIDER_KEYS, Controls
-from proxy.decision.parsing import JsonObject, parse_object, refusing_bad_json
-from proxy.decision.pointers import without
+from proxy.decision.params import Made
+from proxy.decision.parsing import refusing_bad_json
 from proxy.decision.scope import Caller
 from proxy.decision.signature import canonical, sign
-from proxy.dialects import Asked, Dialect
+from proxy.dialects import Dialect, RequestTraits
+from proxy.dialects.jsontext import Json
 from proxy.limits import MAX_NAME_BYTES
 from storage.records import Entry, Labels, entry_key
 
 PLAIN = "plain"
 STREAM = "stream"
-_TRANSPORT_FIELDS = ("stream", "stream_options", "usage")
-_CAN_BREAK_A_LIMIT = (dict, list, float)
 _ORDINARY_FORMS = (PLAIN, STREAM, 'stream{"include_usage":true}', 'stream{"include_usage":false}')
-
-
-class Reason(StrEnum):
-    """Why a request was not a hit."""
-
-    NEW = "new"
-    REFRESH = "refresh"
-    TOO_OLD = "too-old"
-    OFF = "off"
-    NO_INTENT = "no-intent"
-    SIDE_EFFECTS = "side-effects"
-
-    @property
-    def bypasses(self) -> bool:
-        return self in (Reason.OFF, Reason.NO_INTENT, Reason.SIDE_EFFECTS)
-
-    @property
-    def result(self) -> str:
-        """What the header, the log and the metrics call such a request."""
-        return "bypass" if self.bypasses else "miss"
 
 
 class Target(NamedTuple):
@@ -48,6 +26,7 @@ class Target(NamedTuple):
     """None for portable entries, which serve any upstream and depend on no credential."""
     dialect: Dialect
     query: str
+    content_type: str = ""
 
 
 class Decision(NamedTuple):
@@ -59,8 +38,13 @@ class Decision(NamedTuple):
     context: str
     key: bytes
     form: str
-    asked: Asked
+    traits: RequestTraits
     limit_in_signature: bool
+
+    @property
+    def slot(self) -> bytes:
+        """What names its call, for those who would share it. Processes of any version agree on it."""
+        return hashlib.sha256(self.key + self.form.encode()).digest()
 
     def with_sample(self, sample: int) -> "Decision":
         key = entry_key(self.labels.scope, self.signature, self.labels.session, sample, self.context)
@@ -91,19 +75,12 @@ def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) 
     """The decision, and its params as canonical JSON."""
     dialect = target.dialect
     with refusing_bad_json("The request body"):
-        body = parse_object(raw_body)
-        params = body.copy()
-        for name in _TRANSPORT_FIELDS:
-            if isinstance(value := params.pop(name, None), _CAN_BREAK_A_LIMIT):
-                canonical([value])  # The limits hold for what is left out too.
-        if controls.params is not None or controls.ignore:
-            canonical(params)
-            params = without(params, controls.ignore) if controls.params is None else controls.params
-        params_text = canonical(params)
+        body = dialect.parse(raw_body, target.content_type)
+        params = controls.recipe.make(body, dialect.limit_fields)
 
     intent = controls.intent or dialect.route
-    signature = sign(intent, params_text)
-    context = _context(body, target, controls)
+    signature = sign(intent, params.text)
+    context = _context(body, target, params.made, controls)
     decision = Decision(
         Labels(caller.scope, intent, _model_label(body), controls.session, dialect.route, caller.name),
         signature,
@@ -111,13 +88,13 @@ def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) 
         context,
         entry_key(caller.scope, signature, controls.session, controls.sample, context),
         _form(body),
-        dialect.asked(body),
-        _limit_in_signature(body, params, dialect, controls),
+        dialect.traits(body),
+        params.limit_in_signature,
     )
-    return decision, params_text
+    return decision, params.text
 
 
-def _context(body: JsonObject, target: Target, controls: Controls) -> str:
+def _context(body: Json, target: Target, made: Made, controls: Controls) -> str:
     model, models = body.get("model"), body.get("models")
     usual = isinstance(model, str) and len(model) <= MAX_NAME_BYTES and models is None
     return (_usual_context if usual else _any_context)(
@@ -126,8 +103,7 @@ def _context(body: JsonObject, target: Target, controls: Controls) -> str:
         target.query,
         model,
         models,
-        controls.params is not None,
-        controls.ignore,
+        made,
         tuple(controls.answer_headers.items()),
     )
 
@@ -138,19 +114,17 @@ def _any_context(
     query: str,
     model: object,
     models: object,
-    explicit: bool,
-    ignore: tuple[str, ...],
+    made: Made,
     headers: tuple[tuple[str, str], ...],
 ) -> str:
-    """Part of the stored format. What is absent or usual is left out."""
+    """What else must match, as text. It is part of the stored format, and leaves out what is usual."""
     context = {
         "upstream": upstream,
         "route": route,
         "query": query or None,
         "model": model,
         "models": models,
-        "explicit": explicit or None,
-        "ignore": None if explicit else list(ignore) or None,
+        **{name: list(value) if isinstance(value, tuple) else value for name, value in made},
         "headers": dict(headers) or None,
     }
     present = {name: value for name, value in context.items() if value is not None}
@@ -160,14 +134,14 @@ def _any_context(
 _usual_context = lru_cache(maxsize=64)(_any_context)
 
 
-def portable(context: JsonObject) -> JsonObject:
+def portable(context: Json) -> Json:
     """A context that names no upstream and holds no hash of a credential."""
     kept = {name: value for name, value in context.items() if name not in ("upstream", "headers")}
     headers = {name: value for name, value in context.get("headers", {}).items() if name != PROVIDER_KEYS}
     return kept | {"headers": headers} if headers else kept
 
 
-def _form(body: JsonObject) -> str:
+def _form(body: Json) -> str:
     stream, options = body.get("stream"), body.get("stream_options")
     if stream is None or stream is False:
         return PLAIN
@@ -179,18 +153,8 @@ def _form(body: JsonObject) -> str:
     )
 
 
-def _model_label(body: JsonObject) -> str | None:
+def _model_label(body: Json) -> str | None:
     model = body.get("model")
     if not isinstance(model, str):
         return None
     return model.encode(errors="replace")[:MAX_NAME_BYTES].decode(errors="ignore") or None
-
-
-def _limit_in_signature(body: JsonObject, params: JsonObject, dialect: Dialect, controls: Controls) -> bool:
-    """If not, an answer cut short could be served to a caller who allowed more."""
-    if controls.params is None and not controls.ignore:
-        return True
-    if limits := [name for name in dialect.limit_fields if body.get(name) is not None]:
-        return all(params.get(name) == body[name] for name in limits)
-    possible = dict.fromkeys(dialect.limit_fields)
-    return controls.params is None and without(possible, controls.ignore) == possible

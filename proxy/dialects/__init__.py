@@ -7,9 +7,9 @@ from proxy.dialects.embeddings import EMBEDDINGS
 from proxy.dialects.messages import MESSAGES
 from proxy.dialects.rerank import RERANK
 from proxy.dialects.responses import RESPONSES
-from proxy.dialects.tally import Asked, Verdict
+from proxy.dialects.tally import RequestTraits, Verdict
 
-__all__ = ["DIALECTS", "Asked", "Dialect", "Reader", "Verdict"]
+__all__ = ["DIALECTS", "Dialect", "Reader", "RequestTraits", "Verdict"]
 
 DIALECTS: dict[str, Dialect] = {
     dialect.route: dialect for dialect in (CHAT, COMPLETIONS, RESPONSES, MESSAGES, EMBEDDINGS, RERANK)

@@ -6,10 +6,11 @@ from typing import Protocol
 
 from proxy.dialects.jsontext import Json, Path, as_object, as_objects, as_text
 from proxy.dialects.plain_reader import PlainReader
+from proxy.dialects.request_body import parse_json
 from proxy.dialects.sse import is_event_stream
 from proxy.dialects.stream_reader import StreamReader
-from proxy.dialects.tally import Asked, Tally, Verdict
-from proxy.dialects.zeroing import zero_plain, zero_stream
+from proxy.dialects.tally import RequestTraits, Tally, Verdict
+from proxy.dialects.zeroing import LiveZeroing, zero_plain, zero_stream
 
 SIDE_EFFECT_TOOL_TYPES = frozenset(
     {
@@ -26,7 +27,7 @@ SIDE_EFFECT_TOOL_TYPES = frozenset(
         "openrouter:datetime",
     }
 )
-_ORDINARY = Asked()
+_ORDINARY = RequestTraits()
 _JSON_FORMAT_TYPES = ("json_object", "json_schema")
 
 Converter = Callable[[bytes], bytes]
@@ -46,12 +47,19 @@ class Reader(Protocol):
     def overflow(self) -> None:
         """The answer is past the entry limit: from now on read only its usage, in bounded memory."""
 
-    def finish(self, asked: Asked, *, limit_in_signature: bool) -> Verdict:
+    def finish(self, asked: RequestTraits, *, limit_in_signature: bool) -> Verdict:
         """Judges what was fed. To be called once."""
+
+
+def read_json_reply(tally: Tally, content_type: str) -> Reader:
+    """The reader of a reply that is JSON, whole or as events."""
+    return StreamReader(tally) if is_event_stream(content_type) else PlainReader(tally)
 
 
 @dataclass(frozen=True, slots=True)
 class Dialect:
+    """One API: how its requests are parsed, and how its answers are read, judged and converted."""
+
     route: str
     tally: type[Tally]
     limit_fields: tuple[str, ...] = ()
@@ -61,6 +69,9 @@ class Dialect:
     event_usage_paths: frozenset[Path] = frozenset({(b"usage",)})
     to_plain: Converter | None = None
     to_stream: Converter | None = None
+    parse: Callable[[bytes, str], Json] = parse_json
+    """From a request's body and Content-Type to its fields."""
+    read_reply: Callable[[Tally, str], Reader] = read_json_reply
 
     _telling_fields: frozenset[str] = field(init=False)
 
@@ -68,11 +79,11 @@ class Dialect:
         fields = {"tools", "mcp_servers", "background", *(path[0] for path in self.format_paths)}
         object.__setattr__(self, "_telling_fields", frozenset(fields))
 
-    def asked(self, body: Json) -> Asked:
+    def traits(self, body: Json) -> RequestTraits:
         if self._telling_fields.isdisjoint(body):
             return _ORDINARY
         tools = as_objects(body.get("tools"))
-        return Asked(
+        return RequestTraits(
             side_effects=bool(body.get("mcp_servers"))
             or body.get("background") is True
             or any(as_text(tool.get("type")) in SIDE_EFFECT_TOOL_TYPES for tool in tools),
@@ -80,7 +91,7 @@ class Dialect:
         )
 
     def reader(self, content_type: str) -> Reader:
-        return StreamReader(self.tally()) if is_event_stream(content_type) else PlainReader(self.tally())
+        return self.read_reply(self.tally(), content_type)
 
     def convert(self, body: bytes, content_type: str, *, to_stream: bool) -> bytes | None:
         """A stored answer in the other form, or None if it cannot be put in that form without loss."""
@@ -96,6 +107,9 @@ class Dialect:
         return (
             zero_stream(body, self.event_usage_paths) if is_event_stream(content_type) else zero_plain(body)
         )
+
+    def live_zeroing(self, content_type: str) -> LiveZeroing:
+        return LiveZeroing(self.event_usage_paths, streamed=is_event_stream(content_type))
 
 
 def _format_type(body: Json, path: tuple[str, ...]) -> object:

@@ -4,7 +4,7 @@ import re
 from itertools import islice
 
 from proxy.dialects.jsontext import BOM, Json, as_text, closing_brace, load_object
-from proxy.dialects.tally import Asked, Tally, Verdict
+from proxy.dialects.tally import RequestTraits, Tally, Verdict
 from proxy.limits import KIB
 
 TAIL_BYTES = 64 * KIB
@@ -39,7 +39,7 @@ class PlainReader:
             self._tail.feed(chunk)
         self._chunks.clear()
 
-    def finish(self, asked: Asked, *, limit_in_signature: bool) -> Verdict:
+    def finish(self, asked: RequestTraits, *, limit_in_signature: bool) -> Verdict:
         tally = self._tally
         if self._tail is not None:
             tally.note_usage(self._tail.last_members(), final=True)

@@ -7,6 +7,8 @@ from proxy.dialects.jsontext import BOM, closing_brace
 from proxy.limits import MAX_ENTRY_BYTES
 
 DONE = b"[DONE]"
+_DATA = b"data:"
+_GAPS = (b"\n\n", b"\n\r\n")
 HEAD_BYTES = 128
 """Enough of a line to tell what kind it is."""
 
@@ -15,7 +17,7 @@ def is_event_stream(content_type: str) -> bool:
     return content_type.partition(";")[0].strip().lower() == "text/event-stream"
 
 
-class Event(NamedTuple):
+class SseEvent(NamedTuple):
     name: bytes
     data: bytes
     """Without the whitespace around it. Only its head, if the event was past the entry limit."""
@@ -50,7 +52,7 @@ class Framer:
         self._data_brace: int | None = None
         self._line_brace: int | None = None
 
-    def feed(self, chunk: bytes) -> Iterator[Event]:
+    def feed(self, chunk: bytes) -> Iterator[SseEvent]:
         if not chunk:
             return
         if self._after_cr and chunk.startswith(b"\n"):
@@ -70,7 +72,7 @@ class Framer:
             self.oversized = True
             del self.line[HEAD_BYTES:], self.data[HEAD_BYTES:]
 
-    def close(self) -> Iterator[Event]:
+    def close(self) -> Iterator[SseEvent]:
         """The last event, if no blank line came after it."""
         for _ in range(2):
             if event := self._end_line(b""):
@@ -88,7 +90,7 @@ class Framer:
             return self._line_brace
         return self._data_brace
 
-    def _end_line(self, line: bytes) -> Event | None:
+    def _end_line(self, line: bytes) -> SseEvent | None:
         if self.line:
             line = b"".join((self.line, line))
             self.line.clear()
@@ -110,10 +112,10 @@ class Framer:
             self._data_brace = brace
         return None
 
-    def _end_event(self) -> Event | None:
+    def _end_event(self) -> SseEvent | None:
         event = None
         if self.start is not None and (self.data or self.name):
-            event = Event(
+            event = SseEvent(
                 self.name, bytes(self.data[:HEAD_BYTES] if self.oversized else self.data), self.start
             )
         self.data.clear()
@@ -121,7 +123,55 @@ class Framer:
         return event
 
 
-def events(body: bytes) -> Iterator[Event]:
+def events(body: bytes) -> Iterator[SseEvent]:
     framer = Framer()
     yield from framer.feed(body)
     yield from framer.close()
+
+
+def blocks(body: bytes) -> Iterator[bytes]:
+    """A stream cut after each blank line, for editing an event at a time. Joined, they are the stream."""
+    if body.startswith(BOM):
+        yield BOM
+    lines = []
+    for line in body.removeprefix(BOM).splitlines(keepends=True):
+        lines.append(line)
+        if line[0] in b"\r\n":
+            yield b"".join(lines)
+            lines = []
+    yield b"".join(lines)
+
+
+def data_in_place(block: bytes) -> bytes:
+    """A block with all but its data turned into spaces, so that an offset in one is an offset in both."""
+    lines = block.splitlines(keepends=True)
+    return b"".join(
+        (line[len(_DATA) :] if line.startswith(_DATA) else b"").rjust(len(line)) for line in lines
+    )
+
+
+def with_data(block: bytes, data: bytes) -> bytes:
+    """A block whose data lines give way to one that holds `data`."""
+    lines = block.splitlines(keepends=True)
+    first, *rest = [n for n, line in enumerate(lines) if line.startswith(_DATA)]
+    lines[first] = b"%b %b%b" % (_DATA, data, lines[first][len(lines[first].rstrip()) :])
+    return b"".join(line for n, line in enumerate(lines) if n not in rest)
+
+
+class WholeBlocks:
+    """Holds a stream's bytes back until their block has ended."""
+
+    def __init__(self) -> None:
+        self._pending = bytearray()
+
+    def feed(self, piece: bytes) -> bytes:
+        pending = self._pending
+        searched = max(0, len(pending) - 2)
+        pending += piece
+        ready = max((at + len(gap) for gap in _GAPS if (at := pending.rfind(gap, searched)) >= 0), default=0)
+        whole = bytes(pending[:ready])
+        del pending[:ready]
+        return whole
+
+    def rest(self) -> bytes:
+        return bytes(self._pending)

@@ -3,8 +3,8 @@
 from functools import cache
 
 from proxy.dialects.jsontext import as_text, load_object
-from proxy.dialects.sse import DONE, HEAD_BYTES, Event, Framer
-from proxy.dialects.tally import Asked, Tally, Verdict
+from proxy.dialects.sse import DONE, HEAD_BYTES, Framer, SseEvent
+from proxy.dialects.tally import RequestTraits, Tally, Verdict
 
 
 class StreamReader:
@@ -30,12 +30,12 @@ class StreamReader:
         self._overflowed = True
         self._tally.forget()
 
-    def finish(self, asked: Asked, *, limit_in_signature: bool) -> Verdict:
+    def finish(self, asked: RequestTraits, *, limit_in_signature: bool) -> Verdict:
         for event in self._framer.close():
             self._read(event)
         return self._tally.verdict(asked, limit_in_signature)
 
-    def _read(self, event: Event) -> None:
+    def _read(self, event: SseEvent) -> None:
         tally = self._tally
         if event.data == DONE:
             if not self.ended:
@@ -57,7 +57,7 @@ class StreamReader:
         if terminal:
             self._end(event)
 
-    def _end(self, event: Event) -> None:
+    def _end(self, event: SseEvent) -> None:
         self.ended = True
         self._released = max(self._released, event.start)
 

@@ -16,7 +16,7 @@ _GENERATION_ID = re.compile(rf"[!-~]{{1,{MAX_NAME_BYTES}}}")
 TOKEN_LIMIT_REASONS = frozenset({"length", "max_tokens", "max_output_tokens"})
 
 
-class Asked(NamedTuple):
+class RequestTraits(NamedTuple):
     """What a request says about how its answer is to be judged."""
 
     side_effects: bool = False
@@ -122,11 +122,11 @@ class Tally:
         if usage := as_object(holder.get("usage")):
             self.usage, self.usage_final = usage, final
 
-    def verdict(self, asked: Asked, limit_in_signature: bool) -> Verdict:
+    def verdict(self, asked: RequestTraits, limit_in_signature: bool) -> Verdict:
         usage = read_usage(self.usage, self.token_fields, final=self.usage_final)
         return Verdict(self._outcome(asked, limit_in_signature), usage, self.generation_id)
 
-    def _outcome(self, asked: Asked, limit_in_signature: bool) -> Outcome:
+    def _outcome(self, asked: RequestTraits, limit_in_signature: bool) -> Outcome:
         if self.error:
             return Outcome.ERROR
         if self.unreadable or not self.complete:

@@ -1,12 +1,11 @@
 """Zeroes the numbers in an answer's usage objects. It edits the text, so no other byte can change."""
 
 import re
-from collections.abc import Iterator
 
-from proxy.dialects.jsontext import BOM, STRING, Path, object_spans
+from proxy.dialects.jsontext import STRING, Path, object_spans
+from proxy.dialects.sse import WholeBlocks, blocks, data_in_place
 
 _STRING_OR_NUMBER = re.compile(STRING + rb"|(-?[0-9][0-9.eE+-]*+|NaN|-?Infinity)")
-_DATA = b"data:"
 
 
 def zero_plain(body: bytes) -> bytes:
@@ -14,28 +13,34 @@ def zero_plain(body: bytes) -> bytes:
 
 
 def zero_stream(body: bytes, paths: frozenset[Path]) -> bytes:
-    parts = [BOM] if body.startswith(BOM) else []
-    for lines in _blocks(body.removeprefix(BOM)):
-        block = b"".join(lines)
-        if b'"usage"' in block:
-            block = _zeroed(block, b"".join(map(_data_in_place, lines)), paths)
-        parts.append(block)
-    return b"".join(parts)
+    return b"".join(
+        _zeroed(block, data_in_place(block), paths) if b'"usage"' in block else block
+        for block in blocks(body)
+    )
 
 
-def _blocks(body: bytes) -> Iterator[list[bytes]]:
-    lines = []
-    for line in body.splitlines(keepends=True):
-        lines.append(line)
-        if line[0] in b"\r\n":
-            yield lines
-            lines = []
-    yield lines
+class LiveZeroing:
+    """Zeroes the usage of an answer as it arrives: a stream an event at a time, a plain one at its end."""
 
+    def __init__(self, paths: frozenset[Path], *, streamed: bool) -> None:
+        self._paths = paths
+        self._stream = WholeBlocks() if streamed else None
+        self._plain = bytearray()
 
-def _data_in_place(line: bytes) -> bytes:
-    """The line with all but its data turned into spaces."""
-    return (line[len(_DATA) :] if line.startswith(_DATA) else b"").rjust(len(line))
+    def feed(self, piece: bytes) -> bytes:
+        """What can go out now."""
+        if self._stream:
+            return zero_stream(self._stream.feed(piece), self._paths)
+        if not self._plain and piece.isspace():
+            return piece
+        self._plain += piece
+        return b""
+
+    def finish(self, end: bytes) -> bytes:
+        """All that is left, once `end` is added."""
+        if self._stream:
+            return zero_stream(self._stream.rest() + end, self._paths)
+        return zero_plain(bytes(self._plain + end))
 
 
 def _zeroed(text: bytes, json_text: bytes, paths: set[Path] | frozenset[Path]) -> bytes:

@@ -10,7 +10,7 @@ from proxy.dialects import DIALECTS
 from proxy.explain.outline import outline
 from proxy.explain.search import Extent, aside, paced, search, turn
 from proxy.explain.values import parse
-from proxy.units import usd
+from proxy.util.units import usd
 from storage.interfaces import Cache
 from storage.records import Entry, Filter, Usage
 

@@ -9,7 +9,7 @@ from proxy.decision.pointers import pointer_to
 from proxy.explain.nearest import Explanation
 from proxy.explain.search import Extent
 from proxy.explain.values import ABSENT, Difference, shared_ends, text_of
-from proxy.units import printable
+from proxy.util.units import printable
 
 SHORT_SIGNATURE_DIGITS = 12
 DIFFERENCES_IN_A_LINE = 3

@@ -11,6 +11,8 @@ FLUSH_S = 0.2
 
 
 class Report(NamedTuple):
+    """How one request ended."""
+
     result: str
     """hit, miss, bypass; joined, for a shared call that was not stored; refused, by the proxy itself."""
     status: int
@@ -21,6 +23,8 @@ class Report(NamedTuple):
 
 
 class Activity:
+    """The reports of the last moment, on their way to the log and the metrics."""
+
     def __init__(self) -> None:
         self.listeners: list[Callable[[list[Report]], None]] = []
         self._reports: list[Report] = []

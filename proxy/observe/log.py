@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import orjson
 
 from proxy.observe.activity import Report
-from proxy.units import format_moment, now_ms, printable, show_usd, usd
+from proxy.util.units import format_moment, now_ms, printable, show_usd, usd
 
 LINES_PER_FLUSH = 20
 """In the text format. Nobody can read more, so the rest are counted."""

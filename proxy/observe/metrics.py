@@ -1,31 +1,25 @@
 """Prometheus metrics. No label comes from a caller, so their number is bounded."""
 
 import os
-from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Callable
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest, multiprocess
 
-from proxy.observe.activity import Report
-from proxy.units import usd
+from proxy.observe.activity import Activity, Report
+from proxy.util.units import usd
 
 SHARED_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 _BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600)
 
 
-def _observe_all(histogram: Histogram, seconds: list[float]) -> None:
-    """`observe` takes two locks for each value, which a hit would feel."""
-    seconds.sort()
-    histogram._sum.inc(sum(seconds))
-    counted = 0
-    for bound, bucket in zip(histogram._upper_bounds, histogram._buckets, strict=True):
-        within = bisect_right(seconds, bound)
-        bucket.inc(within - counted)
-        counted = within
-
-
 class Metrics:
-    def __init__(self) -> None:
+    """Counts what `activity` reports, and reads two gauges."""
+
+    def __init__(self, activity: Activity, *, calls: Callable[[], int], queued: Callable[[], int]) -> None:
+        activity.listeners.append(self._count)
+        self._activity = activity
+        self._read_calls, self._read_queued = calls, queued
         own = self._registry = CollectorRegistry()
         self._requests = Counter(
             "runic_requests", "Requests on the cached routes", ["route", "result", "outcome"], registry=own
@@ -41,14 +35,19 @@ class Metrics:
         self._tokens_saved = Counter("runic_tokens_saved", "Tokens repeated by hits", registry=own)
         self._cost_spent = Counter("runic_cost_spent_usd", "Dollars reported by misses", registry=own)
         self._cost_saved = Counter("runic_cost_saved_usd", "Dollars repeated by hits", registry=own)
-        self.calls = Gauge(
+        self._calls = Gauge(
             "runic_calls_under_way", "Upstream calls", multiprocess_mode="livesum", registry=own
         )
-        self.queued = Gauge(
+        self._queued = Gauge(
             "runic_queued_writes", "Events not yet committed", multiprocess_mode="livesum", registry=own
         )
 
-    def count(self, reports: list[Report]) -> None:
+    def update(self) -> None:
+        self._activity.flush()
+        self._calls.set(self._read_calls())
+        self._queued.set(self._read_queued())
+
+    def _count(self, reports: list[Report]) -> None:
         groups = defaultdict(list)
         for report in reports:
             result, status, _, decision, event, _ = report
@@ -61,9 +60,12 @@ class Metrics:
             (self._tokens_saved if saved else self._tokens_spent).inc(sum(usage.tokens for usage in usages))
             (self._cost_saved if saved else self._cost_spent).inc(usd(sum(u.cost_nano_usd for u in usages)))
             if route != "none":
-                _observe_all(self._latency.labels(result), [report.seconds for report in group])
+                observe = self._latency.labels(result).observe
+                for report in group:
+                    observe(report.seconds)
 
     def exposition(self) -> bytes:
+        self.update()
         if SHARED_FOLDER_VARIABLE not in os.environ:
             return generate_latest(self._registry)
         every_worker = CollectorRegistry()

@@ -1,1 +1,1 @@
-"""The hot path: decision, look-up, then a replay or a flight to the upstream."""
+"""The model routes: one driver for those that are cached, and a passthrough for the rest."""

@@ -2,43 +2,67 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
-from typing import Any, Generic, TypeVar
+from typing import Any, NamedTuple
+
+from multidict import CIMultiDict
 
 from proxy import limits
-from proxy.load import Load
-from storage.records import Event
+from proxy.cache.response import CachedResponse
+from proxy.errors import RefusalError
+from proxy.http.admission import Admission
+from proxy.http.prebuilt import PIECE_BYTES
+from proxy.relay.hooks import RecordedResponse
+from storage.records import Event, Outcome
 
-PIECE_BYTES = 256 * limits.KIB
 
-H = TypeVar("H")
+class Head(NamedTuple):
+    """The upstream's status, and its headers as they go to a caller."""
+
+    status: int
+    headers: CIMultiDict[str]
 
 
-class Rider:
+class Declined(NamedTuple):
+    """The caller who launched the flight may not make its call. Others may."""
+
+    refusal: RefusalError
+
+
+Start = Head | CachedResponse | Declined | RefusalError
+"""How a flight begins: with the upstream's reply, with an answer that was stored meanwhile, or with none."""
+
+
+class Subscriber:
+    """One reader's place in a flight."""
+
     __slots__ = ("position",)
 
     def __init__(self) -> None:
         self.position = 0
 
 
-class Flight(Generic[H]):
-    """The call feeds it. Each rider takes, at its own pace, what has been released."""
+class Flight:
+    """An answer as it arrives. The call feeds it; each subscriber takes, at its own pace, what is released.
 
-    def __init__(self, load: Load, *, needs_riders: bool) -> None:
-        self.head: H | None = None
-        self.needs_riders = needs_riders
-        """If so, the call is cancelled when the last one leaves."""
+    Only the methods here change its state.
+    """
+
+    def __init__(self, admission: Admission, *, needs_subscribers: bool) -> None:
+        self.start: Start | None = None
         self.joinable = True
         self.deserted = False
         self.broken = False
-        self.miss: Event | None = None
-        self.landed = False
+        self.finished = False
+        self.stored: Event | None = None
+        """Once it has finished: its miss, if the answer was stored."""
         self.size = 0
-        self.task: asyncio.Task[None] | None = None
-        self._load = load
+        self._needs_subscribers = needs_subscribers
+        self._task: asyncio.Task[None] | None = None
+        self._admission = admission
         self._body = bytearray()
         self._dropped = 0
         self._released = 0
-        self._riders: set[Rider] = set()
+        self._subscribers: set[Subscriber] = set()
         self._changed = asyncio.Event()
 
     def _announce(self) -> None:
@@ -47,137 +71,169 @@ class Flight(Generic[H]):
 
     # The call's side
 
-    def begin(self, head: H) -> None:
-        self.head = head
-        self._announce()
+    def run(self, call: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Start the call. However it ends, the flight finishes."""
+
+        # A callback, since a task that is cancelled before its first step never enters a `finally`.
+        def ended(_: asyncio.Task[None]) -> None:
+            self._task = None
+            if not self.finished:
+                self.break_off()
+                self.finish()
+
+        self._task = task = asyncio.create_task(call)
+        task.add_done_callback(ended)
+        return task
+
+    def begin(self, start: Start) -> None:
+        """With anything but a `Head`, that is also its end."""
+        self.start = start
+        if isinstance(start, Head):
+            self._announce()
+        else:
+            self.finish()
+
+    def carry_on_alone(self) -> None:
+        """From now on the call is not cancelled when its last subscriber leaves."""
+        self._needs_subscribers = False
+
+    def close_to_joiners(self) -> None:
+        self.joinable = False
 
     def feed(self, chunk: bytes, released: int) -> None:
+        """Add bytes. `released` is how many of all so far may go out before the flight finishes."""
         self._body += chunk
         self.size += len(chunk)
-        self._load.buffered_bytes += len(chunk)
+        self._admission.buffered_bytes += len(chunk)
         if released > self._released:
             self._released = released
             self._announce()
+
+    @property
+    def too_large(self) -> bool:
+        return self.size > limits.MAX_ENTRY_BYTES
 
     def body(self) -> bytes:
         return bytes(self._body)
 
     async def shed(self) -> None:
-        """For an answer too large to keep: go at the fastest rider's pace, and drop what all have read.
+        """For an answer too large to keep: go at the fastest subscriber's pace, and drop what all have read.
 
-        A rider that falls a whole entry's size behind is cut off.
+        A subscriber that falls a whole entry's size behind is cut off.
         """
         self.joinable = False
         self._released = max(self._released, self.size - PIECE_BYTES)
         self._announce()
-        while (
-            self._riders and self._released - max(rider.position for rider in self._riders) > 4 * PIECE_BYTES
-        ):
+        readers = self._subscribers
+        while readers and self._released - max(reader.position for reader in readers) > 4 * PIECE_BYTES:
             await self._changed.wait()
-        slowest = min((rider.position for rider in self._riders), default=self._released)
+        slowest = min((reader.position for reader in readers), default=self._released)
         self._drop(max(slowest, self._released - max(limits.MAX_ENTRY_BYTES, 4 * PIECE_BYTES), self._dropped))
 
-    def land(self) -> None:
-        self.landed, self.joinable = True, False
+    def break_off(self) -> None:
+        """The reply stopped short of its end, and must reach every subscriber so."""
+        self.broken = True
+
+    def finish(self, miss: Event | None = None) -> None:
+        """Release the end. The miss is committed by now."""
+        self.finished, self.joinable = True, False
+        self.stored = miss if miss and miss.outcome is Outcome.STORED else None
         self._announce()
-        if not self._riders:
+        if not self._subscribers:
             self._drop(self.size)
 
     def _drop(self, position: int) -> None:
         del self._body[: position - self._dropped]
-        self._load.buffered_bytes -= position - self._dropped
+        self._admission.buffered_bytes -= position - self._dropped
         self._dropped = position
 
-    # A rider's side
+    def recorded(self, head: Head, miss: Event | None) -> RecordedResponse | None:
+        """The whole reply, or None if it was too large to keep."""
+        if self.too_large:
+            return None
+        source = miss.id if miss and miss.outcome is Outcome.STORED else None
+        content_type = head.headers.get("Content-Type", "application/json")
+        return RecordedResponse(head.status, content_type, self.body(), self.broken, source)
 
-    def board(self) -> Rider:
-        rider = Rider()
-        self._riders.add(rider)
-        return rider
+    # A subscriber's side
 
-    def leave(self, rider: Rider) -> None:
-        self._riders.remove(rider)
-        if not self.landed:
+    def subscribe(self) -> Subscriber:
+        subscriber = Subscriber()
+        self._subscribers.add(subscriber)
+        return subscriber
+
+    def unsubscribe(self, subscriber: Subscriber) -> None:
+        self._subscribers.remove(subscriber)
+        if not self.finished:
             self._announce()
-        if self._riders:
+        if self._subscribers:
             return
-        if self.landed:
+        if self.finished:
             self._drop(self.size)
-        elif self.needs_riders and self.task:
+        elif self._needs_subscribers and self._task:
             self.joinable, self.deserted = False, True
-            self.task.cancel()
+            self._task.cancel()
 
-    async def wait_for_head(self) -> H | None:
-        """None if the call was stopped before it had one."""
-        while self.head is None and not self.landed:
+    async def started(self) -> Start:
+        while self.start is None and not self.finished:
             await self._changed.wait()
-        return self.head
+        return self.start or RefusalError(503, "Runic stopped before the upstream replied. Retry.")
 
-    def has_piece(self, rider: Rider) -> bool:
-        return rider.position < self._released
-
-    async def next_piece(self, rider: Rider) -> bytes:
-        """Empty once the flight has landed and only its end is left."""
-        while rider.position == self._released and not self.landed:
+    async def next_piece(self, subscriber: Subscriber) -> bytes:
+        """The next released bytes. Empty once the flight has finished and only its end is left."""
+        while subscriber.position == self._released and not self.finished:
             await self._changed.wait()
-        if rider.position < self._dropped:
+        if subscriber.position < self._dropped:
             return b""
-        start = rider.position - self._dropped
-        piece = bytes(self._body[start : start + min(PIECE_BYTES, self._released - rider.position)])
-        rider.position += len(piece)
+        start = subscriber.position - self._dropped
+        piece = bytes(self._body[start : start + min(PIECE_BYTES, self._released - subscriber.position)])
+        subscriber.position += len(piece)
         if not self.joinable:
             self._announce()
         return piece
 
-    def end(self, rider: Rider) -> bytes | None:
-        """What was held back for the commit. None for a rider that was cut off."""
-        return None if rider.position < self._dropped else bytes(self._body[rider.position - self._dropped :])
+    def end(self, subscriber: Subscriber) -> bytes | None:
+        """What was held back for the commit. None for a subscriber that was cut off."""
+        start = subscriber.position - self._dropped
+        return None if start < 0 else bytes(self._body[start:])
 
 
-class Flights(Generic[H]):
+class Flights:
     """The calls under way, by the slot that later callers look for."""
 
-    def __init__(self, load: Load) -> None:
-        self._load = load
-        self._by_slot: dict[bytes, Flight[H]] = {}
-        self._all: set[Flight[H]] = set()
+    def __init__(self, admission: Admission) -> None:
+        self._admission = admission
+        self._by_slot: dict[bytes, Flight] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
 
-    def joinable(self, slot: bytes) -> Flight[H] | None:
+    def joinable(self, slot: bytes) -> Flight | None:
         flight = self._by_slot.get(slot)
         return flight if flight and flight.joinable else None
 
     def launch(
-        self,
-        slot: bytes | None,
-        flight: Flight[H],
-        call: Callable[[], Coroutine[Any, Any, None]],
-        weight: int,
-    ) -> None:
-        """Without a slot nobody can join. `weight` is the bytes that the call holds besides its answer."""
+        self, slot: bytes | None, call: Callable[[Flight], Coroutine[Any, Any, None]], *, streamed: bool
+    ) -> Flight:
+        """Start a call. Without a slot nobody can join it. A stream is cancelled when all have left."""
+        self._admission.check_room_for_call()
+        flight = Flight(self._admission, needs_subscribers=streamed)
 
-        # A callback, since a task that is cancelled before its first step never enters a `finally`.
-        def finished(task: asyncio.Task[None]) -> None:
-            self._all.remove(flight)
+        def ended(task: asyncio.Task[None]) -> None:
+            self._tasks.remove(task)
+            self._admission.calls -= 1
             if slot is not None and self._by_slot.get(slot) is flight:
                 del self._by_slot[slot]
-            self._load.calls -= 1
-            self._load.buffered_bytes -= weight
-            flight.task = None
-            if not flight.landed:
-                flight.broken = True
-                flight.land()
 
-        self._all.add(flight)
         if slot is not None:
             self._by_slot[slot] = flight
-        self._load.calls += 1
-        self._load.buffered_bytes += weight
-        flight.task = asyncio.create_task(call())
-        flight.task.add_done_callback(finished)
+        self._admission.calls += 1
+        task = flight.run(call(flight))
+        self._tasks.add(task)
+        task.add_done_callback(ended)
+        return flight
 
     async def stop(self) -> None:
         """Cut every call short. Each still records what it knows."""
-        if tasks := [flight.task for flight in self._all if flight.task]:
+        if tasks := list(self._tasks):
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)

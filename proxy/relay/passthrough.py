@@ -9,15 +9,19 @@ import aiohttp
 from aiohttp import web
 
 from proxy import limits
-from proxy.bodies import Upload, invite_body, read_body
-from proxy.decision.controls import Mode
+from proxy.auth.auth import Auth
+from proxy.decision.policy import Ban, ban_on
 from proxy.errors import RefusalError
-from proxy.relay import headers, offline, sending
-from proxy.relay.connections import ReplyBody
-from proxy.relay.recall import Recall
-from proxy.relay.tape import OtherRequest, Take
-from proxy.relay.upstream import BREAKS
-from proxy.service import Service
+from proxy.http import headers
+from proxy.http.admission import Admission
+from proxy.http.bodies import Upload, invite_body, read_body
+from proxy.http.replies import break_off
+from proxy.http.reply_body import ReplyBody
+from proxy.http.upstream import BREAKS, Upstream
+from proxy.relay.hooks import OtherRequest, RecordedResponse, RelayHooks
+from proxy.relay.memo import RequestMemo
+from proxy.relay.sending import play
+from proxy.settings import Settings
 
 _BOUNDARY = re.compile(r'boundary="?([^";]+)', re.IGNORECASE)
 
@@ -30,97 +34,99 @@ def _climbs(path: str) -> bool:
 
 
 def _fingerprint(body: bytes, content_type: str) -> str:
-    """A form's boundary is random on every run."""
+    """A hash of the body less a form's boundary, which is random on every run."""
     if boundary := _BOUNDARY.search(content_type):
         body = body.replace(boundary[1].encode(errors="surrogateescape"), b"")
     return hashlib.sha256(body).hexdigest() if body else ""
 
 
 class Passthrough:
-    def __init__(self, service: Service, recall: Recall) -> None:
-        self._service = service
-        self._recall = recall
+    """Relays a request and its reply as they arrive, without keeping either."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        memo: RequestMemo,
+        auth: Auth,
+        admission: Admission,
+        upstream: Upstream,
+        hooks: RelayHooks,
+    ) -> None:
+        self._settings = settings
+        self._memo = memo
+        self._auth = auth
+        self._admission = admission
+        self._upstream = upstream
+        self._hooks = hooks
 
     async def handle(self, request: web.BaseRequest, path: str, query: str) -> web.StreamResponse:
-        service, ask = self._service, self._recall.ask(request)
+        parsed, hooks = self._memo.headers(request), self._hooks
         if _climbs(path):
             raise RefusalError(400, "The path has a `..` step, which would leave the upstream's base path.")
         team_key = None
-        if ask.credential.token_digest is not None:
-            await service.gate.member(ask.credential.token_digest)
-            if (request.method, path) != ("GET", "models"):
-                raise RefusalError(403, "An access token works on the cached routes and GET models alone.")
-            team_key = service.gate.upstream_key()
+        if (token := parsed.credential.token_digest) is not None:
+            await self._auth.member(token)
+            team_key = self._auth.permit_other(request.method, path)
 
         passed = headers.to_upstream(request.headers, team_key)
         upload = Upload(request)
         body: bytes | AsyncIterable[bytes] | None = upload if request.body_exists else None
-        taped = None
-        if service.tape and service.tape.portable:
-            whole = await read_body(request, service.load)
-            taped = OtherRequest(
-                request.method, path, query, _fingerprint(whole, passed.get("Content-Type", ""))
-            )
+        asked = OtherRequest(request.method, path, query, "")
+        if hooks.sees_relayed:
+            whole = await read_body(request, self._admission)
+            asked = asked._replace(body_sha256=_fingerprint(whole, passed.get("Content-Type", "")))
             body = whole or None
             passed.popall("Content-Length", None)
             passed.popall("Content-Encoding", None)
-        if service.settings.offline or ask.controls.mode is Mode.ONLY:
-            return await self._offline(request, path, taped)
+        if recorded := hooks.answer_first(asked):
+            return await play(request, recorded, {})
+        if ban := ban_on(parsed.controls, self._settings):
+            return await self._refuse(request, asked, ban)
 
-        service.load.check_room_for_call()
-        service.load.calls += 1
+        self._admission.check_room_for_call()
+        self._admission.calls += 1
         try:
-            if taped is None:
+            if body is upload:
                 invite_body(request)
             try:
                 async with upload.watched():
-                    reply = await service.upstream.send(request.method, path, query, passed, body)
+                    reply = await self._upstream.send(request.method, path, query, passed, body)
             except (TimeoutError, RefusalError) as error:
-                if taped and service.tape:
-                    service.tape.served(taped, None, None)
-                refusal = error if isinstance(error, RefusalError) else service.upstream.silence()
+                if hooks.sees_relayed:
+                    hooks.served(asked, None, None)
+                refusal = error if isinstance(error, RefusalError) else self._upstream.silence()
                 raise upload.refusal or refusal from None
             async with reply:
-                return await self._relay(request, reply, taped)
+                return await self._relay(request, reply, asked)
         finally:
-            service.load.calls -= 1
+            self._admission.calls -= 1
 
-    async def _offline(
-        self, request: web.BaseRequest, path: str, taped: OtherRequest | None
-    ) -> web.StreamResponse:
-        tape = self._service.tape
-        if (
-            tape
-            and taped
-            and self._service.settings.offline
-            and (take := tape.due(taped) or tape.last(taped))
-        ):
-            return await sending.play(request, take, {})
-        refusal = RefusalError(
-            412, f"No stored answer for {request.method} /{path}, and {offline.rule(self._service)}."
-        )
-        if tape:
-            tape.refused(taped or OtherRequest(request.method, path, "", ""), refusal, None)
+    async def _refuse(self, request: web.BaseRequest, asked: OtherRequest, ban: Ban) -> web.StreamResponse:
+        if recorded := self._hooks.answer_last(asked):
+            return await play(request, recorded, {})
+        refusal = RefusalError(412, f"No stored answer for {asked.method} /{asked.path}, and {ban}.")
+        self._hooks.refused(asked, refusal, None)
         raise refusal
 
     async def _relay(
-        self, request: web.BaseRequest, reply: aiohttp.ClientResponse, taped: OtherRequest | None
+        self, request: web.BaseRequest, reply: aiohttp.ClientResponse, asked: OtherRequest
     ) -> web.StreamResponse:
         response = web.StreamResponse(status=reply.status, headers=headers.to_caller(reply.headers))
         if "Content-Encoding" not in reply.headers:
             response.content_length = reply.content_length
-        content, kept, broken = ReplyBody(reply), bytearray(), True
+        content, kept, broken, listening = ReplyBody(reply), bytearray(), True, self._hooks.sees_relayed
         try:
             await response.prepare(request)
             while chunk := await content.read():
-                if taped and len(kept) <= limits.MAX_ENTRY_BYTES:
+                if listening and len(kept) <= limits.MAX_ENTRY_BYTES:
                     kept += chunk
                 await response.write(chunk)
             broken = False
         except BREAKS:
-            sending.break_off(request)
+            break_off(request)
         finally:
-            if taped and self._service.tape:
-                take = Take(reply.status, response.headers.get("Content-Type", ""), bytes(kept), broken)
-                self._service.tape.served(taped, take if len(kept) <= limits.MAX_ENTRY_BYTES else None, None)
+            if listening:
+                content_type = response.headers.get("Content-Type", "")
+                recorded = RecordedResponse(reply.status, content_type, bytes(kept), broken)
+                self._hooks.served(asked, recorded if len(kept) <= limits.MAX_ENTRY_BYTES else None, None)
         return response

@@ -1,138 +1,120 @@
-"""Writes a flight to one caller."""
+"""Writes an answer to one caller: a stored one, a flight, or a recording."""
 
-import socket
-import struct
-import time
+from time import perf_counter, time_ns
 
-from aiohttp import HttpVersion11, web
+from aiohttp import web
 from multidict import CIMultiDict
 
-from proxy.decision.decision import Decision
-from proxy.dialects import DIALECTS
-from proxy.dialects.sse import is_event_stream
-from proxy.observe.activity import Report
-from proxy.offload import sized
-from proxy.relay import headers
-from proxy.relay.call import Head, Start, take_of
-from proxy.relay.flights import Flight, Rider
-from proxy.relay.tape import Take
-from proxy.service import Service
-from proxy.units import now_ms
-from storage.ids import new_id
-from storage.records import Outcome
+from proxy import limits
+from proxy.cache.cache import Cache
+from proxy.cache.response import CachedResponse
+from proxy.decision.policy import Reason
+from proxy.http import headers
+from proxy.http.admission import Admission
+from proxy.http.prebuilt import send_hit
+from proxy.http.replies import break_off
+from proxy.observe.activity import Activity, Report
+from proxy.relay.flights import Flight, Head, Subscriber
+from proxy.relay.hooks import RecordedResponse, RelayHooks
+from proxy.relay.request import ModelRequest
+from proxy.util.offload import offload_if_large
+from proxy.util.units import is_stale
 
 _KEPT_ON_A_HIT = ("Content-Type", headers.GENERATION_ID)
 _JOINED = {headers.CACHE: "hit", headers.COALESCED: "true", "Age": "0", headers.STALE: "false"}
 
 
-def break_off(request: web.BaseRequest) -> None:
-    """End the reply so that no client can take it for complete."""
-    if (transport := request.transport) is None:
-        return
-    if request.version >= HttpVersion11:
-        transport.close()  # What was written is still delivered; the last chunk never is.
-    else:
-        linger = struct.pack("ii", 1, 0)  # A close is how HTTP/1.0 ends cleanly, so reset instead.
-        transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
-        transport.abort()
-
-
-class _Zeroing:
-    """Zeroes the usage of an answer as it arrives, an event at a time."""
-
-    def __init__(self, route: str, content_type: str) -> None:
-        self._zero = DIALECTS[route].zero_usage
-        self._content_type = content_type
-        self._is_stream = is_event_stream(content_type)
-        self._pending = bytearray()
-
-    async def feed(self, piece: bytes, *, last: bool = False) -> bytes:
-        pending = self._pending
-        if not pending and piece.isspace():
-            return piece
-        searched = max(0, len(pending) - 2)
-        pending += piece
-        ends = [at + len(gap) for gap in (b"\n\n", b"\n\r\n") if (at := pending.rfind(gap, searched)) >= 0]
-        ready = len(pending) if last else max(ends, default=0) if self._is_stream else 0
-        whole = bytes(pending[:ready])
-        del pending[:ready]
-        return await sized(ready, self._zero, whole, self._content_type) if whole else b""
-
-
 async def _finish(
-    request: web.BaseRequest, response: web.StreamResponse, end: bytes | None, broken: bool
+    http: web.BaseRequest, response: web.StreamResponse, end: bytes | None, broken: bool
 ) -> web.StreamResponse:
     if end is None or broken:
         await response.write(end or b"")
-        break_off(request)
+        break_off(http)
     else:
         await response.write_eof(end)
     return response
 
 
-class _ResponseWithBody(web.StreamResponse):
-    """For when bytes are ready: the headers wait for them, which saves a system call and a packet."""
-
-    _send_headers_immediately = False
-
-
-async def play(request: web.BaseRequest, take: Take, added: dict[str, str]) -> web.StreamResponse:
-    """A recorded reply, broken off where the original was."""
-    marked = headers.CORS | added | {headers.CACHE: "hit", "Content-Type": take.content_type}
-    response = web.StreamResponse(status=take.status, headers=marked)
-    await response.prepare(request)
-    return await _finish(request, response, take.body, take.broken)
-
-
-async def lead(
-    request: web.BaseRequest, flight: Flight[Start], rider: Rider, head: Head, added: dict[str, str]
+async def play(
+    http: web.BaseRequest, recorded: RecordedResponse, added: dict[str, str]
 ) -> web.StreamResponse:
-    """For the caller whose request made the call."""
-    kind = _ResponseWithBody if flight.has_piece(rider) else web.StreamResponse
-    response = kind(status=head.status, headers=head.headers)
-    response.headers.update(added)
-    await response.prepare(request)
-    while piece := await flight.next_piece(rider):
-        await response.write(piece)
-    return await _finish(request, response, flight.end(rider), flight.broken)
+    """Send a recorded reply, broken off where the original was."""
+    marked = headers.CORS | added | {headers.CACHE: "hit", "Content-Type": recorded.content_type}
+    response = web.StreamResponse(status=recorded.status, headers=marked)
+    await response.prepare(http)
+    return await _finish(http, response, recorded.body, recorded.broken)
 
 
-async def follow(
-    request: web.BaseRequest,
-    flight: Flight[Start],
-    rider: Rider,
-    head: Head,
-    service: Service,
-    decision: Decision,
-    zero_usage: bool,
-    received: float,
-) -> web.StreamResponse:
-    """For a caller who joined. A hit only if the answer is stored and the caller is there at its end."""
-    passed = head.headers
-    if head.status == 200:
-        passed = CIMultiDict(headers.CORS | {name: passed[name] for name in _KEPT_ON_A_HIT if name in passed})
-    response = web.StreamResponse(status=head.status, headers=passed)
-    response.headers.update(_JOINED | {headers.SIGNATURE: decision.signature})
-    zeroing = None
-    if zero_usage and head.status == 200:
-        zeroing = _Zeroing(decision.labels.route, passed.get("Content-Type", ""))
+class Sender:
+    """Sends answers on the cached routes. It holds back the end of a hit until its event is committed."""
 
-    await response.prepare(request)
-    while piece := await flight.next_piece(rider):
-        await response.write(await zeroing.feed(piece) if zeroing else piece)
-    end = flight.end(rider)
-    if zeroing and end is not None:
-        end = await zeroing.feed(end, last=True)
+    def __init__(
+        self, cache: Cache, admission: Admission, activity: Activity, hooks: RelayHooks, stale_after_s: float
+    ) -> None:
+        self._cache = cache
+        self._admission = admission
+        self._activity = activity
+        self._hooks = hooks
+        self._stale_after_s = stale_after_s
 
-    hit, miss = None, flight.miss
-    if miss and miss.outcome is Outcome.STORED:
-        now = now_ms()
-        hit = miss._replace(
-            id=new_id(now), timestamp_ms=now, labels=decision.labels, miss_id=miss.id, outcome=None
-        )
-        await service.journal.append(hit)
-    if service.tape:
-        service.tape.served(decision, take_of(flight, head.status, passed.get("Content-Type", "")), None)
-    seconds = time.perf_counter() - received
-    service.activity.note(Report("hit" if hit else "joined", head.status, seconds, decision, hit, None))
-    return await _finish(request, response, end, flight.broken)
+    async def hit(self, request: ModelRequest, stored: CachedResponse) -> web.StreamResponse:
+        admission, size, decision = self._admission, len(stored.body), request.decision
+        self._cache.check_room()
+        if size > limits.INLINE_WORK_BYTES:
+            admission.check_bytes()
+        self._hooks.hit(decision, stored)
+        now = time_ns() // 1_000_000
+        age_s = max(0, now - stored.created_ms) // 1000
+        stale = is_stale(stored.created_ms, now, self._stale_after_s)
+        admission.buffered_bytes += size  # A slow reader keeps the body in memory.
+        try:
+            await self._cache.record_hit(
+                decision, stored.miss_id, stored.usage, stored.upstream_ms, request.received
+            )
+            return await send_hit(request.http, stored.head, stored.body, age_s, stale)
+        finally:
+            admission.buffered_bytes -= size
+
+    async def replay(self, request: ModelRequest, recorded: RecordedResponse) -> web.StreamResponse:
+        return await play(request.http, recorded, {headers.SIGNATURE: request.decision.signature})
+
+    async def lead(
+        self, request: ModelRequest, flight: Flight, subscriber: Subscriber, head: Head, reason: Reason
+    ) -> web.StreamResponse:
+        """Send a flight to the caller whose request launched it."""
+        response = web.StreamResponse(status=head.status, headers=head.headers)
+        response.headers.update(request.marks(reason))
+        await response.prepare(request.http)
+        while piece := await flight.next_piece(subscriber):
+            await response.write(piece)
+        return await _finish(request.http, response, flight.end(subscriber), flight.broken)
+
+    async def follow(
+        self, request: ModelRequest, flight: Flight, subscriber: Subscriber, head: Head
+    ) -> web.StreamResponse:
+        """Send a flight to a caller who joined. It is a hit if the answer is stored and the caller stays."""
+        decision, passed = request.decision, head.headers
+        if head.status == 200:
+            kept = {name: passed[name] for name in _KEPT_ON_A_HIT if name in passed}
+            passed = CIMultiDict(headers.CORS | kept)
+        response = web.StreamResponse(status=head.status, headers=passed)
+        response.headers.update(_JOINED | {headers.SIGNATURE: decision.signature})
+        editor = None
+        if request.plan.zero_usage and head.status == 200:
+            editor = request.target.dialect.live_zeroing(passed.get("Content-Type", ""))
+
+        await response.prepare(request.http)
+        while piece := await flight.next_piece(subscriber):
+            await response.write(await offload_if_large(flight.size, editor.feed, piece) if editor else piece)
+        end = flight.end(subscriber)
+        if editor and end is not None:
+            end = await offload_if_large(flight.size, editor.finish, end)
+
+        if miss := flight.stored:
+            await self._cache.record_hit(decision, miss.id, miss.usage, miss.upstream_ms, request.received)
+        else:
+            seconds = perf_counter() - request.received
+            self._activity.note(Report("joined", head.status, seconds, decision, None, None))
+        if self._hooks.listening:
+            self._hooks.served(decision, flight.recorded(head, miss), None)
+        return await _finish(request.http, response, end, flight.broken)

@@ -6,8 +6,8 @@ from typing import Any
 import orjson
 
 from proxy.limits import MAX_PAGE_SIZE, MIB
-from proxy.offload import HUGE_BYTES, sized
-from proxy.units import is_stale, now_ms, usd
+from proxy.util.offload import HUGE_BYTES, offload_if_large
+from proxy.util.units import is_stale, now_ms, usd
 from storage.interfaces import Cache, Store
 from storage.packing import unpack
 from storage.records import Entry, Filter
@@ -108,7 +108,7 @@ async def decision_json(store: Store, where: Filter, stale_after_s: float) -> di
         **{name: answers[0][name] for name in ("signature", "intent", "createdAt", "age", "stale")},
         "hits": sum(answer["hits"] for answer in answers) + their_hits,
         # Few packed bytes can stand for many, so their number says nothing of the work.
-        "params": orjson.Fragment(await sized(HUGE_BYTES, unpack, packed)) if packed else None,
+        "params": orjson.Fragment(await offload_if_large(HUGE_BYTES, unpack, packed)) if packed else None,
         "answers": answers,
         "answersLeftOut": left_out,
     }

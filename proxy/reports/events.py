@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 
 from proxy.limits import MAX_PAGE_SIZE
-from proxy.units import format_usd, usd
+from proxy.util.units import format_usd, usd
 from storage.interfaces import Ledger
 from storage.records import Event, Filter, Labels, Usage
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from proxy.units import format_moment, usd
+from proxy.util.units import format_moment, usd
 from storage.records import Grouping, GroupKey, Totals
 
 Grouped = dict[GroupKey, Totals]

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from proxy.cassette.file import Contents, Place
-from proxy.cassette.records import Kept, Slot, Stored, place_of
+from proxy.cassette.records import EntryRecord, ReplyRecord, RequestId, place_of
 from proxy.run.recorder import Heard, Recorder
 
 
@@ -13,62 +13,64 @@ class Changes(NamedTuple):
     removed: set[Place]
 
 
-def _kept(heard: Heard, sources: Collection[bytes]) -> list[Kept]:
+def _kept(heard: Heard, sources: Collection[bytes]) -> list[ReplyRecord]:
     """The turns at which the cache, as the run left it, would give something else."""
-    takes = list(heard.takes)
-    if not any(take.source in sources for take in takes):
+    responses = list(heard.responses)
+    if not any(response.source in sources for response in responses):
         # With nothing in the cache, the last reply serves every later turn too.
-        while len(takes) > 1 and takes[-1] == takes[-2]:
-            takes.pop()
+        while len(responses) > 1 and responses[-1] == responses[-2]:
+            responses.pop()
     return [
-        Kept(heard.asked, turn, take._replace(source=None))
-        for turn, take in enumerate(takes)
-        if take.source not in sources
+        ReplyRecord(heard.asked, turn, response._replace(source=None))
+        for turn, response in enumerate(responses)
+        if response.source not in sources
     ]
 
 
 def _sources(records: Collection[object]) -> set[bytes]:
-    return {b""} | {record.entry.miss_id or b"" for record in records if isinstance(record, Stored)}
+    return {b""} | {record.entry.miss_id or b"" for record in records if isinstance(record, EntryRecord)}
 
 
-def recorded(before: Contents, stored: list[Stored], recorder: Recorder) -> Changes:
+def recorded(before: Contents, stored: list[EntryRecord], recorder: Recorder) -> Changes:
     """Entries as the run left them, and the turns of each request that old entries alone did not serve."""
     sources = _sources(stored)
     unchanged = sources & _sources(before.values())
     renewed = {
         slot: heard
         for slot, heard in recorder.heard.items()
-        if any(t.source not in unchanged for t in heard.takes)
+        if any(t.source not in unchanged for t in heard.responses)
     }
     after: Contents = {
         place: record
         for place, record in before.items()
-        if isinstance(record, Kept) and place[0] not in renewed
+        if isinstance(record, ReplyRecord) and place[0] not in renewed
     }
     after |= {place_of(kept): kept for heard in renewed.values() for kept in _kept(heard, sources)}
     after |= {place_of(record): record for record in stored}
 
     def is_new(place: Place) -> bool:
         old, new = before.get(place), after[place]
-        if isinstance(old, Stored) and isinstance(new, Stored):
+        if isinstance(old, EntryRecord) and isinstance(new, EntryRecord):
             return old.entry.miss_id != new.entry.miss_id
-        return not (isinstance(old, Kept) and isinstance(new, Kept) and old.take == new.take)
+        return not (
+            isinstance(old, ReplyRecord) and isinstance(new, ReplyRecord) and old.response == new.response
+        )
 
     return Changes({place: after[place] for place in after if is_new(place)}, before.keys() - after.keys())
 
 
 def unused(before: Contents, recorder: Recorder, repeated_misses: Collection[bytes]) -> set[Place]:
     """`repeated_misses` are those that this run's hits refer to."""
-    asked: set[Slot] = recorder.heard.keys() | recorder.turns.keys()
+    asked: set[RequestId] = recorder.heard.keys() | recorder.turns.keys()
     decisions = {slot[:-1] for slot in asked}
 
     def used(place: Place) -> bool:
         (slot, turn), record = place, before[place]
-        if isinstance(record, Stored):
+        if isinstance(record, EntryRecord):
             miss_id = record.entry.miss_id
             return miss_id in repeated_misses if miss_id else slot[:-1] in decisions
         heard = recorder.heard.get(slot)
-        takes = [take._replace(source=None) for take in heard.takes] if heard else []
-        return turn < recorder.turns[slot] or record.take in takes
+        responses = [response._replace(source=None) for response in heard.responses] if heard else []
+        return turn < recorder.turns[slot] or record.response in responses
 
     return {place for place in before if not used(place)}

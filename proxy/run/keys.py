@@ -3,9 +3,6 @@
 import os
 from collections.abc import Mapping
 
-from proxy.gate import Credential, Gate
-from proxy.service import Service
-
 KEY_VARIABLES = ("OPENAI_API_KEY", "OPENROUTER_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 SHORTEST_UNSENT_KEY = 20
 """In characters. A variable that no request uses may hold a mere word, such as "placeholder"."""
@@ -29,14 +26,7 @@ def dummy_keys(environment: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-class DummyGate(Gate):
-    """Entries are private to a key, so on every route a dummy counts as the key that it replaced."""
-
-    def __init__(self, service: Service, environment: Mapping[str, str]) -> None:
-        super().__init__(service.settings, service.store, service.health)
-        real = _real_keys(environment)
-        self._real = {dummy.encode(): real[name] for name, dummy in dummy_keys(environment).items()}
-
-    def recognise(self, secrets: tuple[bytes, ...]) -> Credential:
-        real = dict.fromkeys(self._real.get(secret, secret) for secret in secrets)
-        return super().recognise(tuple(filter(None, real)))
+def dummy_aliases(environment: Mapping[str, str]) -> dict[bytes, bytes]:
+    """The key that each dummy replaced. Entries are private to a key, so the dummy must count as that."""
+    real = _real_keys(environment)
+    return {dummy.encode(): real[name] for name, dummy in dummy_keys(environment).items()}

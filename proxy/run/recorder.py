@@ -6,13 +6,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from proxy.cassette.records import Kept, Slot, slot_of
+from proxy.cache.response import CachedResponse
+from proxy.cassette.records import ReplyRecord, RequestId, request_id
 from proxy.decision.decision import Decision
+from proxy.decision.policy import Plan
 from proxy.errors import RefusalError
-from proxy.relay.tape import OtherRequest, Take
-from proxy.replies import error_body
+from proxy.http.replies import error_body
+from proxy.relay.hooks import Asked, OtherRequest, RecordedResponse, RelayHooks
 from proxy.settings import Settings
-from storage.interfaces import Cache
 from storage.packing import pack
 from storage.records import Entry
 
@@ -21,11 +22,11 @@ PASSING_STATUSES = frozenset({401, 402, 408, 429, *range(500, 1000)})
 _CREDENTIAL_ROUTES = re.compile(r"(auth/)?keys(/.*)?")
 
 
-def _as_recorded(asked: Decision | OtherRequest, params: bytes | None = None) -> Entry | OtherRequest:
+def _as_recorded(asked: Asked, params: bytes | None = None) -> Entry | OtherRequest:
     return asked if isinstance(asked, OtherRequest) else asked.unanswered(params and pack(params), 0)
 
 
-def _name(asked: Decision | OtherRequest) -> str:
+def _name(asked: Asked) -> str:
     if isinstance(asked, OtherRequest):
         return f"{asked.method} /{asked.path}"
     return f"{asked.labels.intent} {asked.signature[:12]}"
@@ -36,33 +37,37 @@ class Heard:
     """What the repeats of one request got, in order."""
 
     asked: Entry | OtherRequest
-    takes: list[Take] = field(default_factory=list)
+    responses: list[RecordedResponse] = field(default_factory=list)
 
 
-class Recorder:
-    def __init__(self, settings: Settings, *, portable: bool, fresh_repeats: bool) -> None:
-        self.portable = portable
-        self.recorded: Cache | None = None
+class Recorder(RelayHooks):
+    """The hooks of one run. All that recording and replaying ask of the relay is here."""
+
+    listening = True
+
+    def __init__(self, settings: Settings, *, has_cassette: bool, fresh_repeats: bool) -> None:
+        self.sees_relayed = self._has_cassette = has_cassette
+        self._replaying = has_cassette and settings.offline
         self._offline = settings.offline
         self._keep_params = settings.keep_params
         self._fresh_repeats = fresh_repeats
         self._samples: dict[tuple[bytes, str], set[int]] = defaultdict(set)
         self._lent: dict[tuple[bytes, str], set[int]] = {}
         self._answered: set[bytes] = set()
-        self._kept: dict[Slot, dict[int, Take]] = defaultdict(dict)
+        self._kept: dict[RequestId, dict[int, RecordedResponse]] = defaultdict(dict)
 
-        self.turns: Counter[Slot] = Counter()
-        self.heard: dict[Slot, Heard] = {}
+        self.turns: Counter[RequestId] = Counter()
+        self.heard: dict[RequestId, Heard] = {}
         self.repeats = 0
         self.replayed = 0
         self.misses: Counter[str] = Counter()
         self.left_out: Counter[str] = Counter()
 
-    def cue(self, kept: Iterable[Kept]) -> None:
-        for asked, turn, take in kept:
-            self._kept[slot_of(asked)][turn] = take
+    def cue(self, kept: Iterable[ReplyRecord]) -> None:
+        for asked, turn, response in kept:
+            self._kept[request_id(asked)][turn] = response
 
-    def adjust(self, decision: Decision) -> Decision:
+    def adjust(self, decision: Decision, plan: Plan) -> tuple[Decision, Plan]:
         if self._fresh_repeats and decision.sample == 0:
             taken = self._samples[decision.key, decision.form]
             start = 0 if len(taken) in taken else len(taken)  # Without a gap, the next is the count.
@@ -70,11 +75,19 @@ class Recorder:
             taken.add(sample)
             decision = decision.with_sample(sample)
             self._lent[decision.key, decision.form] = taken
-        return decision
+        if self._replaying:  # Whatever the request got when it was recorded, it gets again.
+            plan = plan._replace(skip=None, max_age_ms=None)
+        return decision, plan
 
-    def served(self, asked: Decision | OtherRequest, take: Take | None, params: bytes | None) -> None:
-        if take is None or take.status in PASSING_STATUSES:
-            self.left_out[f"{take.status if take else 'no whole reply'} for {_name(asked)}"] += 1
+    def hit(self, decision: Decision, response: CachedResponse) -> None:
+        source = response.miss_id or b""
+        self.served(
+            decision, RecordedResponse(200, response.content_type, response.body, source=source), None
+        )
+
+    def served(self, asked: Asked, response: RecordedResponse | None, params: bytes | None) -> None:
+        if response is None or response.status in PASSING_STATUSES:
+            self.left_out[f"{response.status if response else 'no whole reply'} for {_name(asked)}"] += 1
             # The retry takes its sample, as the first try will on a run without this fault.
             if isinstance(asked, Decision) and (taken := self._lent.pop((asked.key, asked.form), None)):
                 taken.discard(asked.sample)
@@ -82,31 +95,39 @@ class Recorder:
         if isinstance(asked, OtherRequest) and _CREDENTIAL_ROUTES.fullmatch(asked.path):
             self.left_out[f"{_name(asked)}, which deals in credentials"] += 1
             return
-        if isinstance(asked, Decision) and take.source is not None:
+        if isinstance(asked, Decision) and response.source is not None:
             self.repeats += params is None and asked.key in self._answered
             self._answered.add(asked.key)
-        if self.portable:
+        if self._has_cassette:
             recorded = _as_recorded(asked, params if self._keep_params else None)
-            heard = self.heard.setdefault(slot_of(recorded), Heard(recorded))
-            heard.takes.append(take)
+            heard = self.heard.setdefault(request_id(recorded), Heard(recorded))
+            heard.responses.append(response)
             if params is not None:
                 heard.asked = recorded
 
-    def due(self, asked: Decision | OtherRequest) -> Take | None:
-        slot = slot_of(_as_recorded(asked))
-        take = self._kept[slot].get(self.turns[slot])
+    def answer_first(self, asked: Asked) -> RecordedResponse | None:
+        """What this repeat of the request got when it was recorded, if that is not in the cache."""
+        if not self._replaying:
+            return None
+        slot = request_id(_as_recorded(asked))
+        response = self._kept[slot].get(self.turns[slot])
         self.turns[slot] += 1
-        self.replayed += take is not None
-        return take
+        self.replayed += response is not None
+        return response
 
-    def last(self, asked: Decision | OtherRequest) -> Take | None:
-        takes = self._kept[slot_of(_as_recorded(asked))]
-        self.replayed += bool(takes)
-        return takes[max(takes)] if takes else None
+    def answer_last(self, asked: Asked) -> RecordedResponse | None:
+        """The latest reply that the request ever got."""
+        responses = self._kept[request_id(_as_recorded(asked))]
+        self.replayed += bool(responses)
+        return responses[max(responses)] if responses else None
 
-    def refused(self, asked: Decision | OtherRequest, refusal: RefusalError, params: bytes | None) -> None:
+    def refused(self, asked: Asked, refusal: RefusalError, params: bytes | None) -> None:
         if self._offline:
             self.misses[refusal.message] += 1
         else:  # The caller asked for the cache only. In replay its 412 is no failure either.
             route = asked.path if isinstance(asked, OtherRequest) else asked.labels.route
-            self.served(asked, Take(refusal.status, "application/json", error_body(refusal, route)), params)
+            self.served(
+                asked,
+                RecordedResponse(refusal.status, "application/json", error_body(refusal, route)),
+                params,
+            )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from proxy.observe.activity import Report
 from proxy.reports.summary import unknowns
 from proxy.run.recorder import Recorder
-from proxy.units import counted, show_usd
+from proxy.util.units import counted, show_usd
 from storage.records import Totals
 
 LISTED = 10
@@ -18,7 +18,7 @@ NO_REQUESTS = (
 )
 
 
-class Tally:
+class RunTotals:
     """This run's own events, whoever else is using the store."""
 
     def __init__(self) -> None:

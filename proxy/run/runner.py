@@ -8,21 +8,20 @@ from pathlib import Path
 
 from aiohttp import web
 
-from proxy.app import App
 from proxy.cassette import file, transfer
-from proxy.cassette.records import Kept, Stored
+from proxy.cassette.records import EntryRecord, ReplyRecord
 from proxy.cassette.redaction import redacted, secrets_of
 from proxy.observe.log import Log
 from proxy.run import changes, report
 from proxy.run.command import environment_for, run_command
-from proxy.run.keys import DummyGate, likely_secrets
+from proxy.run.keys import dummy_aliases, likely_secrets
 from proxy.run.recorder import Recorder
 from proxy.server.serving import serving
 from proxy.server.sockets import allow_many_connections, listen, origin_of
-from proxy.service import Service
+from proxy.server.wiring import Service
 from proxy.settings import Settings
-from proxy.units import counted, printable
-from storage.interfaces import Store
+from proxy.util.units import counted, printable
+from storage.interfaces import Cache, Store
 from storage.location import opened
 from storage.memory import MemoryStore
 from storage.records import Entry
@@ -44,9 +43,9 @@ class Run:
 
     def __post_init__(self) -> None:
         self._recorder = Recorder(
-            self.settings, portable=self.cassette is not None, fresh_repeats=self.fresh_repeats
+            self.settings, has_cassette=self.cassette is not None, fresh_repeats=self.fresh_repeats
         )
-        self._tally = report.Tally()
+        self._tally = report.RunTotals()
         self._requests = 0
         self._secrets = likely_secrets(os.environ)
 
@@ -54,40 +53,39 @@ class Run:
         before = file.load(self.cassette) if self.cassette else {}
         with Log("text").writing():
             async with opened(self.settings.store) as store:
-                if self.cassette:
-                    await self._cue(store, before)
-                status = self._judge(await self._serve(store))
+                recorded = await self._cue(store, before) if self.cassette else None
+                status = self._judge(await self._serve(store, recorded))
                 if self.cassette:
                     await self._save(self.cassette, store, before, prune=self.prune and status == 0)
         return status
 
-    async def _cue(self, store: Store, contents: file.Contents) -> None:
-        stored = [record for record in contents.values() if isinstance(record, Stored)]
-        kept = [record for record in contents.values() if isinstance(record, Kept)]
+    async def _cue(self, store: Store, contents: file.Contents) -> Cache | None:
+        """Load the cassette. In a replay, gives every recorded request, stored or not, to compare with."""
+        stored = [record for record in contents.values() if isinstance(record, EntryRecord)]
+        kept = [record for record in contents.values() if isinstance(record, ReplyRecord)]
         await transfer.put(store, stored)
         if self.settings.offline:
             self._recorder.cue(kept)
             everything = MemoryStore()
-            unstored = [Stored(record.asked, None) for record in kept if isinstance(record.asked, Entry)]
+            unstored = [EntryRecord(record.asked, None) for record in kept if isinstance(record.asked, Entry)]
             await transfer.put(everything, stored + unstored)
-            self._recorder.recorded = everything.cache
+            return everything.cache
+        return None
 
-    async def _serve(self, store: Store) -> int:
-        service = Service(self.settings, store, self._recorder)
+    async def _serve(self, store: Store, recorded: Cache | None) -> int:
+        aliases = dummy_aliases(os.environ) if self.settings.offline and not self.cassette else None
+        service = Service(self.settings, store, hooks=self._recorder, compared_with=recorded, aliases=aliases)
         service.activity.listeners.append(self._tally.count)
-        if self.settings.offline and not self.cassette:
-            service.gate = DummyGate(service, os.environ)
-        app = App(service)
 
         async def handle(request: web.BaseRequest) -> web.StreamResponse:
             self._requests += 1
             self._secrets |= secrets_of(request)
-            return await app.handle(request)
+            return await service.app.handle(request)
 
         allow_many_connections()
         (listener,) = listen("127.0.0.1", 0)
         environment = environment_for(origin_of(listener), offline=self.settings.offline)
-        async with serving(app, listener, handle) as hurry:
+        async with serving(service, listener, handle) as hurry:
             return await run_command(self.command, environment, hurry.set)
 
     def _judge(self, status: int) -> int:

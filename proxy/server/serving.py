@@ -10,11 +10,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from aiohttp import web
 
 from proxy import limits
-from proxy.app import App
+from proxy.http.internals import Server
 from proxy.observe.log import Log
-from proxy.server.protocol import Server
 from proxy.server.sockets import BACKLOG, allow_many_connections
-from proxy.service import Service
+from proxy.server.wiring import Service
 from proxy.settings import Settings
 from storage.location import opened
 
@@ -23,37 +22,38 @@ Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 @contextlib.asynccontextmanager
 async def serving(
-    app: App, listener: socket.socket, handler: Handler | None = None
+    service: Service, listener: socket.socket, handler: Handler | None = None
 ) -> AsyncIterator[asyncio.Event]:
     """On the way out, calls under way get time to finish, unless the yielded event is set to hurry."""
     server = Server(
-        handler or app.handle,
+        handler or service.app.handle,
         handler_cancellation=True,
         access_log=None,
         auto_decompress=False,
         max_line_size=limits.MAX_HEADER_BYTES,
         max_field_size=limits.MAX_HEADER_BYTES,
     )
-    runner, hurry, load = web.ServerRunner(server, shutdown_timeout=0.5), asyncio.Event(), app.service.load
+    runner, hurry = web.ServerRunner(server, shutdown_timeout=0.5), asyncio.Event()
+    admission = service.admission
 
     def busy() -> bool:
         unsent = any(c.transport and c.transport.get_write_buffer_size() for c in server.connections)
-        return bool(load.requests or load.calls or unsent)
+        return bool(admission.requests or admission.calls or unsent)
 
-    async with app.service.running():
+    async with service.running():
         await runner.setup()
         site = web.SockSite(runner, listener, backlog=BACKLOG)
         await site.start()
         try:
             yield hurry
         finally:
-            load.draining = True
+            admission.draining = True
             await site.stop()
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(limits.SHUTDOWN_S):
                     while busy() and not hurry.is_set():
                         await asyncio.sleep(0.02)
-            await app.cached.flights.stop()
+            await service.flights.stop()
             await runner.cleanup()
 
 
@@ -65,7 +65,7 @@ async def serve(settings: Settings, listener: socket.socket, on_ready: Callable[
         async with opened(settings.store) as store:
             service = Service(settings, store)
             service.activity.listeners.append(log.requests)
-            async with serving(App(service), listener) as hurry:
+            async with serving(service, listener) as hurry:
 
                 def on_signal(number: int) -> None:
                     (hurry if stop.is_set() and number == signal.SIGINT else stop).set()

@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from proxy.units import now_ms
+from proxy.util.units import now_ms
 from tests.client import KEY
 from tests.records import miss, signature
 

@@ -152,7 +152,7 @@ async def test_replies_in_trouble_match(api, monkeypatch):
         await api("GET /summary", 503)
         service.health.fail("reach", "the disk is gone")
         assert (await api("GET /healthz"))["status"] == "degraded"
-        patch.setattr(type(service.journal), "full", True)
+        patch.setattr(type(service.cache), "full", True)
         assert (await api("GET /healthz", 503))["status"] == "refusing"
-        patch.setattr(service.load, "draining", True)
+        patch.setattr(service.admission, "draining", True)
         assert "error" in await api("GET /healthz", 503)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from proxy.units import now_ms, parse_moment_ms
+from proxy.util.units import now_ms, parse_moment_ms
 from storage.records import Outcome
 from tests import answers
 from tests.client import question

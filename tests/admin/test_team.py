@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from proxy.decision.scope import token_digest
-from proxy.units import now_ms
+from proxy.util.units import now_ms
 from storage.records import AccessToken, Budget
 from tests.client import CHAT, KEY, question
 from tests.explain.team import ADMIN, AL, BO, team_proxy

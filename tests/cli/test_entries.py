@@ -3,7 +3,7 @@ import secrets
 
 import pytest
 
-from proxy.units import now_ms
+from proxy.util.units import now_ms
 from storage.location import Location, opened
 from storage.packing import pack
 from storage.records import DAY_MS, Filter

@@ -6,7 +6,7 @@ from urllib.parse import quote
 import pytest
 from yarl import URL
 
-from proxy.launch import launched
+from proxy.server.launch import launched
 from tests.client import KEY, connected, question, runic
 
 HOSTILE = "[red]a\x1b[2J\nb\x9b\u2028"

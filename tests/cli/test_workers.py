@@ -6,7 +6,7 @@ import contextlib
 import psutil
 import pytest
 
-from proxy.launch import launched
+from proxy.server.launch import launched
 from tests import answers
 from tests.admin.test_metrics import scrape, total
 from tests.client import connected, runic, until

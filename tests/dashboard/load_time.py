@@ -5,8 +5,8 @@ import random
 import statistics
 import tempfile
 
-from proxy.launch import launched
-from proxy.units import now_ms
+from proxy.server.launch import launched
+from proxy.util.units import now_ms
 from storage.location import Location, opened
 from storage.records import DAY_MS
 from tests.dashboard.chromium import chromium

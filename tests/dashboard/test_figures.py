@@ -3,7 +3,7 @@ import asyncio
 import pytest
 from playwright.async_api import expect
 
-from proxy.units import format_moment, now_ms
+from proxy.util.units import format_moment, now_ms
 from storage.records import DAY_MS, HOUR_MS, Outcome, Usage
 from tests.client import until
 from tests.records import hit, miss

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from proxy.decision.controls import CONTROL_HEADERS, Controls, read_controls
 from proxy.decision.decision import Target, decide
-from proxy.decision.parsing import parse_object
 from proxy.decision.scope import Caller
 from proxy.decision.signature import canonical
 from proxy.dialects import DIALECTS
+from proxy.dialects.request_body import parse_object
 from proxy.errors import RefusalError
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)

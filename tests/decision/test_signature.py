@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from proxy.decision.parsing import parse_object
 from proxy.decision.signature import canonical, sign
+from proxy.dialects.request_body import parse_object
 
 NODE = r"""
 const sorted = v => Array.isArray(v) ? v.map(sorted) : v && typeof v === "object"

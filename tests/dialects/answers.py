@@ -2,7 +2,7 @@
 
 import json
 
-from proxy.dialects import DIALECTS, Asked
+from proxy.dialects import DIALECTS, RequestTraits
 
 PLAIN = "application/json"
 STREAM = "text/event-stream"
@@ -160,7 +160,7 @@ def read(route, kind, chunks, *, wants_json=False, limit_in_signature=False):
         fed += len(piece)
         before, released = released, reader.feed(piece)
         assert before <= released <= fed
-    return reader.finish(Asked(wants_json=wants_json), limit_in_signature=limit_in_signature)
+    return reader.finish(RequestTraits(wants_json=wants_json), limit_in_signature=limit_in_signature)
 
 
 def judge(route, kind, body, **options):

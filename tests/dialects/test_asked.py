@@ -1,6 +1,6 @@
 import pytest
 
-from proxy.dialects import DIALECTS, Asked
+from proxy.dialects import DIALECTS, RequestTraits
 
 
 @pytest.mark.parametrize("route", DIALECTS)
@@ -19,7 +19,7 @@ from proxy.dialects import DIALECTS, Asked
     ],
 )
 def test_side_effects(route, body, side_effects):
-    assert DIALECTS[route].asked(body) == Asked(side_effects=side_effects)
+    assert DIALECTS[route].traits(body) == RequestTraits(side_effects=side_effects)
 
 
 @pytest.mark.parametrize("kind", ["json_object", "json_schema", "text"])
@@ -30,5 +30,5 @@ def test_each_api_has_its_own_way_to_ask_for_json(kind):
         ({"output_config": {"format": {"type": kind}}}, {"messages"}),
         ({"output_format": {"type": kind}}, {"messages"}),
     ]:
-        asking = {route for route, dialect in DIALECTS.items() if dialect.asked(body).wants_json}
+        asking = {route for route, dialect in DIALECTS.items() if dialect.traits(body).wants_json}
         assert asking == (set() if kind == "text" else routes)

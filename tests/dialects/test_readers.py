@@ -4,7 +4,7 @@ import tracemalloc
 
 import pytest
 
-from proxy.dialects import DIALECTS, Asked
+from proxy.dialects import DIALECTS, RequestTraits
 from proxy.limits import KIB, MIB
 from storage.records import Outcome, Usage
 from tests.dialects.answers import (
@@ -29,7 +29,7 @@ STREAMS = [(route, body) for route, kind, body in GOOD if kind == STREAM]
 
 
 def finish(reader):
-    return reader.finish(Asked(), limit_in_signature=True)
+    return reader.finish(RequestTraits(), limit_in_signature=True)
 
 
 @pytest.mark.parametrize(("route", "body"), STREAMS)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from proxy.decision.controls import Controls
 from proxy.decision.decision import Target, decide
+from proxy.decision.params import Recipe
 from proxy.decision.scope import Caller
 from proxy.dialects import DIALECTS
 from storage.memory import MemoryStore
@@ -16,6 +17,7 @@ def asking(
     body, *, route="chat/completions", upstream="up", query="", scope="key:a", caller=None, **controls
 ):
     target = Target(upstream, DIALECTS[route], query)
+    controls["recipe"] = Recipe(controls.pop("params", None), controls.pop("ignore", ()))
     decision, params = decide(json.dumps(body).encode(), target, Controls(**controls), Caller(scope, caller))
     return decision.unanswered(pack(params), NOW_MS)
 

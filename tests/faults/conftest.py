@@ -35,7 +35,7 @@ class InProcess(Rig):
 
     def __init__(self, client, session):
         super().__init__(client.origin, session, os.getpid())
-        self._load = client.service.load
+        self._load = client.service.admission
         self._idle_tasks = asyncio.all_tasks()
 
     async def settled(self):

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import aiohttp
 import pytest
 
-from proxy.units import now_ms
+from proxy.util.units import now_ms
 from tests import answers
 from tests.client import connected, question, until
 from tests.faults.rig import assert_sound, locked, rows, server_process, sized, stored_outcomes

@@ -13,8 +13,8 @@ from tests.client import connected, question, until
 from tests.faults.rig import SOAK, assert_sound, locked, lowered, stored_outcomes
 from tests.faults.wire import EVENTS, JSON, whole
 
-# The promise is 2 s. This leaves room for a busy machine, and is under SQLite's own wait for a lock.
-ANSWER_WITHIN_S = 4.5
+# The promise is that the store delays an answer by 2 s at most. The rest is for the call itself.
+ANSWER_WITHIN_S = 2.25
 
 
 @contextlib.contextmanager

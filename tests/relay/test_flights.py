@@ -35,13 +35,13 @@ async def begin(proxy, body, first, path=CHAT, **controls):
 
 
 async def leave(proxy, response):
-    staying = proxy.service.load.requests - 1
+    staying = proxy.service.admission.requests - 1
     response.close()
-    await until(lambda: proxy.service.load.requests <= staying)
+    await until(lambda: proxy.service.admission.requests <= staying)
 
 
 async def outcomes(proxy):
-    await until(lambda: not proxy.service.load.calls)
+    await until(lambda: not proxy.service.admission.calls)
     return [event["outcome"] or "hit" for event in await proxy.events()]
 
 
@@ -84,7 +84,7 @@ async def test_later_callers_get_what_has_arrived_and_then_follow_live(proxy, up
 async def test_a_burst_before_the_first_byte_makes_one_call(proxy, upstream):
     upstream.reply(answers.chat(), after=(go_on := asyncio.Event()))
     burst = asyncio.gather(*(proxy.ask() for _ in range(50)))
-    await until(lambda: proxy.service.load.requests == 50)
+    await until(lambda: proxy.service.admission.requests == 50)
     go_on.set()
     assert {reply.body for reply in await burst} == {answers.chat()}
     assert (len(upstream.calls), await outcomes(proxy)) == (1, ["stored"] + ["hit"] * 49)

@@ -8,7 +8,7 @@ import zlib
 import pytest
 import zstandard
 
-from proxy.relay import cached
+from storage.interfaces import StoreError
 from tests import answers
 from tests.client import CHAT, KEY, question
 from tests.upstream import STREAM
@@ -61,12 +61,14 @@ async def test_entries_are_private_to_their_key(proxy, store_path):
     assert not any(KEY.encode() in file.read_bytes() for file in store_path.parent.iterdir())
 
 
-async def test_a_repeated_body_is_not_parsed_or_read_from_disk_again(proxy, monkeypatch):
-    await proxy.ask()
-    await proxy.ask()
-    monkeypatch.setattr(cached, "decide", None)
-    monkeypatch.setattr(proxy.service.store.cache, "get", None)
-    assert (await proxy.ask(headers={"X-Request-Id": "varies"})).cache == "hit"
+async def test_an_entry_in_use_is_served_while_the_store_cannot_be_read(proxy, monkeypatch):
+    async def unreadable(keys):
+        raise StoreError("the disk is gone")
+
+    miss, _ = await proxy.ask(), await proxy.ask()
+    monkeypatch.setattr(proxy.service.store.cache, "get", unreadable)
+    hit = await proxy.ask(headers={"X-Request-Id": "varies"})
+    assert (hit.cache, hit.body) == ("hit", miss.body)
 
 
 async def test_entries_outlive_the_process_and_staleness_is_only_advice(start_proxy, upstream):

@@ -11,7 +11,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from proxy.errors import RefusalError
-from proxy.relay.upstream import Upstream
+from proxy.http.upstream import Upstream
 from tests import answers
 from tests.client import CHAT, KEY, question
 from tests.upstream import RESET, FakeUpstream

@@ -17,7 +17,7 @@ from benchmarks.throughput.servers import Server, runic
 from benchmarks.throughput.stores import HISTORY_KEY, big_store
 from benchmarks.throughput.traffic import Shape
 from benchmarks.throughput.wrk import Burst, Load
-from proxy.units import format_moment, now_ms, usd
+from proxy.util.units import format_moment, now_ms, usd
 from storage.records import DAY_MS
 
 TARGET = Target("at least", 50)

@@ -8,8 +8,8 @@ from typing import Any
 from proxy.admin.openapi.operations import JSON, OPERATIONS, PARAMETERS, Operation
 from proxy.admin.openapi.schemas import SCHEMAS
 from proxy.admin.openapi.shapes import Schema, ref
+from proxy.admin.request import Route
 from proxy.admin.router import all_routes
-from proxy.admin.visit import Route
 
 _ABOUT = (
     "Runic's own routes. Those under /api/v1 are the upstream's, and are not described here. "

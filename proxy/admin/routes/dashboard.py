@@ -5,9 +5,9 @@ from pathlib import Path
 
 from aiohttp import web
 
-from proxy.admin.visit import Route, Visit
+from proxy.admin.request import AdminRequest, Route
 from proxy.errors import RefusalError
-from proxy.replies import json_reply
+from proxy.http.replies import json_reply
 
 FOLDER = Path(__file__).parent.parent / "dashboard"
 
@@ -40,20 +40,20 @@ def _reply(name: str, content_type: str) -> web.Response:
     return web.Response(body=_files()[name], content_type=content_type, charset="utf-8", headers=_HEADERS)
 
 
-async def page(visit: Visit) -> web.Response:
+async def page(request: AdminRequest) -> web.Response:
     return _reply("index.html", "text/html")
 
 
-async def asset(visit: Visit) -> web.Response:
-    content_type = _CONTENT_TYPES.get(Path(visit.tail).suffix)
-    if content_type is None or visit.tail not in _files():
-        raise RefusalError(404, f"The dashboard has no file {visit.tail!r}. Its page is at /.")
-    return _reply(visit.tail, content_type)
+async def asset(request: AdminRequest) -> web.Response:
+    content_type = _CONTENT_TYPES.get(Path(request.tail).suffix)
+    if content_type is None or request.tail not in _files():
+        raise RefusalError(404, f"The dashboard has no file {request.tail!r}. Its page is at /.")
+    return _reply(request.tail, content_type)
 
 
-async def whoami(visit: Visit) -> web.Response:
+async def whoami(request: AdminRequest) -> web.Response:
     """Any text passes for an API key, so nothing else tells a mistyped admin token from an idle proxy."""
-    return json_reply({"scope": visit.viewer.scope, "caller": visit.viewer.own.name})
+    return json_reply({"scope": request.viewer.scope, "caller": request.viewer.own.name})
 
 
 ROUTES = [

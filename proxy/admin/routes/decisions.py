@@ -8,28 +8,26 @@ import orjson
 from aiohttp import web
 
 from proxy import limits
-from proxy.admin.visit import Route, Visit
-from proxy.bodies import read_body
+from proxy.admin.request import AdminRequest, Route
+from proxy.cache.cache import Absent, Answer, Spend
 from proxy.decision.controls import Controls, Mode, check_name, read_controls
 from proxy.decision.decision import PLAIN, Decision
-from proxy.decision.parsing import JsonObject, parse_object, refusing_bad_json
+from proxy.decision.parsing import refusing_bad_json
+from proxy.decision.policy import Plan
 from proxy.decision.signature import canonical, sign
-from proxy.dialects import Asked
+from proxy.dialects import RequestTraits
+from proxy.dialects.jsontext import Json
+from proxy.dialects.request_body import parse_object
 from proxy.dialects.usage import read_usage
 from proxy.errors import RefusalError
-from proxy.observe.activity import Report
-from proxy.offload import sized
-from proxy.relay.replay import Replay, young_enough
-from proxy.replies import json_reply
-from proxy.units import is_stale, now_ms
-from storage.ids import new_id
-from storage.packing import pack
+from proxy.http.bodies import read_body
+from proxy.http.replies import json_reply
+from proxy.util.offload import offload_if_large
+from proxy.util.units import is_stale, now_ms
 from storage.records import (
     MAX_COST_NANO_USD,
     MAX_TOKENS,
     NANO_PER_USD,
-    Entry,
-    Event,
     Labels,
     Outcome,
     Usage,
@@ -45,17 +43,17 @@ _FIELDS = ("intent", "params", "artifact", "tokensSpent", "costUsd")
 class _Posted(NamedTuple):
     intent: str
     signature: str
-    packed_params: bytes | None = None
+    params: bytes = b""
     artifact: bytes = b""
     usage: Usage = Usage()
 
 
-def _controls(visit: Visit, *modes: Mode) -> Controls:
-    controls = read_controls(visit.request.raw_headers)
+def _controls(request: AdminRequest, *modes: Mode) -> Controls:
+    controls = read_controls(request.http.raw_headers)
     unfit = {
-        "X-Runic-Params": controls.params is not None,
+        "X-Runic-Params": controls.recipe.explicit is not None,
         "X-Runic-Intent": controls.intent is not None,
-        "X-Runic-Ignore": bool(controls.ignore),
+        "X-Runic-Ignore": bool(controls.recipe.ignore),
         "X-Runic-Usage": controls.zero_usage,
         "A cache mode (X-Runic-Cache, Cache-Control or X-OpenRouter-Cache)": controls.mode not in modes,
     }
@@ -71,7 +69,7 @@ def _bad(field: str, cause: object) -> RefusalError:
     return RefusalError(400, f"Bad {field} in the body: {cause}.")
 
 
-def _intent(body: JsonObject) -> str:
+def _intent(body: Json) -> str:
     intent = body.get("intent")
     if not isinstance(intent, str):
         raise _bad("intent", "it must be a string that names the decision")
@@ -83,7 +81,7 @@ def _intent(body: JsonObject) -> str:
         ) from None
 
 
-def _usage(body: JsonObject) -> Usage:
+def _usage(body: Json) -> Usage:
     cost = body.get("costUsd")
     usage = read_usage({"tokens": body.get("tokensSpent"), "cost": cost}, ["tokens"], final=True)
     if not usage.tokens_known:
@@ -93,7 +91,7 @@ def _usage(body: JsonObject) -> Usage:
     return usage
 
 
-def _artifact(body: JsonObject) -> bytes:
+def _artifact(body: Json) -> bytes:
     """Not canonical: its keys stay in the caller's order."""
     if "artifact" not in body:
         raise _bad("artifact", "it is missing; any JSON will do, null included")
@@ -121,85 +119,58 @@ def _parse(raw_body: bytes, storing: bool) -> _Posted:
         raise _bad("params", "it must be a JSON object, such as {}")
     if not storing:
         return _Posted(intent, sign(intent, params))
-    return _Posted(intent, sign(intent, params), pack(params), _artifact(body), _usage(body))
+    return _Posted(intent, sign(intent, params), params, _artifact(body), _usage(body))
 
 
-async def _read(visit: Visit, controls: Controls, *, storing: bool) -> tuple[Decision, _Posted]:
-    load, caller = visit.service.load, visit.viewer.own
-    body = await read_body(visit.request, load)
-    load.buffered_bytes += len(body)
+async def _read(request: AdminRequest, controls: Controls, *, storing: bool) -> tuple[Decision, _Posted]:
+    admission, caller = request.context.admission, request.viewer.own
+    body = await read_body(request.http, admission)
+    admission.buffered_bytes += len(body)
     try:
-        posted = await sized(len(body), _parse, body, storing)
+        posted = await offload_if_large(len(body), _parse, body, storing)
     finally:
-        load.buffered_bytes -= len(body)
+        admission.buffered_bytes -= len(body)
     labels = Labels(caller.scope, posted.intent, None, controls.session, ROUTE, caller.name)
     key = entry_key(caller.scope, posted.signature, controls.session, controls.sample, _CONTEXT)
-    return Decision(labels, posted.signature, controls.sample, _CONTEXT, key, PLAIN, Asked(), True), posted
+    return Decision(
+        labels, posted.signature, controls.sample, _CONTEXT, key, PLAIN, RequestTraits(), True
+    ), posted
 
 
-async def _replay_of(entries: list[Entry]) -> Replay:
-    return Replay(entries[0], entries[0].content_type, entries[0].body)
+async def lookup(request: AdminRequest) -> web.Response:
+    received, cache = perf_counter(), request.context.cache
+    controls = _controls(request, Mode.USE, Mode.ONLY)
+    decision, _ = await _read(request, controls, storing=False)
+    found = await cache.look_up(decision, Plan(max_age_ms=controls.max_age_ms))
+    if isinstance(found, Absent):
+        return json_reply({"hit": False, "signature": decision.signature})
 
-
-async def lookup(visit: Visit) -> web.Response:
-    received, service = perf_counter(), visit.service
-    controls = _controls(visit, Mode.USE, Mode.ONLY)
-    decision, _ = await _read(visit, controls, storing=False)
-    key, signature = decision.key, decision.signature
-    replay = service.shelf.hot(key, ROUTE) or await service.shelf.load(key, ROUTE, _replay_of)
-    if replay is None or not young_enough(replay.created_ms, controls.max_age_ms):
-        return json_reply({"hit": False, "signature": signature})
-
-    service.journal.check_room()
-    now = now_ms()
-    hit = replay.hit(decision, now)
-    try:
-        await service.journal.append(hit)
-    finally:
-        service.activity.note(Report("hit", 200, perf_counter() - received, decision, hit, None))
+    cache.check_room()
+    await cache.record_hit(decision, found.miss_id, found.usage, found.upstream_ms, received)
     return json_reply(
         {
             "hit": True,
-            "signature": signature,
-            "artifact": orjson.Fragment(replay.body),
-            "tokensSpent": replay.usage.tokens,
-            "stale": is_stale(replay.created_ms, now, service.settings.stale_after_s),
-            "createdAt": replay.created_ms,
+            "signature": decision.signature,
+            "artifact": orjson.Fragment(found.body),
+            "tokensSpent": found.usage.tokens,
+            "stale": is_stale(found.created_ms, now_ms(), request.context.settings.stale_after_s),
+            "createdAt": found.created_ms,
         }
     )
 
 
-async def store(visit: Visit) -> web.Response:
-    received, service = perf_counter(), visit.service
-    if not (service.settings.on_loopback or visit.viewer.trusted):
+async def store(request: AdminRequest) -> web.Response:
+    received, context = perf_counter(), request.context
+    if not (context.settings.on_loopback or request.viewer.trusted):
         raise RefusalError(
             403,
             "This proxy is not on loopback, so storing an artifact needs the admin token or an access token.",
         )
-    decision, posted = await _read(visit, _controls(visit, Mode.USE, Mode.REFRESH), storing=True)
+    decision, posted = await _read(request, _controls(request, Mode.USE, Mode.REFRESH), storing=True)
 
-    service.journal.check_room()
-    now = now_ms()
-    miss = Event(new_id(now), now, decision.signature, decision.labels, posted.usage, outcome=Outcome.STORED)
-    entry = Entry(
-        decision.labels,
-        decision.signature,
-        decision.sample,
-        decision.context,
-        decision.form,
-        "application/json",
-        posted.artifact,
-        now,
-        miss_id=miss.id,
-        params=posted.packed_params if service.settings.keep_params else None,
-        asked_us=time_ns() // 1000,
-        replaces=True,
-        usage=posted.usage,
-    )
-    try:
-        await service.shelf.keep(miss, entry)
-    finally:
-        service.activity.note(Report("miss", 200, perf_counter() - received, decision, miss, None))
+    context.cache.check_room()
+    answer = Answer("application/json", posted.artifact, posted.params, time_ns() // 1000, replaces=True)
+    await context.cache.record_miss(decision, None, Spend(Outcome.STORED, posted.usage), answer, received)
     return json_reply({"signature": decision.signature})
 
 

@@ -4,56 +4,47 @@ from dataclasses import replace
 
 from aiohttp import web
 
-from proxy.admin.visit import FILTERS, Route, Visit
+from proxy.admin.request import FILTERS, AdminRequest, Route
 from proxy.decision.signature import parse_signature
 from proxy.errors import RefusalError
-from proxy.replies import json_reply
+from proxy.http.replies import json_reply
 from proxy.reports.entries import decision_json, entries_json
-from storage.records import Entry, Filter
+from storage.records import Filter
 
 _FILTERS = (*FILTERS, "before")
 _NO_SCOPE = ""
 
 
-def visible(visit: Visit) -> Filter:
+def visible(request: AdminRequest) -> Filter:
     """The entries that the query selects, among those that the viewer may see."""
-    where, viewer = visit.filter(), visit.viewer
-    if (before_ms := visit.moment_ms("before")) is not None:
+    where, viewer = request.filter(), request.viewer
+    if (before_ms := request.moment_ms("before")) is not None:
         where = replace(
             where, until_ms=before_ms if where.until_ms is None else min(before_ms, where.until_ms)
         )
-    scope, caller = visit.query.get("scope", viewer.scope), viewer.own.name or where.caller
+    scope, caller = request.query.get("scope", viewer.scope), viewer.own.name or where.caller
     if viewer.scope not in (None, scope) or where.caller not in (None, caller):
         scope = _NO_SCOPE
     return replace(where, scope=scope, caller=caller)
 
 
-def visible_decision(visit: Visit) -> Filter:
+def visible_decision(request: AdminRequest) -> Filter:
     try:
-        return replace(visible(visit), signature=parse_signature(visit.tail))
+        return replace(visible(request), signature=parse_signature(request.tail))
     except ValueError as error:
         raise RefusalError(400, f"Bad signature in the path: {error}.") from None
 
 
-def unanswered(visit: Visit, where: Filter) -> list[Entry]:
-    """The matching requests that this process lately refused with a 412."""
-    return [
-        entry
-        for entry in visit.service.unanswered.values()
-        if where.matches(entry.labels, entry.signature, entry.created_ms)
-    ]
-
-
-async def listing(visit: Visit) -> web.Response:
-    service, where, limit, after = visit.service, visible(visit), visit.limit(), visit.cursor()
+async def listing(request: AdminRequest) -> web.Response:
+    context, where, limit, after = request.context, visible(request), request.limit(), request.cursor()
     return json_reply(
-        await entries_json(service.store, where, service.settings.stale_after_s, limit=limit, after=after)
+        await entries_json(context.store, where, context.settings.stale_after_s, limit=limit, after=after)
     )
 
 
-async def show(visit: Visit) -> web.Response:
-    service, where = visit.service, visible_decision(visit)
-    decision = await decision_json(service.store, where, service.settings.stale_after_s)
+async def show(request: AdminRequest) -> web.Response:
+    context, where = request.context, visible_decision(request)
+    decision = await decision_json(context.store, where, context.settings.stale_after_s)
     if decision is None:
         raise RefusalError(
             404, f"You have no entry {where.signature}. GET /entries lists those that you have."
@@ -61,26 +52,21 @@ async def show(visit: Visit) -> web.Response:
     return json_reply(decision)
 
 
-async def _delete(visit: Visit, where: Filter) -> web.Response:
-    service = visit.service
-    for entry in unanswered(visit, where):
-        service.unanswered.drop((entry.labels.scope, entry.signature))
-    try:
-        return json_reply({"deleted": await service.store.cache.delete(where)})
-    finally:
-        await service.shelf.catch_up()  # A delete that failed may have got part of the way.
+async def _delete(request: AdminRequest, where: Filter) -> web.Response:
+    request.context.refusals.forget(where)
+    return json_reply({"deleted": await request.context.cache.delete(where)})
 
 
-async def delete_one(visit: Visit) -> web.Response:
-    return await _delete(visit, visible_decision(visit))
+async def delete_one(request: AdminRequest) -> web.Response:
+    return await _delete(request, visible_decision(request))
 
 
-async def delete_many(visit: Visit) -> web.Response:
-    if visit.keyword("all", ("true", "false")) != "true" and not visit.query.keys() & _FILTERS:
+async def delete_many(request: AdminRequest) -> web.Response:
+    if request.keyword("all", ("true", "false")) != "true" and not request.query.keys() & _FILTERS:
         raise RefusalError(
             400, f"That would delete every entry. Add a filter ({', '.join(_FILTERS)}), or all=true."
         )
-    return await _delete(visit, visible(visit))
+    return await _delete(request, visible(request))
 
 
 ROUTES = [

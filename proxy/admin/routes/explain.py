@@ -2,18 +2,19 @@
 
 from aiohttp import web
 
-from proxy.admin.routes.entries import unanswered, visible, visible_decision
-from proxy.admin.visit import FILTERS, Route, Visit
+from proxy.admin.request import FILTERS, AdminRequest, Route
+from proxy.admin.routes.entries import visible, visible_decision
 from proxy.errors import RefusalError
 from proxy.explain.nearest import explain_decision
 from proxy.explain.search import aside
 from proxy.explain.suggestions import suggest
-from proxy.replies import json_reply
+from proxy.http.replies import json_reply
 
 
-async def one_miss(visit: Visit) -> web.Response:
-    where = visible_decision(visit)
-    explanation = await explain_decision(visit.service.store.cache, where, unanswered(visit, where))
+async def one_miss(request: AdminRequest) -> web.Response:
+    where = visible_decision(request)
+    context = request.context
+    explanation = await explain_decision(context.store.cache, where, context.refusals.recent(where))
     if explanation is None:
         raise RefusalError(
             404,
@@ -23,8 +24,8 @@ async def one_miss(visit: Visit) -> web.Response:
     return json_reply(await aside(explanation.json))
 
 
-async def all_misses(visit: Visit) -> web.Response:
-    return json_reply((await suggest(visit.service.store.cache, visible(visit))).json())
+async def all_misses(request: AdminRequest) -> web.Response:
+    return json_reply((await suggest(request.context.store.cache, visible(request))).json())
 
 
 ROUTES = [

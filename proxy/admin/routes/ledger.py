@@ -2,20 +2,19 @@
 
 from aiohttp import web
 
-from proxy.admin.visit import FILTERS, Route, Visit
-from proxy.relay.sending import break_off
-from proxy.replies import json_reply
+from proxy.admin.request import FILTERS, AdminRequest, Route
+from proxy.http.replies import break_off, json_reply
 from proxy.reports.events import Format, event_json, export
 from storage.interfaces import StoreError
 
 _CONTENT_TYPES = {Format.CSV: "text/csv; charset=utf-8", Format.JSONL: "application/x-ndjson"}
 
 
-async def ledger(visit: Visit) -> web.StreamResponse:
-    where, limit, after = visit.filter(), visit.limit(), visit.cursor()
-    newest_first = visit.keyword("order", ("oldest", "newest")) == "newest"
-    form = visit.keyword("format", ("json", *Format)) or "json"
-    log = visit.service.store.ledger
+async def ledger(request: AdminRequest) -> web.StreamResponse:
+    where, limit, after = request.filter(), request.limit(), request.cursor()
+    newest_first = request.keyword("order", ("oldest", "newest")) == "newest"
+    form = request.keyword("format", ("json", *Format)) or "json"
+    log = request.context.store.ledger
     if form == "json":
         page = await log.page(where, limit=limit + 1, after=after, newest_first=newest_first)
         cursor = str(page[limit - 1][0]) if len(page) > limit else None
@@ -30,14 +29,14 @@ async def ledger(visit: Visit) -> web.StreamResponse:
             "Cache-Control": "no-store",
         }
     )
-    await response.prepare(visit.request)
-    if visit.request.method != "HEAD":
+    await response.prepare(request.http)
+    if request.http.method != "HEAD":
         try:
             await response.write(first)
             async for piece in pieces:
                 await response.write(piece)
         except StoreError:
-            break_off(visit.request)
+            break_off(request.http)
     return response
 
 

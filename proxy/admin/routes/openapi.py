@@ -2,11 +2,11 @@
 
 from aiohttp import web
 
-from proxy.admin.visit import Route, Visit
-from proxy.replies import json_reply
+from proxy.admin.request import AdminRequest, Route
+from proxy.http.replies import json_reply
 
 
-async def openapi(visit: Visit) -> web.Response:
+async def openapi(request: AdminRequest) -> web.Response:
     from proxy.admin.openapi.document import document  # Few ever ask, so a start does not pay for it.
 
     return json_reply(document())

@@ -8,8 +8,8 @@ import typer
 
 from proxy.cli import options
 from proxy.errors import UsageError
-from proxy.files import replacing
-from proxy.units import printable
+from proxy.util.files import replacing
+from proxy.util.units import printable
 from storage.backup import back_up
 
 app = typer.Typer()

@@ -10,7 +10,7 @@ from proxy.cli.terminal import print_json
 from proxy.explain.nearest import Explanation, explain_decision
 from proxy.explain.suggestions import Advice, suggest
 from proxy.explain.wording import caveats, counted, named, sides, verdict
-from proxy.units import show_usd
+from proxy.util.units import show_usd
 from storage.interfaces import Store
 
 app = typer.Typer()

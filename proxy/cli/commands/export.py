@@ -10,8 +10,8 @@ from proxy.cassette.transfer import export_scope
 from proxy.cli import options
 from proxy.cli.terminal import progress
 from proxy.errors import UsageError
-from proxy.files import replacing
-from proxy.units import counted, printable
+from proxy.util.files import replacing
+from proxy.util.units import counted, printable
 from storage.interfaces import Store
 from storage.location import Kind
 

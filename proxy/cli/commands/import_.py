@@ -8,12 +8,12 @@ import typer
 
 from proxy.cassette import transfer
 from proxy.cassette.reading import read_records
-from proxy.cassette.records import Stored
+from proxy.cassette.records import EntryRecord
 from proxy.cli import options
 from proxy.cli.terminal import progress
 from proxy.errors import UsageError
 from proxy.settings import DEFAULT_UPSTREAM, parse_upstream
-from proxy.units import counted, printable
+from proxy.util.units import counted, printable
 from storage.interfaces import Store
 
 app = typer.Typer()
@@ -54,7 +54,9 @@ def import_(
         if not records:  # As when the export that fed it failed.
             raise UsageError(f"{file.name} holds no entries")
         stored = [
-            (n, transfer.aimed_at(record, upstream)) for n, record in records if isinstance(record, Stored)
+            (n, transfer.aimed_at(record, upstream))
+            for n, record in records
+            if isinstance(record, EntryRecord)
         ]
         bar.add_task("Committing", total=None)
 

@@ -9,7 +9,7 @@ from proxy.cli import options
 from proxy.cli.terminal import progress
 from proxy.errors import UsageError
 from proxy.server import loop
-from proxy.units import printable, show_usd
+from proxy.util.units import printable, show_usd
 from storage.location import Kind, Location, opened
 from storage.sql.store import SqlStore
 from storage.transfer import Copied, transfer

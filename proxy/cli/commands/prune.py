@@ -8,7 +8,7 @@ import typer
 from proxy.cli import options
 from proxy.cli.commands.entries import report_deleted
 from proxy.errors import UsageError
-from proxy.units import now_ms, parse_duration_s
+from proxy.util.units import now_ms, parse_duration_s
 from storage.records import Filter
 
 app = typer.Typer()

@@ -1,5 +1,6 @@
 """runic run"""
 
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -58,6 +59,7 @@ def run(
     settings = options.settings_of(
         store, upstream, stale_after, require_intent, offline, ignore, hit_usage, keep_params, scope
     )
+    settings = replace(settings, portable_entries=cassette is not None)
     try:
         raise typer.Exit(loop.run(Run(settings, command, cassette, repeats is Repeats.FRESH, prune).status()))
     except NotStartedError as error:

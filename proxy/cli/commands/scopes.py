@@ -4,7 +4,7 @@ import typer
 
 from proxy.cli import options
 from proxy.cli.terminal import print_json, print_table
-from proxy.units import format_moment
+from proxy.util.units import format_moment
 
 app = typer.Typer()
 

@@ -13,7 +13,7 @@ from proxy.server import loop
 from proxy.server.serving import serve as serve_alone
 from proxy.server.sockets import listen, origin_of
 from proxy.settings import DEFAULT_UPSTREAM, Settings, parse_secret
-from proxy.units import printable
+from proxy.util.units import printable
 
 app = typer.Typer()
 

@@ -7,7 +7,7 @@ import typer
 from proxy.cli import options
 from proxy.cli.terminal import print_json, print_table
 from proxy.reports.summary import named_groups, savings_share, summary_json, unknowns
-from proxy.units import show_usd
+from proxy.util.units import show_usd
 from storage.records import Grouping, Totals
 
 app = typer.Typer()

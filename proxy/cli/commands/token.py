@@ -8,13 +8,13 @@ from typing import Annotated, Any
 
 import typer
 
+from proxy.auth.auth import spent_nano_usd
 from proxy.cli import options
 from proxy.cli.terminal import print_json, print_table
 from proxy.decision.controls import check_name
 from proxy.decision.scope import ACCESS_TOKEN_PREFIX, token_digest
 from proxy.errors import UsageError
-from proxy.gate import spent_nano_usd
-from proxy.units import format_moment, format_window, now_ms, parse_duration_s, printable, show_usd, usd
+from proxy.util.units import format_moment, format_window, now_ms, parse_duration_s, printable, show_usd, usd
 from storage.interfaces import Store
 from storage.records import NANO_PER_USD, AccessToken, Budget
 

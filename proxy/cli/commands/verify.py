@@ -3,7 +3,7 @@
 import typer
 
 from proxy.cli import options
-from proxy.units import printable, show_usd
+from proxy.util.units import printable, show_usd
 from storage.interfaces import Store
 from storage.records import Filter, Totals
 

@@ -1,0 +1,1 @@
+"""Credentials, budgets, and all that an access token may do."""

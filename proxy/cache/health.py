@@ -1,0 +1,34 @@
+"""What is wrong with the store right now."""
+
+import logging
+
+READ = "read"
+WRITE = "write to"
+CLAIM = "claim calls in"
+
+log = logging.getLogger("runic")
+
+
+class Health:
+    """The activities that are failing, each named to complete "cannot … the store"."""
+
+    def __init__(self) -> None:
+        self.faults: dict[str, str] = {}
+        """By the activity that is failing."""
+        self.stalled: set[str] = set()
+        """Activities that used up a caller's patience. While there are any, nobody waits for a commit."""
+
+    def fail(self, activity: str, cause: object) -> None:
+        if activity not in self.faults:
+            log.warning("cannot %s the store, and will keep trying: %s", activity, cause)
+        self.faults[activity] = str(cause)
+
+    def stall(self, activity: str) -> None:
+        self.stalled.add(activity)
+        if activity not in self.faults:
+            self.fail(activity, "it does not answer in time")
+
+    def recover(self, activity: str) -> None:
+        if self.faults.pop(activity, None) is not None:
+            self.stalled.discard(activity)
+            log.warning("can %s the store again", activity)

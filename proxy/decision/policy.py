@@ -1,0 +1,87 @@
+"""What may be done about a request: whether stored answers count, and whether the upstream may be called."""
+
+from enum import StrEnum
+from typing import NamedTuple, Protocol
+
+from proxy.decision.controls import Controls, Mode
+from proxy.dialects import RequestTraits
+
+
+class Reason(StrEnum):
+    """Why a request was not a hit."""
+
+    NEW = "new"
+    REFRESH = "refresh"
+    TOO_OLD = "too-old"
+    OFF = "off"
+    NO_INTENT = "no-intent"
+    SIDE_EFFECTS = "side-effects"
+
+    @property
+    def bypasses(self) -> bool:
+        return self in _BYPASSES
+
+    @property
+    def replaces(self) -> bool:
+        """Whether a good answer takes the place of what is stored."""
+        return self in _REPLACEMENTS
+
+    @property
+    def result(self) -> str:
+        """What the header, the log and the metrics call such a request."""
+        return "bypass" if self in _BYPASSES else "miss"
+
+
+_BYPASSES = frozenset({Reason.OFF, Reason.NO_INTENT, Reason.SIDE_EFFECTS})
+_REPLACEMENTS = frozenset({Reason.REFRESH, Reason.TOO_OLD})
+
+
+class Ban(StrEnum):
+    """Why the upstream may not be called, in the words of the refusal."""
+
+    OFFLINE = "Runic is offline"
+    CACHE_ONLY = "the request asks for the cache only"
+
+
+class Plan(NamedTuple):
+    """The policy's ruling on one request."""
+
+    skip: Reason | None = None
+    """Why stored answers are passed over. None: they are looked up."""
+    ban: Ban | None = None
+    max_age_ms: int | None = None
+    zero_usage: bool = False
+
+
+class ServerPolicy(Protocol):
+    """The settings that bear on a plan."""
+
+    @property
+    def offline(self) -> bool: ...
+
+    @property
+    def require_intent(self) -> bool: ...
+
+
+def ban_on(controls: Controls, settings: ServerPolicy) -> Ban | None:
+    """Whether the upstream may be called, on any route."""
+    if settings.offline:
+        return Ban.OFFLINE
+    return Ban.CACHE_ONLY if controls.mode is Mode.ONLY else None
+
+
+def plan_for(traits: RequestTraits, controls: Controls, settings: ServerPolicy) -> Plan:
+    ban = ban_on(controls, settings)
+    return Plan(_skip(traits, controls, settings, ban), ban, controls.max_age_ms, controls.zero_usage)
+
+
+def _skip(
+    traits: RequestTraits, controls: Controls, settings: ServerPolicy, ban: Ban | None
+) -> Reason | None:
+    if controls.mode is Mode.OFF:
+        return Reason.OFF
+    if controls.intent is None and settings.require_intent:
+        return Reason.NO_INTENT
+    if traits.side_effects:
+        return Reason.SIDE_EFFECTS
+    return Reason.REFRESH if controls.mode is Mode.REFRESH and ban is None else None

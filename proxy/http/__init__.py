@@ -1,0 +1,1 @@
+"""HTTP itself, in both directions: bodies, headers, replies, the upstream client and admission."""

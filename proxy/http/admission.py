@@ -1,0 +1,34 @@
+"""How much is under way, and the refusal when that is too much."""
+
+import asyncio
+
+from proxy import limits
+from proxy.errors import RefusalError
+
+
+class Admission:
+    """Counts the requests, calls and bytes that one process holds."""
+
+    def __init__(self) -> None:
+        self.requests = 0
+        self.calls = 0
+        """Upstream calls. One may serve many requests, or outlive them all."""
+        self.buffered_bytes = 0
+        self.draining = False
+        self.unpacking = asyncio.Lock()
+        """One body at a time, so that each is counted before the next is unpacked."""
+
+    def check_bytes(self) -> None:
+        if self.buffered_bytes > limits.MAX_BUFFERED_BYTES:
+            raise _busy(f"{limits.MAX_BUFFERED_BYTES // limits.MIB} MiB of requests and answers")
+
+    def check_room_for_call(self) -> None:
+        self.check_bytes()
+        if self.calls >= limits.MAX_CALLS:
+            raise _busy(f"{limits.MAX_CALLS} upstream calls")
+
+
+def _busy(what: str) -> RefusalError:
+    return RefusalError(
+        429, f"Runic has {what} under way, which is its limit. Retry shortly.", headers={"Retry-After": "1"}
+    )

@@ -1,0 +1,74 @@
+"""The HTTP client."""
+
+import urllib.request
+from collections.abc import AsyncIterable
+from urllib.parse import urlsplit
+
+import aiohttp
+from multidict import CIMultiDict
+from yarl import URL
+
+from proxy import limits
+from proxy.errors import RefusalError
+from proxy.http.internals import Connector
+
+BREAKS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, TimeoutError, OSError)
+"""What reading a reply can raise."""
+
+
+def _proxy_for(base_url: str) -> str | None:
+    """Looked up once. aiohttp's `trust_env` would do it on every call, and add credentials from .netrc."""
+    url = urlsplit(base_url)
+    proxy = None if urllib.request.proxy_bypass(url.netloc) else urllib.request.getproxies().get(url.scheme)
+    return proxy if not proxy or "://" in proxy else f"http://{proxy}"
+
+
+class Upstream:
+    """The connections to one base URL."""
+
+    def __init__(self, base_url: str) -> None:
+        self._base_url = str(URL(base_url))
+        self._proxy = _proxy_for(base_url)
+        self._session = aiohttp.ClientSession(
+            connector=Connector(),
+            auto_decompress=False,
+            timeout=aiohttp.ClientTimeout(
+                total=None, sock_connect=limits.UPSTREAM_CONNECT_S, sock_read=limits.UPSTREAM_SILENCE_S
+            ),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            skip_auto_headers=("Accept", "Content-Type", "User-Agent"),
+            max_line_size=limits.MAX_HEADER_BYTES,
+            max_field_size=limits.MAX_HEADER_BYTES,
+        )
+
+    async def send(
+        self,
+        method: str,
+        path: str,
+        query: str,
+        headers: CIMultiDict[str],
+        body: bytes | AsyncIterable[bytes] | None,
+    ) -> aiohttp.ClientResponse:
+        """Returns once the headers are in. Path and query go as the caller wrote them."""
+        url = URL(f"{self._base_url}/{path}{'?' if query else ''}{query}", encoded=True)
+        try:
+            return await self._session.request(
+                method, url, headers=headers, data=body, allow_redirects=False, proxy=self._proxy
+            )
+        except aiohttp.SocketTimeoutError:
+            raise self.silence() from None
+        except BREAKS as error:
+            # Some errors quote the request's headers or the proxy's URL, and so credentials.
+            cause = getattr(error, "strerror", None) or type(error).__name__
+            raise RefusalError(
+                502, f"Runic got no reply from {self._base_url} ({cause}). Check the network and --upstream."
+            ) from None
+
+    def silence(self) -> RefusalError:
+        return RefusalError(
+            504,
+            f"{self._base_url} was silent for {limits.UPSTREAM_SILENCE_S:g} s. It may still bill the call.",
+        )
+
+    async def close(self) -> None:
+        await self._session.close()

@@ -1,0 +1,190 @@
+"""One upstream call on a cached route: from the last look to the verdict and the commit."""
+
+import asyncio
+import contextlib
+import time
+
+import aiohttp
+from multidict import CIMultiDict
+
+from proxy import limits
+from proxy.auth.auth import Auth
+from proxy.cache.cache import Absent, Answer, Cache, Spend
+from proxy.cache.response import CachedResponse
+from proxy.decision.controls import Mode
+from proxy.decision.policy import Reason
+from proxy.dialects import Reader
+from proxy.dialects.sse import is_event_stream
+from proxy.errors import RefusalError
+from proxy.http import headers
+from proxy.http.admission import Admission
+from proxy.http.reply_body import ReplyBody
+from proxy.http.upstream import BREAKS, Upstream
+from proxy.observe.activity import Activity, Report
+from proxy.relay.flights import Declined, Flight, Head
+from proxy.relay.hooks import RecordedResponse, RelayHooks
+from proxy.relay.request import ModelRequest
+from proxy.util.offload import offload_if_large
+from storage.records import Outcome
+
+SOCKET_BUFFER_BYTES = 16 * limits.KIB
+_NO_DEADLINE = contextlib.nullcontext()
+
+
+class Fetcher:
+    """Makes the call that feeds a flight."""
+
+    def __init__(
+        self,
+        cache: Cache,
+        upstream: Upstream,
+        auth: Auth,
+        admission: Admission,
+        activity: Activity,
+        hooks: RelayHooks,
+    ) -> None:
+        self._cache = cache
+        self._upstream = upstream
+        self._auth = auth
+        self._admission = admission
+        self._activity = activity
+        self._hooks = hooks
+
+    async def run(self, request: ModelRequest, absent: Absent, flight: Flight) -> None:
+        """A slot has one flight at a time, and each looks again before it calls. So nothing is paid twice."""
+        async with self._cache.last_look(request.decision, request.plan, absent) as found:
+            if isinstance(found, CachedResponse):
+                return flight.begin(found)
+            try:
+                team_key = await self._auth.permit(request.member, request.decision.traits)
+            except RefusalError as refusal:
+                return flight.begin(Declined(refusal))
+            params = await request.params()
+            self._admission.buffered_bytes += len(params)
+            try:
+                await self._call(request, found.reason, params, team_key, flight)
+            finally:
+                self._admission.buffered_bytes -= len(params)
+
+    async def _call(
+        self, request: ModelRequest, reason: Reason, params: bytes, team_key: str | None, flight: Flight
+    ) -> None:
+        decision, asked_us, started = request.decision, time.time_ns() // 1000, time.perf_counter()
+        try:
+            reply = await self._send(request, _upstream_headers(request, team_key))
+        except asyncio.CancelledError:
+            self._hooks.served(decision, None, params)
+            raise
+        except RefusalError as refusal:
+            self._hooks.served(decision, RecordedResponse(refusal.status, "", b""), params)
+            self._report_unbilled(request, reason, refusal.status)
+            flight.begin(refusal)
+            return
+
+        head = Head(reply.status, headers.to_caller(reply.headers))
+        content_type = head.headers.get("Content-Type", "application/json")
+        reader = request.target.dialect.reader(content_type) if reply.status == 200 else None
+        if not is_event_stream(content_type):
+            flight.carry_on_alone()
+        flight.begin(head)
+        await _receive(reply, reader, flight)
+
+        miss = None
+        if reader is None:
+            self._report_unbilled(request, reason, reply.status)
+        else:
+            upstream_ms = round((time.perf_counter() - started) * 1000)
+            generation_id = head.headers.get(headers.GENERATION_ID)
+            spend = await _judge(request, reason, reader, flight, upstream_ms, generation_id)
+            answer = None
+            if spend.outcome is Outcome.STORED:
+                answer = Answer(content_type, flight.body(), params, asked_us, reason.replaces, generation_id)
+            else:
+                flight.close_to_joiners()  # A retry must reach the model, not this answer.
+            miss = await self._cache.record_miss(decision, reason, spend, answer, request.received)
+        if self._hooks.listening:
+            self._hooks.served(decision, flight.recorded(head, miss), params)
+        flight.finish(miss)
+
+    async def _send(self, request: ModelRequest, passed: CIMultiDict[str]) -> aiohttp.ClientResponse:
+        target, body = request.target, request.body
+        # The client's own timer starts only once the body is written, and a large one can get stuck.
+        can_stick = len(body) > SOCKET_BUFFER_BYTES
+        try:
+            async with asyncio.timeout(limits.UPSTREAM_SILENCE_S) if can_stick else _NO_DEADLINE:
+                return await self._upstream.send("POST", target.dialect.route, target.query, passed, body)
+        except TimeoutError:
+            raise self._upstream.silence() from None
+
+    def _report_unbilled(self, request: ModelRequest, reason: Reason, status: int) -> None:
+        seconds = time.perf_counter() - request.received
+        self._activity.note(Report(reason.result, status, seconds, request.decision, None, reason))
+
+
+def _upstream_headers(request: ModelRequest, team_key: str | None) -> CIMultiDict[str]:
+    passed = headers.to_upstream(request.http.headers, team_key)
+    passed.popall("Content-Length", None)
+    passed.popall("Content-Encoding", None)
+    if request.controls.mode is Mode.REFRESH or request.decision.sample > 0:
+        passed["X-OpenRouter-Cache"] = "false"
+    return passed
+
+
+async def _receive(reply: aiohttp.ClientResponse, reader: Reader | None, flight: Flight) -> None:
+    """Feed the flight to the reply's end. It is cancelled if every caller left or the server is stopping."""
+    try:
+        await _pump(ReplyBody(reply), reader, flight)
+    except (*BREAKS, asyncio.CancelledError):
+        flight.break_off()  # What was billed is recorded anyway.
+    finally:
+        flight.carry_on_alone()
+        reply.release()  # Closes the connection unless the reply was read to its end.
+
+
+async def _pump(content: ReplyBody, reader: Reader | None, flight: Flight) -> None:
+    close_by: float | None = None
+    while True:
+        if close_by is None:
+            chunk = await content.read()
+        else:
+            try:
+                async with asyncio.timeout_at(close_by):
+                    chunk = await content.read()
+            except TimeoutError:
+                return
+        if not chunk:
+            return
+        fitted = not flight.too_large
+        flight.feed(chunk, reader.feed(chunk) if reader else flight.size + len(chunk))
+        if reader and reader.ended and close_by is None:
+            flight.carry_on_alone()
+            close_by = asyncio.get_running_loop().time() + limits.AFTER_LAST_EVENT_S
+        if flight.too_large:
+            if reader and fitted:
+                reader.overflow()
+            await flight.shed()
+
+
+async def _judge(
+    request: ModelRequest,
+    reason: Reason,
+    reader: Reader,
+    flight: Flight,
+    upstream_ms: int,
+    generation_id: str | None,
+) -> Spend:
+    """The reader's verdict, overruled by what only the relay knows."""
+    decision = request.decision
+    outcome, usage, id_in_body = await offload_if_large(
+        flight.size, reader.finish, decision.traits, limit_in_signature=decision.limit_in_signature
+    )
+    if reason.bypasses:
+        outcome = Outcome.BYPASSED
+    elif flight.deserted:
+        outcome = Outcome.ABANDONED
+    elif flight.too_large:
+        outcome = Outcome.TOO_LARGE
+    elif flight.broken and not reader.ended and outcome is not Outcome.ERROR:
+        outcome = Outcome.INCOMPLETE
+    generation_id = (generation_id or id_in_body or "")[: limits.MAX_NAME_BYTES] or None
+    return Spend(outcome, usage, upstream_ms, generation_id)

@@ -1,0 +1,83 @@
+"""Remembers how headers and bodies were read, so that a repeated request is not parsed again."""
+
+import hashlib
+from typing import NamedTuple
+
+from aiohttp import web
+
+from proxy import limits
+from proxy.auth.auth import Auth, Credential
+from proxy.decision.controls import Controls, is_control, read_controls
+from proxy.decision.decision import Decision
+from proxy.decision.policy import Plan
+from proxy.decision.scope import Caller, credentials_of
+from proxy.errors import RefusalError
+from proxy.settings import Settings
+from proxy.util.lru import Lru
+
+RawHeaders = tuple[tuple[bytes, bytes], ...]
+RequestDigest = tuple[bytes, bytes, Caller]
+"""The digests of the headers and of the body, and who sent them."""
+
+HEADERS_OVERHEAD_BYTES = 1500
+DECISION_OVERHEAD_BYTES = 1200
+PARSED_JSON_FACTOR = 30
+"""How much larger than its text a parsed X-Runic-Params can be."""
+
+
+class ParsedHeaders(NamedTuple):
+    """What a request says outside its body."""
+
+    digest: bytes
+    credential: Credential
+    controls: Controls
+    content_type: str
+
+
+class _Relevance(dict[bytes, bool]):
+    """Whether a header matters, by its name as sent."""
+
+    def __missing__(self, raw_name: bytes) -> bool:
+        name = raw_name.decode("latin-1").lower()
+        matters = is_control(name) or name in ("authorization", "x-api-key", "content-type")
+        if len(self) < 4096 and len(name) < 100:
+            self[raw_name] = matters
+        return matters
+
+
+class RequestMemo:
+    """The parsed headers and the decisions of recent requests."""
+
+    def __init__(self, settings: Settings, auth: Auth) -> None:
+        self._settings = settings
+        self._auth = auth
+        self._matters = _Relevance()
+        self._headers: Lru[tuple[str, RawHeaders], ParsedHeaders] = Lru(limits.KNOWN_HEADER_BYTES)
+        self._decisions: Lru[RequestDigest, tuple[Decision, Plan]] = Lru(limits.KNOWN_BODY_BYTES)
+        self.recall = self._decisions.get
+
+    def headers(self, request: web.BaseRequest) -> ParsedHeaders:
+        matters, target = self._matters, request.raw_path
+        raw = tuple([header for header in request.raw_headers if matters[header[0]]])
+        parsed = self._headers.get((target, raw))
+        if parsed is None:
+            text = ascii((target, raw)).encode()
+            parsed = self._parse(hashlib.sha256(text).digest(), raw)
+            size = len(text) * (2 if parsed.controls.recipe.explicit is None else PARSED_JSON_FACTOR)
+            self._headers.put((target, raw), parsed, size + HEADERS_OVERHEAD_BYTES)
+        return parsed
+
+    def _parse(self, digest: bytes, raw: RawHeaders) -> ParsedHeaders:
+        credential = self._auth.recognise(credentials_of(raw))
+        if credential.is_admin:
+            raise RefusalError(
+                401, "The admin token is for Runic's own routes. Send an API key or an access token."
+            )
+        settings = self._settings
+        controls = read_controls(raw, ignore=settings.ignore, zero_usage=settings.zero_hit_usage)
+        content_type = next((value for name, value in raw if name.lower() == b"content-type"), b"")
+        return ParsedHeaders(digest, credential, controls, content_type.decode("latin-1"))
+
+    def remember(self, digest: RequestDigest, decision: Decision, plan: Plan) -> None:
+        size = len(decision.context) + len(decision.form) + DECISION_OVERHEAD_BYTES
+        self._decisions.put(digest, (decision, plan), size)

@@ -1,0 +1,78 @@
+"""Sends each request to the cached routes, the passthrough or the proxy's own routes."""
+
+from aiohttp import web
+
+from proxy.admin.router import OwnRoutes
+from proxy.dialects import DIALECTS
+from proxy.errors import RefusalError
+from proxy.http import headers
+from proxy.http.admission import Admission
+from proxy.http.replies import error_reply
+from proxy.observe.activity import Activity, Report
+from proxy.relay.handler import CachingHandler
+from proxy.relay.passthrough import Passthrough
+from proxy.settings import Settings
+
+_PREFIXES = ("/api/v1/", "/v1/")
+_CACHED = {prefix + route: dialect for route, dialect in DIALECTS.items() for prefix in (*_PREFIXES, "/")}
+
+
+def _upstream_path(path: str) -> str | None:
+    """What follows the upstream's base URL, or None if this is no model route."""
+    for prefix in _PREFIXES:
+        if path.startswith(prefix):
+            return path.removeprefix(prefix)
+    return path[1:] if path == "/models" or path in _CACHED else None
+
+
+class App:
+    """The handler for aiohttp's low-level server, whose router would cost a hit more than the cache does."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        admission: Admission,
+        activity: Activity,
+        cached: CachingHandler,
+        passthrough: Passthrough,
+        own: OwnRoutes,
+    ) -> None:
+        self._admission = admission
+        self._activity = activity
+        self._cached = cached
+        self._passthrough = passthrough
+        self._own = own
+        self._shares_scope = settings.scope is not None
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        admission = self._admission
+        path, _, query = request.raw_path.partition("?")
+        dialect = _CACHED.get(path) if request.method == "POST" else None
+        upstream_path = dialect.route if dialect else _upstream_path(path)
+        admission.requests += 1
+        try:
+            if admission.draining:
+                raise RefusalError(503, "Runic is stopping. Retry.", headers={"Connection": "close"})
+            if upstream_path is None:
+                return await self._own.handle(request, path)
+            if self._shares_scope and "Origin" in request.headers:
+                raise RefusalError(
+                    403, "With --scope any web page could read the cache, so browsers are refused."
+                )
+            if dialect:
+                return await self._cached.handle(request, dialect, query)
+            if request.method == "OPTIONS" and "Access-Control-Request-Method" in request.headers:
+                return headers.preflight(request)
+            return await self._passthrough.handle(request, upstream_path, query)
+        except RefusalError as refusal:
+            if upstream_path is None:
+                return error_reply(refusal)
+            if dialect and refusal.status not in (502, 504):  # Those are reported by their call.
+                cause = refusal.message.partition(". ")[0]
+                self._activity.note(Report("refused", refusal.status, 0, None, None, cause))
+            refusal.headers |= headers.CORS
+            return error_reply(refusal, upstream_path)
+        except ConnectionError:
+            return web.Response(status=499)  # The caller has gone, so nothing is sent.
+        finally:
+            admission.requests -= 1

@@ -1,0 +1,85 @@
+"""Builds the parts of one proxy, and hands each what it needs. Nothing outside `server` and `run` sees it."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Mapping
+
+from proxy.admin.request import AdminContext
+from proxy.admin.router import OwnRoutes
+from proxy.auth.auth import Auth
+from proxy.cache.cache import Cache
+from proxy.cache.health import Health
+from proxy.explain.refusals import Refusals
+from proxy.http.admission import Admission
+from proxy.http.upstream import Upstream
+from proxy.observe.activity import Activity
+from proxy.observe.metrics import Metrics
+from proxy.relay.fetch import Fetcher
+from proxy.relay.flights import Flights
+from proxy.relay.handler import CachingHandler
+from proxy.relay.hooks import RelayHooks
+from proxy.relay.memo import RequestMemo
+from proxy.relay.passthrough import Passthrough
+from proxy.relay.sending import Sender
+from proxy.server.app import App
+from proxy.settings import Settings
+from proxy.util.jobs import in_background
+from storage import interfaces
+
+METRICS_S = 1.0
+
+
+class Service:
+    """One proxy, put together.
+
+    `compared_with` holds what a refused request is compared with, if not the store's entries. A secret in
+    `aliases` counts as the one that it maps to.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        store: interfaces.Store,
+        *,
+        hooks: RelayHooks | None = None,
+        compared_with: interfaces.Cache | None = None,
+        aliases: Mapping[bytes, bytes] | None = None,
+    ) -> None:
+        hooks = hooks or RelayHooks()
+        self.store = store
+        self.admission = admission = Admission()
+        self.health = health = Health()
+        self.activity = activity = Activity()
+        self.cache = cache = Cache(store, settings, health, activity)
+        self.flights = flights = Flights(admission)
+        self._upstream = upstream = Upstream(settings.upstream)
+        self._metrics = Metrics(activity, calls=lambda: admission.calls, queued=lambda: cache.queued_events)
+
+        auth = Auth(settings, store, health, aliases or {})
+        memo = RequestMemo(settings, auth)
+        refusals = Refusals(compared_with or store.cache)
+        fetcher = Fetcher(cache, upstream, auth, admission, activity, hooks)
+        sender = Sender(cache, admission, activity, hooks, settings.stale_after_s)
+        self.app = App(
+            settings,
+            admission,
+            activity,
+            CachingHandler(settings, memo, auth, admission, cache, flights, fetcher, sender, refusals, hooks),
+            Passthrough(settings, memo, auth, admission, upstream, hooks),
+            OwnRoutes(AdminContext(settings, store, cache, auth, admission, health, self._metrics, refusals)),
+        )
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        try:
+            async with self.cache.running(), in_background(self._update_metrics):
+                yield
+        finally:
+            await self._upstream.close()
+            self.activity.flush()
+
+    async def _update_metrics(self) -> None:
+        """With several workers, a scrape reaches one, which reads what the others last wrote."""
+        while True:
+            await asyncio.sleep(METRICS_S)
+            self._metrics.update()
