@@ -3,13 +3,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: run test lint openrouter-savings bench soak clean
+.PHONY: run test test-live lint openrouter-savings bench agents soak clean
 
 run: $(VENV)/.base
 	$(BIN)/runic serve $(ARGS)
 
 test: $(VENV)/.test
 	$(BIN)/python -m pytest $(ARGS)
+
+test-live: $(VENV)/.test
+	$(BIN)/python -m benchmarks.live $(ARGS)
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -22,6 +25,9 @@ openrouter-savings: $(VENV)/.base
 
 bench: $(VENV)/.test
 	$(BIN)/python -m benchmarks.throughput $(ARGS)
+
+agents: $(VENV)/.test
+	$(BIN)/python -m benchmarks.agents $(ARGS)
 
 soak: $(VENV)/.test
 	SOAK=1 $(BIN)/python -m pytest tests/faults --timeout 3600 $(ARGS)

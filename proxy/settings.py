@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from proxy.errors import UsageError
 from storage.location import Kind, Location
 
+DEFAULT_PORT = 8790
 DEFAULT_UPSTREAM = "https://openrouter.ai/api/v1"
 
 
@@ -16,6 +17,10 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower().removesuffix(".").rpartition(".")[2] == "localhost"
+
+
+def is_openrouter_host(host: str) -> bool:
+    return f".{host.lower().removesuffix('.')}".endswith(".openrouter.ai")
 
 
 def parse_upstream(text: str) -> str:
@@ -27,6 +32,16 @@ def parse_upstream(text: str) -> str:
         raise ValueError(f"{text!r} is not a URL such as {DEFAULT_UPSTREAM}")
     default_port = ":443" if url.scheme == "https" else ":80"
     return f"{url.scheme}://{url.netloc.lower().removesuffix(default_port)}{url.path.rstrip('/')}"
+
+
+def parse_port(text: str) -> int:
+    """Raises ValueError. For a service named runic, Kubernetes sets RUNIC_PORT to a URL: that is unset."""
+    text = text.strip()
+    if text.lower().startswith("tcp://"):
+        return DEFAULT_PORT
+    if not (text.isdecimal() and int(text) <= 65535):
+        raise ValueError(f"{text!r} is not a number from 0 to 65535")
+    return int(text)
 
 
 def parse_secret(text: str) -> str | None:
@@ -41,7 +56,7 @@ def parse_secret(text: str) -> str | None:
 class Settings:
     store: Location
     host: str = "127.0.0.1"
-    port: int = 8790
+    port: int = DEFAULT_PORT
     upstream: str = DEFAULT_UPSTREAM
     stale_after_s: float = 86_400
     require_intent: bool = False
@@ -49,6 +64,11 @@ class Settings:
     ignore: tuple[str, ...] = ()
     zero_hit_usage: bool = False
     keep_params: bool = True
+    media: bool = False
+    per_input: bool = False
+    settle: bool | None = None
+    """Whether to ask the upstream for a cost that it left out. None: if it is OpenRouter."""
+    retain_s: float | None = None
     scope: str | None = None
     admin_token: str | None = field(default=None, repr=False)
     upstream_key: str | None = field(default=None, repr=False)
@@ -68,6 +88,10 @@ class Settings:
     @cached_property
     def on_loopback(self) -> bool:
         return is_loopback(self.host)
+
+    @cached_property
+    def is_openrouter(self) -> bool:
+        return is_openrouter_host(urlsplit(self.upstream).hostname or "")
 
     @cached_property
     def entry_upstream(self) -> str | None:

@@ -24,6 +24,10 @@ class RecordRefusedError(StoreError):
     """The records are at fault, not the store, so trying again is of no use."""
 
 
+class StoreFullError(StoreError):
+    """There is no space for this write. A smaller one may still fit."""
+
+
 class Cache(Protocol):
     """Stored answers. They enter through `Ledger.append`, together with their miss."""
 

@@ -1,9 +1,9 @@
 """The values that every store keeps and returns."""
 
 import hashlib
-from dataclasses import dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass, field, fields
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -25,6 +25,8 @@ class Outcome(StrEnum):
     BROKEN_JSON = "broken-json"
     TRUNCATED = "truncated"
     STORED = "stored"
+    SETTLED = "settled"
+    """No answer's outcome: the event completes the numbers of the miss that it refers to."""
 
 
 class Usage(NamedTuple):
@@ -50,9 +52,33 @@ class Labels(NamedTuple):
         return hashlib.sha256(orjson.dumps(tuple(self))).digest()[:16]
 
 
-class Event(NamedTuple):
-    """One line of the ledger: a miss if it has an outcome, else a hit that repeats its miss's numbers."""
+class Share(NamedTuple):
+    """A part of one call's reported usage, apportioned to some of its inputs by their length."""
 
+    tokens: int = 0
+    cost_nano_usd: int = 0
+
+
+class Details(NamedTuple):
+    """What only some events have to say."""
+
+    reason: str | None = None
+    """Why a miss was not a hit."""
+    judged: Outcome | None = None
+    """The outcome that a bypassed answer would have had."""
+    inputs_reused: int = 0
+    apportioned: Share = Share()
+    """What the reused inputs saved."""
+    renamed: bool = False
+    """Whether a hit's answer was rewritten with the request's own names."""
+    job: str | None = None
+    """The path at which the job that a miss started is polled."""
+
+
+NO_DETAILS = Details()
+
+
+class _EventFields(NamedTuple):
     id: bytes
     timestamp_ms: int
     signature: str
@@ -62,6 +88,44 @@ class Event(NamedTuple):
     miss_id: bytes | None = None
     outcome: Outcome | None = None
     generation_id: str | None = None
+
+
+class Event(_EventFields):
+    """One line of the ledger: a miss if it has an outcome, else a hit that repeats its miss's numbers.
+
+    Programs may unpack it, so it stays a tuple of nine. Its details stand beside those, and `==` omits them.
+    """
+
+    details: Details = NO_DETAILS
+
+    def with_details(self, details: Details) -> "Event":
+        event = Event(*self)
+        event.details = details
+        return event
+
+    def _replace(self, **changes: Any) -> "Event":
+        return super()._replace(**changes).with_details(self.details)
+
+    def settlement(self, id_: bytes, found: Usage) -> "Event":
+        """The event that completes this miss: at its time and labels, with what it lacked of `found`."""
+        had = self.usage
+        lacked = Usage(
+            0 if had.tokens_known or not found.tokens_known else max(0, found.tokens - had.tokens),
+            0 if had.cost_known or not found.cost_known else max(0, found.cost_nano_usd - had.cost_nano_usd),
+            found.tokens_known and not had.tokens_known,
+            found.cost_known and not had.cost_known,
+        )
+        return Event(
+            id_,
+            self.timestamp_ms,
+            self.signature,
+            self.labels,
+            lacked,
+            0,
+            self.id,
+            Outcome.SETTLED,
+            self.generation_id,
+        )
 
 
 def entry_key(scope: str, signature: str, session: str, sample: int, context: str) -> bytes:
@@ -98,6 +162,16 @@ class Entry:
     upstream_ms: int = 0
     position: int = 0
     """Rises in the order of storing."""
+
+    _: KW_ONLY
+    params_text: bytes | None = None
+    """The params as canonical JSON, which a store takes in place of `params`, and gives if asked."""
+    names: tuple[str, ...] = ()
+    """The names that renames left out of the signature, as the answer has them."""
+    share: Share | None = None
+    """Of an answer to one input of a batch: its part of the miss's usage."""
+    batch_inputs: int = 0
+    """And how many inputs that call had."""
 
     key: bytes = field(init=False, repr=False)
 
@@ -164,6 +238,9 @@ class Totals:
     unknown_cost: int = 0
     upstream_ms_spent: int = 0
     upstream_ms_saved: int = 0
+    inputs_reused: int = 0
+    apportioned_tokens_saved: int = 0
+    apportioned_saved_nano_usd: int = 0
 
     @staticmethod
     def of(event: Event) -> "Totals":
@@ -201,6 +278,15 @@ class Removals(NamedTuple):
 class Budget(NamedTuple):
     nano_usd: int
     window_s: int
+
+
+class CalendarBudget(Budget):
+    """A budget for each UTC day, week or month. Its window is the period's greatest length."""
+
+    __slots__ = ()
+
+
+CALENDAR_WINDOWS_S = {"day": 86_400, "week": 7 * 86_400, "month": 31 * 86_400}
 
 
 class AccessToken(NamedTuple):

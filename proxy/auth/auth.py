@@ -1,12 +1,14 @@
 """Who a caller is, and whether it may spend."""
 
 import asyncio
+import contextlib
 import hmac
 import time
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from typing import NamedTuple
 
 from proxy import limits
+from proxy.cache.cache import Cache
 from proxy.cache.health import READ, Health
 from proxy.decision.scope import (
     ACCESS_TOKEN_PREFIX,
@@ -53,11 +55,12 @@ class Auth:
     """Recognises credentials, and rules on what the bearer of an access token may do."""
 
     def __init__(
-        self, settings: Settings, store: Store, health: Health, aliases: Mapping[bytes, bytes]
+        self, settings: Settings, store: Store, cache: Cache, health: Health, aliases: Mapping[bytes, bytes]
     ) -> None:
         self._aliases = aliases
         self._settings = settings
         self._store = store
+        self._cache = cache
         self._health = health
         self._members: dict[bytes, tuple[float, Member]] = {}
 
@@ -101,20 +104,26 @@ class Auth:
         self._members[digest] = (now + limits.TOKEN_RECHECK_S, member)
         return member
 
-    async def permit(self, member: Member | None, traits: RequestTraits) -> str | None:
-        """Allow a call on a cached route. Gives the key that takes an access token's place."""
+    @contextlib.asynccontextmanager
+    async def permit(self, member: Member | None, traits: RequestTraits) -> AsyncIterator[str | None]:
+        """Allow a call on a cached route, which is made and recorded inside the block.
+
+        Gives the key that takes an access token's place.
+        """
         if member is None:
-            return None
+            yield None
+            return
         if traits.side_effects:
             raise RefusalError(403, "An access token cannot use server tools that act. Use your own API key.")
         await self._check_budget(member)
-        return self._upstream_key()
+        yield self._upstream_key()
 
-    def permit_other(self, method: str, path: str) -> str:
-        """Allow an access token's call on a route that is not cached. Gives the key that takes its place."""
-        if (method, path) != ("GET", "models"):
+    @contextlib.asynccontextmanager
+    async def permit_other(self, member: Member | None, method: str, path: str) -> AsyncIterator[str | None]:
+        """As `permit`, for a call that is only relayed."""
+        if member and (method, path) != ("GET", "models"):
             raise RefusalError(403, "An access token works on the cached routes and GET models alone.")
-        return self._upstream_key()
+        yield self._upstream_key() if member else None
 
     def _upstream_key(self) -> str:
         if self._settings.upstream_key is None:

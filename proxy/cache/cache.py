@@ -24,7 +24,7 @@ from storage.ids import new_id
 from storage.interfaces import Store, StoreError
 from storage.location import Kind
 from storage.packing import pack
-from storage.records import Entry, Event, Filter, Outcome, Usage
+from storage.records import NO_DETAILS, Details, Entry, Event, Filter, Outcome, Usage
 
 UPKEEP_S = 1.0
 FINAL_FLUSH_S = 5.0
@@ -47,6 +47,7 @@ class Spend(NamedTuple):
     usage: Usage
     upstream_ms: int = 0
     generation_id: str | None = None
+    details: Details = NO_DETAILS
 
 
 class Answer(NamedTuple):
@@ -149,9 +150,10 @@ class Cache:
         self, decision: Decision, reason: Reason | None, spend: Spend, answer: Answer | None, received: float
     ) -> Event:
         """Commit a miss, and its answer if that is to be stored, which is served from now on."""
-        now, (outcome, usage, upstream_ms, generation_id) = now_ms(), spend
+        now, (outcome, usage, upstream_ms, generation_id, details) = now_ms(), spend
         signature, labels = decision.signature, decision.labels
         miss = Event(new_id(now), now, signature, labels, usage, upstream_ms, None, outcome, generation_id)
+        miss.details = details._replace(reason=reason and reason.value)
         entry = await self._entry(decision, miss, answer) if answer else None
         if entry:
             self._tiers.queued(entry)
@@ -161,6 +163,14 @@ class Cache:
             result = reason.result if reason else "miss"
             self._activity.note(Report(result, 200, perf_counter() - received, decision, miss, reason))
         return miss
+
+    async def record_settlement(self, first: Event, found: Usage) -> None:
+        """Commit what a miss lacked. The store keeps one settlement for each miss, and skips any other."""
+        await self._writer.append(first.settlement(new_id(now_ms()), found))
+
+    def unwritten_misses(self) -> list[Event]:
+        """The misses and settlements that are queued. One that is being committed may be in the store too."""
+        return self._writer.unwritten_misses()
 
     async def _entry(self, decision: Decision, miss: Event, answer: Answer) -> Entry:
         return Entry(

@@ -56,6 +56,9 @@ class GroupCommitWriter:
     def full(self) -> bool:
         return self.queued_events >= limits.MAX_QUEUED_EVENTS or self.queued_bytes >= limits.MAX_QUEUED_BYTES
 
+    def unwritten_misses(self) -> list[Event]:
+        return [event for batch in self._batches for event in batch.events if event.outcome]
+
     def check_room(self) -> None:
         if self.full:
             raise RefusalError(

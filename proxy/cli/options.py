@@ -34,6 +34,17 @@ class HitUsage(StrEnum):
     ZERO = "zero"
 
 
+class Embeddings(StrEnum):
+    BATCH = "batch"
+    PER_INPUT = "per-input"
+
+
+class Settle(StrEnum):
+    AUTO = "auto"
+    ON = "on"
+    OFF = "off"
+
+
 StoreOption = Annotated[
     str | None,
     typer.Option(
@@ -80,6 +91,25 @@ StaleAfterOption = Annotated[
 ]
 KeepParamsOption = Annotated[
     bool, typer.Option(envvar="RUNIC_KEEP_PARAMS", help="Store prompts with answers, to explain misses.")
+]
+MediaOption = Annotated[
+    bool, typer.Option("--media", envvar="RUNIC_MEDIA", help="Cache images, speech and transcriptions too.")
+]
+EmbeddingsOption = Annotated[
+    Embeddings,
+    typer.Option(
+        envvar="RUNIC_EMBEDDINGS",
+        case_sensitive=False,
+        help="Cache embeddings by the batch, or by the input.",
+    ),
+]
+SettleOption = Annotated[
+    Settle,
+    typer.Option(
+        envvar="RUNIC_SETTLE",
+        case_sensitive=False,
+        help="Ask the upstream for costs that its replies left out. With auto, only OpenRouter is asked.",
+    ),
 ]
 
 KeyEnvOption = Annotated[
@@ -137,6 +167,9 @@ def settings_of(
     hit_usage: HitUsage,
     keep_params: bool,
     scope: str | None,
+    media: bool,
+    embeddings: Embeddings,
+    settle: Settle,
 ) -> Settings:
     """The flags that `serve` and `run` share."""
     return Settings(
@@ -148,6 +181,9 @@ def settings_of(
         ignore=parsed("--ignore", lambda text: parse_pointers([text]), ",".join(ignore or ())),
         zero_hit_usage=hit_usage is HitUsage.ZERO,
         keep_params=keep_params,
+        media=media,
+        per_input=embeddings is Embeddings.PER_INPUT,
+        settle=None if settle is Settle.AUTO else settle is Settle.ON,
         scope=None if scope is None else parsed("--scope", check_name, scope.strip().removeprefix("name:")),
     )
 

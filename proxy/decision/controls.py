@@ -22,7 +22,7 @@ DEFAULT_SESSION = "default"
 PROVIDER_KEYS = "x-provider-api-keys"
 CONTROL_HEADERS = tuple(
     f"X-Runic-{name}"
-    for name in ("Intent", "Session", "Cache", "Max-Age", "Params", "Ignore", "Sample", "Usage")
+    for name in ("Intent", "Session", "Cache", "Max-Age", "Params", "Ignore", "Sample", "Usage", "Embeddings")
 )
 _ANSWER_HEADERS = (
     "anthropic-beta",
@@ -40,6 +40,8 @@ T = TypeVar("T")
 
 class Mode(Enum):
     USE = auto()
+    ON = auto()
+    """As USE, and also on the routes that are not cached unless asked."""
     OFF = auto()
     REFRESH = auto()
     ONLY = auto()
@@ -52,10 +54,13 @@ class Controls:
     intent: str | None = None
     session: str = DEFAULT_SESSION
     mode: Mode = Mode.USE
+    cache_only: bool = False
+    """Whether any header forbids a call, whatever the mode."""
     max_age_ms: int | None = None
     recipe: Recipe = field(default_factory=Recipe)
     sample: int = 0
     zero_usage: bool = False
+    per_input: bool = False
     answer_headers: dict[str, str] = field(default_factory=dict)
     """The headers that change an answer, and so tell entries apart."""
 
@@ -139,7 +144,11 @@ def _standard_mode(headers: _Headers, directives: list[str]) -> Mode:
 
 
 def read_controls(
-    raw_headers: Iterable[tuple[bytes, bytes]], *, ignore: tuple[str, ...] = (), zero_usage: bool = False
+    raw_headers: Iterable[tuple[bytes, bytes]],
+    *,
+    ignore: tuple[str, ...] = (),
+    zero_usage: bool = False,
+    per_input: bool = False,
 ) -> Controls:
     """The keywords are the server's own settings, which headers add to or override."""
     headers = _Headers(raw_headers)
@@ -154,11 +163,13 @@ def read_controls(
     if PROVIDER_KEYS in headers.values:
         answer_headers[PROVIDER_KEYS] = hashlib.sha256(headers.text(PROVIDER_KEYS).encode()).hexdigest()
 
-    modes = _keyword(off=Mode.OFF, refresh=Mode.REFRESH, only=Mode.ONLY)
+    modes = _keyword(on=Mode.ON, off=Mode.OFF, refresh=Mode.REFRESH, only=Mode.ONLY)
+    mode = headers.one("X-Runic-Cache", modes, _standard_mode(headers, directives))
     controls = Controls(
         intent=headers.one("X-Runic-Intent", _name, None),
         session=headers.one("X-Runic-Session", _name, DEFAULT_SESSION),
-        mode=headers.one("X-Runic-Cache", modes, _standard_mode(headers, directives)),
+        mode=mode,
+        cache_only=mode is Mode.ONLY or "only-if-cached" in directives,
         max_age_ms=None if max_age_s is None else max_age_s * 1000,
         recipe=Recipe(
             headers.one("X-Runic-Params", _params, None),
@@ -166,6 +177,7 @@ def read_controls(
         ),
         sample=headers.one("X-Runic-Sample", _whole(MAX_SAMPLE), 0),
         zero_usage=headers.one("X-Runic-Usage", _keyword(zero=True, original=False), zero_usage),
+        per_input=headers.one("X-Runic-Embeddings", _keyword(batch=False, **{"per-input": True}), per_input),
         answer_headers=answer_headers,
     )
     if controls.recipe.explicit is not None and controls.intent is None:

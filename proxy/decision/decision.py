@@ -40,6 +40,8 @@ class Decision(NamedTuple):
     form: str
     traits: RequestTraits
     limit_in_signature: bool
+    names: tuple[str, ...] = ()
+    """What stands in this request for each name that a rename left out of the signature."""
 
     @property
     def slot(self) -> bytes:

@@ -16,6 +16,9 @@ class Reason(StrEnum):
     OFF = "off"
     NO_INTENT = "no-intent"
     SIDE_EFFECTS = "side-effects"
+    MEDIA = "media"
+    RELAYED = "relayed"
+    NAMES = "names"
 
     @property
     def bypasses(self) -> bool:
@@ -32,8 +35,8 @@ class Reason(StrEnum):
         return "bypass" if self in _BYPASSES else "miss"
 
 
-_BYPASSES = frozenset({Reason.OFF, Reason.NO_INTENT, Reason.SIDE_EFFECTS})
-_REPLACEMENTS = frozenset({Reason.REFRESH, Reason.TOO_OLD})
+_BYPASSES = frozenset({Reason.OFF, Reason.NO_INTENT, Reason.SIDE_EFFECTS, Reason.MEDIA, Reason.RELAYED})
+_REPLACEMENTS = frozenset({Reason.REFRESH, Reason.TOO_OLD, Reason.NAMES})
 
 
 class Ban(StrEnum):
@@ -67,7 +70,7 @@ def ban_on(controls: Controls, settings: ServerPolicy) -> Ban | None:
     """Whether the upstream may be called, on any route."""
     if settings.offline:
         return Ban.OFFLINE
-    return Ban.CACHE_ONLY if controls.mode is Mode.ONLY else None
+    return Ban.CACHE_ONLY if controls.cache_only else None
 
 
 def plan_for(traits: RequestTraits, controls: Controls, settings: ServerPolicy) -> Plan:

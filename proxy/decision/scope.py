@@ -8,6 +8,8 @@ from typing import NamedTuple
 ANONYMOUS = "anonymous"
 ADMIN = "admin"
 ACCESS_TOKEN_PREFIX = b"runic_"
+KEY_HEADERS = ("x-api-key", "api-key", "x-goog-api-key")
+"""Those that can carry a credential besides Authorization."""
 
 
 class Caller(NamedTuple):
@@ -24,7 +26,7 @@ def credentials_of(headers: Iterable[tuple[bytes, bytes]]) -> tuple[bytes, ...]:
         if name == b"authorization":
             scheme, _, token = value.partition(b" ")
             bearers.append(token.lstrip() if scheme.lower() == b"bearer" else value)
-        elif name == b"x-api-key":
+        elif name.decode("latin-1") in KEY_HEADERS:
             keys.append(value)
     return tuple(secret for secret in dict.fromkeys(bearers + keys) if secret)
 

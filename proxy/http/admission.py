@@ -1,6 +1,8 @@
 """How much is under way, and the refusal when that is too much."""
 
 import asyncio
+import contextlib
+from collections.abc import Iterator
 
 from proxy import limits
 from proxy.errors import RefusalError
@@ -17,6 +19,15 @@ class Admission:
         self.draining = False
         self.unpacking = asyncio.Lock()
         """One body at a time, so that each is counted before the next is unpacked."""
+
+    @contextlib.contextmanager
+    def holding(self, size: int) -> Iterator[None]:
+        """Count so many bytes for as long as the block lasts."""
+        self.buffered_bytes += size
+        try:
+            yield
+        finally:
+            self.buffered_bytes -= size
 
     def check_bytes(self) -> None:
         if self.buffered_bytes > limits.MAX_BUFFERED_BYTES:

@@ -5,6 +5,8 @@ import re
 from aiohttp import web
 from multidict import CIMultiDict, MultiMapping
 
+from proxy.decision.scope import KEY_HEADERS
+
 CACHE = "X-Runic-Cache"
 SIGNATURE = "X-Runic-Signature"
 REASON = "X-Runic-Reason"
@@ -12,8 +14,20 @@ STALE = "X-Runic-Stale"
 TOKENS_SAVED = "X-Runic-Tokens-Saved"
 COST_SAVED = "X-Runic-Cost-Saved"
 COALESCED = "X-Runic-Coalesced"
+RENAMED = "X-Runic-Renamed"
+INPUTS_REUSED = "X-Runic-Inputs-Reused"
 GENERATION_ID = "X-Generation-Id"
-RESULT_HEADERS = (CACHE, SIGNATURE, REASON, STALE, TOKENS_SAVED, COST_SAVED, COALESCED)
+RESULT_HEADERS = (
+    CACHE,
+    SIGNATURE,
+    REASON,
+    STALE,
+    TOKENS_SAVED,
+    COST_SAVED,
+    COALESCED,
+    RENAMED,
+    INPUTS_REUSED,
+)
 
 CORS = {
     "Access-Control-Allow-Origin": "*",
@@ -70,7 +84,8 @@ def to_upstream(headers: MultiMapping[str], team_key: str | None) -> CIMultiDict
     passing = _passing(headers, _NOT_TO_UPSTREAM, ("x-runic-",))
     passing["Accept-Encoding"] = "gzip"
     if team_key is not None:
-        passing.popall("X-Api-Key", None)
+        for name in KEY_HEADERS:
+            passing.popall(name, None)
         passing["Authorization"] = f"Bearer {team_key}"
     return passing
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Callable
 
 import aiohttp
 from multidict import CIMultiDict
@@ -25,7 +26,7 @@ from proxy.relay.flights import Declined, Flight, Head
 from proxy.relay.hooks import RecordedResponse, RelayHooks
 from proxy.relay.request import ModelRequest
 from proxy.util.offload import offload_if_large
-from storage.records import Outcome
+from storage.records import Event, Outcome
 
 SOCKET_BUFFER_BYTES = 16 * limits.KIB
 _NO_DEADLINE = contextlib.nullcontext()
@@ -42,7 +43,10 @@ class Fetcher:
         admission: Admission,
         activity: Activity,
         hooks: RelayHooks,
+        on_unpriced: Callable[[Event, CIMultiDict[str]], None],
     ) -> None:
+        """`on_unpriced` is told of each miss with no known cost, and of the headers that its call had."""
+        self._on_unpriced = on_unpriced
         self._cache = cache
         self._upstream = upstream
         self._auth = auth
@@ -56,22 +60,20 @@ class Fetcher:
             if isinstance(found, CachedResponse):
                 return flight.begin(found)
             try:
-                team_key = await self._auth.permit(request.member, request.decision.traits)
+                async with self._auth.permit(request.member, request.decision.traits) as team_key:
+                    params = await request.params()
+                    with self._admission.holding(len(params)):
+                        await self._call(request, found.reason, params, team_key, flight)
             except RefusalError as refusal:
-                return flight.begin(Declined(refusal))
-            params = await request.params()
-            self._admission.buffered_bytes += len(params)
-            try:
-                await self._call(request, found.reason, params, team_key, flight)
-            finally:
-                self._admission.buffered_bytes -= len(params)
+                flight.begin(Declined(refusal))
 
     async def _call(
         self, request: ModelRequest, reason: Reason, params: bytes, team_key: str | None, flight: Flight
     ) -> None:
         decision, asked_us, started = request.decision, time.time_ns() // 1000, time.perf_counter()
+        passed = _upstream_headers(request, team_key)
         try:
-            reply = await self._send(request, _upstream_headers(request, team_key))
+            reply = await self._send(request, passed)
         except asyncio.CancelledError:
             self._hooks.served(decision, None, params)
             raise
@@ -102,6 +104,8 @@ class Fetcher:
             else:
                 flight.close_to_joiners()  # A retry must reach the model, not this answer.
             miss = await self._cache.record_miss(decision, reason, spend, answer, request.received)
+            if not miss.usage.cost_known:
+                self._on_unpriced(miss, passed)
         if self._hooks.listening:
             self._hooks.served(decision, flight.recorded(head, miss), params)
         flight.finish(miss)

@@ -7,10 +7,11 @@ from aiohttp import web
 
 from proxy import limits
 from proxy.auth.auth import Auth, Credential
+from proxy.auth.vendors import refuse_foreign_keys
 from proxy.decision.controls import Controls, is_control, read_controls
 from proxy.decision.decision import Decision
 from proxy.decision.policy import Plan
-from proxy.decision.scope import Caller, credentials_of
+from proxy.decision.scope import KEY_HEADERS, Caller, credentials_of
 from proxy.errors import RefusalError
 from proxy.settings import Settings
 from proxy.util.lru import Lru
@@ -39,7 +40,7 @@ class _Relevance(dict[bytes, bool]):
 
     def __missing__(self, raw_name: bytes) -> bool:
         name = raw_name.decode("latin-1").lower()
-        matters = is_control(name) or name in ("authorization", "x-api-key", "content-type")
+        matters = is_control(name) or name in ("authorization", *KEY_HEADERS, "content-type")
         if len(self) < 4096 and len(name) < 100:
             self[raw_name] = matters
         return matters
@@ -68,16 +69,26 @@ class RequestMemo:
         return parsed
 
     def _parse(self, digest: bytes, raw: RawHeaders) -> ParsedHeaders:
-        credential = self._auth.recognise(credentials_of(raw))
+        secrets = credentials_of(raw)
+        credential = self._auth.recognise(secrets)
         if credential.is_admin:
             raise RefusalError(
                 401, "The admin token is for Runic's own routes. Send an API key or an access token."
             )
         settings = self._settings
-        controls = read_controls(raw, ignore=settings.ignore, zero_usage=settings.zero_hit_usage)
+        if settings.is_openrouter and not settings.offline and credential.token_digest is None:
+            refuse_foreign_keys(secrets)
+        controls = read_controls(
+            raw, ignore=settings.ignore, zero_usage=settings.zero_hit_usage, per_input=settings.per_input
+        )
         content_type = next((value for name, value in raw if name.lower() == b"content-type"), b"")
         return ParsedHeaders(digest, credential, controls, content_type.decode("latin-1"))
 
     def remember(self, digest: RequestDigest, decision: Decision, plan: Plan) -> None:
-        size = len(decision.context) + len(decision.form) + DECISION_OVERHEAD_BYTES
+        size = (
+            len(decision.context)
+            + len(decision.form)
+            + sum(map(len, decision.names))
+            + DECISION_OVERHEAD_BYTES
+        )
         self._decisions.put(digest, (decision, plan), size)

@@ -19,7 +19,7 @@ from proxy.http.replies import break_off
 from proxy.http.reply_body import ReplyBody
 from proxy.http.upstream import BREAKS, Upstream
 from proxy.relay.hooks import OtherRequest, RecordedResponse, RelayHooks
-from proxy.relay.memo import RequestMemo
+from proxy.relay.memo import ParsedHeaders, RequestMemo
 from proxy.relay.sending import play
 from proxy.settings import Settings
 
@@ -60,14 +60,18 @@ class Passthrough:
         self._hooks = hooks
 
     async def handle(self, request: web.BaseRequest, path: str, query: str) -> web.StreamResponse:
-        parsed, hooks = self._memo.headers(request), self._hooks
+        parsed = self._memo.headers(request)
         if _climbs(path):
             raise RefusalError(400, "The path has a `..` step, which would leave the upstream's base path.")
-        team_key = None
-        if (token := parsed.credential.token_digest) is not None:
-            await self._auth.member(token)
-            team_key = self._auth.permit_other(request.method, path)
+        token = parsed.credential.token_digest
+        member = None if token is None else await self._auth.member(token)
+        async with self._auth.permit_other(member, request.method, path) as team_key:
+            return await self._call(request, parsed, path, query, team_key)
 
+    async def _call(
+        self, request: web.BaseRequest, parsed: ParsedHeaders, path: str, query: str, team_key: str | None
+    ) -> web.StreamResponse:
+        hooks = self._hooks
         passed = headers.to_upstream(request.headers, team_key)
         upload = Upload(request)
         body: bytes | AsyncIterable[bytes] | None = upload if request.body_exists else None

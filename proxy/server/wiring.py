@@ -55,10 +55,10 @@ class Service:
         self._upstream = upstream = Upstream(settings.upstream)
         self._metrics = Metrics(activity, calls=lambda: admission.calls, queued=lambda: cache.queued_events)
 
-        auth = Auth(settings, store, health, aliases or {})
+        auth = Auth(settings, store, cache, health, aliases or {})
         memo = RequestMemo(settings, auth)
         refusals = Refusals(compared_with or store.cache)
-        fetcher = Fetcher(cache, upstream, auth, admission, activity, hooks)
+        fetcher = Fetcher(cache, upstream, auth, admission, activity, hooks, lambda *_: None)
         sender = Sender(cache, admission, activity, hooks, settings.stale_after_s)
         self.app = App(
             settings,

@@ -1,4 +1,4 @@
-"""GET /, the files that the page loads, and GET /whoami"""
+"""GET /, and the files that the page loads"""
 
 from functools import cache
 from pathlib import Path
@@ -7,7 +7,6 @@ from aiohttp import web
 
 from proxy.admin.request import AdminRequest, Route
 from proxy.errors import RefusalError
-from proxy.http.replies import json_reply
 
 FOLDER = Path(__file__).parent.parent / "dashboard"
 
@@ -51,13 +50,7 @@ async def asset(request: AdminRequest) -> web.Response:
     return _reply(request.tail, content_type)
 
 
-async def whoami(request: AdminRequest) -> web.Response:
-    """Any text passes for an API key, so nothing else tells a mistyped admin token from an idle proxy."""
-    return json_reply({"scope": request.viewer.scope, "caller": request.viewer.own.name})
-
-
 ROUTES = [
     Route("GET", "/", page, needs_access=False),
     Route("GET", "/dashboard/{file}", asset, needs_access=False),
-    Route("GET", "/whoami", whoami),
 ]

@@ -139,7 +139,7 @@ async def _read(request: AdminRequest, controls: Controls, *, storing: bool) -> 
 
 async def lookup(request: AdminRequest) -> web.Response:
     received, cache = perf_counter(), request.context.cache
-    controls = _controls(request, Mode.USE, Mode.ONLY)
+    controls = _controls(request, Mode.USE, Mode.ON, Mode.ONLY)
     decision, _ = await _read(request, controls, storing=False)
     found = await cache.look_up(decision, Plan(max_age_ms=controls.max_age_ms))
     if isinstance(found, Absent):
@@ -166,7 +166,7 @@ async def store(request: AdminRequest) -> web.Response:
             403,
             "This proxy is not on loopback, so storing an artifact needs the admin token or an access token.",
         )
-    decision, posted = await _read(request, _controls(request, Mode.USE, Mode.REFRESH), storing=True)
+    decision, posted = await _read(request, _controls(request, Mode.USE, Mode.ON, Mode.REFRESH), storing=True)
 
     context.cache.check_room()
     answer = Answer("application/json", posted.artifact, posted.params, time_ns() // 1000, replaces=True)

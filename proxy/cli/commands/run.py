@@ -9,7 +9,7 @@ import typer
 
 from proxy.cassette import file
 from proxy.cli import options
-from proxy.cli.options import HitUsage
+from proxy.cli.options import Embeddings, HitUsage, Settle
 from proxy.errors import UsageError
 from proxy.run.command import NotStartedError
 from proxy.run.runner import Run, say
@@ -46,6 +46,9 @@ def run(
     hit_usage: options.HitUsageOption = HitUsage.ORIGINAL,
     keep_params: options.KeepParamsOption = True,
     scope: options.SharedScopeOption = None,
+    media: options.MediaOption = False,
+    embeddings: options.EmbeddingsOption = Embeddings.BATCH,
+    settle: options.SettleOption = Settle.AUTO,
 ) -> None:
     """Run a command behind a private proxy, and report what it spent and saved."""
     if cassette:
@@ -57,7 +60,18 @@ def run(
     elif prune:
         raise UsageError("--prune needs a --cassette; for the store, there is `runic prune`")
     settings = options.settings_of(
-        store, upstream, stale_after, require_intent, offline, ignore, hit_usage, keep_params, scope
+        store,
+        upstream,
+        stale_after,
+        require_intent,
+        offline,
+        ignore,
+        hit_usage,
+        keep_params,
+        scope,
+        media,
+        embeddings,
+        settle,
     )
     settings = replace(settings, portable_entries=cassette is not None)
     try:

@@ -8,12 +8,12 @@ import orjson
 import typer
 
 from proxy.cli import options
-from proxy.cli.options import HitUsage, parsed
+from proxy.cli.options import Embeddings, HitUsage, Settle, parsed
 from proxy.server import loop
 from proxy.server.serving import serve as serve_alone
 from proxy.server.sockets import listen, origin_of
-from proxy.settings import DEFAULT_UPSTREAM, Settings, parse_secret
-from proxy.util.units import printable
+from proxy.settings import DEFAULT_PORT, DEFAULT_UPSTREAM, Settings, parse_port, parse_secret
+from proxy.util.units import parse_duration_s, printable
 
 app = typer.Typer()
 
@@ -21,6 +21,12 @@ app = typer.Typer()
 class LogFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
+
+
+def _parse_retention_s(text: str) -> float:
+    if not (seconds := parse_duration_s(text)):
+        raise ValueError("it would erase every answer at once; leave it out to keep them all")
+    return seconds
 
 
 def _announce(settings: Settings, origin: str) -> None:
@@ -43,8 +49,8 @@ def _announce(settings: Settings, origin: str) -> None:
 def serve(
     host: Annotated[str, typer.Option(envvar="RUNIC_HOST", help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[
-        int, typer.Option(envvar="RUNIC_PORT", min=0, max=65535, help="0 takes a free one.")
-    ] = 8790,
+        str, typer.Option(envvar="RUNIC_PORT", metavar="NUMBER", help="0 takes a free one.")
+    ] = str(DEFAULT_PORT),
     upstream: options.UpstreamOption = DEFAULT_UPSTREAM,
     store: options.StoreOption = None,
     stale_after: options.StaleAfterOption = "24h",
@@ -54,6 +60,13 @@ def serve(
     hit_usage: options.HitUsageOption = HitUsage.ORIGINAL,
     keep_params: options.KeepParamsOption = True,
     scope: options.SharedScopeOption = None,
+    media: options.MediaOption = False,
+    embeddings: options.EmbeddingsOption = Embeddings.BATCH,
+    settle: options.SettleOption = Settle.AUTO,
+    retain: Annotated[
+        str | None,
+        typer.Option(envvar="RUNIC_RETAIN", metavar="DURATION", help="Erase entries older than this: 30d."),
+    ] = None,
     admin_token: Annotated[
         str | None, typer.Option(envvar="RUNIC_ADMIN_TOKEN", help="Opens every scope on Runic's own routes.")
     ] = None,
@@ -71,16 +84,28 @@ def serve(
     """Run the proxy."""
     settings = replace(
         options.settings_of(
-            store, upstream, stale_after, require_intent, offline, ignore, hit_usage, keep_params, scope
+            store,
+            upstream,
+            stale_after,
+            require_intent,
+            offline,
+            ignore,
+            hit_usage,
+            keep_params,
+            scope,
+            media,
+            embeddings,
+            settle,
         ),
         host=host.strip().strip("[]"),
-        port=port,
+        port=parsed("--port", parse_port, port),
+        retain_s=None if retain is None else parsed("--retain", _parse_retention_s, retain),
         admin_token=parsed("--admin-token", parse_secret, admin_token or ""),
         upstream_key=parsed("--upstream-key", parse_secret, upstream_key or ""),
         workers=workers,
         log_format=log_format.value,
     )
-    listeners = listen(settings.host, port, workers)
+    listeners = listen(settings.host, settings.port, workers)
     origin = origin_of(listeners[0])
     if workers == 1:
         loop.run(serve_alone(settings, listeners[0], lambda: _announce(settings, origin)))

@@ -1,0 +1,1 @@
+"""Named lists of ignores, masks and renames, kept as data files."""
