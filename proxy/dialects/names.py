@@ -1,0 +1,97 @@
+"""Where a name stands in a text, and what is reasoning. Requests and answers go by the same definitions."""
+
+import json
+import re
+from bisect import bisect_right
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from proxy.dialects.jsontext import Json, as_text
+
+MIN_NAME_LENGTH = 4
+"""A shorter name could be any word or number, so it is a name only where a pattern matched it."""
+
+REASONING_FIELDS = frozenset({"reasoning", "reasoning_content", "reasoning_details", "thought_signature"})
+"""The members of an assistant's message that are reasoning. In a tool's input they are ordinary keys."""
+_REASONING_TYPES = ("thinking", "redacted_thinking", "reasoning", "signature_delta", "response.reasoning")
+
+_ESCAPE = re.compile(r'\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u....|\\["\\/bfnrt]', re.DOTALL)
+
+
+class Span(NamedTuple):
+    """One place where a name stands."""
+
+    start: int
+    end: int
+    name: str
+
+
+def is_reasoning(part: Json) -> bool:
+    """Whether a content block, an item, a delta or an event is reasoning as a whole."""
+    return as_text(part.get("type")).startswith(_REASONING_TYPES)
+
+
+def touches(character: str) -> bool:
+    """Whether this neighbour makes a name part of a longer word."""
+    return character.isalnum() or character in ("_", "-")
+
+
+def find_names(text: str, names: Collection[str]) -> list[Span]:
+    """Where these names stand untouched, in the text's order. Of two that overlap, the longer counts."""
+    present = [name for name in names if name and name in text]
+    if len(present) <= 1:
+        return [span for name in present for span in _places(text, name, None)]
+    taken, spans = bytearray(len(text)), []
+    # Names of one length go by position, so that their spelling decides nothing.
+    for length in sorted({len(name) for name in present}, reverse=True):
+        peers = (name for name in present if len(name) == length)
+        for span in sorted(span for name in peers for span in _places(text, name, taken)):
+            if not taken[span.start]:
+                taken[span.start : span.end] = b"\1" * length
+                spans.append(span)
+    return sorted(spans)
+
+
+def _places(text: str, name: str, taken: bytearray | None) -> Iterator[Span]:
+    start = text.find(name)
+    while start >= 0:
+        end = start + len(name)
+        # What is taken is longer than this name, so it would cover one of its ends.
+        free = taken is None or not (taken[start] or taken[end - 1])
+        if free and not touches(text[start - 1 : start]) and not touches(text[end : end + 1]):
+            yield Span(start, end, name)
+            start = text.find(name, end)
+        else:
+            start = text.find(name, start + 1)
+
+
+class Unescaped:
+    """A JSON text, such as a tool call's arguments, with its escapes read. It knows where each one was."""
+
+    __slots__ = ("_ends", "_shifts", "text")
+
+    def __init__(self, source: str) -> None:
+        self._ends = [0]
+        self._shifts = [0]
+        self.text = _ESCAPE.sub(self._read, source)
+
+    def _read(self, escape: re.Match[str]) -> str:
+        try:
+            character: str = json.loads(f'"{escape[0]}"')
+        except ValueError:
+            return escape[0]
+        self._shifts.append(self._shifts[-1] + len(escape[0]) - len(character))
+        self._ends.append(escape.end() - self._shifts[-1])
+        return character
+
+    def in_source(self, offset: int) -> int:
+        return offset + self._shifts[bisect_right(self._ends, offset) - 1]
+
+
+def find_names_in_json(source: str, names: Collection[str]) -> list[Span]:
+    """As `find_names`, for a JSON text: a name may be spelled with escapes, and `\\n` is no letter."""
+    read = Unescaped(source)
+    return [
+        Span(read.in_source(start), read.in_source(end), name)
+        for start, end, name in find_names(read.text, names)
+    ]
