@@ -1,5 +1,6 @@
 """Other vendors' API keys, which must never reach OpenRouter."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -10,17 +11,23 @@ class Vendor(NamedTuple):
     name: str
     variable: str
     """Where its SDKs read their key."""
-    prefixes: tuple[bytes, ...]
+    key: re.Pattern[bytes]
+    """How its keys begin."""
 
 
 _VENDORS = (
-    Vendor("OpenAI", "OPENAI_API_KEY", (b"sk-proj-", b"sk-svcacct-", b"sk-admin-")),
-    Vendor("Anthropic", "ANTHROPIC_API_KEY", (b"sk-ant-",)),
+    Vendor("OpenAI", "OPENAI_API_KEY", re.compile(rb"sk-(?:(?:proj|svcacct|admin|None)-|\w{20}T3BlbkFJ)")),
+    Vendor("Anthropic", "ANTHROPIC_API_KEY", re.compile(rb"sk-ant-")),
+    Vendor("Google", "GEMINI_API_KEY", re.compile(rb"AIza")),
+    Vendor("Groq", "GROQ_API_KEY", re.compile(rb"gsk_")),
+    Vendor("xAI", "XAI_API_KEY", re.compile(rb"xai-")),
+    Vendor("Perplexity", "PERPLEXITY_API_KEY", re.compile(rb"pplx-")),
+    Vendor("Hugging Face", "HF_TOKEN", re.compile(rb"hf_")),
 )
 
 
 def vendor_of(key: bytes) -> Vendor | None:
-    return next((vendor for vendor in _VENDORS if key.startswith(vendor.prefixes)), None)
+    return next((vendor for vendor in _VENDORS if vendor.key.match(key)), None)
 
 
 def refuse_foreign_keys(secrets: Iterable[bytes]) -> None:
@@ -28,6 +35,6 @@ def refuse_foreign_keys(secrets: Iterable[bytes]) -> None:
         if vendor := vendor_of(secret):
             raise RefusalError(
                 401,
-                f"This is an {vendor.name} key, and Runic will not send it to OpenRouter. "
-                f"Set {vendor.variable} to an OpenRouter key.",
+                f"This key is {vendor.name}'s, and Runic will not send it to OpenRouter. "
+                f"Put an OpenRouter key in {vendor.variable}, or wherever your client reads its key.",
             )

@@ -1,5 +1,6 @@
 """Where another part can listen in on the relay, or answer in its place."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from proxy.cache.response import CachedResponse
@@ -53,6 +54,9 @@ class RelayHooks:
 
     def hit(self, decision: Decision, response: CachedResponse) -> None:
         """A stored answer is being served."""
+
+    def used(self, keys: Iterable[bytes]) -> None:
+        """A reply was put together from the vectors that are stored under these keys."""
 
     def served(self, asked: Asked, response: RecordedResponse | None, params: bytes | None) -> None:
         """A call has ended. The response is None if it cannot be kept. Its maker alone has the params."""
