@@ -48,6 +48,7 @@ class Spend(NamedTuple):
     upstream_ms: int = 0
     generation_id: str | None = None
     details: Details = NO_DETAILS
+    status: int = 200
 
 
 class Answer(NamedTuple):
@@ -150,7 +151,7 @@ class Cache:
         self, decision: Decision, reason: Reason | None, spend: Spend, answer: Answer | None, received: float
     ) -> Event:
         """Commit a miss, and its answer if that is to be stored, which is served from now on."""
-        now, (outcome, usage, upstream_ms, generation_id, details) = now_ms(), spend
+        now, (outcome, usage, upstream_ms, generation_id, details, status) = now_ms(), spend
         signature, labels = decision.signature, decision.labels
         miss = Event(new_id(now), now, signature, labels, usage, upstream_ms, None, outcome, generation_id)
         miss.details = details._replace(reason=reason and reason.value)
@@ -161,12 +162,17 @@ class Cache:
             await self._writer.append(miss, entry)
         finally:
             result = reason.result if reason else "miss"
-            self._activity.note(Report(result, 200, perf_counter() - received, decision, miss, reason))
+            self._activity.note(Report(result, status, perf_counter() - received, decision, miss, reason))
         return miss
 
-    async def record_settlement(self, first: Event, found: Usage) -> None:
+    async def record_settlement(self, first: Event, found: Usage) -> Event:
         """Commit what a miss lacked. The store keeps one settlement for each miss, and skips any other."""
-        await self._writer.append(first.settlement(new_id(now_ms()), found))
+        settlement = first.settlement(new_id(now_ms()), found)
+        await self._writer.append(settlement)
+        if first.outcome is Outcome.STORED:
+            with contextlib.suppress(StoreError):
+                await self._tiers.catch_up()  # So that the very next hit repeats it.
+        return settlement
 
     def unwritten_misses(self) -> list[Event]:
         """The misses and settlements that are queued. One that is being committed may be in the store too."""

@@ -14,6 +14,9 @@ from proxy.http.internals import Connector
 
 BREAKS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, TimeoutError, OSError)
 """What reading a reply can raise."""
+BESIDE = ("api/beta/", "api/alpha/")
+"""The paths that lie beside a base that ends in `/api/v1`, and not under it."""
+USUAL_BASE = "/api/v1"
 
 
 def _proxy_for(base_url: str) -> str | None:
@@ -50,7 +53,8 @@ class Upstream:
         body: bytes | AsyncIterable[bytes] | None,
     ) -> aiohttp.ClientResponse:
         """Returns once the headers are in. Path and query go as the caller wrote them."""
-        url = URL(f"{self._base_url}/{path}{'?' if query else ''}{query}", encoded=True)
+        base = self._base_url.removesuffix(USUAL_BASE) if path.startswith(BESIDE) else self._base_url
+        url = URL(f"{base}/{path}{'?' if query else ''}{query}", encoded=True)
         try:
             return await self._session.request(
                 method, url, headers=headers, data=body, allow_redirects=False, proxy=self._proxy
