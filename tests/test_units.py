@@ -76,3 +76,10 @@ def test_counts():
 
 def test_control_characters_are_spelt_out_and_other_text_is_kept():
     assert units.printable("é 日本\x1b[2J\r\n\u202e\ud83d") == r"é 日本\x1b[2J\r\n\u202e\ud83d"
+
+
+@pytest.mark.parametrize("text", ["6M", " 1.5 M\n"])
+def test_a_capital_m_could_be_months_or_minutes(text):
+    for read in (units.parse_duration_s, lambda text: units.parse_moment_ms(text, NOW_MS)):
+        with pytest.raises(ValueError, match=r"ambiguous: write m .* 30d"):
+            read(text)

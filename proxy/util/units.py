@@ -8,7 +8,7 @@ from decimal import Decimal
 from storage.records import NANO_PER_USD
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-_DURATION = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,9})?) *([smhdw]?)")
+_DURATION = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,9})?) *([smhdwSMHDW]?)")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # In a query string an unescaped "+" arrives as a space.
 _SPACED_OFFSET = re.compile(r"(?<=:[0-9]{2})(\.[0-9]+)? ([0-9]{2}:?[0-9]{2})$")
@@ -23,10 +23,14 @@ def is_stale(created_ms: int, now: int, stale_after_s: float) -> bool:
 
 
 def parse_duration_s(text: str) -> float:
-    match = _DURATION.fullmatch(text.strip().lower())
+    match = _DURATION.fullmatch(text.strip())
     if not match:
         raise ValueError(f"{text!r} is not a duration such as 90s, 15m, 24h or 7d")
-    return float(match[1]) * _SECONDS[match[2]]
+    if match[2] == "M":
+        raise ValueError(
+            f"{text!r} is ambiguous: write m for minutes, as in {match[1]}m, or days for months, as in 30d"
+        )
+    return float(match[1]) * _SECONDS[match[2].lower()]
 
 
 def format_duration(seconds: float) -> str:
@@ -48,10 +52,8 @@ def parse_moment_ms(text: str, now: int) -> int:
         raise ValueError(
             f"{text!r} could be a date or an age; write a date as 2026-01-31 and an age as 3600s"
         )
-    try:
+    if _DURATION.fullmatch(text):
         return max(0, now - round(parse_duration_s(text) * 1000))
-    except ValueError:
-        pass
     try:
         moment = datetime.fromisoformat(_SPACED_OFFSET.sub(r"\1+\2", text.upper()))
     except ValueError:
