@@ -1,36 +1,36 @@
-"""A consistent copy of a store that is in use."""
+"""A consistent copy of a store that is in use, in the format that it has."""
 
-import os
-import shutil
 import sqlite3
-import subprocess
 from contextlib import closing
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 from storage.interfaces import StoreError
-from storage.location import Kind, Location
+from storage.location import Kind, Location, existing_file, require_postgres
+from storage.sqlite import schema
+from storage.sqlite.connection import check_library, translate
 
 
-def back_up(location: Location, empty_file: Path) -> None:
-    if location.kind is Kind.POSTGRES:
-        _dump(location.address, empty_file)
-        return
+def _copy(path: Path, empty_file: Path) -> None:
+    check_library()
     try:
-        with closing(sqlite3.connect(location.address)) as connection:
+        with closing(sqlite3.connect(path)) as connection:
+            schema._format_of(connection)
             connection.execute("VACUUM INTO ?", (str(empty_file),))
     except sqlite3.Error as error:
-        raise StoreError(f"cannot copy the store: {error}") from error
+        raise translate(error) from error
 
 
-def _dump(url: str, file: Path) -> None:
-    if not shutil.which("pg_dump"):
-        raise StoreError("a PostgreSQL store is copied with pg_dump; install PostgreSQL's client programs")
-    password, environment = urlsplit(url).password, dict(os.environ)
-    if password is not None:  # Other users can read a command line, but not an environment.
-        environment["PGPASSWORD"] = unquote(password)
-        url = url.replace(f":{password}@", "@", 1)
-    command = ["pg_dump", "--format=custom", "--no-password", f"--file={file}", f"--dbname={url}"]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    if done.returncode:
-        raise StoreError(done.stderr)
+async def back_up(location: Location, empty_file: Path) -> None:
+    try:
+        match location.kind:
+            case Kind.MEMORY:
+                raise StoreError("a memory store lives inside its server")
+            case Kind.SQLITE:
+                _copy(existing_file(location), empty_file)
+            case Kind.POSTGRES:
+                require_postgres()
+                from storage.postgres.dump import dump
+
+                await dump(location.address, empty_file)
+    except StoreError as error:
+        raise StoreError(f"cannot copy the store {location}: {error}") from error

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -51,21 +52,30 @@ class Location:
         )
 
 
+def existing_file(location: Location) -> Path:
+    path = Path(location.address)
+    if not path.exists():
+        raise StoreError("there is no such file yet; `runic serve` makes it, and --store names another")
+    return path
+
+
+def require_postgres() -> None:
+    if not find_spec("asyncpg"):
+        raise StoreError("it needs the postgres extra: pip install '.[postgres]'")
+
+
 async def _open(location: Location, create: bool) -> Store:
     match location.kind:
         case Kind.MEMORY:
             return MemoryStore()
         case Kind.SQLITE:
-            if not create and not Path(location.address).exists():
-                raise StoreError(
-                    "there is no such file yet; `runic serve` makes it, and --store names another"
-                )
-            return SqlStore(await SqliteDatabase.open(Path(location.address)))
+            return SqlStore(
+                await SqliteDatabase.open(Path(location.address) if create else existing_file(location))
+            )
         case Kind.POSTGRES:
-            try:
-                from storage.postgres.database import PostgresDatabase
-            except ModuleNotFoundError as error:
-                raise StoreError("it needs the postgres extra: pip install '.[postgres]'") from error
+            require_postgres()
+            from storage.postgres.database import PostgresDatabase
+
             return SqlStore(await PostgresDatabase.open(location.address))
 
 

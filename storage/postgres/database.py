@@ -11,10 +11,12 @@ from typing import Any
 
 import asyncpg
 
-from storage.postgres import schema, text
+from storage.interfaces import StoreError
+from storage.postgres import catalog, schema, text
 from storage.postgres.errors import FAILURES, translate
 from storage.postgres.pool import Connection, Pool
 from storage.sql.database import EVENT_COLUMNS, IN_ORDER, Row, Statement, marks
+from storage.sql.progress import SIGN_S, Progress
 
 LOOKUP_CONNECTIONS = 2
 REPORT_CONNECTIONS = 3
@@ -27,8 +29,11 @@ REPORT_S = 3600.0
 LOCK_WAIT_S = 3.0
 LOCK_HOLD_S = 10.0
 """How long a writer may keep the others waiting before it is taken for frozen."""
+WATCH_S = 0.5
+SLOWEST_BYTES_PER_S = 4 * 2**20
 
 _APPEND = "SELECT append_events"
+_NEVER_SHRINK = {"events", "labels", "runic_format"}
 _GENERATION_ID = EVENT_COLUMNS.index("generation_id")
 # The server's own timer for idle transactions does not run for a client that froze within a batch.
 _EVICT_FROZEN_WRITER = """
@@ -36,6 +41,12 @@ _EVICT_FROZEN_WRITER = """
     WHERE l.database = a.datid AND a.datname = current_database() AND relation = 'runic_format'::regclass
     AND mode = 'ExclusiveLock' AND granted AND application_name = 'runic writer' AND usename = current_user
     AND wait_event_type = 'Client' AND clock_timestamp() - xact_start > make_interval(secs => $1)"""
+_WRITER_AT_WORK = """
+    SELECT 1 FROM pg_locks l JOIN pg_stat_activity a USING (pid)
+    WHERE l.database = a.datid AND a.datname = current_database() AND relation = 'runic_format'::regclass
+    AND mode = 'ExclusiveLock' AND granted AND application_name = 'runic writer'
+    AND (COALESCE(wait_event_type, '') NOT IN ('Client', 'Lock', 'IPC')
+         OR clock_timestamp() - state_change < make_interval(secs => ?))"""
 
 
 def _settings(job: str, timeout_s: float, **more: str) -> dict[str, str]:
@@ -80,7 +91,13 @@ async def _begin(connection: Connection, sql: str, timeout_s: float) -> None:
         await connection.execute(sql)
 
 
-async def _transact(connection: Connection, statements: Sequence[Statement]) -> list[Sequence[Row]]:
+def _size(statements: Sequence[Statement]) -> int:
+    return sum(len(arg) for _, args in statements for arg in args if isinstance(arg, bytes))
+
+
+async def _transact(
+    connection: Connection, statements: Sequence[Statement], progress: Progress
+) -> list[Sequence[Row]]:
     try:
         if len(statements) == 1 and statements[0][0].startswith(_APPEND):
             return await _run(connection, statements)  # It takes the lock itself, and is safe to repeat.
@@ -90,7 +107,8 @@ async def _transact(connection: Connection, statements: Sequence[Statement]) -> 
             await connection.execute("ROLLBACK")
             await connection.execute(_EVICT_FROZEN_WRITER, LOCK_HOLD_S)
         raise
-    results = await _run(connection, statements)
+    with progress.working(SIGN_S + _size(statements) / SLOWEST_BYTES_PER_S):
+        results = await _run(connection, statements)
     try:
         await connection.execute("COMMIT")
     except FAILURES as error:  # It may have committed, so the pool must not run it again.
@@ -108,6 +126,7 @@ class PostgresDatabase:
         self._writer = Pool(url, 1, _settings("writer", WRITE_S, **generic))
         self._lookups = Pool(url, LOOKUP_CONNECTIONS, _settings("lookups", LOOKUP_S, **by_key))
         self._reports = Pool(url, REPORT_CONNECTIONS, _settings("reports", REPORT_S, **custom))
+        self._progress = Progress()
 
     @classmethod
     async def open(cls, url: str) -> "PostgresDatabase":
@@ -133,7 +152,25 @@ class PostgresDatabase:
         return await self._reports.run(report, REPORT_S)
 
     async def write(self, *statements: Statement) -> list[Sequence[Row]]:
-        return await self._writer.run(lambda connection: _transact(connection, statements), WRITE_S)
+        watching = asyncio.create_task(self._watch())
+        try:
+            with self._progress.writing():
+                return await self._writer.run(
+                    lambda connection: _transact(connection, statements, self._progress), WRITE_S
+                )
+        finally:
+            watching.cancel()
+
+    async def _watch(self) -> None:
+        """Asks the server about a write that is late: a replica may be ahead of it, or the disk slow."""
+        while True:
+            await asyncio.sleep(WATCH_S)
+            with contextlib.suppress(StoreError):
+                if await self.lookup(_WRITER_AT_WORK, (WATCH_S,)):
+                    self._progress.note()
+
+    def busy(self) -> bool:
+        return self._progress.busy
 
     def insert_events(self, rows: Sequence[Row]) -> list[Statement]:
         if not rows:
@@ -148,6 +185,15 @@ class PostgresDatabase:
 
     async def scrub(self) -> None:
         """Nothing a client can do erases a row's bytes: they stay until vacuum lets others overwrite them."""
+
+    async def vacuum(self) -> None:
+        """Only a rewrite shrinks a table. The ledger has nothing to give back, since it only grows."""
+
+        async def rewrite(connection: Connection) -> None:
+            for table in sorted(await catalog.own_tables(connection) - _NEVER_SHRINK):
+                await connection.execute(f"VACUUM (FULL, ANALYZE) {table}")
+
+        await self._reports.run(rewrite, REPORT_S)
 
     async def faults(self) -> list[str]:
         guards = await self._reports.run(schema.missing_guards, LOOKUP_S)

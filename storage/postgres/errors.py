@@ -5,7 +5,7 @@ import ssl
 
 import asyncpg
 
-from storage.interfaces import RecordRefusedError, StoreError
+from storage.interfaces import RecordRefusedError, StoreError, StoreFullError
 
 FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError, UnicodeError)
 
@@ -34,4 +34,6 @@ def describe(error: BaseException) -> str:
 
 
 def translate(error: BaseException) -> StoreError:
+    if isinstance(error, asyncpg.DiskFullError):
+        return StoreFullError(describe(error))
     return (RecordRefusedError if isinstance(error, _BAD_RECORD) else StoreError)(describe(error))

@@ -41,13 +41,23 @@ class Database(Protocol):
         """Reads of any length, all from one snapshot."""
 
     async def write(self, *statements: Statement) -> list[Sequence[Row]]:
-        """One transaction. No two writes overlap, in any process."""
+        """One transaction. No two writes overlap, in any process. Out of space is a StoreFullError."""
+
+    def busy(self) -> bool:
+        """Whether a write of this process is under way, and the database is at work on it or on one ahead.
+
+        Never true while it waits for a lock whose holder does nothing, or for a silent server. While work
+        goes on it may be false for most of a second at a time.
+        """
 
     def insert_events(self, rows: Sequence[Row]) -> list[Statement]:
         """Statements that add the rows in order, with `seq` rising by one, and skip those already held."""
 
     async def scrub(self) -> None:
-        """Leave no copy of deleted rows behind, as far as the database allows."""
+        """Leave no copy of deleted rows behind, as far as the database allows. It waits for no long read."""
+
+    async def vacuum(self) -> None:
+        """Give free space back to the system. It may take long, and hold up writers meanwhile."""
 
     async def faults(self) -> list[str]:
         """Damage to the database itself, and guards that are missing from it."""

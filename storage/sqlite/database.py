@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import os
 import sqlite3
-import time
 from collections.abc import Sequence
 from functools import cache
 from itertools import chain, groupby
@@ -14,46 +13,12 @@ from typing import Any
 from storage.interfaces import StoreError
 from storage.sql.database import EVENT_COLUMNS, Row, Statement, marks, slices
 from storage.sqlite import schema
-from storage.sqlite.connection import BUSY_TIMEOUT_S, Connection
+from storage.sqlite.connection import Connection, check_library, fetch
+from storage.sqlite.reports import Reports
+from storage.sqlite.scrubber import Scrubber
+from storage.sqlite.writer import Writer
 
 ROWS_PER_INSERT = 64
-REPORT_CONNECTIONS = 3
-
-
-def _fetch(connection: sqlite3.Connection, sql: str, args: Sequence[Any]) -> list[Row]:
-    return connection.execute(sql, args).fetchall()
-
-
-def _transact(connection: sqlite3.Connection, begin: str, statements: Sequence[Statement]) -> list[Any]:
-    if len(statements) == 1:
-        return [_fetch(connection, *statements[0])]
-    with connection:
-        connection.execute(begin)
-        return [_fetch(connection, sql, args) for sql, args in statements]
-
-
-def _prepare_for_writing(connection: sqlite3.Connection) -> None:
-    schema.migrate(connection)
-    # Changing the journal mode does not wait for a lock, and processes may start together.
-    give_up = time.monotonic() + BUSY_TIMEOUT_S
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            break
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > give_up:
-                raise
-            time.sleep(0.01)
-    connection.executescript(
-        """
-        PRAGMA synchronous = NORMAL;
-        PRAGMA secure_delete = ON;
-        PRAGMA temp_store = MEMORY;
-        PRAGMA cache_size = -8192;
-        PRAGMA wal_autocheckpoint = 4000;
-        PRAGMA journal_size_limit = 33554432;
-        """
-    )
 
 
 def create_private(path: Path) -> None:
@@ -72,43 +37,48 @@ class SqliteDatabase:
     now_ms = "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)"
 
     def __init__(self, path: Path) -> None:
-        self._writer = Connection(path)
+        self._writer = Writer(path)
         self._lookups = Connection(path)
-        self._reports = [Connection(path) for _ in range(REPORT_CONNECTIONS)]
-        self._idle: asyncio.LifoQueue[Connection] = asyncio.LifoQueue()
+        self._reports = Reports(path)
+        self._scrubber = Scrubber(path, self._writer)
+        self._watching: asyncio.Task[None] | None = None
 
     @classmethod
     async def open(cls, path: Path) -> "SqliteDatabase":
+        check_library()
         database = cls(path)
         try:
-            if path.is_dir():
-                raise StoreError(f"it is a folder; name a file, such as {path / 'runic.db'}")
-            if not path.exists():
-                with contextlib.suppress(FileExistsError):
-                    create_private(path)
-            await database._writer
-            await database._writer.run(_prepare_for_writing)
-            await database._lookups
-            for connection in database._reports:
-                await connection
-                database._idle.put_nowait(connection)
-        except (OSError, sqlite3.Error, StoreError) as error:
-            await database.close()
-            raise StoreError(error.strerror if isinstance(error, OSError) else str(error)) from error
+            await database._start(path)
+        except BaseException as error:
+            database._end()
+            if isinstance(error, OSError | sqlite3.Error):
+                raise StoreError(error.strerror if isinstance(error, OSError) else str(error)) from error
+            raise
         return database
 
+    async def _start(self, path: Path) -> None:
+        if path.is_dir():
+            raise StoreError(f"it is a folder; name a file, such as {path / 'runic.db'}")
+        if not path.exists():
+            with contextlib.suppress(FileExistsError):
+                create_private(path)
+        await self._writer
+        await self._writer.prepare()
+        for connection in (self._lookups, *self._reports.connections):
+            await connection
+        self._watching = asyncio.create_task(self._scrubber.watch())
+
     async def lookup(self, sql: str, args: Sequence[Any] = ()) -> Sequence[Row]:
-        return await self._lookups.run(_fetch, sql, args)
+        return await self._lookups.run(fetch, sql, args)
 
     async def read(self, *statements: Statement) -> list[Sequence[Row]]:
-        connection = await self._idle.get()
-        try:
-            return await connection.run(_transact, "BEGIN", statements)
-        finally:
-            self._idle.put_nowait(connection)
+        return await self._reports.read(statements)
 
     async def write(self, *statements: Statement) -> list[Sequence[Row]]:
-        return await self._writer.run(_transact, "BEGIN IMMEDIATE", statements)
+        return await self._writer.write(statements)
+
+    def busy(self) -> bool:
+        return self._writer.progress.busy
 
     def insert_events(self, rows: Sequence[Row]) -> list[Statement]:
         # Many rows to a statement: `executemany` would fight the event loop for the GIL on every row.
@@ -119,10 +89,11 @@ class SqliteDatabase:
         ]
 
     async def scrub(self) -> None:
-        """`secure_delete` clears the file; the write-ahead log still holds the old pages until emptied."""
-        ((busy, _, _),) = await self._writer.run(_fetch, "PRAGMA wal_checkpoint(TRUNCATE)", ())
-        if busy:
-            raise StoreError("the entries are deleted, but a long read keeps a copy in the log; delete again")
+        await self._scrubber.scrub()
+
+    async def vacuum(self) -> None:
+        await self._writer.vacuum()
+        await self.scrub()  # The file shrinks when the log is copied into it.
 
     async def faults(self) -> list[str]:
         (report,) = await self.read(("PRAGMA integrity_check(5)", ()))
@@ -132,5 +103,13 @@ class SqliteDatabase:
         ]
 
     async def close(self) -> None:
-        for connection in (*self._reports, self._lookups, self._writer):
-            await connection.close()
+        try:
+            if self._watching:
+                self._watching.cancel()
+            await self._scrubber.catch_up()
+        finally:
+            self._end()
+
+    def _end(self) -> None:
+        for connection in (*self._reports.connections, self._lookups, self._writer):
+            connection.end()
