@@ -1,18 +1,27 @@
-"""The 400 for a caller's JSON that cannot be read."""
+"""The refusal of a caller's JSON that cannot be read."""
 
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from proxy.decision.signature import TooDeepError
+from proxy.dialects.request_body import BadFormError, TooManyValuesError
 from proxy.errors import RefusalError
 
 
 @contextmanager
 def refusing_bad_json(what: str) -> Iterator[None]:
-    """Turns what `parse_object` and `canonical` raise into a 400."""
+    """Turns what the parsers and `canonical` raise into a 400, or a 413."""
     try:
         yield
+    except TooManyValuesError as error:
+        raise RefusalError(413, f"{what} is too large: {error}. Send it as smaller requests.") from None
+    except BadFormError as error:
+        raise RefusalError(
+            400,
+            f"{what} cannot be read as multipart/form-data: {error}. "
+            "Let the client write the Content-Type header, so that it names the form's boundary.",
+        ) from None
     except (ValueError, RecursionError) as error:
         metadata = {}
         if isinstance(error, json.JSONDecodeError):

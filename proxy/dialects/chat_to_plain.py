@@ -116,7 +116,9 @@ def to_plain(body: bytes) -> bytes:
             chunk = load_exact(event.data)
             chunk.pop("obfuscation", None)  # OpenAI's random padding, which hides a chunk's length.
             merge(answer, chunk, _CHUNK_RULES)
-    if not done or not answer.get("choices"):
+    choices = (answer.get("choices") or {}).values()
+    closed_whole = answer.get("usage") and all(choice.get("finish_reason") for choice in choices)
+    if not choices or not (done or closed_whole):
         raise ValueError("not a whole answer")
     answer["object"] = "chat.completion"
     answer["choices"] = [_plain_choice(choice) for choice in _in_order(answer["choices"])]

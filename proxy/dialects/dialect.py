@@ -1,59 +1,26 @@
 """What the relay asks of an API, whichever it is."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from functools import partial
 
-from proxy.dialects.jsontext import Json, Path, as_object, as_objects, as_text
+from proxy.dialects.jsontext import Json, Path, as_object, load_object
 from proxy.dialects.plain_reader import PlainReader
+from proxy.dialects.raw_reader import RawReader
+from proxy.dialects.reader import Reader, ShapeReader
+from proxy.dialects.renaming import renamed
 from proxy.dialects.request_body import parse_json
-from proxy.dialects.sse import is_event_stream
+from proxy.dialects.shape import Shape, shape_of
+from proxy.dialects.side_effects import SIDE_EFFECT_FIELDS, has_side_effects
 from proxy.dialects.stream_reader import StreamReader
-from proxy.dialects.tally import RequestTraits, Tally, Verdict
-from proxy.dialects.zeroing import LiveZeroing, zero_plain, zero_stream
+from proxy.dialects.tally import RequestTraits, Tally
+from proxy.dialects.zeroing import LiveZeroing, zero_usage
 
-SIDE_EFFECT_TOOL_TYPES = frozenset(
-    {
-        "mcp",
-        "code_interpreter",
-        "openrouter:files",
-        "openrouter:shell",
-        "openrouter:bash",
-        "openrouter:mcp",
-        "openrouter:memory",
-        "openrouter:browser_use",
-        "openrouter:code_interpreter",
-        "openrouter:text_editor",
-        "openrouter:datetime",
-    }
-)
-_ORDINARY = RequestTraits()
+_ORDINARY = {stream: RequestTraits(stream=stream) for stream in (False, True, None)}
 _JSON_FORMAT_TYPES = ("json_object", "json_schema")
 
 Converter = Callable[[bytes], bytes]
 """Raises ValueError where something would be lost."""
-
-
-class Reader(Protocol):
-    """Follows one 200 answer. It never raises, and where the bytes were cut makes no difference."""
-
-    @property
-    def ended(self) -> bool:
-        """A stream's terminal event has been seen."""
-
-    def feed(self, chunk: bytes) -> int:
-        """How many of all the bytes fed so far may go to the caller before the answer is committed."""
-
-    def overflow(self) -> None:
-        """The answer is past the entry limit: from now on read only its usage, in bounded memory."""
-
-    def finish(self, asked: RequestTraits, *, limit_in_signature: bool) -> Verdict:
-        """Judges what was fed. To be called once."""
-
-
-def read_json_reply(tally: Tally, content_type: str) -> Reader:
-    """The reader of a reply that is JSON, whole or as events."""
-    return StreamReader(tally) if is_event_stream(content_type) else PlainReader(tally)
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,45 +38,69 @@ class Dialect:
     to_stream: Converter | None = None
     parse: Callable[[bytes, str], Json] = parse_json
     """From a request's body and Content-Type to its fields."""
-    read_reply: Callable[[Tally, str], Reader] = read_json_reply
+    own_traits: Callable[[Json, RequestTraits], RequestTraits] | None = None
+    """Amends the traits that all APIs' requests have."""
+    media: bool = False
+    """Callers repeat its requests to get variations, so it is cached only on request."""
 
     _telling_fields: frozenset[str] = field(init=False)
 
     def __post_init__(self) -> None:
-        fields = {"tools", "mcp_servers", "background", *(path[0] for path in self.format_paths)}
-        object.__setattr__(self, "_telling_fields", frozenset(fields))
+        fields = SIDE_EFFECT_FIELDS | {path[0] for path in self.format_paths}
+        object.__setattr__(self, "_telling_fields", fields)
 
     def traits(self, body: Json) -> RequestTraits:
-        if self._telling_fields.isdisjoint(body):
-            return _ORDINARY
-        tools = as_objects(body.get("tools"))
-        return RequestTraits(
-            side_effects=bool(body.get("mcp_servers"))
-            or body.get("background") is True
-            or any(as_text(tool.get("type")) in SIDE_EFFECT_TOOL_TYPES for tool in tools),
-            wants_json=any(_format_type(body, path) in _JSON_FORMAT_TYPES for path in self.format_paths),
-        )
+        stream = body.get("stream")
+        traits = _ORDINARY[bool(stream) if stream is None or isinstance(stream, bool) else None]
+        if not self._telling_fields.isdisjoint(body):
+            wants_json = any(_format_type(body, path) in _JSON_FORMAT_TYPES for path in self.format_paths)
+            traits = RequestTraits(has_side_effects(body), wants_json, traits.stream)
+        return self.own_traits(body, traits) if self.own_traits else traits
 
     def reader(self, content_type: str) -> Reader:
-        return self.read_reply(self.tally(), content_type)
+        return Reader(partial(self._shape_reader, content_type), content_type)
 
-    def convert(self, body: bytes, content_type: str, *, to_stream: bool) -> bytes | None:
-        """A stored answer in the other form, or None if it cannot be put in that form without loss."""
+    def _shape_reader(self, content_type: str, shape: Shape) -> ShapeReader:
+        tally = self.tally()
+        if shape is Shape.STREAM:
+            return StreamReader(tally)
+        return (
+            RawReader(tally, content_type) if shape is Shape.RAW and tally.reads_raw else PlainReader(tally)
+        )
+
+    def convert(
+        self, body: bytes, content_type: str, *, to_stream: bool, lossy: bool = False
+    ) -> bytes | None:
+        """A stored answer in the other form, or None if it cannot be put in that form without loss.
+
+        A plain answer always has usage, so a stream without any gives one only if `lossy`.
+        """
         converter = self.to_stream if to_stream else self.to_plain
-        if converter is None or is_event_stream(content_type) == to_stream:
+        if converter is None or (shape_of(body, content_type) is Shape.STREAM) == to_stream:
             return None
         try:
-            return converter(body)
+            converted = converter(body)
+        except (ValueError, RecursionError):
+            return None
+        return converted if to_stream or lossy or as_object(load_object(converted)).get("usage") else None
+
+    def rename(self, body: bytes, content_type: str, mapping: Mapping[str, str]) -> bytes | None:
+        """A stored answer with other names, or None if it cannot be rewritten whole.
+
+        `mapping` leads from every stored name, changed or not, to this request's.
+        """
+        if all(stored == new for stored, new in mapping.items()):
+            return body
+        try:
+            return renamed(body, shape_of(body, content_type), mapping)
         except (ValueError, RecursionError):
             return None
 
     def zero_usage(self, body: bytes, content_type: str) -> bytes:
-        return (
-            zero_stream(body, self.event_usage_paths) if is_event_stream(content_type) else zero_plain(body)
-        )
+        return zero_usage(body, content_type, self.event_usage_paths)
 
     def live_zeroing(self, content_type: str) -> LiveZeroing:
-        return LiveZeroing(self.event_usage_paths, streamed=is_event_stream(content_type))
+        return LiveZeroing(self.event_usage_paths, content_type)
 
 
 def _format_type(body: Json, path: tuple[str, ...]) -> object:

@@ -1,18 +1,58 @@
 """The embeddings API."""
 
+import math
+from array import array
+from base64 import b64decode
+
 from proxy.dialects.dialect import Dialect
-from proxy.dialects.jsontext import Json, as_objects
-from proxy.dialects.tally import Tally
+from proxy.dialects.jsontext import Json, as_object, index_of
+from proxy.dialects.tally import RequestTraits, Tally
+
+
+def inputs_of(body: Json) -> list[object] | None:
+    """The inputs that a request wants a vector for, or None if it has none of a known kind."""
+    given = body.get("input")
+    if isinstance(given, str) or (isinstance(given, list) and given and isinstance(given[0], int | float)):
+        return [given]  # A flat list of numbers is one text's tokens.
+    return given if isinstance(given, list) else None
+
+
+def _is_finite_vector(vector: object) -> bool:
+    try:
+        if isinstance(vector, str):
+            vector = array("f", b64decode(vector, validate=True))
+        elif not isinstance(vector, list) or not {float, int}.issuperset(map(type, vector)):
+            return False
+    except ValueError:
+        return False
+    return bool(vector) and (math.isfinite(sum(vector)) or all(map(math.isfinite, vector)))
 
 
 class EmbeddingsTally(Tally):
+    def __init__(self) -> None:
+        super().__init__()
+        self._vectors = 0
+
     def read_body(self, body: Json) -> None:
-        self.complete = isinstance(body.get("data"), list)
-        for item in as_objects(body.get("data")):
+        if not isinstance(body.get("data"), list):
+            return
+        items = [as_object(item) for item in body["data"]]
+        for item in items:
             self.note_error(item)
-            vector = item.get("embedding")
-            if vector and isinstance(vector, list | str):  # Numbers, or base64.
-                self.outputs[0].other = True
+        indexes = {index_of(item, position) for position, item in enumerate(items)}
+        self.complete = indexes == set(range(len(items))) and all(
+            _is_finite_vector(item.get("embedding")) for item in items
+        )
+        self._vectors = len(items)
+        self.outputs[0].other = bool(items)
+
+    def answers(self, asked: RequestTraits) -> bool:
+        return asked.inputs in (None, self._vectors)
 
 
-EMBEDDINGS = Dialect("embeddings", EmbeddingsTally)
+def _traits(body: Json, traits: RequestTraits) -> RequestTraits:
+    inputs = inputs_of(body)
+    return traits._replace(stream=False, inputs=None if inputs is None else len(inputs))
+
+
+EMBEDDINGS = Dialect("embeddings", EmbeddingsTally, own_traits=_traits)

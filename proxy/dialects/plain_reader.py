@@ -15,7 +15,7 @@ _USAGE_KEY = re.compile(rb'[,{]\s*+(?="usage")')
 class PlainReader:
     __slots__ = ("_brace", "_chunks", "_fed", "_tail", "_tally")
 
-    ended = False
+    ended = finished = False
 
     def __init__(self, tally: Tally) -> None:
         self._tally = tally
@@ -49,7 +49,7 @@ class PlainReader:
             tally.note_usage(body, final=True)
             tally.read_body(body)
         self._chunks.clear()
-        return tally.verdict(asked, limit_in_signature)
+        return tally.verdict(asked, limit_in_signature, streamed=False)
 
 
 class _Tail:

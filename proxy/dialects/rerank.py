@@ -14,4 +14,4 @@ class RerankTally(Tally):
             self.outputs[0].other |= bool(result)
 
 
-RERANK = Dialect("rerank", RerankTally)
+RERANK = Dialect("rerank", RerankTally, own_traits=lambda _, traits: traits._replace(stream=False))

@@ -2,8 +2,10 @@
 
 from proxy.dialects.dialect import Dialect
 from proxy.dialects.jsontext import Json, as_object, as_objects, as_text, index_of
+from proxy.dialects.names import is_reasoning
 from proxy.dialects.responses_to_plain import to_plain
-from proxy.dialects.tally import TOKEN_LIMIT_REASONS, Output, Tally
+from proxy.dialects.side_effects import items_offer_side_effects
+from proxy.dialects.tally import TOKEN_LIMIT_REASONS, Output, RequestTraits, Tally
 
 _TERMINAL_STATUS = {
     "response.completed": "completed",
@@ -11,23 +13,32 @@ _TERMINAL_STATUS = {
     "response.incomplete": "incomplete",
     "response.failed": "failed",
 }
-_SERVER_STEPS = ("web_search_call", "file_search_call", "mcp_list_tools", "compaction")
+_UNFINISHED = ("queued", "in_progress", "searching", "generating", "interpreting", "calling", "incomplete")
 
 
 class ResponsesTally(Tally):
     terminal_types = frozenset(_TERMINAL_STATUS)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._unfinished = False
 
     def read_body(self, body: Json) -> None:
         self._read_response(body, "completed")
         self.complete &= isinstance(body.get("output"), list)
 
     def read_event(self, kind: str, event: Json) -> None:
+        if "output_index" in event:
+            # No event says that an item is the last, so the output has finished until another begins.
+            self.finished = kind.endswith(".done") and not any(
+                is_reasoning(as_object(part)) for part in (event, event.get("item"), event.get("part"))
+            )
         if kind == "response.output_text.delta":
             self.outputs[0].text.add(event.get("delta"))
         elif kind == "response.output_item.done":
             item = as_object(event.get("item"))
             output = self.outputs["done"]
-            _read_item(item, index_of(event, len(output.arguments), "output_index"), output)
+            self._read_item(item, index_of(event, len(output.arguments), "output_index"), output)
         elif response := as_object(event.get("response")):
             self.note_id(response)
             self.note_error(response)
@@ -48,13 +59,21 @@ class ResponsesTally(Tally):
         # The output is told up to three times: as deltas, as finished items and here. The fullest counts.
         if items := as_objects(response.get("output")):
             self.outputs.clear()
+            self._unfinished = False
             for position, item in enumerate(items):
-                _read_item(item, position, self.outputs[0])
+                self._read_item(item, position, self.outputs[0])
         elif not self.outputs["done"].empty:
             self.outputs.pop(0, None)
+        self.complete &= not self._unfinished or self.cut or self.filtered
+
+    def _read_item(self, item: Json, position: float, output: Output) -> None:
+        _read_output(item, position, output)
+        # A finished image can keep the status "generating".
+        if item.get("status") in _UNFINISHED and not item.get("result") and not is_reasoning(item):
+            self._unfinished = True
 
 
-def _read_item(item: Json, position: float, output: Output) -> None:
+def _read_output(item: Json, position: float, output: Output) -> None:
     kind = as_text(item.get("type")) or "message"
     if kind == "message":
         output.text.add(item.get("content"))
@@ -69,11 +88,18 @@ def _read_item(item: Json, position: float, output: Output) -> None:
         output.other = True
         output.arguments[position].add(item.get("arguments"))
     elif kind.endswith("image_generation") or kind == "image_generation_call":
-        output.other |= item.get("status") != "failed"
-    elif kind not in _SERVER_STEPS:
-        # Of the rest, known or not, a call that the caller must answer is output. Reasoning and the
-        # steps that the server took on the way to an answer are not.
-        output.other |= kind.endswith(("_call", "_request")) or "call_id" in item
+        output.other |= any(map(item.get, ("result", "imageUrl", "imageB64")))
+    elif item.get("status") not in ("failed", *_UNFINISHED):
+        # Of the rest, known or not, a call is output, whether the caller or the server is to run it.
+        output.other |= (
+            kind.startswith(("openrouter:", "compaction"))
+            or kind.endswith(("_call", "_request"))
+            or "call_id" in item
+        )
+
+
+def _traits(body: Json, traits: RequestTraits) -> RequestTraits:
+    return traits._replace(side_effects=True) if items_offer_side_effects(body.get("input")) else traits
 
 
 RESPONSES = Dialect(
@@ -83,4 +109,5 @@ RESPONSES = Dialect(
     format_paths=(("text", "format"),),
     event_usage_paths=frozenset({(b"usage",), (b"response", b"usage")}),
     to_plain=to_plain,
+    own_traits=_traits,
 )

@@ -17,6 +17,10 @@ class StreamReader:
         self._released = 0
         self._overflowed = False
 
+    @property
+    def finished(self) -> bool:
+        return self.ended or self._tally.finished
+
     def feed(self, chunk: bytes) -> int:
         for event in self._framer.feed(chunk):
             self._read(event)
@@ -33,7 +37,9 @@ class StreamReader:
     def finish(self, asked: RequestTraits, *, limit_in_signature: bool) -> Verdict:
         for event in self._framer.close():
             self._read(event)
-        return self._tally.verdict(asked, limit_in_signature)
+        if not self.ended:
+            self._tally.read_close()
+        return self._tally.verdict(asked, limit_in_signature, streamed=True)
 
     def _read(self, event: SseEvent) -> None:
         tally = self._tally

@@ -13,7 +13,14 @@ from storage.records import Outcome, Usage
 _JSON_WHITESPACE = " \t\r\n"
 _JSON_STARTS = frozenset('{["-0123456789tfn')
 _GENERATION_ID = re.compile(rf"[!-~]{{1,{MAX_NAME_BYTES}}}")
-TOKEN_LIMIT_REASONS = frozenset({"length", "max_tokens", "max_output_tokens"})
+TOKEN_LIMIT_REASONS = frozenset(
+    {"length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded"}
+)
+_PROPER_REASONS = TOKEN_LIMIT_REASONS | {
+    *("stop", "stop_sequence", "stop_word", "eos", "eos_token", "end", "end_turn", "complete", "completed"),
+    *("tool_calls", "tool_call", "tool_use", "function_call", "pause_turn", "compaction"),
+}
+"""How servers say that a model ended its answer, or a limit did. Any other reason may be a failure."""
 
 
 class RequestTraits(NamedTuple):
@@ -21,12 +28,23 @@ class RequestTraits(NamedTuple):
 
     side_effects: bool = False
     wants_json: bool = False
+    stream: bool | None = None
+    """Whether it asked for events. None if either form will do."""
+    inputs: int | None = None
+    """How many vectors it asked for."""
+    wants_raw: bool = False
+    """It asked for a transcript as bare text."""
 
 
 class Verdict(NamedTuple):
     outcome: Outcome
     usage: Usage
     generation_id: str | None
+
+
+def as_id(value: object) -> str | None:
+    """The value, if it is an id that is fit for a header and the ledger."""
+    return value if isinstance(value, str) and _GENERATION_ID.fullmatch(value) else None
 
 
 class Text:
@@ -64,7 +82,7 @@ class Output:
     def __init__(self) -> None:
         self.text = Text()
         self.arguments: defaultdict[Hashable, Text] = defaultdict(Text)
-        self.other = False  # A tool call, refusal, image, audio, vector or ranking.
+        self.other = False  # A tool call, compaction, refusal, image, audio, vector or ranking.
 
     @property
     def empty(self) -> bool:
@@ -82,11 +100,16 @@ class Tally:
     token_fields: ClassVar[tuple[str, ...]] = ("total_tokens",)
     terminal_types: ClassVar[frozenset[str]] = frozenset()
     """The events that end a stream, as `[DONE]` does for every API."""
+    filter_reasons: ClassVar[tuple[str, ...]] = ("content_filter",)
+    reads_raw: ClassVar[bool] = False
+    """Whether an answer can be other than JSON and events."""
 
     def __init__(self) -> None:
         self.outputs: defaultdict[Hashable, Output] = defaultdict(Output)
         self.error = False
         self.unreadable = False
+        self.finished = False
+        """A stream's output has finished, whatever is still to come about it."""
         self.complete = False
         self.filtered = False
         self.cut = False
@@ -104,6 +127,19 @@ class Tally:
     def read_done(self) -> None:
         """The stream's terminal event is `[DONE]`."""
 
+    def read_close(self) -> None:
+        """The stream was closed without a terminal event."""
+
+    def read_raw(self, head: bytes, content_type: str, asked: RequestTraits) -> None:
+        """Takes the first bytes of an answer that is neither JSON nor events."""
+
+    def answers(self, asked: RequestTraits) -> bool:
+        """Whether it has as much as was asked for."""
+        return True
+
+    def read_usage(self) -> Usage:
+        return read_usage(self.usage, self.token_fields, final=self.usage_final)
+
     def forget(self) -> None:
         """Drops all that grows with the answer, which can then no longer be judged."""
         self.outputs.clear()
@@ -115,16 +151,29 @@ class Tally:
             self.error = True
 
     def note_id(self, holder: Json) -> None:
-        if self.generation_id is None and _GENERATION_ID.fullmatch(found := as_text(holder.get("id"))):
-            self.generation_id = found
+        if self.generation_id is None:
+            self.generation_id = as_id(holder.get("id"))
+
+    def note_reason(self, given: object) -> bool:
+        """Takes a finish reason, and says whether there was one."""
+        reason = given.strip().lower() if isinstance(given, str) else given
+        if reason is None or reason == "":
+            return False
+        if reason in self.filter_reasons:
+            self.filtered = True
+        elif as_text(reason) in _PROPER_REASONS:
+            self.cut |= reason in TOKEN_LIMIT_REASONS
+        else:
+            self.error = True
+        return True
 
     def note_usage(self, holder: Json, *, final: bool) -> None:
         if usage := as_object(holder.get("usage")):
             self.usage, self.usage_final = usage, final
 
-    def verdict(self, asked: RequestTraits, limit_in_signature: bool) -> Verdict:
-        usage = read_usage(self.usage, self.token_fields, final=self.usage_final)
-        return Verdict(self._outcome(asked, limit_in_signature), usage, self.generation_id)
+    def verdict(self, asked: RequestTraits, limit_in_signature: bool, *, streamed: bool) -> Verdict:
+        self.complete &= asked.stream in (None, streamed) and self.answers(asked)
+        return Verdict(self._outcome(asked, limit_in_signature), self.read_usage(), self.generation_id)
 
     def _outcome(self, asked: RequestTraits, limit_in_signature: bool) -> Outcome:
         if self.error:

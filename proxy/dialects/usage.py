@@ -8,16 +8,35 @@ from storage.records import MAX_COST_NANO_USD, MAX_TOKENS, NANO_PER_USD, Usage
 
 _EXACT = Context(prec=400)
 """Enough digits for the sum of any two floats within the limit."""
+_TOKEN_FIELDS = (("total_tokens",), ("input_tokens", "output_tokens"), ("prompt_tokens", "completion_tokens"))
+_CACHE_FIELDS = ("cache_read_input_tokens", "cache_creation_input_tokens")
 
 
 def read_usage(reported: Json, token_fields: Sequence[str], *, final: bool) -> Usage:
-    tokens = _tokens([reported.get(field) for field in token_fields])
+    """A number that is only a part of what was billed is kept, but is not marked known."""
+    iterations = reported.get("iterations")
+    passes = iterations if iterations and isinstance(iterations, list) else [reported]
+    counts = [_tokens([as_object(one).get(field) for field in token_fields]) for one in passes]
+    if whole := None not in counts:
+        tokens = _tokens(list(counts))
+    else:
+        tokens = _tokens([reported.get(field) for field in token_fields])
+    # With deferred tools the counts are those of the last call alone, and the cost is of all.
+    whole = whole and tokens is not None and not reported.get("deferred_tools_details")
     amounts = [reported.get("cost")]
     if reported.get("is_byok") is True:
         # Otherwise this amount is already inside `cost`.
         amounts.append(as_object(reported.get("cost_details")).get("upstream_inference_cost"))
     cost = _nano_usd(amounts)
-    return Usage(tokens or 0, cost or 0, final and tokens is not None, cost is not None)
+    return Usage(tokens or 0, cost or 0, final and whole, final and cost is not None and None not in amounts)
+
+
+def read_any_usage(reported: Json, *, final: bool) -> Usage:
+    """For the APIs that report a total, or else only its parts."""
+    for fields in _TOKEN_FIELDS:
+        if any(reported.get(field) is not None for field in fields):
+            return read_usage(reported, fields + _CACHE_FIELDS if len(fields) > 1 else fields, final=final)
+    return read_usage(reported, (), final=final)
 
 
 def _numbers(values: list[object], most: int) -> list[float]:

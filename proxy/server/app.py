@@ -14,7 +14,12 @@ from proxy.relay.passthrough import Passthrough
 from proxy.settings import Settings
 
 _PREFIXES = ("/api/v1/", "/v1/")
-_CACHED = {prefix + route: dialect for route, dialect in DIALECTS.items() for prefix in (*_PREFIXES, "/")}
+_CACHED = {
+    prefix + route: dialect
+    for route, dialect in DIALECTS.items()
+    if not dialect.media
+    for prefix in (*_PREFIXES, "/")
+}
 
 
 def _upstream_path(path: str) -> str | None:

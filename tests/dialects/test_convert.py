@@ -157,8 +157,9 @@ chat_answers = st.fixed_dictionaries(
             lambda choices: [choice | {"index": n} for n, choice in enumerate(choices)]
         ),
         "system_fingerprint": st.none() | words,
+        "usage": st.just(USAGE),
     },
-    optional={"usage": st.just(USAGE), "provider": words, "citations": st.lists(words, max_size=2)},
+    optional={"provider": words, "citations": st.lists(words, max_size=2)},
 ).map(lambda answer: HEAD | {"object": "chat.completion"} | answer)
 
 
