@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from aiohttp import web
@@ -17,6 +17,7 @@ from proxy.errors import RefusalError
 from proxy.explain.refusals import Refusals
 from proxy.http.admission import Admission
 from proxy.observe.metrics import Metrics
+from proxy.reports.failures import Failures
 from proxy.settings import Settings
 from proxy.util.units import now_ms, parse_moment_ms
 from storage.interfaces import Store
@@ -39,6 +40,7 @@ class AdminContext:
     health: Health
     metrics: Metrics
     refusals: Refusals
+    failures: Failures = field(default_factory=Failures)
 
 
 class Viewer(NamedTuple):

@@ -20,7 +20,7 @@ class Format(StrEnum):
 
 
 def event_json(event: Event) -> dict[str, Any]:
-    labels, usage = event.labels, event.usage
+    labels, usage, details = event.labels, event.usage, event.details
     return {
         "id": event.id.hex(),
         "timestamp": event.timestamp_ms,
@@ -40,6 +40,12 @@ def event_json(event: Event) -> dict[str, Any]:
         "scope": labels.scope,
         "generationId": event.generation_id,
         "upstreamMs": event.upstream_ms,
+        "reason": details.reason,
+        "judged": details.judged,
+        "inputsReused": details.inputs_reused,
+        "apportionedTokensSaved": details.apportioned.tokens,
+        "apportionedCostSavedUsd": usd(details.apportioned.cost_nano_usd),
+        "renamed": details.renamed,
     }
 
 
@@ -65,7 +71,10 @@ def _csv(rows: list[Any]) -> bytes:
 
 
 def _csv_row(event: Event) -> list[object]:
-    fields = event_json(event) | {"costUsd": format_usd(event.usage.cost_nano_usd)}
+    fields = event_json(event) | {
+        "costUsd": format_usd(event.usage.cost_nano_usd),
+        "apportionedCostSavedUsd": format_usd(event.details.apportioned.cost_nano_usd),
+    }
     return [_cell(value) for value in fields.values()]
 
 

@@ -97,6 +97,7 @@ async def test_real_replies_match(api, upstream):
         assert (await api("GET /summary", by=by, since="7d", key=ADMIN))["groups"]
     for order in PARAMETERS["order"]["enum"]:
         assert (await api("GET /ledger", order=order, limit=1))["next"]
+    await api("GET /failures", key=ADMIN)
     events = (await api("GET /ledger", key=ADMIN))["events"]
     assert [
         json.loads(line) for line in (await api("GET /ledger", format="jsonl", key=ADMIN)).splitlines()

@@ -53,6 +53,11 @@ OPERATIONS = {
             "application/x-ndjson": text("One Event a line."),
         },
     ),
+    "GET /failures": Operation(
+        "listFailures",
+        "List this process's latest calls that ended in an error status",
+        {JSON: ref("Failures")},
+    ),
     "GET /entries": Operation("listEntries", "List the stored answers", {JSON: ref("EntryPage")}),
     "DELETE /entries": Operation("deleteEntries", "Delete the answers that match", {JSON: ref("Deleted")}),
     "GET /entries/{signature}": Operation(

@@ -1,6 +1,8 @@
 """The bodies of requests and replies."""
 
+from proxy.admin.openapi.explanations import EXPLANATIONS
 from proxy.admin.openapi.shapes import (
+    SIGNATURE,
     Schema,
     anything,
     choice,
@@ -15,7 +17,6 @@ from proxy.admin.openapi.shapes import (
 )
 from storage.records import MAX_COST_NANO_USD, MAX_TOKENS, NANO_PER_USD, Outcome
 
-SIGNATURE = text("The SHA-256 of the decision, in hex.", pattern="^[0-9a-f]{64}$")
 _MOMENT = whole("Milliseconds since 1970.")
 _NEXT = or_null(text("Pass it as `after` for the next page. Null on the last."))
 _STALE = flag("Older than `--stale-after`. It is served all the same.")
@@ -26,6 +27,11 @@ _LABELS = {
     "route": text(),
     "caller": or_null(text("The name of an access token.")),
     "scope": text("Whose it is."),
+}
+_APPORTIONED = {
+    "inputsReused": whole("Embedding inputs that were served one by one from earlier calls."),
+    "apportionedTokensSaved": whole("Their part of those calls' usage, by length. It is in no other figure."),
+    "apportionedCostSavedUsd": number("Their part of the cost, likewise."),
 }
 _TOTALS = {
     "totalSpent": whole("Tokens of the misses."),
@@ -52,15 +58,6 @@ _ENTRY = {
     "costUsd": number(),
     "hits": whole(),
 }
-_SEARCH = {
-    "searched": whole("How many entries were compared."),
-    "stoppedEarly": flag("Older entries were left out."),
-    "paramsMissing": flag("Some entries were stored without params, and could not be compared."),
-}
-_SIDES = {
-    "stored": anything("The nearest entry's value. Left out if it has none."),
-    "sent": anything("This request's value. Left out if it has none."),
-}
 _DECISION = {"intent": text(minLength=1), "params": {"type": "object"}}
 
 SCHEMAS: dict[str, Schema] = {
@@ -77,11 +74,27 @@ SCHEMAS: dict[str, Schema] = {
     ),
     "Health": record({"status": choice(("ok", "degraded", "refusing"))}, problems=list_of(text())),
     "Viewer": record(
-        {"scope": or_null(text("The one scope that may be seen. Null for all.")), "caller": _LABELS["caller"]}
+        {
+            "scope": or_null(text("The one scope that may be seen. Null for all.")),
+            "caller": _LABELS["caller"],
+        },
+        budget=or_null(
+            record(
+                {
+                    "limitUsd": number(),
+                    "spentUsd": number(),
+                    "remainingUsd": number(),
+                    "window": text("`day`, `week`, `month` or a duration."),
+                }
+            )
+        ),
     ),
-    "Summary": record(_TOTALS, groups=list_of(ref("Group"), "With `by` only, in order of key.")),
+    "Summary": record(
+        _TOTALS, **_APPORTIONED, groups=list_of(ref("Group"), "With `by` only, in order of key.")
+    ),
     "Group": record(
-        {"key": or_null(text("Null for events that have none, as hits have no outcome.")), **_TOTALS}
+        {"key": or_null(text("Null for events that have none, as hits have no outcome.")), **_TOTALS},
+        **_APPORTIONED,
     ),
     "Event": record(
         {
@@ -89,7 +102,7 @@ SCHEMAS: dict[str, Schema] = {
             "timestamp": _MOMENT,
             "kind": choice(("hit", "miss")),
             "signature": SIGNATURE,
-            "missId": or_null(text("The miss that a hit repeats.")),
+            "missId": or_null(text("The miss that a hit repeats, or that a settlement completes.")),
             "outcome": or_null(choice(Outcome, "Null on a hit.")),
             "tokensSpent": whole("On a hit, those of its miss."),
             "costUsd": number("On a hit, that of its miss."),
@@ -98,6 +111,10 @@ SCHEMAS: dict[str, Schema] = {
             **_LABELS,
             "generationId": or_null(text("The upstream's id.")),
             "upstreamMs": whole(),
+            "reason": or_null(text("Why a miss was not a hit, as in `X-Runic-Reason`.")),
+            "judged": or_null(choice(Outcome, "The outcome that a bypassed answer would have had.")),
+            **_APPORTIONED,
+            "renamed": flag("The hit's answer was rewritten with the request's own names."),
         }
     ),
     "EventPage": record({"events": list_of(ref("Event")), "next": _NEXT}),
@@ -115,26 +132,17 @@ SCHEMAS: dict[str, Schema] = {
             "answersLeftOut": whole("How many older answers are not listed."),
         }
     ),
+    "Failures": record({"failures": list_of(ref("Failure"), "Newest first.")}),
+    "Failure": record(
+        {
+            "timestamp": _MOMENT,
+            "status": whole("The HTTP status that the caller got.", minimum=400),
+            "refusal": or_null(text("The cause, if it was Runic that refused.")),
+            **{name: text() | {"type": ["string", "null"]} for name in _LABELS},
+        }
+    ),
     "Deleted": record({"deleted": whole("How many entries were removed.")}),
-    "Explanation": record(
-        {
-            "nearest": or_null(SIGNATURE),
-            "differences": list_of(record({"path": text("A JSON Pointer into the params.")}, **_SIDES)),
-            "differencesLeftOut": whole(),
-            "other": list_of(record({"what": text()}, **_SIDES), "What differed apart from the params."),
-            **_SEARCH,
-        }
-    ),
-    "Suggestions": record({"suggestions": list_of(ref("Suggestion"), "Dearest first."), **_SEARCH}),
-    "Suggestion": record(
-        {
-            "paths": list_of(text(), "JSON Pointers that alone kept these misses from being hits."),
-            "misses": whole(),
-            "tokensSpent": whole(),
-            "costUsd": number(),
-            "flag": text("The `--ignore` flags for them, quoted for a shell."),
-        }
-    ),
+    **EXPLANATIONS,
     "LookupRequest": record(_DECISION),
     "Lookup": {
         "oneOf": [

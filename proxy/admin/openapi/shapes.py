@@ -55,3 +55,6 @@ def record(required: dict[str, Schema], **optional: Schema) -> Schema:
         "required": list(required),
         "additionalProperties": False,
     }
+
+
+SIGNATURE = text("The SHA-256 of the decision, in hex.", pattern="^[0-9a-f]{64}$")
