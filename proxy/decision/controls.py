@@ -11,18 +11,23 @@ from urllib.parse import unquote_to_bytes
 
 from proxy.decision.params import Recipe
 from proxy.decision.parsing import refusing_bad_json
+from proxy.decision.patterns import check_patterns
 from proxy.decision.pointers import parse_pointers
 from proxy.decision.signature import canonical
 from proxy.dialects.jsontext import Json
 from proxy.dialects.request_body import parse_object
 from proxy.errors import RefusalError
 from proxy.limits import MAX_NAME_BYTES, MAX_SAMPLE
+from proxy.util.rules import Rules
 
 DEFAULT_SESSION = "default"
 PROVIDER_KEYS = "x-provider-api-keys"
 CONTROL_HEADERS = tuple(
     f"X-Runic-{name}"
-    for name in ("Intent", "Session", "Cache", "Max-Age", "Params", "Ignore", "Sample", "Usage", "Embeddings")
+    for name in (
+        *("Intent", "Session", "Cache", "Max-Age", "Params", "Sample", "Usage", "Embeddings"),
+        *("Ignore", "Mask", "Rename", "Preset"),
+    )
 )
 _ANSWER_HEADERS = (
     "anthropic-beta",
@@ -31,9 +36,12 @@ _ANSWER_HEADERS = (
     "x-openrouter-metadata",
     "x-openrouter-experimental-metadata",
 )
+_RULE_HEADERS = ("x-runic-ignore", "x-runic-mask", "x-runic-rename", "x-runic-preset")
 _OTHER_HEADERS = ("cache-control", "x-openrouter-cache", "x-openrouter-cache-clear", PROVIDER_KEYS)
 _KNOWN = frozenset(name.lower() for name in (*CONTROL_HEADERS, *_ANSWER_HEADERS, *_OTHER_HEADERS))
 _MAX_AGE = re.compile(r'max-age *= *"?([0-9]{1,15})"?')
+
+_WHOLE_BODY = Recipe()
 
 T = TypeVar("T")
 
@@ -131,6 +139,27 @@ class _Headers:
             cause = "it must be UTF-8, plain or percent-encoded" if isinstance(error, UnicodeError) else error
             raise RefusalError(400, f"Bad {name}: {cause}.") from None
 
+    def every(self, name: str, read: Callable[[list[str]], T]) -> T:
+        """For a header whose lines add up."""
+        try:
+            return read([value.decode() for value in self.values.get(name.lower(), ())])
+        except ValueError as error:
+            cause = "it must be UTF-8" if isinstance(error, UnicodeError) else error
+            raise RefusalError(400, f"Bad {name}: {cause}.") from None
+
+
+def _no_presets(names: str) -> Rules:
+    raise ValueError("it does not apply here; leave it out")
+
+
+def _rules(headers: _Headers, presets: Callable[[str], Rules]) -> Rules:
+    masks = headers.every("X-Runic-Mask", check_patterns)
+    return headers.every("X-Runic-Preset", lambda lines: sum(map(presets, lines), Rules())) + Rules(
+        ignore=headers.every("X-Runic-Ignore", parse_pointers),
+        mask=masks,
+        rename=headers.every("X-Runic-Rename", lambda lines: check_patterns(lines, beside=masks)),
+    )
+
 
 def _standard_mode(headers: _Headers, directives: list[str]) -> Mode:
     """`no-cache` is passed over: some clients send it on every stream."""
@@ -146,7 +175,8 @@ def _standard_mode(headers: _Headers, directives: list[str]) -> Mode:
 def read_controls(
     raw_headers: Iterable[tuple[bytes, bytes]],
     *,
-    ignore: tuple[str, ...] = (),
+    recipe: Recipe = _WHOLE_BODY,
+    presets: Callable[[str], Rules] = _no_presets,
     zero_usage: bool = False,
     per_input: bool = False,
 ) -> Controls:
@@ -156,9 +186,8 @@ def read_controls(
     ages = [int(match[1]) for match in map(_MAX_AGE.fullmatch, directives) if match]
     max_age_s = headers.one("X-Runic-Max-Age", _whole(10**15), min(ages, default=None))
 
-    # Ignore lists add up, so their lines are one value.
-    if lists := headers.values.get("x-runic-ignore"):
-        lists[:] = [b",".join(lists)]
+    if not headers.values.keys().isdisjoint(_RULE_HEADERS):
+        recipe = recipe._replace(rules=recipe.rules + _rules(headers, presets))
     answer_headers = {name: headers.text(name) for name in _ANSWER_HEADERS if name in headers.values}
     if PROVIDER_KEYS in headers.values:
         answer_headers[PROVIDER_KEYS] = hashlib.sha256(headers.text(PROVIDER_KEYS).encode()).hexdigest()
@@ -171,10 +200,7 @@ def read_controls(
         mode=mode,
         cache_only=mode is Mode.ONLY or "only-if-cached" in directives,
         max_age_ms=None if max_age_s is None else max_age_s * 1000,
-        recipe=Recipe(
-            headers.one("X-Runic-Params", _params, None),
-            headers.one("X-Runic-Ignore", lambda value: parse_pointers([value.decode(), *ignore]), ignore),
-        ),
+        recipe=recipe._replace(explicit=headers.one("X-Runic-Params", _params, None)),
         sample=headers.one("X-Runic-Sample", _whole(MAX_SAMPLE), 0),
         zero_usage=headers.one("X-Runic-Usage", _keyword(zero=True, original=False), zero_usage),
         per_input=headers.one("X-Runic-Embeddings", _keyword(batch=False, **{"per-input": True}), per_input),

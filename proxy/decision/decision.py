@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from proxy.decision.controls import PROVIDER_KEYS, Controls
-from proxy.decision.params import Made
+from proxy.decision.params import Made, Params
 from proxy.decision.parsing import refusing_bad_json
 from proxy.decision.scope import Caller
 from proxy.decision.signature import canonical, sign
@@ -74,15 +74,15 @@ def converts(stored_form: str, wanted_form: str) -> bool:
 
 
 def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) -> tuple[Decision, bytes]:
-    """The decision, and its params as canonical JSON."""
+    """The decision, and its params as canonical JSON, with the real text of what is masked or renamed."""
     dialect = target.dialect
     with refusing_bad_json("The request body"):
         body = dialect.parse(raw_body, target.content_type)
         params = controls.recipe.make(body, dialect.limit_fields)
 
     intent = controls.intent or dialect.route
-    signature = sign(intent, params.text)
-    context = _context(body, target, params.made, controls)
+    signature = sign(intent, params.signed)
+    context = _context(body, target, params, controls)
     decision = Decision(
         Labels(caller.scope, intent, _model_label(body), controls.session, dialect.route, caller.name),
         signature,
@@ -92,20 +92,21 @@ def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) 
         _form(body),
         dialect.traits(body),
         params.limit_in_signature,
+        params.names,
     )
     return decision, params.text
 
 
-def _context(body: Json, target: Target, made: Made, controls: Controls) -> str:
+def _context(body: Json, target: Target, params: Params, controls: Controls) -> str:
     model, models = body.get("model"), body.get("models")
     usual = isinstance(model, str) and len(model) <= MAX_NAME_BYTES and models is None
-    return (_usual_context if usual else _any_context)(
+    return (_usual_context if usual and not params.hidden_routing else _any_context)(
         target.upstream,
         target.dialect.route,
         target.query,
         model,
         models,
-        made,
+        params.made + params.hidden_routing,
         tuple(controls.answer_headers.items()),
     )
 

@@ -2,11 +2,15 @@
 
 from typing import NamedTuple
 
-from proxy.decision.pointers import without
+from proxy.decision.pointers import reached, without
+from proxy.decision.shaping import Shape, shape_of
 from proxy.decision.signature import canonical
 from proxy.dialects.jsontext import Json
+from proxy.limits import MAX_JSON_DEPTH
+from proxy.util.rules import Rules
 
 _TRANSPORT_FIELDS = ("stream", "stream_options", "usage")
+_ROUTING_FIELDS = ("preset", "fallbacks")
 _CAN_BREAK_A_LIMIT = (dict, list, float)
 
 Made = tuple[tuple[str, object], ...]
@@ -17,17 +21,28 @@ class Params(NamedTuple):
 
     text: bytes
     """As canonical JSON."""
+    signed: bytes
+    """The same, with placeholders for what is masked or renamed."""
     made: Made
     """How they were made, for the entry's context: entries made in different ways never serve each other."""
     limit_in_signature: bool
     """If not, an answer cut short could be served to a caller who allowed more."""
+    hidden_routing: Made = ()
+    """The fields that choose a model and that the signature lacks, for the entry's context."""
+    names: tuple[str, ...] = ()
 
 
 class Recipe(NamedTuple):
-    """A way to make params: the whole body, the body less some pointers, or the caller's own."""
+    """A way to make params: the whole body, the body under some rules, or the caller's own."""
 
     explicit: Json | None = None
-    ignore: tuple[str, ...] = ()
+    rules: Rules = Rules()
+    folders: tuple[str, ...] = ()
+    """What `FOLDER` stands for among the renames."""
+
+    @property
+    def ignore(self) -> tuple[str, ...]:
+        return self.rules.ignore
 
     def make(self, body: Json, limit_fields: tuple[str, ...]) -> Params:
         """Raises ValueError where `canonical` does, also for what is left out."""
@@ -35,18 +50,49 @@ class Recipe(NamedTuple):
         for name in _TRANSPORT_FIELDS:
             if isinstance(value := params.pop(name, None), _CAN_BREAK_A_LIMIT):
                 canonical([value])
-        whole = canonical(params)
-        made: tuple[str, object]
         if self.explicit is not None:
-            params, made = self.explicit, ("explicit", True)
-        elif self.ignore:
-            params, made = without(params, self.ignore), ("ignore", self.ignore)
-        else:
-            return Params(whole, (), True)
-        return Params(canonical(params), (made,), self._keeps_limit(body, params, limit_fields))
+            canonical(params)
+            text = canonical(self.explicit)
+            limits = _given(body, limit_fields)
+            keeps_limit = bool(limits) and all(self.explicit.get(name) == value for name, value in limits)
+            return Params(text, text, (("explicit", True),), keeps_limit, _given(body, _ROUTING_FIELDS))
+        if self.rules:
+            return self._under_rules(params, limit_fields)
+        text = canonical(params)
+        return Params(text, text, (), True)
 
-    def _keeps_limit(self, body: Json, params: Json, limit_fields: tuple[str, ...]) -> bool:
-        if limits := [name for name in limit_fields if body.get(name) is not None]:
-            return all(params.get(name) == body[name] for name in limits)
-        possible = dict.fromkeys(limit_fields)
-        return self.explicit is None and without(possible, self.ignore) == possible
+    def _under_rules(self, whole: Json, limit_fields: tuple[str, ...]) -> Params:
+        rules = self.rules
+        params = without(whole, rules.ignore)
+        idle = {pointer for pointer in rules.preset_ignore if not reached(params, pointer)}
+        ignored = tuple(sorted({*rules.ignore, *(set(rules.preset_ignore) - idle)}))
+        params = without(params, set(ignored) - set(rules.ignore))
+        for pointer in ignored:
+            if values := reached(whole, pointer):
+                canonical(values, max(0, MAX_JSON_DEPTH + 1 - pointer.count("/")))
+        shape = shape_of(params, rules, self.folders)
+
+        def hidden(fields: Made) -> Made:
+            return tuple(field for field in fields if not _is_signed(*field, params, shape))
+
+        if limits := _given(whole, limit_fields):
+            keeps_limit = not hidden(limits)
+        else:
+            keeps_limit = not any(reached(dict.fromkeys(limit_fields), pointer) for pointer in ignored)
+        made = (("ignore", ignored), ("mask", shape.masks), ("rename", shape.renames))
+        return Params(
+            shape.text,
+            shape.signed,
+            tuple(pair for pair in made if pair[1]),
+            keeps_limit,
+            hidden(_given(whole, _ROUTING_FIELDS)),
+            shape.names,
+        )
+
+
+def _given(body: Json, fields: tuple[str, ...]) -> Made:
+    return tuple((name, body[name]) for name in fields if body.get(name) is not None)
+
+
+def _is_signed(name: str, value: object, params: Json, shape: Shape) -> bool:
+    return params.get(name) == value and all(place[0] != name for place, _ in shape.gaps)

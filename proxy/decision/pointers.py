@@ -8,6 +8,7 @@ from proxy.limits import MAX_IGNORED_POINTERS
 
 ANY = "*"
 _POINTER = re.compile(r"(/([^~/]|~[01])*)+")
+_INDEX = re.compile("0|[1-9][0-9]{0,9}")
 
 
 def parse_pointers(lists: Iterable[str]) -> tuple[str, ...]:
@@ -29,22 +30,41 @@ def pointer_to(steps: Iterable[str | int]) -> str:
     return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in steps)
 
 
+def reached(value: Any, pointer: str) -> list[Any]:
+    """The values that a pointer reaches."""
+    values = [value]
+    for step in steps_of(pointer):
+        values = [each[key] for each in values for key in _keys(each, step)]
+    return values
+
+
 def without(value: Any, pointers: Iterable[str]) -> Any:
-    """A copy that lacks what the pointers reach. An array keeps its length: an element becomes null."""
-    return _without(value, [steps_of(pointer) for pointer in pointers])
-
-
-def _without(value: Any, paths: Sequence[list[str]]) -> Any:
-    if not paths:
-        return value
-
-    def below(key: str) -> list[list[str]]:
-        return [path[1:] for path in paths if path[0] in (ANY, key)]
-
-    if isinstance(value, dict):
-        return {key: _without(item, rest) for key, item in value.items() if [] not in (rest := below(key))}
-    if isinstance(value, list):
-        return [
-            None if [] in (rest := below(str(n))) else _without(item, rest) for n, item in enumerate(value)
-        ]
+    """The value less what the pointers reach, sharing the rest. An array's element becomes null."""
+    for pointer in pointers:
+        value = _without(value, steps_of(pointer))
     return value
+
+
+def _keys(value: Any, step: str) -> Sequence[Any]:
+    if isinstance(value, dict):
+        return list(value) if step == ANY else [step] if step in value else ()
+    if isinstance(value, list):
+        if step == ANY:
+            return range(len(value))
+        if _INDEX.fullmatch(step) and int(step) < len(value):
+            return [int(step)]
+    return ()
+
+
+def _without(value: Any, steps: list[str]) -> Any:
+    if not (keys := _keys(value, steps[0])):
+        return value
+    copy, rest = value.copy(), steps[1:]
+    for key in keys:
+        if rest:
+            copy[key] = _without(value[key], rest)
+        elif isinstance(value, dict):
+            del copy[key]
+        else:
+            copy[key] = None
+    return copy

@@ -26,7 +26,7 @@ class TooDeepError(ValueError):
 
 
 def sign(intent: str, canonical_params: bytes) -> str:
-    digest = hashlib.sha256(b'{"intent":%b,"params":' % _string(intent))
+    digest = hashlib.sha256(b'{"intent":%b,"params":' % quoted(intent))
     digest.update(canonical_params)
     digest.update(b"}")
     return digest.hexdigest()
@@ -38,10 +38,10 @@ def parse_signature(text: str) -> str:
     return signature
 
 
-def canonical(value: Any) -> bytes:
+def canonical(value: Any, levels_left: int = MAX_JSON_DEPTH) -> bytes:
     """Raises ValueError for a number that is not finite, and for nesting past the limit."""
     out = bytearray()
-    _write(value, out, MAX_JSON_DEPTH)
+    _write(value, out, levels_left)
     return bytes(out)
 
 
@@ -51,11 +51,11 @@ def _write(value: Any, out: bytearray, levels_left: int) -> None:
         if not levels_left:
             raise TooDeepError
         keys = tuple(value)
-        for key, opening in _shapes.get(keys) or _members(keys):
+        for key, opening in _shapes.get(keys) or members_of(keys):
             out += opening
             item = value[key]
             if type(item) is str:  # Most values are, and a call for each would double the time.
-                out += _string(item)
+                out += quoted(item)
             else:
                 _write(item, out, levels_left - 1)
         out += b"}" if keys else b"{}"
@@ -69,7 +69,7 @@ def _write(value: Any, out: bytearray, levels_left: int) -> None:
             opening = b","
         out += b"]" if value else b"[]"
     elif kind is str:
-        out += _string(value)
+        out += quoted(value)
     elif kind is int:
         # JavaScript would round past 2^53, and two seeds would share an entry.
         out += b"%d" % value
@@ -79,10 +79,12 @@ def _write(value: Any, out: bytearray, levels_left: int) -> None:
         out += orjson.dumps(value)
 
 
-def _members(keys: tuple[str, ...]) -> list[tuple[str, bytes]]:
+def members_of(keys: tuple[str, ...]) -> list[tuple[str, bytes]]:
     """An object's keys in order, each with the text that goes before its value."""
+    if known := _shapes.get(keys):
+        return known
     ordered = sorted(keys, key=_key_order)
-    members = [(key, b"%b%b:" % (b"," if n else b"{", _string(key))) for n, key in enumerate(ordered)]
+    members = [(key, b"%b%b:" % (b"," if n else b"{", quoted(key))) for n, key in enumerate(ordered)]
     if sum(map(len, keys)) + len(keys) <= _CACHED_SHAPE_CHARS:
         if len(_shapes) >= _CACHED_SHAPES:
             _shapes.clear()
@@ -98,9 +100,10 @@ def _key_order(key: str) -> tuple[int, bytes]:
     return _LAST_ARRAY_INDEX + 1, key.encode("utf-16-be", "surrogatepass")
 
 
-def _string(text: str) -> bytes:
+def quoted(text: str) -> bytes:
+    """A string as canonical JSON."""
     if len(text) > _STRING_CHARS:  # orjson reserves 16 times the size, and crashes if it cannot.
-        pieces = (_string(text[at : at + _STRING_CHARS])[1:-1] for at in range(0, len(text), _STRING_CHARS))
+        pieces = (quoted(text[at : at + _STRING_CHARS])[1:-1] for at in range(0, len(text), _STRING_CHARS))
         return b"".join((b'"', *pieces, b'"'))
     try:
         return orjson.dumps(text)

@@ -1,0 +1,72 @@
+"""What the rules made of a stored request, worked out again from its params, context and names."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+from proxy.decision.pointers import pointer_to
+from proxy.decision.rules import rules_from_json
+from proxy.decision.shaping import Shape, shape_of
+from proxy.decision.signature import sign
+from proxy.dialects.jsontext import Json
+from proxy.util.rules import FOLDER, Rules
+
+
+class Mark(NamedTuple):
+    """A masked or renamed part of the string at a pointer. Offsets count code points."""
+
+    pointer: str
+    start: int
+    end: int
+    kind: Literal["mask", "rename"]
+    pattern: str
+
+
+def rules_in(context: Json) -> Rules:
+    """The rules that shaped an entry. Raises ValueError, as all here do, if they are not well formed."""
+    return rules_from_json({kind: context[kind] for kind in ("ignore", "mask", "rename") if kind in context})
+
+
+def _shape(params: Json, context: Json, names: Sequence[str]) -> Shape:
+    """The folder that the request came from is known only as one of its names."""
+    return shape_of(params, rules_in(context), names)
+
+
+def signature_under(intent: str, params: Json, context: Json, names: Sequence[str] = ()) -> str:
+    return sign(intent, _shape(params, context, names).signed)
+
+
+def _rank(pattern: str) -> tuple[bool, str]:
+    """Every name passes for the folder here, so any other rename says more."""
+    return pattern != FOLDER, pattern
+
+
+def marks(params: Json, context: Json, names: Sequence[str] = ()) -> list[Mark]:
+    """In order. Where several rules cover a part, it is marked with one of them."""
+    shape = _shape(params, context, names)
+    return [
+        Mark(pointer_to(place), gap.start, gap.end, "rename", max(shape.found_by[gap.name], key=_rank))
+        if gap.name
+        else Mark(pointer_to(place), gap.start, gap.end, "mask", gap.masks[0])
+        for place, gaps in shape.gaps
+        for gap in gaps
+        if gap.start < gap.end
+    ]
+
+
+def with_placeholders(params: Json, context: Json, names: Sequence[str] = ()) -> Json:
+    """For showing and comparing: params with labels in place of what the rules hid."""
+    shape = _shape(params, context, names)
+    numbers = {name: n for n, name in enumerate(shape.names, 1)}
+    shown = copy.deepcopy(params) if shape.gaps else params
+    for (*steps, last), gaps in shape.gaps:
+        container: Any = shown
+        for step in steps:
+            container = container[step]
+        text, done = container[last], 0
+        parts: list[str] = []
+        for gap in gaps:
+            parts += (text[done : gap.start], f"‹name {numbers[gap.name]}›" if gap.name else "‹masked›")
+            done = gap.end
+        container[last] = "".join((*parts, text[done:]))
+    return shown
