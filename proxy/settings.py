@@ -6,6 +6,7 @@ from functools import cached_property
 from urllib.parse import urlsplit
 
 from proxy.errors import UsageError
+from proxy.util.rules import Rules
 from storage.location import Kind, Location
 
 DEFAULT_PORT = 8790
@@ -62,6 +63,9 @@ class Settings:
     require_intent: bool = False
     offline: bool = False
     ignore: tuple[str, ...] = ()
+    rules: Rules = field(default_factory=Rules)
+    folders: tuple[str, ...] = ()
+    """The spellings of the folder that Runic started in, for the `cwd` preset."""
     zero_hit_usage: bool = False
     keep_params: bool = True
     media: bool = False

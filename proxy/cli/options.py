@@ -1,30 +1,37 @@
 """Options that several commands share, and the way to the store."""
 
+import contextlib
 import os
+import re
 from collections.abc import Awaitable, Callable
 from enum import StrEnum
+from functools import partial
 from typing import Annotated, TypeVar
 
 import typer
 
+from proxy import presets
 from proxy.decision.controls import check_name
+from proxy.decision.patterns import check_patterns
 from proxy.decision.pointers import parse_pointers
 from proxy.decision.scope import key_scope, parse_scope
 from proxy.errors import UsageError
 from proxy.server import loop
 from proxy.settings import Settings, parse_upstream
+from proxy.util.rules import Rules
 from proxy.util.units import now_ms, parse_duration_s, parse_moment_ms
 from storage.interfaces import Store
 from storage.location import Kind, Location, opened
 from storage.records import Filter
 
 T = TypeVar("T")
+Given = TypeVar("Given")
 
 
-def parsed(flag: str, read: Callable[[str], T], text: str) -> T:
+def parsed(flag: str, read: Callable[[Given], T], given: Given) -> T:
     """A ValueError from `read` becomes one line that names the flag."""
     try:
-        return read(text)
+        return read(given)
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint=flag) from None
 
@@ -43,6 +50,15 @@ class Settle(StrEnum):
     AUTO = "auto"
     ON = "on"
     OFF = "off"
+
+
+def _one_a_line(context: typer.Context, option: typer.CallbackParam, given: list[str] | None) -> list[str]:
+    """The library splits a variable at spaces, which a pattern or a path may hold."""
+    source = context.get_parameter_source(option.name or "")
+    if source is None or source.name != "ENVIRONMENT":
+        return given or []
+    lines = re.split("[\r\n]", os.environ[str(option.envvar)].removeprefix("\ufeff"))
+    return [line for line in lines if line.strip()]
 
 
 StoreOption = Annotated[
@@ -67,6 +83,33 @@ IgnoreOption = Annotated[
         envvar="RUNIC_IGNORE",
         metavar="POINTER",
         help="Leave this JSON Pointer out of every request's params. Repeat it, or use commas.",
+    ),
+]
+MaskOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        envvar="RUNIC_MASK",
+        metavar="PATTERN",
+        callback=_one_a_line,
+        help="Text that this RE2 pattern matches is no part of a decision. Repeat it for more.",
+    ),
+]
+RenameOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        envvar="RUNIC_RENAME",
+        metavar="PATTERN",
+        callback=_one_a_line,
+        help="Text that this RE2 pattern matches is a name, which a hit swaps for this run's.",
+    ),
+]
+PresetOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        envvar="RUNIC_PRESET",
+        metavar="NAME,…",
+        callback=_one_a_line,
+        help="Rules that `runic presets` lists, or those of a .toml file. Repeat it, or use commas.",
     ),
 ]
 HitUsageOption = Annotated[
@@ -157,6 +200,26 @@ def scope_of(scope: str | None, key_env: str | None) -> str | None:
     return key_scope((os.fsencode(key),))
 
 
+def _rules_of(ignore: list[str], mask: list[str], rename: list[str], preset: list[str]) -> Rules:
+    masks = parsed("--mask", check_patterns, mask)
+    own = Rules(
+        ignore=parsed("--ignore", parse_pointers, ignore),
+        mask=masks,
+        rename=parsed("--rename", partial(check_patterns, beside=masks), rename),
+    )
+    return sum((parsed("--preset", partial(presets.load, files=True), text) for text in preset), own)
+
+
+def _working_folders() -> tuple[str, ...]:
+    """As the system spells it, and as the shell does if it came there through a link."""
+    folders = []
+    with contextlib.suppress(OSError):
+        folders.append(os.getcwd())
+        if os.path.isabs(typed := os.environ.get("PWD", "")) and os.path.samefile(typed, folders[0]):
+            folders.append(typed)
+    return tuple(dict.fromkeys(folders))
+
+
 def settings_of(
     store: str | None,
     upstream: str,
@@ -170,6 +233,9 @@ def settings_of(
     media: bool,
     embeddings: Embeddings,
     settle: Settle,
+    mask: list[str] | None,
+    rename: list[str] | None,
+    preset: list[str] | None,
 ) -> Settings:
     """The flags that `serve` and `run` share."""
     return Settings(
@@ -178,7 +244,8 @@ def settings_of(
         stale_after_s=parsed("--stale-after", parse_duration_s, stale_after),
         require_intent=require_intent,
         offline=offline,
-        ignore=parsed("--ignore", lambda text: parse_pointers([text]), ",".join(ignore or ())),
+        rules=_rules_of(ignore or [], mask or [], rename or [], preset or []),
+        folders=_working_folders(),
         zero_hit_usage=hit_usage is HitUsage.ZERO,
         keep_params=keep_params,
         media=media,

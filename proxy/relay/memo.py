@@ -5,16 +5,18 @@ from typing import NamedTuple
 
 from aiohttp import web
 
-from proxy import limits
+from proxy import limits, presets
 from proxy.auth.auth import Auth, Credential
 from proxy.auth.vendors import refuse_foreign_keys
 from proxy.decision.controls import Controls, is_control, read_controls
 from proxy.decision.decision import Decision
+from proxy.decision.params import Recipe
 from proxy.decision.policy import Plan
 from proxy.decision.scope import KEY_HEADERS, Caller, credentials_of
 from proxy.errors import RefusalError
 from proxy.settings import Settings
 from proxy.util.lru import Lru
+from proxy.util.rules import Rules
 
 RawHeaders = tuple[tuple[bytes, bytes], ...]
 RequestDigest = tuple[bytes, bytes, Caller]
@@ -22,6 +24,7 @@ RequestDigest = tuple[bytes, bytes, Caller]
 
 HEADERS_OVERHEAD_BYTES = 1500
 DECISION_OVERHEAD_BYTES = 1200
+NAME_OVERHEAD_BYTES = 60
 PARSED_JSON_FACTOR = 30
 """How much larger than its text a parsed X-Runic-Params can be."""
 
@@ -52,6 +55,7 @@ class RequestMemo:
     def __init__(self, settings: Settings, auth: Auth) -> None:
         self._settings = settings
         self._auth = auth
+        self._recipe = Recipe(None, settings.rules + Rules(ignore=settings.ignore), settings.folders)
         self._matters = _Relevance()
         self._headers: Lru[tuple[str, RawHeaders], ParsedHeaders] = Lru(limits.KNOWN_HEADER_BYTES)
         self._decisions: Lru[RequestDigest, tuple[Decision, Plan]] = Lru(limits.KNOWN_BODY_BYTES)
@@ -79,7 +83,11 @@ class RequestMemo:
         if settings.is_openrouter and not settings.offline and credential.token_digest is None:
             refuse_foreign_keys(secrets)
         controls = read_controls(
-            raw, ignore=settings.ignore, zero_usage=settings.zero_hit_usage, per_input=settings.per_input
+            raw,
+            recipe=self._recipe,
+            presets=presets.load,
+            zero_usage=settings.zero_hit_usage,
+            per_input=settings.per_input,
         )
         content_type = next((value for name, value in raw if name.lower() == b"content-type"), b"")
         return ParsedHeaders(digest, credential, controls, content_type.decode("latin-1"))
@@ -88,7 +96,7 @@ class RequestMemo:
         size = (
             len(decision.context)
             + len(decision.form)
-            + sum(map(len, decision.names))
+            + sum(len(name) + NAME_OVERHEAD_BYTES for name in decision.names)
             + DECISION_OVERHEAD_BYTES
         )
         self._decisions.put(digest, (decision, plan), size)

@@ -43,6 +43,9 @@ def run(
     stale_after: options.StaleAfterOption = "24h",
     require_intent: options.RequireIntentOption = False,
     ignore: options.IgnoreOption = None,
+    mask: options.MaskOption = None,
+    rename: options.RenameOption = None,
+    preset: options.PresetOption = None,
     hit_usage: options.HitUsageOption = HitUsage.ORIGINAL,
     keep_params: options.KeepParamsOption = True,
     scope: options.SharedScopeOption = None,
@@ -72,6 +75,9 @@ def run(
         media,
         embeddings,
         settle,
+        mask,
+        rename,
+        preset,
     )
     settings = replace(settings, portable_entries=cassette is not None)
     try:
