@@ -4,7 +4,8 @@ from proxy.dialects.chat_to_plain import to_plain
 from proxy.dialects.chat_to_stream import to_stream
 from proxy.dialects.choices import ChoicesTally
 from proxy.dialects.dialect import Dialect
-from proxy.dialects.jsontext import Json, as_object, as_objects, as_text, index_of
+from proxy.dialects.jsontext import Json, as_object, as_objects, as_text
+from proxy.dialects.passages import call_index, in_choices
 from proxy.dialects.tally import Output
 
 _MEDIA_PARTS = ("image_url", "image", "audio", "output_audio")
@@ -40,11 +41,7 @@ def _read_part(part: Json, output: Output) -> None:
 def _read_call(call: Json, position: int, output: Output, streamed: bool) -> None:
     if not call:
         return
-    key: float = position
-    if streamed:
-        # Where a server sends no index, an id starts the next call.
-        begun = len(output.arguments)
-        key = index_of(call, begun if call.get("id") else max(begun - 1, 0))
+    key = call_index(call, len(output.arguments)) if streamed else position
     output.other = True
     # A custom tool's input is free text, and lies under another key.
     output.arguments[key].add(as_object(call.get("function")).get("arguments"))
@@ -57,4 +54,5 @@ CHAT = Dialect(
     format_paths=(("response_format",),),
     to_plain=to_plain,
     to_stream=to_stream,
+    places=in_choices,
 )

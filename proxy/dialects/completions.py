@@ -3,6 +3,7 @@
 from proxy.dialects.choices import ChoicesTally
 from proxy.dialects.dialect import Dialect
 from proxy.dialects.jsontext import Json
+from proxy.dialects.passages import in_choices
 from proxy.dialects.tally import Output
 
 
@@ -12,5 +13,9 @@ class CompletionsTally(ChoicesTally):
 
 
 COMPLETIONS = Dialect(
-    "completions", CompletionsTally, limit_fields=("max_tokens",), format_paths=(("response_format",),)
+    "completions",
+    CompletionsTally,
+    limit_fields=("max_tokens",),
+    format_paths=(("response_format",),),
+    places=in_choices,
 )

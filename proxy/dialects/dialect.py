@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from proxy.dialects.jsontext import Json, Path, as_object, load_object
+from proxy.dialects.passages import Places, nowhere
 from proxy.dialects.plain_reader import PlainReader
 from proxy.dialects.raw_reader import RawReader
 from proxy.dialects.reader import Reader, ShapeReader
@@ -40,6 +41,8 @@ class Dialect:
     """From a request's body and Content-Type to its fields."""
     own_traits: Callable[[Json, RequestTraits], RequestTraits] | None = None
     """Amends the traits that all APIs' requests have."""
+    places: Places = nowhere
+    """Where its answers hold text and tool arguments."""
     media: bool = False
     """Callers repeat its requests to get variations, so it is cached only on request."""
 
@@ -91,8 +94,10 @@ class Dialect:
         """
         if all(stored == new for stored, new in mapping.items()):
             return body
+        if self.media:
+            return None  # A picture may show a name, and a voice say it.
         try:
-            return renamed(body, shape_of(body, content_type), mapping)
+            return renamed(body, mapping, self.places, streamed=shape_of(body, content_type) is Shape.STREAM)
         except (ValueError, RecursionError):
             return None
 

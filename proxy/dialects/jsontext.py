@@ -65,6 +65,11 @@ def as_text(value: object) -> str:
     return value if isinstance(value, str) else ""
 
 
+def with_halves_joined(text: str) -> str:
+    """The text with each pair of surrogates as the one character that a client makes of it."""
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
+
+
 def index_of(item: Json, default: int, field: str = "index") -> float:
     index = item.get(field)
     return index if isinstance(index, int | float) else default

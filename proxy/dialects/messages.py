@@ -2,6 +2,7 @@
 
 from proxy.dialects.dialect import Dialect
 from proxy.dialects.jsontext import Json, as_object, as_objects, as_text, index_of
+from proxy.dialects.passages import in_messages
 from proxy.dialects.tally import Tally
 
 _OTHER_USAGE_FIELDS = ("cost", "is_byok", "cost_details", "iterations", "deferred_tools_details")
@@ -81,6 +82,7 @@ class MessagesTally(Tally):
 MESSAGES = Dialect(
     "messages",
     MessagesTally,
+    places=in_messages,
     limit_fields=("max_tokens",),
     format_paths=(("output_config", "format"), ("output_format",)),
     event_usage_paths=frozenset({(b"usage",), (b"message", b"usage")}),

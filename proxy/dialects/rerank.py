@@ -2,6 +2,7 @@
 
 from proxy.dialects.dialect import Dialect
 from proxy.dialects.jsontext import Json, as_objects
+from proxy.dialects.passages import in_rankings
 from proxy.dialects.tally import Tally
 
 
@@ -14,4 +15,6 @@ class RerankTally(Tally):
             self.outputs[0].other |= bool(result)
 
 
-RERANK = Dialect("rerank", RerankTally, own_traits=lambda _, traits: traits._replace(stream=False))
+RERANK = Dialect(
+    "rerank", RerankTally, places=in_rankings, own_traits=lambda _, traits: traits._replace(stream=False)
+)

@@ -3,6 +3,7 @@
 from proxy.dialects.dialect import Dialect
 from proxy.dialects.jsontext import Json, as_object, as_objects, as_text, index_of
 from proxy.dialects.names import is_reasoning
+from proxy.dialects.passages import in_responses
 from proxy.dialects.responses_to_plain import to_plain
 from proxy.dialects.side_effects import items_offer_side_effects
 from proxy.dialects.tally import TOKEN_LIMIT_REASONS, Output, RequestTraits, Tally
@@ -109,5 +110,6 @@ RESPONSES = Dialect(
     format_paths=(("text", "format"),),
     event_usage_paths=frozenset({(b"usage",), (b"response", b"usage")}),
     to_plain=to_plain,
+    places=in_responses,
     own_traits=_traits,
 )

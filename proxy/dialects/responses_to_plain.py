@@ -3,7 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from proxy.dialects.jsontext import Json, as_object, as_objects, as_text, load_object, object_spans
+from proxy.dialects.jsontext import (
+    Json,
+    as_object,
+    as_objects,
+    as_text,
+    load_object,
+    object_spans,
+    with_halves_joined,
+)
 from proxy.dialects.sse import DONE, events
 
 _ENDINGS = ("response.completed", "response.done", "response.incomplete")
@@ -25,8 +33,8 @@ def to_plain(body: bytes) -> bytes:
         elif kind not in _PROGRESS and place.count(None) == len(place):
             raise ValueError(f"{kind} is about no part of the output")
         items += kind == "response.output_item.done"
-    told = {_code_units("".join(parts)) for parts in pieces.values() if any(parts)}
-    if len(output) < max(items, 1) or not told <= set(map(_code_units, _strings(output))):
+    told = {with_halves_joined("".join(parts)) for parts in pieces.values() if any(parts)}
+    if len(output) < max(items, 1) or not told <= set(map(with_halves_joined, _strings(output))):
         raise ValueError("the last event does not repeat all that was streamed")
     *_, (start, end) = object_spans(text, {(b"response",)})
     return text[start:end]
@@ -47,8 +55,3 @@ def _strings(value: object) -> Iterator[str]:
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _strings(item)
-
-
-def _code_units(text: str) -> bytes:
-    """Equal for a character and for its two halves."""
-    return text.encode("utf-16-le", "surrogatepass")
