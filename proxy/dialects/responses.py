@@ -26,7 +26,7 @@ class ResponsesTally(Tally):
 
     def read_body(self, body: Json) -> None:
         self._read_response(body, "completed")
-        self.complete &= isinstance(body.get("output"), list)
+        self.complete &= isinstance(body.get("output"), list) and bool(body.get("status") or self.usage)
 
     def read_event(self, kind: str, event: Json) -> None:
         if "output_index" in event:

@@ -153,14 +153,15 @@ def pieces(body, size):
     return [body[start : start + size] for start in range(0, len(body), size)]
 
 
-def read(route, kind, chunks, *, wants_json=False, limit_in_signature=False):
+def read(route, kind, chunks, *, request=None, wants_json=False, limit_in_signature=False):
     reader = DIALECTS[route].reader(kind)
     fed = released = 0
     for piece in chunks:
         fed += len(piece)
         before, released = released, reader.feed(piece)
         assert before <= released <= fed
-    return reader.finish(RequestTraits(wants_json=wants_json), limit_in_signature=limit_in_signature)
+    asked = RequestTraits(wants_json=wants_json) if request is None else DIALECTS[route].traits(request)
+    return reader.finish(asked, limit_in_signature=limit_in_signature)
 
 
 def judge(route, kind, body, **options):

@@ -2,6 +2,8 @@ import pytest
 
 from proxy.dialects import DIALECTS
 
+FILES = {"type": "openrouter:files"}
+
 
 @pytest.mark.parametrize("route", DIALECTS)
 @pytest.mark.parametrize(
@@ -11,6 +13,21 @@ from proxy.dialects import DIALECTS
         ({"background": True}, True),
         ({"tools": [{"type": "function"}, {"type": "mcp"}]}, True),
         ({"tools": [{"type": "openrouter:datetime"}]}, True),
+        ({"conversation": "c"}, True),
+        ({"conversation": {"id": "c"}}, True),
+        ({"container": "c"}, True),
+        *(
+            ({"tools": [{"type": kind}]}, True)
+            for kind in ("shell", "local_shell", "code_interpreter", "code_execution_20250825", "MCP")
+        ),
+        ({"tools": [{"type": "openrouter:subagent", "parameters": {"tools": [FILES]}}]}, True),
+        ({"tools": [{"type": "namespace", "tools": [{"type": "namespace", "tools": [FILES]}]}]}, True),
+        ({"plugins": [{"id": "fusion", "tools": [FILES]}]}, True),
+        ({"additional_tools": [FILES]}, True),
+        ({"conversation": None, "container": None}, False),
+        ({"tools": [{"type": "function", "parameters": {"default": {"tools": [FILES]}}}]}, False),
+        ({"tools": [{"name": "shell", "input_schema": {"properties": {"tool": FILES}}}]}, False),
+        ({"messages": [{"content": [{"type": "tool_use", "input": {"tools": [FILES]}}]}]}, False),
         ({"mcp_servers": [], "background": False, "tools": None}, False),
         ({"mcp_servers": None}, False),
         ({"tools": [{"name": "mcp"}, {"type": "function", "function": {"name": "openrouter:bash"}}]}, False),
@@ -20,6 +37,12 @@ from proxy.dialects import DIALECTS
 )
 def test_side_effects(route, body, side_effects):
     assert DIALECTS[route].traits(body).side_effects is side_effects
+
+
+@pytest.mark.parametrize(("tool", "side_effects"), [(FILES, True), ({"type": "function"}, False)])
+def test_an_item_of_a_conversation_can_offer_tools(tool, side_effects):
+    body = {"input": ["Hi", {"type": "additional_tools", "tools": [tool]}]}
+    assert DIALECTS["responses"].traits(body).side_effects is side_effects
 
 
 @pytest.mark.parametrize("kind", ["json_object", "json_schema", "text"])

@@ -204,3 +204,16 @@ def test_a_responses_stream_gives_its_last_response_byte_for_byte():
 def test_a_responses_stream_that_holds_more_than_its_last_response_is_declined(earlier, more):
     ending = {"type": "response.completed", "response": response(said("Hi"))} | more
     assert to_plain(sse(*earlier, ending), "responses") is None
+
+
+def test_a_stream_without_usage_gives_a_plain_answer_only_if_a_loss_is_allowed():
+    stream = sse(chunk({"content": "Hi"}, finish_reason="stop"), "[DONE]")
+    assert DIALECTS[CHAT].convert(stream, STREAM, to_stream=False) is None
+    lossy = DIALECTS[CHAT].convert(stream, STREAM, to_stream=False, lossy=True)
+    assert json.loads(lossy)["choices"][0]["message"]["content"] == "Hi"
+
+
+def test_a_stream_converts_without_its_done_and_under_a_wrong_label():
+    stream = chat_stream({"content": "Hi"})
+    converted = DIALECTS[CHAT].convert(stream.removesuffix(sse("[DONE]")), PLAIN, to_stream=False)
+    assert converted == DIALECTS[CHAT].convert(stream, STREAM, to_stream=False) is not None

@@ -18,7 +18,9 @@ from tests.dialects.answers import (
     judge,
     message_events,
     messages,
+    pieces,
     plain,
+    read,
     rerank,
     response,
     responses,
@@ -189,6 +191,61 @@ def test_errors_rubbish_and_breaks(route, kind, body):
 )
 def test_a_stream_needs_its_proper_end(route, body):
     assert judge(route, STREAM, body).outcome is Outcome.INCOMPLETE
+
+
+@pytest.mark.parametrize(("route", "kind", "body"), GOOD[:8])
+def test_an_answer_must_come_in_the_form_that_was_asked_for(route, kind, body):
+    for request in {}, {"stream": False}, {"stream": None}, {"stream": True}:
+        fits = bool(request.get("stream")) == (kind == STREAM)
+        verdict = judge(route, kind, body, request=request)
+        assert verdict.outcome is (Outcome.STORED if fits else Outcome.INCOMPLETE)
+        assert verdict.usage.tokens == 12
+
+
+@pytest.mark.parametrize(("route", "kind", "body"), GOOD)
+@pytest.mark.parametrize("label", [PLAIN, STREAM, "text/plain", ""])
+def test_a_wrong_content_type_spoils_nothing(route, kind, body, label):
+    assert read(route, label, [body]) == read(route, label, pieces(body, 1)) == judge(route, kind, body)
+
+
+@pytest.mark.parametrize(
+    "answer", [chat({"content": "Hi"}), completions("Hi"), responses(said("Hi"))], ids=lambda a: a[0]
+)
+def test_a_stream_that_closes_after_its_usage_is_whole(answer):
+    route, _, stream = answer
+    assert judge(route, STREAM, stream.removesuffix(sse("[DONE]"))) == judge(route, STREAM, stream)
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "ending"),
+    [
+        (CHAT, {"choices": [{"message": {"content": "Half a"}}]}, {"usage": USAGE}),
+        ("completions", {"choices": [{"text": "Half a", "finish_reason": ""}]}, {"usage": USAGE}),
+        ("responses", {"output": [said("Half a")]}, {"usage": USAGE}),
+        ("responses", {"output": [said("Half a")]}, {"status": "completed"}),
+        ("messages", {"content": [text("Half a")]}, {"usage": USAGE}),
+        ("messages", {"content": [text("Half a")]}, {"stop_reason": "end_turn"}),
+    ],
+)
+def test_a_plain_answer_needs_a_finish_reason_or_usage(route, body, ending):
+    assert judge(route, PLAIN, plain(body)).outcome is Outcome.INCOMPLETE
+    assert judge(route, PLAIN, plain(body | ending)).outcome is Outcome.STORED
+
+
+@pytest.mark.parametrize(
+    ("given", "indexes", "outcome"),
+    [
+        (["a", "b"], [1, 0], Outcome.STORED),
+        ([5, 6, 7], [0], Outcome.STORED),
+        ([[5], [6]], [0], Outcome.INCOMPLETE),
+        (["a", "b"], [0], Outcome.INCOMPLETE),
+        (["a", "b"], [0, 0], Outcome.INCOMPLETE),
+        ("a", [0, 1], Outcome.INCOMPLETE),
+    ],
+)
+def test_every_input_needs_its_vector(given, indexes, outcome):
+    body = plain({"data": [{"index": index, "embedding": [0.5]} for index in indexes]})
+    assert judge("embeddings", PLAIN, body, request={"input": given}).outcome is outcome
 
 
 def test_choices_are_judged_apart():

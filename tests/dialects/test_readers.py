@@ -17,10 +17,13 @@ from tests.dialects.answers import (
     chat_stream,
     chunk,
     judge,
+    message_events,
     pieces,
     plain,
     read,
+    said,
     sse,
+    text,
 )
 
 BOM = b"\xef\xbb\xbf"
@@ -84,6 +87,27 @@ def test_only_a_terminal_event_ends(route, kind, body):
     assert not reader.ended
     reader.feed(body[200:])
     assert reader.ended == (kind == STREAM)
+
+
+@pytest.mark.parametrize(
+    ("route", "earlier", "last"),
+    [
+        (CHAT, [chunk({"content": "Hi"})], chunk(finish_reason="stop")),
+        (CHAT, [chunk(index=1), chunk(finish_reason="stop")], chunk(index=1, finish_reason="stop")),
+        ("messages", message_events(text("Hi"))[:-2], message_events(text("Hi"))[-2]),
+        (
+            "responses",
+            [{"type": "response.output_item.done", "output_index": 0, "item": {"type": "reasoning"}}],
+            {"type": "response.output_item.done", "output_index": 1, "item": said("Hi")},
+        ),
+    ],
+)
+def test_the_output_finishes_before_the_stream_ends(route, earlier, last):
+    reader = DIALECTS[route].reader(STREAM)
+    reader.feed(sse(*earlier))
+    assert not reader.finished
+    reader.feed(sse(last))
+    assert (reader.finished, reader.ended) == (True, False)
 
 
 @pytest.mark.parametrize("route", DIALECTS)

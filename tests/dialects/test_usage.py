@@ -16,6 +16,8 @@ from tests.dialects.answers import (
     text,
 )
 
+LAST_PASS = {"input_tokens": 1, "output_tokens": 2}
+
 
 def usage_of(members, route=CHAT):
     return judge(route, PLAIN, b'{"usage": {%b}}' % members.encode()).usage
@@ -59,6 +61,28 @@ def test_cost(cost, byok, upstream, nano_usd):
         f'"cost": {cost}, "is_byok": {byok}, "cost_details": {{"upstream_inference_cost": {upstream}}}'
     )
     assert (usage.cost_nano_usd, usage.cost_known) == (nano_usd or 0, nano_usd is not None)
+
+
+@pytest.mark.parametrize("details", ["null", "{}", '{"upstream_inference_cost": null}'])
+def test_with_the_callers_own_provider_key_the_fee_alone_is_not_the_cost(details):
+    usage = usage_of(f'"cost": 0.001, "is_byok": true, "cost_details": {details}')
+    assert (usage.cost_nano_usd, usage.cost_known) == (1_000_000, False)
+
+
+@pytest.mark.parametrize(
+    ("more", "usage"),
+    [
+        ({"iterations": [{"input_tokens": 900, "output_tokens": 90}, LAST_PASS]}, Usage(993, 0, True)),
+        ({"iterations": []}, Usage(3, 0, True)),
+        ({"iterations": [{"type": "compaction"}, LAST_PASS]}, Usage(3)),
+        ({"deferred_tools_details": {"calls": 2}}, Usage(3)),
+    ],
+)
+def test_tokens_are_known_only_if_every_pass_is_counted(more, usage):
+    reported = {"usage": LAST_PASS | more}
+    ending = {"type": "message_delta", "delta": {"stop_reason": "end_turn"}} | reported
+    assert judge("messages", PLAIN, plain(reported)).usage == usage
+    assert judge("messages", STREAM, sse(ending, {"type": "message_stop"})).usage == usage
 
 
 def test_messages_adds_up_four_counts():
