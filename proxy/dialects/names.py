@@ -86,12 +86,3 @@ class Unescaped:
 
     def in_source(self, offset: int) -> int:
         return offset + self._shifts[bisect_right(self._ends, offset) - 1]
-
-
-def find_names_in_json(source: str, names: Collection[str]) -> list[Span]:
-    """As `find_names`, for a JSON text: a name may be spelled with escapes, and `\\n` is no letter."""
-    read = Unescaped(source)
-    return [
-        Span(read.in_source(start), read.in_source(end), name)
-        for start, end, name in find_names(read.text, names)
-    ]
