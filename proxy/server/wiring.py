@@ -21,6 +21,7 @@ from proxy.relay.hooks import RelayHooks
 from proxy.relay.memo import RequestMemo
 from proxy.relay.passthrough import Passthrough
 from proxy.relay.sending import Sender
+from proxy.reports.failures import Failures
 from proxy.server.app import App
 from proxy.settings import Settings
 from proxy.util.jobs import in_background
@@ -58,6 +59,8 @@ class Service:
         auth = Auth(settings, store, cache, health, aliases or {})
         memo = RequestMemo(settings, auth)
         refusals = Refusals(compared_with or store.cache)
+        failures = Failures()
+        activity.listeners.append(failures.note)
         fetcher = Fetcher(cache, upstream, auth, admission, activity, hooks, lambda *_: None)
         sender = Sender(cache, admission, activity, hooks, settings.stale_after_s)
         self.app = App(
@@ -66,7 +69,11 @@ class Service:
             activity,
             CachingHandler(settings, memo, auth, admission, cache, flights, fetcher, sender, refusals, hooks),
             Passthrough(settings, memo, auth, admission, upstream, hooks),
-            OwnRoutes(AdminContext(settings, store, cache, auth, admission, health, self._metrics, refusals)),
+            OwnRoutes(
+                AdminContext(
+                    settings, store, cache, auth, admission, health, self._metrics, refusals, failures
+                )
+            ),
         )
 
     @contextlib.asynccontextmanager
