@@ -1,8 +1,11 @@
 """What the portable SQL needs from a database. Placeholders are written `?`."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Protocol, TypeVar
 
+from storage.interfaces import StoreFullError
+
+T = TypeVar("T")
 Row = Sequence[Any]
 Statement = tuple[str, Sequence[Any]]
 
@@ -42,6 +45,9 @@ class Database(Protocol):
 
     async def write(self, *statements: Statement) -> list[Sequence[Row]]:
         """One transaction. No two writes overlap, in any process. Out of space is a StoreFullError."""
+
+    async def erase(self, *statements: Statement) -> list[Sequence[Row]]:
+        """A write that frees space, and so may use the room that other writes must leave."""
 
     def busy(self) -> bool:
         """Whether a write of this process is under way, and the database is at work on it or on one ahead.
@@ -85,3 +91,20 @@ async def lookup_each(database: Database, sql: str, values: Iterable[Any]) -> li
     for some in slices(list(values), 128):
         rows += await database.lookup(sql.format(marks(len(some))), some)
     return rows
+
+
+async def erase_each(
+    database: Database, removal: Callable[[Sequence[T]], Sequence[Statement]], items: Sequence[T]
+) -> list[list[Sequence[Row]]]:
+    """Each transaction's results: of one, or on a full disk of several. Erasing takes room to be safe."""
+    results: list[list[Sequence[Row]]] = []
+    size = len(items)
+    while items:
+        try:
+            results.append(await database.erase(*removal(items[:size])))
+        except StoreFullError:
+            if not (size := min(size, len(items)) // 2):
+                raise
+        else:
+            items = items[size:]
+    return results

@@ -39,10 +39,14 @@ def is_locked(error: sqlite3.Error) -> bool:
     return _code(error) & 0xFF == sqlite3.SQLITE_BUSY
 
 
+def is_full(error: sqlite3.Error) -> bool:
+    return _code(error) in _NO_SPACE
+
+
 def translate(error: sqlite3.Error) -> StoreError:
     if isinstance(error, sqlite3.IntegrityError | sqlite3.DataError):
         return RecordRefusedError(str(error))
-    if _code(error) in _NO_SPACE:
+    if is_full(error):
         return StoreFullError(f"{error}; free some space on the disk")
     return StoreError(str(error))
 

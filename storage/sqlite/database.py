@@ -77,6 +77,9 @@ class SqliteDatabase:
     async def write(self, *statements: Statement) -> list[Sequence[Row]]:
         return await self._writer.write(statements)
 
+    async def erase(self, *statements: Statement) -> list[Sequence[Row]]:
+        return await self._writer.erase(statements)
+
     def busy(self) -> bool:
         return self._writer.progress.busy
 

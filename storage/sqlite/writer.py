@@ -1,5 +1,6 @@
 """The connection that writes. It waits for the lock by itself, so that it can say what it is waiting for."""
 
+import contextlib
 import sqlite3
 import time
 from collections.abc import Callable, Sequence
@@ -9,7 +10,9 @@ from typing import TypeVar
 from storage.sql.database import Row, Statement
 from storage.sql.progress import Progress
 from storage.sqlite import schema
-from storage.sqlite.connection import BUSY_TIMEOUT_S, Connection, fetch, is_locked
+from storage.sqlite.connection import BUSY_TIMEOUT_S, Connection, fetch, is_full, is_locked
+from storage.sqlite.room import Room
+from storage.sqlite.scrubber import empty_log
 
 LOCK_TRY_MS = 25
 WORK_S = 30.0
@@ -23,14 +26,20 @@ class Writer(Connection):
         super().__init__(path)
         self.progress = Progress()
         self._log = Path(f"{path.resolve()}-wal")
+        self._room = Room(path)
         self._locked_out = False
 
     async def prepare(self) -> None:
+        self._room.review()
         await self.run(self._prepare)
 
     async def write(self, statements: Sequence[Statement]) -> list[Sequence[Row]]:
         with self.progress.writing():
-            return await self.run(self._write, statements)
+            return await self.run(self._write_sparingly if self._room.tight else self._write, statements)
+
+    async def erase(self, statements: Sequence[Statement]) -> list[Sequence[Row]]:
+        with self.progress.writing():
+            return await self.run(self._erase, statements)
 
     async def vacuum(self) -> None:
         await self.run(self._vacuum)
@@ -60,6 +69,23 @@ class Writer(Connection):
                 return [fetch(connection, sql, args) for sql, args in statements]
 
         return self._with_lock(attempt)
+
+    def _write_sparingly(
+        self, connection: sqlite3.Connection, statements: Sequence[Statement]
+    ) -> list[Sequence[Row]]:
+        with self._room.rationed(connection):
+            return self._write(connection, statements)
+
+    def _erase(self, connection: sqlite3.Connection, statements: Sequence[Statement]) -> list[Sequence[Row]]:
+        try:
+            return self._write(connection, statements)
+        except sqlite3.Error as error:
+            if not is_full(error):
+                raise
+        self._room.release()
+        with contextlib.suppress(sqlite3.Error):
+            empty_log(connection)
+        return self._write(connection, statements)
 
     def _vacuum(self, connection: sqlite3.Connection) -> None:
         connection.execute("PRAGMA temp_store = FILE")  # It makes a copy of the whole store.

@@ -1,0 +1,83 @@
+"""Keeps a store on a nearly full disk able to erase entries. With room to spare, it does nothing.
+
+Erased pages go through the write-ahead log, which is stuck if the file has no room for what it holds.
+So writes stop a little short of a full disk, the log is copied at once, and a spare file holds room.
+"""
+
+import contextlib
+import os
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+from storage.sqlite.connection import fetch, is_full
+from storage.sqlite.scrubber import empty_log
+
+TIGHT_BYTES = 256 * 2**20
+MARGIN_BYTES = 256 * 2**10
+"""Of bookkeeping: SQLite's shared memory, and the pages of indexes that a write touches."""
+COPIES = 3
+"""A new page takes room in the log, in the file and in the spare."""
+LARGEST_SPARE_BYTES = TIGHT_BYTES // COPIES
+NO_LIMIT = 2**30 - 1
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except OSError:
+        return 0
+
+
+class Room:
+    def __init__(self, path: Path) -> None:
+        self._file = path.resolve()
+        self._log = Path(f"{self._file}-wal")
+        self._spare = Path(f"{self._file}-spare")
+
+    def free_bytes(self) -> int:
+        try:
+            return shutil.disk_usage(self._file.parent).free
+        except OSError:
+            return TIGHT_BYTES
+
+    @property
+    def tight(self) -> bool:
+        return self.free_bytes() < TIGHT_BYTES
+
+    @contextlib.contextmanager
+    def rationed(self, connection: sqlite3.Connection) -> Iterator[None]:
+        """Around a write, which fails as on a full disk if the store would outgrow its room."""
+        ((page_bytes,),) = fetch(connection, "PRAGMA page_size")
+        allowed = _size(self._file) + max(0, self.free_bytes() - MARGIN_BYTES) // COPIES
+        fetch(connection, f"PRAGMA max_page_count = {max(1, allowed // page_bytes)}")
+        try:
+            yield
+        except sqlite3.Error as error:
+            if is_full(error):
+                with contextlib.suppress(sqlite3.Error):
+                    empty_log(connection)  # What was refused may have swollen it.
+            raise
+        finally:
+            fetch(connection, f"PRAGMA max_page_count = {NO_LIMIT}")
+        with contextlib.suppress(sqlite3.Error, OSError):  # The write itself is committed.
+            if fetch(connection, "PRAGMA page_count")[0][0] * page_bytes > _size(self._file):
+                fetch(connection, "PRAGMA wal_checkpoint(PASSIVE)")
+            self._set_aside(min(_size(self._log) + MARGIN_BYTES, LARGEST_SPARE_BYTES))
+
+    def _set_aside(self, wanted: int) -> None:
+        """The log was large enough to write every entry, so it is large enough to erase any one."""
+        missing = wanted - _size(self._spare)
+        if 0 < missing <= self.free_bytes() - MARGIN_BYTES:
+            with open(self._spare, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as spare:
+                spare.write(os.urandom(missing))  # Some file systems would compress zeros.
+
+    def release(self) -> None:
+        with contextlib.suppress(OSError):
+            self._spare.unlink()
+
+    def review(self) -> None:
+        """Before the store is opened. The spare goes if opening needs its room, or if there is plenty."""
+        if not MARGIN_BYTES // 2 <= self.free_bytes() < TIGHT_BYTES:
+            self.release()
