@@ -1,5 +1,6 @@
 """From what a user typed as `--store` to an open store."""
 
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -38,8 +39,10 @@ class Location:
             return cls(Kind.MEMORY, "memory")
         scheme, is_url, rest = text.partition("://")
         if not is_url:
+            if re.match(r"(host|hostaddr|server|dbname|user) *=", text, re.IGNORECASE):
+                raise ValueError("write a PostgreSQL store as postgresql://USER:PASSWORD@HOST:5432/DATABASE")
             return cls(Kind.SQLITE, str(Path(text).expanduser().absolute()))
-        if scheme.lower() not in ("postgresql", "postgres"):
+        if not re.fullmatch(r"(jdbc:)?postgres(ql)?(\+\w+)?", scheme.lower()):
             raise ValueError(f"{scheme}:// is no kind of store; use a file path, memory or postgresql://…")
         urlsplit(text)
         return cls(Kind.POSTGRES, f"postgresql://{rest}")
@@ -47,9 +50,8 @@ class Location:
     def __str__(self) -> str:
         if self.kind is not Kind.POSTGRES:
             return self.address
-        return (
-            "postgresql://" + self.address.removeprefix("postgresql://").rpartition("@")[2].partition("?")[0]
-        )
+        base, _, query = self.address.removeprefix("postgresql://").partition("?")
+        return "postgresql://" + ("…" if "@" in query else base.rpartition("@")[2])  # Either may be secret.
 
 
 def existing_file(location: Location) -> Path:

@@ -3,7 +3,7 @@
 import re
 
 from storage.postgres import schema
-from storage.postgres.pool import Connection
+from storage.postgres.connection import Connection
 
 _CREATED = re.compile(r"CREATE (?:UNLOGGED )?(?:TABLE|VIEW|SEQUENCE) (\w+)")
 # A sequence that numbers a table's rows goes with its table.

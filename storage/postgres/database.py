@@ -11,10 +11,12 @@ from typing import Any
 
 import asyncpg
 
-from storage.interfaces import StoreError
+from storage.interfaces import StoreError, StoreFullError
 from storage.postgres import catalog, schema, text
+from storage.postgres.connection import Connection
 from storage.postgres.errors import FAILURES, translate
-from storage.postgres.pool import Connection, Pool
+from storage.postgres.pool import Pool
+from storage.postgres.url import Url
 from storage.sql.database import EVENT_COLUMNS, IN_ORDER, Row, Statement, marks
 from storage.sql.progress import SIGN_S, Progress
 
@@ -30,6 +32,7 @@ LOCK_WAIT_S = 3.0
 LOCK_HOLD_S = 10.0
 """How long a writer may keep the others waiting before it is taken for frozen."""
 WATCH_S = 0.5
+SMALL_WRITE_BYTES = 64 * 2**10
 SLOWEST_BYTES_PER_S = 4 * 2**20
 
 _APPEND = "SELECT append_events"
@@ -57,8 +60,9 @@ def _settings(job: str, timeout_s: float, **more: str) -> dict[str, str]:
         "lock_timeout": f"{LOCK_WAIT_S}s",
         "idle_in_transaction_session_timeout": f"{LOCK_HOLD_S}s",
         "tcp_keepalives_idle": "60",
-        # Compiling a query, or starting workers for it, takes longer than ours run.
-        "jit": "off",
+        # Compiling a query, or starting workers for it, takes longer than ours run. Not `jit` itself:
+        # asyncpg sets that for the session to what it finds, which would outlast a pooled transaction.
+        "jit_above_cost": "-1",
         "max_parallel_workers_per_gather": "0",
         # A plan made while a table was small, or before it had statistics, must hold when it is large.
         "enable_seqscan": "off",
@@ -91,6 +95,13 @@ async def _begin(connection: Connection, sql: str, timeout_s: float) -> None:
         await connection.execute(sql)
 
 
+async def _read(connection: Connection, begin: str, statements: Sequence[Statement]) -> list[Sequence[Row]]:
+    await _begin(connection, begin, ANSWER_S)
+    results = await _run(connection, statements)
+    await connection.execute("COMMIT")
+    return results
+
+
 def _size(statements: Sequence[Statement]) -> int:
     return sum(len(arg) for _, args in statements for arg in args if isinstance(arg, bytes))
 
@@ -99,9 +110,9 @@ async def _transact(
     connection: Connection, statements: Sequence[Statement], progress: Progress
 ) -> list[Sequence[Row]]:
     try:
-        if len(statements) == 1 and statements[0][0].startswith(_APPEND):
+        if len(statements) == 1 and statements[0][0].startswith(_APPEND) and not connection.pooled:
             return await _run(connection, statements)  # It takes the lock itself, and is safe to repeat.
-        await _begin(connection, f"BEGIN; {schema.WRITE_LOCK}", LOCK_WAIT_S + ANSWER_S)
+        await _begin(connection, connection.begin() + schema.WRITE_LOCK, LOCK_WAIT_S + ANSWER_S)
     except asyncpg.LockNotAvailableError:
         with contextlib.suppress(asyncpg.PostgresError):
             await connection.execute("ROLLBACK")
@@ -119,7 +130,7 @@ async def _transact(
 class PostgresDatabase:
     now_ms = "CAST(EXTRACT(EPOCH FROM statement_timestamp()) * 1000 AS BIGINT)"
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: Url) -> None:
         generic = {"plan_cache_mode": "force_generic_plan"}
         custom = {"plan_cache_mode": "force_custom_plan"}
         by_key = generic | dict.fromkeys(("enable_hashjoin", "enable_mergejoin", "enable_material"), "off")
@@ -130,24 +141,25 @@ class PostgresDatabase:
 
     @classmethod
     async def open(cls, url: str) -> "PostgresDatabase":
-        database = cls(url)
+        database = cls(Url.parse(url))
         await database._writer.run(schema.migrate, REPORT_S)
         return database
 
     async def lookup(self, sql: str, args: Sequence[Any] = ()) -> Sequence[Row]:
-        (rows,) = await self._lookups.run(lambda connection: _run(connection, [(sql, args)]), LOOKUP_S)
+        async def look_up(connection: Connection) -> list[Sequence[Row]]:
+            if connection.pooled:
+                return await _read(connection, connection.begin(), [(sql, args)])
+            return await _run(connection, [(sql, args)])
+
+        (rows,) = await self._lookups.run(look_up, LOOKUP_S)
         return rows
 
     async def read(self, *statements: Statement) -> list[Sequence[Row]]:
-        begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-        if any(IN_ORDER in sql for sql, _ in statements):
-            begin += "; SET LOCAL enable_sort = off; SET LOCAL enable_material = off"
+        in_order = any(IN_ORDER in sql for sql, _ in statements)
+        more = "SET LOCAL enable_sort = off; SET LOCAL enable_material = off" if in_order else ""
 
         async def report(connection: Connection) -> list[Sequence[Row]]:
-            await _begin(connection, begin, ANSWER_S)
-            results = await _run(connection, statements)
-            await connection.execute("COMMIT")
-            return results
+            return await _read(connection, connection.begin("REPEATABLE READ READ ONLY") + more, statements)
 
         return await self._reports.run(report, REPORT_S)
 
@@ -158,8 +170,15 @@ class PostgresDatabase:
                 return await self._writer.run(
                     lambda connection: _transact(connection, statements, self._progress), WRITE_S
                 )
+        except StoreFullError:
+            if _size(statements) > SMALL_WRITE_BYTES:  # Its dead rows hold the room that was left.
+                with contextlib.suppress(StoreError):
+                    await self._vacuum("SKIP_LOCKED")
+            raise
         finally:
             watching.cancel()
+
+    erase = write
 
     async def _watch(self) -> None:
         """Asks the server about a write that is late: a replica may be ahead of it, or the disk slow."""
@@ -188,12 +207,14 @@ class PostgresDatabase:
 
     async def vacuum(self) -> None:
         """Only a rewrite shrinks a table. The ledger has nothing to give back, since it only grows."""
+        await self._vacuum("FULL, ANALYZE")
 
-        async def rewrite(connection: Connection) -> None:
+    async def _vacuum(self, options: str) -> None:
+        async def clean(connection: Connection) -> None:
             for table in sorted(await catalog.own_tables(connection) - _NEVER_SHRINK):
-                await connection.execute(f"VACUUM (FULL, ANALYZE) {table}")
+                await connection.execute(f"VACUUM ({options}) {table}")
 
-        await self._reports.run(rewrite, REPORT_S)
+        await self._reports.run(clean, REPORT_S)
 
     async def faults(self) -> list[str]:
         guards = await self._reports.run(schema.missing_guards, LOOKUP_S)
