@@ -1,4 +1,4 @@
-"""The child process: its environment, its signals and its exit status."""
+"""The child process: its signals and its exit status."""
 
 import asyncio
 import contextlib
@@ -7,8 +7,6 @@ import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 
-from proxy.run.keys import dummy_keys
-
 _SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 
 
@@ -16,18 +14,6 @@ class NotStartedError(Exception):
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
-
-
-def environment_for(origin: str, *, offline: bool) -> dict[str, str]:
-    environment = dict(os.environ)
-    environment |= dict.fromkeys(
-        ("OPENAI_BASE_URL", "OPENROUTER_API_BASE", "RUNIC_BASE_URL"), f"{origin}/api/v1"
-    )
-    environment["ANTHROPIC_BASE_URL"] = f"{origin}/api"
-    exempt = environment.get("no_proxy") or environment.get("NO_PROXY")
-    if exempt != "*" and any(name.lower() in ("http_proxy", "all_proxy") for name in environment):
-        environment |= dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(filter(None, (exempt, "127.0.0.1"))))
-    return environment | dummy_keys(os.environ) if offline else environment
 
 
 def _terminal_sent_it(number: int) -> bool:

@@ -10,10 +10,12 @@ from aiohttp import web
 
 from proxy.cassette import file, transfer
 from proxy.cassette.records import EntryRecord, ReplyRecord
-from proxy.cassette.redaction import redacted, secrets_of
+from proxy.cassette.redaction import redacted
 from proxy.observe.log import Log
 from proxy.run import changes, report
-from proxy.run.command import environment_for, run_command
+from proxy.run.command import run_command
+from proxy.run.entrance import Entrance
+from proxy.run.environment import foreign_keys, notices, redirected
 from proxy.run.keys import dummy_aliases, likely_secrets
 from proxy.run.recorder import Recorder
 from proxy.server.serving import serving
@@ -46,8 +48,10 @@ class Run:
             self.settings, has_cassette=self.cassette is not None, fresh_repeats=self.fresh_repeats
         )
         self._tally = report.RunTotals()
-        self._requests = 0
-        self._secrets = likely_secrets(os.environ)
+        self._entrance = Entrance(
+            foreign_keys(os.environ, self.settings),
+            notes_secrets=self.cassette is not None and not self.settings.offline,
+        )
 
     async def status(self) -> int:
         before = file.load(self.cassette) if self.cassette else {}
@@ -78,18 +82,18 @@ class Run:
         service.activity.listeners.append(self._tally.count)
 
         async def handle(request: web.BaseRequest) -> web.StreamResponse:
-            self._requests += 1
-            self._secrets |= secrets_of(request)
-            return await service.app.handle(request)
+            refusal = self._entrance.refusal_of(request)
+            return await service.app.handle(request) if refusal is None else refusal
 
         allow_many_connections()
         (listener,) = listen("127.0.0.1", 0)
-        environment = environment_for(origin_of(listener), offline=self.settings.offline)
+        environment = redirected(os.environ, origin_of(listener), offline=self.settings.offline)
+        say(*notices(os.environ, self.settings))
         async with serving(service, listener, handle) as hurry:
             return await run_command(self.command, environment, hurry.set)
 
     def _judge(self, status: int) -> int:
-        if not self._requests:
+        if not self._entrance.requests:
             say(*report.NO_REQUESTS)
             return status or int(self.cassette is not None)
         say(*report.spending(self._tally.totals, self._recorder))
@@ -105,7 +109,7 @@ class Run:
             stored = [record async for record in transfer.stored_in(store, file.SCOPE)]
             new, removed = changes.recorded(before, stored, self._recorder)
             for place, record in new.items():
-                if safe := redacted(record, self._secrets):
+                if safe := redacted(record, self._entrance.secrets | likely_secrets(os.environ)):
                     written[place] = safe
                 else:
                     left_out["a request with a credential in its URL or headers"] += 1

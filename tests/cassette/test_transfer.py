@@ -53,14 +53,14 @@ async def test_a_cassette_fills_a_store(start_proxy, upstream, store_path, tmp_p
     assert (totals["costSpentUsd"], totals["costSavedUsd"]) == (0.000123, 0.000123)
 
 
-async def test_an_export_goes_into_a_pipe_and_serves_as_a_cassette(proxy, store_path, tmp_path):
+async def test_an_export_goes_into_a_pipe_and_serves_as_a_cassette(proxy, upstream, store_path, tmp_path):
     paid, pipe, cassette = await proxy.ask(), tmp_path / "pipe", tmp_path / "llm.jsonl"
     os.mkfifo(pipe)
     with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reading:
         await runic("export", pipe, "--store", store_path)
         cassette.write_bytes(reading.read())
     assert pipe.is_fifo()
-    async with running("--cassette", cassette, "--offline") as run:
+    async with running("--cassette", cassette, "--offline", "--upstream", f"{upstream.url}/other") as run:
         assert (await run.ask(key=None)).body == paid.body
 
 

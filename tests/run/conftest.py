@@ -2,13 +2,13 @@ import functools
 
 import pytest
 
-from proxy.run.keys import KEY_VARIABLES
+from proxy.run.environment import FAMILIES
 from tests.run.rig import running
 
 
 @pytest.fixture(autouse=True)
 def no_real_keys(monkeypatch):
-    for name in KEY_VARIABLES:
+    for name in (name for family in FAMILIES for name in (*family.keys, *family.urls)):
         monkeypatch.delenv(name, raising=False)
 
 
@@ -23,5 +23,8 @@ def record(cassette, upstream):
 
 
 @pytest.fixture
-def replay(cassette):
-    return functools.partial(running, "--cassette", cassette, "--offline")
+def replay(cassette, upstream):
+    """The upstream is another than the recording's, and is never called."""
+    return functools.partial(
+        running, "--cassette", cassette, "--offline", "--upstream", f"{upstream.url}/other"
+    )

@@ -47,12 +47,12 @@ async def test_it_records_replays_and_shows_an_edit(tmp_path, cassette):
     assert (recorded.status, len(upstream.calls)) == (0, 3), recorded
     assert "3 misses spent 90 tokens ($0.000369); 0 hits" in recorded.err
 
-    replayed = await pytest("--offline")
+    replayed = await pytest("--offline", "--upstream", upstream.url)
     assert replayed.status == 0 and "2 passed" in replayed.out, replayed
     assert "3 hits saved 90 tokens ($0.000369)" in replayed.err
 
     suite.write_text(SUITE.replace("rain in Oslo", "snow in Oslo"))
-    edited = await pytest("--offline")
+    edited = await pytest("--offline", "--upstream", upstream.url)
     assert edited.status == 1 and "1 failed, 1 passed" in edited.out, edited
     for shown in (edited.out, edited.err):
         assert all(part in shown for part in ("/messages/0/content", "rain in Oslo", "snow in Oslo")), shown
