@@ -16,6 +16,7 @@ NO_REQUESTS = (
     '  Python      base_url=os.environ.get("RUNIC_BASE_URL", "https://openrouter.ai/api/v1")',
     '  JavaScript  baseURL: process.env.RUNIC_BASE_URL ?? "https://openrouter.ai/api/v1"',
 )
+TRY_INTERCEPT = "or leave the code as it is, and add --intercept."
 
 
 class RunTotals:

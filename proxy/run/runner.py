@@ -42,6 +42,7 @@ class Run:
     cassette: Path | None
     fresh_repeats: bool
     prune: bool
+    intercept: bool
 
     def __post_init__(self) -> None:
         self._recorder = Recorder(
@@ -89,12 +90,24 @@ class Run:
         (listener,) = listen("127.0.0.1", 0)
         environment = redirected(os.environ, origin_of(listener), offline=self.settings.offline)
         say(*notices(os.environ, self.settings))
-        async with serving(service, listener, handle) as hurry:
-            return await run_command(self.command, environment, hurry.set)
+        if not self.intercept:
+            async with serving(service, listener, handle) as hurry:
+                return await run_command(self.command, environment, hurry.set)
+
+        from proxy.run.intercept.interception import Interception  # Its libraries are slow to load.
+
+        interception = Interception(self.settings, handle, listener.getsockname()[1])
+        async with (
+            serving(service, listener, interception.handle) as hurry,
+            interception.applied_to(environment) as environment,
+        ):
+            status = await run_command(self.command, environment, hurry.set)
+        say(*interception.troubles())
+        return status
 
     def _judge(self, status: int) -> int:
         if not self._entrance.requests:
-            say(*report.NO_REQUESTS)
+            say(*report.NO_REQUESTS, *([] if self.intercept else [report.TRY_INTERCEPT]))
             return status or int(self.cassette is not None)
         say(*report.spending(self._tally.totals, self._recorder))
         if misses := self._recorder.misses:

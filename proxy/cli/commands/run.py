@@ -38,6 +38,10 @@ def run(
     prune: Annotated[
         bool, typer.Option("--prune", help="After a success, drop the cassette's unused lines.")
     ] = False,
+    intercept: Annotated[
+        bool,
+        typer.Option("--intercept", help="Also catch code that has the upstream's https URL written in."),
+    ] = False,
     upstream: options.UpstreamOption = DEFAULT_UPSTREAM,
     store: options.StoreOption = None,
     stale_after: options.StaleAfterOption = "24h",
@@ -80,8 +84,12 @@ def run(
         preset,
     )
     settings = replace(settings, portable_entries=cassette is not None)
+    if intercept and not settings.upstream.startswith("https:"):
+        raise UsageError("--intercept catches https URLs, and --upstream is not one")
     try:
-        raise typer.Exit(loop.run(Run(settings, command, cassette, repeats is Repeats.FRESH, prune).status()))
+        raise typer.Exit(
+            loop.run(Run(settings, command, cassette, repeats is Repeats.FRESH, prune, intercept).status())
+        )
     except NotStartedError as error:
         say(str(error))
         raise typer.Exit(error.status) from None

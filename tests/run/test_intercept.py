@@ -1,0 +1,224 @@
+"""`runic run --intercept`, with real clients. Every host is a server of the test's own, on localhost."""
+
+import asyncio
+import base64
+import contextlib
+import json
+import shutil
+import ssl
+import subprocess
+import sys
+from pathlib import Path
+
+import aiohttp
+import pytest
+import trustme
+from cryptography import x509
+from yarl import URL
+
+from tests import answers
+from tests.client import KEY, question, runic
+from tests.run.rig import running
+from tests.upstream import RESET, STREAM, FakeUpstream
+
+ASK = json.dumps(question())
+CLIENTS = {
+    "openai": (
+        *(sys.executable, "-c"),
+        "import openai, sys; client = openai.OpenAI(base_url=sys.argv[1], api_key='k');"
+        f"print(client.chat.completions.create(**{ASK}))",
+    ),
+    "openrouter": (
+        *(sys.executable, "-c"),
+        "import openrouter, sys; client = openrouter.OpenRouter(server_url=sys.argv[1], api_key='k');"
+        f"print(client.chat.send(**{ASK}, retries=None))",
+    ),
+    "urllib": (
+        *(sys.executable, "-c"),
+        "import urllib.request, sys;"
+        f"print(urllib.request.urlopen(sys.argv[1] + '/chat/completions', b'{ASK}').read())",
+    ),
+    "node": (
+        *("node", "-e"),
+        f"fetch(process.argv[1] + '/chat/completions', {{method: 'POST', body: '{ASK}'}})"
+        ".then(reply => reply.text()).then(console.log)",
+    ),
+    "curl": ("sh", "-c", f"curl -sS -d '{ASK}' $0/chat/completions"),
+}
+
+
+@pytest.fixture
+def authority(tmp_path, monkeypatch):
+    """It vouches for the test's hosts, as a company's own would."""
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "company.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "company.pem"))
+    for name in ("https_proxy", "http_proxy", "all_proxy", "curl_ca_bundle", "requests_ca_bundle"):
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.upper(), raising=False)
+    return authority
+
+
+async def copy(reader, writer):
+    with contextlib.closing(writer), contextlib.suppress(OSError):
+        while piece := await reader.read(65536):
+            writer.write(piece)
+
+
+async def lead(reader, writer, port):
+    far_reader, far_writer = await asyncio.open_connection("127.0.0.1", port)
+    await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
+
+
+@pytest.fixture
+async def secure(authority):
+    """Starts upstreams that speak TLS."""
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("localhost", "127.0.0.1").configure_cert(tls)
+    async with contextlib.AsyncExitStack() as stack:
+
+        async def start(host="localhost"):
+            upstream = await stack.enter_async_context(FakeUpstream().serving())
+            port = URL(upstream.url).port
+            server = await asyncio.start_server(lambda *ends: lead(*ends, port), "127.0.0.1", 0, ssl=tls)
+            stack.callback(server.close)
+            upstream.origin = f"https://{host}:{server.sockets[0].getsockname()[1]}"
+            upstream.url = f"{upstream.origin}/api/v1"
+            return upstream
+
+        yield start
+
+
+def intercepting(upstream, *flags, **options):
+    return running("--intercept", "--store", "memory", "--upstream", upstream, *flags, **options)
+
+
+async def fetch(run, url, body=None):
+    """As a client that heeds the command's variables."""
+    tls = ssl.create_default_context(cafile=run.environment["SSL_CERT_FILE"])
+    tls.verify_flags |= ssl.VERIFY_X509_STRICT
+    async with (
+        aiohttp.ClientSession(proxy=run.environment["HTTPS_PROXY"]) as session,
+        session.request("POST" if body else "GET", url, json=body, ssl=tls) as reply,
+    ):
+        reply.body = await reply.read()
+        return reply
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+async def test_a_url_that_is_written_in_is_recorded_and_replayed(client, secure, cassette):
+    if client in ("node", "curl") and not shutil.which(client):
+        pytest.skip(f"{client} is not installed")
+    upstream = await secure()
+    upstream.reply(json.dumps(json.loads(answers.chat("Caught")) | {"system_fingerprint": None}).encode())
+    flags = ("run", "--intercept", "--cassette", cassette, "--upstream", upstream.url)
+    for more, spent in (((), "1 miss"), (("--offline",), "0 misses")):
+        ran = await runic(*flags, *more, "--", *CLIENTS[client], upstream.url)
+        assert (ran.status, "Caught" in ran.out, ran.err.startswith(f"runic: {spent}")) == (0, True, True), (
+            ran
+        )
+    assert len(upstream.calls) == 1
+
+
+@pytest.mark.parametrize("host", ["localhost", "127.0.0.1"])
+async def test_the_authority_is_for_one_host_and_no_key_is_kept(host, secure, tmp_path):
+    upstream, scratch = await secure(host), tmp_path / "scratch"
+    scratch.mkdir()
+    async with intercepting(upstream.url, env={"TMPDIR": str(scratch), "no_proxy": f"{host},.acme"}) as run:
+        assert (await fetch(run, f"{upstream.url}/chat/completions", question())).headers[
+            "X-Runic-Cache"
+        ] == "miss"
+        assert not any(b"PRIVATE" in file.read_bytes() for file in scratch.rglob("*.*"))
+        ours, *_ = x509.load_pem_x509_certificates(Path(run.environment["SSL_CERT_FILE"]).read_bytes())
+    constraints = ours.extensions.get_extension_for_class(x509.NameConstraints).value
+    allowed = {"localhost": ["localhost"], "127.0.0.1": ["127.0.0.1/32", "invalid"]}[host]
+    assert [str(name.value) for name in constraints.permitted_subtrees] == allowed
+    assert (run.environment["NO_PROXY"], list(scratch.iterdir())) == (".acme", [])
+
+
+async def test_other_hosts_are_tunnelled_unread_and_stay_trusted(secure, authority):
+    upstream, other = await secure(), await secure()
+    async with intercepting(upstream.url, "--offline") as run:
+        reply = await fetch(run, f"{other.url}/chat/completions", question())
+        assert b"Answer 1" in reply.body and "X-Runic-Cache" not in reply.headers
+        for name in ("SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"):
+            assert authority.cert_pem.bytes() in Path(run.environment[name]).read_bytes()
+        assert Path(run.environment["SSL_CERT_FILE"]).read_text().count("BEGIN") == 2
+        assert Path(run.environment["REQUESTS_CA_BUNDLE"]).read_text().count("BEGIN") > 50
+        assert (await fetch(run, f"{upstream.origin}/docs")).status == 412
+    assert upstream.calls == []
+
+
+async def test_other_hosts_go_through_the_users_own_proxy(secure):
+    upstream, other, exempt, heads = await secure(), await secure(), await secure("127.0.0.1"), []
+
+    async def company(reader, writer):
+        heads.append((await reader.readuntil(b"\r\n\r\n")).decode())
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        await lead(reader, writer, int(heads[-1].split()[1].rpartition(":")[2]))
+
+    with contextlib.closing(await asyncio.start_server(company, "127.0.0.1", 0)) as server:
+        outer = f"http://me:p%40ss@127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        async with intercepting(upstream.url, env={"HTTPS_PROXY": outer, "no_proxy": "127.0.0.1"}) as run:
+            for host in (other, exempt, upstream):
+                assert (await fetch(run, f"{host.url}/models")).status == 200
+    assert [head.split()[1] for head in heads] == [URL(host.url).authority for host in (other, upstream)]
+    assert all(base64.b64encode(b"me:p@ss").decode() in head for head in heads)
+
+
+async def test_the_hosts_api_is_found_under_any_base_and_its_pages_are_relayed(secure):
+    upstream = await secure()
+    upstream.reply(answers.chat("Based"))
+    async with intercepting(f"{upstream.origin}/ai/v2") as run:
+        for cache in ("miss", "hit"):
+            reply = await fetch(run, f"{upstream.origin}/ai/v2/chat/completions?a=%201", question())
+            assert b"Based" in reply.body and reply.headers["X-Runic-Cache"] == cache
+        assert b"acme/small" in (await fetch(run, f"{upstream.origin}/summary", {"n": 1})).body
+        assert (await run.summary(key=None))["hits"] == 1
+    assert [call.target for call in upstream.calls] == ["/ai/v2/chat/completions?a=%201", "/summary"]
+    assert upstream.calls[1].body == b'{"n": 1}'
+
+
+async def test_a_reply_that_breaks_arrives_broken(secure):
+    upstream = await secure()
+    upstream.reply(*answers.chat_stream("Half")[:2], RESET, headers=STREAM)
+    async with intercepting(upstream.url) as run:
+        with pytest.raises(aiohttp.ClientPayloadError):
+            await fetch(run, f"{upstream.url}/chat/completions", question(stream=True))
+
+
+async def test_a_client_that_asks_for_no_tunnel_is_served(secure):
+    upstream, other = await secure(), await secure()
+    async with intercepting(upstream.url) as run:
+
+        async def send(target):
+            reader, writer = await asyncio.open_connection(
+                "127.0.0.1", URL(run.environment["https_proxy"]).port
+            )
+            head = f"POST {target} HTTP/1.1\r\nHost: {URL(target).authority}\r\nConnection: keep-alive\r\n"
+            writer.write(
+                f"{head}Proxy-Authorization: {KEY}\r\nContent-Length: {len(ASK)}\r\n\r\n{ASK}".encode()
+            )
+            with contextlib.closing(writer):
+                return (await reader.read()).decode()
+
+        assert "X-Runic-Cache: miss" in await send(f"{upstream.url}/chat/completions")
+        assert "X-Runic" not in await send(f"{other.url}/chat/completions")
+        assert (await send("/chat/completions")).startswith("HTTP/1.1 400")
+    assert ["Proxy-Authorization" in call.headers for call in other.calls] == [False]
+
+
+async def test_what_cannot_be_caught_is_named(secure, upstream, tmp_path):
+    caught = await secure()
+    flags = ("run", "--intercept", "--store", "memory", "--upstream")
+    pinned = ("env", f"SSL_CERT_FILE={tmp_path / 'company.pem'}", *CLIENTS["urllib"], caught.url)
+    process = await runic(*flags, caught.url, "sh", "-c", '"$@" 2>/dev/null', "sh", *pinned)
+    assert "If it refused the certificate" in process.err and caught.calls == []
+    assert "--upstream is not one" in (await runic(*flags, upstream.url, "true")).err
+    socks = await runic(*flags, caught.url, "true", env={"ALL_PROXY": "socks5://localhost"})
+    assert socks.status == 1 and "only to an HTTP proxy" in socks.err
+
+
+def test_its_libraries_load_only_when_asked_for():
+    script = "import sys, proxy.cli.commands.run; sys.exit('cryptography' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
