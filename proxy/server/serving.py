@@ -70,8 +70,12 @@ async def serve(settings: Settings, listener: socket.socket, on_ready: Callable[
                 def on_signal(number: int) -> None:
                     (hurry if stop.is_set() and number == signal.SIGINT else stop).set()
 
+                def pass_to_loop(number: int, _: object) -> None:
+                    if not loop.is_closed():  # A signal may come again while the process is ending.
+                        loop.call_soon_threadsafe(on_signal, number)
+
                 for number in (signal.SIGINT, signal.SIGTERM):
-                    signal.signal(number, lambda number, _: loop.call_soon_threadsafe(on_signal, number))
+                    signal.signal(number, pass_to_loop)
                 # Requests make many short-lived objects and few cycles; the default collects far too often.
                 gc.freeze()
                 gc.set_threshold(20_000, 20, 20)

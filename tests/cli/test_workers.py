@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import subprocess
+import sys
 
 import psutil
 import pytest
@@ -87,3 +89,20 @@ async def test_workers_cannot_share_memory(upstream):
     ran = await runic("serve", "--port", 0, "--upstream", upstream.url, "--workers", 2, "--store", "memory")
     (line,) = ran.err.splitlines()
     assert (ran.status > 0, "one process" in line) == (True, True)
+
+
+STOPPED_TWICE = """
+from signal import SIGTERM, raise_signal
+from proxy.server import loop, serving, sockets
+from proxy.settings import Settings
+from storage.location import Location
+
+(listener,) = sockets.listen("127.0.0.1", 0)
+loop.run(serving.serve(Settings(store=Location.parse("memory")), listener, lambda: raise_signal(SIGTERM)))
+raise_signal(SIGTERM)
+"""
+
+
+def test_a_signal_that_comes_again_after_the_loop_has_closed_is_harmless():
+    ran = subprocess.run([sys.executable, "-P", "-c", STOPPED_TWICE], capture_output=True, text=True)
+    assert (ran.returncode, ran.stderr) == (0, "")
