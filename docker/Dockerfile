@@ -22,6 +22,6 @@ VOLUME /data
 EXPOSE 8790
 # http.client, unlike urllib, does not send the check through an HTTP_PROXY meant for the upstream.
 HEALTHCHECK --interval=15s --timeout=5s --start-period=15s \
-    CMD ["python", "-c", "import http.client, os; c = http.client.HTTPConnection('127.0.0.1', int(os.environ['RUNIC_PORT'])); c.request('GET', '/healthz'); raise SystemExit(c.getresponse().status != 200)"]
+    CMD ["python", "-c", "import http.client, os; p = os.environ['RUNIC_PORT'].strip(); c = http.client.HTTPConnection('127.0.0.1', int(p) if p.isdigit() else 8790); c.request('GET', '/healthz'); raise SystemExit(c.getresponse().status != 200)"]
 ENTRYPOINT ["runic"]
 CMD ["serve"]
