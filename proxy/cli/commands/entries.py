@@ -12,9 +12,9 @@ from proxy import limits
 from proxy.cli import options
 from proxy.cli.terminal import print_json, print_table
 from proxy.errors import UsageError
-from proxy.explain.wording import SHORT_SIGNATURE_DIGITS, counted
+from proxy.explain.wording import SHORT_SIGNATURE_DIGITS
 from proxy.reports.entries import decision_json, entries_json
-from proxy.util.units import format_duration, format_moment, parse_duration_s, printable, show_usd
+from proxy.util.units import counted, format_duration, format_moment, parse_duration_s, printable, show_usd
 from storage.interfaces import Cache, Store
 from storage.records import NANO_PER_USD, Filter
 
