@@ -9,7 +9,7 @@ from proxy.decision.rules import rules_from_json
 from proxy.decision.shaping import Shape, shape_of
 from proxy.decision.signature import sign
 from proxy.dialects.jsontext import Json
-from proxy.util.rules import FOLDER, Rules
+from proxy.util.rules import Rules
 
 
 class Mark(NamedTuple):
@@ -36,16 +36,11 @@ def signature_under(intent: str, params: Json, context: Json, names: Sequence[st
     return sign(intent, _shape(params, context, names).signed)
 
 
-def _rank(pattern: str) -> tuple[bool, str]:
-    """Every name passes for the folder here, so any other rename says more."""
-    return pattern != FOLDER, pattern
-
-
 def marks(params: Json, context: Json, names: Sequence[str] = ()) -> list[Mark]:
     """In order. Where several rules cover a part, it is marked with one of them."""
     shape = _shape(params, context, names)
     return [
-        Mark(pointer_to(place), gap.start, gap.end, "rename", max(shape.found_by[gap.name], key=_rank))
+        Mark(pointer_to(place), gap.start, gap.end, "rename", min(shape.found_by[gap.name]))
         if gap.name
         else Mark(pointer_to(place), gap.start, gap.end, "mask", gap.masks[0])
         for place, gaps in shape.gaps

@@ -54,8 +54,9 @@ class Names:
         self._holds_json = cache(lambda index: _is_json(texts[index]))
 
     def add_folder(self, folder: str) -> None:
+        """If a pattern has found it too, it makes no difference where Runic started."""
         if len(folder) >= MIN_NAME_LENGTH:
-            self.patterns[folder].add(FOLDER)
+            self.patterns.setdefault(folder, {FOLDER})
 
     def add(self, found: Found) -> None:
         text, start, end = self._read[found.text], found.start, self._end_in_string(found)

@@ -142,6 +142,7 @@ def test_the_starting_folder_is_a_name_wherever_it_stands():
     one, other = (under(f"open {name}/x", [name], rename=[FOLDER]) for name in ("/a (1)", "/b/two"))
     assert (one.key, one.names) == (other.key, ("/a (1)",))
     assert under("open /else/x", ["/b/two"], rename=[FOLDER]) == under("open /else/x")
+    assert under("in /b/two", ["/b/two"], rename=[FOLDER, IN]) == under("in /b/two", rename=[IN])
 
 
 @pytest.mark.parametrize(
