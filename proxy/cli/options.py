@@ -6,7 +6,7 @@ import re
 from collections.abc import Awaitable, Callable
 from enum import StrEnum
 from functools import partial
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import typer
 
@@ -175,7 +175,7 @@ def moment_ms(flag: str, text: str | None) -> int | None:
     return None if text is None else parsed(flag, lambda text: parse_moment_ms(text, now_ms()), text)
 
 
-def filter_of(*, since: str | None = None, until: str | None = None, **labels: str | None) -> Filter:
+def filter_of(*, since: str | None = None, until: str | None = None, **labels: Any) -> Filter:
     """An empty value, as from an unset shell variable, is refused: it must not mean "everything"."""
     for name, value in labels.items():
         if value is not None and not parsed(f"--{name}", str.encode, value):
