@@ -41,8 +41,3 @@ def other_differences(stored: Entry, sent: Entry) -> Iterator[Difference]:
                     (ABSENT if sides[1] is ABSENT else "(other keys)"),
                 )
             yield Difference((what,), *sides)
-
-
-def ignored_by(entry: Entry) -> list[str]:
-    pointers: list[str] = parse(entry.context).get("ignore", [])
-    return pointers

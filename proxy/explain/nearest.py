@@ -1,118 +1,112 @@
-"""One miss, beside the earlier entry that is most like it."""
+"""One request, beside the earlier entry that is most like it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from enum import IntEnum
 from itertools import islice
-from typing import Any
-
-import orjson
+from typing import NamedTuple
 
 from proxy import limits
-from proxy.decision.pointers import pointer_to, without
-from proxy.explain.circumstances import ignored_by, other_differences
-from proxy.explain.distance import FAR, distance
-from proxy.explain.search import Extent, aside, paced, search, turn
-from proxy.explain.values import ABSENT, Difference, differences, parse, text_of
-from proxy.reports.entries import packed_params
+from proxy.decision.pointers import without
+from proxy.dialects.jsontext import Json
+from proxy.explain.circumstances import other_differences
+from proxy.explain.conversation import Speaker, question_of, speaker_of, thread_of, turns_of
+from proxy.explain.corpus import Extent
+from proxy.explain.distance import FAR, distance, is_edited_question
+from proxy.explain.explanation import Explanation, Finding
+from proxy.explain.pacing import briskly
+from proxy.explain.request import Request
+from proxy.explain.shortlist import shortlist
+from proxy.explain.values import differences
 from storage.interfaces import Cache
-from storage.packing import unpack
 from storage.records import Entry, Filter
 
 LISTED_DIFFERENCES = 100
 
 
-def _fragment(value: Any) -> orjson.Fragment:
-    return orjson.Fragment(text_of(value))
+class Kinship(IntEnum):
+    """What a stored request is to the sent one, the most telling first."""
+
+    SAME_QUESTION = 0
+    EDITED_QUESTION = 1
+    SAME_HISTORY = 2
+    """They share an answer of the model's, which may also be an example in the prompt."""
+    EARLIER_TURN = 3
+    NONE = 4
 
 
-def _sides(difference: Difference) -> dict[str, orjson.Fragment]:
-    """A side that is absent has no key, which tells it from null."""
-    sides = {"stored": difference.stored, "sent": difference.sent}
-    return {name: _fragment(value) for name, value in sides.items() if value is not ABSENT}
+class Match(NamedTuple):
+    """A stored request, and both sides as they are compared."""
+
+    entry: Entry
+    kinship: Kinship
+    stored: Json
+    sent: Json
 
 
-@dataclass(slots=True)
-class Explanation:
-    sent: Entry
-    extent: Extent
-    nearest: str | None = None
-    differences: list[Difference] = field(default_factory=list)
-    left_out: int = 0
-    other: list[Difference] = field(default_factory=list)
+class _Sent:
+    """The request that the others are held against."""
 
-    def json(self) -> dict[str, Any]:
-        return {
-            "nearest": self.nearest,
-            "differences": [{"path": _fragment(pointer_to(d.steps)), **_sides(d)} for d in self.differences],
-            "differencesLeftOut": self.left_out,
-            "other": [{"what": d.steps[0], **_sides(d)} for d in self.other],
-            **self.extent.json(),
-        }
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._view = request.view()
+        self._question = question_of(self._view)
+        self._thread = thread_of(self._view)
+        answers = (n for n, turn in enumerate(turns_of(self._view)) if speaker_of(turn) is Speaker.MODEL)
+        self._history = next((self._thread[n] for n in answers), None)
 
-
-class _Contest:
-    """Keeps the nearest of the entries that it is shown. Of equals, the first stays."""
-
-    def __init__(self, sent: Entry, packed: bytes) -> None:
-        self._sent = sent
-        self._params = parse(unpack(packed))
-        self._ignored = ignored_by(sent)
-        self._least = FAR
-        self._best: tuple[Entry, Any, Any] | None = None
-
-    def look(self, entry: Entry, params: Any) -> None:
-        sent = self._params
-        if entry.context != self._sent.context and (ignored := ignored_by(entry)) != self._ignored:
+    def match(self, request: Request) -> Match:
+        stored, sent = request.view(), self._view
+        kinship = self._kinship(stored)
+        if request.rules.ignore != self._request.rules.ignore:
             # What only one side left out is not known to differ.
-            params, sent = without(params, self._ignored), without(sent, ignored)
-        others = len(list(other_differences(entry, self._sent)))
-        if (found := distance(differences(params, sent), others, self._least)) < self._least:
-            self._least, self._best = found, (entry, params, sent)
+            stored, sent = without(stored, self._request.rules.ignore), without(sent, request.rules.ignore)
+        return Match(request.entry, kinship, stored, sent)
 
-    def result(self, extent: Extent) -> Explanation:
-        if self._best is None:
-            return Explanation(self._sent, extent)
-        entry, stored, sent = self._best
-        found = paced(differences(stored, sent))
-        listed = list(islice(found, LISTED_DIFFERENCES))
-        # The model is in the params too, unless they were made otherwise.
-        said = {("model",), ("models",)} & {difference.steps[:1] for difference in listed}
-        other = [
-            difference for difference in other_differences(entry, self._sent) if difference.steps not in said
-        ]
-        return Explanation(self._sent, extent, entry.signature, listed, sum(1 for _ in found), other)
+    def _kinship(self, stored: Json) -> Kinship:
+        thread = thread_of(stored)
+        if thread and thread[-1] in self._thread[:-1]:
+            return Kinship.EARLIER_TURN
+        if (question := question_of(stored)) == self._question:
+            return Kinship.SAME_QUESTION
+        if is_edited_question(question, self._question):
+            return Kinship.EDITED_QUESTION
+        return Kinship.SAME_HISTORY if self._history in thread else Kinship.NONE
 
 
-def _among_twins(sent: Entry, twins: list[Entry]) -> Explanation:
+def nearest(sent: Request, requests: Sequence[Request]) -> Match | None:
+    """Of equals, the first."""
+    own, best, least = _Sent(sent), None, FAR
+    for match in map(own.match, briskly(shortlist(sent.text, requests))):
+        if best is None or match.kinship < best.kinship:
+            best, least = match, FAR
+        if match.kinship is best.kinship:
+            others = len(list(other_differences(match.entry, sent.entry)))
+            if (found := distance(differences(match.stored, match.sent), others, least)) < least:
+                best, least = match, found
+    return best
+
+
+def compared(sent: Entry, match: Match, extent: Extent) -> Explanation:
+    found = briskly(differences(match.stored, match.sent))
+    listed = list(islice(found, LISTED_DIFFERENCES))
+    # The model is in the params too, unless they were made otherwise.
+    said = {("model",), ("models",)} & {difference.steps[:1] for difference in listed}
+    other = [
+        difference for difference in other_differences(match.entry, sent) if difference.steps not in said
+    ]
+    reason = Finding.CHANGED if listed else Finding.CIRCUMSTANCES
+    return Explanation(sent, reason, extent, match.entry.signature, listed, sum(1 for _ in found), other)
+
+
+def among_twins(sent: Entry, twins: list[Entry]) -> Explanation:
     """Entries of the same signature have the same params, so this needs none."""
     searched = twins[: limits.EXPLAIN_CANDIDATES]
-    other = min((list(other_differences(twin, sent)) for twin in paced(searched)), key=len)
-    return Explanation(sent, Extent(len(searched), len(twins) > len(searched)), sent.signature, other=other)
+    other = min((list(other_differences(twin, sent)) for twin in briskly(searched)), key=len)
+    extent = Extent(len(searched), len(twins) > len(searched))
+    return Explanation(sent, Finding.CIRCUMSTANCES, extent, sent.signature, other=other)
 
 
-async def explain(
-    cache: Cache, sent: Entry, *, caller: str | None, until_ms: int | None = None
-) -> Explanation:
-    """`caller` keeps the search to the entries that one access token paid for."""
-    where = Filter(scope=sent.labels.scope, intent=sent.labels.intent, caller=caller, until_ms=until_ms)
-    same, before = replace(where, signature=sent.signature), sent.position or None
-    async with turn(cache):
-        if twins := await cache.scan(same, limit=limits.EXPLAIN_CANDIDATES + 1, before=before):
-            return await aside(_among_twins, sent, twins)
-        packed = sent.params or await packed_params(cache, same)
-        if packed is None:
-            return Explanation(sent, Extent(params_missing=True))
-        contest = await aside(_Contest, sent, packed)
-        return await aside(contest.result, await search(cache, where, contest.look, before=before))
-
-
-async def explain_decision(
-    cache: Cache, where: Filter, unanswered: Sequence[Entry] = ()
-) -> Explanation | None:
-    """The latest miss of the signature that `where` names, be it a stored entry or a refused request."""
-    misses = [*await cache.scan(where, limit=1), *unanswered]
-    if not misses:
-        return None
-    sent = max(reversed(misses), key=lambda entry: entry.created_ms)
-    until_ms = None if sent.position else sent.created_ms + 1
-    return await explain(cache, sent, caller=where.caller, until_ms=until_ms)
+async def twins_of(cache: Cache, sent: Entry, where: Filter) -> list[Entry]:
+    same = replace(where, signature=sent.signature)
+    return await cache.scan(same, limit=limits.EXPLAIN_CANDIDATES + 1, before=sent.position or None)

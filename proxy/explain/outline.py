@@ -13,6 +13,8 @@ MOST_KEYS = 64
 MOST_POINTERS = 256
 MOST_KEY_CHARS = 128
 
+Paths = tuple[str, ...]
+
 
 class Outline(NamedTuple):
     question: bytes
@@ -69,3 +71,9 @@ def outline(params: dict[str, Any], also_kept: tuple[str, ...] = ()) -> Outline:
         else:
             _spread(value, (key,), rest)
     return Outline(_digest(question), {pointer: _digest(values) for pointer, values in rest.items()})
+
+
+def apart(one: Outline, two: Outline) -> Paths:
+    """The outermost pointers at which the rest differs."""
+    pointers = {pointer for pointer, _ in one.rest.items() ^ two.rest.items()}
+    return tuple(sorted(pointer for pointer in pointers if pointer.rpartition("/")[0] not in pointers))

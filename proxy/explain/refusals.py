@@ -1,10 +1,20 @@
 """The 412 for a request that the cache cannot serve and that may not go to the upstream."""
 
+import asyncio
+from dataclasses import replace
+
 from proxy import limits
 from proxy.decision.decision import Decision
 from proxy.decision.policy import Ban, Reason
 from proxy.errors import RefusalError
-from proxy.explain import why_missed
+from proxy.explain import history
+from proxy.explain.corpus import Corpus, Window
+from proxy.explain.explainer import Explainer
+from proxy.explain.explanation import Explanation, Finding
+from proxy.explain.nearest import Kinship, among_twins, compared, nearest, twins_of
+from proxy.explain.pacing import promptly
+from proxy.explain.request import Request, Text
+from proxy.explain.wording import CAUSES, one_line
 from proxy.util.lru import Lru
 from proxy.util.offload import offload_if_large
 from proxy.util.units import now_ms
@@ -13,39 +23,65 @@ from storage.packing import pack
 from storage.records import Entry, Filter
 
 OVERHEAD_BYTES = 2000
+PATIENCE_S = 10.0
+"""With a store. A cassette's differences are always waited for, since nothing can ask for them later."""
+SEARCHES_AT_ONCE = 4
 
-_CAUSES = {
-    Reason.TOO_OLD: "The stored answer is older than the request's maximum age.",
-    Reason.OFF: "The request turned the cache off.",
-    Reason.NO_INTENT: "It has no X-Runic-Intent, and this proxy caches only requests that have one.",
-    Reason.SIDE_EFFECTS: "It uses server tools that act, and such requests are never cached.",
-}
+
+def _beside_the_nearest(sent: Entry, params: bytes, window: Window) -> str:
+    """Even a far one is shown, after saying so: the caller expected some stored answer."""
+    match = nearest(Request(sent, Text.of(params)), window.requests)
+    if match is None:
+        reason = Finding.UNKNOWN if window.extent.params_missing else Finding.NEW
+        return one_line(Explanation(sent, reason, window.extent))
+    explanation = compared(sent, match, window.extent)
+    if match.kinship is Kinship.NONE:
+        explanation.reason = Finding.NEW
+    return one_line(explanation)
 
 
 class Refusals:
-    """Words each 412, and remembers the latest requests that got one, so that they too can be explained."""
+    """Words each 412, and remembers the latest requests that got one, so that they too can be explained.
 
-    def __init__(self, compared_with: Cache) -> None:
-        self._compared_with = compared_with
+    `recorded` holds what a refused request is compared with, if not the store's entries.
+    """
+
+    def __init__(self, explainer: Explainer, recorded: Cache | None = None) -> None:
+        self.explainer = explainer
+        self._corpus = Corpus(recorded, whole=True) if recorded else explainer.corpus
+        self._patience_s = None if recorded else PATIENCE_S
+        self._turn = asyncio.Semaphore(SEARCHES_AT_ONCE)
         self._recent: Lru[tuple[str, str], Entry] = Lru(limits.UNANSWERED_BYTES)
 
     async def refuse(self, decision: Decision, params: bytes, ban: Ban, reason: Reason) -> RefusalError:
         """The refusal. All that is known goes in its message, since that is all an SDK shows."""
-        cause = _CAUSES.get(reason) or await self._difference(decision, params)
+        cause = CAUSES.get(reason) or await self._cause(decision, params)
         return RefusalError(
             412,
             f"No stored answer for {decision.signature}, and {ban}. {cause}",
             metadata={"signature": decision.signature, "reason": reason.value},
         )
 
-    async def _difference(self, decision: Decision, params: bytes) -> str:
+    async def _cause(self, decision: Decision, params: bytes) -> str:
         packed = await offload_if_large(len(params), pack, params)
-        sent = decision.unanswered(packed, now_ms())
+        sent = replace(decision.unanswered(packed, now_ms()), names=decision.names)
         self._recent.put((sent.labels.scope, sent.signature), sent, len(packed) + OVERHEAD_BYTES)
         try:
-            return await why_missed(self._compared_with, sent)
+            async with asyncio.timeout(self._patience_s), self._turn:
+                return await self._search(sent, params)
+        except TimeoutError:
+            return f"The search took too long. GET /explain/{sent.signature} has more time."
         except StoreError:
             return "The store cannot be read just now."
+
+    async def _search(self, sent: Entry, params: bytes) -> str:
+        scope, intent, *_, caller = sent.labels
+        if explanation := await history.asked_before(self.explainer.store, sent, caller):
+            return one_line(explanation)
+        where = Filter(scope=scope, intent=intent, caller=caller)
+        if twins := await twins_of(self._corpus.cache, sent, where):
+            return one_line(await promptly(among_twins, sent, twins))
+        return await promptly(_beside_the_nearest, sent, params, await self._corpus.window(where))
 
     def recent(self, where: Filter) -> list[Entry]:
         """The matching requests that this process lately refused."""
@@ -54,3 +90,4 @@ class Refusals:
     def forget(self, where: Filter) -> None:
         for entry in self.recent(where):
             self._recent.drop((entry.labels.scope, entry.signature))
+        self.explainer.corpus.forget()

@@ -1,7 +1,7 @@
 """JSON values that compare exactly, and the places where two of them differ."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import Enum
 from itertools import zip_longest
 from typing import Any, NamedTuple
@@ -52,7 +52,7 @@ def _shared_run(one: Any, two: Any, most: int, *, from_end: bool) -> int:
     return low
 
 
-def shared_ends(one: str | list[Any], two: str | list[Any]) -> tuple[int, int]:
+def shared_ends(one: Sequence[Any], two: Sequence[Any]) -> tuple[int, int]:
     """How many items both begin with, and how many others they both end with."""
     shorter = min(len(one), len(two))
     head = _shared_run(one, two, shorter, from_end=False)

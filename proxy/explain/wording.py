@@ -1,65 +1,40 @@
 """Explanations in words. All that comes from a request is made printable."""
 
 import json
-import re
-from difflib import SequenceMatcher
+from itertools import islice
 from typing import Any
 
 from proxy.decision.pointers import pointer_to
-from proxy.explain.nearest import Explanation
-from proxy.explain.search import Extent
-from proxy.explain.values import ABSENT, Difference, shared_ends, text_of
-from proxy.util.units import printable
+from proxy.decision.policy import Reason
+from proxy.explain.changes import SHOWN_CHARS, changes, cut, excerpt
+from proxy.explain.corpus import Extent
+from proxy.explain.explanation import Explanation, Finding
+from proxy.explain.values import ABSENT, Difference, text_of
+from proxy.util.units import counted, printable
 
 SHORT_SIGNATURE_DIGITS = 12
 DIFFERENCES_IN_A_LINE = 3
-SHOWN_CHARS = 160
-CONTEXT_CHARS = 30
-SHOWN_EDITS = 3
-ALIGNED_CHARS = 20_000
-_WORD = re.compile(r"\S{1,20}\s*|\s+")
+SHOWN_CHANGES = 3
 
-Span = tuple[int, int]
-
-
-def counted(number: int, one: str, many: str) -> str:
-    return f"{number:,} {one if number == 1 else many}"
-
-
-def cut(text: str, most: int = SHOWN_CHARS) -> str:
-    return text if len(text) <= most else f"{text[: most * 2 // 3]}…{text[-most // 3 :]}"
-
-
-def _edits(old: str, new: str) -> list[tuple[Span, Span]]:
-    """Where the texts differ. Edits far apart are found one by one, to leave out what lies between."""
-    head, tail = shared_ends(old, new)
-    whole = (head, len(old) - tail), (head, len(new) - tail)
-    middles = old[slice(*whole[0])], new[slice(*whole[1])]
-    if not SHOWN_CHARS < max(map(len, middles)) <= ALIGNED_CHARS:
-        return [whole]
-    words = [_WORD.findall(middle) for middle in middles]
-
-    def span(side: int, first: int, last: int) -> Span:
-        return head + sum(map(len, words[side][:first])), head + sum(map(len, words[side][:last]))
-
-    groups = list(SequenceMatcher(None, words[0], words[1]).get_grouped_opcodes(CONTEXT_CHARS // 3))
-    changes = [[change for change in group if change[0] != "equal"] for group in groups]
-    return [(span(0, run[0][1], run[-1][2]), span(1, run[0][3], run[-1][4])) for run in changes]
+CAUSES: dict[Finding | Reason, str] = {
+    Reason.REFRESH: "The request asked for a refresh, so no stored answer counted.",
+    Reason.TOO_OLD: "The stored answer is older than the request's maximum age.",
+    Reason.OFF: "The request turned the cache off.",
+    Reason.NO_INTENT: "It has no X-Runic-Intent, and this proxy caches only requests that have one.",
+    Reason.SIDE_EFFECTS: "It uses server tools that act, and such requests are never cached.",
+    Reason.MEDIA: "It asks for media, which this proxy was not told to cache.",
+    Reason.RELAYED: "Its route is relayed, and never cached.",
+    Reason.NAMES: "The stored answer could not be rewritten whole with this request's names.",
+    Finding.REPLACED: "The request asked for a refresh, or the stored answer was past its maximum age.",
+    Finding.BYPASSED: "The request bypassed the cache.",
+    Finding.DELETED: "An answer to the same request had been stored, and was deleted or pruned.",
+    Finding.CONTINUED: "It takes a stored conversation further than any run had gone.",
+    Finding.UNKNOWN: "There is nothing to compare.",
+}
 
 
-def _excerpt(text: str, spans: list[Span]) -> str:
-    pieces, shown_to = [], 0
-    for first, last in spans:
-        start, end = max(shown_to, first - CONTEXT_CHARS), min(len(text), last + CONTEXT_CHARS)
-        first = max(first, start)
-        pieces += [
-            "…" * (start > shown_to),
-            text[start:first],
-            cut(text[first:last]),
-            text[max(first, last) : end],
-        ]
-        shown_to = end
-    return "".join(pieces) + "…" * (shown_to < len(text))
+def short(signature: str) -> str:
+    return signature[:SHORT_SIGNATURE_DIGITS]
 
 
 def _shown(value: Any) -> str:
@@ -72,8 +47,8 @@ def sides(difference: Difference) -> tuple[str, str]:
     if not (isinstance(old, str) and isinstance(new, str)):
         return _shown(old), _shown(new)
     if max(len(old), len(new)) > SHOWN_CHARS // 2:
-        edits = _edits(old, new)[:SHOWN_EDITS]
-        old, new = _excerpt(old, [edit[0] for edit in edits]), _excerpt(new, [edit[1] for edit in edits])
+        found = list(islice(changes(old, new), SHOWN_CHANGES))
+        old, new = excerpt(old, [each.stored for each in found]), excerpt(new, [each.sent for each in found])
     return printable(json.dumps(old, ensure_ascii=False)), printable(json.dumps(new, ensure_ascii=False))
 
 
@@ -85,20 +60,38 @@ def named(explanation: Explanation) -> tuple[list[tuple[str, Difference]], list[
     )
 
 
-def verdict(explanation: Explanation) -> str:
-    """A sentence; or, if anything differs, the words that lead up to the list."""
-    nearest, sent = explanation.nearest, explanation.sent
-    if nearest is None:
-        if explanation.extent.params_missing:
-            return "There is nothing to compare."
-        stored = "was stored before it" if sent.position else "is stored"
-        whose = "by this access token" if sent.labels.caller else "in this scope"
-        return f'Nothing {stored} for the intent "{printable(sent.labels.intent)}" {whose}.'
+def lead_in(explanation: Explanation) -> str:
+    """The words before the list of what differs from the nearest entry."""
+    nearest = explanation.nearest or ""
     if explanation.differences:
-        return f"The nearest entry, {nearest[:SHORT_SIGNATURE_DIGITS]}, differs in"
+        return f"The nearest entry, {short(nearest)}, differs in"
+    which = "An entry" if nearest == explanation.sent.signature else f"The entry {short(nearest)}"
+    return f"{which} has the same params, but differs in"
+
+
+def _nothing_near(explanation: Explanation) -> str:
+    sent = explanation.sent
+    stored = "was stored before it" if sent.position or sent.miss_id else "is stored"
+    if explanation.extent.searched:
+        return f"It is a new request: nothing like it {stored}."
+    whose = "by this access token" if sent.labels.caller else "in this scope"
+    return f'Nothing {stored} for the intent "{printable(sent.labels.intent)}" {whose}.'
+
+
+def verdict(explanation: Explanation) -> str:
+    """The reason, as a sentence."""
+    if cause := CAUSES.get(explanation.reason):
+        return cause
+    if explanation.parted_at:
+        return f"It is a later turn of a conversation that first missed at {short(explanation.parted_at)}."
+    if explanation.earlier_outcome:
+        return f"The same request came before, but its answer was not stored ({explanation.earlier_outcome})."
+    if explanation.reason is Finding.NEW:
+        return _nothing_near(explanation)
+    if count := len(explanation.differences) + explanation.left_out:
+        return f"{lead_in(explanation)} {counted(count, 'place')}."
     if explanation.other:
-        which = "An entry" if nearest == sent.signature else f"The entry {nearest[:SHORT_SIGNATURE_DIGITS]}"
-        return f"{which} has the same params, but differs in"
+        return f"{lead_in(explanation)} {', '.join(name for name, _ in named(explanation)[1])}."
     return "A matching entry is stored now."
 
 
@@ -117,5 +110,7 @@ def one_line(explanation: Explanation) -> str:
     parts = ["{}: stored {}, sent {}".format(name, *sides(difference)) for name, difference in listed]
     if more := len(paths) + explanation.left_out + len(other) - len(listed):
         parts.append(f"and {more:,} more")
-    line = f"{verdict(explanation)} {'; '.join(parts)}." if parts else verdict(explanation)
-    return " ".join([line, *caveats(explanation.extent)])
+    sentences = [] if parts and explanation.reason is not Finding.NEW else [verdict(explanation)]
+    if parts:
+        sentences.append(f"{lead_in(explanation)} {'; '.join(parts)}.")
+    return " ".join([*sentences, *caveats(explanation.extent)])

@@ -9,6 +9,7 @@ from proxy.admin.router import OwnRoutes
 from proxy.auth.auth import Auth
 from proxy.cache.cache import Cache
 from proxy.cache.health import Health
+from proxy.explain.explainer import Explainer
 from proxy.explain.refusals import Refusals
 from proxy.http.admission import Admission
 from proxy.http.upstream import Upstream
@@ -58,7 +59,7 @@ class Service:
 
         auth = Auth(settings, store, cache, health, aliases or {})
         memo = RequestMemo(settings, auth)
-        refusals = Refusals(compared_with or store.cache)
+        refusals = Refusals(Explainer(store, settings.rules, per_input=settings.per_input), compared_with)
         failures = Failures()
         activity.listeners.append(failures.note)
         fetcher = Fetcher(cache, upstream, auth, admission, activity, hooks, lambda *_: None)

@@ -9,14 +9,19 @@ async def why(proxy, reply, key=KEY, **query):
 async def test_a_miss_is_compared_with_earlier_entries_only(proxy):
     first, second = await proxy.ask(question("One?")), await proxy.ask(question("Two?"))
     await proxy.ask(question("Two!"))
+    changes = {"changes": [{"before": "", "stored": "One", "sent": "Two", "after": "?"}], "changesLeftOut": 0}
     assert (await why(proxy, second)).json == {
         "nearest": first.signature,
-        "differences": [{"path": "/messages/0/content", "stored": "One?", "sent": "Two?"}],
+        "differences": [{"path": "/messages/0/content", "stored": "One?", "sent": "Two?"} | changes],
         "differencesLeftOut": 0,
         "other": [],
         "searched": 1,
         "stoppedEarly": False,
         "paramsMissing": False,
+        "reason": "changed",
+        "message": f"The nearest entry, {first.signature[:12]}, differs in 1 place.",
+        "partedAt": None,
+        "rule": None,
     }
     assert (await why(proxy, first)).json["nearest"] is None
 

@@ -3,27 +3,46 @@
 import json
 from dataclasses import replace
 
+import orjson
+
 from proxy.decision.controls import Controls
 from proxy.decision.decision import Target, decide
 from proxy.decision.params import Recipe
+from proxy.decision.policy import Ban, Reason
 from proxy.decision.scope import Caller
 from proxy.dialects import DIALECTS
+from proxy.explain.explainer import Explainer
+from proxy.explain.refusals import Refusals
+from proxy.explain.replies import explanation_json
+from proxy.util.rules import Rules
 from storage.memory import MemoryStore
 from storage.packing import pack
+from storage.records import Filter
+from tests.client import question
 from tests.records import NOW_MS, miss
 
 
-def asking(
+def deciding(
     body, *, route="chat/completions", upstream="up", query="", scope="key:a", caller=None, **controls
 ):
     target = Target(upstream, DIALECTS[route], query)
-    controls["recipe"] = Recipe(controls.pop("params", None), controls.pop("ignore", ()))
-    decision, params = decide(json.dumps(body).encode(), target, Controls(**controls), Caller(scope, caller))
-    return decision.unanswered(pack(params), NOW_MS)
+    rules = controls.pop("rules", Rules()) + Rules(controls.pop("ignore", ()))
+    controls["recipe"] = Recipe(controls.pop("params", None), rules)
+    return decide(json.dumps(body).encode(), target, Controls(**controls), Caller(scope, caller))
+
+
+def asking(body, **controls):
+    decision, params = deciding(body, **controls)
+    return replace(decision.unanswered(pack(params), NOW_MS), names=decision.names)
+
+
+def chat(*texts, system=None, **fields):
+    turns = [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(texts)]
+    return question(**fields) | {"messages": [{"role": "system", "content": system}] * bool(system) + turns}
 
 
 async def holding(*entries, store=None, tokens=10):
-    """The cache of a store that got these entries, or these bodies, in this order."""
+    """A store that got these entries, or these bodies, in this order."""
     store = store or MemoryStore()
     entries = [asking(entry) if isinstance(entry, dict) else entry for entry in entries]
     misses = [
@@ -33,4 +52,23 @@ async def holding(*entries, store=None, tokens=10):
         replace(entry, miss_id=event.id, body=b"{}") for entry, event in zip(entries, misses, strict=True)
     ]
     await store.ledger.append(misses, paid)
-    return store.cache
+    return store
+
+
+async def explained(store, sent):
+    """The reply of /explain/{signature} for a request that was just refused."""
+    sent = asking(sent) if isinstance(sent, dict) else sent
+    sent = replace(sent, created_ms=NOW_MS + 1)
+    where = Filter(scope=sent.labels.scope, caller=sent.labels.caller, signature=sent.signature)
+    return json.loads(orjson.dumps(explanation_json(await Explainer(store).latest_miss(where, [sent]))))
+
+
+async def refusal(store, body, **controls):
+    """What a 412 says of the cause."""
+    refusals = store if isinstance(store, Refusals) else Refusals(Explainer(store))
+    error = await refusals.refuse(*deciding(body, **controls), Ban.OFFLINE, Reason.NEW)
+    return error.message.partition("offline. ")[2]
+
+
+async def advised(*entries, store=None):
+    return await Explainer(await holding(*entries, store=store)).advice(Filter())

@@ -1,29 +1,16 @@
 import json
-import threading
+import random
 from dataclasses import replace
 
-import orjson
 import pytest
 
 from proxy import limits
-from proxy.explain import nearest, search
-from proxy.explain.nearest import explain
+from proxy.explain import corpus, nearest
+from proxy.util.rules import Rules
 from tests.client import question
-from tests.explain.filling import asking, holding
+from tests.explain.filling import asking, chat, explained, holding
 
 PROMPT = "Summarise this pull request for a reviewer who has five minutes, and list what could break."
-
-
-def chat(*texts, **fields):
-    roles = ("user", "assistant")
-    return question(**fields) | {
-        "messages": [{"role": roles[n % 2], "content": t} for n, t in enumerate(texts)]
-    }
-
-
-async def explained(cache, sent):
-    sent = asking(sent) if isinstance(sent, dict) else sent
-    return json.loads(orjson.dumps((await explain(cache, sent, caller=sent.labels.caller)).json()))
 
 
 @pytest.mark.parametrize(
@@ -67,7 +54,9 @@ async def test_nearest_is_what_a_person_would_call_nearest(near, far, sent):
 )
 async def test_differences_are_exact(stored, sent, expected):
     found = await explained(await holding(stored), sent)
-    assert json.dumps(found["differences"]) == json.dumps(expected)
+    assert json.dumps(
+        [{k: v for k, v in d.items() if "changes" not in k} for d in found["differences"]]
+    ) == json.dumps(expected)
     assert found["other"] == []
 
 
@@ -144,13 +133,50 @@ async def test_the_search_is_bounded_in_entries(store, monkeypatch, entries, sto
     assert (found["nearest"] == asking(chat(PROMPT)).signature) != stopped
 
 
-async def test_the_search_is_bounded_in_unpacked_bytes_and_parses_off_the_loop(monkeypatch):
-    threads, parse = set(), search.parse
-    monkeypatch.setattr(search, "SEARCH_BYTES", 250_000)
-    monkeypatch.setattr(search, "parse", lambda text: threads.add(threading.current_thread()) or parse(text))
+async def test_the_search_is_bounded_in_bytes(monkeypatch):
+    monkeypatch.setattr(corpus, "SEARCH_BYTES", 250_000)
     found = await explained(await holding(*(chat(str(n) * 100_000) for n in range(9))), question())
     assert (found["searched"], found["stoppedEarly"]) == (3, True)
-    assert threads and threading.current_thread() not in threads
+
+
+LONG_SYSTEM = "You answer questions for the shop's customers, and you keep to its policy. " * 40
+
+
+@pytest.mark.parametrize(
+    ("stored", "sent"),
+    [
+        (chat("What is the capital of France?"), chat("What is the best way to cook rice?")),
+        (chat("Tell me a joke.", system=LONG_SYSTEM), chat("Where is my parcel?", system=LONG_SYSTEM)),
+        (chat(PROMPT, "Fine.", "Name a large bird."), chat(PROMPT, "Fine.", "How do tides work?")),
+        (chat(PROMPT, "Shall I?", "Yes."), chat("Book a table for two at noon.", "Indoors?", "Yes.")),
+        (chat("请总结这份报告的要点和风险"), chat("明天上海天气怎么样")),
+        ({"input": "An apple a day."}, {"input": "Rust has no garbage collector."}),
+        ({"doc": PROMPT}, {"doc": "A wholly different document."}),
+    ],
+)
+async def test_a_new_question_is_compared_with_nothing(stored, sent):
+    found = await explained(await holding(stored), sent)
+    assert (found["reason"], found["nearest"], found["differences"]) == ("new", None, [])
+    assert found["message"].startswith("It is a new request")
+
+
+async def test_the_same_question_is_found_among_many_that_have_the_new_system_prompt():
+    chance = random.Random(1)
+    asked = [" ".join(chance.choices(PROMPT.split(), k=6)) for _ in range(100)]
+    before = [chat(text, system="Be brief.") for text in asked]
+    after = [chat(text, system=LONG_SYSTEM) for text in asked]
+    found = await explained(await holding(*before, *after[:60]), after[60])
+    assert found["nearest"] == asking(before[60]).signature
+
+
+async def test_masked_and_renamed_text_is_not_blamed():
+    rules = Rules(mask=(r"at (\d+:\d+)",), rename=(r"/srv/\w+",))
+    stored, sent = (
+        asking(chat(f"Be {how}, please.", system=system), rules=rules)
+        for how, system in (("brief", "In /srv/one at 14:03"), ("kind", "In /srv/two at 15:20"))
+    )
+    found = await explained(await holding(stored), sent)
+    assert ([d["path"] for d in found["differences"]], found["other"]) == (["/messages/1/content"], [])
 
 
 async def test_a_long_list_of_differences_is_cut_and_counted():

@@ -5,18 +5,12 @@ from dataclasses import replace
 import pytest
 
 from proxy.decision.pointers import parse_pointers
-from proxy.explain.suggestions import suggest
-from storage.memory import MemoryStore
-from storage.records import Filter
 from tests.client import question
-from tests.explain.filling import asking, holding
+from tests.explain.filling import advised, asking, holding
 
 
 async def advice(*entries):
-    return [
-        (found.paths, found.misses)
-        for found in (await suggest(await holding(*entries), Filter())).suggestions
-    ]
+    return [(found.paths, len(found.missed)) for found in (await advised(*entries)).suggestions]
 
 
 def agent_turn(run, items):
@@ -29,13 +23,14 @@ def agent_turn(run, items):
 async def test_dearest_first_with_what_they_cost(store):
     await holding(*(question(metadata={"user_id": n, "app": 1}) for n in range(4)), store=store)
     await holding(question("B?", user="a"), question("B?", user="b"), store=store, tokens=999)
-    dearest, other = (await suggest(store.cache, Filter())).json()["suggestions"]
+    dearest, other = (await advised(store=store)).json()["suggestions"]
     assert dearest == {
         "paths": ("/metadata/user_id",),
         "misses": 3,
         "tokensSpent": 30,
         "costUsd": 1.5e-6,
         "flag": "--ignore /metadata/user_id",
+        "invalidates": {"entries": 0, "hits": 0, "tokensSpent": 0, "costUsd": 0},
     }
     assert (other["paths"], other["tokensSpent"]) == (("/user",), 999)
 
@@ -115,7 +110,7 @@ async def test_the_flag_does_not_reach_explicit_params():
 )
 async def test_the_flag_survives_a_shell_and_mends_the_miss(first, second, path):
     bodies = question(**first), question(**second)
-    (found,) = (await suggest(await holding(*bodies), Filter())).suggestions
+    (found,) = (await advised(*bodies)).suggestions
     assert shlex.split(found.flag) == ["--ignore", path]
     assert len({asking(body, ignore=parse_pointers([path])).key for body in bodies}) == 1
 
@@ -139,6 +134,5 @@ async def test_no_suggestion_promises_more_hits_than_its_flag_gives():
 
 
 async def test_a_thousand_askings_of_one_question_are_all_counted_and_no_more_are_read():
-    cache = await holding(*(question(user=n) for n in range(1001)), store=MemoryStore())
-    (found,), extent = await suggest(cache, Filter())
-    assert (found.misses, extent.searched, extent.stopped_early) == (999, 1000, True)
+    found = (await advised(*(question(user=n) for n in range(1001)))).json()
+    assert (found["suggestions"][0]["misses"], found["searched"], found["stoppedEarly"]) == (999, 1000, True)

@@ -1,20 +1,18 @@
-import asyncio
 import random
 
 import pytest
 
-from proxy import explain, limits
-from proxy.explain import search, why_missed
+from proxy import limits
 from proxy.explain.values import Difference
 from proxy.explain.wording import sides
 from tests.client import question
-from tests.explain.filling import asking, holding
+from tests.explain.filling import asking, holding, refusal
 
 FILLER = " ".join(f"word{n}" for n in range(600))
 
 
 async def line(stored, sent, **controls):
-    return await why_missed(await holding(*stored), asking(sent, **controls))
+    return await refusal(await holding(*stored), sent, **controls)
 
 
 async def test_a_short_edit():
@@ -80,10 +78,3 @@ async def test_it_says_when_it_stopped_early(monkeypatch):
     monkeypatch.setattr(limits, "EXPLAIN_CANDIDATES", 2)
     said = await line([question(text) for text in "abc"], question())
     assert said.endswith("The search stopped early, after the newest 2 entries.")
-
-
-async def test_a_caller_does_not_wait_for_ever_behind_other_searches(monkeypatch):
-    monkeypatch.setattr(explain, "PATIENCE_S", 0.01)
-    cache, sent = await holding(question()), asking(question("Ho?"))
-    await asyncio.gather(*(search.turn(cache).acquire() for _ in range(search.SEARCHES_AT_ONCE)))
-    assert f"GET /explain/{sent.signature}" in await why_missed(cache, sent)

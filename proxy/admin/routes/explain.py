@@ -5,27 +5,29 @@ from aiohttp import web
 from proxy.admin.request import FILTERS, AdminRequest, Route
 from proxy.admin.routes.entries import visible, visible_decision
 from proxy.errors import RefusalError
-from proxy.explain.nearest import explain_decision
-from proxy.explain.search import aside
-from proxy.explain.suggestions import suggest
+from proxy.explain.pacing import aside
+from proxy.explain.replies import explanation_json
 from proxy.http.replies import json_reply
 
 
 async def one_miss(request: AdminRequest) -> web.Response:
-    where = visible_decision(request)
-    context = request.context
-    explanation = await explain_decision(context.store.cache, where, context.refusals.recent(where))
-    if explanation is None:
-        raise RefusalError(
-            404,
+    where, refusals = visible_decision(request), request.context.refusals
+    if miss_id := request.value("miss", bytes.fromhex):
+        explanation = await refusals.explainer.miss(where, miss_id)
+        absent = f"You have no miss {miss_id.hex()} of {where.signature}."
+    else:
+        explanation = await refusals.explainer.latest_miss(where, refusals.recent(where))
+        absent = (
             f"You have no entry {where.signature}, and no recent 412 for it. An answer that was not stored "
-            "leaves nothing to compare; /ledger?signature=… gives its outcome.",
+            "leaves nothing to compare; /ledger?signature=… gives its outcome."
         )
-    return json_reply(await aside(explanation.json))
+    if explanation is None:
+        raise RefusalError(404, absent)
+    return json_reply(await aside(explanation_json, explanation))
 
 
 async def all_misses(request: AdminRequest) -> web.Response:
-    return json_reply((await suggest(request.context.store.cache, visible(request))).json())
+    return json_reply((await request.context.refusals.explainer.advice(visible(request))).json())
 
 
 ROUTES = [

@@ -1,0 +1,110 @@
+"""The one door to explanations, for the routes and the command."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+
+from proxy.explain import history
+from proxy.explain.advice import Advice, advise
+from proxy.explain.corpus import Corpus, Extent
+from proxy.explain.explanation import Explanation, Finding
+from proxy.explain.in_force import marks_of
+from proxy.explain.lineage import linked
+from proxy.explain.nearest import Kinship, among_twins, compared, nearest, twins_of
+from proxy.explain.pacing import aside
+from proxy.explain.request import Request, Text
+from proxy.explain.tips import Rule
+from proxy.util.rules import Rules
+from storage.interfaces import Store
+from storage.packing import unpack
+from storage.records import Entry, Event, Filter
+
+REPORTS_AT_ONCE = 4
+"""Each holds the params that it goes through."""
+
+
+class Explainer:
+    """`rules` and `per_input` are the server's own settings, which are never offered."""
+
+    def __init__(self, store: Store, rules: Rules | None = None, *, per_input: bool = False) -> None:
+        self.store = store
+        self.corpus = Corpus(store.cache)
+        self._flags = marks_of(rules or Rules(), per_input=per_input)
+        self._turn = asyncio.Semaphore(REPORTS_AT_ONCE)
+
+    async def advice(self, where: Filter) -> Advice:
+        async with self._turn:
+            return await advise(self.corpus, self.store.ledger, where, self._flags)
+
+    async def latest_miss(self, where: Filter, refused: Sequence[Entry] = ()) -> Explanation | None:
+        """Of the signature that `where` names, be it a stored entry or a refused request."""
+        misses = [*await self.store.cache.scan(where, limit=1), *refused]
+        if not misses:
+            return None
+        sent = max(reversed(misses), key=lambda entry: entry.created_ms)
+        events = await self.store.ledger.misses([sent.miss_id] if sent.miss_id else [])
+        return await self._explain(sent, next(iter(events.values()), None), where.caller)
+
+    async def miss(self, where: Filter, miss_id: bytes) -> Explanation | None:
+        """One miss of the ledger, whose answer may have been replaced, deleted or never stored."""
+        event = (await self.store.ledger.misses([miss_id])).get(miss_id)
+        if event is None or not where.matches(event.labels, event.signature, event.timestamp_ms):
+            return None
+        same = replace(where, scope=event.labels.scope, session=event.labels.session)
+        twins = await self.store.cache.scan(same, limit=history.LOOKED_AT)
+        sent = next((twin for twin in twins if twin.miss_id == miss_id), None)
+        if sent is None:  # Another entry of its signature stands in for it, if there is one.
+            like = twins[0] if twins else Entry(event.labels, event.signature, 0, "{}", "", "", b"", 0)
+            sent = replace(like, created_ms=event.timestamp_ms, miss_id=miss_id, replaces=False, position=0)
+        return await self._explain(sent, event, where.caller)
+
+    async def _explain(self, sent: Entry, miss: Event | None, caller: str | None) -> Explanation:
+        """`caller` keeps the search to the entries that one access token paid for."""
+        if reason := history.passed_over(sent, miss):
+            return Explanation(sent, reason)
+        if explanation := await history.asked_before(self.store, sent, caller):
+            return explanation
+        until_ms = None if sent.position else sent.created_ms + (miss is None)
+        earlier = Filter(scope=sent.labels.scope, intent=sent.labels.intent, caller=caller, until_ms=until_ms)
+        async with self._turn:
+            if sent.form and (twins := await twins_of(self.store.cache, sent, earlier)):
+                return await aside(among_twins, sent, twins)
+            request = await self._with_params(sent, caller)
+            if request is None:
+                return Explanation(sent, Finding.UNKNOWN, Extent(params_missing=bool(sent.form)))
+            explanation = await self._compare(request, earlier)
+            if explanation.extent.searched and not explanation.parted_at:
+                explanation.rule = await self._rule(request, replace(earlier, until_ms=None))
+            return explanation
+
+    async def _with_params(self, sent: Entry, caller: str | None) -> Request | None:
+        """Under a mask, entries of one signature differ in their text, so its own is tried first."""
+        same = Filter(scope=sent.labels.scope, signature=sent.signature, caller=caller)
+        for before in (sent.position + 1, None) if sent.position else (None,):
+            if not sent.params and (
+                found := await self.store.cache.scan(same, limit=1, before=before, params=True)
+            ):
+                sent = replace(sent, params=found[0].params, names=found[0].names)
+        return Request(sent, Text.of(await aside(unpack, sent.params))) if sent.params else None
+
+    async def _compare(self, sent: Request, earlier: Filter) -> Explanation:
+        requests, extent = await self.corpus.window(earlier, before=sent.entry.position or None)
+        turn = (await aside(linked, [*reversed(requests), sent]))[-1]
+        if turn.previous:
+            requests = [each.request for each in turn.previous.branches[-2::-1] or [turn.previous]]
+        match = await aside(nearest, sent, requests)
+        if match is None or not (turn.previous or match.kinship <= Kinship.EDITED_QUESTION):
+            return Explanation(sent.entry, Finding.UNKNOWN if extent.params_missing else Finding.NEW, extent)
+        explanation = await aside(compared, sent.entry, match, extent)
+        if turn.follows_a_miss:
+            first = await history.first_miss(self.store.ledger, turn)
+            explanation.reason = Finding.CONTINUED if first is turn else Finding.LATER_TURN
+            explanation.parted_at = None if first is turn else first.request.entry.signature
+        return explanation
+
+    async def _rule(self, sent: Request, where: Filter) -> Rule | None:
+        refused = [] if sent.entry.miss_id or sent.entry.position else [sent]
+        advice = await advise(self.corpus, self.store.ledger, where, self._flags, refused)
+        return next(
+            (rule for rule in advice.rules if sent.entry.key in {each.key for each in rule.missed}), None
+        )

@@ -1,0 +1,94 @@
+"""A mask for one change, if the words around it show that it is neither the question nor a result."""
+
+import re
+from typing import NamedTuple
+
+from proxy.explain.changes import Span
+from proxy.explain.conversation import Speaker
+from proxy.explain.kinds import ID, KINDS, TEMPORARY_PATH, TIME, Kind, literal
+from proxy.explain.tips import Option
+from proxy.util.rules import Rules
+
+REACH_CHARS = 200
+"""How far to each side of a change its line is read."""
+
+_CLAUSE_BREAK = re.compile(rf"[.!?]\s|\\n|[,;(\[{{<|›。、\x00-\x08\x0a-\x1f]|\d|{TIME.pattern}", re.ASCII)
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|[^\W\d_]+")
+_LAST_WORDS = re.compile(r"(?:[^\W\d_]{1,20}[\W_]{0,4}){1,3}$")
+_FIRST_WORD = re.compile(r"[^\w‹\n]{0,4}[^\W\d_]{1,20}")
+_STAMP = re.compile(r"\d:\d\d:\d\d")
+"""No person writes the seconds."""
+_RANDOM_END = re.compile(r"(tmp\.?)(\w+)|([A-Za-z]+[-_.])((?=\w*(?:[a-z][\dA-Z]|\d[A-Za-z]))\w+)")
+
+
+class _Found(NamedTuple):
+    """A text of some kind, with what its line has before and after it."""
+
+    before: str
+    text: str
+    after: str
+
+
+def _around(pattern: str, text: str, change: Span) -> _Found | None:
+    """The match that the change begins in. A word that changed may begin just before it."""
+    start, end = change
+    left, right = max(0, start - REACH_CHARS), start + REACH_CHARS
+    for match in re.compile(pattern, re.ASCII).finditer(text, left, right):
+        first, last = match.span(match.lastindex or 0)
+        if first < max(end, start + 1) and start < last:
+            return _Found(
+                text[left:first].rpartition("\n")[2], text[first:last], text[last:right].partition("\n")[0]
+            )
+    return None
+
+
+def _option(pattern: str, what: str, *, is_name: bool) -> Option:
+    rules = Rules(rename=(pattern,)) if is_name else Rules(mask=(pattern,))
+    return Option("--rename" if is_name else "--mask", pattern, what, rules, frozenset({pattern}))
+
+
+def _is_incidental(kind: Kind, found: _Found, clause: str, text: str, speaker: Speaker) -> bool:
+    words = " ".join(_WORD.findall(clause)).lower()
+    if speaker is Speaker.USER and re.match(r"(?:[^.!。]|\.\S)*[?\uff1f]", found.after):
+        return False
+    if speaker is not Speaker.USER and re.search(kind.cue_in_output, words):
+        return True
+    if (
+        kind is TIME
+        and speaker is not Speaker.SYSTEM
+        and len(_WORD.findall(text[: 2 * REACH_CHARS])) <= len(_WORD.findall(f"{clause} {found.text} Z"))
+    ):
+        return False  # The time is all that it says, as in a clock's result.
+    if (
+        kind is TIME
+        and _STAMP.search(found.text)
+        and (speaker is Speaker.SYSTEM or not found.before.strip("[( "))
+    ):
+        return True
+    return bool(re.search(kind.cue, words))
+
+
+def _held_in_place(form: str, clause: str, after: str) -> str | None:
+    if (words := _LAST_WORDS.search(clause)) and words[0].replace("\t", " ").isprintable():
+        return literal(words[0]).replace("\t", r"\t") + f"({form})"
+    word = _FIRST_WORD.match(after.removeprefix("Z"))
+    return (
+        f"({form}){'Z' * after.startswith('Z')}{literal(word[0])}" if word and word[0].isprintable() else None
+    )
+
+
+def mask_for(text: str, change: Span, speaker: Speaker, *, acts: bool) -> Option | None:
+    """`acts`: the answer may call tools. A path in such a call must be this run's own, so it is renamed."""
+    if speaker is Speaker.MODEL:
+        return None
+    if (path := _around(TEMPORARY_PATH, text, change)) and (name := _RANDOM_END.fullmatch(path.text)):
+        prefix, end = filter(None, name.groups())
+        folder = path.before[path.before.rindex("/", 0, -1) :]
+        return _option(rf"{folder}({literal(prefix)}\w{{{len(end)}}})", "a temporary path", is_name=acts)
+    for kind in KINDS:
+        if found := _around(kind.pattern, text, change):
+            clause = _CLAUSE_BREAK.split(found.before)[-1]
+            pattern = _held_in_place(kind.form(found.text), clause, found.after)
+            if pattern and _is_incidental(kind, found, clause, text, speaker):
+                return _option(pattern, kind.what, is_name=kind is ID and text.count(found.text) > 1)
+    return None

@@ -1,0 +1,85 @@
+"""The fewest options under which one request would have hit another's entry, by the relay's own code."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from itertools import islice
+
+from proxy import presets
+from proxy.dialects.jsontext import Json
+from proxy.explain.changes import changes
+from proxy.explain.conversation import speaker_at
+from proxy.explain.kinds import PATTERNS
+from proxy.explain.masks import mask_for
+from proxy.explain.outline import apart
+from proxy.explain.profile import outline_of
+from proxy.explain.question import QUESTION_FIELDS
+from proxy.explain.request import Request
+from proxy.explain.tips import Option, ignoring
+from proxy.explain.values import differences
+from proxy.util.rules import FOLDER, Rules
+
+MOST_OPTIONS = 8
+MOST_CHANGES = 200
+"""Of those in two requests, how many are looked at. A mask for these may well cover the rest."""
+
+
+@cache
+def _presets() -> dict[str, Rules]:
+    return {name: presets.load(name) for name in presets.names()}
+
+
+@cache
+def _every_preset() -> Rules:
+    """Less the folder that a run starts in, which no entry tells."""
+    rules = sum(_presets().values(), Rules())
+    return Rules(mask=rules.mask, rename=tuple(set(rules.rename) - {FOLDER}))
+
+
+def _sum(request: Request, options: Iterable[Option]) -> Rules:
+    return sum((option.rules for option in options), request.rules)
+
+
+def skeleton(request: Request) -> bytes:
+    """Its question, less all that any option could hide. Only requests that share it are worth trying."""
+    return outline_of(request, request.view(request.rules + _every_preset() + Rules(mask=PATTERNS))).question
+
+
+def _fitting_presets(sent: Request) -> list[Option]:
+    """Those that find text of theirs. A field that one ignores could be any program's."""
+    shape = sent.shape(sent.rules + _every_preset())
+    found = {*shape.masks, *shape.renames} - {*sent.rules.mask, *sent.rules.rename}
+    return [
+        Option("--preset", name, f"text that the preset {name} covers", rules, marks)
+        for name, rules in _presets().items()
+        if (marks := frozenset(found.intersection(rules.mask + rules.rename)))
+    ]
+
+
+def _masks(stored: Json, sent: Json) -> Iterator[Option | None]:
+    for steps, old, new in differences(stored, sent):
+        if steps[0] in QUESTION_FIELDS and isinstance(old, str) and isinstance(new, str):
+            speaker = speaker_at(sent, steps)
+            for change in changes(old, new):
+                yield mask_for(new, change.sent, speaker, acts=bool(sent.get("tools")))
+
+
+def _unites(options: Sequence[Option], stored: Request, sent: Request) -> bool:
+    rules = _sum(sent, options)
+    old, new = stored.under(rules), sent.under(rules)
+    return (old.signed, old.made) == (new.signed, new.made)
+
+
+def offer(sent: Request, stored: Request) -> tuple[Option, ...]:
+    """Empty if there are none, or if ignoring fields would do."""
+    options = _fitting_presets(sent)
+    old, new = (request.view(_sum(sent, options)) for request in (stored, sent))
+    masks = dict.fromkeys(filter(None, islice(_masks(old, new), MOST_CHANGES)))
+    fields = apart(outline_of(stored, old), outline_of(sent, new))
+    options += [*islice(masks, MOST_OPTIONS), *map(ignoring, fields[:MOST_OPTIONS])]
+    if not (options and _unites(options, stored, sent)):
+        return ()
+    for option in options[::-1]:
+        if _unites(fewer := [other for other in options if other is not option], stored, sent):
+            options = fewer
+    hides_text = any(option.name != "--ignore" for option in options)
+    return tuple(options) if hides_text and len(options) <= MOST_OPTIONS else ()

@@ -1,0 +1,51 @@
+"""An explanation as JSON."""
+
+from itertools import islice
+from typing import Any
+
+import orjson
+
+from proxy.decision.pointers import pointer_to
+from proxy.explain.changes import changes, in_context
+from proxy.explain.explanation import Explanation
+from proxy.explain.pacing import paced
+from proxy.explain.values import ABSENT, Difference, text_of
+from proxy.explain.wording import verdict
+
+LISTED_CHANGES = 20
+
+
+def _fragment(value: Any) -> orjson.Fragment:
+    return orjson.Fragment(text_of(value))
+
+
+def _sides(difference: Difference) -> dict[str, orjson.Fragment]:
+    """A side that is absent has no key, which tells it from null."""
+    sides = {"stored": difference.stored, "sent": difference.sent}
+    return {name: _fragment(value) for name, value in sides.items() if value is not ABSENT}
+
+
+def _changes(difference: Difference) -> dict[str, Any]:
+    _, old, new = difference
+    if not (isinstance(old, str) and isinstance(new, str)):
+        return {}
+    found = list(paced(changes(old, new)))
+    listed = list(islice(in_context(old, new, found), LISTED_CHANGES))
+    return {"changes": _fragment(listed), "changesLeftOut": len(found) - len(listed)}
+
+
+def explanation_json(explanation: Explanation) -> dict[str, Any]:
+    return {
+        "nearest": explanation.nearest,
+        "differences": [
+            {"path": _fragment(pointer_to(d.steps)), **_sides(d), **_changes(d)}
+            for d in explanation.differences
+        ],
+        "differencesLeftOut": explanation.left_out,
+        "other": [{"what": d.steps[0], **_sides(d)} for d in explanation.other],
+        **explanation.extent.json(),
+        "reason": explanation.reason.value,
+        "message": verdict(explanation),
+        "partedAt": explanation.parted_at,
+        "rule": explanation.rule and explanation.rule.json(),
+    }

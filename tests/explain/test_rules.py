@@ -1,0 +1,117 @@
+import pytest
+
+from tests.client import question, runic
+from tests.explain.agent import ROUTES, rules_of, run
+
+EMBEDDINGS = "/api/v1/embeddings"
+
+
+def outputs(took):
+    return ["def total(): ...", f"Compiled the cart, which took {took}", "Edited cart.py", "Done."]
+
+
+def results(replies):
+    return "".join(reply.cache[0] for reply in replies)
+
+
+async def advice(proxy, **query):
+    return (await proxy.get("/explain", params=query)).json
+
+
+async def why(proxy, reply):
+    return (await proxy.get(f"/explain/{reply.signature}")).json
+
+
+@pytest.mark.parametrize("route", ROUTES)
+async def test_the_parting_turn_is_found_and_its_flag_mends_the_run(start_proxy, proxy, route):
+    first = await run(proxy, outputs("0.34s"), route=route)
+    second = await run(proxy, outputs("1.5s"), route=route)
+    assert results(second) == "hhmmm"
+    (rule,), tokens = (await advice(proxy))["rules"], (await proxy.events())[0]["tokensSpent"]
+    assert (rule["misses"], rule["tokensSpent"], rule["example"]) == (1, tokens, second[2].signature)
+    assert (rule["followingMisses"], rule["followingCostUsd"]) == (2, pytest.approx(2 * rule["costUsd"]))
+
+    parting, later = await why(proxy, second[2]), await why(proxy, second[4])
+    assert (parting["nearest"], parting["partedAt"], parting["rule"]) == (first[2].signature, None, rule)
+    assert (later["reason"], later["partedAt"]) == ("later-turn", second[2].signature)
+    assert (await why(proxy, first[4]))["partedAt"] == first[0].signature
+
+    mended = await start_proxy(rules=rules_of(rule["flag"]))
+    assert (await advice(mended))["rules"] == []
+    await run(mended, outputs("0.2s"), route=route)
+    assert results(await run(mended, outputs("12.9s"), route=route)) == "hhhhh"
+
+
+async def test_a_changed_result_shows_where_the_runs_parted_and_gets_no_offer(proxy):
+    await run(proxy, ["cart.py", "8 passed in 0.34s", "Done."])
+    second = await run(proxy, ["cart.py", "1 failed, 7 passed in 0.41s", "Done."])
+    found = await advice(proxy)
+    assert (found["rules"], found["suggestions"]) == ([], [])
+    assert [d["path"] for d in (await why(proxy, second[2]))["differences"]] == ["/messages/5/content"]
+
+
+async def test_a_resumed_run_first_misses_where_the_other_stopped(proxy):
+    await run(proxy, outputs("1s")[:1])
+    resumed = await run(proxy, outputs("1s"))
+    assert [(await why(proxy, resumed[2]))[name] for name in ("reason", "partedAt")] == ["continued", None]
+    assert (await why(proxy, resumed[4]))["partedAt"] == resumed[2].signature
+
+
+async def test_under_a_rule_the_next_parting_is_found(proxy):
+    for time, took in (("14:03", "1s"), ("15:20", "2s")):
+        last = await run(proxy, outputs(took), system=f"The time is {time}", mask=r"\d+:\d+")
+    assert [rule["flag"] for rule in (await advice(proxy))["rules"]] == [r"--mask 'which took ([\d.]+s)'"]
+    assert (await why(proxy, last[4]))["partedAt"] == last[2].signature
+
+
+async def test_a_flag_that_a_header_took_up_is_offered_only_for_later_misses_without_it(proxy):
+    async def offered():
+        return [(found["flag"], found["misses"]) for found in (await advice(proxy))["suggestions"]]
+
+    for user in "abc":
+        await proxy.ask(question(user=user))
+    await proxy.ask(question(user="d"), ignore="/user")
+    assert await offered() == []
+    await proxy.ask(question(user="e"))
+    assert await offered() == [("--ignore /user", 1)]
+
+
+async def test_a_flag_is_priced_by_the_entries_with_hits_that_it_would_change(proxy):
+    for text in ["The time is 14:03. Name a bird."] * 3 + ["The time is 15:20. Name a bird."] + ["Else?"] * 2:
+        await proxy.ask(question(text))
+    for user in "ab":
+        await proxy.ask(question(user=user), intent="other")
+    (rule,) = (await advice(proxy))["rules"]
+    (suggestion,) = (await advice(proxy, intent="other"))["suggestions"]
+    assert rule["invalidates"] == {"entries": 1, "hits": 2, "tokensSpent": 30, "costUsd": 0.000123}
+    assert (suggestion["invalidates"]["entries"], suggestion["invalidates"]["hits"]) == (2, 3)
+
+
+async def test_a_refused_request_is_told_its_rule(proxy):
+    await proxy.ask(question("The time is 14:03. Name a bird."))
+    refused = await proxy.ask(question("The time is 15:20. Name a bird."), cache="only")
+    assert (await why(proxy, refused))["rule"]["flag"] == r"--mask 'The time is (\d+:\d+)'"
+
+
+async def test_overlapping_batches_are_offered_per_input(start_proxy, proxy):
+    for model, inputs in (("a", "ab"), ("a", "cd"), ("b", "ac")):
+        await proxy.ask({"model": model, "input": [inputs]}, path=EMBEDDINGS)
+    assert (await advice(proxy))["rules"] == []
+    await proxy.ask({"model": "a", "input": "cd"}, path=EMBEDDINGS)
+    (rule,) = (await advice(proxy))["rules"]
+    assert (rule["flag"], rule["misses"], rule["inputsRepeated"]) == ("--embeddings per-input", 1, 1)
+    assert (await advice(await start_proxy(per_input=True)))["rules"] == []
+
+
+async def test_the_command_follows_a_later_turn_back_to_the_parting(proxy, store_path):
+    await run(proxy, outputs("0.34s"))
+    second = await run(proxy, outputs("1.5s"))
+    tip = (
+        "1 miss differed only in a duration: 30 tokens, $0.000123\n"
+        "  --mask 'which took ([\\d.]+s)'\n"
+        "  After that, 2 later turns missed too: 60 tokens, $0.000246\n"
+        "  It costs no existing hits.\n"
+    )
+    one = (await runic("explain", second[4].signature, "--store", store_path)).out
+    assert all(part in one for part in (f"first missed at {second[2].signature[:12]}", "took 1.5s", tip))
+    assert (await runic("explain", "--store", store_path)).out.startswith(tip)
