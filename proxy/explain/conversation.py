@@ -36,6 +36,12 @@ def turns_of(params: Json) -> list[Json]:
     return turns if isinstance(turns, list) and all(isinstance(turn, dict) for turn in turns) else []
 
 
+def without_answers(params: Json) -> Json:
+    """Of a conversation."""
+    field = "messages" if "messages" in params else "input"
+    return params | {field: [turn for turn in turns_of(params) if speaker_of(turn) is not Speaker.MODEL]}
+
+
 def speaker_of(turn: Json) -> Speaker:
     if role := as_text(turn.get("role")):
         return _ROLES.get(role, Speaker.USER)

@@ -6,12 +6,13 @@ from dataclasses import replace
 
 from proxy.explain import history
 from proxy.explain.advice import Advice, advise
+from proxy.explain.batches import is_batch
 from proxy.explain.corpus import Corpus, Extent
 from proxy.explain.explanation import Explanation, Finding
 from proxy.explain.in_force import marks_of
-from proxy.explain.lineage import linked
-from proxy.explain.nearest import Kinship, among_twins, compared, nearest, twins_of
+from proxy.explain.nearest import among_twins, twins_of
 from proxy.explain.pacing import aside
+from proxy.explain.placing import place
 from proxy.explain.request import Request, Text
 from proxy.explain.tips import Rule
 from proxy.util.rules import Rules
@@ -72,8 +73,9 @@ class Explainer:
             request = await self._with_params(sent, caller)
             if request is None:
                 return Explanation(sent, Finding.UNKNOWN, Extent(params_missing=bool(sent.form)))
-            explanation = await self._compare(request, earlier)
-            if explanation.extent.searched and not explanation.parted_at:
+            window = await self.corpus.window(earlier, before=sent.position or None)
+            explanation = await place(request, window, self.store.ledger)
+            if explanation.reason is Finding.CHANGED or is_batch(request):
                 explanation.rule = await self._rule(request, replace(earlier, until_ms=None))
             return explanation
 
@@ -86,21 +88,6 @@ class Explainer:
             ):
                 sent = replace(sent, params=found[0].params, names=found[0].names)
         return Request(sent, Text.of(await aside(unpack, sent.params))) if sent.params else None
-
-    async def _compare(self, sent: Request, earlier: Filter) -> Explanation:
-        requests, extent = await self.corpus.window(earlier, before=sent.entry.position or None)
-        turn = (await aside(linked, [*reversed(requests), sent]))[-1]
-        if turn.previous:
-            requests = [each.request for each in turn.previous.branches[-2::-1] or [turn.previous]]
-        match = await aside(nearest, sent, requests)
-        if match is None or not (turn.previous or match.kinship <= Kinship.EDITED_QUESTION):
-            return Explanation(sent.entry, Finding.UNKNOWN if extent.params_missing else Finding.NEW, extent)
-        explanation = await aside(compared, sent.entry, match, extent)
-        if turn.follows_a_miss:
-            first = await history.first_miss(self.store.ledger, turn)
-            explanation.reason = Finding.CONTINUED if first is turn else Finding.LATER_TURN
-            explanation.parted_at = None if first is turn else first.request.entry.signature
-        return explanation
 
     async def _rule(self, sent: Request, where: Filter) -> Rule | None:
         refused = [] if sent.entry.miss_id or sent.entry.position else [sent]

@@ -38,7 +38,7 @@ class Kinship(IntEnum):
 class Match(NamedTuple):
     """A stored request, and both sides as they are compared."""
 
-    entry: Entry
+    request: Request
     kinship: Kinship
     stored: Json
     sent: Json
@@ -61,7 +61,7 @@ class _Sent:
         if request.rules.ignore != self._request.rules.ignore:
             # What only one side left out is not known to differ.
             stored, sent = without(stored, self._request.rules.ignore), without(sent, request.rules.ignore)
-        return Match(request.entry, kinship, stored, sent)
+        return Match(request, kinship, stored, sent)
 
     def _kinship(self, stored: Json) -> Kinship:
         thread = thread_of(stored)
@@ -81,7 +81,7 @@ def nearest(sent: Request, requests: Sequence[Request]) -> Match | None:
         if best is None or match.kinship < best.kinship:
             best, least = match, FAR
         if match.kinship is best.kinship:
-            others = len(list(other_differences(match.entry, sent.entry)))
+            others = len(list(other_differences(match.request.entry, sent.entry)))
             if (found := distance(differences(match.stored, match.sent), others, least)) < least:
                 best, least = match, found
     return best
@@ -93,10 +93,19 @@ def compared(sent: Entry, match: Match, extent: Extent) -> Explanation:
     # The model is in the params too, unless they were made otherwise.
     said = {("model",), ("models",)} & {difference.steps[:1] for difference in listed}
     other = [
-        difference for difference in other_differences(match.entry, sent) if difference.steps not in said
+        difference
+        for difference in other_differences(match.request.entry, sent)
+        if difference.steps not in said
     ]
     reason = Finding.CHANGED if listed else Finding.CIRCUMSTANCES
-    return Explanation(sent, reason, extent, match.entry.signature, listed, sum(1 for _ in found), other)
+    return Explanation(
+        sent, reason, extent, match.request.entry.signature, listed, sum(1 for _ in found), other
+    )
+
+
+def nothing_near(sent: Entry, extent: Extent) -> Explanation:
+    """One of the entries without params may be near, for all that is known."""
+    return Explanation(sent, Finding.UNKNOWN if extent.params_missing else Finding.NEW, extent)
 
 
 def among_twins(sent: Entry, twins: list[Entry]) -> Explanation:

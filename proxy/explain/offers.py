@@ -5,16 +5,17 @@ from functools import cache
 from itertools import islice
 
 from proxy import presets
+from proxy.decision.signature import canonical
 from proxy.dialects.jsontext import Json
 from proxy.explain.changes import changes
-from proxy.explain.conversation import speaker_at
+from proxy.explain.conversation import speaker_at, without_answers
 from proxy.explain.kinds import PATTERNS
 from proxy.explain.masks import mask_for
 from proxy.explain.outline import apart
 from proxy.explain.profile import outline_of
 from proxy.explain.question import QUESTION_FIELDS
-from proxy.explain.request import Request
-from proxy.explain.tips import Option, ignoring
+from proxy.explain.request import Request, Text
+from proxy.explain.tips import IGNORE, PRESET, Option, ignoring
 from proxy.explain.values import differences
 from proxy.util.rules import FOLDER, Rules
 
@@ -49,7 +50,7 @@ def _fitting_presets(sent: Request) -> list[Option]:
     shape = sent.shape(sent.rules + _every_preset())
     found = {*shape.masks, *shape.renames} - {*sent.rules.mask, *sent.rules.rename}
     return [
-        Option("--preset", name, f"text that the preset {name} covers", rules, marks)
+        Option(PRESET, name, "", rules, marks)
         for name, rules in _presets().items()
         if (marks := frozenset(found.intersection(rules.mask + rules.rename)))
     ]
@@ -81,5 +82,20 @@ def offer(sent: Request, stored: Request) -> tuple[Option, ...]:
     for option in options[::-1]:
         if _unites(fewer := [other for other in options if other is not option], stored, sent):
             options = fewer
-    hides_text = any(option.name != "--ignore" for option in options)
+    hides_text = any(option.name != IGNORE for option in options)
     return tuple(options) if hides_text and len(options) <= MOST_OPTIONS else ()
+
+
+def offer_ahead(
+    sent: Request, stored: Request, sent_later: Request, stored_later: Request
+) -> tuple[Option, ...]:
+    """The offer for a parting, with what a later turn of the two runs would need. Empty if none would do.
+
+    After a hit the model's words and ids would have been the stored ones, so those are left out.
+    """
+    first = sent.noted(offer, stored)
+    later = offer(
+        *(Request(r.entry, Text.of(canonical(without_answers(r.body())))) for r in (sent_later, stored_later))
+    )
+    both = {option[:2]: option for option in (*first, *(each for each in later if each.name != IGNORE))}
+    return tuple(both.values()) if later and _unites(list(both.values()), stored, sent) else ()

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import ParamSpec, TypeVar
 
-WORK_SLICE_S = 0.001
 LONGEST_REST_S = 0.05
 
 P = ParamSpec("P")
@@ -26,16 +25,16 @@ async def aside(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     return await asyncio.wrap_future(_reports.submit(work, *args, **kwargs))
 
 
-def paced(items: Iterable[T], rest: float = 1.0) -> Iterator[T]:
+def paced(items: Iterable[T], work_s: float = 0.001, rest: float = 1.0) -> Iterator[T]:
     """Rests for a share of its working time: beside a busy thread, a socket call waits 5 ms for the GIL."""
     began = time.perf_counter()
     for item in items:
         yield item
-        if (worked_s := time.perf_counter() - began) > WORK_SLICE_S:
+        if (worked_s := time.perf_counter() - began) > work_s:
             time.sleep(min(worked_s * rest, LONGEST_REST_S))
             began = time.perf_counter()
 
 
 def briskly(items: Iterable[T]) -> Iterator[T]:
     """Rests just long enough to hand over the GIL."""
-    return paced(items, rest=0.05)
+    return paced(items, work_s=0.002, rest=0.02)

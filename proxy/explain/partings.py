@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from proxy.explain.in_force import InForce
 from proxy.explain.lineage import Turn
-from proxy.explain.offers import offer, skeleton
+from proxy.explain.offers import offer, offer_ahead, skeleton
 from proxy.explain.pacing import paced
 from proxy.explain.profile import profile_of
-from proxy.explain.request import Request
 from proxy.explain.tips import Option, Rule, flag_of
 
 NEIGHBOURS = 3
@@ -29,17 +28,18 @@ def _alike(turns: Sequence[Turn]) -> Iterator[list[Turn]]:
         yield from groups.values()
 
 
-def _offer(sent: Request, earlier: Sequence[Turn]) -> tuple[Option, ...]:
-    """The smallest: of three runs, the last may differ from the first in less than from the second."""
-    offers = []
-    for turn in reversed(earlier):
-        name = offer, turn.request.entry.key
-        if name not in sent.text.notes:
-            sent.text.notes[name] = offer(sent, turn.request)
-        offers.append(sent.text.notes[name])
-        if len(offers[-1]) == 1:
-            break
-    return min(filter(None, offers), key=len, default=())
+def _offer(turn: Turn, earlier: Sequence[Turn]) -> tuple[Option, ...]:
+    """What lets it follow the newest earlier run that it can, as far as it can."""
+    sent = turn.request
+    other = next((each for each in reversed(earlier) if sent.noted(offer, each.request)), None)
+    if other is None:
+        return ()
+    pairs = list(zip(turn.followers(), other.followers(), strict=False))
+    while pairs:
+        if options := sent.noted(offer_ahead, other.request, *pairs[-1]):
+            return options
+        del pairs[len(pairs) // 2 :]
+    return sent.noted(offer, other.request)
 
 
 def parting_rules(turns: Sequence[Turn], in_force: InForce) -> list[Rule]:
@@ -48,7 +48,7 @@ def parting_rules(turns: Sequence[Turn], in_force: InForce) -> list[Rule]:
         turn, entry = group[n], group[n].request.entry
         if turn.follows_a_miss or entry.replaces:
             continue
-        if options := in_force.lacking(_offer(turn.request, group[max(0, n - NEIGHBOURS) : n]), entry):
+        if options := in_force.lacking(_offer(turn, group[max(0, n - NEIGHBOURS) : n]), entry):
             rule = rules.setdefault(flag_of(options), Rule(options))
             rule.missed.append(entry)
             rule.following += [request.entry for request in turn.followers()]

@@ -1,6 +1,7 @@
 """The 412 for a request that the cache cannot serve and that may not go to the upstream."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import replace
 
 from proxy import limits
@@ -8,10 +9,10 @@ from proxy.decision.decision import Decision
 from proxy.decision.policy import Ban, Reason
 from proxy.errors import RefusalError
 from proxy.explain import history
-from proxy.explain.corpus import Corpus, Window
+from proxy.explain.corpus import KEPT_S, Corpus, Window
 from proxy.explain.explainer import Explainer
-from proxy.explain.explanation import Explanation, Finding
-from proxy.explain.nearest import Kinship, among_twins, compared, nearest, twins_of
+from proxy.explain.explanation import Finding
+from proxy.explain.nearest import Kinship, among_twins, compared, nearest, nothing_near, twins_of
 from proxy.explain.pacing import promptly
 from proxy.explain.request import Request, Text
 from proxy.explain.wording import CAUSES, one_line
@@ -32,8 +33,7 @@ def _beside_the_nearest(sent: Entry, params: bytes, window: Window) -> str:
     """Even a far one is shown, after saying so: the caller expected some stored answer."""
     match = nearest(Request(sent, Text.of(params)), window.requests)
     if match is None:
-        reason = Finding.UNKNOWN if window.extent.params_missing else Finding.NEW
-        return one_line(Explanation(sent, reason, window.extent))
+        return one_line(nothing_near(sent, window.extent))
     explanation = compared(sent, match, window.extent)
     if match.kinship is Kinship.NONE:
         explanation.reason = Finding.NEW
@@ -52,6 +52,13 @@ class Refusals:
         self._patience_s = None if recorded else PATIENCE_S
         self._turn = asyncio.Semaphore(SEARCHES_AT_ONCE)
         self._recent: Lru[tuple[str, str], Entry] = Lru(limits.UNANSWERED_BYTES)
+
+    async def read_ahead(self) -> None:
+        """Keeps the params at hand, for a proxy whose every miss is a refusal."""
+        while True:
+            with suppress(StoreError):
+                await self._corpus.window(Filter())
+            await asyncio.sleep(KEPT_S + 1)
 
     async def refuse(self, decision: Decision, params: bytes, ban: Ban, reason: Reason) -> RefusalError:
         """The refusal. All that is known goes in its message, since that is all an SDK shows."""

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from proxy.decision.marks import rules_in
 from proxy.decision.params import Params, Recipe
@@ -22,7 +22,7 @@ MOST_PIECES = 5000
 T = TypeVar("T")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Text:
     """Canonical params, cut at their seams, so that a turn that many requests repeat is held once."""
 
@@ -44,10 +44,11 @@ def rules_of(context: str) -> Rules:
     return rules_in(json.loads(context))
 
 
-class Request(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Request:
     """An entry with its params."""
 
-    entry: Entry
+    entry: Entry = field(compare=False)
     text: Text
 
     @property

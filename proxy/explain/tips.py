@@ -9,6 +9,8 @@ from proxy.util.rules import Rules
 from proxy.util.units import usd
 from storage.records import Entry
 
+IGNORE, PRESET = "--ignore", "--preset"
+
 
 class Option(NamedTuple):
     """One option of `runic serve` and `runic run`."""
@@ -28,14 +30,17 @@ PER_INPUT = Option(
 
 
 def ignoring(pointer: str) -> Option:
-    return Option("--ignore", pointer, pointer, Rules(ignore=(pointer,)), frozenset({pointer}))
+    return Option(IGNORE, pointer, pointer, Rules(ignore=(pointer,)), frozenset({pointer}))
+
+
+def _presets(options: Sequence[Option]) -> str:
+    return ",".join(sorted(option.value for option in options if option.name == PRESET))
 
 
 def flag_of(options: Sequence[Option]) -> str:
     """For a shell. The presets share one flag."""
-    presets = ",".join(option.value for option in options if option.name == "--preset")
-    others = [word for option in options if option.name != "--preset" for word in option[:2]]
-    return shlex.join(["--preset", presets, *others] if presets else others)
+    others = [word for option in options if option.name != PRESET for word in option[:2]]
+    return shlex.join([PRESET, presets, *others] if (presets := _presets(options)) else others)
 
 
 class Spend(NamedTuple):
@@ -104,7 +109,8 @@ class Rule(Tip):
 
     @property
     def what(self) -> str:
-        return " and ".join(dict.fromkeys(option.what for option in self.options))
+        covered = (presets := _presets(self.options)) and f"text that {PRESET} {presets} covers"
+        return " and ".join(filter(None, dict.fromkeys([covered, *(option.what for option in self.options)])))
 
     def json(self) -> dict[str, Any]:
         return {

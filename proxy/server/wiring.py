@@ -60,6 +60,7 @@ class Service:
         auth = Auth(settings, store, cache, health, aliases or {})
         memo = RequestMemo(settings, auth)
         refusals = Refusals(Explainer(store, settings.rules, per_input=settings.per_input), compared_with)
+        self._offline_jobs = [refusals.read_ahead] if settings.offline else []
         failures = Failures()
         activity.listeners.append(failures.note)
         fetcher = Fetcher(cache, upstream, auth, admission, activity, hooks, lambda *_: None)
@@ -80,7 +81,7 @@ class Service:
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         try:
-            async with self.cache.running(), in_background(self._update_metrics):
+            async with self.cache.running(), in_background(self._update_metrics, *self._offline_jobs):
                 yield
         finally:
             await self._upstream.close()

@@ -8,6 +8,7 @@ from proxy.explain.explainer import Explainer
 from proxy.explain.refusals import Refusals
 from storage.memory import MemoryStore
 from storage.records import Filter
+from tests.client import until
 from tests.explain.filling import asking, chat, holding, refusal
 
 STEPS = [f"Step {n}: " + "output " * 200 for n in range(41)]
@@ -76,3 +77,12 @@ async def test_a_cassette_is_searched_whole_and_without_a_time_limit(monkeypatch
     store, sent = await holding(chat("Answer in French."), *TURNS), chat("Answer in German.")
     assert "French" in await refusal(Refusals(Explainer(MemoryStore()), store.cache), sent)
     assert f"GET /explain/{asking(sent).signature}" in await refusal(store, sent)
+
+
+async def test_an_offline_proxy_reads_ahead(start_proxy, proxy, monkeypatch):
+    await proxy.ask(chat("Hi?"))
+    added, add = [], corpus._Held.add
+    monkeypatch.setattr(corpus._Held, "add", lambda held, page: added.extend(page) or add(held, page))
+    offline = await start_proxy(offline=True)
+    await until(lambda: added)
+    assert '"Hi?"' in (await offline.ask(chat("Ho?"))).message and len(added) == 1

@@ -115,3 +115,26 @@ async def test_the_command_follows_a_later_turn_back_to_the_parting(proxy, store
     one = (await runic("explain", second[4].signature, "--store", store_path)).out
     assert all(part in one for part in (f"first missed at {second[2].signature[:12]}", "took 1.5s", tip))
     assert (await runic("explain", "--store", store_path)).out.startswith(tip)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+async def test_the_presets_for_the_later_turns_come_with_those_for_the_first(start_proxy, proxy, route):
+    def rerun(proxy, day):
+        system = f" - Primary working directory: /srv/run{day}/shop\nToday's date is 2026-03-0{day}."
+        said = [f"Read /srv/run{day}/shop/cart.py", f"8 passed in 0.{day}1s", "Done."]
+        return run(proxy, said, route=route, system=system)
+
+    for day in (1, 2):
+        await rerun(proxy, day)
+    (rule,) = (await advice(proxy))["rules"]
+    assert (rule["flag"], rule["followingMisses"]) == ("--preset claude-code,shell,today", 3)
+    partly = await start_proxy(rules=rules_of("--preset today"))
+    assert [rule["flag"] for rule in (await advice(partly))["rules"]] == ["--preset claude-code,shell"]
+    mended = await start_proxy(rules=rules_of(rule["flag"]))
+    assert [results(await rerun(mended, day)) for day in (3, 4)] == ["mmmm", "hhhh"]
+
+
+async def test_an_id_that_is_most_of_a_prompt_does_not_make_it_new(proxy):
+    for run_id in ("0b8f6c1e52aa4c7d9d117f3a2b9c4e50", "e41d07aa9b3c4f028a6ec05d91f2b7a3"):
+        reply = await proxy.ask(question(f"Run id: {run_id}\nSay hi."))
+    assert (await why(proxy, reply))["rule"]["flag"] == "--mask 'Run id: ([0-9a-f]+)'"
