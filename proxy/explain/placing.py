@@ -7,6 +7,7 @@ from proxy.explain.lineage import Turn, linked
 from proxy.explain.nearest import Kinship, Match, compared, nearest, nothing_near
 from proxy.explain.offers import skeleton
 from proxy.explain.pacing import aside
+from proxy.explain.profile import profile_of
 from proxy.explain.request import Request
 from storage.interfaces import Ledger
 
@@ -20,7 +21,8 @@ def _near(turn: Turn, earlier: list[Request]) -> Match | None:
     if match is None or match.kinship <= Kinship.EDITED_QUESTION:
         return match
     # In a short prompt, an id or a time can outweigh all that stayed the same.
-    return match if sent.noted(skeleton) == match.request.noted(skeleton) else None
+    alike = profile_of(sent).thread and sent.noted(skeleton) == match.request.noted(skeleton)
+    return match if alike else None
 
 
 async def place(sent: Request, window: Window, ledger: Ledger) -> Explanation:
