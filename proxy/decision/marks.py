@@ -53,7 +53,7 @@ def with_placeholders(params: Json, context: Json, names: Sequence[str] = ()) ->
     """For showing and comparing: params with labels in place of what the rules hid."""
     shape = _shape(params, context, names)
     numbers = {name: n for n, name in enumerate(shape.names, 1)}
-    shown = copy.deepcopy(params) if shape.gaps else params
+    shown = copy.deepcopy(params) if shape.signed != shape.text else params
     for (*steps, last), gaps in shape.gaps:
         container: Any = shown
         for step in steps:

@@ -58,8 +58,8 @@ class Names:
         if len(folder) >= MIN_NAME_LENGTH:
             self.patterns.setdefault(folder, {FOLDER})
 
-    def add(self, found: Found) -> None:
-        text, start, end = self._read[found.text], found.start, self._end_in_string(found)
+    def add(self, index: int, found: Found) -> None:
+        text, start, end = self._read[index], found.start, self._end_in_string(index, found)
         left, right = start, end
         while left > found.match_start and touches(text[left - 1]):
             left -= 1
@@ -76,7 +76,7 @@ class Names:
         if len(word) < MIN_NAME_LENGTH and not (
             touches(text[left - 1 : left]) or touches(text[right : right + 1])
         ):
-            self._short.append(Stand(found.text, left, right, word))
+            self._short.append(Stand(index, left, right, word))
 
     def stands(self) -> list[Stand]:
         """In order and apart, by their offsets in the texts themselves. Of a word, its core."""
@@ -127,13 +127,13 @@ class Names:
             name,
         )
 
-    def _end_in_string(self, found: Found) -> int:
+    def _end_in_string(self, index: int, found: Found) -> int:
         """In a JSON text a name ends with the string that it is in, even if `\\S+` would go on."""
-        read, source = self._read[found.text], self._texts[found.text]
+        read, source = self._read[index], self._texts[index]
         quote = read.find('"', found.start, found.end)
-        while quote >= 0 and source[self._offset_in_source(found.text, quote)] != '"':
+        while quote >= 0 and source[self._offset_in_source(index, quote)] != '"':
             quote = read.find('"', quote + 1, found.end)
-        return quote if quote >= 0 and self._holds_json(found.text) else found.end
+        return quote if quote >= 0 and self._holds_json(index) else found.end
 
 
 def _with_short(long: list[Stand], short: Iterable[Stand]) -> list[Stand]:

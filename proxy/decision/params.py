@@ -95,4 +95,5 @@ def _given(body: Json, fields: tuple[str, ...]) -> Made:
 
 
 def _is_signed(name: str, value: object, params: Json, shape: Shape) -> bool:
-    return params.get(name) == value and all(place[0] != name for place, _ in shape.gaps)
+    """Where masks or renames changed anything, only a number is sure to be."""
+    return params.get(name) == value and (isinstance(value, int | float) or shape.signed == shape.text)

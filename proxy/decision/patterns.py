@@ -4,7 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any, NamedTuple
 
 import re2
@@ -18,6 +18,9 @@ _ANY_TEXT = "(?s:.)"
 _PROBES = (b"", b"a", b" ", b"a b\n\n1.")
 """Texts in which a pattern such as `\\b` shows that it can match nothing at all."""
 _SHOWN_CHARS = 80
+_KNOWN_CHARS = 2**21
+_FOUND_CHARS = 250
+"""What a remembered match takes, as so many characters."""
 
 
 def _options(**chosen: object) -> Any:
@@ -71,9 +74,8 @@ def _loosened(pattern: str) -> str:
 
 
 class Found(NamedTuple):
-    """Where a pattern's first group, or else its whole match, is in one of the texts. It is never empty."""
+    """Where a pattern's first group, or else its whole match, is in a text. It is never empty."""
 
-    text: int
     start: int
     end: int
     pattern: str
@@ -85,11 +87,14 @@ class Finder:
     """Finds each pattern by itself, so that none depends on another or on their order.
 
     Few strings of a request hold any match. One pass over them all sieves those out, and a second over
-    each of those says which patterns are worth running on it.
+    each of those says which patterns are worth running on it. What they find is remembered, since each
+    request of a conversation repeats the turns before it.
     """
 
     def __init__(self, patterns: tuple[str, ...]) -> None:
         self._patterns = [(pattern, _compiled(pattern)) for pattern in patterns]
+        self._known: dict[str, list[Found]] = {}
+        self._known_chars = 0
         loose = [_loosened(pattern) for pattern in patterns]
         try:
             self._sieve_with(loose)
@@ -103,14 +108,37 @@ class Finder:
             self._which.Add(pattern)
         self._which.Compile()
 
-    def find(self, texts: Sequence[str]) -> Iterator[Found]:
-        encoded = [text.encode("utf-8", "surrogatepass") for text in texts]
+    def find(self, texts: Sequence[str], most: int) -> dict[int, list[Found]] | None:
+        """The matches of each text that has any, by its index. None if there are more than `most`."""
+        known = list(map(self._known.get, texts))
+        found = {index: matches for index, matches in enumerate(known) if matches}
+        left = most - sum(map(len, found.values()))
+        unknown = ["" if matches else text for text, matches in zip(texts, known, strict=True)]
+        encoded = [text.encode("utf-8", "surrogatepass") for text in unknown]
         for index, first in self._candidates(encoded):
-            data = encoded[index]
-            for n in self._which.Match(data[max(0, first - 1) :]) or ():
-                pattern, compiled = self._patterns[n]
-                found = _matches(index, pattern, compiled, data, first)
-                yield from found if len(data) == len(texts[index]) else _in_characters(data, found)
+            if left < 0:
+                break
+            if matches := list(islice(self._in_one(unknown[index], encoded[index], first), left + 1)):
+                found[index], left = matches, left - len(matches)
+                if left >= 0:
+                    self._remember(texts[index], matches)
+        return None if left < 0 else found
+
+    def _in_one(self, text: str, data: bytes, first: int) -> Iterator[Found]:
+        for n in self._which.Match(data[max(0, first - 1) :]) or ():
+            pattern, compiled = self._patterns[n]
+            found = _matches(pattern, compiled, data, first)
+            yield from found if len(data) == len(text) else _in_characters(data, found)
+
+    def _remember(self, text: str, matches: list[Found]) -> None:
+        """In a plain dict, which threads can share."""
+        size = len(text) + _FOUND_CHARS * len(matches)
+        if size > _KNOWN_CHARS // 4:
+            return
+        if self._known_chars + size > _KNOWN_CHARS:
+            self._known, self._known_chars = {}, 0
+        self._known[text] = matches
+        self._known_chars += size
 
     def _candidates(self, encoded: list[bytes]) -> Iterator[tuple[int, int]]:
         """The texts that may hold a match, each with the offset before which none starts."""
@@ -127,12 +155,12 @@ class Finder:
             match = self._any.search(joined, starts[last + 1]) if last + 1 < len(encoded) else None
 
 
-def _matches(index: int, pattern: str, compiled: Any, data: bytes, first: int) -> Iterator[Found]:
+def _matches(pattern: str, compiled: Any, data: bytes, first: int) -> Iterator[Found]:
     group = min(1, compiled.groups)
     for match in compiled.finditer(data, first):
         start, end = match.span(group)
         if start < end:
-            yield Found(index, start, end, pattern, *match.span())
+            yield Found(start, end, pattern, *match.span())
 
 
 def _in_characters(data: bytes, in_bytes: Iterable[Found]) -> Iterator[Found]:
@@ -143,9 +171,9 @@ def _in_characters(data: bytes, in_bytes: Iterable[Found]) -> Iterator[Found]:
         done, characters = offset, characters + len(data[done:offset].decode(errors="surrogatepass"))
         return characters
 
-    for index, start, end, pattern, match_start, match_end in in_bytes:
+    for start, end, pattern, match_start, match_end in in_bytes:
         match_start, start, end, match_end = map(counted, (match_start, start, end, match_end))
-        yield Found(index, start, end, pattern, match_start, match_end)
+        yield Found(start, end, pattern, match_start, match_end)
 
 
 finder = lru_cache(maxsize=16)(Finder)

@@ -1,12 +1,12 @@
 """Placeholders for the masked and renamed parts of params. They are signed, and so a stored format."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, islice
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from proxy.decision.naming import Names, Stand, as_read
-from proxy.decision.patterns import Found, finder
+from proxy.decision.patterns import finder
 from proxy.decision.signature import canonical, quoted
 from proxy.decision.strings import Place, Strings
 from proxy.dialects.jsontext import Json
@@ -31,6 +31,10 @@ class Gap(NamedTuple):
     """Empty if it is masked."""
 
 
+_Gaps = dict[int, list[Gap]]
+"""By the index of their text."""
+
+
 class Shape(NamedTuple):
     """What masks and renames made of some params."""
 
@@ -41,10 +45,15 @@ class Shape(NamedTuple):
     renames: tuple[str, ...] = ()
     names: tuple[str, ...] = ()
     """By where each first stands, so that in two requests with one signature they correspond."""
-    gaps: Sequence[tuple[Place, list[Gap]]] = ()
-    """Those of string values."""
     found_by: Mapping[str, set[str]] = {}
     """The renames that found each name."""
+    list_gaps: Callable[[], list[tuple[Place, list[Gap]]]] = list
+    """Serving a request does not need them, so they are placed only when asked for."""
+
+    @property
+    def gaps(self) -> list[tuple[Place, list[Gap]]]:
+        """Those of string values."""
+        return self.list_gaps()
 
 
 def shape_of(params: Json, rules: Rules, folders: Sequence[str]) -> Shape:
@@ -60,47 +69,44 @@ def shape_of(params: Json, rules: Rules, folders: Sequence[str]) -> Shape:
             masked, names = _search(strings, rules, folders)
     stands = names.stands() if names.patterns else []
     if not (masked or stands) or len(stands) > MAX_MATCHES:
-        return _unshaped(b"".join(strings.pieces()))
-    return _shaped(strings, _gaps_by_text(masked, stands), names)
+        return _unshaped(strings.json)
+    return _shaped(strings, _with_names(masked, stands), names)
 
 
 def _unshaped(text: bytes) -> Shape:
     return Shape(text, text)
 
 
-def _search(strings: Strings, rules: Rules, folders: Sequence[str]) -> tuple[list[Found], Names]:
+def _search(strings: Strings, rules: Rules, folders: Sequence[str]) -> tuple[_Gaps, Names]:
     """Masks go over the strings as they are, and renames over them as they are read."""
     texts = strings.texts
-    escaped = [n for n, text in enumerate(texts) if "\\" in text] if rules.rename else []
-    read = texts.copy()
-    for index in escaped:
-        read[index] = as_read(texts[index])
-    escaped = [index for index in escaped if read[index] is not texts[index]]
+    read = [as_read(text) if "\\" in text else text for text in texts] if rules.rename else texts
+    escaped = [index for index, text in enumerate(texts) if read[index] is not text]
     patterns = tuple(pattern for pattern in dict.fromkeys(rules.mask + rules.rename) if pattern != FOLDER)
-    matches = finder(patterns).find([*texts, *(read[index] for index in escaped)]) if patterns else iter(())
-    masked, names = [], Names(texts, read)
-    for found in islice(matches, MAX_MATCHES):
-        if found.text >= len(texts):
-            if found.pattern in rules.rename:
-                names.add(found._replace(text=escaped[found.text - len(texts)]))
-        elif found.text not in strings.key_indices:
-            if found.pattern in rules.mask:
-                masked.append(found)
-            if found.pattern in rules.rename and read[found.text] is texts[found.text]:
-                names.add(found)
-    if next(matches, None) or len(names.patterns) > MAX_NAMES:
-        return [], Names(texts, read)
-    for folder in folders if FOLDER in rules.rename else ():
+    found = finder(patterns).find([*texts, *(read[n] for n in escaped)], MAX_MATCHES) if patterns else {}
+    masks, renames = set(rules.mask), set(rules.rename)
+    masked: _Gaps = defaultdict(list)
+    names = Names(texts, read)
+    for at, matches in sorted((found or {}).items()):
+        index = at if at < len(texts) else escaped[at - len(texts)]
+        if index in strings.key_indices:
+            continue
+        for match in matches:
+            if match.pattern in masks and at == index:
+                masked[index].append(Gap(match.start, match.end, (match.pattern,)))
+            if match.pattern in renames and (at != index or read[index] is texts[index]):
+                names.add(index, match)
+    if found is None or len(names.patterns) > MAX_NAMES:
+        return {}, Names(texts, read)
+    for folder in folders if FOLDER in renames else ():
         names.add_folder(folder)
     return masked, names
 
 
-def _gaps_by_text(masked: list[Found], stands: list[Stand]) -> dict[int, list[Gap]]:
-    gaps: dict[int, list[Gap]] = defaultdict(list)
-    for found in masked:
-        gaps[found.text].append(Gap(found.start, found.end, (found.pattern,)))
-    for stand in stands:
-        gaps[stand.text].append(Gap(stand.start, stand.end, (), stand.name))
+def _with_names(masked: _Gaps, stands: list[Stand]) -> _Gaps:
+    gaps = defaultdict(list, masked)
+    for index, start, end, name in stands:
+        gaps[index].append(Gap(start, end, (), name))
     return {index: own if len(own) == 1 else _apart(own) for index, own in sorted(gaps.items())}
 
 
@@ -128,7 +134,7 @@ def _apart(gaps: list[Gap]) -> list[Gap]:
     return kept
 
 
-def _shaped(strings: Strings, gaps: dict[int, list[Gap]], names: Names) -> Shape:
+def _shaped(strings: Strings, gaps: _Gaps, names: Names) -> Shape:
     every = list(chain.from_iterable(gaps.values()))
     masks = tuple(sorted({mask for gap in every for mask in gap.masks}))
     standing = dict.fromkeys(gap.name for gap in every if gap.name)
@@ -138,26 +144,22 @@ def _shaped(strings: Strings, gaps: dict[int, list[Gap]], names: Names) -> Shape
         some: _PLACEHOLDER % (b"m" + b",".join(b"%d" % masks.index(mask) for mask in some))
         for some in {gap.masks for gap in every}
     }
-    pieces = strings.pieces()
-    text = b"".join(pieces)
-    for index, own in gaps.items():
-        source, done = strings.texts[index], 0
-        parts: list[bytes] = []
-        for gap in own:
-            parts += (
-                quoted(source[done : gap.start]),
-                name_marks[gap.name] if gap.name else mask_marks[gap.masks],
-            )
-            done = gap.end
-        pieces[2 * index + 1] = b"".join((*parts, quoted(source[done:])))
-    if len(ordered) > len(standing):
-        pieces.append(_PLACEHOLDER % (b"%d" % len(ordered)))
+
+    def signed(text: str, own: list[Gap]) -> bytes:
+        out, done = bytearray(), 0
+        for start, end, masked_by, name in own:
+            out += quoted(text[done:start])
+            out += name_marks[name] if name else mask_marks[masked_by]
+            done = end
+        return bytes(out + quoted(text[done:]))
+
+    count = _PLACEHOLDER % (b"%d" % len(ordered)) if len(ordered) > len(standing) else b""
     return Shape(
-        text,
-        b"".join(pieces),
+        strings.json,
+        strings.replaced((index, signed(strings.texts[index], own)) for index, own in gaps.items()) + count,
         masks,
         tuple(sorted({pattern for name in ordered for pattern in names.patterns[name]})),
         ordered,
-        [(strings.place(index), own) for index, own in gaps.items() if index not in strings.key_indices],
         names.patterns,
+        lambda: [(strings.place(n), own) for n, own in gaps.items() if n not in strings.key_indices],
     )

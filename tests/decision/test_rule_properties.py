@@ -77,7 +77,10 @@ def test_one_pass_over_all_strings_finds_what_each_pattern_finds_in_each(strings
         for match in re2.finditer(pattern, text)
         if (span := match.span(min(1, match.re.groups)))[0] < span[1]
     }
-    assert {found[:4] for found in finder(tuple(chosen or PATTERNS)).find(strings)} == expected
+    for _ in ("searched", "remembered"):
+        found = finder(tuple(chosen or PATTERNS)).find(strings, len(expected))
+        assert {(index, *match[:3]) for index in found for match in found[index]} == expected
+        assert not expected or finder(tuple(chosen or PATTERNS)).find(strings, len(expected) - 1) is None
 
 
 @seeded
