@@ -1,0 +1,1 @@
+"""Reruns real coding agents and an eval through Runic, against a scripted model on loopback."""

@@ -1,0 +1,58 @@
+"""python -m benchmarks.agents"""
+
+import asyncio
+import contextlib
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from benchmarks.agents.install import installed
+from benchmarks.agents.programs import PROGRAMS, Program
+from benchmarks.agents.runner import RunError
+from benchmarks.agents.trials import reruns
+
+
+async def _holds(program: Program, programs: Path, root: Path) -> bool:
+    held: list[bool] = []
+    try:
+        async for rerun, ran, checks in reruns(program, installed(program, programs), root):
+            verdicts = "; ".join(check if ok else f"FAILED: {check}" for check, ok in checks.items())
+            print(
+                f"{program.name:12} {rerun:19} {ran.hits:2} of {ran.requests:2} hit   {verdicts}", flush=True
+            )
+            held += checks.values()
+    except (RunError, OSError, subprocess.CalledProcessError) as error:
+        print(f"{program.name:12} FAILED: {error}", getattr(error, "stderr", "")[-500:])
+        return False
+    return all(held)
+
+
+def main(
+    names: Annotated[list[str] | None, typer.Argument(help=f"Some of {', '.join(PROGRAMS)}.")] = None,
+    programs: Annotated[Path, typer.Option(help="Where to install them.")] = Path(".venv-agents"),
+    keep: Annotated[
+        Path | None,
+        typer.Option(help="A new folder that keeps the projects, and the stores for `runic explain`."),
+    ] = None,
+) -> None:
+    """Rerun real programs in another folder on another day. The model is scripted, and nothing is paid."""
+    if unknown := set(names or ()) - PROGRAMS.keys():
+        raise typer.BadParameter(f"{min(unknown)!r} is none of {', '.join(PROGRAMS)}")
+    if keep and keep.exists():
+        raise typer.BadParameter("it exists already", param_hint="--keep")
+    with (
+        contextlib.nullcontext(keep)
+        if keep
+        else tempfile.TemporaryDirectory(prefix="runic-agents-") as folder
+    ):
+        root = Path(folder).resolve()
+        root.mkdir(parents=True, exist_ok=True)
+        held = [asyncio.run(_holds(PROGRAMS[name], programs, root)) for name in names or PROGRAMS]
+    raise typer.Exit(0 if all(held) else 1)
+
+
+if __name__ == "__main__":
+    typer.run(main)
