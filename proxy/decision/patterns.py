@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import re2
 
-from proxy.limits import MAX_PATTERN_BYTES, MAX_PATTERNS
+from proxy.limits import MAX_PATTERN_BYTES, MAX_PATTERNS, MIB
 
 _TOKEN = re.compile(r"\\Q.*?(?:\\E|\Z)|\\.|\(\?[a-zA-Z]*-[a-zA-Z]*m", re.DOTALL)
 """An escape, quoted text, or a flag that turns multi-line mode off."""
@@ -18,9 +18,9 @@ _ANY_TEXT = "(?s:.)"
 _PROBES = (b"", b"a", b" ", b"a b\n\n1.")
 """Texts in which a pattern such as `\\b` shows that it can match nothing at all."""
 _SHOWN_CHARS = 80
-_KNOWN_CHARS = 2**21
-_FOUND_CHARS = 250
-"""What a remembered match takes, as so many characters."""
+_KNOWN_BYTES = 4 * MIB
+_ITEM_BYTES = 200
+"""About what it takes to remember a text, besides its characters, or a match."""
 
 
 def _options(**chosen: object) -> Any:
@@ -87,14 +87,14 @@ class Finder:
     """Finds each pattern by itself, so that none depends on another or on their order.
 
     Few strings of a request hold any match. One pass over them all sieves those out, and a second over
-    each of those says which patterns are worth running on it. What they find is remembered, since each
+    each of those says which patterns are worth running on it. The outcome is remembered, since each
     request of a conversation repeats the turns before it.
     """
 
     def __init__(self, patterns: tuple[str, ...]) -> None:
         self._patterns = [(pattern, _compiled(pattern)) for pattern in patterns]
-        self._known: dict[str, list[Found]] = {}
-        self._known_chars = 0
+        self._known: dict[str, Sequence[Found]] = {}
+        self._known_bytes = 0
         loose = [_loosened(pattern) for pattern in patterns]
         try:
             self._sieve_with(loose)
@@ -108,21 +108,27 @@ class Finder:
             self._which.Add(pattern)
         self._which.Compile()
 
-    def find(self, texts: Sequence[str], most: int) -> dict[int, list[Found]] | None:
+    def find(self, texts: Sequence[str], most: int) -> dict[int, Sequence[Found]] | None:
         """The matches of each text that has any, by its index. None if there are more than `most`."""
         known = list(map(self._known.get, texts))
+        if None in known:
+            new = [text for text, matches in zip(texts, known, strict=True) if matches is None]
+            if (searched := self._search(list(dict.fromkeys(new)), most)) is None:
+                return None
+            self._remember(searched)
+            known = list(map(searched.get, texts, known))
         found = {index: matches for index, matches in enumerate(known) if matches}
-        left = most - sum(map(len, found.values()))
-        unknown = ["" if matches else text for text, matches in zip(texts, known, strict=True)]
-        encoded = [text.encode("utf-8", "surrogatepass") for text in unknown]
+        return found if sum(map(len, found.values())) <= most else None
+
+    def _search(self, texts: list[str], most: int) -> dict[str, Sequence[Found]] | None:
+        searched: dict[str, Sequence[Found]] = dict.fromkeys(texts, ())
+        encoded = [text.encode("utf-8", "surrogatepass") for text in texts]
         for index, first in self._candidates(encoded):
-            if left < 0:
-                break
-            if matches := list(islice(self._in_one(unknown[index], encoded[index], first), left + 1)):
-                found[index], left = matches, left - len(matches)
-                if left >= 0:
-                    self._remember(texts[index], matches)
-        return None if left < 0 else found
+            matches = list(islice(self._in_one(texts[index], encoded[index], first), most + 1))
+            searched[texts[index]], most = matches, most - len(matches)
+            if most < 0:
+                return None
+        return searched
 
     def _in_one(self, text: str, data: bytes, first: int) -> Iterator[Found]:
         for n in self._which.Match(data[max(0, first - 1) :]) or ():
@@ -130,15 +136,15 @@ class Finder:
             found = _matches(pattern, compiled, data, first)
             yield from found if len(data) == len(text) else _in_characters(data, found)
 
-    def _remember(self, text: str, matches: list[Found]) -> None:
+    def _remember(self, searched: dict[str, Sequence[Found]]) -> None:
         """In a plain dict, which threads can share."""
-        size = len(text) + _FOUND_CHARS * len(matches)
-        if size > _KNOWN_CHARS // 4:
+        size = sum(map(len, searched)) + _ITEM_BYTES * (len(searched) + sum(map(len, searched.values())))
+        if size > _KNOWN_BYTES // 2:
             return
-        if self._known_chars + size > _KNOWN_CHARS:
-            self._known, self._known_chars = {}, 0
-        self._known[text] = matches
-        self._known_chars += size
+        if self._known_bytes + size > _KNOWN_BYTES:
+            self._known, self._known_bytes = {}, 0
+        self._known.update(searched)
+        self._known_bytes += size
 
     def _candidates(self, encoded: list[bytes]) -> Iterator[tuple[int, int]]:
         """The texts that may hold a match, each with the offset before which none starts."""

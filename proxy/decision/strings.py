@@ -43,13 +43,13 @@ class Strings:
 
     def replaced(self, others: Iterable[tuple[int, bytes]]) -> bytes:
         """The JSON with other bytes for some of the texts, which come in order."""
-        out, done = bytearray(), 0
+        whole, done = memoryview(self.json), 0
+        parts: list[bytes | memoryview] = []
         for index, other in others:
             _, start = self._spots[index]
-            out += self.json[done:start]
-            out += other
+            parts += (whole[done:start], other)
             done = start + len(quoted(self.texts[index]))
-        return bytes(out + self.json[done:])
+        return b"".join([*parts, whole[done:]])
 
     def _value(self, value: Any, trail: _Trail, depth: int, by_model: bool) -> None:
         kind, out = type(value), self._out

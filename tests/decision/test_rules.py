@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from proxy.decision import shaping
+from proxy.decision import patterns, shaping
 from proxy.decision.controls import read_controls
 from proxy.decision.decision import decide
 from proxy.decision.marks import Mark, marks, rules_in, signature_under, with_placeholders
@@ -278,3 +278,10 @@ def test_rules_survive_json():
 def test_rules_that_are_not_well_formed_are_refused(value):
     with pytest.raises(ValueError, match=r"must be|unknown|is not"):
         rules_from_json(value)
+
+
+def test_what_is_remembered_of_texts_is_bounded_and_changes_no_key(monkeypatch):
+    monkeypatch.setattr(patterns, "_KNOWN_BYTES", 5000)
+    keys = {under(f"remembered {n}", mask=[r"remembered (\d+)"]).key for n in range(100)}
+    assert len(keys) == 1
+    assert 0 < len(patterns.finder((r"remembered (\d+)",))._known) < 25
