@@ -21,8 +21,15 @@ EVENT_COLUMNS = (
     "outcome",
     "signature",
     "generation_id",
+    "reason",
+    "judged",
+    "inputs_reused",
+    "apportioned_tokens",
+    "apportioned_cost",
+    "renamed",
+    "job",
 )
-"""The order of an event row. A hit that has a miss ends after `miss`: the rest is NULL."""
+"""The order of an event row. It may end after `miss` or `reason`: the rest is NULL."""
 
 UNKNOWN_USAGE = 1
 UNKNOWN_COST = 2
