@@ -8,6 +8,9 @@ from typing import Any
 from proxy.dialects.jsontext import Json, as_object, as_text
 from proxy.explain.values import Steps
 
+MOST_STEMS = 8
+STEM_CHARS = 10_000
+
 _ASKING_FIELDS = ("messages", "input", "prompt", "suffix", "query", "documents")
 _OPENING_FIELDS = ("model", "system", "instructions")
 _TEXT_KEYS = ("content", "text")
@@ -99,9 +102,24 @@ def _essence(value: Any) -> Hashable:
     return essence
 
 
+def _extended(past: int, turn: Json) -> int:
+    return hash((past, _essence(turn)))
+
+
+def _hashes(params: Json) -> list[int]:
+    opening = hash(_essence([params.get(name) for name in _OPENING_FIELDS]))
+    return list(accumulate(turns_of(params), _extended, initial=opening))
+
+
 def thread_of(params: Json) -> list[int]:
     """For each turn, a hash of the conversation up to there."""
-    opening = hash(_essence([params.get(name) for name in _OPENING_FIELDS]))
-    return list(
-        accumulate(turns_of(params), lambda past, turn: hash((past, _essence(turn))), initial=opening)
-    )[1:]
+    return _hashes(params)[1:]
+
+
+def stems_of(params: Json) -> list[int]:
+    """Its last hash, had its last message ended at an earlier paragraph: some agents add a reminder to it."""
+    last = next(reversed(turns_of(params)), {})
+    paragraphs = as_text(last.get("content"))[:STEM_CHARS].split("\n\n", MOST_STEMS)[:-1]
+    stems = ["\n\n".join(paragraphs[:count]) for count in range(1, len(paragraphs) + 1)]
+    past = _hashes(params)[-2] if paragraphs else 0
+    return [_extended(past, last | {"content": stem}) for stem in stems]

@@ -32,22 +32,24 @@ async def _events_before(ledger: Ledger, of: Entry, until: Entry, caller: str | 
     return [event for event in events[own + 1 :] if event.outcome not in (Outcome.SETTLED, Outcome.BYPASSED)]
 
 
+def _paid_by(event: Event) -> bytes | None:
+    return event.id if event.outcome else event.miss_id
+
+
 async def asked_before(store: Store, sent: Entry, caller: str | None) -> Explanation | None:
     """If the same request came before, and what it left is gone or was never stored."""
     events = await _events_before(store.ledger, sent, sent, caller)
-    paid = (event.id if event.outcome else event.miss_id for event in events)
-    last = next(
-        ((event, id_) for event, id_ in zip(events, paid, strict=True) if id_ and id_ != sent.miss_id), None
-    )
-    if last is None:
+    event = next((each for each in events if _paid_by(each) not in (None, sent.miss_id)), None)
+    if event is None:
         return None
-    event, miss_id = last
     if event.outcome not in (None, Outcome.STORED):
         return Explanation(sent, Finding.NOT_STORED, earlier_outcome=event.outcome)
     where = Filter(scope=sent.labels.scope, session=sent.labels.session, signature=sent.signature)
     twins = await store.cache.scan(where, limit=LOOKED_AT + 1)
     # Another sample's answer may have gone by a refresh.
-    accounted = any(twin.miss_id == miss_id or (twin.replaces and twin.key != sent.key) for twin in twins)
+    accounted = any(
+        twin.miss_id == _paid_by(event) or (twin.replaces and twin.key != sent.key) for twin in twins
+    )
     return None if accounted or len(twins) > LOOKED_AT else Explanation(sent, Finding.DELETED)
 
 

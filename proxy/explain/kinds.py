@@ -18,12 +18,15 @@ _PART_OF_A_TIME = "|".join(
     )
 )
 _EVENT = (
-    "(?:generated|created|updated|started|finished|completed|sent|received|logged|run|ran|built|made|issued"
-    "|requested|fetched|retrieved|checked|printed)(?: at| on)?$"
+    "(?:generated|started|finished|completed|logged|run|ran|built|requested|fetched|retrieved|checked|printed"
+    "|request (?:made|sent|received))(?: at| on)?$"
 )
+"""When the run did something. When a record was created or updated is a result."""
 _ID_OF = "(?:request|req|trace|span|run|session|correlation|chunk|call|invocation|execution|job|build)"
-_TOOK = r"(?:took|elapsed|duration|runtime|wall time|^time|^real)(?: time| ms| s| secs?| seconds)?$"
-_ENDED = "(?:passed|failed|skipped|finished|done|completed|succeeded|built|compiled|tests?|warnings?|errors?)"
+_TOOK = (
+    r"\b(?:took|elapsed|duration|runtime|wall time|^time|^real)(?: time| ms| s| secs?| seconds)?$"
+    r"|\b(?:passed|failed|skipped|finished|done|completed|succeeded|built|compiled|tests?) (?:in|after)$"
+)
 
 _TOKENS_OF_A_TIME = re.compile(r"(?<=\d)(?:st|nd|rd|th)|[A-Z][a-z]+|[AP]M|[ap]m|\d+| +|.")
 _FORMS = (
@@ -63,39 +66,40 @@ class Kind(NamedTuple):
     """For Python and RE2 alike. The text is its group, if it has one."""
     form: Callable[[str], str]
     """From one such text to a short pattern for all that are written like it."""
-    cue: str
-    """Searched for in the words of its clause that come before it, in lower case and one space apart."""
-    cue_in_output: str
-    """The same, but too weak for what a user wrote."""
+    said: str
+    """Its cue in what a user wrote: looked for in the words before it, in lower case and one space apart."""
+    printed: str
+    """Its cue in a tool's output. In a system prompt, either will do."""
 
 
 TIME = Kind(
     "a time",
     rf"\b(?:{_PART_OF_A_TIME})(?:(?:T|,? at |,? *)(?:{_PART_OF_A_TIME}))*",
     _time_form,
-    r"(?:^|\b(?:the|and|current|local|system|server|utc|today s) )"
+    said=r"(?:^|\b(?:the|and|current|local|system|server|utc|today s) )"
     r"(?:date|time|datetime|day)(?: is| now| utc)*$"
     r"|\b(?:today|now|it) (?:is|s)(?: now| currently)?$|^(?:today|now|ts|as of)$|\btimestamp$"
     rf"|(?:現在|今日|今天|现在|当前|^時刻|^时间)\w{{0,4}}$|^(?:\w+ )?{_EVENT}",
-    rf"\b{_EVENT}",
+    printed=rf"\b{_EVENT}|\b(?:timestamp|ts)$",
 )
 DURATION = Kind(
     "a duration",
     r"\b(?:\d+m)?\d+(?:\.\d+)? ?(?:ms|s|secs?|seconds|milliseconds)\b",
     _duration_form,
-    rf"\b{_TOOK}|\b{_ENDED} (?:in|after)$",
-    r"\bin$",
+    _TOOK,
+    _TOOK,
 )
+MEASURED_DURATION = DURATION._replace(pattern=r"\b(?:\d+\.\d+ ?(?:m?s|seconds)|\d+ ?ms)\b", printed=r"\bin$")
 BARE_DURATION = DURATION._replace(pattern=r'(?:[Dd]uration|[Ee]lapsed|took)\w*"?[:=] ?(\d+(?:\.\d+)?)\b')
 ID = Kind(
     "an id",
     r"\b(?:[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|(?:req|run|call|trace|job)[-_][0-9A-Za-z]{4,}"
     r"|[0-9a-f]{6,64})\b",
     _id_form,
-    rf"^(?:the |your |x )?(?:{_ID_OF}(?: ?id)?|nonce)(?: is)?$",
-    rf"\b(?:{_ID_OF} ?id|nonce)(?: is)?$",
+    said=rf"^(?:the |your |x )?(?:{_ID_OF}(?: ?id)?|nonce)(?: is)?$",
+    printed=rf"\b(?:{_ID_OF} ?id|nonce)(?: is)?$|^{_ID_OF}$",
 )
-KINDS = (TIME, DURATION, BARE_DURATION, ID)
+KINDS = (TIME, DURATION, MEASURED_DURATION, BARE_DURATION, ID)
 
 TEMPORARY_PATH = r"(?:/tmp|/T)/((?:tmp\.?|[A-Za-z]+[-_.])\w{6,12})\b"
 """Its folder holds it in place, so it needs no cue."""

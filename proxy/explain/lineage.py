@@ -1,5 +1,6 @@
 """Which request continues which. Hits leave no entry, so a rerun shows as a branch of the earlier run."""
 
+from collections import ChainMap, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -33,14 +34,15 @@ class Turn:
 
 def linked(oldest_first: Iterable[Request]) -> list[Turn]:
     turns: list[Turn] = []
-    latest: dict[tuple[object, ...], dict[int, Turn]] = {}
+    latest: dict[tuple[object, ...], ChainMap[int, Turn]] = defaultdict(lambda: ChainMap({}, {}))
     for request in paced(oldest_first):
-        labels, thread = request.entry.labels, profile_of(request).thread
-        ends = latest.setdefault((labels.scope, labels.intent, labels.session, request.entry.sample), {})
-        turn = Turn(request, next(filter(None, map(ends.get, reversed(thread[:-1]))), None))
+        labels, profile = request.entry.labels, profile_of(request)
+        ends = latest[labels.scope, labels.intent, labels.session, request.entry.sample]
+        turn = Turn(request, next(filter(None, map(ends.get, reversed(profile.thread[:-1]))), None))
         if turn.previous:
             turn.previous.branches.append(turn)
-        if thread:
-            ends[thread[-1]] = turn
+        whole, stems = ends.maps
+        whole.update(dict.fromkeys(profile.thread[-1:], turn))
+        stems.update(dict.fromkeys(profile.stems, turn))
         turns.append(turn)
     return turns

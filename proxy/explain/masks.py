@@ -14,8 +14,9 @@ REACH_CHARS = 200
 
 _CLAUSE_BREAK = re.compile(rf"[.!?]\s|\\n|[,;(\[{{<|›。、\x00-\x08\x0a-\x1f]|\d|{TIME.pattern}", re.ASCII)
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|[^\W\d_]+")
-_LAST_WORDS = re.compile(r"(?:[^\W\d_]{1,20}[\W_]{0,4}){1,3}$")
-_FIRST_WORD = re.compile(r"[^\w‹\n]{0,4}[^\W\d_]{1,20}")
+_LAST_WORDS = re.compile(r"(?:[^\W\d_]{1,20}+[\W_]{0,4}+){1,3}$")
+_IN_A_QUESTION = re.compile(r"(?:[^.!。\])]|\.\S)*[?\uff1f]")
+_FIRST_WORD = re.compile(r"Z?+[^\w‹]{0,4}(?!UTC\b)[^\W\d_]{1,20}")
 _STAMP = re.compile(r"\d:\d\d:\d\d")
 """No person writes the seconds."""
 _RANDOM_END = re.compile(r"(tmp\.?)(\w+)|([A-Za-z]+[-_.])((?=\w*(?:[a-z][\dA-Z]|\d[A-Za-z]))\w+)")
@@ -47,34 +48,26 @@ def _option(pattern: str, what: str, *, is_name: bool) -> Option:
     return Option("--rename" if is_name else "--mask", pattern, what, rules, frozenset({pattern}))
 
 
-def _is_incidental(kind: Kind, found: _Found, clause: str, text: str, speaker: Speaker) -> bool:
-    words = " ".join(_WORD.findall(clause)).lower()
-    if speaker is Speaker.USER and re.match(r"(?:[^.!。]|\.\S)*[?\uff1f]", found.after):
+def _is_incidental(kind: Kind, found: _Found, clause: str, speaker: Speaker) -> bool:
+    if speaker is Speaker.USER and _IN_A_QUESTION.match(found.after):
         return False
-    if speaker is not Speaker.USER and re.search(kind.cue_in_output, words):
+    starts_a_line = not found.before.strip("[( ")
+    if kind is TIME and _STAMP.search(found.text) and (starts_a_line or speaker is Speaker.SYSTEM):
         return True
-    if (
-        kind is TIME
-        and speaker is not Speaker.SYSTEM
-        and len(_WORD.findall(text[: 2 * REACH_CHARS])) <= len(_WORD.findall(f"{clause} {found.text} Z"))
-    ):
-        return False  # The time is all that it says, as in a clock's result.
-    if (
-        kind is TIME
-        and _STAMP.search(found.text)
-        and (speaker is Speaker.SYSTEM or not found.before.strip("[( "))
-    ):
-        return True
-    return bool(re.search(kind.cue, words))
+    cues = {Speaker.USER: [kind.said], Speaker.TOOL: [kind.printed]}.get(speaker, [kind.said, kind.printed])
+    return any(re.search(cue, " ".join(_WORD.findall(clause)).lower()) for cue in cues)
 
 
 def _held_in_place(form: str, clause: str, after: str) -> str | None:
-    if (words := _LAST_WORDS.search(clause)) and words[0].replace("\t", " ").isprintable():
-        return literal(words[0]).replace("\t", r"\t") + f"({form})"
-    word = _FIRST_WORD.match(after.removeprefix("Z"))
-    return (
-        f"({form}){'Z' * after.startswith('Z')}{literal(word[0])}" if word and word[0].isprintable() else None
-    )
+    """By the words before it, or else by the one after."""
+    if words := _LAST_WORDS.search(clause):
+        pattern = f"{literal(words[0])}({form})"
+    elif word := _FIRST_WORD.match(after):
+        pattern = f"({form}){literal(word[0])}"
+    else:
+        return None
+    pattern = pattern.replace("\t", r"\t")
+    return pattern if pattern.isprintable() else None
 
 
 def mask_for(text: str, change: Span, speaker: Speaker, *, acts: bool) -> Option | None:
@@ -89,6 +82,6 @@ def mask_for(text: str, change: Span, speaker: Speaker, *, acts: bool) -> Option
         if found := _around(kind.pattern, text, change):
             clause = _CLAUSE_BREAK.split(found.before)[-1]
             pattern = _held_in_place(kind.form(found.text), clause, found.after)
-            if pattern and _is_incidental(kind, found, clause, text, speaker):
+            if pattern and _is_incidental(kind, found, clause, speaker):
                 return _option(pattern, kind.what, is_name=kind is ID and text.count(found.text) > 1)
     return None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from proxy.dialects import DIALECTS
 from proxy.dialects.embeddings import inputs_of
 from proxy.dialects.jsontext import Json
-from proxy.explain.conversation import thread_of
+from proxy.explain.conversation import stems_of, thread_of
 from proxy.explain.outline import Outline, outline
 from proxy.explain.request import Request
 
@@ -17,6 +17,7 @@ EMBEDDINGS = "embeddings"
 class Profile(NamedTuple):
     outline: Outline
     thread: Sequence[int] = ()
+    stems: Sequence[int] = ()
     inputs: Sequence[int] = ()
     """Of embeddings: a hash of each input together with the other fields."""
 
@@ -30,7 +31,7 @@ def outline_of(request: Request, view: Json) -> Outline:
 def _profile(request: Request) -> Profile:
     view = request.view()
     if request.entry.labels.route != EMBEDDINGS:
-        return Profile(outline_of(request, view), array("q", thread_of(view)))
+        return Profile(outline_of(request, view), array("q", thread_of(view)), stems_of(view))
     body = request.body()
     others = repr(body | {"input": None})
     inputs = array("q", [hash((others, repr(item))) for item in inputs_of(body) or ()])

@@ -2,6 +2,7 @@ import pytest
 
 from tests.client import question, runic
 from tests.explain.agent import ROUTES, rules_of, run
+from tests.explain.filling import advised, chat
 
 EMBEDDINGS = "/api/v1/embeddings"
 
@@ -138,3 +139,13 @@ async def test_an_id_that_is_most_of_a_prompt_does_not_make_it_new(proxy):
     for run_id in ("0b8f6c1e52aa4c7d9d117f3a2b9c4e50", "e41d07aa9b3c4f028a6ec05d91f2b7a3"):
         reply = await proxy.ask(question(f"Run id: {run_id}\nSay hi."))
     assert (await why(proxy, reply))["rule"]["flag"] == "--mask 'Run id: ([0-9a-f]+)'"
+
+
+async def test_a_reminder_on_the_last_message_does_not_hide_the_later_turns():
+    runs = [
+        chat(*said[:-1], f"{said[-1]}\n\nRemember the rules.", system=f"The time is {time}.")
+        for time in ("14:03", "15:20")
+        for said in (["Read it.\n\nAll of it."], ["Read it.\n\nAll of it.", f"Done at {time}.", "Fix it."])
+    ]
+    (rule,) = (await advised(*runs)).rules
+    assert (len(rule.missed), len(rule.following)) == (1, 1)
