@@ -22,3 +22,8 @@ async def own_tables(connection: Connection) -> set[str]:
 async def other_tables(connection: Connection) -> set[str]:
     """The tables, views and sequences in Runic's schema that are not Runic's."""
     return {name for (name,) in await connection.fetch(_RELATIONS)} - await own_tables(connection)
+
+
+async def own_bytes(connection: Connection) -> int:
+    query = "SELECT SUM(pg_total_relation_size(name::regclass)) FROM unnest($1::text[]) name"
+    return int(await connection.fetchval(query, list(await own_tables(connection))))

@@ -216,6 +216,9 @@ class PostgresDatabase:
 
         await self._reports.run(clean, REPORT_S)
 
+    async def size(self) -> int:
+        return await self._reports.run(catalog.own_bytes, LOOKUP_S)
+
     async def faults(self) -> list[str]:
         guards = await self._reports.run(schema.missing_guards, LOOKUP_S)
         return [f"the guard {name} was removed or altered" for name in guards]

@@ -1,11 +1,8 @@
 """What the portable SQL needs from a database. Placeholders are written `?`."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Protocol, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
 
-from storage.interfaces import StoreFullError
-
-T = TypeVar("T")
 Row = Sequence[Any]
 Statement = tuple[str, Sequence[Any]]
 
@@ -72,6 +69,9 @@ class Database(Protocol):
     async def vacuum(self) -> None:
         """Give free space back to the system. It may take long, and hold up writers meanwhile."""
 
+    async def size(self) -> int:
+        """The bytes that the store takes on disk."""
+
     async def faults(self) -> list[str]:
         """Damage to the database itself, and guards that are missing from it."""
 
@@ -98,20 +98,3 @@ async def lookup_each(database: Database, sql: str, values: Iterable[Any]) -> li
     for some in slices(list(values), 128):
         rows += await database.lookup(sql.format(marks(len(some))), some)
     return rows
-
-
-async def erase_each(
-    database: Database, removal: Callable[[Sequence[T]], Sequence[Statement]], items: Sequence[T]
-) -> list[list[Sequence[Row]]]:
-    """Each transaction's results: of one, or on a full disk of several. Erasing takes room to be safe."""
-    results: list[list[Sequence[Row]]] = []
-    size = len(items)
-    while items:
-        try:
-            results.append(await database.erase(*removal(items[:size])))
-        except StoreFullError:
-            if not (size := min(size, len(items)) // 2):
-                raise
-        else:
-            items = items[size:]
-    return results

@@ -28,7 +28,17 @@ def check_library() -> None:
 
 
 def fetch(connection: sqlite3.Connection, sql: str, args: Sequence[Any] = ()) -> list[Row]:
-    return connection.execute(sql, args).fetchall()
+    """Text that is not UTF-8 gets replacement characters, so that a damaged row spoils no other."""
+    try:
+        return connection.execute(sql, args).fetchall()
+    except sqlite3.OperationalError as error:
+        if _code(error) or "RETURNING" in sql:
+            raise
+    connection.text_factory = lambda text: text.decode(errors="replace")  # Too slow to be the rule.
+    try:
+        return connection.execute(sql, args).fetchall()
+    finally:
+        connection.text_factory = str
 
 
 def _code(error: sqlite3.Error) -> int:

@@ -98,6 +98,9 @@ class SqliteDatabase:
         await self._writer.vacuum()
         await self.scrub()  # The file shrinks when the log is copied into it.
 
+    async def size(self) -> int:
+        return self._writer.room.used_bytes()
+
     async def faults(self) -> list[str]:
         (report,) = await self.read(("PRAGMA integrity_check(5)", ()))
         guards = await self._lookups.run(schema.missing_guards)

@@ -36,6 +36,9 @@ class Room:
         self._log = Path(f"{self._file}-wal")
         self._spare = Path(f"{self._file}-spare")
 
+    def used_bytes(self) -> int:
+        return _size(self._file) + _size(self._log)
+
     def free_bytes(self) -> int:
         try:
             return shutil.disk_usage(self._file.parent).free

@@ -26,16 +26,16 @@ class Writer(Connection):
         super().__init__(path)
         self.progress = Progress()
         self._log = Path(f"{path.resolve()}-wal")
-        self._room = Room(path)
+        self.room = Room(path)
         self._locked_out = False
 
     async def prepare(self) -> None:
-        self._room.review()
+        self.room.review()
         await self.run(self._prepare)
 
     async def write(self, statements: Sequence[Statement]) -> list[Sequence[Row]]:
         with self.progress.writing():
-            return await self.run(self._write_sparingly if self._room.tight else self._write, statements)
+            return await self.run(self._write_sparingly if self.room.tight else self._write, statements)
 
     async def erase(self, statements: Sequence[Statement]) -> list[Sequence[Row]]:
         with self.progress.writing():
@@ -73,7 +73,7 @@ class Writer(Connection):
     def _write_sparingly(
         self, connection: sqlite3.Connection, statements: Sequence[Statement]
     ) -> list[Sequence[Row]]:
-        with self._room.rationed(connection):
+        with self.room.rationed(connection):
             return self._write(connection, statements)
 
     def _erase(self, connection: sqlite3.Connection, statements: Sequence[Statement]) -> list[Sequence[Row]]:
@@ -82,7 +82,7 @@ class Writer(Connection):
         except sqlite3.Error as error:
             if not is_full(error):
                 raise
-        self._room.release()
+        self.room.release()
         with contextlib.suppress(sqlite3.Error):
             empty_log(connection)
         return self._write(connection, statements)
