@@ -66,6 +66,8 @@ class Controls:
     """Whether any header forbids a call, whatever the mode."""
     max_age_ms: int | None = None
     recipe: Recipe = field(default_factory=Recipe)
+    has_patterns: bool = False
+    """Whether the request brings a mask or a rename of its own."""
     sample: int = 0
     zero_usage: bool = False
     per_input: bool = False
@@ -201,6 +203,7 @@ def read_controls(
         cache_only=mode is Mode.ONLY or "only-if-cached" in directives,
         max_age_ms=None if max_age_s is None else max_age_s * 1000,
         recipe=recipe._replace(explicit=headers.one("X-Runic-Params", _params, None)),
+        has_patterns="x-runic-mask" in headers.values or "x-runic-rename" in headers.values,
         sample=headers.one("X-Runic-Sample", _whole(MAX_SAMPLE), 0),
         zero_usage=headers.one("X-Runic-Usage", _keyword(zero=True, original=False), zero_usage),
         per_input=headers.one("X-Runic-Embeddings", _keyword(batch=False, **{"per-input": True}), per_input),

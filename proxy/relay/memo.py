@@ -27,6 +27,8 @@ DECISION_OVERHEAD_BYTES = 1200
 NAME_OVERHEAD_BYTES = 60
 PARSED_JSON_FACTOR = 30
 """How much larger than its text a parsed X-Runic-Params can be."""
+PATTERN_WORK_FACTOR = 32
+"""A caller's own pattern may match every character, and must not hold up the other callers."""
 
 
 class ParsedHeaders(NamedTuple):
@@ -36,6 +38,10 @@ class ParsedHeaders(NamedTuple):
     credential: Credential
     controls: Controls
     content_type: str
+
+    def work(self, body_bytes: int) -> int:
+        """What it may take to read a body, as the size of an ordinary one."""
+        return body_bytes * PATTERN_WORK_FACTOR if self.controls.has_patterns else body_bytes
 
 
 class _Relevance(dict[bytes, bool]):
