@@ -1,6 +1,5 @@
 """What the rules made of a stored request, worked out again from its params, context and names."""
 
-import copy
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -49,13 +48,11 @@ def marks(params: Json, context: Json, names: Sequence[str] = ()) -> list[Mark]:
     ]
 
 
-def with_placeholders(params: Json, context: Json, names: Sequence[str] = ()) -> Json:
-    """For showing and comparing: params with labels in place of what the rules hid."""
-    shape = _shape(params, context, names)
+def put_labels(params: Json, shape: Shape) -> None:
+    """For showing and comparing: writes labels over what the rules hid in the params that have this shape."""
     numbers = {name: n for n, name in enumerate(shape.names, 1)}
-    shown = copy.deepcopy(params) if shape.signed != shape.text else params
     for (*steps, last), gaps in shape.gaps:
-        container: Any = shown
+        container: Any = params
         for step in steps:
             container = container[step]
         text, done = container[last], 0
@@ -64,4 +61,3 @@ def with_placeholders(params: Json, context: Json, names: Sequence[str] = ()) ->
             parts += (text[done : gap.start], f"‹name {numbers[gap.name]}›" if gap.name else "‹masked›")
             done = gap.end
         container[last] = "".join((*parts, text[done:]))
-    return shown
