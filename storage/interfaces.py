@@ -1,17 +1,20 @@
 """What a store offers. The tests in `tests/storage` hold every store to it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Protocol
 
 from storage.records import (
     AccessToken,
+    Budget,
     Entry,
     Event,
     Filter,
     Grouping,
     GroupKey,
+    Outcome,
     Removals,
     ScopeInfo,
+    Spent,
     Totals,
 )
 
@@ -32,7 +35,7 @@ class Cache(Protocol):
     """Stored answers. They enter through `Ledger.append`, together with their miss."""
 
     async def get(self, keys: Collection[bytes]) -> list[Entry]:
-        """Every form of these keys, oldest first, without params."""
+        """Every form of these keys, oldest first, without params. A damaged entry is left out."""
 
     async def scan(
         self,
@@ -42,14 +45,23 @@ class Cache(Protocol):
         before: int | None = None,
         bodies: bool = False,
         params: bool = False,
+        params_text: bool = False,
     ) -> list[Entry]:
-        """Entries below the position `before`, newest first. Bodies are empty unless asked for."""
+        """Entries below the position `before`, newest first. Bodies are empty unless asked for.
+
+        A damaged body leaves its entry out, if bodies are asked for. Damaged params are given as None.
+        """
+
+    async def count(self, where: Filter) -> int: ...
+
+    async def next_order(self, keys: Collection[bytes], at_least: int) -> int:
+        """A number above the `asked_us` of these keys' entries, and above all that any process was given."""
 
     async def delete(self, where: Filter) -> int:
         """Erase entries, never events, and say how many."""
 
     async def removals(self, cursor: int | None) -> Removals:
-        """What any process deleted or replaced since `cursor`. None starts from now."""
+        """What any process deleted, replaced or settled since `cursor`. None starts from now."""
 
     async def scopes(self) -> list[ScopeInfo]:
         """The scopes that have entries, by name."""
@@ -59,7 +71,10 @@ class Ledger(Protocol):
     """The append-only log."""
 
     async def append(self, events: Sequence[Event], entries: Sequence[Entry] = ()) -> None:
-        """Commit all or nothing. Safe to repeat after a StoreError; a miss already held is skipped."""
+        """Commit all or nothing. Safe to repeat after a StoreError; a miss already held is skipped.
+
+        So is a settlement, unless it is the first of a miss that the ledger has.
+        """
 
     async def page(
         self, where: Filter, *, limit: int, after: int | None = None, newest_first: bool = False
@@ -70,7 +85,24 @@ class Ledger(Protocol):
         """The totals of each group that has events. Without `by` the one key is None."""
 
     async def misses(self, ids: Collection[bytes]) -> dict[bytes, Event]:
-        """Those of these misses that the ledger has."""
+        """Those of these misses that the ledger has, with their settlements' numbers added."""
+
+    async def settlements(self, miss_ids: Collection[bytes]) -> dict[bytes, Event]:
+        """By miss, for those that were settled."""
+
+    async def unsettled(
+        self, where: Filter, *, limit: int, after: int | None = None
+    ) -> list[tuple[int, Event]]:
+        """A page of the misses that have neither a known cost nor a settlement."""
+
+    async def miss_of_job(self, scope: str, path: str) -> Event | None:
+        """The first unsettled miss that started the job which is polled at this path."""
+
+    async def judged(self, where: Filter) -> dict[Outcome, Totals]:
+        """The totals of the bad answers among the bypassed, as first reported, by what was wrong."""
+
+    async def spent(self, scope: str, caller: str, since_ms: int | None = None) -> Spent:
+        """One caller's part of the totals, quickly enough to ask before a call."""
 
     async def hit_counts(self, miss_ids: Collection[bytes]) -> dict[bytes, int]:
         """How often each miss was repeated, for those that were."""
@@ -90,12 +122,18 @@ class Tokens(Protocol):
     async def revoke(self, name: str, now_ms: int) -> bool:
         """False if no token in force has that name."""
 
+    async def set_budget(self, name: str, budget: Budget | None) -> bool:
+        """False if no token in force has that name."""
+
 
 class Claims(Protocol):
     """Leases that tell processes which of them is making a call."""
 
     async def take(self, slots: Collection[bytes], owner: bytes, lease_ms: int) -> set[bytes]:
         """Take or renew those of the slots that are free, lapsed or the owner's, and return them."""
+
+    async def count(self, prefix: bytes, but_owner: bytes) -> int:
+        """How many claims of other owners have not lapsed, of those whose slot begins so."""
 
     async def release(self, slots: Collection[bytes], owner: bytes) -> None: ...
 
@@ -112,6 +150,15 @@ class Store(Protocol):
 
     @property
     def claims(self) -> Claims: ...
+
+    def busy(self) -> bool:
+        """Whether a write of this process is under way, and the store is at work on it or on one ahead."""
+
+    async def compact(self, on_progress: Callable[[int], None] = lambda _: None) -> int:
+        """Store older entries in the present way, say how many, and give free space back to the system.
+
+        `on_progress` is told how many more entries have been looked at.
+        """
 
     async def tidy(self) -> bool:
         """Do one short step of upkeep, which changes no result. True if there is more to do."""

@@ -3,34 +3,43 @@
 import itertools
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from storage.interfaces import RecordRefusedError
+from storage.months import month_of
+from storage.pacing import paced
+from storage.packing import pack, unpack_if_whole
 from storage.records import (
+    BAD_OUTCOMES,
     BUCKET_MS,
     MAX_COST_NANO_USD,
     MAX_TOKENS,
     AccessToken,
+    Budget,
     Entry,
     Event,
     Filter,
     Grouping,
     GroupKey,
+    Outcome,
     Removals,
     ScopeInfo,
+    Spent,
     Totals,
     Usage,
+    team_of,
 )
 
 
-def _group_of(event: Event, by: Grouping | None) -> GroupKey:
-    if by is None:
-        return None
-    if by in BUCKET_MS:
-        return event.timestamp_ms - event.timestamp_ms % BUCKET_MS[by]
-    key: str | None = event.outcome if by is Grouping.OUTCOME else getattr(event.labels, by)
-    return key
+def _packed(entry: Entry) -> Entry:
+    text = entry.params_text
+    return entry if text is None else replace(entry, params=pack(text), params_text=None)
+
+
+def _with_text(entry: Entry, *, params: bool) -> Entry:
+    return replace(entry, params=entry.params if params else None, params_text=unpack_if_whole(entry.params))
 
 
 class MemoryCache:
@@ -40,6 +49,8 @@ class MemoryCache:
         self._by_position: dict[int, Entry] = {}
         self._positions = itertools.count(1)
         self._removed: list[bytes] = []
+        self._keys_by_miss: dict[bytes | None, list[bytes]] = defaultdict(list)
+        self._order = 0
 
     def put(self, entry: Entry) -> None:
         key = entry.key
@@ -52,6 +63,11 @@ class MemoryCache:
         ):
             entry = replace(entry, position=next(self._positions))
             forms[entry.form] = self._by_position[entry.position] = entry
+            if (miss := self._misses.get(entry.miss_id or b"")) and not all(miss.usage[2:]):
+                self._keys_by_miss[miss.id].append(key)
+
+    def settled(self, miss_id: bytes) -> None:
+        self._removed += self._keys_by_miss.pop(miss_id, [])
 
     def _remove(self, entry: Entry) -> None:
         key = entry.key
@@ -83,17 +99,34 @@ class MemoryCache:
         before: int | None = None,
         bodies: bool = False,
         params: bool = False,
+        params_text: bool = False,
     ) -> list[Entry]:
-        found = (
-            self._read(entry, bodies=bodies, params=params)
-            for entry in reversed(self._by_position.values())
-            if (before is None or entry.position < before)
-            and where.matches(entry.labels, entry.signature, entry.created_ms)
-        )
-        return list(itertools.islice(found, limit))
+        found = [
+            self._read(entry, bodies=bodies, params=params or params_text)
+            for entry in itertools.islice(self._matching(where, before), limit)
+        ]
+        if params_text:
+            return await paced(partial(_with_text, params=params), found, lambda e: 4 * len(e.params or b""))
+        return found
+
+    def _matching(self, where: Filter, before: int | None = None) -> Iterator[Entry]:
+        """Newest first."""
+        newest = next(reversed(self._by_position), 0)
+        newest = newest if before is None else min(newest, before - 1)
+        positions = range(newest, 0, -1) if where.positions is None else sorted(set(where.positions))[::-1]
+        entries = (self._by_position.get(position) for position in positions if position <= newest)
+        return (entry for entry in entries if entry and where.matches_entry(entry))
+
+    async def count(self, where: Filter) -> int:
+        return sum(1 for _ in self._matching(where))
+
+    async def next_order(self, keys: Collection[bytes], at_least: int) -> int:
+        held = [entry.asked_us + 1 for key in keys for entry in self._forms.get(key, {}).values()]
+        self._order = max([self._order + 1, at_least, *held])
+        return self._order
 
     async def delete(self, where: Filter) -> int:
-        doomed = await self.scan(where, limit=len(self._by_position))
+        doomed = list(self._matching(where))
         for entry in doomed:
             self._remove(entry)
         return len(doomed)
@@ -113,43 +146,110 @@ class MemoryLedger:
         self._misses = misses
         self._cache = cache
         self._events: list[Event] = []
+        self._settlements: dict[bytes, Event] = {}
 
     async def append(self, events: Sequence[Event], entries: Sequence[Entry] = ()) -> None:
         for tokens, cost, _, _ in (event.usage for event in events):
             if not (0 <= tokens <= MAX_TOKENS and 0 <= cost <= MAX_COST_NANO_USD):
                 raise RecordRefusedError("tokens or cost out of range")
+        packed = await paced(_packed, entries, lambda entry: len(entry.params_text or b""))
         for event in events:
-            if event.id not in self._misses:
+            if event.outcome is Outcome.SETTLED:
+                self._settle(event)
+            elif event.id not in self._misses:
                 self._events.append(event)
                 if event.outcome is not None:
                     self._misses[event.id] = event
-        for entry in entries:
+        for entry in packed:
             self._cache.put(entry)
 
-    async def page(
-        self, where: Filter, *, limit: int, after: int | None = None, newest_first: bool = False
-    ) -> list[tuple[int, Event]]:
+    def _settle(self, settlement: Event) -> None:
+        miss = self._misses.get(settlement.miss_id or b"")
+        if miss and miss.id not in self._settlements:
+            self._events.append(settlement)
+            self._settlements[miss.id] = settlement
+            self._misses[miss.id] = miss._replace(usage=miss.usage.settled(settlement.usage))
+            self._cache.settled(miss.id)
+
+    def _matching(
+        self, where: Filter, after: int | None = None, newest_first: bool = False
+    ) -> Iterator[tuple[int, Event]]:
         end = len(self._events) + 1
         if newest_first:
             positions = range(end - 1 if after is None else min(after, end) - 1, 0, -1)
         else:
             positions = range((after or 0) + 1, end)
         numbered = ((position, self._events[position - 1]) for position in positions)
-        found = ((n, e) for n, e in numbered if where.matches(e.labels, e.signature, e.timestamp_ms))
+        return ((position, event) for position, event in numbered if where.matches_event(event))
+
+    async def page(
+        self, where: Filter, *, limit: int, after: int | None = None, newest_first: bool = False
+    ) -> list[tuple[int, Event]]:
+        return list(itertools.islice(self._matching(where, after, newest_first), limit))
+
+    def _is_unsettled(self, event: Event) -> bool:
+        return event.id in self._misses and not event.usage.cost_known and event.id not in self._settlements
+
+    async def unsettled(
+        self, where: Filter, *, limit: int, after: int | None = None
+    ) -> list[tuple[int, Event]]:
+        found = (pair for pair in self._matching(where, after) if self._is_unsettled(pair[1]))
         return list(itertools.islice(found, limit))
+
+    async def miss_of_job(self, scope: str, path: str) -> Event | None:
+        started = (e for e in self._events if e.details.job == path and e.labels.scope == scope)
+        return next(filter(self._is_unsettled, started), None)
+
+    def _group_of(self, event: Event, by: Grouping | None) -> GroupKey:
+        match by:
+            case None:
+                return None
+            case Grouping.DAY | Grouping.HOUR:
+                return event.timestamp_ms - event.timestamp_ms % BUCKET_MS[by]
+            case Grouping.MONTH:
+                return month_of(event.timestamp_ms)
+            case Grouping.TEAM:
+                return team_of(event.labels.scope)
+            case Grouping.OUTCOME:
+                return event.outcome and self._misses[event.miss_id or event.id].outcome
+        label: str | None = getattr(event.labels, by)
+        return label
 
     async def totals(self, where: Filter, by: Grouping | None = None) -> dict[GroupKey, Totals]:
         totals: dict[GroupKey, Totals] = defaultdict(Totals)
-        for event in self._events:
-            if where.matches(event.labels, event.signature, event.timestamp_ms):
-                totals[_group_of(event, by)] += Totals.of(event)
+
+        def add(event: Event) -> None:
+            if where.matches_event(event):
+                totals[self._group_of(event, by)] += Totals.of(event)
+
+        await paced(add, self._events.copy())
         return dict(totals)
+
+    async def judged(self, where: Filter) -> dict[Outcome, Totals]:
+        totals: dict[Outcome, Totals] = defaultdict(Totals)
+        for event in self._events:
+            if (judged := event.details.judged) and judged in BAD_OUTCOMES and where.matches_event(event):
+                totals[judged] += Totals.of(event)
+        return dict(totals)
+
+    async def spent(self, scope: str, caller: str, since_ms: int | None = None) -> Spent:
+        own = [
+            miss.usage
+            for miss in self._misses.values()
+            if miss.labels.caller == caller
+            and miss.labels.scope == scope
+            and miss.timestamp_ms >= (since_ms or 0)
+        ]
+        return Spent(sum(usage.cost_nano_usd for usage in own), sum(not usage.cost_known for usage in own))
 
     async def misses(self, ids: Collection[bytes]) -> dict[bytes, Event]:
         return {id_: self._misses[id_] for id_ in ids if id_ in self._misses}
 
+    async def settlements(self, miss_ids: Collection[bytes]) -> dict[bytes, Event]:
+        return {id_: self._settlements[id_] for id_ in miss_ids if id_ in self._settlements}
+
     async def hit_counts(self, miss_ids: Collection[bytes]) -> dict[bytes, int]:
-        counts = Counter(event.miss_id for event in self._events)
+        counts = Counter(event.miss_id for event in self._events if event.outcome is None)
         return {miss_id: counts[miss_id] for miss_id in miss_ids if counts[miss_id]}
 
 
@@ -177,6 +277,11 @@ class MemoryTokens:
             self._tokens[token.digest] = token._replace(revoked_ms=now_ms)
         return token is not None
 
+    async def set_budget(self, name: str, budget: Budget | None) -> bool:
+        if token := self._in_force(name):
+            self._tokens[token.digest] = token._replace(budget=budget)
+        return token is not None
+
 
 class MemoryClaims:
     def __init__(self) -> None:
@@ -188,6 +293,13 @@ class MemoryClaims:
         won = set(slots) - held
         self._leases.update(dict.fromkeys(won, (owner, now + lease_ms / 1000)))
         return won
+
+    async def count(self, prefix: bytes, but_owner: bytes) -> int:
+        now = time.monotonic()
+        return sum(
+            slot.startswith(prefix) and holder != but_owner and until > now
+            for slot, (holder, until) in self._leases.items()
+        )
 
     async def release(self, slots: Collection[bytes], owner: bytes) -> None:
         for slot in slots:
@@ -202,6 +314,12 @@ class MemoryStore:
         self.ledger = MemoryLedger(misses, self.cache)
         self.tokens = MemoryTokens()
         self.claims = MemoryClaims()
+
+    def busy(self) -> bool:
+        return False
+
+    async def compact(self, on_progress: Callable[[int], None] = lambda _: None) -> int:
+        return 0
 
     async def tidy(self) -> bool:
         return False

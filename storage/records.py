@@ -1,8 +1,10 @@
 """The values that every store keeps and returns."""
 
 import hashlib
+from collections.abc import Collection, Iterable
 from dataclasses import KW_ONLY, dataclass, field, fields
 from enum import StrEnum
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import orjson
@@ -10,6 +12,7 @@ import orjson
 MAX_TOKENS = 10**9
 NANO_PER_USD = 10**9
 MAX_COST_NANO_USD = 10_000 * NANO_PER_USD
+TEAM_PREFIX = "team:"
 
 
 class Outcome(StrEnum):
@@ -36,6 +39,15 @@ class Usage(NamedTuple):
     cost_nano_usd: int = 0
     tokens_known: bool = False
     cost_known: bool = False
+
+    def settled(self, lacked: "Usage") -> "Usage":
+        """These numbers, completed by those of their settlement."""
+        return Usage(
+            self.tokens + lacked.tokens,
+            self.cost_nano_usd + lacked.cost_nano_usd,
+            self.tokens_known or lacked.tokens_known,
+            self.cost_known or lacked.cost_known,
+        )
 
 
 class Labels(NamedTuple):
@@ -76,6 +88,7 @@ class Details(NamedTuple):
 
 
 NO_DETAILS = Details()
+BAD_OUTCOMES = tuple(o for o in Outcome if o not in (Outcome.BYPASSED, Outcome.STORED, Outcome.SETTLED))
 
 
 class _EventFields(NamedTuple):
@@ -97,6 +110,10 @@ class Event(_EventFields):
     """
 
     details: Details = NO_DETAILS
+
+    @property
+    def kind(self) -> str:
+        return "hit" if self.outcome is None else "miss"
 
     def with_details(self, details: Details) -> "Event":
         event = Event(*self)
@@ -180,6 +197,11 @@ class Entry:
             self.labels.scope, self.signature, self.labels.session, self.sample, self.context
         )
 
+    @property
+    def size(self) -> int:
+        """The bytes of text that it holds in memory."""
+        return len(self.body) + len(self.params or b"") + len(self.params_text or b"")
+
 
 @dataclass(frozen=True, slots=True)
 class Filter:
@@ -193,19 +215,55 @@ class Filter:
     signature: str | None = None
     since_ms: int | None = None
     until_ms: int | None = None
+    route: str | None = None
+    signature_prefix: str | None = None
+    """In lower-case hex digits."""
+    signatures: Collection[str] | None = None
+    miss_ids: Collection[bytes] | None = None
+    """These misses, with their entries, hits and settlements."""
+
+    # For entries alone.
+    positions: Collection[int] | None = None
+
+    # For events alone.
+    kind: str | None = None
+    outcome: Outcome | None = None
+    judged: Collection[Outcome] | None = None
 
     def labels(self) -> dict[str, str]:
         """The labels that are filtered on, by name."""
-        names = ("scope", "intent", "model", "session", "caller")
-        return {name: value for name in names if (value := getattr(self, name)) is not None}
+        return {name: value for name in Labels._fields if (value := getattr(self, name)) is not None}
 
     def matches(self, labels: Labels, signature: str, time_ms: int) -> bool:
+        """As far as events and entries are alike."""
         return (
             all(getattr(labels, name) == value for name, value in self.labels().items())
             and self.signature in (None, signature)
+            and signature.startswith(self.signature_prefix or "")
+            and _among(signature, self.signatures)
             and (self.since_ms is None or time_ms >= self.since_ms)
             and (self.until_ms is None or time_ms < self.until_ms)
         )
+
+    def matches_entry(self, entry: Entry) -> bool:
+        return (
+            _among(entry.position, self.positions)
+            and _among(entry.miss_id, self.miss_ids)
+            and self.matches(entry.labels, entry.signature, entry.created_ms)
+        )
+
+    def matches_event(self, event: Event) -> bool:
+        return (
+            self.kind in (None, event.kind)
+            and self.outcome in (None, event.outcome)
+            and _among(event.details.judged, self.judged)
+            and _among(event.miss_id or event.id, self.miss_ids)
+            and self.matches(event.labels, event.signature, event.timestamp_ms)
+        )
+
+
+def _among(value: object, wanted: Collection[object] | None) -> bool:
+    return wanted is None or value in wanted
 
 
 class Grouping(StrEnum):
@@ -214,8 +272,12 @@ class Grouping(StrEnum):
     SESSION = "session"
     CALLER = "caller"
     OUTCOME = "outcome"
+    """A settlement counts under the outcome of the miss that it completes."""
     DAY = "day"
     HOUR = "hour"
+    TEAM = "team"
+    ROUTE = "route"
+    MONTH = "month"
 
 
 HOUR_MS = 3_600_000
@@ -223,7 +285,11 @@ DAY_MS = 24 * HOUR_MS
 BUCKET_MS = {Grouping.DAY: DAY_MS, Grouping.HOUR: HOUR_MS}
 
 GroupKey = str | int | None
-"""A label or an outcome; for a day or an hour, its first millisecond."""
+"""A label, a team or an outcome; for a month, a day or an hour, its first millisecond."""
+
+
+def team_of(scope: str) -> str | None:
+    return scope.removeprefix(TEAM_PREFIX) if scope.startswith(TEAM_PREFIX) else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -241,13 +307,27 @@ class Totals:
     inputs_reused: int = 0
     apportioned_tokens_saved: int = 0
     apportioned_saved_nano_usd: int = 0
+    settlements: int = 0
 
     @staticmethod
     def of(event: Event) -> "Totals":
         tokens, cost, tokens_known, cost_known = event.usage
+        if event.outcome is Outcome.SETTLED:
+            return Totals(
+                settlements=1,
+                tokens_spent=tokens,
+                spent_nano_usd=cost,
+                unknown_usage=-tokens_known,
+                unknown_cost=-cost_known,
+            )
+        reuse = {
+            "inputs_reused": event.details.inputs_reused,
+            "apportioned_tokens_saved": event.details.apportioned.tokens,
+            "apportioned_saved_nano_usd": event.details.apportioned.cost_nano_usd,
+        }
         if event.outcome is None:
             return Totals(
-                hits=1, tokens_saved=tokens, saved_nano_usd=cost, upstream_ms_saved=event.upstream_ms
+                hits=1, tokens_saved=tokens, saved_nano_usd=cost, upstream_ms_saved=event.upstream_ms, **reuse
             )
         return Totals(
             misses=1,
@@ -256,10 +336,29 @@ class Totals:
             unknown_usage=int(not tokens_known),
             unknown_cost=int(not cost_known),
             upstream_ms_spent=event.upstream_ms,
+            **reuse,
         )
 
+    @staticmethod
+    def sum(parts: Iterable["Totals"]) -> "Totals":
+        return Totals(*map(sum, zip(*map(_numbers_of, parts), strict=True)))
+
     def __add__(self, other: "Totals") -> "Totals":
-        return Totals(*(getattr(self, part.name) + getattr(other, part.name) for part in fields(self)))
+        return Totals.sum((self, other))
+
+    @property
+    def events(self) -> int:
+        return self.hits + self.misses + self.settlements
+
+
+_numbers_of = attrgetter(*(part.name for part in fields(Totals)))
+
+
+class Spent(NamedTuple):
+    """What one caller's misses cost, and how many of them have no known cost."""
+
+    nano_usd: int = 0
+    unknown_cost: int = 0
 
 
 class ScopeInfo(NamedTuple):

@@ -37,10 +37,6 @@ async def _totals(ledger: Ledger) -> Totals:
     return (await ledger.totals(_ALL)).get(None, Totals())
 
 
-def _events(totals: Totals) -> int:
-    return totals.hits + totals.misses
-
-
 async def _copy_tokens(source: Tokens, target: Tokens) -> int:
     tokens = await source.all()
     # Revoked ones first: that frees their names.
@@ -80,7 +76,7 @@ async def _copy_entries(
 ) -> tuple[int, int]:
     copied = rivals = 0
     for some in slices(positions, ENTRIES_PER_COMMIT):
-        page = await source.scan(_ALL, limit=len(some), before=some[-1] + 1, bodies=True, params=True)
+        page = await source.scan(_ALL, limit=len(some), before=some[-1] + 1, bodies=True, params_text=True)
         entries = [entry for entry in reversed(page) if entry.position >= some[0]]
         await target.ledger.append([], entries)
         held = {(e.key, e.form): e.body for e in await target.cache.get({entry.key for entry in entries})}
@@ -103,7 +99,7 @@ async def transfer(source: Store, target: SqlStore, on_progress: OnProgress) -> 
     # In this order, so that no entry is listed whose miss is left out.
     positions = await _positions(source.cache)
     totals = await _totals(source.ledger)
-    arrived = await _copy_events(source.ledger, target.ledger, _events(totals), on_progress)
+    arrived = await _copy_events(source.ledger, target.ledger, totals.events, on_progress)
     if arrived != totals:
         raise StoreError(f"the totals differ: the source has {totals}, and the target has {arrived} of it")
     entries, rivals = await _copy_entries(source.cache, target, positions, on_progress)
@@ -113,10 +109,10 @@ async def transfer(source: Store, target: SqlStore, on_progress: OnProgress) -> 
     while await target.tidy():
         pass
     overall = await _totals(target.ledger)
-    others = _events(overall) - _events(totals)
+    others = overall.events - totals.events
     if others <= 0 and overall != totals:
         raise StoreError("the target's summary disagrees with its log; `runic verify` says where")
-    if newer := _events(await _totals(source.ledger)) - _events(totals):
+    if newer := (await _totals(source.ledger)).events - totals.events:
         raise StoreError(
             f"the source is still in use, and gained {newer:,} events during the copy; "
             "stop its server, and run this again to add them"

@@ -31,6 +31,10 @@ def hit(original, *, at=NOW_MS, **labels):
     )
 
 
+def settlement(original, *, tokens=10, cost=500):
+    return original.settlement(new_id(NOW_MS), Usage(tokens, cost, True, True))
+
+
 def entry(original, **changes):
     fields = {
         "labels": original.labels,

@@ -1,11 +1,18 @@
 """The tables' format. A released step never changes: a new format is a new step at the end of MIGRATIONS."""
 
+import asyncio
+
+import asyncpg
+
 from storage.interfaces import StoreError
 from storage.postgres.pool import Connection
 
 MIGRATION_LOCK = int.from_bytes(b"RUNI")
 WRITE_LOCK = "LOCK TABLE runic_format IN EXCLUSIVE MODE"
 """Held until the commit, which makes every sequence rise in commit order. It holds up no read or dump."""
+LOCK_WAITS_MS = (*[200] * 7, 1500) * 5
+"""Of an upgrade's tries. Running servers queue behind it meanwhile. The long one stops an autovacuum."""
+RETRY_S = 0.8
 
 _REFUSE = "BEGIN RAISE EXCEPTION 'the ledger is append-only'; END"
 _GUARDED = ("events", "labels")
@@ -101,7 +108,113 @@ _FORMAT_1 = f"""
     CREATE UNLOGGED TABLE claims (expires_ms bigint NOT NULL, slot bytea PRIMARY KEY, owner bytea NOT NULL);
 """
 
-MIGRATIONS: list[str] = [_FORMAT_1]
+_EVENT_COLUMNS_2 = """
+    id, ts, label, tokens, cost, upstream_ms, unknown, miss, outcome, signature, generation_id,
+    reason, judged, inputs_reused, apportioned_tokens, apportioned_cost, renamed, job"""
+
+# Nothing here reads a row, as a CHECK or an index on an old table would: it takes no longer on a large store.
+_FORMAT_2 = f"""
+    ALTER TABLE entries
+        ADD names text, ADD share_tokens bigint, ADD share_cost bigint, ADD batch_inputs integer,
+        ADD text bytea, ADD packed bytea;
+    ALTER TABLE entries
+        ALTER packed SET STORAGE EXTERNAL, ALTER packed SET STATISTICS 0, ALTER names SET STATISTICS 0;
+    ALTER TABLE rollups
+        ADD inputs_reused bigint NOT NULL DEFAULT 0, ADD apportioned_tokens bigint NOT NULL DEFAULT 0,
+        ADD apportioned_dollars bigint NOT NULL DEFAULT 0, ADD apportioned_nanos bigint NOT NULL DEFAULT 0;
+    ALTER TABLE events
+        ADD reason text, ADD judged text, ADD inputs_reused bigint, ADD apportioned_tokens bigint,
+        ADD apportioned_cost bigint, ADD renamed smallint, ADD job bytea, ADD first_outcome text;
+    ALTER TABLE folded ADD vouched bigint NOT NULL DEFAULT 0, ADD spending bigint NOT NULL DEFAULT 0;
+    ALTER TABLE tokens ADD budget_calendar smallint NOT NULL DEFAULT 0;
+
+    -- The first function stays, for rows that end before `reason`.
+    CREATE FUNCTION append_events(
+        bytea[], bigint[], bigint[], integer[], bigint[], integer[], smallint[], bytea[], text[], bytea[],
+        text[], text[], text[] = NULL, bigint[] = NULL, bigint[] = NULL, bigint[] = NULL, smallint[] = NULL,
+        bytea[] = NULL) RETURNS void LANGUAGE plpgsql AS $$
+    BEGIN
+        {WRITE_LOCK};
+        INSERT INTO events (seq, {_EVENT_COLUMNS_2})
+        SELECT (SELECT COALESCE(MAX(seq), 0) FROM events) + row_number() OVER (ORDER BY place),
+            {_EVENT_COLUMNS_2}
+        FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)
+            WITH ORDINALITY AS fresh ({_EVENT_COLUMNS_2}, place)
+        WHERE (SELECT 1 FROM events held WHERE held.id = fresh.id) IS NULL;
+    END $$;
+
+    CREATE TABLE settlements (miss bytea PRIMARY KEY, seq bigint NOT NULL);
+    CREATE TABLE judgements (outcome text, seq bigint, PRIMARY KEY (outcome, seq));
+    CREATE TABLE jobs (path bytea, seq bigint, PRIMARY KEY (path, seq));
+    CREATE TABLE spending (
+        grain bigint, bucket bigint, dollars bigint NOT NULL, nanos bigint NOT NULL,
+        unknown_cost bigint NOT NULL, scope text, caller text,
+        PRIMARY KEY (scope, caller, grain, bucket)) WITH (fillfactor = 80);
+
+    CREATE FUNCTION check_fold() RETURNS trigger LANGUAGE plpgsql AS $$
+    BEGIN
+        IF EXISTS (
+            SELECT FROM events WHERE seq > OLD.seq AND seq <= NEW.seq AND (label < 0 OR inputs_reused > 0))
+        THEN RAISE EXCEPTION 'these events need format 2 to be summed';
+        END IF;
+        RETURN NEW;
+    END $$;
+    CREATE TRIGGER folded_whole BEFORE UPDATE OF seq ON folded
+        FOR EACH ROW WHEN (NEW.vouched <> NEW.seq) EXECUTE FUNCTION check_fold();
+
+    CREATE TABLE orders (latest bigint NOT NULL);
+    INSERT INTO orders VALUES (0);
+
+    CREATE TABLE inputs (entry bigint, miss bytea, PRIMARY KEY (miss, entry));
+    CREATE FUNCTION list_input() RETURNS trigger LANGUAGE plpgsql AS $$
+    BEGIN
+        IF TG_OP = 'INSERT' THEN INSERT INTO inputs (miss, entry) VALUES (NEW.miss, NEW.id);
+        ELSE DELETE FROM inputs WHERE miss = OLD.miss AND entry = OLD.id;
+        END IF;
+        RETURN NULL;
+    END $$;
+    CREATE TRIGGER inputs_added AFTER INSERT ON entries
+        FOR EACH ROW WHEN (NEW.batch_inputs > 0 AND NEW.miss IS NOT NULL) EXECUTE FUNCTION list_input();
+    CREATE TRIGGER inputs_erased AFTER DELETE ON entries
+        FOR EACH ROW WHEN (OLD.batch_inputs > 0) EXECUTE FUNCTION list_input();
+
+    CREATE TABLE texts (
+        id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, uses integer NOT NULL DEFAULT 0,
+        level smallint NOT NULL, digest bytea NOT NULL UNIQUE, packed bytea);
+    ALTER TABLE texts ALTER packed SET STORAGE MAIN, ALTER packed SET STATISTICS 0;
+    -- No primary key: an index that may repeat its values takes a third of the space.
+    CREATE TABLE parts (whole bigint NOT NULL, part bigint NOT NULL, place integer NOT NULL);
+    CREATE INDEX parts_by_whole ON parts (whole);
+    CREATE INDEX parts_by_part ON parts (part);
+
+    CREATE FUNCTION count_use() RETURNS trigger LANGUAGE plpgsql AS $$
+    BEGIN
+        IF TG_OP = 'DELETE' THEN
+            UPDATE texts SET uses = uses - 1 WHERE digest = OLD.text;
+            DELETE FROM texts WHERE digest = OLD.text AND uses = 0;
+        ELSE UPDATE texts SET uses = uses + 1 WHERE digest = NEW.text;
+        END IF;
+        RETURN NULL;
+    END $$;
+    CREATE TRIGGER texts_used AFTER INSERT OR UPDATE OF text ON entries
+        FOR EACH ROW WHEN (NEW.text IS NOT NULL) EXECUTE FUNCTION count_use();
+    CREATE TRIGGER texts_left AFTER DELETE ON entries
+        FOR EACH ROW WHEN (OLD.text IS NOT NULL) EXECUTE FUNCTION count_use();
+
+    CREATE FUNCTION leave_parts() RETURNS trigger LANGUAGE plpgsql AS $$
+    DECLARE
+        held bigint[] := ARRAY(SELECT part FROM parts WHERE whole = OLD.id);
+    BEGIN
+        DELETE FROM parts WHERE whole = OLD.id;
+        DELETE FROM texts WHERE id = ANY(held)
+            AND (SELECT 1 FROM parts WHERE part = texts.id LIMIT 1) IS NULL;
+        RETURN NULL;
+    END $$;
+    CREATE TRIGGER parts_left AFTER DELETE ON texts
+        FOR EACH ROW WHEN (OLD.level > 0) EXECUTE FUNCTION leave_parts();
+"""
+
+MIGRATIONS: list[str] = [_FORMAT_1, _FORMAT_2]
 
 # Extensions, which hosted servers install unasked, put their own tables and views in the schema.
 _TABLES = """
@@ -136,12 +249,24 @@ async def _format_of(connection: Connection) -> int:
 async def migrate(connection: Connection) -> None:
     """Bring the database to the current format in one transaction. Replicas may race to do it."""
     if await _format_of(connection) == len(MIGRATIONS):
-        return
+        return None
     if (encoding := await connection.fetchval("SHOW server_encoding")) not in ("UTF8", "SQL_ASCII"):
         raise StoreError(f"its encoding is {encoding}; create the database with ENCODING 'UTF8'")
+    for wait_ms in LOCK_WAITS_MS:
+        try:
+            return await _upgrade(connection, wait_ms)
+        except (asyncpg.LockNotAvailableError, asyncpg.DeadlockDetectedError):
+            await connection.execute("ROLLBACK")
+            await asyncio.sleep(RETRY_S)
+    raise StoreError(
+        "its upgrade must wait for a long transaction, such as a backup; try again when that ends"
+    )
+
+
+async def _upgrade(connection: Connection, wait_ms: int) -> None:
     await connection.execute(
         "BEGIN; SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = 0; "
-        f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"
+        f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK}); SET LOCAL lock_timeout = {wait_ms}"
     )
     if version := await _format_of(connection):
         await connection.execute(WRITE_LOCK)

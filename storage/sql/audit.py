@@ -1,16 +1,20 @@
 """Checks that the log is whole and that everything derived from it agrees with it."""
 
-import zlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 
-from storage.records import Labels, entry_key
-from storage.sql import rollups
-from storage.sql.database import Database, Row
+from storage.records import Labels, Outcome
+from storage.splitting import TEXT
+from storage.sql import entry_rows, rollups, spending
+from storage.sql.database import UNKNOWN_COST, UNKNOWN_USAGE, Database, Row, marks
+from storage.sql.event_rows import JOBS, JUDGEMENTS, SETTLEMENTS
 from storage.sql.ledger import family_of
-from storage.sql.rows import label_columns
+from storage.sql.rows import label_columns, settlement_join
+
+ENTRIES_PER_READ = 16
+NAMED_ENTRIES = 10
 
 _FOLDED = f"seq <= {rollups.MARK}"
-_MISS = "events m WHERE m.outcome IS NOT NULL"
+_MISS = "events m WHERE m.outcome IS NOT NULL AND m.label > 0"
 
 
 def _disagreement(stored: str, recomputed: str) -> str:
@@ -26,14 +30,44 @@ _COUNTS = {
         FROM (SELECT COALESCE(MAX(seq), 0) AS newest, COUNT(*) AS held FROM events) log""",
     "marks of how far the roll-ups reach, missing or extra": "SELECT ABS(COUNT(*) - 1) FROM folded",
     "events recorded twice": "SELECT COUNT(*) - COUNT(DISTINCT id) FROM events",
-    "events without labels": "SELECT COUNT(*) FROM events WHERE label NOT IN (SELECT id FROM labels)",
+    "events without labels": """
+        SELECT COUNT(*) FROM events e WHERE NOT EXISTS (SELECT 1 FROM labels l WHERE l.id = ABS(e.label))""",
     "hits that do not repeat their miss": f"""
         SELECT COUNT(*) FROM events e WHERE e.outcome IS NULL AND NOT (
             (e.miss IS NULL AND e.tokens = 0 AND e.cost = 0) OR EXISTS (
-                SELECT 1 FROM {_MISS} AND m.id = e.miss AND m.tokens = e.tokens AND m.cost = e.cost))""",
+                SELECT 1 FROM events m {settlement_join("m")} WHERE m.id = e.miss AND m.outcome IS NOT NULL
+                AND ((e.tokens, e.cost) = (m.tokens, m.cost)
+                     OR (e.tokens, e.cost) = (m.tokens + s.tokens, m.cost + s.cost))))""",
+    "settlements that do not complete their miss": f"""
+        SELECT COUNT(*) FROM events e WHERE (e.label < 0 OR e.outcome = '{Outcome.SETTLED}') AND NOT EXISTS (
+            SELECT 1 FROM {_MISS} AND m.id = e.miss AND e.outcome = '{Outcome.SETTLED}'
+            AND (m.ts, -m.label, m.signature, m.outcome) = (e.ts, e.label, e.signature, e.first_outcome)
+            AND m.unknown | e.unknown = {UNKNOWN_USAGE | UNKNOWN_COST}
+            AND (e.tokens = 0 OR e.unknown & {UNKNOWN_USAGE} = 0)
+            AND (e.cost = 0 OR e.unknown & {UNKNOWN_COST} = 0))""",
     "entries without their miss": f"""
-        SELECT COUNT(*) FROM entries n WHERE n.miss IS NOT NULL
-        AND NOT EXISTS (SELECT 1 FROM {_MISS} AND m.id = n.miss AND m.signature = n.signature)""",
+        SELECT COUNT(*) FROM entries n WHERE n.miss IS NOT NULL AND NOT EXISTS (
+            SELECT 1 FROM {_MISS} AND m.id = n.miss AND (m.signature = n.signature OR n.batch_inputs > 0))""",
+    **{
+        f"listed {listing.table} that disagree with the log": _disagreement(
+            f"SELECT * FROM {listing.table}", listing.rows
+        )
+        for listing in (SETTLEMENTS, JUDGEMENTS, JOBS)
+    },
+    "listed inputs that disagree with the entries": _disagreement(
+        "SELECT miss, entry FROM inputs",
+        "SELECT miss, id FROM entries WHERE batch_inputs > 0 AND miss IS NOT NULL",
+    ),
+    "counts of a shared text's entries that are wrong": _disagreement(
+        f"SELECT digest, uses FROM texts WHERE level = {TEXT}",
+        "SELECT text, COUNT(*) FROM entries WHERE text IS NOT NULL GROUP BY text",
+    ),
+    "pieces of text that belong to no entry": f"""
+        SELECT COUNT(*) FROM texts t WHERE level <> {TEXT} AND NOT EXISTS (
+            SELECT 1 FROM parts p CROSS JOIN texts w WHERE p.part = t.id AND w.id = p.whole)""",
+    "sums of a caller's spending that disagree with the log": _disagreement(
+        spending.STORED, spending.rows_of(f"seq <= {spending.MARK}")
+    ),
     "roll-up rows that disagree with the log": _disagreement(
         rollups.STORED_ROLLUPS, rollups.rollups_of(_FOLDED)
     ),
@@ -43,37 +77,54 @@ _COUNTS = {
 }
 
 
-async def _each(database: Database, select: str, page: int) -> AsyncIterator[Row]:
-    """The rows of a table called `t`, a page at a time. The first column is its id."""
+async def _pages(database: Database, select: str, size: int) -> AsyncIterator[Sequence[Row]]:
+    """The rows of a table called `t`. The first column is its id."""
     after = -1
-    while rows := (await database.read((f"{select} WHERE t.id > ? ORDER BY t.id LIMIT {page}", (after,))))[0]:
+    while rows := (await database.read((f"{select} WHERE t.id > ? ORDER BY t.id LIMIT {size}", (after,))))[0]:
         after = rows[-1][0]
-        for row in rows:
-            yield row
+        yield rows
+
+
+def _is_altered(row: Row) -> bool:
+    _, digest, family_digest, *fields = row
+    labels = Labels(*fields)
+    if not all(isinstance(label, str | None) for label in labels):
+        return True
+    return (digest, family_digest) != (labels.digest(), family_of(labels).digest())
 
 
 async def _altered_labels(database: Database) -> int:
     select = f"""SELECT t.id, t.digest, COALESCE(f.digest, t.digest), {label_columns("t")}
                  FROM labels t LEFT JOIN labels f ON f.id = t.family"""
-    altered = 0
-    async for _, digest, family_digest, *fields in _each(database, select, 1000):
-        labels = Labels(*fields)
-        altered += (digest, family_digest) != (labels.digest(), family_of(labels).digest())
-    return altered
+    return sum([sum(map(_is_altered, rows)) async for rows in _pages(database, select, 1000)])
 
 
-async def _altered_entries(database: Database) -> int:
-    select = "SELECT id, key, checksum, body, scope, signature, session, sample, context FROM entries t"
-    altered = 0
-    async for _, key, checksum, body, scope, signature, *rest in _each(database, select, 16):
-        whole = isinstance(body, bytes) and zlib.crc32(body) == checksum
-        altered += not whole or key != entry_key(scope, signature.hex(), *rest)
-    return altered
+async def _named(database: Database, what: str, positions: list[int]) -> str:
+    some = positions[:NAMED_ENTRIES]
+    query = f"SELECT id, signature FROM entries WHERE id IN ({marks(len(some))}) ORDER BY id"
+    names = [
+        signature.hex() if isinstance(signature, bytes) else f"row {position}"
+        for position, signature in await database.lookup(query, some)
+    ]
+    return f"{what}: {len(positions)} ({', '.join(names)}{', …' * (len(positions) > len(some))})"
+
+
+async def _damaged_entries(database: Database) -> list[str]:
+    answers, params = [], []
+    async for rows in _pages(database, "SELECT id FROM entries t", ENTRIES_PER_READ):
+        read = await entry_rows.read_at(database, [id_ for (id_,) in rows], bodies=True, params=True)
+        answers += [position for position, entry, _ in read if entry is None]
+        params += [position for position, _, lost_params in read if lost_params]
+    found = {"entries that were altered or cut short": answers, "entries whose params are damaged": params}
+    return [await _named(database, what, positions) for what, positions in found.items() if positions]
 
 
 async def audit(database: Database) -> list[str]:
     results = await database.read(*((sql, ()) for sql in _COUNTS.values()))
     counts = {what: rows[0][0] for what, rows in zip(_COUNTS, results, strict=True)}
     counts["labels that were altered"] = await _altered_labels(database)
-    counts["entries that were altered or cut short"] = await _altered_entries(database)
-    return await database.faults() + [f"{what}: {count}" for what, count in counts.items() if count]
+    return [
+        *await database.faults(),
+        *(f"{what}: {count}" for what, count in counts.items() if count),
+        *await _damaged_entries(database),
+    ]

@@ -1,123 +1,44 @@
-"""Entries, and the list of removals that keeps every process's memory honest."""
+"""Finds and erases entries."""
 
-import zlib
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Collection
+from dataclasses import replace
+from operator import itemgetter
 
-from storage.records import Entry, Filter, Labels, Removals, ScopeInfo, Usage
-from storage.sql.database import Database, Row, Statement, conjunction, lookup_each, marks
-from storage.sql.rows import label_columns, read_usage
+from storage.interfaces import StoreFullError
+from storage.pacing import paced
+from storage.packing import pack
+from storage.records import Entry, Filter, Removals, ScopeInfo
+from storage.sql import entry_rows, removals
+from storage.sql.database import IN_ORDER, Database, lookup_each, marks, slices
+from storage.sql.entry_rows import KEY, POSITION
+from storage.sql.entry_writer import EntryWriter
+from storage.sql.selection import all_of, naming_entries, of_entries
 
-KEPT_REMOVALS = 10_000
 DELETES_PER_COMMIT = 500
+ROWS_PER_READ = 1000
+SMALL_SCOPE = 2000
+"""Up to so many entries are sorted for each page. Those of a larger scope are met by walking the table."""
 
-_INSERT = f"""
-    INSERT INTO entries (key, form, {", ".join(Labels._fields)}, signature, sample, context, miss, created_ms,
-                         asked_us, replaces, content_type, generation_id, checksum, params, body)
-    SELECT {marks(20)}
-    WHERE NOT EXISTS (SELECT 1 FROM entries WHERE key = ? AND replaces = 1 AND asked_us > ?)
-    ON CONFLICT (key, form) DO NOTHING"""
-
-
-def _select(*, bodies: bool, params: bool) -> str:
-    return f"""
-        SELECT {label_columns("n")}, n.signature, n.sample, n.context, n.form, n.content_type,
-               {"n.body" if bodies else "NULL"}, n.created_ms, n.generation_id, m.id,
-               {"n.params" if params else "NULL"}, n.asked_us, n.replaces,
-               m.tokens, m.cost, m.unknown, m.upstream_ms, n.id
-        FROM entries n LEFT JOIN events m ON m.id = n.miss AND m.outcome IS NOT NULL"""
-
-
-_GET = _select(bodies=True, params=False) + " WHERE n.key IN ({})"
-
-
-def _read_entry(row: Row) -> Entry:
-    signature, sample, context, form, content_type, body, created_ms, generation_id, miss = row[6:15]
-    params, asked_us, replaces, tokens, cost, unknown, upstream_ms, position = row[15:]
-    return Entry(
-        Labels(*row[:6]),
-        signature.hex(),
-        sample,
-        context,
-        form,
-        content_type,
-        body or b"",
-        created_ms,
-        generation_id,
-        miss,
-        params,
-        asked_us,
-        bool(replaces),
-        read_usage(tokens, cost, unknown) if miss else Usage(),
-        upstream_ms or 0,
-        position,
-    )
-
-
-def _matching(where: Filter, before: int | None) -> tuple[str, list[Any]]:
-    return conjunction(
-        [
-            *((f"n.{name} = ?", value) for name, value in where.labels().items()),
-            ("n.signature = ?", where.signature and bytes.fromhex(where.signature)),
-            ("n.created_ms >= ?", where.since_ms),
-            ("n.created_ms < ?", where.until_ms),
-            ("n.id < ?", before),
-        ]
-    )
-
-
-def _removal(condition: str, each: Sequence[Sequence[Any]], returning: str = "") -> list[Statement]:
-    return [
-        *((f"INSERT INTO removals (key) SELECT key FROM entries WHERE {condition}", args) for args in each),
-        (f"DELETE FROM removals WHERE seq <= (SELECT MAX(seq) FROM removals) - {KEPT_REMOVALS}", ()),
-        *((f"DELETE FROM entries WHERE {condition} {returning}", args) for args in each),
-    ]
-
-
-def _insertion(key: bytes, entry: Entry) -> Statement:
-    values = (
-        key,
-        entry.form,
-        *entry.labels,
-        bytes.fromhex(entry.signature),
-        entry.sample,
-        entry.context,
-        entry.miss_id,
-        entry.created_ms,
-        entry.asked_us,
-        int(entry.replaces),
-        entry.content_type,
-        entry.generation_id,
-        zlib.crc32(entry.body),
-        entry.params,
-        entry.body,
-    )
-    return _INSERT, (*values, key, entry.asked_us)
-
-
-def entry_writes(entries: Sequence[Entry]) -> list[Statement]:
-    """Like statements stand together, as far as no key repeats, so that they can share a round trip."""
-    runs: list[dict[bytes, Entry]] = []
-    for entry in entries:
-        key = entry.key
-        if not runs or key in runs[-1]:
-            runs.append({})
-        runs[-1][key] = entry
-    statements: list[Statement] = []
-    for run in runs:
-        if replaced := [(key, entry.asked_us) for key, entry in run.items() if entry.replaces]:
-            statements += _removal("key = ? AND asked_us < ?", replaced)
-        statements += [_insertion(key, entry) for key, entry in run.items()]
-    return statements
+_GET = entry_rows.select(bodies=True, params=False) + " WHERE n.key IN ({})"
+_NEXT_ORDER = """
+    UPDATE orders SET latest = (SELECT MAX(number) FROM (
+        SELECT latest + 1 AS number FROM orders UNION ALL SELECT CAST(? AS BIGINT)
+        UNION ALL SELECT asked_us + 1 FROM entries WHERE key IN ({})) numbers)
+    RETURNING latest"""
 
 
 class SqlCache:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, writer: EntryWriter) -> None:
         self._database = database
+        self._writer = writer
 
     async def get(self, keys: Collection[bytes]) -> list[Entry]:
-        rows = await lookup_each(self._database, _GET, keys)
-        return [_read_entry(row) for row in sorted(rows, key=lambda row: row[-1])]
+        rows = sorted(await lookup_each(self._database, _GET, keys), key=itemgetter(POSITION))
+        entries = await paced(entry_rows.read_entry, rows, entry_rows.size_of)
+        for row, entry in zip(rows, entries, strict=True):
+            if entry is None:
+                self._writer.damaged[row[KEY]] = row[POSITION]
+        return [entry for entry in entries if entry]
 
     async def scan(
         self,
@@ -127,37 +48,74 @@ class SqlCache:
         before: int | None = None,
         bodies: bool = False,
         params: bool = False,
+        params_text: bool = False,
     ) -> list[Entry]:
-        # The inner query keeps bodies and params out of any sort.
-        matches, args = _matching(where, before)
-        chosen = f"SELECT n.id FROM entries n WHERE {matches} ORDER BY n.id DESC LIMIT ?"
-        select = _select(bodies=bodies, params=params)
+        def as_asked(entry: Entry) -> Entry:
+            text = entry.params_text
+            packed = (entry.params or (text and pack(text))) if params else None
+            return replace(entry, params=packed, params_text=text if params_text else None)
+
+        found: list[Entry] = []
+        while wanted := min(limit - len(found), ROWS_PER_READ):
+            if positions := await self._positions(where, wanted, before):
+                read = await entry_rows.read_at(
+                    self._database, positions, bodies=bodies, params=params or params_text
+                )
+                found += [entry for _, entry, _ in reversed(read) if entry]
+                before = positions[-1]
+            if len(positions) < wanted:
+                break
+        if params or params_text:
+            return await paced(as_asked, found, lambda entry: entry.size if params else 0)
+        return found
+
+    async def _positions(self, where: Filter, limit: int, before: int | None) -> list[int]:
+        """Newest first."""
+        named = bool(naming_entries(where))
+        by_scope = not named and (where.intent is not None or await self._is_small(where.scope))
+        matches, args = all_of([*of_entries(where, by_scope=by_scope), ("n.id < ?", [before])])
+        query = f"SELECT n.id FROM entries n WHERE {matches} ORDER BY n.id DESC LIMIT ?"
         (rows,) = await self._database.read(
-            (f"{select} WHERE n.id IN ({chosen}) ORDER BY n.id DESC", [*args, limit])
+            (query if named or by_scope else f"{IN_ORDER} {query}", [*args, limit])
         )
-        return [_read_entry(row) for row in rows]
+        return [position for (position,) in rows]
+
+    async def _is_small(self, scope: str | None) -> bool:
+        beyond = f"SELECT 1 FROM entries WHERE scope = ? LIMIT 1 OFFSET {SMALL_SCOPE}"
+        return scope is not None and not await self._database.lookup(beyond, (scope,))
+
+    async def count(self, where: Filter) -> int:
+        matches, args = all_of(of_entries(where, by_scope=not naming_entries(where)))
+        (rows,) = await self._database.read((f"SELECT COUNT(*) FROM entries n WHERE {matches}", args))
+        return int(rows[0][0])
+
+    async def next_order(self, keys: Collection[bytes], at_least: int) -> int:
+        *_, rows = await self._database.write(
+            *(
+                (_NEXT_ORDER.format(marks(len(some))), (at_least, *some))
+                for some in slices(list(keys) or [b""], 128)
+            )
+        )
+        return int(rows[0][0])
 
     async def delete(self, where: Filter) -> int:
         """In short transactions, so that a server on the same store goes on committing."""
-        deleted, before = 0, None
-        while doomed := await self.scan(where, limit=DELETES_PER_COMMIT, before=before):
-            ids = [entry.position for entry in doomed]
-            removal = _removal(f"id IN ({marks(len(ids))})", [ids], "RETURNING id")
-            *_, rows = await self._database.write(*removal)
-            deleted, before = deleted + len(rows), ids[-1]
+        deleted, before, limit = 0, None, DELETES_PER_COMMIT
+        while positions := await self._positions(where, limit, before):
+            removal = removals.removal(f"id IN ({marks(len(positions))})", [positions], "RETURNING id")
+            try:
+                *_, rows = await self._database.erase(*removal)
+            except StoreFullError:  # Erasing takes space in the log, and fewer at a time take less.
+                if limit == 1:
+                    raise
+                limit = max(1, len(positions) // 2)
+            else:
+                deleted, before = deleted + len(rows), positions[-1]
         await self._database.scrub()
         return deleted
 
     async def removals(self, cursor: int | None) -> Removals:
-        if cursor is None:
-            ((newest,),) = await self._database.lookup("SELECT COALESCE(MAX(seq), 0) FROM removals")
-            return Removals(newest, [])
-        rows = await self._database.lookup(
-            "SELECT seq, key FROM removals WHERE seq > ? ORDER BY 1", (cursor,)
-        )
-        if not rows:
-            return Removals(cursor, [])
-        return Removals(rows[-1][0], [key for _, key in rows] if rows[0][0] == cursor + 1 else None)
+        return await removals.since(self._database, cursor)
 
     async def scopes(self) -> list[ScopeInfo]:
         (rows,) = await self._database.read(

@@ -1,31 +1,35 @@
-"""The ledger. An event's text lives once, in `labels`, so that a hit's row is numbers alone."""
+"""The ledger."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
-from storage.records import Entry, Event, Filter, Grouping, GroupKey, Labels, Outcome, Totals
-from storage.sql import rollups
-from storage.sql.cache import entry_writes
-from storage.sql.database import (
-    IN_ORDER,
-    UNKNOWN_COST,
-    UNKNOWN_USAGE,
-    Database,
-    Row,
-    Statement,
-    conjunction,
-    lookup_each,
-    marks,
-    slices,
+from storage.records import (
+    BAD_OUTCOMES,
+    Entry,
+    Event,
+    Filter,
+    Grouping,
+    GroupKey,
+    Labels,
+    Outcome,
+    Spent,
+    Totals,
 )
-from storage.sql.rows import label_columns, read_usage
+from storage.sql import event_rows, rollups, spending, totals
+from storage.sql.database import IN_ORDER, UNKNOWN_COST, Database, Statement, lookup_each, marks, slices
+from storage.sql.entry_writer import EntryWriter
+from storage.sql.event_rows import LISTED_PATH_BYTES, event_writes, job_path, read_event
+from storage.sql.selection import Condition, all_of, between, labelled, of_events
 
 REMEMBERED_LABELS = 20_000
 
-_EVENTS = f"""
-    SELECT e.seq, e.id, e.ts, COALESCE(e.signature, m.signature), e.tokens, e.cost, e.unknown, e.upstream_ms,
-           e.miss, e.outcome, COALESCE(e.generation_id, m.generation_id), {label_columns("l")}
-    FROM events e CROSS JOIN labels l LEFT JOIN events m ON m.id = e.miss AND m.outcome IS NOT NULL
-    WHERE l.id = e.label"""
+_EVENTS = event_rows.select()
+_MISSES = event_rows.select(settled=True) + " AND e.outcome IS NOT NULL AND e.label > 0 AND e.id IN ({})"
+_SETTLEMENTS = _EVENTS + " AND e.seq IN (SELECT seq FROM settlements WHERE miss IN ({}))"
+_UNSETTLED = f"""e.outcome <> '{Outcome.SETTLED}' AND e.unknown & {UNKNOWN_COST} <> 0
+                 AND (SELECT seq FROM settlements WHERE miss = e.id) IS NULL"""
+_MISS_OF_JOB = f"""{_EVENTS} AND e.seq IN (SELECT seq FROM jobs WHERE path = ?)
+                   AND e.job = ? AND l.scope = ? AND {_UNSETTLED} ORDER BY e.seq + 0 LIMIT 1"""
 _ADD_LABELS = (
     f"INSERT INTO labels (digest, {', '.join(Labels._fields)}, family) "
     f"VALUES ({marks(7)}, (SELECT id FROM labels WHERE digest = ?)) ON CONFLICT (digest) DO NOTHING"
@@ -37,32 +41,18 @@ def family_of(labels: Labels) -> Labels:
     return labels._replace(session="")
 
 
-def _read_event(row: Row) -> Event:
-    _, id_, ts, signature, tokens, cost, unknown, upstream_ms, miss, outcome, generation_id, *labels = row
-    return Event(
-        id_,
-        ts,
-        signature.hex() if signature else "",
-        Labels(*labels),
-        read_usage(tokens, cost, unknown),
-        upstream_ms,
-        miss,
-        Outcome(outcome) if outcome else None,
-        generation_id,
-    )
-
-
 class SqlLedger:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, entries: EntryWriter) -> None:
         self._database = database
+        self._entries = entries
         self._label_ids: dict[Labels, int] = {}
 
     async def append(self, events: Sequence[Event], entries: Sequence[Entry] = ()) -> None:
         try:
-            rows = _rows(events, self._label_ids)
+            writes = event_writes(self._database, events, self._label_ids)
         except KeyError:
-            rows = _rows(events, await self._learn({event.labels for event in events}))
-        await self._database.write(*self._database.insert_events(rows), *entry_writes(entries))
+            writes = event_writes(self._database, events, await self._learn({e.labels for e in events}))
+        await (self._entries.add(entries, writes) if entries else self._database.write(*writes))
 
     async def _learn(self, wanted: set[Labels]) -> dict[Labels, int]:
         ids = {labels: self._label_ids[labels] for labels in wanted if labels in self._label_ids}
@@ -90,36 +80,60 @@ class SqlLedger:
     async def page(
         self, where: Filter, *, limit: int, after: int | None = None, newest_first: bool = False
     ) -> list[tuple[int, Event]]:
+        beyond = "e.seq < ?" if newest_first else "e.seq > ?"
+        return await self._page(where, [(beyond, [after])], "DESC" if newest_first else "ASC", limit)
+
+    async def unsettled(
+        self, where: Filter, *, limit: int, after: int | None = None
+    ) -> list[tuple[int, Event]]:
+        return await self._page(where, [("e.seq > ?", [after]), (_UNSETTLED, [])], "ASC", limit)
+
+    async def _page(
+        self, where: Filter, more: list[Condition], order: str, limit: int
+    ) -> list[tuple[int, Event]]:
         # `+ 0` makes the planner walk the log in order, where the time index would sort it for every page.
-        matches, args = conjunction(
-            [
-                *((f"l.{name} = ?", value) for name, value in where.labels().items()),
-                ("e.ts + 0 >= ?", where.since_ms),
-                ("e.ts + 0 < ?", where.until_ms),
-                ("e.seq < ?" if newest_first else "e.seq > ?", after),
-            ]
-        )
-        if where.signature is not None:
-            signed, more = rollups.with_signature("e", where.signature)
-            matches, args = f"{matches} AND {signed}", args + more
-        order = "DESC" if newest_first else "ASC"
+        within = between("e.ts + 0", where.since_ms, where.until_ms)
+        matches, args = all_of([*labelled("l", where), within, *of_events(where), *more])
         (rows,) = await self._database.read(
             (f"{IN_ORDER} {_EVENTS} AND {matches} ORDER BY e.seq {order} LIMIT ?", [*args, limit])
         )
-        return [(row[0], _read_event(row)) for row in rows]
+        return [(row[0], read_event(row)) for row in rows]
 
     async def totals(self, where: Filter, by: Grouping | None = None) -> dict[GroupKey, Totals]:
-        (rows,) = await self._database.read(rollups.totals_query(where, by))
-        return rollups.read_totals(rows)
+        (rows,) = await self._database.read(totals.query(where, by))
+        return await totals.read(rows, by)
 
     async def totals_of(self, ids: Sequence[bytes]) -> Totals:
         """Of those of these events that the ledger has. In SQLite, which indexes no hit's id, a full scan."""
-        results = await self._database.read(*map(rollups.totals_of_ids, slices(ids, 1000)))
-        return rollups.read_totals(row for rows in results for row in rows).get(None, Totals())
+        results = await self._database.read(*map(totals.query_of_ids, slices(ids, 1000)))
+        return Totals.sum(totals.of_row(row) for rows in results for row in rows)
+
+    async def judged(self, where: Filter) -> dict[Outcome, Totals]:
+        wanted = [outcome for outcome in BAD_OUTCOMES if where.judged is None or outcome in where.judged]
+        results = await self._database.read(*(totals.query(replace(where, judged=[o]), None) for o in wanted))
+        return {
+            outcome: Totals.sum(map(totals.of_row, rows))
+            for outcome, rows in zip(wanted, results, strict=True)
+            if rows
+        }
+
+    async def spent(self, scope: str, caller: str, since_ms: int | None = None) -> Spent:
+        if (spent := await spending.read(self._database, scope, caller, since_ms)) is not None:
+            return spent
+        summed = Totals.sum((await self.totals(Filter(scope, caller=caller, since_ms=since_ms))).values())
+        return Spent(summed.spent_nano_usd, summed.unknown_cost)
 
     async def misses(self, ids: Collection[bytes]) -> dict[bytes, Event]:
-        rows = await lookup_each(self._database, _EVENTS + " AND e.outcome IS NOT NULL AND e.id IN ({})", ids)
-        return {row[1]: _read_event(row) for row in rows}
+        return {row[1]: read_event(row) for row in await lookup_each(self._database, _MISSES, ids)}
+
+    async def settlements(self, miss_ids: Collection[bytes]) -> dict[bytes, Event]:
+        events = map(read_event, await lookup_each(self._database, _SETTLEMENTS, miss_ids))
+        return {event.miss_id: event for event in events if event.miss_id}
+
+    async def miss_of_job(self, scope: str, path: str) -> Event | None:
+        job = job_path(path)
+        rows = await self._database.lookup(_MISS_OF_JOB, (job[:LISTED_PATH_BYTES], job, scope))
+        return read_event(rows[0]) if rows else None
 
     async def hit_counts(self, miss_ids: Collection[bytes]) -> dict[bytes, int]:
         counts = f"SELECT miss, hits FROM repeats UNION ALL {rollups.repeats_of(f'seq > {rollups.MARK}')}"
@@ -133,16 +147,3 @@ class SqlLedger:
             )
         )
         return {miss: int(hits) for rows in results for miss, hits in rows}
-
-
-def _rows(events: Sequence[Event], label_ids: dict[Labels, int]) -> list[Row]:
-    rows: list[Row] = []
-    for id_, ts, signature, labels, usage, upstream_ms, miss_id, outcome, generation_id in events:
-        tokens, cost, tokens_known, cost_known = usage
-        unknown = (0 if tokens_known else UNKNOWN_USAGE) | (0 if cost_known else UNKNOWN_COST)
-        row = (id_, ts, label_ids[labels], tokens, cost, upstream_ms, unknown, miss_id)
-        if miss_id is None:
-            rows.append((*row, outcome.value if outcome else None, bytes.fromhex(signature), generation_id))
-        else:
-            rows.append(row)
-    return rows

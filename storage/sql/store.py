@@ -1,27 +1,57 @@
 """A whole store on one database."""
 
-from storage.sql import rollups
+from collections.abc import Callable
+
+from storage.sql import entry_rows, rollups, spending
 from storage.sql.audit import audit
 from storage.sql.cache import SqlCache
 from storage.sql.claims import SqlClaims
 from storage.sql.database import Database
+from storage.sql.entry_writer import EntryWriter
 from storage.sql.ledger import SqlLedger
 from storage.sql.tokens import SqlTokens
+
+REPACKS_PER_COMMIT = 16
+
+_UNFOLDED = f"SELECT {rollups.NEWEST} - {rollups.MARK}, {rollups.NEWEST} - {spending.MARK}"
+_NEXT_ENTRIES = f"""
+    SELECT id, text IS NULL AND packed IS NULL FROM entries
+    WHERE id > ? ORDER BY id LIMIT {REPACKS_PER_COMMIT}"""
 
 
 class SqlStore:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self.cache = SqlCache(database)
-        self.ledger = SqlLedger(database)
+        self._entries = EntryWriter(database)
+        self.cache = SqlCache(database, self._entries)
+        self.ledger = SqlLedger(database, self._entries)
         self.tokens = SqlTokens(database)
         self.claims = SqlClaims(database)
 
+    def busy(self) -> bool:
+        return self._entries.busy or self._database.busy()
+
     async def tidy(self) -> bool:
-        ((unfolded,),) = await self._database.lookup(rollups.UNFOLDED)
-        if unfolded > 0:
-            await self._database.write(*rollups.FOLD)
-        return bool(unfolded > rollups.FOLD_EVENTS)
+        (unfolded,) = await self._database.lookup(_UNFOLDED)
+        if max(unfolded) > 0:
+            await self._database.write(*(rollups.FOLD if unfolded[0] else ()), *spending.FOLD)
+        return bool(max(unfolded) > rollups.FOLD_EVENTS)
+
+    async def compact(self, on_progress: Callable[[int], None] = lambda _: None) -> int:
+        """A damaged row stays as it is, for `audit` to name."""
+        repacked = after = 0
+        while rows := await self._database.lookup(_NEXT_ENTRIES, (after,)):
+            if positions := [position for position, is_plain in rows if is_plain]:
+                read = await entry_rows.read_at(self._database, positions, bodies=True, params=True)
+                repacked += await self._entries.repack(
+                    [entry for _, entry, lost in read if entry and not lost]
+                )
+            after = rows[-1][0]
+            on_progress(len(rows))
+        while await self.tidy():
+            pass
+        await self._database.vacuum()
+        return repacked
 
     async def audit(self) -> list[str]:
         return await audit(self._database)

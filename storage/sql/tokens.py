@@ -1,15 +1,20 @@
 """Access tokens."""
 
-from storage.records import AccessToken, Budget
+from storage.records import AccessToken, Budget, CalendarBudget
 from storage.sql.database import Database, Row, marks
 
-_COLUMNS = "digest, name, team, created_ms, budget_nano_usd, budget_window_s, revoked_ms"
+_COLUMNS = "digest, name, team, created_ms, revoked_ms, budget_nano_usd, budget_window_s, budget_calendar"
 
 
 def _read(row: Row) -> AccessToken:
-    digest, name, team, created_ms, nano_usd, window_s, revoked_ms = row
-    budget = None if nano_usd is None else Budget(nano_usd, window_s)
+    digest, name, team, created_ms, revoked_ms, nano_usd, window_s, calendar = row
+    budget = None if nano_usd is None else (CalendarBudget if calendar else Budget)(nano_usd, window_s)
     return AccessToken(digest, name, team, created_ms, budget, revoked_ms)
+
+
+def _budget_values(budget: Budget | None) -> Row:
+    """A server of format 1 takes a calendar budget for a rolling one, which never allows more."""
+    return (*(budget or (None, None)), int(isinstance(budget, CalendarBudget)))
 
 
 class SqlTokens:
@@ -17,10 +22,10 @@ class SqlTokens:
         self._database = database
 
     async def add(self, token: AccessToken) -> bool:
-        values = (*token[:4], *(token.budget or (None, None)), token.revoked_ms)
+        values = (*token[:4], token.revoked_ms, *_budget_values(token.budget))
         (rows,) = await self._database.write(
             (
-                f"INSERT INTO tokens ({_COLUMNS}) VALUES ({marks(7)}) ON CONFLICT DO NOTHING RETURNING 1",
+                f"INSERT INTO tokens ({_COLUMNS}) VALUES ({marks(8)}) ON CONFLICT DO NOTHING RETURNING 1",
                 values,
             )
         )
@@ -35,10 +40,17 @@ class SqlTokens:
         return [_read(row) for row in rows]
 
     async def revoke(self, name: str, now_ms: int) -> bool:
+        return await self._change(name, "revoked_ms = ?", (now_ms,))
+
+    async def set_budget(self, name: str, budget: Budget | None) -> bool:
+        changes = "budget_nano_usd = ?, budget_window_s = ?, budget_calendar = ?"
+        return await self._change(name, changes, _budget_values(budget))
+
+    async def _change(self, name: str, changes: str, values: Row) -> bool:
         (rows,) = await self._database.write(
             (
-                "UPDATE tokens SET revoked_ms = ? WHERE name = ? AND revoked_ms IS NULL RETURNING 1",
-                (now_ms, name),
+                f"UPDATE tokens SET {changes} WHERE name = ? AND revoked_ms IS NULL RETURNING 1",
+                (*values, name),
             )
         )
         return bool(rows)

@@ -74,7 +74,71 @@ _FORMAT_1 = (
         slot BLOB PRIMARY KEY, owner BLOB NOT NULL, expires_ms INTEGER NOT NULL) WITHOUT ROWID""",
 )
 
-MIGRATIONS: list[tuple[str, ...]] = [_FORMAT_1]
+_ADDED_COLUMNS = {
+    "events": (
+        *("reason TEXT", "judged TEXT", "inputs_reused INTEGER", "apportioned_tokens INTEGER"),
+        *("apportioned_cost INTEGER", "renamed INTEGER", "job BLOB", "first_outcome TEXT"),
+    ),
+    "rollups": tuple(
+        f"{name} INTEGER NOT NULL DEFAULT 0"
+        for name in ("inputs_reused", "apportioned_tokens", "apportioned_dollars", "apportioned_nanos")
+    ),
+    "folded": ("vouched INTEGER NOT NULL DEFAULT 0", "spending INTEGER NOT NULL DEFAULT 0"),
+    "entries": (
+        *("names TEXT", "share_tokens INTEGER", "share_cost INTEGER", "batch_inputs INTEGER"),
+        *("text BLOB", "packed BLOB"),
+    ),
+    "tokens": ("budget_calendar INTEGER NOT NULL DEFAULT 0",),
+}
+
+# Nothing here reads a row, as a CHECK or an index on an old table would: it takes no longer on a large store.
+_FORMAT_2 = (
+    *(f"ALTER TABLE {table} ADD {column}" for table, columns in _ADDED_COLUMNS.items() for column in columns),
+    "CREATE TABLE settlements (miss BLOB PRIMARY KEY, seq INTEGER NOT NULL) WITHOUT ROWID",
+    "CREATE TABLE judgements (outcome TEXT, seq INTEGER, PRIMARY KEY (outcome, seq)) WITHOUT ROWID",
+    "CREATE TABLE jobs (path BLOB, seq INTEGER, PRIMARY KEY (path, seq)) WITHOUT ROWID",
+    """CREATE TABLE spending (
+        scope TEXT, caller TEXT, grain INTEGER, bucket INTEGER,
+        dollars INTEGER NOT NULL, nanos INTEGER NOT NULL, unknown_cost INTEGER NOT NULL,
+        PRIMARY KEY (scope, caller, grain, bucket)) WITHOUT ROWID""",
+    """CREATE TRIGGER folded_whole BEFORE UPDATE OF seq ON folded WHEN NEW.vouched <> NEW.seq BEGIN
+        SELECT RAISE(ABORT, 'these events need format 2 to be summed') FROM events
+        WHERE seq > OLD.seq AND seq <= NEW.seq AND (label < 0 OR inputs_reused > 0);
+        END""",
+    "CREATE TABLE orders (latest INTEGER NOT NULL)",
+    "INSERT INTO orders VALUES (0)",
+    "CREATE TABLE inputs (miss BLOB, entry INTEGER, PRIMARY KEY (miss, entry)) WITHOUT ROWID",
+    """CREATE TRIGGER inputs_added AFTER INSERT ON entries WHEN NEW.batch_inputs > 0 AND NEW.miss IS NOT NULL
+        BEGIN INSERT INTO inputs VALUES (NEW.miss, NEW.id); END""",
+    """CREATE TRIGGER inputs_erased AFTER DELETE ON entries WHEN OLD.batch_inputs > 0
+        BEGIN DELETE FROM inputs WHERE miss = OLD.miss AND entry = OLD.id; END""",
+    """CREATE TABLE texts (
+        id INTEGER PRIMARY KEY, digest BLOB NOT NULL UNIQUE, level INTEGER NOT NULL,
+        uses INTEGER NOT NULL DEFAULT 0, packed BLOB)""",
+    """CREATE TABLE parts (
+        whole INTEGER, place INTEGER, part INTEGER NOT NULL, PRIMARY KEY (whole, place)) WITHOUT ROWID""",
+    "CREATE INDEX parts_by_part ON parts (part)",
+    *(
+        f"""CREATE TRIGGER texts_used_{name} AFTER {change} ON entries WHEN NEW.text IS NOT NULL
+        BEGIN UPDATE texts SET uses = uses + 1 WHERE digest = NEW.text; END"""
+        for name, change in (("new", "INSERT"), ("repacked", "UPDATE OF text"))
+    ),
+    """CREATE TRIGGER texts_left AFTER DELETE ON entries WHEN OLD.text IS NOT NULL BEGIN
+        UPDATE texts SET uses = uses - 1 WHERE digest = OLD.text;
+        DELETE FROM texts WHERE digest = OLD.text AND uses = 0;
+        END""",
+    # One for each level, since a trigger does not set itself off.
+    *(
+        f"""CREATE TRIGGER parts_left_{level} AFTER DELETE ON texts WHEN OLD.level = {level} BEGIN
+        DELETE FROM texts WHERE id IN (SELECT part FROM parts WHERE whole = OLD.id)
+            AND NOT EXISTS (SELECT 1 FROM parts WHERE part = texts.id AND whole <> OLD.id);
+        DELETE FROM parts WHERE whole = OLD.id;
+        END"""
+        for level in (1, 2)
+    ),
+)
+
+MIGRATIONS: list[tuple[str, ...]] = [_FORMAT_1, _FORMAT_2]
 
 
 def _format_of(connection: sqlite3.Connection) -> int:

@@ -9,17 +9,20 @@ from storage.ids import new_id
 from storage.interfaces import RecordRefusedError
 from storage.memory import MemoryStore
 from storage.records import (
+    BAD_OUTCOMES,
     DAY_MS,
     HOUR_MS,
     MAX_COST_NANO_USD,
+    Details,
     Event,
     Filter,
     Grouping,
     Outcome,
+    Share,
     Totals,
     Usage,
 )
-from tests.records import LABELS, NOW_MS, entry, hit, miss, signature
+from tests.records import LABELS, NOW_MS, entry, hit, miss, settlement, signature
 
 ALL = Filter()
 
@@ -61,7 +64,8 @@ async def test_every_summary_is_the_same_before_and_after_upkeep(store):
 
     def labels():
         choices = {
-            "scope": "ab",
+            "scope": ["a", "b", "team:t"],
+            "route": "rq",
             "intent": "xyz",
             "model": ["m", None],
             "session": "st",
@@ -69,6 +73,11 @@ async def test_every_summary_is_the_same_before_and_after_upkeep(store):
         }
         return {name: rng.choice(values) for name, values in choices.items()}
 
+    def details(event):
+        judged = rng.choice([None, Outcome.EMPTY, Outcome.ERROR]) if event.outcome else None
+        return Details(None, judged, 3, Share(rng.randrange(99), rng.randrange(3 * 10**9)))
+
+    unknown = []
     for _ in range(4):
         await store.tidy()
         misses = [
@@ -77,25 +86,49 @@ async def test_every_summary_is_the_same_before_and_after_upkeep(store):
                 tokens=rng.randrange(999),
                 cost=rng.randrange(3 * 10**9),
                 at=moment(),
-                outcome=rng.choice(list(Outcome)),
+                outcome=rng.choice([Outcome.STORED, Outcome.BYPASSED, *BAD_OUTCOMES]),
                 known=rng.random() < 0.8,
                 **labels(),
             )
             for _ in range(40)
         ]
         events = misses + [hit(rng.choice(misses), at=moment(), **labels()) for _ in range(80)]
+        events = [event.with_details(details(event)) if rng.random() < 0.3 else event for event in events]
+        unknown += [event for event in misses if not event.usage.cost_known]
+        events += [settlement(rng.choice(unknown), tokens=1000, cost=4 * 10**9) for _ in range(6)]
         await store.ledger.append(events)
         await reference.ledger.append(events)
         for _ in range(80):
             choices = labels() | {"since_ms": moment(), "until_ms": moment(), "signature": signature(1)}
-            where = Filter(**{name: value for name, value in choices.items() if rng.random() < 0.25})
+            rarer = {
+                "signature_prefix": signature(1)[:3],
+                "signatures": {signature(1), signature(2)},
+                "miss_ids": {event.id for event in rng.sample(unknown, 3)},
+                "kind": rng.choice(["hit", "miss"]),
+                "outcome": rng.choice([Outcome.SETTLED, Outcome.STORED]),
+                "judged": [Outcome.EMPTY],
+            }
+            where = Filter(
+                **{name: value for name, value in choices.items() if rng.random() < 0.2},
+                **{name: value for name, value in rarer.items() if rng.random() < 0.08},
+            )
             by = rng.choice([None, *Grouping])
             assert await store.ledger.totals(where, by) == await reference.ledger.totals(where, by), (
                 where,
                 by,
             )
             assert await events_of(store, where) == await events_of(reference, where)
+        for _ in range(10):
+            where, since_ms = Filter(scope="a", since_ms=moment()), rng.choice([None, moment(), moment()])
+            assert await store.ledger.spent("a", "c", since_ms) == await reference.ledger.spent(
+                "a", "c", since_ms
+            )
+            assert await store.ledger.judged(where) == await reference.ledger.judged(where)
+            assert await store.ledger.unsettled(where, limit=9) == await reference.ledger.unsettled(
+                where, limit=9
+            )
         ids = [event.id for event in misses]
+        assert await store.ledger.misses(ids) == await reference.ledger.misses(ids)
         assert await store.ledger.hit_counts(ids) == await reference.ledger.hit_counts(ids)
 
 

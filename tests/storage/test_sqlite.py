@@ -10,7 +10,7 @@ import pytest
 from storage.interfaces import StoreError
 from storage.location import Location, opened
 from storage.records import MAX_COST_NANO_USD, Filter
-from storage.sql import cache as sql_cache
+from storage.sql import removals
 from storage.sqlite import schema
 from tests.records import entry, hit, miss
 
@@ -117,7 +117,7 @@ async def test_a_deleted_entry_leaves_no_bytes_behind(path):
 
 
 async def test_a_reader_that_fell_too_far_behind_is_told_to_forget_everything(filled, monkeypatch):
-    monkeypatch.setattr(sql_cache, "KEPT_REMOVALS", 1)
+    monkeypatch.setattr(removals, "KEPT_REMOVALS", 1)
     async with store_at(filled) as store:
         await store.cache.delete(Filter())
         assert await store.cache.removals(0) == (2, None)

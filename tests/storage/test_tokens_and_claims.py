@@ -1,6 +1,6 @@
 """Every store's access tokens and claims."""
 
-from storage.records import AccessToken, Budget
+from storage.records import AccessToken, Budget, CalendarBudget
 
 
 async def test_a_name_is_taken_until_its_token_is_revoked(store):
@@ -28,3 +28,14 @@ async def test_a_lapsed_claim_can_be_taken_over(store):
     await store.claims.take([b"a"], b"dead", 0)
     assert await store.claims.take([b"a"], b"heir", 60_000) == {b"a"}
     assert await store.claims.take([b"a"], b"dead", 60_000) == set()
+
+
+async def test_a_budget_is_changed_and_keeps_its_kind(store):
+    await store.tokens.add(AccessToken(b"d", "ci", "core", 1, CalendarBudget(5, 86_400)))
+    assert type((await store.tokens.find(b"d")).budget) is CalendarBudget
+    for budget in (Budget(7, 86_400), None, CalendarBudget(9, 86_400)):
+        assert await store.tokens.set_budget("ci", budget)
+        held = (await store.tokens.find(b"d")).budget
+        assert (held, type(held)) == (budget, type(budget))
+    await store.tokens.revoke("ci", 2)
+    assert not await store.tokens.set_budget("ci", None)

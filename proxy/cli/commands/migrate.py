@@ -49,7 +49,7 @@ def migrate(
     new = _location("TO", target, Kind.POSTGRES, "a PostgreSQL URL")
     totals, entries, rivals, tokens, others = loop.run(_copy(old, new))
     print(printable(f"Copied {old} to {new}."))
-    print(f"Events: {totals.hits + totals.misses:,}. Entries: {entries:,}. Access tokens: {tokens:,}.")
+    print(f"Events: {totals.events:,}. Entries: {entries:,}. Access tokens: {tokens:,}.")
     print(
         f"The totals are equal: {totals.misses:,} misses spent {totals.tokens_spent:,} tokens "
         f"({show_usd(totals.spent_nano_usd)}), and {totals.hits:,} hits saved {totals.tokens_saved:,} "

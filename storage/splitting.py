@@ -1,0 +1,81 @@
+"""Splits params where their content says, so that what two requests share falls into equal pieces.
+
+Pieces are gathered into runs in the same way, so a long text that gains a turn gains one run. A piece's
+digest takes in its scope, and a run's or a text's those of its parts: no two scopes share any.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from blake3 import blake3
+
+PIECE, RUN, TEXT = range(3)
+"""The levels. Part of the stored format."""
+
+LEAST_BEFORE_SEAM = 256
+LEAST_BEFORE_ANCHOR = 1024
+GROWTH = 1024
+"""No piece is smaller than this share of the text before it, so the largest text has some thousands."""
+PIECES_PER_RUN = (4, 48)
+
+_SEAM = re.compile(rb"\}(?=,\{|\],)")
+"""The end of an object in a list: a message, a block of one, a tool."""
+_PARITIES = bytes(byte.bit_count() % 2 for byte in range(256))
+_ANCHOR = bytes([0, 0, 1, 0, 1, 1, 0, 1, 0, 1])
+"""Ten bytes have these parities about once in a kilobyte. It does a rolling hash's job, at `find`'s speed."""
+
+
+class Piece(NamedTuple):
+    digest: bytes
+    text: memoryview
+
+
+class Run(NamedTuple):
+    digest: bytes
+    pieces: list[Piece]
+
+
+class Text(NamedTuple):
+    digest: bytes
+    runs: list[Run]
+
+
+def piece_digest(scope: str, text: bytes | memoryview) -> bytes:
+    """Part of the stored format, as the next is."""
+    name = scope.encode()
+    return blake3(b"%d %d %b" % (PIECE, len(name), name)).update(text).digest(16)
+
+
+def whole_digest(level: int, parts: Iterable[bytes]) -> bytes:
+    return blake3(b"%d %b" % (level, b"".join(parts))).digest(16)
+
+
+def _cut(text: bytes) -> Iterator[memoryview]:
+    view, parities = memoryview(text), text.translate(_PARITIES)
+    start = anchor = 0
+    while start < len(text):
+        earliest = start + max(LEAST_BEFORE_ANCHOR, start // GROWTH)
+        if anchor < earliest and (anchor := parities.find(_ANCHOR, earliest)) < 0:
+            anchor = len(text)
+        seam = _SEAM.search(text, start + max(LEAST_BEFORE_SEAM, start // GROWTH), anchor)
+        end = seam.end() if seam else anchor
+        yield view[start:end]
+        start = end
+
+
+def _gather(pieces: Iterator[Piece]) -> Iterator[list[Piece]]:
+    (least, most), run = PIECES_PER_RUN, []
+    for piece in pieces:
+        run.append(piece)
+        if len(run) == most or (len(run) >= least and piece.digest[0] % 8 == 0):
+            yield run
+            run = []
+    if run:
+        yield run
+
+
+def split(scope: str, text: bytes) -> Text:
+    pieces = (Piece(piece_digest(scope, part), part) for part in _cut(text))
+    runs = [Run(whole_digest(RUN, (piece.digest for piece in run)), run) for run in _gather(pieces)]
+    return Text(whole_digest(TEXT, (run.digest for run in runs)), runs)

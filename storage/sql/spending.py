@@ -1,0 +1,69 @@
+"""What each caller spent, by day and by minute, so that a budget is checked without reading anyone else's.
+
+It is folded as the roll-ups are, but up to a mark of its own: a store of format 1 starts with none of it.
+"""
+
+from storage.records import DAY_MS, NANO_PER_USD, Spent
+from storage.sql.database import UNKNOWN_COST, Database, Statement
+from storage.sql.rollups import FOLD_EVENTS, NEWEST, Grain, cover
+from storage.sql.selection import Condition, between
+
+MARK = "(SELECT spending FROM folded)"
+DAYS = Grain(0, DAY_MS)
+MINUTES = Grain(1, 60_000)
+
+_NAMES = ("dollars", "nanos", "unknown_cost")
+_MEASURES = ", ".join(_NAMES)
+_SUMS = ", ".join(f"CAST(SUM({name}) AS BIGINT)" for name in _NAMES)
+# A settlement that knows the cost takes one off the count.
+# The labels come from subqueries: a join that was planned for few labels would scan them for each row.
+_LOG = f"""
+    SELECT (SELECT scope FROM labels WHERE id = ABS(label)) AS scope,
+           (SELECT caller FROM labels WHERE id = ABS(label)) AS caller,
+           ts, cost / {NANO_PER_USD} AS dollars, cost % {NANO_PER_USD} AS nanos,
+           (unknown & {UNKNOWN_COST}) / {UNKNOWN_COST} - CASE WHEN label < 0 THEN 1 ELSE 0 END AS unknown_cost
+    FROM events e WHERE outcome <> ''"""
+STORED = f"SELECT scope, caller, grain, bucket, {_MEASURES} FROM spending"
+
+
+def rows_of(events: str) -> str:
+    """The rows that the events matching a condition add up to."""
+    return f"WITH log AS MATERIALIZED ({_LOG} AND {events}) " + " UNION ALL ".join(
+        f"SELECT scope, caller, {code}, ts - ts % {bucket_ms}, {_SUMS} FROM log "
+        "WHERE caller IS NOT NULL GROUP BY 1, 2, 4"
+        for code, bucket_ms in (DAYS, MINUTES)
+    )
+
+
+_NEXT = f"seq > {MARK} AND seq <= {MARK} + {FOLD_EVENTS}"
+FOLD: tuple[Statement, ...] = (
+    (
+        f"INSERT INTO spending (scope, caller, grain, bucket, {_MEASURES}) "
+        f"SELECT * FROM ({rows_of(_NEXT)}) fresh WHERE TRUE "
+        "ON CONFLICT (scope, caller, grain, bucket) DO UPDATE SET "
+        + ", ".join(f"{name} = spending.{name} + excluded.{name}" for name in _NAMES),
+        (),
+    ),
+    (f"UPDATE folded SET spending = COALESCE((SELECT MAX(seq) FROM events WHERE {_NEXT}), spending)", ()),
+)
+
+
+async def read(database: Database, scope: str, caller: str, since_ms: int | None) -> Spent | None:
+    """None while the fold is too far behind."""
+    spans = cover([DAYS, MINUTES], since_ms, None)
+    sources: list[Condition] = []
+    for grain, start, end in spans:
+        within, args = between("bucket" if grain else "e.ts", start, end)
+        sources.append(
+            (f"{STORED} WHERE grain = {grain.code} AND {within}" if grain else f"{_LOG} AND {within}", args)
+        )
+    within, args = between("e.ts + 0", next(span for span in spans if span.grain).start_ms, None)
+    sources.append((f"{_LOG} AND {_NEXT} AND {within}", args))
+    own = [f"SELECT {_MEASURES} FROM ({sql}) source WHERE scope = ? AND caller = ?" for sql, _ in sources]
+    ((unfolded, dollars, nanos, unknown_cost),) = await database.lookup(
+        f"SELECT {NEWEST} - {MARK}, {_SUMS} FROM ({' UNION ALL '.join(own)}) sources",
+        [arg for _, args in sources for arg in (*args, scope, caller)],
+    )
+    if unfolded > FOLD_EVENTS:
+        return None
+    return Spent() if dollars is None else Spent(dollars * NANO_PER_USD + nanos, unknown_cost)

@@ -1,0 +1,112 @@
+"""A miss whose cost is unknown is completed once, by appending."""
+
+import asyncio
+
+import pytest
+
+from storage.location import Location, opened
+from storage.records import Details, Filter, Grouping, Outcome, Share, Spent, Totals, Usage
+from tests.records import NOW_MS, entry, hit, miss, settlement
+
+ALL = Filter()
+
+
+def unknown(name="q", **more):
+    return miss(name, tokens=0, cost=0, known=False, **more)
+
+
+@pytest.mark.parametrize("folded", [False, True])
+async def test_it_adds_to_the_sums_and_is_no_miss(store, folded):
+    dropped = unknown(outcome=Outcome.ABANDONED, caller="ci")
+    await store.ledger.append([dropped, unknown("other", caller="ci", outcome=Outcome.ABANDONED)])
+    await store.ledger.append([settlement(dropped), settlement(dropped, cost=9), settlement(unknown("lost"))])
+    if folded:
+        await store.tidy()
+    expected = Totals(0, 2, 10, 0, 500, 0, 1, 1, 80, settlements=1)
+    assert await store.ledger.totals(ALL, Grouping.OUTCOME) == {"abandoned": expected}
+    assert await store.ledger.spent("key:a", "ci", NOW_MS) == Spent(500, 1)
+    assert await store.ledger.spent("key:a", "ci", NOW_MS + 1) == Spent(0, 0)
+    assert await store.ledger.hit_counts([dropped.id]) == {}
+    assert [position for position, _ in await store.ledger.unsettled(ALL, limit=9)] == [2]
+
+
+async def test_of_many_processes_one_settles(store, address):
+    first = unknown()
+    await store.ledger.append([first])
+    rivals = [settlement(first, cost=cost) for cost in range(4)]
+
+    async def settle(event):
+        async with opened(Location.parse(address)) as other:
+            await (store if address == "memory" else other).ledger.append([event])
+
+    await asyncio.gather(*map(settle, rivals))
+    ((position, kept),) = await store.ledger.page(
+        Filter(outcome=Outcome.SETTLED, miss_ids=[first.id]), limit=9
+    )
+    assert position == 2
+    assert kept in rivals
+    assert await store.ledger.settlements([first.id, kept.id]) == {first.id: kept}
+
+
+async def test_entries_take_the_settled_numbers_and_earlier_hits_keep_theirs(store):
+    first = miss(tokens=7, cost=0)._replace(usage=Usage(7, 0, True, False))
+    stored = entry(first)
+    await store.ledger.append([first, hit(first)], [stored])
+    cursor, _ = await store.cache.removals(None)
+    await store.ledger.append([settlement(first)])
+    assert (await store.cache.removals(cursor)).keys == [stored.key]
+    (found,) = await store.cache.get([stored.key])
+    assert found.usage == (await store.ledger.misses([first.id]))[first.id].usage == Usage(7, 500, True, True)
+    await store.ledger.append([hit(first._replace(usage=found.usage))])
+    assert [event.usage.cost_nano_usd for _, event in await store.ledger.page(ALL, limit=9)] == [
+        0,
+        0,
+        500,
+        500,
+    ]
+
+
+@pytest.mark.parametrize("path", ["videos/1", "videos/\0é" + "x" * 9000])
+async def test_a_job_is_found_in_its_scope_until_it_is_settled(store, path):
+    started = unknown().with_details(Details(job=path))
+    await store.ledger.append([unknown().with_details(Details(job=path + "2")), started])
+    assert await store.ledger.miss_of_job("key:b", path) is None
+    found = await store.ledger.miss_of_job("key:a", path)
+    assert (found, found.details) == (started, started.details)
+    await store.ledger.append([settlement(started)])
+    assert await store.ledger.miss_of_job("key:a", path) is None
+
+
+async def test_details_are_kept_and_summed(store):
+    paid = miss().with_details(Details("new", None, 2, Share(3, 4)))
+    events = [
+        paid,
+        miss().with_details(Details("refresh")),
+        miss(outcome=Outcome.BYPASSED).with_details(Details("off", Outcome.EMPTY)),
+        hit(paid).with_details(Details(renamed=True)),
+        hit(paid).with_details(Details())._replace(signature="ab" * 32),
+    ]
+    await store.ledger.append(events)
+    await store.tidy()
+    assert [(e, e.details) for _, e in await store.ledger.page(ALL, limit=9)] == [
+        (e, e.details) for e in events
+    ]
+    totals = (await store.ledger.totals(ALL))[None]
+    assert (totals.inputs_reused, totals.apportioned_tokens_saved, totals.apportioned_saved_nano_usd) == (
+        2,
+        3,
+        4,
+    )
+    assert {outcome: t.misses for outcome, t in (await store.ledger.judged(ALL)).items()} == {"empty": 1}
+
+
+async def test_groups_by_team_and_month(store):
+    leap_day_ms, february_ms, march_ms = 1_709_251_199_999, 1_706_745_600_000, 1_709_251_200_000
+    await store.ledger.append(
+        [miss(at=leap_day_ms, scope="team:x"), miss(at=march_ms), miss(at=march_ms, scope="b")]
+    )
+    for by, counts in {
+        Grouping.TEAM: {"x": 1, None: 2},
+        Grouping.MONTH: {february_ms: 1, march_ms: 2},
+    }.items():
+        assert {key: totals.misses for key, totals in (await store.ledger.totals(ALL, by)).items()} == counts
