@@ -3,6 +3,8 @@
 import typer
 
 from proxy.cli import options
+from proxy.cli.terminal import print_json
+from proxy.reports.summary import summary_json
 from proxy.util.units import printable, show_usd
 from storage.interfaces import Store
 from storage.records import Filter, Totals
@@ -10,19 +12,30 @@ from storage.records import Filter, Totals
 app = typer.Typer()
 
 
-@app.command()
-def verify(store: options.StoreOption = None) -> None:
-    """Recompute every total from the log, and check each hit against its miss."""
+async def _check(store: Store) -> tuple[list[str], Totals | None]:
+    """The totals of a store that has problems are not to be believed."""
+    problems = await store.audit()
+    return problems, None if problems else Totals.sum((await store.ledger.totals(Filter())).values())
 
-    async def check(store: Store) -> Totals:
-        if problems := await store.audit():
-            print("The store fails its checks:", *map(printable, problems), sep="\n  ")
-            raise typer.Exit(1)
-        return (await store.ledger.totals(Filter())).get(None, Totals())
 
-    totals = options.with_store(store, check)
+def _print_sound(totals: Totals) -> None:
     print(
         f"The store is sound: {totals.misses:,} misses spent {totals.tokens_spent:,} tokens "
         f"({show_usd(totals.spent_nano_usd)}), and {totals.hits:,} hits saved {totals.tokens_saved:,} "
         f"({show_usd(totals.saved_nano_usd)})."
     )
+
+
+@app.command()
+def verify(store: options.StoreOption = None, as_json: options.JsonOption = False) -> None:
+    """Recompute every total from the log, check each hit against its miss, and read every entry."""
+    problems, totals = options.with_store(store, _check)
+    if as_json:
+        summary = totals and summary_json({None: totals}, None)
+        print_json({"sound": not problems, "problems": problems, "summary": summary})
+    elif totals:
+        _print_sound(totals)
+    else:
+        print("The store fails its checks:", *map(printable, problems), sep="\n  ")
+    if problems:
+        raise typer.Exit(1)
