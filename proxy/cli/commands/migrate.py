@@ -13,6 +13,7 @@ from proxy.util.units import printable, show_usd
 from storage.location import Kind, Location, opened
 from storage.sql.store import SqlStore
 from storage.transfer import Copied, transfer
+from storage.untouched import untouched
 
 app = typer.Typer()
 
@@ -26,7 +27,7 @@ def _location(name: str, text: str, kind: Kind, wanted: str) -> Location:
 
 
 async def _copy(source: Location, target: Location) -> Copied:
-    async with opened(source, create=False) as old, opened(target) as new:
+    async with untouched(source) as old, opened(target) as new:
         assert isinstance(new, SqlStore)
         with progress() as bars:
             stages: dict[str, TaskID] = {}
