@@ -16,3 +16,10 @@ async def store(address):
     async with opened(Location.parse(address)) as store:
         yield store
         assert await store.audit() == []
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def sql_address(request, tmp_path):
+    return (
+        request.getfixturevalue("postgres_url") if request.param == "postgres" else str(tmp_path / "runic.db")
+    )

@@ -1,0 +1,165 @@
+"""Dumps of stores that each format's own release wrote. They never change, and open in every later one."""
+
+import asyncio
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import asyncpg
+import pytest
+
+from storage.location import Location, opened
+from storage.postgres import schema as postgres_schema
+from storage.records import CalendarBudget, Details, Filter, Outcome, Share, Spent
+from storage.sqlite import schema as sqlite_schema
+from tests.client import question, runic
+
+HERE = Path(__file__).parent
+UPSTREAM = "http://127.0.0.1:18790/api/v1"
+ARTIFACT_OF = {"intent": "own", "params": {"n": 1}}
+
+
+def answer(n):
+    return " ".join(f"line {line} of answer {n}" for line in range(40))
+
+
+def requests():
+    """Three turns that share a long opening, and whether each was streamed."""
+    opening = " ".join(str(n * n) for n in range(1000))
+    return [(question(f"{opening} {n}?", stream=n == 1), n == 1) for n in range(3)]
+
+
+@pytest.fixture
+def restore(request, store_path):
+    async def restored(name):
+        script = (HERE / f"{name}.sql").read_text("utf-8")
+        if name.startswith("store"):
+            with closing(sqlite3.connect(store_path)) as connection:
+                connection.executescript(script)
+            return store_path
+        connection = await asyncpg.connect(url := request.getfixturevalue("postgres_url"))
+        await connection.execute(script)
+        await connection.close()
+        return url
+
+    return restored
+
+
+async def assert_whole(proxy):
+    assert await proxy.service.store.audit() == []
+    summary = await proxy.summary()
+    assert (summary["misses"], summary["totalSpent"], summary["unknownCost"]) == (5, 95, 2)
+    for n, (body, _) in enumerate(requests()):
+        hit = await proxy.ask(body | {"stream": False})
+        assert (hit.cache, hit.json["choices"][0]["message"]["content"]) == ("hit", answer(n))
+        assert (await proxy.get(f"/entries/{hit.signature}")).json["params"]["messages"] == body["messages"]
+    assert (await proxy.send("POST", "/decisions/lookup", ARTIFACT_OF)).json["artifact"] == answer(9)
+    assert [token.name for token in await proxy.service.store.tokens.all()] == ["ci"]
+
+
+@pytest.mark.parametrize(("name", "repacked"), [("postgres-1", 3), ("postgres-2", 0), ("store-2", 0)])
+async def test_a_sample_is_whole_before_and_after_it_is_compacted(restore, start_proxy, name, repacked):
+    address = await restore(name)
+    await assert_whole(await start_proxy(address, upstream=UPSTREAM, offline=True))
+    assert (await runic("compact", "--store", address, "--json")).json["repacked"] == repacked
+    await assert_whole(await start_proxy(address, upstream=UPSTREAM, offline=True))
+
+
+async def assert_has_what_format_2_added(store):
+    own = Filter(scope="key:a")
+    assert [event.details for _, event in await store.ledger.page(own, limit=9)] == [
+        Details("off", Outcome.EMPTY, job="videos/1"),
+        Details(),
+        Details("new", None, 2, Share(3, 4)),
+        Details(renamed=True),
+    ]
+    assert await store.ledger.spent("key:a", "ci") == Spent(500, 0)
+    (vector,) = await store.cache.scan(own, limit=9)
+    assert (vector.form, vector.names, vector.share, vector.batch_inputs) == (
+        "vector",
+        ("/tmp/a",),
+        (10, 500),
+        1,
+    )
+    assert [type(token.budget) for token in await store.tokens.all()] == [CalendarBudget]
+
+
+@pytest.mark.parametrize("name", ["postgres-2", "store-2"])
+async def test_what_format_2_added_is_read(restore, name):
+    async with opened(Location.parse(str(await restore(name)))) as store:
+        await assert_has_what_format_2_added(store)
+
+
+async def test_migrating_copies_all_of_it(restore, postgres_url, start_proxy):
+    assert (await runic("migrate", await restore("store-2"), postgres_url)).status == 0
+    proxy = await start_proxy(postgres_url, upstream=UPSTREAM, offline=True)
+    await assert_has_what_format_2_added(proxy.service.store)
+    await assert_whole(proxy)
+
+
+async def test_migrating_leaves_an_older_source_as_it_is(restore, postgres_url):
+    source = await restore("store-1")
+    before = source.read_bytes()
+    assert "misses spent 67 tokens" in (await runic("migrate", source, postgres_url)).out
+    assert source.read_bytes() == before
+
+
+async def test_the_upgrade_of_a_file_reads_no_event_and_no_entry(restore):
+    def steps(path):
+        counted = []
+        with (
+            closing(sqlite3.connect(":memory:", isolation_level=None)) as copy,
+            closing(sqlite3.connect(path)) as file,
+        ):
+            file.backup(copy)
+            copy.set_progress_handler(lambda: counted.append(1), 1)
+            sqlite_schema.migrate(copy)
+        return len(counted)
+
+    path = await restore("store-1")
+    when_small = steps(path)
+    columns = "scope, intent, session, route, signature, sample, context, created_ms, asked_us, replaces, "
+    columns += "content_type, checksum, body"
+    with closing(sqlite3.connect(path)) as connection, connection:
+        for _ in range(5):
+            connection.execute(
+                f"INSERT INTO entries (key, form, {columns}) "
+                f"SELECT randomblob(9), form, {columns} FROM entries"
+            )
+            connection.execute(
+                "INSERT INTO events (id, ts, label, tokens, cost, upstream_ms, unknown) "
+                "SELECT id, ts, label, 0, 0, 0, 0 FROM events"
+            )
+    assert steps(path) == when_small > 0
+
+
+async def test_an_upgrade_waits_for_a_backup_without_holding_up_readers(restore, monkeypatch):
+    monkeypatch.setattr(postgres_schema, "LOCK_WAITS_MS", [20] * 1000)
+    monkeypatch.setattr(postgres_schema, "RETRY_S", 0.02)
+    url = await restore("postgres-1")
+    backup, server = await asyncpg.connect(url), await asyncpg.connect(url)
+    await backup.execute("BEGIN; LOCK TABLE events IN ACCESS SHARE MODE")
+
+    async def upgrade():
+        async with opened(Location.parse(url)) as store:
+            return await store.audit()
+
+    upgrading = asyncio.create_task(upgrade())
+    for _ in range(10):
+        await asyncio.sleep(0.03)
+        assert await server.fetchval("SELECT COUNT(*) FROM entries", timeout=20) == 4
+    assert not upgrading.done()
+    await backup.close()
+    await server.close()
+    assert await upgrading == []
+
+
+async def test_verify_says_it_in_json(restore):
+    path = await restore("store-2")
+    sound = (await runic("verify", "--store", path, "--json")).json
+    assert (sound["sound"], sound["problems"], sound["summary"]["misses"]) == (True, [], 7)
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.execute("DELETE FROM settlements")
+    ran = await runic("verify", "--store", path, "--json")
+    problems = ["listed settlements that disagree with the log: 1"]
+    assert (ran.status, ran.json) == (1, {"sound": False, "problems": problems, "summary": None})
