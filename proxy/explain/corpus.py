@@ -9,7 +9,6 @@ from proxy import limits
 from proxy.explain.pacing import briskly, promptly
 from proxy.explain.request import Request, Text
 from storage.interfaces import Cache
-from storage.packing import unpack
 from storage.records import Entry, Filter
 
 SEARCH_BYTES = 128 * limits.MIB
@@ -68,7 +67,7 @@ class _Held:
 
     def _add(self, entry: Entry) -> Text | None:
         if _name(entry) not in self.texts:
-            self.texts[_name(entry)] = self._shared(Text.of(unpack(entry.params))) if entry.params else None
+            self.texts[_name(entry)] = self._shared(Text.of(entry.params_text)) if entry.params_text else None
             self.size += ENTRY_OVERHEAD_BYTES
         return self.texts[_name(entry)]
 
@@ -125,7 +124,7 @@ class Corpus:
         async with self._reading:
             if _name(first) in held.texts:
                 return count
-            page = await self.cache.scan(where, limit=count, before=first.position + 1, params=True)
+            page = await self.cache.scan(where, limit=count, before=first.position + 1, params_text=True)
             return min(4 * count, PAGE_ENTRIES, 1 + PAGE_BYTES // (1 + await promptly(held.add, page)))
 
     def _bound(self) -> None:

@@ -51,13 +51,17 @@ class Explainer:
         event = (await self.store.ledger.misses([miss_id])).get(miss_id)
         if event is None or not where.matches(event.labels, event.signature, event.timestamp_ms):
             return None
-        same = replace(where, scope=event.labels.scope, session=event.labels.session)
-        twins = await self.store.cache.scan(same, limit=history.LOOKED_AT)
-        sent = next((twin for twin in twins if twin.miss_id == miss_id), None)
-        if sent is None:  # Another entry of its signature stands in for it, if there is one.
-            like = twins[0] if twins else Entry(event.labels, event.signature, 0, "{}", "", "", b"", 0)
-            sent = replace(like, created_ms=event.timestamp_ms, miss_id=miss_id, replaces=False, position=0)
-        return await self._explain(sent, event, where.caller)
+        own = await self.store.cache.scan(Filter(miss_ids=[miss_id]), limit=1)
+        if own and own[0].share is not None:
+            return Explanation(own[0], history.passed_over(own[0], event) or Finding.NEW_INPUTS)
+        return await self._explain(own[0] if own else await self._stand_in(where, event), event, where.caller)
+
+    async def _stand_in(self, where: Filter, miss: Event) -> Entry:
+        """For a miss that has no entry: another of its signature if there is one, or else a blank."""
+        same = replace(where, scope=miss.labels.scope, session=miss.labels.session)
+        blank = Entry(miss.labels, miss.signature, 0, "{}", "", "", b"", 0)
+        (like,) = await self.store.cache.scan(same, limit=1) or [blank]
+        return replace(like, created_ms=miss.timestamp_ms, miss_id=miss.id, replaces=False, position=0)
 
     async def _explain(self, sent: Entry, miss: Event | None, caller: str | None) -> Explanation:
         """`caller` keeps the search to the entries that one access token paid for."""
@@ -81,17 +85,17 @@ class Explainer:
 
     async def _with_params(self, sent: Entry, caller: str | None) -> Request | None:
         """Under a mask, entries of one signature differ in their text, so its own is tried first."""
+        if sent.params:
+            return Request(sent, Text.of(await aside(unpack, sent.params)))
         same = Filter(scope=sent.labels.scope, signature=sent.signature, caller=caller)
-        for before in (sent.position + 1, None) if sent.position else (None,):
-            if not sent.params and (
-                found := await self.store.cache.scan(same, limit=1, before=before, params=True)
-            ):
-                sent = replace(sent, params=found[0].params, names=found[0].names)
-        return Request(sent, Text.of(await aside(unpack, sent.params))) if sent.params else None
+        for where in (replace(same, positions=[sent.position]), same):
+            for found in await self.store.cache.scan(where, limit=1, params_text=True):
+                if found.params_text:
+                    return Request(replace(sent, names=found.names), Text.of(found.params_text))
+        return None
 
     async def _rule(self, sent: Request, where: Filter) -> Rule | None:
         refused = [] if sent.entry.miss_id or sent.entry.position else [sent]
         advice = await advise(self.corpus, self.store.ledger, where, self._flags, refused)
-        return next(
-            (rule for rule in advice.rules if sent.entry.key in {each.key for each in rule.missed}), None
-        )
+        mending = (rule for rule in advice.rules if any(each.key == sent.entry.key for each in rule.missed))
+        return next(mending, None)

@@ -14,6 +14,7 @@ class Finding(StrEnum):
     """Why a request missed, where the relay knew only that nothing was stored for it."""
 
     NEW = "new"
+    NEW_INPUTS = "new-inputs"
     CHANGED = "changed"
     CIRCUMSTANCES = "circumstances"
     CONTINUED = "continued"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from proxy.decision.marks import rules_in
+from proxy.decision.marks import put_labels, rules_in
 from proxy.decision.params import Params, Recipe
 from proxy.decision.shaping import Shape, shape_of
 from proxy.dialects import DIALECTS
@@ -93,21 +93,8 @@ class Request:
 
     def view(self, rules: Rules | None = None) -> Json:
         """For comparing: with labels in place of what is masked or renamed, by its own rules unless told."""
-        rules, shown = self.rules if rules is None else rules, parse(self.text.whole())
+        rules = self.rules if rules is None else rules
+        shown: Json = parse(self.text.whole())
         if rules.mask or rules.rename:
-            shape = self.shape(rules)
-            numbers = {name: n for n, name in enumerate(shape.names, 1)}
-            for (*steps, last), gaps in shape.gaps:
-                container = shown
-                for step in steps:
-                    container = container[step]
-                text, done, parts = container[last], 0, []
-                for gap in gaps:
-                    parts += [
-                        text[done : gap.start],
-                        f"‹name {numbers[gap.name]}›" if gap.name else "‹masked›",
-                    ]
-                    done = gap.end
-                container[last] = "".join([*parts, text[done:]])
-        view: Json = shown
-        return view
+            put_labels(shown, self.shape(rules))
+        return shown

@@ -29,7 +29,8 @@ CAUSES: dict[Finding | Reason, str] = {
     Finding.BYPASSED: "The request bypassed the cache.",
     Finding.DELETED: "An answer to the same request had been stored, and was deleted or pruned.",
     Finding.CONTINUED: "It takes a stored conversation further than any run had gone.",
-    Finding.UNKNOWN: "There is nothing to compare.",
+    Finding.NEW_INPUTS: "Some of its inputs had no stored vector, and only those were paid for.",
+    Finding.UNKNOWN: "Its request, or an earlier one, is not stored, so they cannot be compared.",
 }
 
 

@@ -33,7 +33,7 @@ def deciding(
 
 def asking(body, **controls):
     decision, params = deciding(body, **controls)
-    return replace(decision.unanswered(pack(params), NOW_MS), names=decision.names)
+    return replace(decision.unanswered(None, NOW_MS), params_text=params, names=decision.names)
 
 
 def chat(*texts, system=None, **fields):
@@ -58,7 +58,7 @@ async def holding(*entries, store=None, tokens=10):
 async def explained(store, sent):
     """The reply of /explain/{signature} for a request that was just refused."""
     sent = asking(sent) if isinstance(sent, dict) else sent
-    sent = replace(sent, created_ms=NOW_MS + 1)
+    sent = replace(sent, created_ms=NOW_MS + 1, params=pack(sent.params_text))
     where = Filter(scope=sent.labels.scope, caller=sent.labels.caller, signature=sent.signature)
     return json.loads(orjson.dumps(explanation_json(await Explainer(store).latest_miss(where, [sent]))))
 

@@ -185,7 +185,7 @@ async def test_a_long_list_of_differences_is_cut_and_counted():
 
 
 async def test_entries_without_params_still_tell_a_session_apart():
-    cache = await holding(replace(asking(question()), params=None))
+    cache = await holding(replace(asking(question()), params_text=None))
     found = await explained(cache, question("Else?"))
     assert (found["nearest"], found["paramsMissing"]) == (None, True)
     assert (await explained(cache, asking(question(), session="b")))["other"][0]["what"] == "session"
