@@ -1,13 +1,16 @@
 import asyncio
+import os
+import pty
+import re
 import secrets
 
 import pytest
 
-from proxy.util.units import now_ms
+from proxy.util.units import now_ms, parse_moment_ms
 from storage.location import Location, opened
 from storage.packing import pack
 from storage.records import DAY_MS, Filter
-from tests.client import question, runic
+from tests.client import question, runic, start_runic
 from tests.records import entry, hit, miss, signature
 
 TWINS = ("abcdef" + "0" * 58, "abcdef" + "1" * 58)
@@ -65,6 +68,43 @@ async def test_prune(run, store_path):
     assert (await run("prune --older-than 36H --json")).json == {"deleted": 2}
     assert await left(store_path) == [signature(0), signature(1)]
     assert (await run("prune --older-than 0 --all --json")).json == {"deleted": 2}
+
+
+@pytest.mark.parametrize("command", ["prune --older-than 36h", "entries delete --before 36h"])
+async def test_a_dry_run_deletes_nothing_and_the_cutoff_is_a_date(run, store_path, command):
+    def cutoff_in(text):
+        return parse_moment_ms(re.search(r"before (\S+Z)", text)[1], 0)
+
+    text, as_json = await asyncio.gather(run(f"{command} --dry-run"), run(f"{command} --dry-run --json"))
+    assert text.out.startswith("Would delete 2 entries stored before ")
+    assert (as_json.json["deleted"], as_json.json["wouldDelete"]) == (0, 2)
+    assert len(await left(store_path)) == 4
+    done = await run(command)
+    assert done.out.startswith("Deleted 2 entries. The ledger is unchanged.\n")
+    cutoffs = [cutoff_in(text.out), parse_moment_ms(as_json.json["cutoff"], 0), cutoff_in(done.out)]
+    assert cutoffs == pytest.approx([now_ms() - 1.5 * DAY_MS] * 3, abs=120_000)
+
+
+@pytest.mark.parametrize(
+    ("command", "typed", "shown", "kept"),
+    [
+        ("prune --older-than 36h", b"\n", "Delete 2 entries stored before", 4),
+        ("prune --older-than 36h", b" Y \n", "Delete 2 entries stored before", 2),
+        ("entries delete --all", b"\x04", "Delete 4 entries?", 4),
+        ("entries delete --all --yes", b"", "Deleted 4 entries.", 0),
+    ],
+)
+async def test_a_terminal_is_asked_first(run, store_path, command, typed, shown, kept):
+    keyboard, terminal = pty.openpty()
+    try:
+        os.write(keyboard, typed)
+        process = await start_runic(*command.split(), "--store", store_path, stdin=terminal, stdout=terminal)
+        await process.communicate()
+        assert shown in os.read(keyboard, 4096).decode()
+    finally:
+        os.close(keyboard)
+        os.close(terminal)
+    assert (process.returncode == 0, len(await left(store_path))) == (kept < 4, kept)
 
 
 async def test_a_mistake_gets_one_line_and_deletes_nothing(run, store_path):

@@ -10,6 +10,7 @@ import typer
 
 from proxy import limits
 from proxy.cli import options
+from proxy.cli.deletion import Deletion, DryRunOption, YesOption
 from proxy.cli.terminal import print_json, print_table
 from proxy.errors import UsageError
 from proxy.explain.wording import SHORT_SIGNATURE_DIGITS
@@ -58,13 +59,6 @@ def no_entry(signature: str) -> UsageError:
     return UsageError(
         f"no stored entry matches {signature.strip()}; `runic entries list` shows those there are"
     )
-
-
-def report_deleted(deleted: int, as_json: bool) -> None:
-    if as_json:
-        print_json({"deleted": deleted})
-    else:
-        print(f"Deleted {counted(deleted, 'entry', 'entries')}. The ledger is unchanged.")
 
 
 def _age(entry: dict[str, Any]) -> str:
@@ -187,6 +181,8 @@ def delete(
     since: options.SinceOption = None,
     before: BeforeOption = None,
     everything: Annotated[bool, typer.Option("--all", help="Delete with no filter.")] = False,
+    dry_run: DryRunOption = False,
+    yes: YesOption = False,
     as_json: options.JsonOption = False,
 ) -> None:
     """Erase the prompts and answers of the entries that match. Their events stay."""
@@ -199,10 +195,7 @@ def delete(
             "that would delete every entry; give a signature, a filter such as --intent, or --all"
         )
 
-    async def erase(store: Store) -> int:
-        cache = store.cache
-        return await cache.delete(
-            where if signature is None else await with_signature(cache, where, signature)
-        )
+    async def narrow(cache: Cache, where: Filter) -> Filter:
+        return where if signature is None else await with_signature(cache, where, signature)
 
-    report_deleted(options.with_store(store, erase), as_json)
+    Deletion(store, where, narrow).run(dry_run=dry_run, yes=yes, as_json=as_json)

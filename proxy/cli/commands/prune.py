@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from proxy.cli import options
-from proxy.cli.commands.entries import report_deleted
+from proxy.cli.deletion import Deletion, DryRunOption, YesOption
 from proxy.errors import UsageError
 from proxy.util.units import now_ms, parse_duration_s
 from storage.records import Filter
@@ -24,6 +24,8 @@ def prune(
     caller: options.CallerOption = None,
     scope: options.ScopeOption = None,
     everything: Annotated[bool, typer.Option("--all", help="Allow an age of 0 with no filter.")] = False,
+    dry_run: DryRunOption = False,
+    yes: YesOption = False,
     as_json: options.JsonOption = False,
 ) -> None:
     """Erase the entries that were stored longer ago than this. Their events stay."""
@@ -34,4 +36,4 @@ def prune(
             "that would delete every entry; give a longer age, a filter such as --intent, or --all"
         )
     old = replace(where, until_ms=max(0, now_ms() - age_ms))
-    report_deleted(options.with_store(store, lambda store: store.cache.delete(old)), as_json)
+    Deletion(store, old).run(dry_run=dry_run, yes=yes, as_json=as_json)
