@@ -16,9 +16,13 @@ MAX_PATTERN_BYTES = 1000
 
 # One answer
 MAX_ENTRY_BYTES = 64 * MIB
+MAX_VECTOR_BATCH_BYTES = 256 * MIB
+"""Of a reply whose vectors are stored one by one."""
 UPSTREAM_CONNECT_S = 30.0
 UPSTREAM_SILENCE_S = 600.0
 CALLER_SILENCE_S = 600.0
+AFTER_OUTPUT_S = 10.0
+"""How long a stream whose output has finished is read on after every caller has left."""
 AFTER_LAST_EVENT_S = 1.0
 """How long an upstream may take to close a stream that has had its terminal event."""
 

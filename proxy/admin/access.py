@@ -37,8 +37,8 @@ async def viewer_of(request: web.BaseRequest, auth: Auth, settings: Settings) ->
     if is_admin:
         return Viewer(None, caller, trusted=True)
     if token_digest is not None:
-        caller = (await auth.member(token_digest)).caller
-        return Viewer(caller.scope, caller, trusted=True)
+        caller, token = await auth.member(token_digest)
+        return Viewer(caller.scope, caller, trusted=True, token=token)
     if secrets:
         return Viewer(caller.scope, caller, trusted=False)
     forwarded = any(name in request.headers for name in _FORWARDED)

@@ -21,7 +21,7 @@ from proxy.reports.failures import Failures
 from proxy.settings import Settings
 from proxy.util.units import now_ms, parse_moment_ms
 from storage.interfaces import Store
-from storage.records import Filter
+from storage.records import AccessToken, Filter
 
 FILTERS = ("since", "until", "intent", "model", "session", "caller")
 
@@ -52,6 +52,7 @@ class Viewer(NamedTuple):
     """The credential's own scope. An access token has a name, and sees only the entries that it paid for."""
     trusted: bool
     """The admin token or an access token."""
+    token: AccessToken | None = None
 
 
 def parse_whole(text: str, least: int, most: int) -> int:

@@ -1,32 +1,32 @@
 """Who a caller is, and whether it may spend."""
 
-import asyncio
 import contextlib
 import hmac
-import time
-from collections.abc import AsyncIterator, Mapping
+import re
+from collections.abc import AsyncIterator, Callable, Mapping
 from typing import NamedTuple
 
-from proxy import limits
+from proxy.auth.accounts import Accounts
+from proxy.auth.members import Member, Members
 from proxy.cache.cache import Cache
-from proxy.cache.health import READ, Health
-from proxy.decision.scope import (
-    ACCESS_TOKEN_PREFIX,
-    ADMIN,
-    Caller,
-    key_scope,
-    named_scope,
-    team_scope,
-    token_digest,
-)
-from proxy.dialects import RequestTraits
+from proxy.cache.health import Health
+from proxy.decision.decision import Decision
+from proxy.decision.scope import ACCESS_TOKEN_PREFIX, ADMIN, Caller, key_scope, named_scope, token_digest
+from proxy.dialects import MEDIA_DIALECTS
 from proxy.errors import RefusalError
 from proxy.settings import Settings
-from proxy.util.units import format_window, now_ms, show_usd
-from storage.interfaces import Ledger, Store, StoreError
-from storage.records import AccessToken, Filter, Totals
+from storage.interfaces import Store
+from storage.records import Usage
 
-_BEARER = {"WWW-Authenticate": "Bearer"}
+__all__ = ["Auth", "Credential", "Member", "Permit"]
+
+_NAME = r"~?\w[\w.:@+-]*"
+_LISTING = re.compile(
+    r"((embeddings|rerank|images|videos|audio/speech|audio/transcriptions)/)?models"
+    rf"(/count|/(?!user/){_NAME}/{_NAME}(/endpoints)?)?",
+    re.ASCII,
+)
+"""The public lists of models. `models/user` is not one: it tells of the key's owner."""
 
 
 class Credential(NamedTuple):
@@ -37,18 +37,16 @@ class Credential(NamedTuple):
     token_digest: bytes | None
 
 
-class Member(NamedTuple):
-    """The bearer of an access token that is in force."""
+class Permit(NamedTuple):
+    """Leave to make one call."""
 
-    caller: Caller
-    token: AccessToken
+    team_key: str | None = None
+    """The key that takes an access token's place."""
+    paid: Callable[[Usage], None] = lambda _: None
+    """To be told what the call used, once that is recorded."""
 
 
-async def spent_nano_usd(ledger: Ledger, token: AccessToken) -> int:
-    """Within the window of its budget, or ever. A new token with an old name carries on from the old one."""
-    since_ms = max(0, now_ms() - token.budget.window_s * 1000) if token.budget else None
-    totals = await ledger.totals(Filter(team_scope(token.team), caller=token.name, since_ms=since_ms))
-    return totals.get(None, Totals()).spent_nano_usd
+_OWN_KEY = contextlib.nullcontext(Permit())
 
 
 class Auth:
@@ -59,10 +57,8 @@ class Auth:
     ) -> None:
         self._aliases = aliases
         self._settings = settings
-        self._store = store
-        self._cache = cache
-        self._health = health
-        self._members: dict[bytes, tuple[float, Member]] = {}
+        self.member = Members(store.tokens, health, cache.patience).get
+        self.accounts = Accounts(store.ledger, cache, self.member)
 
     def recognise(self, secrets: tuple[bytes, ...]) -> Credential:
         if self._aliases:
@@ -75,54 +71,27 @@ class Auth:
         scope = named_scope(shared) if shared else ADMIN if is_admin else key_scope(secrets)
         return Credential(Caller(scope), is_admin, token_digest(token) if token and not is_admin else None)
 
-    async def member(self, digest: bytes) -> Member:
-        recheck_at, member = self._members.get(digest, (0.0, None))
-        now = time.monotonic()
-        if member and (now < recheck_at or READ in self._health.stalled):
-            return member
-        if member:  # Others go on with what is known while this caller asks.
-            self._members[digest] = (now + limits.TOKEN_RECHECK_S / 2, member)
-        try:
-            async with asyncio.timeout(limits.STORE_WAIT_S):
-                token = await self._store.tokens.find(digest)
-        except (StoreError, TimeoutError) as error:
-            if isinstance(error, TimeoutError):
-                self._health.stall(READ)
-            if member:
-                return member
-            raise RefusalError(
-                503, "Runic cannot read its store to check this access token. Retry soon."
-            ) from None
-        if token is None or token.revoked_ms is not None:
-            self._members.pop(digest, None)
-            raise RefusalError(
-                401,
-                "This access token is unknown or revoked. `runic token create` makes a new one.",
-                headers=_BEARER,
-            )
-        member = Member(Caller(team_scope(token.team), token.name), token)
-        self._members[digest] = (now + limits.TOKEN_RECHECK_S, member)
-        return member
+    def permit(
+        self, member: Member | None, decision: Decision
+    ) -> contextlib.AbstractAsyncContextManager[Permit]:
+        """Allow a call on a cached route, which is made and recorded inside the block."""
+        return _OWN_KEY if member is None else self._permit_member(member, decision)
 
     @contextlib.asynccontextmanager
-    async def permit(self, member: Member | None, traits: RequestTraits) -> AsyncIterator[str | None]:
-        """Allow a call on a cached route, which is made and recorded inside the block.
-
-        Gives the key that takes an access token's place.
-        """
-        if member is None:
-            yield None
-            return
-        if traits.side_effects:
+    async def _permit_member(self, member: Member, decision: Decision) -> AsyncIterator[Permit]:
+        if decision.traits.side_effects:
             raise RefusalError(403, "An access token cannot use server tools that act. Use your own API key.")
-        await self._check_budget(member)
-        yield self._upstream_key()
+        if decision.labels.route in MEDIA_DIALECTS and not self._settings.media:
+            raise _not_for_tokens()
+        key = self._upstream_key()
+        async with self.accounts.turn(member.token, decision.labels.model) as paid:
+            yield Permit(key, paid)
 
     @contextlib.asynccontextmanager
     async def permit_other(self, member: Member | None, method: str, path: str) -> AsyncIterator[str | None]:
-        """As `permit`, for a call that is only relayed."""
-        if member and (method, path) != ("GET", "models"):
-            raise RefusalError(403, "An access token works on the cached routes and GET models alone.")
+        """Allow a call that is only relayed. Gives the key that takes an access token's place."""
+        if member and not (method == "GET" and _LISTING.fullmatch(path)):
+            raise _not_for_tokens()
         yield self._upstream_key() if member else None
 
     def _upstream_key(self) -> str:
@@ -132,19 +101,10 @@ class Auth:
             )
         return self._settings.upstream_key
 
-    async def _check_budget(self, member: Member) -> None:
-        if budget := member.token.budget:
-            try:
-                async with asyncio.timeout(limits.STORE_WAIT_S):
-                    spent = await spent_nano_usd(self._store.ledger, member.token)
-            except (StoreError, TimeoutError):
-                raise RefusalError(
-                    503, "Runic cannot read its store to check your budget. Retry soon."
-                ) from None
-            if spent >= budget.nano_usd:
-                raise RefusalError(
-                    402,
-                    f"This access token has spent {show_usd(spent)} of its {show_usd(budget.nano_usd)} per "
-                    f"{format_window(budget.window_s)}. Hits are still served; for more, wait or ask for a "
-                    "token with a larger budget.",
-                )
+
+def _not_for_tokens() -> RefusalError:
+    return RefusalError(
+        403,
+        "An access token works on the cached routes and the lists of models alone, and on images, speech and "
+        "transcriptions if the proxy has --media. Use your own API key.",
+    )

@@ -2,6 +2,8 @@
 
 import logging
 
+from storage.interfaces import StoreError
+
 READ = "read"
 WRITE = "write to"
 CLAIM = "claim calls in"
@@ -16,11 +18,12 @@ class Health:
         self.faults: dict[str, str] = {}
         """By the activity that is failing."""
         self.stalled: set[str] = set()
-        """Activities that used up a caller's patience. While there are any, nobody waits for a commit."""
+        """Activities that used up a caller's patience. Nobody waits for one until it has recovered."""
 
-    def fail(self, activity: str, cause: object) -> None:
+    def fail(self, activity: str, cause: str | Exception) -> None:
         if activity not in self.faults:
-            log.warning("cannot %s the store, and will keep trying: %s", activity, cause)
+            trace = None if isinstance(cause, str | StoreError) else cause
+            log.warning("cannot %s the store, and will keep trying: %s", activity, cause, exc_info=trace)
         self.faults[activity] = str(cause)
 
     def stall(self, activity: str) -> None:

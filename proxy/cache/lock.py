@@ -2,53 +2,73 @@
 
 import asyncio
 import contextlib
+import itertools
 import secrets
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Collection, Iterator
 
 from proxy import limits
 from proxy.cache.health import CLAIM, Health
+from proxy.cache.patience import Patience
 from storage.interfaces import Claims, StoreError
 
 RETRY_S = 0.25
+
+_Question = tuple[set[bytes], asyncio.Future[set[bytes]]]
+
+
+def pauses() -> Iterator[float]:
+    """The seconds between looks for an answer that another call is to bring. They never end."""
+    yield from (0.02, 0.04, 0.08, 0.16)
+    yield from itertools.repeat(0.25)
 
 
 class CacheLock:
     """The claims of one process, which it takes, renews and releases in batches."""
 
-    def __init__(self, claims: Claims, health: Health) -> None:
+    def __init__(self, claims: Claims, health: Health, patience: Patience) -> None:
         self._claims = claims
         self._health = health
+        self._patience = patience
         self._owner = secrets.token_bytes(16)
         self._interest: Counter[bytes] = Counter()
         self._held: set[bytes] = set()
-        self._asking: list[tuple[bytes, asyncio.Future[bool]]] = []
+        self._asking: list[_Question] = []
         self._wake = asyncio.Event()
 
     @contextlib.contextmanager
-    def interested(self, slot: bytes) -> Iterator[None]:
+    def interested(self, slots: Collection[bytes]) -> Iterator[None]:
         """A claim won inside is renewed until the end, and then released."""
-        self._interest[slot] += 1
+        self._interest.update(slots)
         try:
             yield
         finally:
-            self._interest[slot] -= 1
-            if not self._interest[slot]:
-                del self._interest[slot]
-                self._wake.set()
+            for slot in slots:
+                self._interest[slot] -= 1
+                if not self._interest[slot]:
+                    del self._interest[slot]
+                    self._wake.set()
 
-    async def claim(self, slot: bytes) -> bool:
-        """Whether to make the call. Yes while the store cannot say: paying twice beats not answering."""
+    async def claim(self, slots: set[bytes]) -> set[bytes]:
+        """Those to make the call for. All while the store cannot say: paying twice beats not answering."""
         if self._health.stalled:
-            return True
-        answer: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
-        self._asking.append((slot, answer))
+            return slots
+        answer: asyncio.Future[set[bytes]] = asyncio.get_running_loop().create_future()
+        self._asking.append((slots, answer))
         self._wake.set()
-        try:
-            return await asyncio.wait_for(answer, limits.STORE_WAIT_S)
-        except TimeoutError:
-            self._health.stall(CLAIM)
-            return True
+        return await answer
+
+    @contextlib.asynccontextmanager
+    async def announced(self, group: bytes) -> AsyncIterator[int]:
+        """Hold a claim of its own in the group. Gives how many others hold, or 0 if the store cannot say."""
+        prefix, elsewhere = group[:16], 0
+        with self.interested(slots := {prefix + secrets.token_bytes(16)}):
+            await self.claim(slots)
+            if not self._health.stalled:
+                with contextlib.suppress(StoreError, TimeoutError):
+                    async with self._patience.limit():
+                        elsewhere = await self._claims.count(prefix, self._owner)
+            yield elsewhere
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
@@ -66,19 +86,32 @@ class CacheLock:
     async def sync(self, *, renew: bool = False) -> None:
         """One round with the store for everything that was asked for or given up since the last."""
         asking, self._asking = self._asking, []
-        wanted = {slot for slot, _ in asking} | (self._held & self._interest.keys() if renew else set())
-        won = wanted
+
+        def give_up() -> None:
+            self._health.stall(CLAIM)
+            for slots, answer in asking + self._asking:
+                if not answer.done():
+                    answer.set_result(slots)
+
+        countdown = self._patience.countdown(give_up)
+        try:
+            await self._take(asking, self._held & self._interest.keys() if renew else set())
+            if done := self._held - self._interest.keys():
+                self._held -= done
+                with contextlib.suppress(StoreError):  # They will lapse.
+                    await self._claims.release(done, self._owner)
+        finally:
+            countdown.cancel()
+
+    async def _take(self, asking: list[_Question], renewed: set[bytes]) -> None:
+        won = wanted = renewed.union(*(slots for slots, _ in asking))
         try:
             if wanted or CLAIM in self._health.faults:
                 won = await self._claims.take(wanted, self._owner, int(limits.CLAIM_LEASE_S * 1000))
                 self._health.recover(CLAIM)
-        except StoreError as error:
+        except Exception as error:
             self._health.fail(CLAIM, error)
         self._held |= won
-        for slot, answer in asking:
+        for slots, answer in asking:
             if not answer.done():
-                answer.set_result(slot in won)
-        if done := self._held - self._interest.keys():
-            self._held -= done
-            with contextlib.suppress(StoreError):  # They will lapse.
-                await self._claims.release(done, self._owner)
+                answer.set_result(slots & won)

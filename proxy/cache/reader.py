@@ -1,10 +1,12 @@
 """Reads entries for many callers at once, since a trip to the store costs more than a row."""
 
 import asyncio
+import contextlib
 from collections import defaultdict
 
 from proxy.cache.gathering import gather
 from proxy.cache.health import READ, Health
+from proxy.cache.patience import Patience
 from storage.interfaces import Cache, StoreError
 from storage.records import Entry
 
@@ -14,11 +16,11 @@ KEYS_PER_READ = 64
 class BatchReader:
     """Gathers look-ups, and answers them with one query."""
 
-    def __init__(self, cache: Cache, health: Health, patience_s: float | None) -> None:
-        """`patience_s` is for a store that can go silent. A local file is always worth waiting for."""
+    def __init__(self, cache: Cache, health: Health, patience: Patience | None) -> None:
+        """`patience` is for a store that can go silent. A local file is always worth waiting for."""
         self._cache = cache
         self._health = health
-        self._patience_s = patience_s
+        self._patience = patience
         self._waiting: list[tuple[bytes, asyncio.Future[list[Entry]]]] = []
         self._wake = asyncio.Event()
 
@@ -50,10 +52,12 @@ class BatchReader:
         if READ in self._health.stalled:
             return []
         try:
-            async with asyncio.timeout(self._patience_s):
+            async with self._patience.limit() if self._patience else contextlib.nullcontext():
                 return await self._cache.get(keys)
         except TimeoutError:
             self._health.stall(READ)
-        except StoreError as error:
+        except Exception as error:
             self._health.fail(READ, error)
+            if len(keys) > 1 and not isinstance(error, StoreError):  # One row may be to blame.
+                return [entry for key in keys for entry in await self._read({key})]
         return []

@@ -15,9 +15,19 @@ OVERHEAD_BYTES = 1500
 class CachedResponse:
     """An entry in the form that a request wants, with its headers laid out and its miss's numbers."""
 
-    __slots__ = ("body", "content_type", "created_ms", "head", "miss_id", "size", "upstream_ms", "usage")
+    __slots__ = (
+        "body",
+        "content_type",
+        "created_ms",
+        "head",
+        "miss_id",
+        "renamed",
+        "size",
+        "upstream_ms",
+        "usage",
+    )
 
-    def __init__(self, entry: Entry, content_type: str, body: bytes) -> None:
+    def __init__(self, entry: Entry, content_type: str, body: bytes, renamed: bool = False) -> None:
         self.body = body
         self.created_ms = entry.created_ms
         self.miss_id = entry.miss_id
@@ -25,7 +35,8 @@ class CachedResponse:
         self.upstream_ms = entry.upstream_ms
         self.size = len(body) + OVERHEAD_BYTES
         self.content_type = content_type
-        self.head = entry_headers(entry, content_type, len(body))
+        self.renamed = renamed
+        self.head = entry_headers(entry, content_type, len(body), renamed)
 
 
 def young_enough(created_ms: int, max_age_ms: int | None) -> bool:
@@ -38,25 +49,34 @@ async def choose(entries: list[Entry], decision: Decision, plan: Plan) -> Cached
     fitting = [entry for entry in entries if entry.form == form]
     fitting += [entry for entry in entries if entry.form != form and converts(entry.form, form)]
     for entry in fitting:
-        if entry.form == form and not plan.zero_usage:
-            response: CachedResponse | None = CachedResponse(entry, entry.content_type, entry.body)
+        if entry.form == form and entry.names == decision.names and not plan.zero_usage:
+            response: CachedResponse | Reason = CachedResponse(entry, entry.content_type, entry.body)
         else:
             response = await offload_if_large(len(entry.body), _reshaped, entry, decision, plan)
-        if response is not None:
-            if young_enough(entry.created_ms, plan.max_age_ms):
-                return response
+        if isinstance(response, Reason):
+            reason = response if reason is Reason.NEW else reason
+        elif young_enough(entry.created_ms, plan.max_age_ms):
+            return response
+        else:
             reason = Reason.TOO_OLD
     return reason
 
 
-def _reshaped(entry: Entry, decision: Decision, plan: Plan) -> CachedResponse | None:
+def _reshaped(entry: Entry, decision: Decision, plan: Plan) -> CachedResponse | Reason:
     dialect, form = DIALECTS[decision.labels.route], decision.form
     content_type, body = entry.content_type, entry.body
     if entry.form != form:
-        converted = dialect.convert(body, content_type, to_stream=form != PLAIN)
+        converted = dialect.convert(body, content_type, to_stream=form != PLAIN, lossy=plan.ban is not None)
         if converted is None:
-            return None
+            return Reason.NEW
         content_type, body = "application/json" if form == PLAIN else "text/event-stream", converted
+    if renamed := entry.names != decision.names:
+        if len(entry.names) != len(decision.names):
+            return Reason.NAMES
+        rewritten = dialect.rename(body, content_type, dict(zip(entry.names, decision.names, strict=True)))
+        if rewritten is None:
+            return Reason.NAMES
+        body = rewritten
     if plan.zero_usage:
         body = dialect.zero_usage(body, content_type)
-    return CachedResponse(entry, content_type, body)
+    return CachedResponse(entry, content_type, body, renamed)

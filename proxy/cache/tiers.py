@@ -15,6 +15,7 @@ from storage.records import Entry
 
 POLL_PATIENCE_S = (0.3, 0.3, 5.0)
 """Short at first, to get past a connection that died in silence. Then long, for a store that is slow."""
+MOST_VARIANTS = 8
 
 
 class Tiers:
@@ -42,15 +43,32 @@ class Tiers:
         return variants.get(variant) if variants else None
 
     def keep_hot(self, key: bytes, variant: Hashable, response: CachedResponse) -> None:
-        if others := self._hot.get(key):
+        if (others := self._hot.get(key)) and len(others) < MOST_VARIANTS:
             variants = others | {variant: response}
             self._hot.put(key, variants, sum(each.size for each in variants.values()))
         else:
             self._hot.put(key, {variant: response}, response.size)
 
     async def read(self, key: bytes) -> list[Entry]:
-        """Every form of the key, written or not. It is out of date if the version has changed meanwhile."""
-        stored = await self._reader.get(key)
+        """Every form of the key, written or not, as it is when this returns."""
+        while True:
+            version = self.version(key)
+            stored = await self._reader.get(key)
+            if version == self.version(key):
+                return self._with_unwritten(key, stored)
+
+    async def read_each(self, keys: list[bytes]) -> list[list[Entry]]:
+        """As `read`, in one trip to the store."""
+        asked = [(key, self.version(key), self._reader.get(key)) for key in keys]
+        found = []
+        for key, version, reading in asked:
+            stored = await reading
+            found.append(
+                self._with_unwritten(key, stored) if version == self.version(key) else await self.read(key)
+            )
+        return found
+
+    def _with_unwritten(self, key: bytes, stored: list[Entry]) -> list[Entry]:
         if key not in self._unwritten:
             return stored
         entries = stored + self._unwritten[key]
@@ -58,15 +76,14 @@ class Tiers:
         return [entry for entry in entries if entry.asked_us >= replaced_us]
 
     def queued(self, entry: Entry) -> None:
-        """Serve the entry, which carries its usage, until it is written."""
+        """Serve the entry, which carries its usage, until it has left the queue."""
         self._unwritten.setdefault(entry.key, []).append(entry)
         self._forget(entry.key)
 
-    def written(self, entry: Entry) -> None:
+    def dequeued(self, entry: Entry) -> None:
         key = entry.key
-        del self._unwritten[key][0]
-        if not self._unwritten[key]:
-            del self._unwritten[key]
+        if others := [other for other in self._unwritten.pop(key) if other is not entry]:
+            self._unwritten[key] = others
         self._forget(key)
 
     def _forget(self, key: bytes) -> None:
@@ -88,7 +105,7 @@ class Tiers:
             await asyncio.sleep(limits.REMOVAL_POLL_S)
             try:
                 await self._poll()
-            except StoreError as error:
+            except Exception as error:
                 self._health.fail(READ, error)
             else:
                 self._health.recover(READ)

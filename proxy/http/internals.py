@@ -9,6 +9,7 @@ from aiohttp import web
 from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from aiohttp.helpers import rfc822_formatted_time as http_date
+from aiohttp.http import RawRequestMessage
 from aiohttp.http_exceptions import BadHttpMessage
 from aiohttp.web_protocol import _ErrInfo
 
@@ -31,7 +32,14 @@ class _ServerProtocol(web.RequestHandler):
 
 
 class Server(web.Server):
-    """aiohttp's server, mended where a caller's malformed chunk would leave its request waiting."""
+    """aiohttp's server, mended where a malformed chunk or HTTP/1.0 would leave a caller waiting."""
+
+    def _make_request(
+        self, message: RawRequestMessage, payload: Any, protocol: Any, writer: Any, task: Any
+    ) -> web.BaseRequest:
+        if message.version < aiohttp.HttpVersion11:  # Only a close can end its reply of unknown length.
+            message = message._replace(should_close=True)
+        return web.BaseRequest(message, payload, protocol, writer, task, self._loop)
 
     def __call__(self) -> web.RequestHandler:
         return _ServerProtocol(self, loop=self._loop, **self._kwargs)

@@ -23,7 +23,7 @@ _OPENING = ("HTTP/1.1 200 OK\r\n" + _lines(headers.CORS | {headers.CACHE: "hit"}
 _LAYOUT = f"%b%bDate: %b\r\nAge: %d\r\n{headers.STALE}: %b\r\n%b\r\n%b".encode()
 
 
-def entry_headers(entry: Entry, content_type: str, length: int) -> bytes:
+def entry_headers(entry: Entry, content_type: str, length: int, renamed: bool) -> bytes:
     fields = {
         "Content-Type": headers.writable(content_type),
         "Content-Length": str(length),
@@ -33,6 +33,8 @@ def entry_headers(entry: Entry, content_type: str, length: int) -> bytes:
     }
     if entry.generation_id:
         fields[headers.GENERATION_ID] = headers.writable(entry.generation_id)
+    if renamed:
+        fields[headers.RENAMED] = "true"
     return _lines(fields).encode()
 
 

@@ -1,5 +1,6 @@
 """The HTTP client."""
 
+import errno
 import urllib.request
 from collections.abc import AsyncIterable
 from urllib.parse import urlsplit
@@ -24,6 +25,20 @@ def _proxy_for(base_url: str) -> str | None:
     url = urlsplit(base_url)
     proxy = None if urllib.request.proxy_bypass(url.netloc) else urllib.request.getproxies().get(url.scheme)
     return proxy if not proxy or "://" in proxy else f"http://{proxy}"
+
+
+def _diagnosis(error: Exception) -> tuple[str, str]:
+    """Why a call failed, and what to do. Not the error's own text, which may quote credentials."""
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        cause = getattr(error.certificate_error, "verify_message", None) or "its certificate is not trusted"
+        return (
+            cause,
+            "Install the system's CA certificates, or set SSL_CERT_FILE to a file of those to trust.",
+        )
+    cause = getattr(error, "strerror", None) or type(error).__name__
+    if getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE):
+        return cause, "Runic has run out of file descriptors: raise its limit, as `ulimit -n` does."
+    return cause, "Check the network and --upstream."
 
 
 class Upstream:
@@ -62,11 +77,8 @@ class Upstream:
         except aiohttp.SocketTimeoutError:
             raise self.silence() from None
         except BREAKS as error:
-            # Some errors quote the request's headers or the proxy's URL, and so credentials.
-            cause = getattr(error, "strerror", None) or type(error).__name__
-            raise RefusalError(
-                502, f"Runic got no reply from {self._base_url} ({cause}). Check the network and --upstream."
-            ) from None
+            cause, cure = _diagnosis(error)
+            raise RefusalError(502, f"Runic got no reply from {self._base_url} ({cause}). {cure}") from None
 
     def silence(self) -> RefusalError:
         return RefusalError(

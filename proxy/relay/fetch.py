@@ -3,22 +3,24 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 import aiohttp
 from multidict import CIMultiDict
 
 from proxy import limits
-from proxy.auth.auth import Auth
+from proxy.auth.auth import Auth, Permit
 from proxy.cache.cache import Absent, Answer, Cache, Spend
 from proxy.cache.response import CachedResponse
 from proxy.decision.controls import Mode
+from proxy.decision.decision import PLAIN
 from proxy.decision.policy import Reason
 from proxy.dialects import Reader
 from proxy.dialects.sse import is_event_stream
 from proxy.errors import RefusalError
 from proxy.http import headers
 from proxy.http.admission import Admission
+from proxy.http.prebuilt import PIECE_BYTES
 from proxy.http.reply_body import ReplyBody
 from proxy.http.upstream import BREAKS, Upstream
 from proxy.observe.activity import Activity, Report
@@ -26,10 +28,14 @@ from proxy.relay.flights import Declined, Flight, Head
 from proxy.relay.hooks import RecordedResponse, RelayHooks
 from proxy.relay.request import ModelRequest
 from proxy.util.offload import offload_if_large
-from storage.records import Event, Outcome
+from storage.records import Details, Event, Outcome
 
 SOCKET_BUFFER_BYTES = 16 * limits.KIB
 _NO_DEADLINE = contextlib.nullcontext()
+
+Kept = tuple[Spend, Sequence[Answer]]
+Keep = Callable[[Spend, Head, bytes], Awaitable[Kept]]
+"""From a call's verdict, its head and its request's params to what is recorded."""
 
 
 class Fetcher:
@@ -42,8 +48,8 @@ class Fetcher:
         auth: Auth,
         admission: Admission,
         activity: Activity,
-        hooks: RelayHooks,
         on_unpriced: Callable[[Event, CIMultiDict[str]], None],
+        hooks: RelayHooks,
     ) -> None:
         """`on_unpriced` is told of each miss with no known cost, and of the headers that its call had."""
         self._on_unpriced = on_unpriced
@@ -56,22 +62,47 @@ class Fetcher:
 
     async def run(self, request: ModelRequest, absent: Absent, flight: Flight) -> None:
         """A slot has one flight at a time, and each looks again before it calls. So nothing is paid twice."""
-        async with self._cache.last_look(request.decision, request.plan, absent) as found:
+        decision = request.decision
+        async with self._cache.last_look(decision, request.plan, absent, flight.still_waiting) as found:
             if isinstance(found, CachedResponse):
-                return flight.begin(found)
-            try:
-                async with self._auth.permit(request.member, request.decision.traits) as team_key:
-                    params = await request.params()
-                    with self._admission.holding(len(params)):
-                        await self._call(request, found.reason, params, team_key, flight)
-            except RefusalError as refusal:
-                flight.begin(Declined(refusal))
+                flight.begin(found)
+                return
+            reason = found.reason
+            order = await self._cache.next_order([decision.key]) if reason.replaces else found.order
+
+            async def keep(spend: Spend, head: Head, params: bytes) -> Kept:
+                if spend.outcome is not Outcome.STORED:
+                    return spend, ()
+                generation_id = head.headers.get(headers.GENERATION_ID)
+                return spend, [
+                    Answer(
+                        decision,
+                        head.content_type,
+                        flight.body(),
+                        params,
+                        order,
+                        reason.replaces,
+                        generation_id,
+                    )
+                ]
+
+            await self.call(request, reason, flight, keep)
+
+    async def call(self, request: ModelRequest, reason: Reason, flight: Flight, keep: Keep) -> None:
+        """Make the call, if its caller may, and commit it with the answers that `keep` makes of it."""
+        try:
+            async with self._auth.permit(request.member, request.decision) as permit:
+                params = await request.params()
+                with self._admission.holding(len(params)):
+                    await self._call(request, reason, params, permit, flight, keep)
+        except RefusalError as refusal:
+            flight.begin(Declined(refusal))
 
     async def _call(
-        self, request: ModelRequest, reason: Reason, params: bytes, team_key: str | None, flight: Flight
+        self, request: ModelRequest, reason: Reason, params: bytes, permit: Permit, flight: Flight, keep: Keep
     ) -> None:
-        decision, asked_us, started = request.decision, time.time_ns() // 1000, time.perf_counter()
-        passed = _upstream_headers(request, team_key)
+        passed = _upstream_headers(request, reason, permit.team_key)
+        decision, started = request.decision, time.perf_counter()
         try:
             reply = await self._send(request, passed)
         except asyncio.CancelledError:
@@ -84,11 +115,12 @@ class Fetcher:
             return
 
         head = Head(reply.status, headers.to_caller(reply.headers))
-        content_type = head.headers.get("Content-Type", "application/json")
-        reader = request.target.dialect.reader(content_type) if reply.status == 200 else None
-        if not is_event_stream(content_type):
+        reader = request.target.dialect.reader(head.content_type) if reply.status == 200 else None
+        plain = reader is None or (decision.form == PLAIN and not is_event_stream(head.content_type))
+        if plain:
             flight.carry_on_alone()
-        flight.begin(head)
+        if not (plain and _has_arrived(reply)):  # Else it goes out in one piece, with its end.
+            flight.begin(head)
         await _receive(reply, reader, flight)
 
         miss = None
@@ -96,18 +128,19 @@ class Fetcher:
             self._report_unbilled(request, reason, reply.status)
         else:
             upstream_ms = round((time.perf_counter() - started) * 1000)
-            generation_id = head.headers.get(headers.GENERATION_ID)
-            spend = await _judge(request, reason, reader, flight, upstream_ms, generation_id)
-            answer = None
-            if spend.outcome is Outcome.STORED:
-                answer = Answer(content_type, flight.body(), params, asked_us, reason.replaces, generation_id)
-            else:
+            spend = await _judge(
+                request, reason, reader, flight, upstream_ms, head.headers.get(headers.GENERATION_ID)
+            )
+            spend, answers = await keep(spend, head, params)
+            if not answers:
                 flight.close_to_joiners()  # A retry must reach the model, not this answer.
-            miss = await self._cache.record_miss(decision, reason, spend, answer, request.received)
+            miss = await self._cache.record_miss(decision, reason, spend, answers, request.received)
+            permit.paid(miss.usage)
             if not miss.usage.cost_known:
                 self._on_unpriced(miss, passed)
         if self._hooks.listening:
             self._hooks.served(decision, flight.recorded(head, miss), params)
+        flight.begin(head)
         flight.finish(miss)
 
     async def _send(self, request: ModelRequest, passed: CIMultiDict[str]) -> aiohttp.ClientResponse:
@@ -125,13 +158,19 @@ class Fetcher:
         self._activity.note(Report(reason.result, status, seconds, request.decision, None, reason))
 
 
-def _upstream_headers(request: ModelRequest, team_key: str | None) -> CIMultiDict[str]:
+def _upstream_headers(request: ModelRequest, reason: Reason, team_key: str | None) -> CIMultiDict[str]:
     passed = headers.to_upstream(request.http.headers, team_key)
     passed.popall("Content-Length", None)
     passed.popall("Content-Encoding", None)
-    if request.controls.mode is Mode.REFRESH or request.decision.sample > 0:
+    if reason.replaces or request.controls.mode is Mode.REFRESH or request.decision.sample > 0:
         passed["X-OpenRouter-Cache"] = "false"
     return passed
+
+
+def _has_arrived(reply: aiohttp.ClientResponse) -> bool:
+    """Whether all of a short reply came with its headers."""
+    content = reply.content
+    return content.is_eof() and content.total_bytes <= PIECE_BYTES and "Content-Encoding" not in reply.headers
 
 
 async def _receive(reply: aiohttp.ClientResponse, reader: Reader | None, flight: Flight) -> None:
@@ -160,6 +199,8 @@ async def _pump(content: ReplyBody, reader: Reader | None, flight: Flight) -> No
             return
         fitted = not flight.too_large
         flight.feed(chunk, reader.feed(chunk) if reader else flight.size + len(chunk))
+        if reader:  # Many loops stop at the finish reason, and the usage comes after it.
+            flight.linger(limits.AFTER_OUTPUT_S if reader.finished else 0)
         if reader and reader.ended and close_by is None:
             flight.carry_on_alone()
             close_by = asyncio.get_running_loop().time() + limits.AFTER_LAST_EVENT_S
@@ -182,13 +223,13 @@ async def _judge(
     outcome, usage, id_in_body = await offload_if_large(
         flight.size, reader.finish, decision.traits, limit_in_signature=decision.limit_in_signature
     )
-    if reason.bypasses:
-        outcome = Outcome.BYPASSED
-    elif flight.deserted:
+    if flight.deserted:
         outcome = Outcome.ABANDONED
     elif flight.too_large:
         outcome = Outcome.TOO_LARGE
     elif flight.broken and not reader.ended and outcome is not Outcome.ERROR:
         outcome = Outcome.INCOMPLETE
     generation_id = (generation_id or id_in_body or "")[: limits.MAX_NAME_BYTES] or None
+    if reason.bypasses:
+        return Spend(Outcome.BYPASSED, usage, upstream_ms, generation_id, Details(judged=outcome))
     return Spend(outcome, usage, upstream_ms, generation_id)

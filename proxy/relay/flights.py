@@ -1,7 +1,7 @@
 """One answer, many readers. A flight belongs to none of them."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, NamedTuple
 
 from multidict import CIMultiDict
@@ -20,6 +20,10 @@ class Head(NamedTuple):
 
     status: int
     headers: CIMultiDict[str]
+
+    @property
+    def content_type(self) -> str:
+        return self.headers.get("Content-Type", "application/json")
 
 
 class Declined(NamedTuple):
@@ -47,7 +51,9 @@ class Flight:
     Only the methods here change its state.
     """
 
-    def __init__(self, admission: Admission, *, needs_subscribers: bool) -> None:
+    def __init__(self, admission: Admission, names: tuple[str, ...], *, needs_subscribers: bool) -> None:
+        self.names = names
+        """Those of the request that launched it, and so those in its answer."""
         self.start: Start | None = None
         self.joinable = True
         self.deserted = False
@@ -57,6 +63,9 @@ class Flight:
         """Once it has finished: its miss, if the answer was stored."""
         self.size = 0
         self._needs_subscribers = needs_subscribers
+        self._linger_s = 0.0
+        self._elsewhere = False
+        self._most_bytes = limits.MAX_ENTRY_BYTES
         self._task: asyncio.Task[None] | None = None
         self._admission = admission
         self._body = bytearray()
@@ -97,6 +106,19 @@ class Flight:
         """From now on the call is not cancelled when its last subscriber leaves."""
         self._needs_subscribers = False
 
+    def linger(self, seconds: float) -> None:
+        """Go on for so long after the last subscriber has left."""
+        self._linger_s = seconds
+
+    def allow(self, most_bytes: int) -> None:
+        """For an answer that will be stored in parts, and so may be larger than an entry."""
+        self._most_bytes = most_bytes
+
+    def still_waiting(self) -> None:
+        """Another process is making the call. Wakes the subscribers, whose callers hear nothing of it."""
+        self._elsewhere = True
+        self._announce()
+
     def close_to_joiners(self) -> None:
         self.joinable = False
 
@@ -107,11 +129,12 @@ class Flight:
         self._admission.buffered_bytes += len(chunk)
         if released > self._released:
             self._released = released
-            self._announce()
+            if self.start:
+                self._announce()
 
     @property
     def too_large(self) -> bool:
-        return self.size > limits.MAX_ENTRY_BYTES
+        return self.size > self._most_bytes
 
     def body(self) -> bytes:
         return bytes(self._body)
@@ -152,8 +175,7 @@ class Flight:
         if self.too_large:
             return None
         source = miss.id if miss and miss.outcome is Outcome.STORED else None
-        content_type = head.headers.get("Content-Type", "application/json")
-        return RecordedResponse(head.status, content_type, self.body(), self.broken, source)
+        return RecordedResponse(head.status, head.content_type, self.body(), self.broken, source)
 
     # A subscriber's side
 
@@ -170,13 +192,22 @@ class Flight:
             return
         if self.finished:
             self._drop(self.size)
-        elif self._needs_subscribers and self._task:
+        elif self._linger_s:
+            asyncio.get_running_loop().call_later(self._linger_s, self._cancel_if_deserted)
+        else:
+            self._cancel_if_deserted()
+
+    def _cancel_if_deserted(self) -> None:
+        if self._needs_subscribers and self._task and not self._subscribers:
             self.joinable, self.deserted = False, True
             self._task.cancel()
 
-    async def started(self) -> Start:
+    async def started(self, meanwhile: Callable[[], Awaitable[None]] | None = None) -> Start:
+        """`meanwhile` is awaited now and then while the flight waits for another process."""
         while self.start is None and not self.finished:
             await self._changed.wait()
+            if meanwhile and self._elsewhere and self.start is None:
+                await meanwhile()
         return self.start or RefusalError(503, "Runic stopped before the upstream replied. Retry.")
 
     async def next_piece(self, subscriber: Subscriber) -> bytes:
@@ -191,6 +222,11 @@ class Flight:
         if not self.joinable:
             self._announce()
         return piece
+
+    def whole(self) -> bytes | None:
+        """The answer, if it has finished well and is one piece."""
+        short = self.size <= PIECE_BYTES and not self._dropped
+        return self.body() if self.finished and short and not self.broken else None
 
     def end(self, subscriber: Subscriber) -> bytes | None:
         """What was held back for the commit. None for a subscriber that was cut off."""
@@ -211,11 +247,16 @@ class Flights:
         return flight if flight and flight.joinable else None
 
     def launch(
-        self, slot: bytes | None, call: Callable[[Flight], Coroutine[Any, Any, None]], *, streamed: bool
+        self,
+        slot: bytes | None,
+        call: Callable[[Flight], Coroutine[Any, Any, None]],
+        *,
+        streamed: bool,
+        names: tuple[str, ...] = (),
     ) -> Flight:
         """Start a call. Without a slot nobody can join it. A stream is cancelled when all have left."""
         self._admission.check_room_for_call()
-        flight = Flight(self._admission, needs_subscribers=streamed)
+        flight = Flight(self._admission, names, needs_subscribers=streamed)
 
         def ended(task: asyncio.Task[None]) -> None:
             self._tasks.remove(task)

@@ -14,16 +14,20 @@ from proxy.cache.response import CachedResponse
 from proxy.decision.decision import PLAIN, Target, decide
 from proxy.decision.policy import Ban, Reason, plan_for
 from proxy.dialects import Dialect
+from proxy.dialects.embeddings import EMBEDDINGS
 from proxy.errors import RefusalError
 from proxy.explain.refusals import Refusals
+from proxy.http import headers
 from proxy.http.admission import Admission
 from proxy.http.bodies import read_body
 from proxy.relay.fetch import Fetcher
 from proxy.relay.flights import Declined, Flight, Flights, Head, Subscriber
 from proxy.relay.hooks import RecordedResponse, RelayHooks
+from proxy.relay.inputs import Inputs
 from proxy.relay.memo import ParsedHeaders, RequestMemo
+from proxy.relay.per_input import PerInputHandler
 from proxy.relay.request import ModelRequest
-from proxy.relay.sending import Sender
+from proxy.relay.sending import JOINED, Sender
 from proxy.settings import Settings
 from proxy.util.offload import offload_if_large
 
@@ -38,6 +42,13 @@ class Join(NamedTuple):
     flight: Flight
     subscriber: Subscriber
     reason: Reason
+
+
+class Await(NamedTuple):
+    """The request waits for a call whose answer has other names, and can be rewritten only when whole."""
+
+    flight: Flight
+    subscriber: Subscriber
 
 
 class Fetch(NamedTuple):
@@ -55,10 +66,17 @@ class Refuse(NamedTuple):
     reason: Reason
 
 
-State = LookUp | CachedResponse | RecordedResponse | Join | Fetch | Refuse | web.StreamResponse
+State = LookUp | CachedResponse | RecordedResponse | Join | Await | Fetch | Refuse | web.StreamResponse
 """A `CachedResponse` is a hit, a `RecordedResponse` is a hook's answer, and aiohttp's response is the end."""
 
 _LOOK_UP = LookUp()
+
+
+async def _inputs_of(request: ModelRequest) -> Inputs | None:
+    """None unless the request is for embeddings that may be cached one by one."""
+    if request.target.dialect is not EMBEDDINGS or (request.plan.skip and request.plan.skip.bypasses):
+        return None
+    return await offload_if_large(len(request.body), Inputs.of, request)
 
 
 class CachingHandler:
@@ -76,6 +94,7 @@ class CachingHandler:
         sender: Sender,
         refusals: Refusals,
         hooks: RelayHooks,
+        per_input: PerInputHandler,
     ) -> None:
         self._settings = settings
         self._memo = memo
@@ -87,6 +106,7 @@ class CachingHandler:
         self._sender = sender
         self._refusals = refusals
         self._hooks = hooks
+        self._per_input = per_input
 
     async def handle(self, http: web.BaseRequest, dialect: Dialect, query: str) -> web.StreamResponse:
         received, parsed = perf_counter(), self._memo.headers(http)
@@ -94,8 +114,14 @@ class CachingHandler:
         member = None if token is None else await self._auth.member(token)
         body = await read_body(http, self._admission)
         self._admission.buffered_bytes += len(body)
+        request = None
         try:
-            return await self._drive(await self._decide(http, parsed, member, body, dialect, query, received))
+            request = await self._decide(http, parsed, member, body, dialect, query, received)
+            return await self._drive(request)
+        except RefusalError as refusal:
+            if request and (early := request.begun):
+                return await early.fail(refusal, dialect.route)
+            raise
         finally:
             self._admission.buffered_bytes -= len(body)
 
@@ -119,7 +145,9 @@ class CachingHandler:
         if known := self._memo.recall(digest):
             decision, plan = known
         else:
-            decision, params = await offload_if_large(size, decide, body, target, controls, caller)
+            decision, params = await offload_if_large(
+                parsed.work(size), decide, body, target, controls, caller
+            )
             plan = plan_for(decision.traits, controls, self._settings)
             self._memo.remember(digest, decision, plan)
         decision, plan = self._hooks.adjust(decision, plan)
@@ -129,6 +157,8 @@ class CachingHandler:
         state: State = self._hooks.answer_first(request.decision) or _LOOK_UP
         while True:
             match state:
+                case LookUp() if request.controls.per_input and (inputs := await _inputs_of(request)):
+                    state = await self._per_input.answer(request, inputs)
                 case LookUp():
                     found = await self._cache.look_up(request.decision, request.plan)
                     state = found if isinstance(found, CachedResponse) else self._route(request, found)
@@ -136,6 +166,8 @@ class CachingHandler:
                     return await self._sender.hit(request, state)
                 case Join():
                     state = await self._join(request, state)
+                case Await():
+                    state = await self._await(request, state)
                 case Fetch():
                     state = await self._fetch(request, state)
                 case RecordedResponse():
@@ -156,9 +188,11 @@ class CachingHandler:
         try:
             self._cache.check_room()
             if slot and plan.skip is None and (flight := self._flights.joinable(slot)):
+                if flight.names != decision.names:
+                    return Await(flight, flight.subscribe())
                 return Join(flight, flight.subscribe(), reason)
             call = partial(self._fetcher.run, request, absent)
-            flight = self._flights.launch(slot, call, streamed=decision.form != PLAIN)
+            flight = self._flights.launch(slot, call, streamed=decision.form != PLAIN, names=decision.names)
         except RefusalError as refusal:
             raise refusal.with_headers(request.marks(reason)) from None
         return Fetch(flight, flight.subscribe(), reason)
@@ -166,7 +200,7 @@ class CachingHandler:
     async def _join(self, request: ModelRequest, state: Join) -> State:
         flight, subscriber, reason = state
         try:
-            match start := await flight.started():
+            match start := await flight.started(partial(request.keep_waiting, JOINED)):
                 case Head():
                     return await self._sender.follow(request, flight, subscriber, start)
                 case CachedResponse() | Declined():
@@ -176,10 +210,21 @@ class CachingHandler:
         finally:
             flight.unsubscribe(subscriber)
 
+    async def _await(self, request: ModelRequest, state: Await) -> State:
+        flight, subscriber = state
+        keep_waiting = partial(request.keep_waiting, JOINED | {headers.RENAMED: "true"})
+        try:
+            await flight.started(keep_waiting)
+            while await flight.next_piece(subscriber):
+                await keep_waiting()
+        finally:
+            flight.unsubscribe(subscriber)
+        return _LOOK_UP
+
     async def _fetch(self, request: ModelRequest, state: Fetch) -> State:
         flight, subscriber, reason = state
         try:
-            match start := await flight.started():
+            match start := await flight.started(partial(request.keep_waiting, JOINED)):
                 case Head():
                     return await self._sender.lead(request, flight, subscriber, start, reason)
                 case CachedResponse():

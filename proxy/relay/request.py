@@ -6,10 +6,11 @@ from aiohttp import web
 
 from proxy.auth.auth import Member
 from proxy.decision.controls import Controls
-from proxy.decision.decision import Decision, Target, decide
+from proxy.decision.decision import PLAIN, Decision, Target, decide
 from proxy.decision.policy import Plan, Reason
 from proxy.decision.scope import Caller
 from proxy.http import headers
+from proxy.relay.waiting import EarlyReply
 from proxy.util.offload import offload_if_large
 
 
@@ -27,6 +28,20 @@ class ModelRequest:
     received: float
     """When it came, by `perf_counter`."""
     parsed_params: bytes | None = None
+    early: EarlyReply | None = None
+
+    async def keep_waiting(self, marks: dict[str, str]) -> None:
+        """Let the caller hear something, if it is time. Nothing can be put before an image or a sound."""
+        if not self.target.dialect.media:
+            self.early = self.early or EarlyReply(
+                self.http, self.received, streamed=self.decision.form != PLAIN
+            )
+            await self.early.pad(marks | {headers.SIGNATURE: self.decision.signature})
+
+    @property
+    def begun(self) -> EarlyReply | None:
+        """The reply, if its status and headers went out during a wait."""
+        return self.early if self.early and self.early.response is not None else None
 
     async def params(self) -> bytes:
         """Its params as canonical JSON. A remembered decision comes without them, so this may parse."""

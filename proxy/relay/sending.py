@@ -9,9 +9,10 @@ from proxy import limits
 from proxy.cache.cache import Cache
 from proxy.cache.response import CachedResponse
 from proxy.decision.policy import Reason
+from proxy.errors import RefusalError
 from proxy.http import headers
 from proxy.http.admission import Admission
-from proxy.http.prebuilt import send_hit
+from proxy.http.prebuilt import PIECE_BYTES, send_hit
 from proxy.http.replies import break_off
 from proxy.observe.activity import Activity, Report
 from proxy.relay.flights import Flight, Head, Subscriber
@@ -19,9 +20,24 @@ from proxy.relay.hooks import RecordedResponse, RelayHooks
 from proxy.relay.request import ModelRequest
 from proxy.util.offload import offload_if_large
 from proxy.util.units import is_stale
+from storage.records import Details
 
 _KEPT_ON_A_HIT = ("Content-Type", headers.GENERATION_ID)
-_JOINED = {headers.CACHE: "hit", headers.COALESCED: "true", "Age": "0", headers.STALE: "false"}
+_RENAMED = Details(renamed=True)
+JOINED = {headers.CACHE: "hit", headers.COALESCED: "true", "Age": "0", headers.STALE: "false"}
+
+
+async def _begin(
+    request: ModelRequest, status: int, passed: CIMultiDict[str], marks: dict[str, str]
+) -> web.StreamResponse:
+    if request.early and request.early.response is not None:
+        if status != 200:
+            raise RefusalError(status, f"The upstream answered {status} after a long wait. Retry.")
+        return request.early.response
+    response = web.StreamResponse(status=status, headers=passed)
+    response.headers.update(marks)
+    await response.prepare(request.http)
+    return response
 
 
 async def _finish(
@@ -59,7 +75,7 @@ class Sender:
 
     async def hit(self, request: ModelRequest, stored: CachedResponse) -> web.StreamResponse:
         admission, size, decision = self._admission, len(stored.body), request.decision
-        self._cache.check_room()
+        self._cache.check_room(for_answer=False)
         if size > limits.INLINE_WORK_BYTES:
             admission.check_bytes()
         self._hooks.hit(decision, stored)
@@ -68,12 +84,33 @@ class Sender:
         stale = is_stale(stored.created_ms, now, self._stale_after_s)
         admission.buffered_bytes += size  # A slow reader keeps the body in memory.
         try:
+            details = _RENAMED if stored.renamed else None
             await self._cache.record_hit(
-                decision, stored.miss_id, stored.usage, stored.upstream_ms, request.received
+                decision, stored.miss_id, stored.usage, stored.upstream_ms, request.received, details
             )
+            if request.early and (early := request.begun):
+                return await early.finish(stored.body)
             return await send_hit(request.http, stored.head, stored.body, age_s, stale)
         finally:
             admission.buffered_bytes -= size
+
+    async def whole(
+        self,
+        request: ModelRequest,
+        passed: CIMultiDict[str],
+        marks: dict[str, str],
+        body: bytes,
+        *,
+        broken: bool = False,
+    ) -> web.StreamResponse:
+        """Send a 200 whose event is committed."""
+        if not broken:
+            marks = marks | {"Content-Length": str(len(body))}
+        with self._admission.holding(len(body)):
+            response = await _begin(request, 200, passed, marks)
+            for start in range(0, len(body), PIECE_BYTES):
+                await response.write(body[start : start + PIECE_BYTES])
+            return await _finish(request.http, response, b"", broken)
 
     async def replay(self, request: ModelRequest, recorded: RecordedResponse) -> web.StreamResponse:
         return await play(request.http, recorded, {headers.SIGNATURE: request.decision.signature})
@@ -82,9 +119,11 @@ class Sender:
         self, request: ModelRequest, flight: Flight, subscriber: Subscriber, head: Head, reason: Reason
     ) -> web.StreamResponse:
         """Send a flight to the caller whose request launched it."""
-        response = web.StreamResponse(status=head.status, headers=head.headers)
-        response.headers.update(request.marks(reason))
-        await response.prepare(request.http)
+        if (body := flight.whole()) and not request.begun:
+            whole = web.Response(status=head.status, headers=head.headers, body=body)
+            whole.headers.update(request.marks(reason))
+            return whole
+        response = await _begin(request, head.status, head.headers, request.marks(reason))
         while piece := await flight.next_piece(subscriber):
             await response.write(piece)
         return await _finish(request.http, response, flight.end(subscriber), flight.broken)
@@ -97,13 +136,13 @@ class Sender:
         if head.status == 200:
             kept = {name: passed[name] for name in _KEPT_ON_A_HIT if name in passed}
             passed = CIMultiDict(headers.CORS | kept)
-        response = web.StreamResponse(status=head.status, headers=passed)
-        response.headers.update(_JOINED | {headers.SIGNATURE: decision.signature})
         editor = None
         if request.plan.zero_usage and head.status == 200:
             editor = request.target.dialect.live_zeroing(passed.get("Content-Type", ""))
 
-        await response.prepare(request.http)
+        response = await _begin(
+            request, head.status, passed, JOINED | {headers.SIGNATURE: decision.signature}
+        )
         while piece := await flight.next_piece(subscriber):
             await response.write(await offload_if_large(flight.size, editor.feed, piece) if editor else piece)
         end = flight.end(subscriber)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Mapping
+from functools import partial
 
 from proxy.admin.request import AdminContext
 from proxy.admin.router import OwnRoutes
@@ -19,8 +20,10 @@ from proxy.relay.fetch import Fetcher
 from proxy.relay.flights import Flights
 from proxy.relay.handler import CachingHandler
 from proxy.relay.hooks import RelayHooks
+from proxy.relay.input_calls import InputCalls
 from proxy.relay.memo import RequestMemo
 from proxy.relay.passthrough import Passthrough
+from proxy.relay.per_input import PerInputHandler
 from proxy.relay.sending import Sender
 from proxy.reports.failures import Failures
 from proxy.server.app import App
@@ -63,13 +66,29 @@ class Service:
         self._offline_jobs = [refusals.read_ahead] if settings.offline else []
         failures = Failures()
         activity.listeners.append(failures.note)
-        fetcher = Fetcher(cache, upstream, auth, admission, activity, hooks, lambda *_: None)
+        fetcher = partial(Fetcher, cache, upstream, auth, admission, activity, lambda *_: None)
         sender = Sender(cache, admission, activity, hooks, settings.stale_after_s)
+        # The hooks hear of an embeddings request as it was sent, and not of the call for its new inputs.
+        input_calls = InputCalls(cache, flights, fetcher(RelayHooks()))
+        per_input = PerInputHandler(cache, input_calls, sender, refusals, hooks, settings.stale_after_s)
+        caching = CachingHandler(
+            settings,
+            memo,
+            auth,
+            admission,
+            cache,
+            flights,
+            fetcher(hooks),
+            sender,
+            refusals,
+            hooks,
+            per_input,
+        )
         self.app = App(
             settings,
             admission,
             activity,
-            CachingHandler(settings, memo, auth, admission, cache, flights, fetcher, sender, refusals, hooks),
+            caching,
             Passthrough(settings, memo, auth, admission, upstream, hooks),
             OwnRoutes(
                 AdminContext(

@@ -1,13 +1,15 @@
 """Access tokens: one upstream key, one cache for each team, and budgets."""
 
 import asyncio
+import json
 
 import pytest
+from yarl import URL
 
 from proxy.decision.scope import token_digest
 from proxy.util.units import now_ms
 from storage.records import AccessToken, Budget
-from tests.client import CHAT, KEY, question
+from tests.client import CHAT, KEY, question, until
 from tests.explain.team import ADMIN, AL, BO, team_proxy
 from tests.records import miss
 
@@ -62,9 +64,18 @@ async def test_other_routes_and_tools_that_act_get_403(proxy, upstream):
         ("POST", "/v1/models"),
         ("GET", "/v1/models/user"),
         ("GET", CHAT),
+        ("POST", "/v1/images"),
     ):
         assert (await proxy.send(method, path, key=AL)).status == 403
-    for fields in ({"tools": [{"type": "openrouter:shell"}]}, {"mcp_servers": [{}]}, {"background": True}):
+    nested = {"type": "openrouter:subagent", "parameters": {"tools": [{"type": "openrouter:files"}]}}
+    for fields in (
+        {"tools": [{"type": "openrouter:shell"}]},
+        {"tools": [{"type": "code_execution_20250825"}]},
+        {"tools": [nested]},
+        {"mcp_servers": [{}]},
+        {"background": True},
+        {"conversation": "c"},
+    ):
         for controls in ({}, {"cache": "off"}, {"intent": "i", "params": "{}"}, {"ignore": "/*"}):
             assert (await proxy.ask(question(**fields), key=AL, **controls)).status == 403
     assert not upstream.calls
@@ -105,3 +116,40 @@ async def test_an_unknown_or_revoked_token_gets_401_within_a_second(proxy, upstr
         ]
         assert [reply.status for reply in replies] == [401] * 3
     assert ((await proxy.ask(key=BO)).cache, len(upstream.calls)) == ("hit", 1)
+
+
+async def test_a_revoked_token_gets_nothing_for_requests_that_come_at_once(proxy, upstream):
+    await asyncio.gather(*(proxy.ask(key=AL) for _ in range(30)))  # Their connections stay open.
+    await proxy.service.store.tokens.revoke("al", now_ms())
+    await asyncio.sleep(1)
+    replies = await asyncio.gather(*(proxy.ask(question(str(n % 15)), key=AL) for n in range(30)))
+    assert ({reply.status for reply in replies}, len(upstream.calls)) == ({401}, 1)
+
+
+async def test_a_token_that_is_revoked_while_its_body_arrives_spends_nothing(proxy, upstream):
+    async def slowly():
+        yield b" "
+        await until(lambda: proxy.service.admission.requests)
+        await proxy.service.store.tokens.revoke("al", now_ms())
+        await asyncio.sleep(1)
+        yield json.dumps(question()).encode()
+
+    await proxy.get("/whoami", key=AL)
+    assert ((await proxy.ask(slowly(), key=AL)).status, upstream.calls) == (401, [])
+
+
+@pytest.mark.parametrize(
+    ("path", "status"),
+    [
+        ("models/count", 200),
+        ("models/acme/small-2.5:free/endpoints", 200),
+        ("embeddings/models", 200),
+        ("audio/speech/models/acme/voice", 200),
+        ("models/acme/..%2F..%2Fkeys", 400),
+        ("models/x/%6beys", 403),
+        ("videos/job-1", 403),
+        ("generation", 403),
+    ],
+)
+async def test_a_token_reads_the_lists_of_models_and_no_other(proxy, path, status):
+    assert (await proxy.get(URL(f"/v1/{path}", encoded=True), key=AL)).status == status

@@ -1,6 +1,8 @@
 """runic serve"""
 
+import contextlib
 import json
+import socket
 from urllib.parse import quote
 
 import pytest
@@ -77,6 +79,8 @@ async def test_each_flag_is_a_variable_and_the_flag_wins(upstream, store_path):
         (["--port", "eighty"], "--port"),
         (["--prot", "1"], "--prot"),
         (["--stale-after", "soon"], "--stale-after"),
+        (["--retain", "0"], "--retain"),
+        (["--retain", "6M"], "30d"),
         (["--ignore", "user"], "--ignore"),
         (["--upstream", "127.0.0.1:1"], "--upstream"),
         (["--upstream-key", "sk-team"], "--admin-token"),
@@ -95,3 +99,12 @@ async def test_a_mistake_gets_one_clear_line(upstream, tmp_path, flags, named):
     (line,) = ran.err.splitlines()
     assert (ran.status > 0, ran.out, named in line) == (True, "", True), line
     assert file.read_text() == "Not a store."
+
+
+async def test_the_port_variable_that_kubernetes_sets_for_a_service_is_passed_over(upstream):
+    with socket.socket() as holder:
+        with contextlib.suppress(OSError):  # Whoever has the default port, it is taken.
+            holder.bind(("127.0.0.1", 8790))
+            holder.listen()
+        ran = await runic("serve", "--upstream", upstream.url, env={"RUNIC_PORT": "tcp://10.0.0.7:80"})
+    assert ("8790" in ran.err, "is taken" in ran.err) == (True, True), ran.err

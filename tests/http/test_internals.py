@@ -20,6 +20,7 @@ async def owners():
         return {
             "_loop": server,
             "_kwargs": server,
+            "_make_request": server,
             "_messages": server(),
             "_current_request": server(),
             "_keep_alive": web.StreamResponse(),
@@ -37,7 +38,7 @@ def private_attributes(source):
 
 async def test_aiohttp_still_has_every_private_name_that_is_used():
     used, known = {node.attr for node in private_attributes(inspect.getsource(internals))}, await owners()
-    assert used == known.keys()
+    assert used - {"_replace"} | {"_make_request"} == known.keys()  # That one is overridden.
     gone = [name for name, owner in known.items() if not hasattr(owner, name)]
     assert not gone, f"aiohttp {aiohttp.__version__} has dropped {gone}; mend proxy/http/internals.py"
 

@@ -6,6 +6,7 @@ import json
 
 import pytest
 
+from proxy.util.rules import Rules
 from tests import answers
 from tests.client import CHAT, KEY, question
 
@@ -122,7 +123,7 @@ async def test_ignore_lists_add_up_and_what_they_name_is_still_sent(start_proxy,
     def body(n):
         return question(user=n, input=[{"id": n, "text": "t"}], stop=[n, "x"])
 
-    proxy = await start_proxy(ignore=("/user",))
+    proxy = await start_proxy(rules=Rules(ignore=("/user",)))
     first = await proxy.ask(body(1), ignore="/input/*/id, /stop/0")
     assert (await proxy.ask(body(2), ignore="/stop/0,/input/*/id")).cache == "hit"
     assert json.loads(upstream.calls[0].body) == body(1)
@@ -135,7 +136,7 @@ async def test_ignore_lists_add_up_and_what_they_name_is_still_sent(start_proxy,
     [
         ("X-Runic-Intent", ["", "é" * 129, "%ff"]),
         ("X-Runic-Session", ["", "s" * 257, "%c3"]),
-        ("X-Runic-Cache", ["", "on", "off, refresh"]),
+        ("X-Runic-Cache", ["", "yes", "off, refresh"]),
         ("X-Runic-Max-Age", ["", "-1", "soon", "1e3"]),
         ("X-Runic-Params", ["", "{", "[1]", '{"a":NaN}']),
         ("X-Runic-Ignore", ["user", "/a~2"]),

@@ -85,7 +85,7 @@ async def test_entries_outlive_the_process_and_staleness_is_only_advice(start_pr
     [
         ([b'{"error": {"code": 502, "message": "down"}}'], {}, "error", 0),
         ([b"<html>"], {}, "incomplete", 0),
-        (answers.chat_stream()[:-1], {"stream": True}, "incomplete", 30),
+        (answers.chat_stream()[:-2], {"stream": True}, "incomplete", 0),
         ([answers.chat(finish="content_filter")], {}, "filtered", 30),
         ([answers.chat(" \n")], {}, "empty", 30),
         ([answers.chat('{"a":')], {"response_format": {"type": "json_object"}}, "broken-json", 30),

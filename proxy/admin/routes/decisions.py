@@ -1,7 +1,7 @@
 """POST /decisions/lookup and /decisions/store: a cache for what the caller's own code makes."""
 
 import json
-from time import perf_counter, time_ns
+from time import perf_counter
 from typing import NamedTuple
 
 import orjson
@@ -17,7 +17,7 @@ from proxy.decision.policy import Plan
 from proxy.decision.signature import canonical, sign
 from proxy.dialects import RequestTraits
 from proxy.dialects.jsontext import Json
-from proxy.dialects.request_body import parse_object
+from proxy.dialects.request_body import parse_json
 from proxy.dialects.usage import read_usage
 from proxy.errors import RefusalError
 from proxy.http.bodies import read_body
@@ -53,7 +53,7 @@ def _controls(request: AdminRequest, *modes: Mode) -> Controls:
     unfit = {
         "X-Runic-Params": controls.recipe.explicit is not None,
         "X-Runic-Intent": controls.intent is not None,
-        "X-Runic-Ignore": bool(controls.recipe.ignore),
+        "A rule (X-Runic-Ignore, -Mask, -Rename or -Preset)": bool(controls.recipe.rules),
         "X-Runic-Usage": controls.zero_usage,
         "A cache mode (X-Runic-Cache, Cache-Control or X-OpenRouter-Cache)": controls.mode not in modes,
     }
@@ -107,7 +107,7 @@ def _artifact(body: Json) -> bytes:
 
 def _parse(raw_body: bytes, storing: bool) -> _Posted:
     with refusing_bad_json("The request body"):
-        body = parse_object(raw_body)
+        body = parse_json(raw_body)
         canonical(body | {"params": None})  # The limits hold for the rest too.
         params = canonical(body.get("params"))
     if unknown := [name for name in body if name not in _FIELDS]:
@@ -125,11 +125,8 @@ def _parse(raw_body: bytes, storing: bool) -> _Posted:
 async def _read(request: AdminRequest, controls: Controls, *, storing: bool) -> tuple[Decision, _Posted]:
     admission, caller = request.context.admission, request.viewer.own
     body = await read_body(request.http, admission)
-    admission.buffered_bytes += len(body)
-    try:
+    with admission.holding(len(body)):
         posted = await offload_if_large(len(body), _parse, body, storing)
-    finally:
-        admission.buffered_bytes -= len(body)
     labels = Labels(caller.scope, posted.intent, None, controls.session, ROUTE, caller.name)
     key = entry_key(caller.scope, posted.signature, controls.session, controls.sample, _CONTEXT)
     return Decision(
@@ -145,7 +142,7 @@ async def lookup(request: AdminRequest) -> web.Response:
     if isinstance(found, Absent):
         return json_reply({"hit": False, "signature": decision.signature})
 
-    cache.check_room()
+    cache.check_room(for_answer=False)
     await cache.record_hit(decision, found.miss_id, found.usage, found.upstream_ms, received)
     return json_reply(
         {
@@ -169,8 +166,9 @@ async def store(request: AdminRequest) -> web.Response:
     decision, posted = await _read(request, _controls(request, Mode.USE, Mode.ON, Mode.REFRESH), storing=True)
 
     context.cache.check_room()
-    answer = Answer("application/json", posted.artifact, posted.params, time_ns() // 1000, replaces=True)
-    await context.cache.record_miss(decision, None, Spend(Outcome.STORED, posted.usage), answer, received)
+    order = await context.cache.next_order([decision.key])
+    answer = Answer(decision, "application/json", posted.artifact, posted.params, order, replaces=True)
+    await context.cache.record_miss(decision, None, Spend(Outcome.STORED, posted.usage), [answer], received)
     return json_reply({"signature": decision.signature})
 
 

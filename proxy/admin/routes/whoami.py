@@ -3,12 +3,32 @@
 from aiohttp import web
 
 from proxy.admin.request import AdminRequest, Route
+from proxy.auth.budgets import window_of
 from proxy.http.replies import json_reply
+from proxy.util.units import usd
+from storage.interfaces import StoreError
+
+
+async def _budget(request: AdminRequest) -> dict[str, object] | None:
+    token = request.viewer.token
+    if token is None or token.budget is None:
+        return None
+    try:
+        spent = (await request.context.auth.accounts.spent(token)).at_least
+    except TimeoutError:
+        raise StoreError("it does not answer") from None
+    return {
+        "limitUsd": usd(token.budget.nano_usd),
+        "spentUsd": usd(spent),
+        "remainingUsd": usd(max(0, token.budget.nano_usd - spent)),
+        "window": window_of(token.budget),
+    }
 
 
 async def whoami(request: AdminRequest) -> web.Response:
     """Any text passes for an API key, so nothing else tells a mistyped admin token from an idle proxy."""
-    return json_reply({"scope": request.viewer.scope, "caller": request.viewer.own.name})
+    viewer = request.viewer
+    return json_reply({"scope": viewer.scope, "caller": viewer.own.name, "budget": await _budget(request)})
 
 
 ROUTES = [Route("GET", "/whoami", whoami)]

@@ -1,0 +1,36 @@
+"""The order of the calls that replace an answer. The store keeps it, so that no clock can upset it."""
+
+import contextlib
+from collections.abc import Collection
+from time import time_ns
+
+from proxy.cache.health import WRITE, Health
+from proxy.cache.patience import Patience
+from proxy.cache.tiers import Tiers
+from storage import interfaces
+from storage.interfaces import StoreError
+
+
+class Order:
+    """Gives each replacing call a number above that of every earlier call, in any process."""
+
+    def __init__(self, stored: interfaces.Cache, tiers: Tiers, health: Health, patience: Patience) -> None:
+        self._stored = stored
+        self._tiers = tiers
+        self._health = health
+        self._patience = patience
+        self._latest = 0
+
+    async def next(self, keys: Collection[bytes]) -> int:
+        # A server of format 1 numbers its calls by the time, so the time is the least that one can get.
+        number = self._latest = max(self._latest + 1, time_ns() // 1000)
+        counted = None
+        if WRITE not in self._health.stalled:
+            with contextlib.suppress(StoreError, TimeoutError):
+                async with self._patience.limit():
+                    counted = await self._stored.next_order(keys, number)
+        if counted is None:  # Then it is above all that can be seen from here.
+            seen = [entry.asked_us + 1 for key in keys for entry in await self._tiers.read(key)]
+            counted = max([number, *seen])
+        self._latest = max(self._latest, counted)
+        return counted

@@ -1,0 +1,66 @@
+"""What the cache is told of a call, and what a look-up gives in place of an answer."""
+
+from typing import NamedTuple
+
+from proxy.decision.decision import Decision
+from proxy.decision.policy import Reason
+from storage.records import NO_DETAILS, Details, Entry, Event, Outcome, Share, Usage
+
+
+class Absent(NamedTuple):
+    """What a look-up gives when nothing stored will do."""
+
+    reason: Reason
+    version: int | None = None
+    """The key's version at the look-up. None if the plan passed over what is stored."""
+    order: int = 0
+    """The latest order among the key's entries, which an answer that replaces nothing takes."""
+
+
+class Spend(NamedTuple):
+    """What one call cost, and what became of its answer."""
+
+    outcome: Outcome
+    usage: Usage
+    upstream_ms: int = 0
+    generation_id: str | None = None
+    details: Details = NO_DETAILS
+    status: int = 200
+
+
+class Answer(NamedTuple):
+    """A good answer, to be stored."""
+
+    decision: Decision
+    content_type: str
+    body: bytes
+    params: bytes
+    order: int
+    replaces: bool
+    generation_id: str | None = None
+    share: Share | None = None
+
+    def entry(self, miss: Event, answers: int, *, keep_params: bool) -> Entry:
+        """Its entry, as one of so many that the miss paid for."""
+        decision = self.decision
+        return Entry(
+            decision.labels,
+            decision.signature,
+            decision.sample,
+            decision.context,
+            decision.form,
+            self.content_type,
+            self.body,
+            miss.timestamp_ms,
+            self.generation_id,
+            miss.id,
+            None,
+            self.order,
+            self.replaces,
+            miss.usage,
+            miss.upstream_ms,
+            params_text=self.params if keep_params else None,
+            names=decision.names,
+            share=self.share,
+            batch_inputs=0 if self.share is None else answers,
+        )

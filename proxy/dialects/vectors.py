@@ -1,0 +1,96 @@
+"""Embeddings input by input: takes a batch's reply apart into vectors, and puts replies together from them.
+
+A vector is kept as a whole reply to its one input. Its numbers stay the text that the upstream sent.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+from proxy.dialects.jsontext import BOM, Json, as_object, as_objects, index_of
+from storage.records import Share, Usage
+
+_VECTOR = re.compile(rb'"embedding"\s*+:\s*+(\[[^\]]*+\]|"[^"]*+")')
+_DATA = b'"data":[{'
+_END = b"}]}"
+_SEAM = b"\n"
+"""Stands between a vector's envelope and its item. No other line feed is in a kept vector."""
+
+
+def dumps(value: object) -> bytes:
+    """Not orjson, which refuses half an emoji and long integers."""
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def opened(members: Json) -> bytes:
+    """An object's members, ready for one more."""
+    return dumps(members)[1:-1] + b"," * bool(members)
+
+
+def take_apart(reply: bytes, inputs: int) -> list[bytes] | None:
+    """The vector of each input, in the inputs' order. None unless it is certain whose each one is."""
+    texts: list[bytes] = []
+
+    def set_aside(match: re.Match[bytes]) -> bytes:
+        texts.append(match[1].translate(None, b" \t\r\n"))
+        return b'"embedding":%d' % (len(texts) - 1)
+
+    try:
+        envelope = as_object(json.loads(_VECTOR.sub(set_aside, reply.removeprefix(BOM))))
+    except (ValueError, RecursionError):
+        return None
+    items = as_objects(envelope.pop("data", None))
+    by_input = {index_of(item, place): item for place, item in enumerate(items)}
+    in_place = [item.get("embedding") for item in items] == list(range(len(texts)))
+    if not in_place or len(items) != inputs or by_input.keys() != set(range(inputs)):
+        return None
+    opening, vectors = b"{" + opened(envelope) + _DATA + _SEAM, []
+    for place in range(inputs):
+        item = by_input[place]
+        item.pop("index", None)
+        text = texts[item.pop("embedding")]
+        vectors.append(b'%b%b"embedding":%b%b' % (opening, opened(item), text, _END))
+    return vectors
+
+
+def envelope_of(vector: bytes) -> Json:
+    """All that the reply which brought a vector held besides `data`: its model and usage, for example."""
+    envelope: Json = json.loads(vector[: vector.index(_SEAM)] + _END)
+    del envelope["data"]
+    return envelope
+
+
+def put_together(envelope: Json, vectors: Sequence[bytes]) -> bytes:
+    pieces: list[bytes | memoryview] = [b"{" + opened(envelope) + b'"data":[']
+    for index, vector in enumerate(vectors):
+        item = memoryview(vector)[vector.index(_SEAM) + 1 : -len(_END)]
+        pieces += (b'%b{"index":%d,' % (b"," * bool(index), index), item, b"}")
+    return b"".join([*pieces, b"]}"])
+
+
+def added(first: Any, second: Any) -> Any:
+    """The reported usage of two calls as one."""
+    if isinstance(first, dict) and isinstance(second, dict):
+        return {name: added(first.get(name), second.get(name)) for name in first | second}
+    if type(first) in (int, float) and type(second) in (int, float):
+        return first + second
+    return second if first is None else first
+
+
+def length_of(item: object) -> int:
+    """Of one input: its characters or its tokens."""
+    return len(item) if isinstance(item, str | list) else len(dumps(item))
+
+
+def apportion(usage: Usage, lengths: Sequence[int]) -> list[Share]:
+    """A call's usage, shared among its inputs by their length, in whole units that add up to it."""
+    return list(map(Share, _shares(usage.tokens, lengths), _shares(usage.cost_nano_usd, lengths)))
+
+
+def _shares(total: int, lengths: Sequence[int]) -> list[int]:
+    weights = lengths if any(lengths) else [1] * len(lengths)
+    whole = sum(weights)
+    marks = [total * reached // whole for reached in accumulate(weights, initial=0)]
+    return [end - start for start, end in pairwise(marks)]
