@@ -18,7 +18,7 @@ from proxy.http.headers import RESULT_HEADERS
 from proxy.observe.activity import Activity
 from proxy.observe.metrics import Metrics
 from proxy.reports.events import FIELDS
-from proxy.reports.summary import summary_json
+from proxy.reports.summary import Summary
 from storage.records import Grouping, Outcome
 
 ROOT = Path(__file__).parent.parent
@@ -57,7 +57,7 @@ NAMES = {
     "outcomes": ("caching.md", list(Outcome)),
     "own routes": ("access.md", [route.path for route in all_routes()]),
     "event fields": ("ledger.md", FIELDS),
-    "summary fields": ("ledger.md", list(summary_json({}, Grouping.DAY))),
+    "summary fields": ("ledger.md", list(Summary({}, Grouping.DAY).json())),
     "metrics": ("monitoring.md", metrics()),
 }
 

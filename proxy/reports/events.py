@@ -1,7 +1,5 @@
 """Events as JSON, JSON Lines and CSV."""
 
-import csv
-import io
 from collections.abc import AsyncIterator
 from enum import StrEnum
 from typing import Any
@@ -9,6 +7,7 @@ from typing import Any
 import orjson
 
 from proxy.limits import MAX_PAGE_SIZE
+from proxy.reports.spreadsheet import csv_of
 from proxy.util.units import format_usd, usd
 from storage.interfaces import Ledger
 from storage.records import Event, Filter, Labels, Usage
@@ -52,41 +51,23 @@ def event_json(event: Event) -> dict[str, Any]:
 FIELDS = tuple(event_json(Event(b"", 0, "", Labels("", "", None, "", ""), Usage())))
 
 
-def _cell(value: object) -> object:
-    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, str) and (
-        value.lstrip().startswith(tuple("=+-@＝＋－＠")) or value[:1] in tuple("\t\r\n'")
-    ):
-        return f"'{value}"
-    return value
-
-
-def _csv(rows: list[Any]) -> bytes:
-    text = io.StringIO()
-    # Every cell is quoted, so that a semicolon cannot start a cell where that is the separator.
-    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(rows)
-    return text.getvalue().encode()
-
-
 def _csv_row(event: Event) -> list[object]:
     fields = event_json(event) | {
         "costUsd": format_usd(event.usage.cost_nano_usd),
         "apportionedCostSavedUsd": format_usd(event.details.apportioned.cost_nano_usd),
     }
-    return [_cell(value) for value in fields.values()]
+    return list(fields.values())
 
 
 async def export(
     ledger: Ledger, where: Filter, form: Format, *, after: int | None = None, newest_first: bool = False
 ) -> AsyncIterator[bytes]:
     """All matching events, a page at a time."""
-    header = _csv([FIELDS]) if form is Format.CSV else b""
+    header = csv_of([FIELDS]) if form is Format.CSV else b""
     while True:
         page = await ledger.page(where, limit=MAX_PAGE_SIZE, after=after, newest_first=newest_first)
         if form is Format.CSV:
-            yield header + _csv([_csv_row(event) for _, event in page])
+            yield header + csv_of([_csv_row(event) for _, event in page])
         else:
             yield b"".join(orjson.dumps(event_json(event)) + b"\n" for _, event in page)
         if len(page) < MAX_PAGE_SIZE:

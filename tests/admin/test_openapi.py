@@ -93,6 +93,7 @@ async def test_real_replies_match(api, upstream):
     assert (await api("POST /decisions/lookup", body=DECISION))["hit"]
 
     await api("GET /summary")
+    assert await api("GET /summary", by="model", sort="hits", limit=1, format="csv")
     for by in PARAMETERS["by"]["enum"]:
         assert (await api("GET /summary", by=by, since="7d", key=ADMIN))["groups"]
     for order in PARAMETERS["order"]["enum"]:

@@ -1,11 +1,14 @@
 """runic summary, ledger, verify, backup and token, beside a running server."""
 
 import contextlib
+import csv
 import re
 import sqlite3
 
 import pytest
 
+from proxy.util.units import now_ms
+from storage.records import Filter
 from tests.client import question, runic
 from tests.records import hit, miss
 
@@ -90,7 +93,7 @@ async def test_a_token_is_shown_once_and_works_until_it_is_revoked(start_proxy, 
     assert "already" in complaint(await run("token", "create", "al", "--team", "acme"))
 
     assert (await run("token", "revoke", "al")).status == 0
-    assert cells(await run("token", "list"))["al"][2:] == ["revoked", "$0.0001/30d", "$0.000123"]
+    assert cells(await run("token", "list"))["al"][2:] == ["revoked", "$0.0001/30d", "$0.000123", "0"]
     assert (await (await start_proxy()).ask(question("a"), key=token)).status == 401
     assert "no token" in complaint(await run("token", "revoke", "al"))
 
@@ -107,3 +110,75 @@ async def test_a_bad_value_is_named(run, arguments):
 async def test_a_budget_is_listed_as_it_was_given(run):
     await run("token", "create", "al", "--team", "acme", "--budget", "5/36h")
     assert cells(await run("token", "list"))["al"][3] == "$5.00/36h"
+
+
+async def test_a_budget_is_edited_and_the_list_marks_who_is_over(proxy, run):
+    made = await run("token", "create", "al", "--team", "acme", "--budget", "5/Month", "--json")
+    assert (made.json["token"][:6], made.json["budget"]["window"], made.err) == ("runic_", "month", "")
+    own = {"scope": "team:acme", "caller": "al", "at": now_ms()}
+    await proxy.service.store.ledger.append([miss(cost=10**9, **own), miss(cost=0, known=False, **own)])
+    assert cells(await run("token", "list"))["al"][2:] == ["active", "$5.00/month", "$1.00", "1"]
+    assert "$1.00/week" in (await run("token", "edit", "al", "--budget", "1/week")).out
+    assert cells(await run("token", "list"))["al"][2:4] == ["over budget", "$1.00/week"]
+    await run("token", "edit", "al", "--budget", "None")
+    assert (await proxy.get("/whoami", key=made.json["token"])).json["budget"] is None
+    assert "no token" in complaint(await run("token", "edit", "bo", "--budget", "none"))
+
+
+async def test_a_store_that_a_token_had_to_create_is_announced(run, store_path):
+    assert f"new store, {store_path}" in (await run("token", "create", "al", "--team", "acme")).err
+
+
+@pytest.fixture
+async def year(proxy):
+    january, february = 1_767_225_600_000, 1_769_904_000_000
+    await proxy.service.store.ledger.append(
+        [
+            miss(tokens=10**9, cost=9999 * 10**9, scope="team:search", at=february - 1),
+            miss(tokens=123_456_789, cost=123_456_789, scope="team:=ads", at=february, intent="long " * 20),
+            miss(tokens=5, cost=1, at=january),
+        ]
+    )
+    return proxy
+
+
+async def test_a_monthly_report_is_one_command(year, run):
+    by_month = await run("summary", "--since", "2026-01-01", "--by", "month", "--format", "csv")
+    rows = list(csv.DictReader(by_month.out.splitlines()))
+    assert [(row["month"], row["costSpentUsd"]) for row in rows] == [
+        ("2026-01", "9999.000000001"),
+        ("2026-02", "0.123456789"),
+    ]
+    by_team = await run(
+        "summary", "--by", "team", "--sort", "costspentusd", "--limit", "2", "--format", "csv"
+    )
+    assert [row[0] for row in csv.reader(by_team.out.splitlines())] == ["team", "search", "'=ads"]
+    path = "/summary?by=team&sort=costSpentUsd&limit=2"
+    assert (await year.get(f"{path}&format=csv", key=None)).body == by_team.out.encode()
+    whole = (await year.get(path, key=None)).json
+    assert (whole["misses"], len(whole["groups"])) == (3, 2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (("--scope", "search"), "Did you mean --scope team:search?"),
+        (("--model", "ACME/small"), "Did you mean --model acme/small?"),
+        (("--scope", "team:search", "--since", "2026-03-01"), "team:search --since 2026-03-01T00:00:00Z."),
+    ],
+)
+async def test_a_filter_that_matches_nothing_says_so(year, run, arguments, said):
+    await run("token", "create", "al", "--team", "search")
+    ran = await run("summary", *arguments, "--json")
+    assert (ran.json["misses"], said in ran.err) == (0, True), ran.err
+
+
+async def test_no_number_is_split_on_a_narrow_terminal(year, store_path):
+    (paid,) = [event for _, event in await year.service.store.ledger.page(Filter(), limit=1)]
+    await year.service.store.ledger.append([hit(paid) for _ in range(1234)])
+    arguments = ("summary", "--by", "intent", "--store", store_path)
+    figures = set(re.findall(r"\S*\d\S*", (await runic(*arguments)).out))
+    narrow = await runic(*arguments, env={"COLUMNS": "80", "FORCE_COLOR": "1", "TERM": "xterm"})
+    lines = re.sub(r"\x1b\[[\d;]*m", "", narrow.out).splitlines()
+    assert max(map(len, lines)) <= 80
+    assert "1,234,000,000,000" in figures <= {word for line in lines for word in line.split()}

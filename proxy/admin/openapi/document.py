@@ -25,8 +25,8 @@ def _content(schemas: dict[str, Schema]) -> dict[str, Any]:
     return {"content": {media_type: {"schema": schema} for media_type, schema in schemas.items()}}
 
 
-def _parameter(name: str, place: str) -> dict[str, Any]:
-    schema = dict(PARAMETERS[name])
+def _parameter(operation: Operation, name: str, place: str) -> dict[str, Any]:
+    schema = dict(operation.parameters.get(name) or PARAMETERS[name])
     description = schema.pop("description")
     return {
         "name": name,
@@ -67,7 +67,9 @@ def _describe(route: Route) -> dict[str, Any]:
         "operationId": operation.name,
         "summary": operation.summary,
         "security": [{"bearer": []}, {"apiKey": []}, {}] if route.needs_access else [],
-        "parameters": [_parameter(name, place) for place, names in places.items() for name in names],
+        "parameters": [
+            _parameter(operation, name, place) for place, names in places.items() for name in names
+        ],
         "responses": _responses(route, operation),
     }
     if operation.takes:

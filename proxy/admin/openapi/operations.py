@@ -1,10 +1,12 @@
 """What each route does, takes and returns."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from proxy import limits
 from proxy.admin.openapi.shapes import Schema, choice, flag, ref, text, whole
 from proxy.reports.events import Format
+from proxy.reports.summary import FIELDS
 from storage.records import Grouping
 
 JSON = "application/json"
@@ -20,7 +22,8 @@ PARAMETERS: dict[str, Schema] = {
     "caller": text("Only the access token of this name."),
     "scope": text("Only this scope, as an event or an entry gives it."),
     "signature": text("A decision's signature.", pattern="^[0-9a-fA-F]{64}$"),
-    "by": choice(Grouping, "Adds `groups`. Days and hours are in UTC."),
+    "by": choice(Grouping, "Adds `groups`. Months, days and hours are in UTC."),
+    "sort": choice(FIELDS, "Puts the groups with the most of this first."),
     "limit": whole("The size of a page.", 1, maximum=limits.MAX_PAGE_SIZE, default=limits.PAGE_SIZE),
     "after": text("The `next` of the page before."),
     "order": choice(("oldest", "newest"), "Which come first.") | {"default": "oldest"},
@@ -40,10 +43,21 @@ class Operation(NamedTuple):
     """By media type."""
     takes: Schema | None = None
     headers: tuple[str, ...] = ()
+    parameters: Mapping[str, Schema] = {}
+    """Those that it has not in common with others."""
 
 
 OPERATIONS = {
-    "GET /summary": Operation("getSummary", "Add up what was spent and saved", {JSON: ref("Summary")}),
+    "GET /summary": Operation(
+        "getSummary",
+        "Add up what was spent and saved",
+        {JSON: ref("Summary"), "text/csv": text("A heading row, then one Group a row.")},
+        parameters={
+            "limit": whole("At most so many groups.", 1),
+            "format": choice(("json", "csv"), "`csv` has the groups alone, if there are any.")
+            | {"default": "json"},
+        },
+    ),
     "GET /ledger": Operation(
         "listEvents",
         "List or export the ledger's events",

@@ -1,18 +1,29 @@
 """runic summary"""
 
+import sys
+from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from proxy.cli import options
 from proxy.cli.terminal import print_json, print_table
-from proxy.reports.summary import named_groups, savings_share, summary_json, unknowns
+from proxy.cli.unmatched import nothing_matches
+from proxy.errors import UsageError
+from proxy.reports.summary import Grouped, Summary, parse_field, reuse, savings_share, unknowns
 from proxy.util.units import show_usd
-from storage.records import Grouping, Totals
+from storage.interfaces import Store
+from storage.records import Filter, Grouping, Totals
 
 app = typer.Typer()
 
 _HEADINGS = ("Hits", "Misses", "Tokens spent", "Tokens saved", "Share saved", "Spent", "Saved")
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
 
 
 def _row(name: str, totals: Totals) -> tuple[object, ...]:
@@ -30,6 +41,16 @@ def _row(name: str, totals: Totals) -> tuple[object, ...]:
     )
 
 
+def _print_table(report: Summary) -> None:
+    total = report.total()
+    rows = [_row(key or "(none)", totals) for key, totals in report.groups()]
+    print_table((report.by.title() if report.by else "", *_HEADINGS), [*rows, _row("Total", total)])
+    if total.unknown_usage or total.unknown_cost:
+        print(f"\n{unknowns(total)}")
+    if total.inputs_reused:
+        print(f"\n{reuse(total)}")
+
+
 @app.command()
 def summary(
     store: options.StoreOption = None,
@@ -41,18 +62,33 @@ def summary(
     session: options.SessionOption = None,
     caller: options.CallerOption = None,
     scope: options.ScopeOption = None,
+    sort: Annotated[
+        str | None, typer.Option(metavar="FIELD", help="Largest rows first, such as by costSpentUsd.")
+    ] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="At most so many rows.")] = None,
+    form: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.TABLE,
     as_json: options.JsonOption = False,
 ) -> None:
     """Show what was spent and saved."""
     where = options.filter_of(
         since=since, until=until, intent=intent, model=model, session=session, caller=caller, scope=scope
     )
-    grouped = options.with_store(store, lambda store: store.ledger.totals(where, by))
-    if as_json:
-        print_json(summary_json(grouped, by))
-        return
-    total = sum(grouped.values(), Totals())
-    rows = [_row(key or "(none)", totals) for key, totals in named_groups(grouped, by)] if by else []
-    print_table((by.title() if by else "", *_HEADINGS), [*rows, _row("Total", total)])
-    if total.unknown_usage or total.unknown_cost:
-        print(f"\n{unknowns(total)}")
+    field = None if sort is None else options.parsed("--sort", parse_field, sort)
+    if (field or limit) and not by:
+        raise UsageError("--sort and --limit choose among rows; add --by")
+    if as_json and form is Format.CSV:
+        raise UsageError("give --json or --format csv, not both")
+
+    async def read(store: Store) -> Grouped:
+        grouped = await store.ledger.totals(where, by)
+        if not grouped and where != Filter():
+            print(await nothing_matches(store, where), file=sys.stderr)
+        return grouped
+
+    report = Summary(options.with_store(store, read), by, field, limit)
+    if as_json or form is Format.JSON:
+        print_json(report.json())
+    elif form is Format.CSV:
+        sys.stdout.buffer.write(report.csv())
+    else:
+        _print_table(report)

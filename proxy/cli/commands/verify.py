@@ -4,7 +4,7 @@ import typer
 
 from proxy.cli import options
 from proxy.cli.terminal import print_json
-from proxy.reports.summary import summary_json
+from proxy.reports.summary import Summary
 from proxy.util.units import printable, show_usd
 from storage.interfaces import Store
 from storage.records import Filter, Totals
@@ -31,7 +31,7 @@ def verify(store: options.StoreOption = None, as_json: options.JsonOption = Fals
     """Recompute every total from the log, check each hit against its miss, and read every entry."""
     problems, totals = options.with_store(store, _check)
     if as_json:
-        summary = totals and summary_json({None: totals}, None)
+        summary = totals and Summary({None: totals}).json()
         print_json({"sound": not problems, "problems": problems, "summary": summary})
     elif totals:
         _print_sound(totals)
