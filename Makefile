@@ -23,7 +23,7 @@ lint: $(VENV)/.lint
 openrouter-savings: $(VENV)/.base
 	$(BIN)/openrouter-savings $(ARGS)
 
-bench: $(VENV)/.test
+bench: $(VENV)/.test $(VENV)/.indexers
 	$(BIN)/python -m benchmarks.throughput $(ARGS)
 
 agents: $(VENV)/.test
@@ -47,4 +47,10 @@ $(VENV)/.test: $(VENV)/.base
 
 $(VENV)/.lint: $(VENV)/.test
 	$(INSTALL) -e '.[lint]'
+	@touch $@
+
+# LangChain and LlamaIndex get an environment of their own, since they hold other libraries back.
+$(VENV)/.indexers: benchmarks/throughput/indexers.txt | $(VENV)/.base
+	$(PYTHON) -m venv $(VENV)/indexers
+	$(VENV)/indexers/bin/python -m pip install --quiet --disable-pip-version-check -r $<
 	@touch $@

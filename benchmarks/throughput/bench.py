@@ -33,7 +33,10 @@ class Plan:
     many_hits: int = 1_000_000
     file_bytes: int = 1000 * MB
     huge_request_bytes: int = 50 * MB
+    chunks: int = 2569
     litellm: str | None = None
+    indexers: Path = Path(sys.prefix, "indexers", "bin", "python")
+    """The Python of an environment that has LangChain and LlamaIndex."""
 
     @property
     def long_rounds(self) -> int:
@@ -41,7 +44,7 @@ class Plan:
         return min(self.rounds, 3)
 
 
-QUICK = Plan(1, 1, 100, 5000, 200_000, 100, 20_000, 50 * MB, 5 * MB)
+QUICK = Plan(1, 1, 100, 5000, 200_000, 100, 20_000, 50 * MB, 5 * MB, 600)
 
 
 class Cores(NamedTuple):
@@ -99,6 +102,10 @@ class Bench:
 def scratch() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="runic-bench-") as folder:
         yield Path(folder)
+
+
+def bytes_in(folder: Path) -> int:
+    return sum(file.stat().st_size for file in folder.iterdir())
 
 
 @contextlib.asynccontextmanager

@@ -108,11 +108,16 @@ def base_url(origin: str) -> str:
 
 @contextlib.asynccontextmanager
 async def runic(
-    bench: Bench, store: Path | str | None = None, *, upstream: str | None = None, name: str = RUNIC
+    bench: Bench,
+    store: Path | str | None = None,
+    *,
+    upstream: str | None = None,
+    name: str = RUNIC,
+    more: Sequence[str] = (),
 ) -> AsyncIterator[Server]:
     """On default settings: a new SQLite file and the instant upstream, unless others are named."""
     with scratch() as folder:
-        flags = ["--store", str(store or folder / "runic.db")]
+        flags = ["--store", str(store or folder / "runic.db"), *more]
         flags += ["--upstream", base_url(upstream or bench.upstream.origin)]
         async with launched(*flags, env=_direct({}), prefix=bench.pinned(server=True)) as running:
             yield Server(name, running.origin, psutil.Process(running.process.pid), has_ledger=True)

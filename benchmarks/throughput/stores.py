@@ -18,7 +18,6 @@ from proxy.util.units import now_ms
 from storage.ids import new_id
 from storage.interfaces import Store
 from storage.location import Location, opened
-from storage.packing import pack
 from storage.records import DAY_MS, Event, Labels, Outcome, Usage
 from storage.sql.database import slices
 
@@ -58,9 +57,17 @@ async def fill_entries(bench: Bench, file: Path, numbers: range) -> None:
             for number in some:
                 decision, params = decide(Shape().body(number), target, Controls(), caller)
                 miss = _miss(now, decision.signature, decision.labels, 900)
-                entry = decision.unanswered(pack(params), now)
+                entry = decision.unanswered(None, now)
                 misses.append(miss)
-                entries.append(replace(entry, content_type="application/json", body=answer, miss_id=miss.id))
+                entries.append(
+                    replace(
+                        entry,
+                        content_type="application/json",
+                        body=answer,
+                        miss_id=miss.id,
+                        params_text=params,
+                    )
+                )
             await store.ledger.append(misses, entries)
         await _tidy(store)
 

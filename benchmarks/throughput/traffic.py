@@ -24,7 +24,7 @@ def _json(value: object) -> bytes:
     return json.dumps(value, separators=(",", ":")).encode()
 
 
-def _prose(size: int, seed: int = 0) -> str:
+def prose(size: int, seed: int = 0) -> str:
     """Random words, so that it compresses no better than real text."""
     return "".join(random.Random(seed).choices("eeettaaooiinnsshrdlcumwfgypb      ", k=size))
 
@@ -47,12 +47,12 @@ def _template(shape: Shape) -> bytes:
     """A conversation: a larger request has more messages, not longer ones."""
     question = {"role": "user", "content": f"Case {NUMBER_MARK}. "}
     turns = [
-        {"role": ("assistant", "user")[turn % 2], "content": _prose(MESSAGE_BYTES - 32, turn)}
+        {"role": ("assistant", "user")[turn % 2], "content": prose(MESSAGE_BYTES - 32, turn)}
         for turn in range(100)
     ]
     messages = [question, *(turns[turn % len(turns)] for turn in range(shape.size // MESSAGE_BYTES - 1))]
     request = {"model": MODEL, "stream": shape.stream, "temperature": 0, "messages": messages}
-    question["content"] += _prose(max(0, shape.size - len(_json(request))))
+    question["content"] += prose(max(0, shape.size - len(_json(request))))
     return _json(request)
 
 
@@ -66,7 +66,7 @@ def plain_answer() -> bytes:
         choice = {"message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
         return _completion("chat.completion", choice, usage=_USAGE)
 
-    return saying(PHRASE + _prose(ANSWER_BYTES - len(saying(PHRASE))))
+    return saying(PHRASE + prose(ANSWER_BYTES - len(saying(PHRASE))))
 
 
 def stream_events(size: int = ANSWER_BYTES) -> list[bytes]:
@@ -78,5 +78,5 @@ def stream_events(size: int = ANSWER_BYTES) -> list[bytes]:
 
     first = event({"role": "assistant", "content": PHRASE})
     end = [event({}, "stop", usage=_USAGE), b"data: [DONE]\n\n"]
-    words = event({"content": _prose(20)})
+    words = event({"content": prose(20)})
     return [first, *[words] * round((size - len(b"".join([first, *end]))) / len(words)), *end]

@@ -9,7 +9,7 @@ from benchmarks.throughput.stores import fill_entries
 from benchmarks.throughput.traffic import Shape
 from benchmarks.throughput.wrk import Burst, Load
 
-TARGETS = {BARE: Target("at least", 0.25)}
+TARGETS = {BARE: Target("at least", 0.35)}
 
 
 async def measure(bench: Bench) -> list[Row]:

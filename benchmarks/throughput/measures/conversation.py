@@ -8,7 +8,7 @@ from benchmarks.throughput.bench import Bench, scratch
 from benchmarks.throughput.rows import Row, Target, ratio_row, size
 from benchmarks.throughput.servers import runic
 from benchmarks.throughput.traffic import KB, MODEL
-from benchmarks.throughput.traffic import _prose as prose
+from benchmarks.throughput.traffic import prose as prose
 
 TURNS = 200
 TARGET = Target("at most", 3)

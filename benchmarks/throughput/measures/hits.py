@@ -11,7 +11,7 @@ from benchmarks.throughput.rows import Row, Target, size
 from benchmarks.throughput.servers import BARE, bare_handler, runic
 from benchmarks.throughput.traffic import KB, Shape
 
-SMALL_TARGETS = {BARE: Target("at least", 0.6), LITELLM: Target("at least", 60)}
+SMALL_TARGETS = {BARE: Target("at least", 0.8), LITELLM: Target("at least", 60)}
 LARGE_TARGETS = {BARE: Target("at least", 0.55), NGINX: Target("above", 1)}
 
 

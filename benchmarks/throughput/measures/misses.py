@@ -10,7 +10,7 @@ from benchmarks.throughput.rows import Row, Target
 from benchmarks.throughput.servers import RELAY, bare_relay, runic
 from benchmarks.throughput.traffic import Shape
 
-TARGETS = {RELAY: Target("at least", 0.4), LITELLM: Target("at least", 15)}
+TARGETS = {RELAY: Target("at least", 0.5), LITELLM: Target("at least", 15)}
 WARM_UP_REQUESTS = 100
 
 
