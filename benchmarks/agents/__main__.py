@@ -13,6 +13,7 @@ from benchmarks.agents.install import installed
 from benchmarks.agents.programs import PROGRAMS, Program
 from benchmarks.agents.runner import RunError
 from benchmarks.agents.trials import reruns
+from proxy.server.launch import LaunchError
 
 
 async def _holds(program: Program, programs: Path, root: Path) -> bool:
@@ -24,7 +25,7 @@ async def _holds(program: Program, programs: Path, root: Path) -> bool:
                 f"{program.name:12} {rerun:19} {ran.hits:2} of {ran.requests:2} hit   {verdicts}", flush=True
             )
             held += checks.values()
-    except (RunError, OSError, subprocess.CalledProcessError) as error:
+    except (RunError, LaunchError, OSError, subprocess.CalledProcessError) as error:
         print(f"{program.name:12} FAILED: {error}", getattr(error, "stderr", "")[-500:])
         return False
     return all(held)
