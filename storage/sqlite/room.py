@@ -65,9 +65,16 @@ class Room:
         finally:
             fetch(connection, f"PRAGMA max_page_count = {NO_LIMIT}")
         with contextlib.suppress(sqlite3.Error, OSError):  # The write itself is committed.
-            if fetch(connection, "PRAGMA page_count")[0][0] * page_bytes > _size(self._file):
-                fetch(connection, "PRAGMA wal_checkpoint(PASSIVE)")
+            self.settle(connection)
             self._set_aside(min(_size(self._log) + MARGIN_BYTES, LARGEST_SPARE_BYTES))
+
+    def settle(self, connection: sqlite3.Connection) -> None:
+        """Gives the file its new pages, before a write that fails can fill the disk with log."""
+        ((needed,),) = fetch(
+            connection, "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        )
+        if needed > _size(self._file):
+            fetch(connection, "PRAGMA wal_checkpoint(PASSIVE)")
 
     def _set_aside(self, wanted: int) -> None:
         """The log was large enough to write every entry, so it is large enough to erase any one."""

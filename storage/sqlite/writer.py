@@ -77,6 +77,8 @@ class Writer(Connection):
             return self._write(connection, statements)
 
     def _erase(self, connection: sqlite3.Connection, statements: Sequence[Statement]) -> list[Sequence[Row]]:
+        with contextlib.suppress(sqlite3.Error):
+            self.room.settle(connection)
         try:
             return self._write(connection, statements)
         except sqlite3.Error as error:

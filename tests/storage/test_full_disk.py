@@ -61,3 +61,10 @@ async def test_a_store_that_fills_its_disk_keeps_room_to_erase(free_bytes, store
     assert (tmp_path / "runic.db-spare").stat().st_size > 200_000
     assert await store.cache.delete(Filter()) == n
     await add(store, "again", 200_000)
+
+
+async def test_erasing_first_gives_the_file_the_pages_that_the_log_holds(store, address):
+    await add(store, "new", MIB)
+    assert os.path.getsize(address) < MIB
+    await store._database.erase(("DELETE FROM claims", ()))
+    assert os.path.getsize(address) > MIB
