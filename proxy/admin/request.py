@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from aiohttp import web
@@ -12,12 +12,13 @@ from proxy.auth.auth import Auth
 from proxy.cache.cache import Cache
 from proxy.cache.health import Health
 from proxy.decision.scope import Caller
-from proxy.decision.signature import parse_signature
 from proxy.errors import RefusalError
 from proxy.explain.refusals import Refusals
 from proxy.http.admission import Admission
 from proxy.observe.metrics import Metrics
 from proxy.reports.failures import Failures
+from proxy.reports.phrase import Phrase
+from proxy.reports.signatures import beginning, parse_prefix
 from proxy.settings import Settings
 from proxy.util.units import now_ms, parse_moment_ms
 from storage.interfaces import Store
@@ -26,6 +27,12 @@ from storage.records import AccessToken, Filter
 FILTERS = ("since", "until", "intent", "model", "session", "caller")
 
 T = TypeVar("T")
+
+
+def _parse_event_id(text: str) -> bytes:
+    if not re.fullmatch("[0-9a-fA-F]{32}", text.strip()):
+        raise ValueError("it must be the 32 hex digits of an event's id or missId")
+    return bytes.fromhex(text)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +47,7 @@ class AdminContext:
     health: Health
     metrics: Metrics
     refusals: Refusals
-    failures: Failures = field(default_factory=Failures)
+    failures: Failures
 
 
 class Viewer(NamedTuple):
@@ -87,6 +94,9 @@ class AdminRequest:
 
         return self.value(name, read)
 
+    def flag(self, name: str) -> bool:
+        return self.keyword(name, ("true", "false")) == "true"
+
     def moment_ms(self, name: str) -> int | None:
         return self.value(name, lambda text: parse_moment_ms(text, now_ms()))
 
@@ -95,21 +105,31 @@ class AdminRequest:
             self.value("limit", lambda text: parse_whole(text, 1, limits.MAX_PAGE_SIZE)) or limits.PAGE_SIZE
         )
 
-    def cursor(self) -> int | None:
-        return self.value("after", lambda text: parse_whole(text, 0, 2**63 - 1))
+    def position(self, name: str) -> int | None:
+        return self.value(name, lambda text: parse_whole(text, 0, 2**63 - 1))
+
+    def event_id(self, name: str) -> bytes | None:
+        return self.value(name, _parse_event_id)
 
     def filter(self) -> Filter:
         """The query's filters, within the viewer's scope."""
-        return Filter(
+        where = Filter(
             scope=self.viewer.scope,
             intent=self.query.get("intent"),
             model=self.query.get("model"),
             session=self.query.get("session"),
             caller=self.query.get("caller"),
-            signature=self.value("signature", parse_signature),
             since_ms=self.moment_ms("since"),
             until_ms=self.moment_ms("until"),
         )
+        return beginning(where, self.value("signature", parse_prefix))
+
+    def readable(self) -> Filter:
+        """The entries that the viewer may read."""
+        return Filter(scope=self.viewer.scope, caller=self.viewer.own.name)
+
+    def phrase(self) -> Phrase | None:
+        return self.value("q", Phrase)
 
 
 class Route(NamedTuple):

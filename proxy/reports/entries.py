@@ -1,40 +1,28 @@
 """Entries as JSON, read in pieces of bounded size."""
 
-from collections.abc import AsyncIterator, Sequence
+from base64 import b64encode
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import orjson
 
+from proxy.decision.marks import marks
+from proxy.dialects.jsontext import load_object
 from proxy.limits import MAX_PAGE_SIZE, MIB
-from proxy.util.offload import HUGE_BYTES, offload_if_large
+from proxy.reports.paging import heavy_pages
+from proxy.reports.phrase import Phrase
+from proxy.reports.search import PATIENCE_S, Effort, find_entries
+from proxy.reports.texts import is_binary
+from proxy.util.pacing import aside
 from proxy.util.units import is_stale, now_ms, usd
 from storage.interfaces import Cache, Store
-from storage.packing import unpack
 from storage.records import Entry, Filter
 
-PAGE_ENTRIES = 32
-PAGE_BYTES = 4 * MIB
 SHOWN_ANSWERS = 100
 SHOWN_ANSWER_BYTES = 16 * MIB
 """The newest answer is shown whatever its size."""
-
-
-async def heavy_pages(
-    cache: Cache, where: Filter, *, most: int, before: int | None = None, bodies: bool = False
-) -> AsyncIterator[list[Entry]]:
-    """Up to `most` entries with their params, or else their bodies, newest first."""
-    limit = 1
-    while most > 0:
-        page = await cache.scan(
-            where, limit=min(most, limit), before=before, bodies=bodies, params=not bodies
-        )
-        if not page:
-            return
-        yield page
-        most, before = most - len(page), page[-1].position
-        # Sizes are not known before reading, so pages grow only while entries prove small.
-        largest = max(len(entry.body) + len(entry.params or b"") for entry in page)
-        limit = min(2 * limit, PAGE_ENTRIES, 1 + PAGE_BYTES // (1 + largest))
+SHOWN_MARKS = 1000
 
 
 async def _listed(store: Store, entries: Sequence[Entry], stale_after_s: float) -> list[dict[str, Any]]:
@@ -52,17 +40,31 @@ async def _listed(store: Store, entries: Sequence[Entry], stale_after_s: float) 
             "tokensSpent": entry.usage.tokens,
             "costUsd": usd(entry.usage.cost_nano_usd),
             "hits": hits.get(entry.miss_id or b"", 0),
+            "id": str(entry.position),
+            "missId": entry.miss_id.hex() if entry.miss_id else None,
         }
         for entry in entries
     ]
 
 
 async def entries_json(
-    store: Store, where: Filter, stale_after_s: float, *, limit: int, after: int | None = None
+    store: Store,
+    where: Filter,
+    stale_after_s: float,
+    *,
+    limit: int,
+    after: int | None = None,
+    phrase: Phrase | None = None,
+    patience_s: float | None = PATIENCE_S,
 ) -> dict[str, Any]:
-    page = await store.cache.scan(where, limit=limit + 1, before=after)
-    cursor = str(page[limit - 1].position) if len(page) > limit else None
-    return {"entries": await _listed(store, page[:limit], stale_after_s), "next": cursor}
+    effort = Effort(patience_s)
+    found, cursor = await find_entries(store.cache, where, phrase, effort, limit=limit, after=after)
+    listed = await _listed(store, [one.entry for one in found], stale_after_s)
+    return {
+        "entries": [entry | {"preview": one.preview} for entry, one in zip(listed, found, strict=True)],
+        "next": None if cursor is None else str(cursor),
+        **(effort.json() if phrase else {}),
+    }
 
 
 async def _newest_answers(cache: Cache, where: Filter) -> list[Entry]:
@@ -77,12 +79,36 @@ async def _newest_answers(cache: Cache, where: Filter) -> list[Entry]:
     return answers
 
 
-async def packed_params(cache: Cache, where: Filter) -> bytes | None:
-    """Of the signature that `where` names. Its entries have the same params, but not all may keep them."""
-    async for page in heavy_pages(cache, where, most=SHOWN_ANSWERS):
-        if packed := next((entry.params for entry in page if entry.params), None):
-            return packed
+async def with_params(cache: Cache, where: Filter) -> Entry | None:
+    """The newest entry that keeps its params, of those that `where` names."""
+    async for page in heavy_pages(cache, where, most=SHOWN_ANSWERS, params=True):
+        if kept := next((entry for entry in page if entry.params_text), None):
+            return kept
     return None
+
+
+def _marks_json(entry: Entry) -> list[dict[str, Any]]:
+    """The text that the entry's masks and renames kept out of its signature."""
+    context = load_object(entry.context.encode()) or {}
+    if context.keys().isdisjoint(("mask", "rename")):
+        return []
+    found = marks(load_object(entry.params_text or b"") or {}, context, entry.names)
+    return [
+        {
+            "path": pointer.encode(errors="replace").decode(),
+            "start": start,
+            "end": end,
+            "kind": kind,
+            "pattern": pattern,
+        }
+        for pointer, start, end, kind, pattern in found[:SHOWN_MARKS]
+    ]
+
+
+def _body_json(entry: Entry) -> dict[str, str]:
+    if is_binary(entry.content_type):
+        return {"body": "", "bodyBase64": b64encode(entry.body).decode()}
+    return {"body": entry.body.decode(errors="replace")}
 
 
 async def _count(store: Store, where: Filter, before: int) -> tuple[int, int]:
@@ -94,6 +120,11 @@ async def _count(store: Store, where: Filter, before: int) -> tuple[int, int]:
     return entries, hits
 
 
+async def _withheld(cache: Cache, where: Filter) -> int:
+    """How many more entries there are, which other callers in the scope paid for."""
+    return await cache.count(replace(where, caller=None)) - await cache.count(where) if where.caller else 0
+
+
 async def decision_json(store: Store, where: Filter, stale_after_s: float) -> dict[str, Any] | None:
     """The decision that `where` names. Its age is that of its newest answer, and its hits are of them all."""
     shown = await _newest_answers(store.cache, where)
@@ -101,14 +132,15 @@ async def decision_json(store: Store, where: Filter, stale_after_s: float) -> di
         return None
     answers = await _listed(store, shown, stale_after_s)
     for answer, entry in zip(answers, shown, strict=True):
-        answer.update(contentType=entry.content_type, body=entry.body.decode(errors="replace"))
+        answer.update(contentType=entry.content_type, **_body_json(entry))
     left_out, their_hits = await _count(store, where, shown[-1].position)
-    packed = await packed_params(store.cache, where)
+    kept = await with_params(store.cache, where)
     return {
         **{name: answers[0][name] for name in ("signature", "intent", "createdAt", "age", "stale")},
         "hits": sum(answer["hits"] for answer in answers) + their_hits,
-        # Few packed bytes can stand for many, so their number says nothing of the work.
-        "params": orjson.Fragment(await offload_if_large(HUGE_BYTES, unpack, packed)) if packed else None,
+        "params": orjson.Fragment(kept.params_text) if kept and kept.params_text else None,
+        "marks": await aside(_marks_json, kept) if kept else [],
         "answers": answers,
         "answersLeftOut": left_out,
+        "answersWithheld": await _withheld(store.cache, where),
     }

@@ -13,6 +13,11 @@ from storage.interfaces import Ledger
 from storage.records import Event, Filter, Labels, Usage
 
 
+class Kind(StrEnum):
+    HIT = "hit"
+    MISS = "miss"
+
+
 class Format(StrEnum):
     CSV = "csv"
     JSONL = "jsonl"
@@ -23,7 +28,7 @@ def event_json(event: Event) -> dict[str, Any]:
     return {
         "id": event.id.hex(),
         "timestamp": event.timestamp_ms,
-        "kind": "miss" if event.outcome else "hit",
+        "kind": event.kind,
         "signature": event.signature,
         "missId": event.miss_id.hex() if event.miss_id else None,
         "outcome": event.outcome,
@@ -59,17 +64,24 @@ def _csv_row(event: Event) -> list[object]:
     return list(fields.values())
 
 
-async def export(
-    ledger: Ledger, where: Filter, form: Format, *, after: int | None = None, newest_first: bool = False
-) -> AsyncIterator[bytes]:
+async def event_pages(
+    ledger: Ledger, where: Filter, *, after: int | None = None, newest_first: bool = False
+) -> AsyncIterator[list[Event]]:
     """All matching events, a page at a time."""
-    header = csv_of([FIELDS]) if form is Format.CSV else b""
-    while True:
-        page = await ledger.page(where, limit=MAX_PAGE_SIZE, after=after, newest_first=newest_first)
-        if form is Format.CSV:
-            yield header + csv_of([_csv_row(event) for _, event in page])
-        else:
-            yield b"".join(orjson.dumps(event_json(event)) + b"\n" for _, event in page)
+    while page := await ledger.page(where, limit=MAX_PAGE_SIZE, after=after, newest_first=newest_first):
+        yield [event for _, event in page]
         if len(page) < MAX_PAGE_SIZE:
             return
-        header, after = b"", page[-1][0]
+        after = page[-1][0]
+
+
+async def export(pages: AsyncIterator[list[Event]], form: Format) -> AsyncIterator[bytes]:
+    """The first piece comes only once the store has answered, and always comes."""
+    header = csv_of([FIELDS]) if form is Format.CSV else b""
+    async for page in pages:
+        if form is Format.CSV:
+            yield header + csv_of([_csv_row(event) for event in page])
+        else:
+            yield b"".join(orjson.dumps(event_json(event)) + b"\n" for event in page)
+        header = b""
+    yield header

@@ -33,6 +33,9 @@ async def test_an_entry_in_the_list_and_in_full(proxy):
         "tokensSpent": 30,
         "costUsd": 0.000123,
         "hits": 1,
+        "id": entry["id"],
+        "missId": event["id"],
+        "preview": "half ?",
     }
     shown = (await proxy.get(f"/entries/{miss.signature.upper()}")).json
     (answer,) = shown["answers"]
@@ -118,7 +121,7 @@ async def test_a_delete_forgets_the_matching_refused_prompts_and_no_others(proxy
 async def test_bad_requests_change_nothing(proxy):
     signature = (await proxy.ask()).signature
     deletes = ("", "?all=false", "?all=yes", "?intent=", "?intnet=a", "?before=soon", "?all=true&limit=1")
-    tails = (f"/{signature[:12]}", f"/{signature}?scope=", f"/{signature}?session=a")
+    tails = (f"/{signature[:5]}", *(f"/{signature}?{query}" for query in ("scope=", "intent=a", "miss=x")))
     for target in deletes + tails:
         assert (await proxy.send("DELETE", f"/entries{target}")).status == 400, target
     for target in ("?limit=0", "?limit=1001", "?after=x", "?since=soon", "?all=true", *tails):

@@ -98,7 +98,16 @@ async def test_real_replies_match(api, upstream):
         assert (await api("GET /summary", by=by, since="7d", key=ADMIN))["groups"]
     for order in PARAMETERS["order"]["enum"]:
         assert (await api("GET /ledger", order=order, limit=1))["next"]
-    await api("GET /failures", key=ADMIN)
+    assert (await api("GET /ledger", q="empty", preview="true", kind="miss"))["searched"]
+    assert (await api("GET /entries", q="hi"))["entries"]
+    upstream.reply(answers.chat(""))
+    await proxy.ask(cache="off")
+    await api("GET /bypassed")
+    upstream.reply(b"{}", status=429)
+    await proxy.ask(cache="off")
+    await proxy.ask(key="runic_unknown")
+    proxy.service.activity.flush()
+    assert len((await api("GET /failures", key=ADMIN))["failures"]) == 2
     events = (await api("GET /ledger", key=ADMIN))["events"]
     assert [
         json.loads(line) for line in (await api("GET /ledger", format="jsonl", key=ADMIN)).splitlines()

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from proxy import limits
 from proxy.admin.openapi.shapes import Schema, choice, flag, ref, text, whole
-from proxy.reports.events import Format
+from proxy.reports.events import Format, Kind
+from proxy.reports.phrase import MAX_PHRASE_CHARACTERS
 from proxy.reports.summary import FIELDS
-from storage.records import Grouping
+from storage.records import Grouping, Outcome
 
 JSON = "application/json"
 _MOMENT = "An ISO 8601 date or time (UTC unless it says otherwise), or an age such as `7d`."
@@ -21,7 +22,17 @@ PARAMETERS: dict[str, Schema] = {
     "session": text("Only this session."),
     "caller": text("Only the access token of this name."),
     "scope": text("Only this scope, as an event or an entry gives it."),
-    "signature": text("A decision's signature.", pattern="^[0-9a-fA-F]{64}$"),
+    "signature": text("A decision's signature, or its first digits.", pattern="^[0-9a-fA-F]{6,64}$"),
+    "id": text("Only the answer with this `id`."),
+    "miss": text("Only what belongs to the miss with this event `id`."),
+    "kind": choice(Kind, "Only hits, or only misses."),
+    "outcome": choice(Outcome, "Only misses with this outcome."),
+    "judged": choice(Outcome, "Only bypassed misses whose answer was bad in this way."),
+    "q": text(
+        "A phrase in a kept prompt or answer that you may read, in any letter case.",
+        maxLength=MAX_PHRASE_CHARACTERS,
+    ),
+    "preview": flag("Gives each event of a JSON page its `preview`."),
     "by": choice(Grouping, "Adds `groups`. Months, days and hours are in UTC."),
     "sort": choice(FIELDS, "Puts the groups with the most of this first."),
     "limit": whole("The size of a page.", 1, maximum=limits.MAX_PAGE_SIZE, default=limits.PAGE_SIZE),
@@ -66,6 +77,9 @@ OPERATIONS = {
             "text/csv": text("A heading row, then one Event a row."),
             "application/x-ndjson": text("One Event a line."),
         },
+    ),
+    "GET /bypassed": Operation(
+        "getBypassed", "Add up the bad answers among the bypassed, by `judged`", {JSON: ref("Summary")}
     ),
     "GET /failures": Operation(
         "listFailures",

@@ -33,6 +33,11 @@ _APPORTIONED = {
     "apportionedTokensSaved": whole("Their part of those calls' usage, by length. It is in no other figure."),
     "apportionedCostSavedUsd": number("Their part of the cost, likewise."),
 }
+_PREVIEW = or_null(text("The start of the question. Null if it is not kept, or not yours to read."))
+_SEARCHED = {
+    "searched": whole("With `q`: how many were looked through."),
+    "stoppedEarly": flag("With `q`: the search ran out of time, and `next` continues it."),
+}
 _TOTALS = {
     "totalSpent": whole("Tokens of the misses."),
     "totalSaved": whole("Tokens of the hits."),
@@ -57,6 +62,8 @@ _ENTRY = {
     "tokensSpent": whole(),
     "costUsd": number(),
     "hits": whole(),
+    "id": text("Names this one answer."),
+    "missId": or_null(text("The event that paid for it.")),
 }
 _DECISION = {"intent": text(minLength=1), "params": {"type": "object"}}
 
@@ -115,12 +122,16 @@ SCHEMAS: dict[str, Schema] = {
             "judged": or_null(choice(Outcome, "The outcome that a bypassed answer would have had.")),
             **_APPORTIONED,
             "renamed": flag("The hit's answer was rewritten with the request's own names."),
-        }
+        },
+        preview=_PREVIEW,
     ),
-    "EventPage": record({"events": list_of(ref("Event")), "next": _NEXT}),
-    "Entry": record(_ENTRY),
-    "EntryPage": record({"entries": list_of(ref("Entry")), "next": _NEXT}),
-    "Answer": record({**_ENTRY, "contentType": text(), "body": text("As the upstream sent it.")}),
+    "EventPage": record({"events": list_of(ref("Event")), "next": _NEXT}, **_SEARCHED),
+    "Entry": record({**_ENTRY, "preview": _PREVIEW}),
+    "EntryPage": record({"entries": list_of(ref("Entry")), "next": _NEXT}, **_SEARCHED),
+    "Answer": record(
+        {**_ENTRY, "contentType": text(), "body": text("As the upstream sent it.")},
+        bodyBase64=text("In place of a body that is not text."),
+    ),
     "Decision": record(
         {
             "signature": SIGNATURE,
@@ -130,6 +141,17 @@ SCHEMAS: dict[str, Schema] = {
             "hits": whole(),
             "answers": list_of(ref("Answer"), "Newest first."),
             "answersLeftOut": whole("How many older answers are not listed."),
+            "answersWithheld": whole("How many more there are that a teammate paid for."),
+            "marks": list_of(ref("Mark"), "The text in `params` that is no part of the decision."),
+        }
+    ),
+    "Mark": record(
+        {
+            "path": text("A JSON Pointer to a string."),
+            "start": whole("In characters."),
+            "end": whole(),
+            "kind": choice(("mask", "rename")),
+            "pattern": text(),
         }
     ),
     "Failures": record({"failures": list_of(ref("Failure"), "Newest first.")}),

@@ -5,13 +5,15 @@ from dataclasses import replace
 from aiohttp import web
 
 from proxy.admin.request import FILTERS, AdminRequest, Route
-from proxy.decision.signature import parse_signature
 from proxy.errors import RefusalError
 from proxy.http.replies import json_reply
 from proxy.reports.entries import decision_json, entries_json
+from proxy.reports.search import positions_holding
+from proxy.reports.signatures import narrowed, parse_prefix
 from storage.records import Filter
 
-_FILTERS = (*FILTERS, "before")
+_FILTERS = (*FILTERS, "before", "q")
+_NARROWING = ("scope", "session", "id", "miss")
 _NO_SCOPE = ""
 
 
@@ -28,41 +30,58 @@ def visible(request: AdminRequest) -> Filter:
     return replace(where, scope=scope, caller=caller)
 
 
-def visible_decision(request: AdminRequest) -> Filter:
+async def named_decision(request: AdminRequest) -> Filter:
+    """Those of them that have the signature in the path, which may be a short one."""
     try:
-        return replace(visible(request), signature=parse_signature(request.tail))
+        return await narrowed(request.context.store.cache, visible(request), parse_prefix(request.tail))
     except ValueError as error:
         raise RefusalError(400, f"Bad signature in the path: {error}.") from None
 
 
-async def listing(request: AdminRequest) -> web.Response:
-    context, where, limit, after = request.context, visible(request), request.limit(), request.cursor()
-    return json_reply(
-        await entries_json(context.store, where, context.settings.stale_after_s, limit=limit, after=after)
+def _picked(request: AdminRequest, where: Filter) -> Filter:
+    """Narrows a filter to the answer with an id, or to those that one miss paid for."""
+    position, miss_id = request.position("id"), request.event_id("miss")
+    return replace(
+        where,
+        positions=None if position is None else (position,),
+        miss_ids=None if miss_id is None else (miss_id,),
     )
 
 
+async def listing(request: AdminRequest) -> web.Response:
+    page = await entries_json(
+        request.context.store,
+        _picked(request, visible(request)),
+        request.context.settings.stale_after_s,
+        limit=request.limit(),
+        after=request.position("after"),
+        phrase=request.phrase(),
+    )
+    return json_reply(page)
+
+
 async def show(request: AdminRequest) -> web.Response:
-    context, where = request.context, visible_decision(request)
+    context, where = request.context, _picked(request, await named_decision(request))
     decision = await decision_json(context.store, where, context.settings.stale_after_s)
     if decision is None:
-        raise RefusalError(
-            404, f"You have no entry {where.signature}. GET /entries lists those that you have."
-        )
+        raise RefusalError(404, f"You have no entry {request.tail}. GET /entries lists those that you have.")
     return json_reply(decision)
 
 
 async def _delete(request: AdminRequest, where: Filter) -> web.Response:
-    request.context.refusals.forget(where)
-    return json_reply({"deleted": await request.context.cache.delete(where)})
+    context, phrase = request.context, request.phrase()
+    context.refusals.forget(where)
+    if phrase is not None:
+        where = replace(where, positions=await positions_holding(context.store.cache, where, phrase))
+    return json_reply({"deleted": await context.cache.delete(where)})
 
 
 async def delete_one(request: AdminRequest) -> web.Response:
-    return await _delete(request, visible_decision(request))
+    return await _delete(request, _picked(request, await named_decision(request)))
 
 
 async def delete_many(request: AdminRequest) -> web.Response:
-    if request.keyword("all", ("true", "false")) != "true" and not request.query.keys() & _FILTERS:
+    if not request.flag("all") and not request.query.keys() & _FILTERS:
         raise RefusalError(
             400, f"That would delete every entry. Add a filter ({', '.join(_FILTERS)}), or all=true."
         )
@@ -70,8 +89,8 @@ async def delete_many(request: AdminRequest) -> web.Response:
 
 
 ROUTES = [
-    Route("GET", "/entries", listing, (*_FILTERS, "limit", "after")),
+    Route("GET", "/entries", listing, (*_FILTERS, "signature", "scope", "miss", "limit", "after")),
     Route("DELETE", "/entries", delete_many, (*_FILTERS, "all")),
-    Route("GET", "/entries/{signature}", show, ("scope",)),
-    Route("DELETE", "/entries/{signature}", delete_one, ("scope",)),
+    Route("GET", "/entries/{signature}", show, _NARROWING),
+    Route("DELETE", "/entries/{signature}", delete_one, _NARROWING),
 ]

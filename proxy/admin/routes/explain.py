@@ -3,7 +3,7 @@
 from aiohttp import web
 
 from proxy.admin.request import FILTERS, AdminRequest, Route
-from proxy.admin.routes.entries import visible, visible_decision
+from proxy.admin.routes.entries import named_decision, visible
 from proxy.errors import RefusalError
 from proxy.explain.pacing import aside
 from proxy.explain.replies import explanation_json
@@ -11,14 +11,14 @@ from proxy.http.replies import json_reply
 
 
 async def one_miss(request: AdminRequest) -> web.Response:
-    where, refusals = visible_decision(request), request.context.refusals
-    if miss_id := request.value("miss", bytes.fromhex):
+    where, refusals = await named_decision(request), request.context.refusals
+    if miss_id := request.event_id("miss"):
         explanation = await refusals.explainer.miss(where, miss_id)
-        absent = f"You have no miss {miss_id.hex()} of {where.signature}."
+        absent = f"You have no miss {miss_id.hex()} of {request.tail}."
     else:
         explanation = await refusals.explainer.latest_miss(where, refusals.recent(where))
         absent = (
-            f"You have no entry {where.signature}, and no recent 412 for it. An answer that was not stored "
+            f"You have no entry {request.tail}, and no recent 412 for it. An answer that was not stored "
             "leaves nothing to compare; /ledger?signature=… gives its outcome."
         )
     if explanation is None:
@@ -32,5 +32,5 @@ async def all_misses(request: AdminRequest) -> web.Response:
 
 ROUTES = [
     Route("GET", "/explain", all_misses, FILTERS),
-    Route("GET", "/explain/{signature}", one_miss, ("scope",)),
+    Route("GET", "/explain/{signature}", one_miss, ("scope", "miss")),
 ]

@@ -1,14 +1,18 @@
 """runic ledger"""
 
 import sys
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 
 from proxy.cli import options
-from proxy.decision.signature import parse_signature
-from proxy.reports.events import Format, export
+from proxy.reports.event_search import EventSearch
+from proxy.reports.events import Format, Kind, event_pages, export
+from proxy.reports.phrase import Phrase
+from proxy.reports.signatures import beginning, parse_prefix
 from storage.interfaces import Store
+from storage.records import Filter, Outcome
 
 app = typer.Typer()
 
@@ -26,7 +30,18 @@ def ledger(
     session: options.SessionOption = None,
     caller: options.CallerOption = None,
     scope: options.ScopeOption = None,
-    signature: Annotated[str | None, typer.Option(help="Only this decision.")] = None,
+    signature: Annotated[
+        str | None, typer.Option(help="Only this decision. Its first digits will do.")
+    ] = None,
+    kind: Annotated[
+        Kind | None, typer.Option(case_sensitive=False, help="Only hits, or only misses.")
+    ] = None,
+    outcome: Annotated[
+        Outcome | None, typer.Option(case_sensitive=False, help="Only misses that ended so.")
+    ] = None,
+    search: Annotated[
+        str | None, typer.Option(metavar="PHRASE", help="Only those whose kept prompt or answer holds this.")
+    ] = None,
 ) -> None:
     """Print every event, oldest first."""
     where = options.filter_of(
@@ -37,11 +52,16 @@ def ledger(
         session=session,
         caller=caller,
         scope=scope,
-        signature=signature and options.parsed("--signature", parse_signature, signature),
     )
+    prefix = None if signature is None else options.parsed("--signature", parse_prefix, signature)
+    where = beginning(replace(where, kind=kind, outcome=outcome), prefix)
+    phrase = None if search is None else options.parsed("--search", Phrase, search)
 
     async def write(store: Store) -> None:
-        async for piece in export(store.ledger, where, form):
+        pages = (
+            EventSearch(store, Filter(), phrase).pages(where) if phrase else event_pages(store.ledger, where)
+        )
+        async for piece in export(pages, form):
             sys.stdout.buffer.write(piece)
 
     options.with_store(store, write)

@@ -1,0 +1,230 @@
+import csv
+import json
+
+import pytest
+
+from proxy.reports import search
+from proxy.reports.phrase import Phrase
+from proxy.reports.preview import preview
+from tests import answers
+from tests.client import KEY, question, runic
+from tests.explain.team import ADMIN, AL, BO, team_proxy
+from tests.records import entry, miss
+from tests.upstream import STREAM
+
+SSE = "text/event-stream"
+
+
+def stored(params=None, body=b"{}", content_type="application/json", route="chat/completions"):
+    text = json.dumps(question() if params is None else params, ensure_ascii=False).encode()
+    return entry(miss(route=route), params=None, params_text=text, body=body, content_type=content_type)
+
+
+def holds(phrase, kept):
+    return Phrase(phrase).in_prompt(kept) or Phrase(phrase).in_answer(kept)
+
+
+def deltas(*pieces):
+    chunks = ({"choices": [{"index": index, "delta": delta}]} for index, delta in pieces)
+    return b"".join(answers.events(*chunks))
+
+
+@pytest.mark.parametrize(
+    ("phrase", "text"),
+    [
+        ("QUARTERLY report", "the Quarterly Report."),
+        ("  quarterly report\r\n", "quarterly\n   report"),
+        ("ΟΔΟΣ", "η οδος"),
+        ("STRASSE", "Straße"),
+        ("istanbul ISPARTA", "İstanbul ısparta"),
+        ("CAFÉ", "cafe\u0301"),
+        ("14時03分", "今は14時03分です"),
+        ('say "hi" in C:\\temp/x', 'Say "Hi" in c:\\TEMP/x'),
+        ("100% [a-z]_.*", "is 100% [A-Z]_.* so"),
+        ("Müller 😀", '{"name": "M\\u00fcller \\ud83d\\ude00"}'),
+    ],
+)
+def test_a_phrase_is_found_however_it_is_written(phrase, text):
+    assert holds(phrase, stored(question(text)))
+    for route in ("chat/completions", "completions", "responses", "messages"):
+        for tool in (False, True):
+            assert holds(phrase, stored(body=answers.good(route, text, tool=tool), route=route))
+            frames = answers.good(route, text, stream=True, tool=tool)
+            assert holds(phrase, stored(body=b"".join(frames), content_type=SSE, route=route))
+    assert not holds(phrase + "!", stored(question(text)))
+
+
+def test_a_stream_is_joined_choice_by_choice():
+    pieces = [(0, "Ada Lo"), (1, "Grace \ud83d"), (0, "velace"), (1, "\ude00 Hopper")]
+    kept = stored(body=deltas(*((n, {"content": text}) for n, text in pieces)), content_type=SSE)
+    assert holds("ada lovelace", kept) and holds("grace 😀 hopper", kept)
+    assert not holds("lograce", kept)
+    thought = deltas((0, {"reasoning": "It is Ad"}), (0, {"reasoning": "a."}), (0, {"content": "Yes"}))
+    assert holds("is ada", stored(body=thought, content_type=SSE))
+
+
+@pytest.mark.parametrize(
+    "phrase",
+    ["content", "role", "assistant", "user", '":"', "{", "chat.completion", "stop", "city", "data", "BOB"],
+)
+def test_the_json_around_the_text_is_not_searched(phrase):
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAbob" + "A" * 99}}
+    for stream, content_type in ((False, "application/json"), (True, SSE)):
+        body = answers.good("chat/completions", "Oslo", stream=stream, tool=True)
+        assert not holds(phrase, stored(question([image]), b"".join(body) if stream else body, content_type))
+
+
+def test_every_value_of_a_callers_own_json_is_searched():
+    kept = stored({"customer": {"id": "ada", "number": 482}}, b'[{"type":"Invoice"}]', route="decisions")
+    assert all(holds(phrase, kept) for phrase in ("ada", "482", "invoice"))
+    assert not holds("customer", kept)
+
+
+@pytest.mark.parametrize(
+    ("params", "expected"),
+    [
+        (question(" Why\n is  it? "), "Why is it?"),
+        (question("x" * 500), "x" * 199 + "…"),
+        (question([{"text": "<note>Be brief.</note>"}, {"type": "text", "text": "Fix it."}]), "Fix it."),
+        (
+            {
+                "messages": [
+                    {"role": "user", "content": "First?"},
+                    {"role": "user", "content": "Second?"},
+                    {"role": "user", "content": [{"type": "tool_result", "content": "42"}]},
+                ]
+            },
+            "Second?",
+        ),
+        ({"input": [{"role": "user", "content": [{"type": "input_text", "text": "Hm?"}]}]}, "Hm?"),
+        ({"input": ["One", "Two"]}, "One"),
+        ({"query": "Which?", "documents": ["This"]}, "Which?"),
+        ({"pr": 482}, '{"pr": 482}'),
+    ],
+)
+def test_a_preview_is_the_latest_question(params, expected):
+    assert preview(stored(params)) == expected
+
+
+async def found(proxy, route, key=KEY, **query):
+    """Follows `next` to the end. Gives the records, and how many pages stopped early."""
+    records, stops = [], 0
+    while True:
+        page = (await proxy.get(f"/{route}", key=key, params=query)).json
+        records += page["entries" if route == "entries" else "events"]
+        stops += page.get("stoppedEarly", False)
+        if page["next"] is None:
+            assert not page.get("stoppedEarly")
+            return records, stops
+        query["after"] = page["next"]
+
+
+async def test_a_search_that_stops_early_is_continued_and_a_delete_goes_through_everything(
+    proxy, monkeypatch
+):
+    asked = [await proxy.ask(question(f"{'Ada' if n % 7 == 0 else 'Other'} {n}")) for n in range(30)]
+    wanted = [reply.signature for reply in asked[::7]]
+    monkeypatch.setattr(search, "LEAST_RECORDS", 3)
+    monkeypatch.setattr(search, "perf_counter", lambda: float("inf"))
+    for limit in (1, 100):
+        entries, stops = await found(proxy, "entries", q="ADA", limit=limit)
+        assert [one["signature"] for one in entries] == wanted[::-1] and stops
+        events, stops = await found(proxy, "ledger", q="ADA", limit=limit, preview="true")
+        assert [one["preview"] for one in events] == [f"Ada {n}" for n in range(0, 30, 7)] and stops
+    rows = csv.DictReader((await proxy.get("/ledger?q=ada&format=csv")).body.decode().splitlines())
+    assert [row["signature"] for row in rows] == wanted
+
+    assert (await proxy.send("DELETE", "/entries?q=ada")).json == {"deleted": 5}
+    assert (await proxy.send("DELETE", "/entries?q=ada")).json == {"deleted": 0}
+    assert len((await found(proxy, "entries"))[0]) == 25
+    assert (await found(proxy, "ledger", q="ada"))[0] == []
+    assert (await proxy.ask(question("Ada 0"))).cache == "miss"
+
+
+async def test_an_event_has_its_decisions_prompt_but_only_its_own_answer(proxy, upstream):
+    for controls in ({}, {}, {"cache": "off"}, {"cache": "refresh"}, {}):
+        await proxy.ask(question("Ada?"), **controls)
+    upstream.reply(*answers.chat_stream("Lovelace"), headers=STREAM)
+    await proxy.ask(question("Who?", stream=True))
+    ids = [event["id"] for event in await proxy.events()]
+    for phrase, expected in (("ada", ids[:5]), ("answer 3", ids[3:5]), ("answer 1", []), ("LOVE", ids[5:])):
+        assert [event["id"] for event in await proxy.events(q=phrase)] == expected
+
+
+async def test_a_viewer_searches_only_what_it_may_read(start_proxy):
+    proxy = await team_proxy(start_proxy)
+    for key, text in ((AL, "Secret of Al"), (BO, "Secret of Bo"), (KEY, "Secret of a key")):
+        await proxy.ask(question(text), key=key)
+    assert (await proxy.ask(question("Secret of Bo"), key=AL)).cache == "hit"
+    for route in ("entries", "ledger"):
+        assert (await found(proxy, route, AL, q="of bo"))[0] == []
+        assert len((await found(proxy, route, KEY, q="secret"))[0]) == 1
+    assert [event["preview"] for event in await proxy.events(AL, preview="true")] == [
+        "Secret of Al",
+        None,
+        None,
+    ]
+    assert len((await found(proxy, "entries", ADMIN, q="secret"))[0]) == 3
+    assert (await proxy.send("DELETE", "/entries?q=secret", key=AL)).json == {"deleted": 1}
+
+
+@pytest.mark.parametrize("phrase", [" ", "x" * 1001])
+async def test_a_blank_or_endless_phrase_is_refused(proxy, phrase):
+    await proxy.ask()
+    for method, path in (("GET", "/entries"), ("DELETE", "/entries"), ("GET", "/ledger")):
+        reply = await proxy.send(method, path, params={"q": phrase})
+        assert reply.status == 400 and "phrase" in reply.message
+
+
+async def test_short_signatures(proxy):
+    signature = (await proxy.ask()).signature
+    await proxy.ask()
+    await proxy.ask(question("Other"))
+    short = signature[:12].upper()
+    assert (await proxy.get(f"/entries/{short}")).json["signature"] == signature
+    assert len(await proxy.events(signature=short)) == 2
+
+    twin = miss(scope=(await proxy.events())[0]["scope"])._replace(signature=signature[:12] + "0" * 52)
+    await proxy.service.store.ledger.append([twin], [entry(twin)])
+    refused = await proxy.send("DELETE", f"/entries/{short}")
+    assert refused.status == 400 and "more digits" in refused.message
+    assert (await proxy.send("DELETE", f"/entries/{signature[:40]}")).json == {"deleted": 1}
+    assert (await proxy.get(f"/entries/{signature[:40]}")).status == 404
+
+
+async def test_one_answer_is_shown_and_deleted_alone(proxy):
+    signature, *_ = [(await proxy.ask(session=name)).signature for name in "abc"]
+    paid = (await proxy.events(session="b"))[0]
+    (answer,) = (await proxy.get(f"/entries/{signature}?miss={paid['id']}")).json["answers"]
+    assert "Answer 2" in answer["body"]
+    assert (await proxy.send("DELETE", f"/entries/{signature}?id={answer['id']}", key="sk-b")).json[
+        "deleted"
+    ] == 0
+    assert (await proxy.send("DELETE", f"/entries/{signature}?id={answer['id']}")).json["deleted"] == 1
+    assert [(await proxy.ask(session=name)).cache for name in "abc"] == ["hit", "miss", "hit"]
+
+
+async def test_failures_are_listed_within_the_viewers_scope(proxy, upstream):
+    for key, status in ((KEY, 401), ("sk-other", 429)):
+        upstream.reply(b"{}", status=status)
+        await proxy.ask(key=key, intent="plan")
+    await proxy.ask()
+    proxy.service.activity.flush()
+    for key, expected in ((KEY, [401]), (None, [429, 401]), ("sk-idle", [])):
+        failures = (await proxy.get("/failures", key=key)).json["failures"]
+        assert [(one["status"], one["intent"]) for one in failures] == [
+            (status, "plan") for status in expected
+        ]
+
+
+async def test_the_ledger_command_selects_as_the_route_does(proxy, store_path):
+    signature = (await proxy.ask(question("Ada?"))).signature
+    for text in ("Ada?", "Other?"):
+        await proxy.ask(question(text))
+    ids = [event["id"] for event in await proxy.events()]
+    for flags, expected in (
+        (("--search", "ADA", "--kind", "Hit"), ids[1:2]),
+        (("--signature", signature[:8], "--outcome", "stored"), ids[:1]),
+    ):
+        ran = await runic("ledger", "--store", str(store_path), "--format", "jsonl", *flags)
+        assert [json.loads(line)["id"] for line in ran.out.splitlines()] == expected
