@@ -1,1 +1,1 @@
-"""Completes the bill: settles the misses whose cost was unknown, and compares it with the upstream's."""
+"""The whole bill: books the calls that are only relayed, and settles the costs that replies left out."""

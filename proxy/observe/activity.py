@@ -8,13 +8,17 @@ from proxy.decision.decision import Decision
 from storage.records import Event
 
 FLUSH_S = 0.2
+SETTLED = "settled"
 
 
 class Report(NamedTuple):
-    """How one request ended."""
+    """How one request ended, or that a miss was settled."""
 
     result: str
-    """hit, miss, bypass; joined, for a shared call that was not stored; refused, by the proxy itself."""
+    """hit, miss, bypass; joined, for a shared call that was not stored; refused, by the proxy itself.
+
+    Or `SETTLED`, which is no request: it has a settlement for its event, and no decision.
+    """
     status: int
     seconds: float
     decision: Decision | None

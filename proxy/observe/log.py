@@ -11,8 +11,9 @@ from collections.abc import Iterator
 
 import orjson
 
-from proxy.observe.activity import Report
-from proxy.util.units import format_moment, now_ms, printable, show_usd, usd
+from proxy.observe.activity import SETTLED, Report
+from proxy.util.units import counted, format_moment, now_ms, printable, show_usd, usd
+from storage.records import Event
 
 LINES_PER_FLUSH = 20
 """In the text format. Nobody can read more, so the rest are counted."""
@@ -20,18 +21,28 @@ QUEUED_WRITES = 64
 STDOUT, STDERR = 1, 2
 
 
+def _figures(event: Event) -> str:
+    tokens, cost, tokens_known, cost_known = event.usage
+    figures = (
+        [f"{tokens:,} tokens"] if tokens_known else [] if event.outcome == SETTLED else ["unknown tokens"]
+    )
+    figures += [show_usd(cost)] if cost_known else []
+    spending = f"{'spent' if event.outcome else 'saved'} {', '.join(figures)}"
+    if not (reused := event.details.inputs_reused):
+        return spending
+    reuse = f"reused {counted(reused, 'input')}"
+    return f"{spending}, {reuse}" if any(event.usage) or event.outcome else reuse
+
+
 def _text_line(report: Report) -> str:
     result, status, seconds, decision, event, reason = report
     parts = [f"{result:<7}"]
-    if decision:
-        labels = decision.labels
-        parts += [decision.signature[:12], labels.intent, labels.model or "-"]
+    if subject := decision or event:
+        parts += [subject.signature[:12], subject.labels.intent, subject.labels.model or "-"]
     if event:
-        usage = event.usage
-        tokens = f"{usage.tokens:,} tokens" if usage.tokens_known else "unknown tokens"
-        cost = f", {show_usd(usage.cost_nano_usd)}" if usage.cost_known else ""
-        parts.append(f"{'spent' if event.outcome else 'saved'} {tokens}{cost}")
-    notes = [f"status {status}" if status != 200 else None, reason, event.outcome if event else None]
+        parts.append(_figures(event))
+    outcome = event.outcome if event and result != SETTLED else None
+    notes = [f"status {status}" if status != 200 else None, reason, outcome]
     if any(notes):
         parts.append(f"({', '.join(note for note in notes if note)})")
     if decision:
@@ -50,12 +61,16 @@ def _json_line(report: Report, time: str) -> bytes:
     line: dict[str, object] = {"time": time, "result": result, "status": status}
     if reason:
         line["reason"] = printable(reason)
-    if decision:
-        _, intent, model, session, route, caller = decision.labels
-        line.update(signature=decision.signature, intent=intent, model=model, session=session)
+    if subject := decision or event:
+        _, intent, model, session, route, caller = subject.labels
+        line.update(signature=subject.signature, intent=intent, model=model, session=session)
         line.update(route=route, caller=caller, ms=round(seconds * 1000, 3))
     if event:
         line.update(tokens=event.usage.tokens, costUsd=usd(event.usage.cost_nano_usd), outcome=event.outcome)
+        if event.outcome:
+            line["costKnown"] = event.usage.cost_known
+        if event.details.inputs_reused:
+            line["inputsReused"] = event.details.inputs_reused
     return _ascii_json(line)
 
 

@@ -3,31 +3,24 @@
 from aiohttp import web
 
 from proxy.admin.router import OwnRoutes
+from proxy.decision.controls import Mode
 from proxy.dialects import DIALECTS
+from proxy.dialects.billable import route_of
 from proxy.errors import RefusalError
 from proxy.http import headers
 from proxy.http.admission import Admission
 from proxy.http.replies import error_reply
+from proxy.http.upstream import BESIDE, USUAL_BASE
 from proxy.observe.activity import Activity, Report
 from proxy.relay.handler import CachingHandler
+from proxy.relay.memo import RequestMemo
 from proxy.relay.passthrough import Passthrough
 from proxy.settings import Settings
 
 _PREFIXES = ("/api/v1/", "/v1/")
-_CACHED = {
-    prefix + route: dialect
-    for route, dialect in DIALECTS.items()
-    if not dialect.media
-    for prefix in (*_PREFIXES, "/")
-}
-
-
-def _upstream_path(path: str) -> str | None:
-    """What follows the upstream's base URL, or None if this is no model route."""
-    for prefix in _PREFIXES:
-        if path.startswith(prefix):
-            return path.removeprefix(prefix)
-    return path[1:] if path == "/models" or path in _CACHED else None
+_SERVED = {prefix + route: dialect for route, dialect in DIALECTS.items() for prefix in (*_PREFIXES, "/")}
+_CACHED = {path: dialect for path, dialect in _SERVED.items() if not dialect.media}
+_BESIDE = tuple(f"/{prefix}" for prefix in BESIDE)
 
 
 class App:
@@ -38,22 +31,26 @@ class App:
         settings: Settings,
         admission: Admission,
         activity: Activity,
+        memo: RequestMemo,
         cached: CachingHandler,
         passthrough: Passthrough,
         own: OwnRoutes,
     ) -> None:
         self._admission = admission
         self._activity = activity
+        self._memo = memo
         self._cached = cached
         self._passthrough = passthrough
         self._own = own
         self._shares_scope = settings.scope is not None
+        self._caches_media = settings.media
+        self._beside = _BESIDE if settings.upstream.endswith(USUAL_BASE) else ()
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         admission = self._admission
         path, _, query = request.raw_path.partition("?")
         dialect = _CACHED.get(path) if request.method == "POST" else None
-        upstream_path = dialect.route if dialect else _upstream_path(path)
+        upstream_path = dialect.route if dialect else self._upstream_path(path)
         admission.requests += 1
         try:
             if admission.draining:
@@ -68,11 +65,14 @@ class App:
                 return await self._cached.handle(request, dialect, query)
             if request.method == "OPTIONS" and "Access-Control-Request-Method" in request.headers:
                 return headers.preflight(request)
+            if request.method == "POST" and path in _SERVED and self._wants_media_cached(request):
+                return await self._cached.handle(request, _SERVED[path], query)
             return await self._passthrough.handle(request, upstream_path, query)
         except RefusalError as refusal:
             if upstream_path is None:
                 return error_reply(refusal)
-            if dialect and refusal.status not in (502, 504):  # Those are reported by their call.
+            reported = dialect or route_of(request.method, upstream_path).billable
+            if reported and refusal.status not in (502, 504):  # Those are reported by their call.
                 cause = refusal.message.partition(". ")[0]
                 self._activity.note(Report("refused", refusal.status, 0, None, None, cause))
             refusal.headers |= headers.CORS
@@ -81,3 +81,18 @@ class App:
             return web.Response(status=499)  # The caller has gone, so nothing is sent.
         finally:
             admission.requests -= 1
+
+    def _upstream_path(self, path: str) -> str | None:
+        """The path as the upstream's client takes it, or None if this is no model route."""
+        for prefix in _PREFIXES:
+            if path.startswith(prefix):
+                return path.removeprefix(prefix)
+        return path[1:] if path == "/models" or path in _SERVED or path.startswith(self._beside) else None
+
+    def _wants_media_cached(self, request: web.BaseRequest) -> bool:
+        """A header cannot open the media routes to an access token. Only `--media` does."""
+        if self._caches_media:
+            return True
+        parsed = self._memo.headers(request)
+        asked = headers.CACHE in request.headers and parsed.controls.mode is not Mode.OFF
+        return asked and parsed.credential.token_digest is None

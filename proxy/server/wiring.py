@@ -8,6 +8,8 @@ from functools import partial
 from proxy.admin.request import AdminContext
 from proxy.admin.router import OwnRoutes
 from proxy.auth.auth import Auth
+from proxy.billing.bookkeeper import Bookkeeper
+from proxy.billing.settler import Settler
 from proxy.cache.cache import Cache
 from proxy.cache.health import Health
 from proxy.explain.explainer import Explainer
@@ -58,7 +60,13 @@ class Service:
         self.cache = cache = Cache(store, settings, health, activity)
         self.flights = flights = Flights(admission)
         self._upstream = upstream = Upstream(settings.upstream)
-        self._metrics = Metrics(activity, calls=lambda: admission.calls, queued=lambda: cache.queued_events)
+        self.settler = settler = Settler(settings, store.ledger, cache, upstream, activity)
+        self._metrics = Metrics(
+            activity,
+            calls=lambda: admission.calls,
+            queued=lambda: cache.queued_events,
+            unsettled=lambda: settler.waiting,
+        )
 
         auth = Auth(settings, store, cache, health, aliases or {})
         memo = RequestMemo(settings, auth)
@@ -66,7 +74,7 @@ class Service:
         self._offline_jobs = [refusals.read_ahead] if settings.offline else []
         failures = Failures()
         activity.listeners.append(failures.note)
-        fetcher = partial(Fetcher, cache, upstream, auth, admission, activity, lambda *_: None)
+        fetcher = partial(Fetcher, cache, upstream, auth, admission, activity, settler.ask_later)
         sender = Sender(cache, admission, activity, hooks, settings.stale_after_s)
         # The hooks hear of an embeddings request as it was sent, and not of the call for its new inputs.
         input_calls = InputCalls(cache, flights, fetcher(RelayHooks()))
@@ -84,12 +92,15 @@ class Service:
             hooks,
             per_input,
         )
+        bookkeeper = Bookkeeper(settings, cache, settler, activity)
+        self._passthrough = Passthrough(settings, memo, auth, admission, upstream, bookkeeper, hooks)
         self.app = App(
             settings,
             admission,
             activity,
+            memo,
             caching,
-            Passthrough(settings, memo, auth, admission, upstream, hooks),
+            self._passthrough,
             OwnRoutes(
                 AdminContext(
                     settings, store, cache, auth, admission, health, self._metrics, refusals, failures
@@ -100,8 +111,15 @@ class Service:
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         try:
-            async with self.cache.running(), in_background(self._update_metrics, *self._offline_jobs):
-                yield
+            async with (
+                self.cache.running(),
+                self.settler.running(),
+                in_background(self._update_metrics, *self._offline_jobs),
+            ):
+                try:
+                    yield
+                finally:
+                    await self._passthrough.stop()
         finally:
             await self._upstream.close()
             self.activity.flush()

@@ -83,7 +83,8 @@ async def test_a_body_that_breaks_reaches_the_caller_broken(rig, upstream, path,
         body, clean = await drain(response)
     assert BODY.startswith(body)
     assert not clean
-    await assert_recovers(rig, ["incomplete"] if path == CHAT else [])
+    booked = ["bypassed"] if body == BODY else []  # A relayed reply is booked if its usage has arrived.
+    await assert_recovers(rig, ["incomplete"] if path == CHAT else booked)
 
 
 @routes
@@ -159,7 +160,7 @@ async def test_odd_bytes_in_a_header_do_not_cost_the_answer(rig, upstream, path,
         reply = await rig.ask(path=path)
         assert (reply.status, reply.body) == (200, BODY)
     await rig.settled()
-    assert await rig.outcomes() == (["stored", "hit"] if path == CHAT else [])
+    assert await rig.outcomes() == (["stored", "hit"] if path == CHAT else ["bypassed"] * 2)
 
 
 async def test_a_stream_left_open_after_its_last_event_is_ended_and_stored(start_rig, upstream):

@@ -1,0 +1,35 @@
+"""What a job or a generation record says was spent."""
+
+from typing import NamedTuple
+
+from proxy.dialects.jsontext import Json, as_object, as_text
+from proxy.dialects.tally import as_id
+from proxy.dialects.usage import read_any_usage, read_usage
+from storage.records import Usage
+
+JOB_MEMBERS = ("id", "generation_id", "status", "usage")
+_RUNNING = frozenset({"pending", "queued", "validating", "in_progress", "finalizing", "cancelling"})
+_NATIVE_COUNTS = ("native_tokens_prompt", "native_tokens_completion")
+
+
+def generation_usage(record: Json) -> Usage:
+    """The `data` of GET /generation. Its native counts are those that replies report."""
+    counts = {name: record.get(name) for name in _NATIVE_COUNTS}
+    costs = {"cost": record.get("total_cost"), "is_byok": record.get("is_byok"), "cost_details": record}
+    return read_usage(counts | costs, () if None in counts.values() else _NATIVE_COUNTS, final=True)
+
+
+class JobState(NamedTuple):
+    """A job, as the reply that starts it or a poll shows it."""
+
+    running: bool
+    usage: Usage
+    """Nothing while it runs, since its figures may still grow."""
+    generation_id: str | None
+
+
+def job_state(job: Json) -> JobState:
+    running, job_id = as_text(job.get("status")).lower() in _RUNNING, as_text(job.get("id"))
+    usage = Usage() if running else read_any_usage(as_object(job.get("usage")), final=True)
+    generation_id = as_id(job.get("generation_id")) or (as_id(job_id) if job_id.startswith("gen-") else None)
+    return JobState(running, usage, generation_id)

@@ -1,0 +1,145 @@
+"""Completes misses whose cost is unknown: from a poll that passes, or by asking the upstream later."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import AsyncIterator, Mapping
+from weakref import WeakValueDictionary
+
+from proxy import limits
+from proxy.billing.figures import JobState
+from proxy.billing.inquiry import (
+    MAX_ASKING,
+    Clues,
+    Credentials,
+    Inquiry,
+    KeyRefusedError,
+    NoAnswerError,
+    credentials_in,
+)
+from proxy.cache.cache import Cache
+from proxy.dialects.billable import spellings
+from proxy.http.upstream import Upstream
+from proxy.observe.activity import SETTLED, Activity, Report
+from proxy.settings import Settings
+from storage.interfaces import Ledger, StoreError
+from storage.records import Event, Usage
+
+FIRST_PAUSE_S = 1.0
+LONGEST_PAUSE_S = 600.0
+GIVE_UP_S = 3600.0
+MAX_WAITING = 10_000
+STORE_PATIENCE_S = 30.0
+
+log = logging.getLogger("runic")
+
+
+class Settler:
+    """The misses that wait for their cost. Their callers' keys are held here, in memory, and nowhere else."""
+
+    def __init__(
+        self, settings: Settings, ledger: Ledger, cache: Cache, upstream: Upstream, activity: Activity
+    ) -> None:
+        wanted = settings.is_openrouter if settings.settle is None else settings.settle
+        self._asks = wanted and not settings.offline
+        self._ledger = ledger
+        self._cache = cache
+        self._upstream = upstream
+        self._activity = activity
+        self._waiting: dict[bytes, asyncio.Task[None]] = {}
+        self._polls: set[asyncio.Task[None]] = set()
+        self._inquiries = WeakValueDictionary[Credentials, Inquiry]()
+        self._turns = asyncio.Semaphore(MAX_ASKING)
+        self._warned = False
+
+    @property
+    def waiting(self) -> int:
+        return len(self._waiting)
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """What still waits when the block ends is left to `runic reconcile`."""
+        try:
+            yield
+        finally:
+            self._asks = False
+            tasks = [*self._waiting.values(), *self._polls]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    def ask_later(self, miss: Event, sent: Mapping[str, str], clues: Clues | None = None) -> None:
+        """`sent` are the headers that the upstream got with the call."""
+        clues = clues or Clues.of(miss)
+        if not self._asks or not any(clues) or miss.id in self._waiting:
+            return
+        if self.waiting >= MAX_WAITING:
+            if not self._warned:
+                log.warning("%d calls wait for their cost; `runic reconcile` settles the rest", MAX_WAITING)
+            self._warned = True
+            return
+        credentials = credentials_in(sent)
+        inquiry = self._inquiries.setdefault(credentials, Inquiry(self._upstream, credentials, self._turns))
+        task = self._waiting[miss.id] = asyncio.create_task(self._keep_asking(miss, inquiry, clues))
+        task.add_done_callback(lambda _: self._waiting.pop(miss.id))
+
+    async def _keep_asking(self, miss: Event, inquiry: Inquiry, clues: Clues) -> None:
+        give_up_at, pause_s = time.monotonic() + GIVE_UP_S, FIRST_PAUSE_S
+        while (left_s := give_up_at - time.monotonic()) > 0:
+            await asyncio.sleep(min(pause_s, left_s))
+            pause_s = min(2 * pause_s, LONGEST_PAUSE_S)
+            try:
+                found = await inquiry.cost(clues)
+            except KeyRefusedError:
+                return
+            except NoAnswerError:
+                continue
+            if found and not self._cache.full:
+                await self._settle(miss, found)
+                return
+
+    async def polled(self, scope: str, path: str, job: JobState, sent: Mapping[str, str]) -> None:
+        """A caller's poll has shown a job. Returns once its cost is committed, or the store is too slow."""
+        if not job.running and not self._cache.full:
+            task = asyncio.create_task(self._settle_job(scope, path, job, sent))
+            self._polls.add(task)
+            task.add_done_callback(self._polls.remove)
+            await asyncio.wait([task], timeout=limits.STORE_WAIT_S)
+
+    async def _settle_job(self, scope: str, path: str, job: JobState, sent: Mapping[str, str]) -> None:
+        """If the store cannot be read, that is left to a later poll or to `runic reconcile`."""
+        with contextlib.suppress(StoreError, TimeoutError):
+            async with asyncio.timeout(STORE_PATIENCE_S):
+                miss = await self._miss_of(scope, spellings(path))
+            if miss and job.usage.cost_known:
+                if await self._settle(miss, job.usage) and (asking := self._waiting.get(miss.id)):
+                    asking.cancel()
+            elif miss:
+                self.ask_later(miss, sent, Clues(job.generation_id or miss.generation_id))
+
+    async def _miss_of(self, scope: str, paths: list[str]) -> Event | None:
+        for miss in self._cache.unwritten_misses():
+            if miss.labels.scope == scope and miss.details.job in paths and not miss.usage.cost_known:
+                return miss
+        for path in paths:
+            if stored := await self._ledger.miss_of_job(scope, path):
+                return stored
+        return None
+
+    async def _settle(self, miss: Event, found: Usage) -> bool:
+        """False if another settlement came first."""
+        if any(queued.miss_id == miss.id for queued in self._cache.unwritten_misses()):
+            return False
+        settlement = await self._cache.record_settlement(miss, found)
+        with contextlib.suppress(StoreError):
+            if await was_beaten(self._ledger, settlement):
+                return False
+        self._activity.note(Report(SETTLED, 200, 0, None, settlement, None))
+        return True
+
+
+async def was_beaten(ledger: Ledger, settlement: Event) -> bool:
+    """Whether another settlement of the miss came first. The ledger then skipped this one."""
+    kept = await ledger.settlements([settlement.miss_id or b""])
+    return any(event.id != settlement.id for event in kept.values())
