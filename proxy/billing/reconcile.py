@@ -1,0 +1,152 @@
+"""Settles what is left of one key's calls, and sets the ledger beside the upstream's own count."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import NamedTuple, TypeVar
+
+from proxy.billing.inquiry import MAX_ASKING, Clues, Inquiry, NoAnswerError
+from proxy.billing.settler import was_beaten
+from proxy.dialects.jsontext import Json
+from proxy.util.units import format_moment, now_ms, parse_moment_ms
+from storage.ids import new_id
+from storage.interfaces import Ledger
+from storage.records import NANO_PER_USD, Event, Filter, Totals, Usage
+
+PAGE_SIZE = 500
+RETRY_PAUSES_S = (0.5, 1.0, 2.0)
+MAX_FAILURES_IN_A_ROW = 2 * MAX_ASKING
+"""After so many, the other calls are not asked about."""
+
+T = TypeVar("T")
+
+
+@dataclass
+class Settling:
+    """What became of the misses whose cost was unknown."""
+
+    settled: int = 0
+    settled_nano_usd: int = 0
+    no_record: int = 0
+    """The upstream has no cost for them so far."""
+    no_id: int = 0
+    """Their replies gave nothing to ask by."""
+    unanswered: int = 0
+    fault: str | None = None
+    """Why the upstream left a question unanswered."""
+
+
+class Period(NamedTuple):
+    """The spend of one UTC day or month so far."""
+
+    since_ms: int
+    ledger: Totals
+    charged_nano_usd: int | None
+    """The key's own count. None if the upstream gave none."""
+    byok_nano_usd: int
+    """What the key's calls cost at the user's own providers, which the ledger holds too."""
+
+    @property
+    def upstream_nano_usd(self) -> int | None:
+        return None if self.charged_nano_usd is None else self.charged_nano_usd + self.byok_nano_usd
+
+    @property
+    def difference_nano_usd(self) -> int | None:
+        """Above 0 where the upstream has counted more than the ledger."""
+        upstream = self.upstream_nano_usd
+        return None if upstream is None else upstream - self.ledger.spent_nano_usd
+
+
+def _nano_usd(amount: object) -> int | None:
+    if isinstance(amount, bool) or not isinstance(amount, int | float) or not 0 <= amount < 2**53:
+        return None
+    return round(Decimal(repr(amount)) * NANO_PER_USD)
+
+
+async def _patiently(ask: Callable[[], Awaitable[T]]) -> T:
+    for pause_s in RETRY_PAUSES_S:
+        try:
+            return await ask()
+        except NoAnswerError:
+            await asyncio.sleep(pause_s)
+    return await ask()
+
+
+class Reconciler:
+    """Works on the scopes in which one key's calls were booked. A server may be settling them meanwhile."""
+
+    def __init__(self, ledger: Ledger, inquiry: Inquiry, scopes: Sequence[str]) -> None:
+        self.settling = Settling()
+        self._ledger = ledger
+        self._inquiry = inquiry
+        self._scopes = scopes
+        self._failures_in_a_row = 0
+
+    async def settle(self, since_ms: int | None, on_miss: Callable[[], None]) -> None:
+        """Raises KeyRefusedError. What was settled before stays."""
+
+        async def work(misses: Iterator[Event]) -> None:
+            for miss in misses:
+                await self._settle(miss)
+                on_miss()
+
+        async for page in self._unsettled(since_ms):
+            workers = [work(page) for _ in range(MAX_ASKING)]
+            for failure in await asyncio.gather(*workers, return_exceptions=True):
+                if failure:
+                    raise failure
+
+    async def _unsettled(self, since_ms: int | None) -> AsyncIterator[Iterator[Event]]:
+        for scope in self._scopes:
+            where, after = Filter(scope, since_ms=since_ms), None
+            while page := await self._ledger.unsettled(where, limit=PAGE_SIZE, after=after):
+                yield (miss for _, miss in page)
+                after = page[-1][0]
+
+    async def _settle(self, miss: Event) -> None:
+        clues, settling = Clues.of(miss), self.settling
+        if not any(clues):
+            settling.no_id += 1
+        elif found := await self._cost(clues):
+            settlement = miss.settlement(new_id(now_ms()), found)
+            await self._ledger.append([settlement])
+            if not await was_beaten(self._ledger, settlement):
+                settling.settled += 1
+                settling.settled_nano_usd += settlement.usage.cost_nano_usd
+
+    async def _cost(self, clues: Clues) -> Usage | None:
+        """If there is none, the call is counted by the cause."""
+        if self._failures_in_a_row < MAX_FAILURES_IN_A_ROW:
+            try:
+                found = await _patiently(lambda: self._inquiry.cost(clues))
+            except NoAnswerError as error:
+                self.settling.fault = str(error)
+                self._failures_in_a_row += 1
+            else:
+                self.settling.no_record += found is None
+                self._failures_in_a_row = 0
+                return found
+        self.settling.unanswered += 1
+        return None
+
+    async def counts(self) -> Json:
+        """What the upstream has counted for the key, if it says. Raises KeyRefusedError."""
+        try:
+            return await _patiently(self._inquiry.key)
+        except NoAnswerError as error:
+            self.settling.fault = str(error)
+            return {}
+
+    async def periods(self, counts: Json) -> dict[str, Period]:
+        now = now_ms()
+        today, periods = format_moment(now)[:10], {}
+        for name, start, suffix in (("day", today, "daily"), ("month", f"{today[:8]}01", "monthly")):
+            since_ms = parse_moment_ms(start, now)
+            charged, byok = (_nano_usd(counts.get(f"{kind}_{suffix}")) for kind in ("usage", "byok_usage"))
+            periods[name] = Period(since_ms, await self.totals(since_ms), charged, byok or 0)
+        return periods
+
+    async def totals(self, since_ms: int | None) -> Totals:
+        each = [await self._ledger.totals(Filter(scope, since_ms=since_ms)) for scope in self._scopes]
+        return Totals.sum(totals for grouped in each for totals in grouped.values())

@@ -1,0 +1,133 @@
+"""runic reconcile"""
+
+import asyncio
+import os
+from typing import Annotated, Any, NamedTuple
+
+import typer
+from typer.core import TyperCommand
+
+from proxy.auth.vendors import refuse_foreign_keys
+from proxy.billing.inquiry import MAX_ASKING, Inquiry, KeyRefusedError
+from proxy.billing.reconcile import Reconciler
+from proxy.billing.statement import Statement
+from proxy.cli import options
+from proxy.cli.terminal import print_json, print_table, progress
+from proxy.decision.scope import ACCESS_TOKEN_PREFIX, key_scope, team_scope
+from proxy.errors import RefusalError, UsageError
+from proxy.http.upstream import Upstream
+from proxy.settings import DEFAULT_UPSTREAM, Settings, parse_secret, parse_upstream
+from storage.interfaces import Store
+
+app = typer.Typer()
+
+_TEAM_KEY_VARIABLE = "RUNIC_UPSTREAM_KEY"
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """`--upstream-key` may stand without a value, which keeps the key off the command line."""
+        following = [*args[1:], "--"]
+        bare = [
+            word == "--upstream-key" and after.startswith("-")
+            for word, after in zip(args, following, strict=False)
+        ]
+        return super().parse_args(
+            ctx, [word + "=" * is_bare for word, is_bare in zip(args, bare, strict=True)]
+        )
+
+
+class _Payer(NamedTuple):
+    key: str
+    for_teams: bool
+
+
+def _payer(key_env: str | None, upstream_key: str | None) -> _Payer:
+    own = None
+    if key_env is not None:
+        options.scope_of(None, key_env)  # Refuses a variable that is not set.
+        own = options.parsed("--key-env", parse_secret, os.environ[key_env])
+    given = options.parsed("--upstream-key", parse_secret, upstream_key or "")
+    if own and given and own != given:
+        raise UsageError("--key-env and --upstream-key hold different keys; reconcile one at a time")
+    of_teams = options.parsed(_TEAM_KEY_VARIABLE, parse_secret, os.environ.get(_TEAM_KEY_VARIABLE, ""))
+    if not (key := own or given or of_teams):
+        raise UsageError("name the key: --key-env OPENROUTER_API_KEY, or --upstream-key for the teams' calls")
+    if key.startswith(ACCESS_TOKEN_PREFIX.decode()):
+        raise UsageError("this is an access token; its calls are settled with the server's --upstream-key")
+    return _Payer(key, upstream_key is not None or key == of_teams)
+
+
+async def _scopes(store: Store, payer: _Payer, shared_scope: str | None) -> list[str]:
+    teams = [token.team for token in await store.tokens.all()] if payer.for_teams else []
+    scopes = [key_scope((payer.key.encode(),)), shared_scope, *map(team_scope, teams)]
+    return list(dict.fromkeys(filter(None, scopes)))
+
+
+async def _reconcile(reconciler: Reconciler, since_ms: int | None) -> Statement:
+    unknown = (await reconciler.totals(since_ms)).unknown_cost
+    with progress() as bar:
+        task = bar.add_task("Settling", total=unknown)
+        await reconciler.settle(since_ms, lambda: bar.advance(task))
+    periods = await reconciler.periods(await reconciler.counts())
+    return Statement(reconciler.settling, periods, await reconciler.totals(None))
+
+
+@app.command(cls=_Command)
+def reconcile(
+    key_env: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The environment variable that holds the API key.")
+    ] = None,
+    upstream_key: Annotated[
+        str | None,
+        typer.Option(
+            metavar="[KEY]",
+            help=f"Settle the teams' calls. Without a value, the key is --key-env's or {_TEAM_KEY_VARIABLE}.",
+        ),
+    ] = None,
+    upstream: options.UpstreamOption = DEFAULT_UPSTREAM,
+    store: options.StoreOption = None,
+    scope: Annotated[
+        str | None,
+        typer.Option(envvar="RUNIC_SCOPE", metavar="NAME", help="The server's --scope, if it has one."),
+    ] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Settle only calls from this ISO 8601 time, or an age: 7d."),
+    ] = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Settle calls whose cost is unknown, and compare the ledger with the upstream's own count."""
+    payer, since_ms = _payer(key_env, upstream_key), options.moment_ms("--since", since)
+    shared_scope = options.scope_of(scope, None)
+    settings = Settings(
+        options.location_of(store), upstream=options.parsed("--upstream", parse_upstream, upstream)
+    )
+
+    async def work(opened: Store) -> Statement:
+        client = Upstream(settings.upstream)
+        try:
+            credentials = (("Authorization", f"Bearer {payer.key}"),)
+            inquiry = Inquiry(client, credentials, asyncio.Semaphore(MAX_ASKING))
+            scopes = await _scopes(opened, payer, shared_scope)
+            return await _reconcile(Reconciler(opened.ledger, inquiry, scopes), since_ms)
+        finally:
+            await client.close()
+
+    try:
+        if settings.is_openrouter:
+            refuse_foreign_keys([payer.key.encode()])
+        statement = options.with_store(store, work)
+    except RefusalError as refusal:
+        raise UsageError(refusal.message) from None
+    except KeyRefusedError as error:
+        raise UsageError(f"{error} It does not take this key: check the key and --upstream.") from None
+
+    if as_json:
+        print_json(statement.as_json())
+    else:
+        print(*statement.settling_lines(), "", sep="\n")
+        print_table(statement.HEADINGS, statement.rows())
+        print("", *statement.explanation(), sep="\n")
+    if fault := statement.settling.fault:
+        raise UsageError(f"{fault} Run it again later.")
