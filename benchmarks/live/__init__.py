@@ -1,0 +1,1 @@
+"""Checks the ledger against the real service, for a few cents."""
