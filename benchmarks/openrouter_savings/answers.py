@@ -1,4 +1,4 @@
-"""Read the text and the usage out of a chat completion.
+"""Read the text or the vectors, and the usage, out of a reply.
 
 This shares no code with the proxy on purpose: it is the second opinion that the ledger is checked against.
 """
@@ -22,18 +22,24 @@ class Answer:
     tokens: int | None
     nano_usd: int | None
     error: str | None
+    vectors: tuple[Any, ...] = ()
 
 
 def read_answer(body: bytes, *, streamed: bool) -> Answer:
     lines = [line.removeprefix(b"data:") for line in body.splitlines() if line.startswith(b"data:")]
-    text, usage, error = "", None, None
+    text, usage, error, data = "", None, None, None
     for part in map(_parse, lines if streamed else [body]):
         piece = _at(part, "choices", 0, "delta" if streamed else "message", "content")
         text += piece if isinstance(piece, str) else ""
-        usage = _at(part, "usage") or usage
+        usage, data = _at(part, "usage") or usage, _at(part, "data")
         if problem := _at(part, "error") or _at(part, "choices", 0, "error"):
             error = str(_at(problem, "message") or problem)
-    return Answer(text, _tokens(usage), _nano_usd(usage), error)
+    return Answer(text, _tokens(usage), _nano_usd(usage), error, _vectors(data))
+
+
+def _vectors(data: Any) -> tuple[Any, ...]:
+    items = sorted(data, key=lambda item: _at(item, "index") or 0) if isinstance(data, list) else ()
+    return tuple(_at(item, "embedding") for item in items)
 
 
 def _parse(text: bytes) -> Any:

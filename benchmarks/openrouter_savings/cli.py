@@ -14,7 +14,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from benchmarks.openrouter_savings import report
 from benchmarks.openrouter_savings.errors import RunError
-from benchmarks.openrouter_savings.run import Plan, Result, run
+from benchmarks.openrouter_savings.run import DEFAULT_EMBEDDING_MODEL, Plan, Result, run
 from benchmarks.openrouter_savings.target import THREE_WAYS, choose_target
 from benchmarks.openrouter_savings.workloads import WORKLOADS, Workload
 from proxy.util.units import printable
@@ -50,6 +50,9 @@ def savings(
         typer.Option(metavar="NAME", help="The variable that holds a key for --upstream. Else it gets none."),
     ] = None,
     model: Annotated[str, typer.Option(metavar="ID", help="The model to ask for.")] = DEFAULT_MODEL,
+    embedding_model: Annotated[
+        str, typer.Option(metavar="ID", help="The model for the re-index, which is skipped if it fails.")
+    ] = DEFAULT_EMBEDDING_MODEL,
     max_usd: Annotated[
         Decimal, typer.Option(parser=_dollars, metavar="USD", help="The spending cap for the whole run.")
     ] = Decimal("0.25"),
@@ -59,7 +62,7 @@ def savings(
     ] = Decimal(2),
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> int:
-    """Run five workloads through a fresh proxy, show what it saved, and check its ledger.
+    """Run nine workloads through a fresh proxy, show what it saved, and check its ledger.
 
     With OPENROUTER_API_KEY set, and neither --simulate nor --upstream, this calls OpenRouter.
     """
@@ -67,7 +70,7 @@ def savings(
     if target is None:
         print(THREE_WAYS, file=sys.stderr)
         return EXIT_CANNOT_RUN
-    result = _run_with_progress(Plan(target, model.strip(), max_usd, max_price))
+    result = _run_with_progress(Plan(target, model.strip(), max_usd, max_price, embedding_model.strip()))
     if as_json:
         print(json.dumps(report.as_json(result), indent=2))
     elif result.exchanges:

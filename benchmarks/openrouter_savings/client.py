@@ -1,4 +1,4 @@
-"""Send chat requests through the proxy, under the cap, and keep a record of each."""
+"""Send requests through the proxy, under the cap, and keep a record of each."""
 
 import asyncio
 import json
@@ -30,6 +30,9 @@ class Exchange:
     body: bytes
     answer: Answer
     seconds: float
+    inputs: tuple[str, ...] = ()
+    """Of a request for embeddings."""
+    inputs_reused: int = 0
 
 
 @dataclass
@@ -38,8 +41,10 @@ class Client:
     cap: Cap
     fields: Mapping[str, Any]
     """Sent in every body."""
+    embedding_model: str
     on_exchange: Callable[[Exchange], None]
     intent: str = ""
+    headers: Mapping[str, str] = field(default_factory=dict)
     exchanges: list[Exchange] = field(default_factory=list)
 
     async def ask(
@@ -49,15 +54,25 @@ class Client:
         body = {**self.fields, "messages": messages, "max_tokens": max_tokens}
         if stream:
             body |= {"stream": True, "stream_options": {"include_usage": True}}
-        request = json.dumps(body).encode()
+        exchanges = await self._pay_for("chat/completions", body, max_tokens, callers)
+        return exchanges[0].answer.text
+
+    async def embed(self, inputs: Sequence[str]) -> Exchange:
+        body = {**self.fields, "model": self.embedding_model, "input": inputs}
+        return (await self._pay_for("embeddings", body, 0, 1))[0]
+
+    async def _pay_for(
+        self, route: str, body: Mapping[str, Any], max_tokens: int, callers: int
+    ) -> list[Exchange]:
+        request, inputs = json.dumps(body).encode(), tuple(body.get("input", ()))
         # No token is shorter than a byte. Each caller is reserved for: the cap does not count on the cache.
         reserved = self.cap.reserve(len(request) + TEMPLATE_TOKENS + max_tokens, callers)
-        exchanges = await asyncio.gather(*(self._send(request) for _ in range(callers)))
+        exchanges = await asyncio.gather(*(self._send(route, request, inputs) for _ in range(callers)))
         for exchange in exchanges:
             self._settle(reserved, exchange)
             self.exchanges.append(exchange)
             self.on_exchange(exchange)
-        return exchanges[0].answer.text
+        return exchanges
 
     def _settle(self, reserved_nano_usd: int, exchange: Exchange) -> None:
         answer = exchange.answer
@@ -66,13 +81,13 @@ class Client:
         elif answer.nano_usd is not None:
             self.cap.settle(reserved_nano_usd, answer.nano_usd, answer.tokens or 0)
 
-    async def _send(self, request: bytes) -> Exchange:
-        headers = {"Content-Type": "application/json", "X-Runic-Intent": self.intent}
+    async def _send(self, route: str, request: bytes, inputs: tuple[str, ...]) -> Exchange:
+        headers = {"Content-Type": "application/json", "X-Runic-Intent": self.intent, **self.headers}
         body = b""
         started = time.perf_counter()
         try:
             async with self.http.post(
-                "/api/v1/chat/completions", data=request, headers=headers, allow_redirects=False
+                f"/api/v1/{route}", data=request, headers=headers, allow_redirects=False
             ) as response:
                 with suppress(aiohttp.ClientPayloadError):  # A reply that broke upstream is still a miss.
                     async for chunk in response.content.iter_any():
@@ -85,4 +100,5 @@ class Client:
         if response.headers.get("X-Runic-Cache") == "hit":
             source = "joined" if response.headers.get("X-Runic-Coalesced") == "true" else "hit"
         answer = read_answer(body, streamed=response.content_type == "text/event-stream")
-        return Exchange(self.intent, request, response.status, source, body, answer, seconds)
+        reused = int(response.headers.get("X-Runic-Inputs-Reused", 0))
+        return Exchange(self.intent, request, response.status, source, body, answer, seconds, inputs, reused)

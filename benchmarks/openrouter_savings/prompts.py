@@ -96,3 +96,44 @@ STATUS_NOTES = (
 )
 
 ORDER_NUMBERS = range(7301, 7311)
+
+RERUN_SYSTEM = """You are a coding agent. State your next step in one sentence, with its file's full path.
+Working directory: {folder}
+Today's date: {day}"""
+RERUN_TASK = "A test of the cart's total fails. Fix the code."
+RERUN_OBSERVATIONS = (
+    "{folder}/cart.py, line 12: return sum(item.price for item in items)",
+    "FAILED {folder}/test_cart.py::test_total - assert 5 == 15\n1 failed, 7 passed in {seconds}s",
+    "{folder}/test_cart.py, line 20: assert total([Item(price=5, count=3)]) == 15",
+    "Edited {folder}/cart.py, line 12: return sum(item.price * item.count for item in items)",
+    "8 passed in {seconds}s",
+    "On branch main. Modified: {folder}/cart.py",
+)
+RERUN_RUNS = (
+    {"folder": "/srv/build/first/shop", "day": "2026-03-02", "seconds": "0.34"},
+    {"folder": "/srv/build/second/shop", "day": "2026-03-03", "seconds": "0.41"},
+)
+RERUN_RULES = {
+    "X-Runic-Rename": r"Working directory: (\S+)",
+    "X-Runic-Mask": r"Today's date: (\S+)",
+    "X-Runic-Preset": "shell",
+}
+
+_PRODUCTS = ("kettle", "toaster", "blender", "lamp", "fan", "heater", "radio", "scale", "clock", "iron")
+_TOPICS = (
+    "Unpack the {}, and check that its cable is whole before you plug it in.",
+    "Clean the {} with a damp cloth. Never put it in water.",
+    "If the {} does not start, try another socket, then hold its button for five seconds.",
+    "The {} has a warranty of two years from the day on the receipt.",
+    "Keep the {} dry, and out of the reach of children.",
+    "Take a worn-out {} to a collection point for electrical waste.",
+)
+CHUNKS = tuple(topic.format(product) for product in _PRODUCTS for topic in _TOPICS)
+CHUNKS_EDITED = (
+    "This handbook covers every product in the spring catalogue.",
+    *CHUNKS[:20],
+    "If the lamp does not light, change its bulb.",
+    "The lamp has a warranty of five years.",
+    *CHUNKS[22:],
+)
+"""The chunk that is added in front shifts every batch."""

@@ -11,7 +11,7 @@ from rich.table import Table
 from benchmarks.openrouter_savings.answers import NANO_PER_USD
 from benchmarks.openrouter_savings.run import Result
 from benchmarks.openrouter_savings.tally import Tally, tally
-from benchmarks.openrouter_savings.workloads import WORKLOADS
+from benchmarks.openrouter_savings.workloads import PER_INPUT, WORKLOADS
 from proxy.util.units import printable
 
 SIMULATED = "SIMULATED: no model was called. Tokens, dollars and miss latency are simulated."
@@ -25,8 +25,14 @@ def as_json(result: Result) -> dict[str, Any]:
         "simulated": target.mode == "simulated",
         "upstream": target.url or None,
         "model": result.plan.model,
+        "embeddingModel": result.plan.embedding_model,
         "workloads": {w.intent: _tally_json(tally(result.exchanges, w.intent)) for w in WORKLOADS},
         "total": _tally_json(tally(result.exchanges)),
+        "apportioned": {
+            "tokensSaved": result.apportioned_tokens,
+            "savedNanoUsd": result.apportioned_nano_usd,
+        },
+        "skipped": dict(result.skipped),
         "latency": {source: _latency(result, source) for source in SOURCES},
         "stoppedByCap": result.stopped_by_cap,
         "reconciled": not result.problems,
@@ -46,6 +52,7 @@ def _tally_json(sums: Tally) -> dict[str, int]:
         "savedNanoUsd": sums.saved_nano_usd,
         "unknownUsage": sums.unknown_usage,
         "unknownCost": sums.unknown_cost,
+        "inputsReused": sums.inputs_reused,
     }
 
 
@@ -69,7 +76,8 @@ def show(result: Result, console: Console) -> None:
     savings.add_column("Dollars\nspent", justify="right", overflow="fold")
     savings.add_column("Dollars\nsaved", justify="right", overflow="fold")
     for workload in WORKLOADS:
-        savings.add_row(workload.intent, *_cells(tally(result.exchanges, workload.intent)))
+        if workload.intent not in result.skipped:
+            savings.add_row(workload.intent, *_cells(tally(result.exchanges, workload.intent)))
     savings.add_row("total", *_cells(total), style="bold")
     console.print(savings, "")
 
@@ -79,6 +87,15 @@ def show(result: Result, console: Console) -> None:
             latency.add_row(name, str(times["count"]), f"{times['medianMs']:,.1f}", f"{times['maxMs']:,.1f}")
     console.print(latency, "")
 
+    if total.inputs_reused:
+        cost = f" and ${_dollars(result.apportioned_nano_usd)}" if result.apportioned_nano_usd else ""
+        console.print(
+            f"{PER_INPUT.intent} reused {total.inputs_reused:,} inputs. Usage is reported by the batch, "
+            "so they are not in the Saved columns. "
+            f"Apportioned by length, they saved {result.apportioned_tokens:,} tokens{cost}."
+        )
+    for intent, cause in result.skipped.items():
+        console.print(f"Skipped {intent}: {cause}.")
     for what, count in (("cost", total.unknown_cost), ("token count", total.unknown_usage)):
         if count:
             console.print(f"The upstream reported no {what} for {count} of {total.misses} misses.")
@@ -101,13 +118,14 @@ def _table(first: str, *numbers: str) -> Table:
     return table
 
 
+def _dollars(nano_usd: int) -> str:
+    return f"{Decimal(nano_usd) / NANO_PER_USD:.9f}"
+
+
 def _cells(sums: Tally) -> list[str]:
     no_cost = 0 < sums.misses == sums.unknown_cost
     return [
         *(f"{n:,}" for n in (sums.requests, sums.hits, sums.tokens_spent, sums.tokens_saved)),
         f"{sums.saved_share:.0%}",
-        *(
-            "unknown" if no_cost else f"{Decimal(nano) / NANO_PER_USD:.9f}"
-            for nano in (sums.spent_nano_usd, sums.saved_nano_usd)
-        ),
+        *("unknown" if no_cost else _dollars(nano) for nano in (sums.spent_nano_usd, sums.saved_nano_usd)),
     ]

@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from decimal import Decimal
@@ -16,13 +16,14 @@ from benchmarks.openrouter_savings import simulator
 from benchmarks.openrouter_savings.answers import NANO_PER_USD
 from benchmarks.openrouter_savings.cap import Cap
 from benchmarks.openrouter_savings.client import Client, Exchange
-from benchmarks.openrouter_savings.errors import CapReachedError, RunError
+from benchmarks.openrouter_savings.errors import CapReachedError, NoEmbeddingsError, RunError
 from benchmarks.openrouter_savings.tally import find_problems, tally
 from benchmarks.openrouter_savings.target import OPENROUTER_KEY_VARIABLE, Target
 from benchmarks.openrouter_savings.workloads import WORKLOADS, Workload
 from proxy.server.launch import LaunchError, launched
 
 MAX_QUOTED_CHARS = 300
+DEFAULT_EMBEDDING_MODEL = "openai/text-embedding-3-small"
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Plan:
     max_usd: Decimal
     max_price: Decimal
     """US dollars for a million tokens."""
+    embedding_model: str = DEFAULT_EMBEDDING_MODEL
 
 
 @dataclass(frozen=True)
@@ -40,12 +42,17 @@ class Result:
     exchanges: Sequence[Exchange]
     problems: Sequence[str]
     stopped_by_cap: bool
+    skipped: Mapping[str, str]
+    """Why, by intent."""
+    apportioned_tokens: int
+    apportioned_nano_usd: int
+    """The proxy's own figures for the reused inputs. No response reports them, so nothing can check them."""
 
 
 async def run(plan: Plan, on_workload: Callable[[Workload], None], on_request: Callable[[], None]) -> Result:
     target = plan.target
     async with AsyncExitStack() as stack:
-        upstream = target.url or await stack.enter_async_context(simulator.serving())
+        upstream = target.url or await stack.enter_async_context(simulator.serving(embedder=simulator.embed))
         store = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="runic-savings-")), "runic.db")
         try:
             proxy = await stack.enter_async_context(launched("--upstream", upstream, "--store", str(store)))
@@ -66,19 +73,36 @@ async def run(plan: Plan, on_workload: Callable[[Workload], None], on_request: C
             on_request()
 
         cap = Cap(int(plan.max_usd * NANO_PER_USD), Fraction(plan.max_price) * NANO_PER_USD / 10**6)
-        client = Client(http, cap, request_fields(plan), on_exchange)
-        stopped_by_cap = False
+        client = Client(http, cap, request_fields(plan), plan.embedding_model, on_exchange)
+        stopped_by_cap, skipped = False, {}
         try:
             for workload in WORKLOADS:
                 on_workload(workload)
-                client.intent = workload.intent
-                await workload.run(client)
-                if not tally(client.exchanges, workload.intent).tokens_spent:
-                    raise RunError(_explain(plan, client.exchanges[-1]))
+                try:
+                    await _run_workload(plan, client, workload)
+                except NoEmbeddingsError as error:
+                    skipped[workload.intent] = str(error)
         except CapReachedError:
             stopped_by_cap = True
-        problems = find_problems(client.exchanges, await read_summary(http))
-    return Result(plan, client.exchanges, problems, stopped_by_cap)
+        summary = await read_summary(http)
+    # A call that only showed that there are no embeddings is no failure of the run.
+    exchanges = [e for e in client.exchanges if e.status == 200 or e.intent not in skipped]
+    return Result(
+        plan,
+        exchanges,
+        find_problems(exchanges, summary),
+        stopped_by_cap,
+        skipped,
+        summary["apportionedTokensSaved"],
+        int(summary["apportionedCostSavedUsd"] * NANO_PER_USD),
+    )
+
+
+async def _run_workload(plan: Plan, client: Client, workload: Workload) -> None:
+    client.intent, client.headers = workload.intent, workload.headers
+    await workload.run(client)
+    if not tally(client.exchanges, workload.intent).tokens_spent:
+        raise RunError(_explain(plan, client.exchanges[-1]))
 
 
 def request_fields(plan: Plan) -> dict[str, Any]:

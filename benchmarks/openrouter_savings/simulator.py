@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import random
+import re
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -14,6 +16,8 @@ DELAY_S = 0.05
 BYTES_PER_TOKEN = 4
 PROMPT_NANO_USD_PER_TOKEN = 150
 COMPLETION_NANO_USD_PER_TOKEN = 600
+EMBEDDING_NANO_USD_PER_TOKEN = 20
+DIMENSIONS = 8
 
 
 def simulated_usage(request: dict[str, Any]) -> dict[str, Any]:
@@ -47,14 +51,35 @@ async def simulate(request: web.Request) -> web.Response:
     body = await request.json()
     await asyncio.sleep(DELAY_S)
     # Like a real model, it never gives the same answer twice.
-    return reply(body, f"Simulated answer {uuid.uuid4().hex}.", simulated_usage(body))
+    text = f"Simulated answer {uuid.uuid4().hex}."
+    if folder := re.search(r"Working directory: (\S+)", body["messages"][0]["content"]):
+        text += f" Open {folder[1]}/cart.py next."
+    return reply(body, text, simulated_usage(body))
+
+
+async def embed(request: web.Request) -> web.Response:
+    body = await request.json()
+    await asyncio.sleep(DELAY_S)
+    tokens = sum(map(len, body["input"])) // BYTES_PER_TOKEN
+    usage = {
+        "prompt_tokens": tokens,
+        "total_tokens": tokens,
+        "cost": tokens * EMBEDDING_NANO_USD_PER_TOKEN / 1e9,
+    }
+    data = [
+        {"object": "embedding", "index": index, "embedding": [random.random() for _ in range(DIMENSIONS)]}
+        for index in range(len(body["input"]))
+    ]
+    return web.json_response({"object": "list", "model": body["model"], "data": data, "usage": usage})
 
 
 @asynccontextmanager
-async def serving(handler: Handler = simulate) -> AsyncIterator[str]:
-    """Serve chat completions on a free loopback port, and give the base URL."""
+async def serving(handler: Handler = simulate, embedder: Handler | None = None) -> AsyncIterator[str]:
+    """Serve chat completions, and embeddings if told how, on a free loopback port, and give the base URL."""
     app = web.Application()
     app.router.add_post("/v1/chat/completions", handler)
+    if embedder:
+        app.router.add_post("/v1/embeddings", embedder)
     runner = web.AppRunner(app)
     await runner.setup()
     try:

@@ -1,12 +1,14 @@
-"""The five workloads. How much each can save is set here, by how often it repeats itself."""
+"""The workloads. How much each can save is set here, by how often it repeats itself."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from benchmarks.openrouter_savings import prompts
 from benchmarks.openrouter_savings.client import Client, Message
+from benchmarks.openrouter_savings.errors import NoEmbeddingsError
 
 BURST_CALLERS = 12
+BATCH_INPUTS = 16
 
 
 class Workload(NamedTuple):
@@ -14,6 +16,7 @@ class Workload(NamedTuple):
     description: str
     requests: int
     run: Callable[[Client], Awaitable[None]]
+    headers: Mapping[str, str] = {}
 
 
 def _chat(system: str, user: str) -> list[Message]:
@@ -26,15 +29,38 @@ async def _pull_requests(client: Client) -> None:
         await client.ask(_chat(system, prompts.PULL_REQUESTS[number]), max_tokens=64)
 
 
+async def _converse(client: Client, messages: list[Message], observations: Sequence[str]) -> None:
+    """Each step quotes the model's earlier answers, so a second run hits only if those replay exactly."""
+    for observation in observations:
+        step = await client.ask(messages, max_tokens=40, stream=True)
+        messages.append({"role": "assistant", "content": step.strip() or "Continue."})
+        messages.append({"role": "user", "content": observation})
+
+
 async def _agent(client: Client) -> None:
     system = "You are a coding agent. After each observation, state your next step in one sentence."
     for steps in (prompts.AGENT_STEPS_BEFORE_CRASH, len(prompts.AGENT_OBSERVATIONS)):
-        # Each step quotes the model's earlier answers, so the second run hits only if those replay exactly.
-        messages = _chat(system, prompts.AGENT_TASK)
-        for observation in prompts.AGENT_OBSERVATIONS[:steps]:
-            step = await client.ask(messages, max_tokens=40, stream=True)
-            messages.append({"role": "assistant", "content": step.strip() or "Continue."})
-            messages.append({"role": "user", "content": observation})
+        await _converse(client, _chat(system, prompts.AGENT_TASK), prompts.AGENT_OBSERVATIONS[:steps])
+
+
+async def _rerun(client: Client) -> None:
+    for run in prompts.RERUN_RUNS:
+        messages = _chat(prompts.RERUN_SYSTEM.format(**run), prompts.RERUN_TASK)
+        await _converse(client, messages, [text.format(**run) for text in prompts.RERUN_OBSERVATIONS])
+
+
+_BATCHES = [
+    chunks[start : start + BATCH_INPUTS]
+    for chunks in (prompts.CHUNKS, prompts.CHUNKS_EDITED)
+    for start in range(0, len(chunks), BATCH_INPUTS)
+]
+
+
+async def _reindex(client: Client) -> None:
+    for batch in _BATCHES:
+        exchange = await client.embed(batch)
+        if batch is _BATCHES[0] and not (exchange.answer.vectors and exchange.answer.tokens):
+            raise NoEmbeddingsError(exchange.status)
 
 
 async def _eval(client: Client) -> None:
@@ -58,6 +84,17 @@ async def _control(client: Client) -> None:
 
 
 CONTROL = Workload("control", "similar prompts, none repeated", len(prompts.ORDER_NUMBERS), _control)
+_RERUN_REQUESTS = len(prompts.RERUN_RUNS) * len(prompts.RERUN_OBSERVATIONS)
+UNDER_RULES = Workload(
+    "rerun-rules",
+    "the same, with a rename, a mask and a preset",
+    _RERUN_REQUESTS,
+    _rerun,
+    prompts.RERUN_RULES,
+)
+PER_INPUT = Workload(
+    "reindex-input", "the same, input by input", len(_BATCHES), _reindex, {"X-Runic-Embeddings": "per-input"}
+)
 WORKLOADS = (
     Workload(
         "pr-summaries",
@@ -78,5 +115,14 @@ WORKLOADS = (
         _eval,
     ),
     Workload("burst", f"{BURST_CALLERS} callers ask at once, and one asks late", BURST_CALLERS + 1, _burst),
+    Workload("rerun", "an agent runs again a day later, in another folder", _RERUN_REQUESTS, _rerun),
+    UNDER_RULES,
+    Workload(
+        "reindex",
+        f"{len(prompts.CHUNKS)} chunks, then again with two edited and one added",
+        len(_BATCHES),
+        _reindex,
+    ),
+    PER_INPUT,
     CONTROL,
 )

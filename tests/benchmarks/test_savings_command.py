@@ -53,6 +53,16 @@ async def test_a_simulated_run_says_so_and_reconciles():
     assert (status, complaints) == (0, [])
     assert "SIMULATED" in out
     assert "OK: /summary equals" in out
+    assert "Apportioned by length" in " ".join(out.split())
+
+
+async def test_a_reindex_pays_only_for_new_chunks_when_it_goes_input_by_input():
+    result = json.loads((await command("--simulate", "--json"))[1])
+    batches, inputs = (result["workloads"][name] for name in ("reindex", "reindex-input"))
+    assert (batches["hits"], batches["inputsReused"]) == (0, 0)
+    assert (inputs["inputsReused"], inputs["tokensSaved"]) == (58, 0)
+    unspent = batches["tokensSpent"] - inputs["tokensSpent"]
+    assert result["apportioned"]["tokensSaved"] == pytest.approx(unspent, rel=0.02)
 
 
 async def test_every_repeat_is_saved_and_the_spend_is_what_the_upstream_billed():
@@ -61,7 +71,9 @@ async def test_every_repeat_is_saved_and_the_spend_is_what_the_upstream_billed()
     result = json.loads(out)
     assert (status, result["reconciled"], result["simulated"]) == (0, True, False)
     hits = {name: sums["hits"] for name, sums in result["workloads"].items()}
-    assert hits == {"pr-summaries": 8, "agent-resume": 5, "eval-rerun": 8, "burst": 12, "control": 0}
+    repeats = {"pr-summaries": 8, "agent-resume": 5, "eval-rerun": 8, "burst": 12, "rerun-rules": 6}
+    assert hits == repeats | dict.fromkeys(("rerun", "reindex", "reindex-input", "control"), 0)
+    assert list(result["skipped"]) == ["reindex", "reindex-input"]
     assert result["workloads"]["control"]["tokensSaved"] == 0
     billed = [simulated_usage(body) for body in upstream.bodies]
     assert result["total"]["tokensSpent"] == sum(usage["total_tokens"] for usage in billed)

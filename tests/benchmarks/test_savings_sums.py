@@ -121,3 +121,13 @@ def test_only_openrouter_is_told_the_highest_price():
 
     assert fields(choose())["provider"] == {"max_price": {"prompt": 0.5, "completion": 0.5}}
     assert fields(choose(upstream="http://127.0.0.1:1")) == {"model": "m"}
+
+
+def test_a_reused_input_must_get_the_vector_that_was_paid_for():
+    def embedded(source, vector):
+        answer = Answer("", 10, 7, None, ([vector],))
+        return Exchange("reindex-input", b"request", 200, source, b"", answer, 0.1, ("text",))
+
+    summary = summary_of_a_miss_and_a_hit("reindex-input")
+    problems = find_problems([embedded("miss", 0.5), embedded("hit", 0.25)], summary)
+    assert ["did not get the vector" in problem for problem in problems] == [True]
