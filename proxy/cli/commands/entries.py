@@ -15,6 +15,9 @@ from proxy.cli.terminal import print_json, print_table
 from proxy.errors import UsageError
 from proxy.explain.wording import SHORT_SIGNATURE_DIGITS
 from proxy.reports.entries import decision_json, entries_json
+from proxy.reports.phrase import Phrase
+from proxy.reports.search import positions_holding
+from proxy.reports.signatures import narrowed, parse_prefix
 from proxy.util.units import counted, format_duration, format_moment, parse_duration_s, printable, show_usd
 from storage.interfaces import Cache, Store
 from storage.records import NANO_PER_USD, Filter
@@ -24,35 +27,30 @@ app = typer.Typer()
 app.add_typer(entries, name="entries")
 
 SIGNATURE_HELP = "A signature, or its first digits as the log shows them."
-LEAST_DIGITS = 6
 
 BeforeOption = Annotated[
     str | None, typer.Option("--before", "--until", metavar="TIME", help="Stored before this time or age.")
 ]
+SearchOption = Annotated[
+    str | None,
+    typer.Option(metavar="PHRASE", help="Only those with this in the prompt or answer, in any letter case."),
+]
 
 
-async def _signatures(cache: Cache, where: Filter, prefix: str) -> set[str]:
-    found: set[str] = set()
-    before = None
-    while page := await cache.scan(where, limit=limits.MAX_PAGE_SIZE, before=before):
-        found.update(entry.signature for entry in page if entry.signature.startswith(prefix))
-        before = page[-1].position
-    return found
+def _phrase(text: str | None) -> Phrase | None:
+    return None if text is None else options.parsed("--search", Phrase, text)
 
 
 async def with_signature(cache: Cache, where: Filter, text: str) -> Filter:
     """Narrows the filter to the one stored signature that begins with the text."""
-    prefix = text.strip().lower()
-    if not re.fullmatch(f"[0-9a-f]{{{LEAST_DIGITS},64}}", prefix):
-        raise typer.BadParameter(f"it must be {LEAST_DIGITS} to 64 hex digits", param_hint="SIGNATURE")
-    candidates = {prefix} if len(prefix) == 64 else await _signatures(cache, where, prefix)
-    narrowed = [replace(where, signature=signature) for signature in candidates]
-    found = [one for one in narrowed if await cache.scan(one, limit=1)]
-    if not found:
+    prefix = options.parsed("SIGNATURE", parse_prefix, text)
+    try:
+        where = await narrowed(cache, where, prefix)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    if not await cache.count(where):
         raise no_entry(prefix)
-    if len(found) > 1:
-        raise UsageError(f"several signatures begin with {prefix}; give more digits")
-    return found[0]
+    return where
 
 
 def no_entry(signature: str) -> UsageError:
@@ -77,7 +75,15 @@ def _row(entry: dict[str, Any]) -> tuple[object, ...]:
         entry["session"],
     )
     form = entry["form"].partition("{")[0] + (f" #{entry['sample']}" if entry["sample"] else "")
-    return *names, form, _age(entry), entry["tokensSpent"], _cost(entry), entry["hits"]
+    return (
+        *names,
+        form,
+        _age(entry),
+        entry["tokensSpent"],
+        _cost(entry),
+        entry["hits"],
+        entry["preview"] or "",
+    )
 
 
 @entries.command("list")
@@ -90,6 +96,7 @@ def list_(
     scope: options.ScopeOption = None,
     since: options.SinceOption = None,
     before: BeforeOption = None,
+    search: SearchOption = None,
     limit: Annotated[
         int, typer.Option(min=1, max=limits.MAX_PAGE_SIZE, help="The size of a page.")
     ] = limits.PAGE_SIZE,
@@ -105,18 +112,23 @@ def list_(
     )
     where = replace(where, until_ms=options.moment_ms("--before", before))
     window_s = options.parsed("--stale-after", parse_duration_s, stale_after)
+    phrase = _phrase(search)
     page = options.with_store(
-        store, lambda store: entries_json(store, where, window_s, limit=limit, after=after)
+        store,
+        lambda store: entries_json(
+            store, where, window_s, limit=limit, after=after, phrase=phrase, patience_s=None
+        ),
     )
     if as_json:
         print_json(page)
     elif page["entries"]:
         headings = ("Signature", "Intent", "Model", "Session", "Form", "Age", "Tokens", "Cost", "Hits")
-        print_table(headings, map(_row, page["entries"]), text_columns=5)
+        print_table((*headings, "Question"), map(_row, page["entries"]), text_columns=5, ends_in_text=True)
         if page["next"]:
             print(f"\nThere are more: add --after {page['next']}")
     else:
-        print("Nothing is stored yet." if where == Filter() and after is None else "No entry matches.")
+        whole = where == Filter() and after is None and phrase is None
+        print("Nothing is stored yet." if whole else "No entry matches.")
 
 
 def _print_block(text: str) -> None:
@@ -139,7 +151,8 @@ def _print_decision(decision: dict[str, Any]) -> None:
             counted(answer["hits"], "hit", "hits"),
         )
         print(f"\nAnswer: {printable(labels)}\nAge {_age(answer)}, {', '.join(figures)}")
-        _print_block(answer["body"])
+        binary = f"({answer['contentType']}; --json gives it in base64)"
+        _print_block(binary if "bodyBase64" in answer else answer["body"])
     if left_out := decision["answersLeftOut"]:
         print(f"\nLeft out: {left_out:,}. To see older answers, add --before or --session.")
 
@@ -180,6 +193,7 @@ def delete(
     scope: options.ScopeOption = None,
     since: options.SinceOption = None,
     before: BeforeOption = None,
+    search: SearchOption = None,
     everything: Annotated[bool, typer.Option("--all", help="Delete with no filter.")] = False,
     dry_run: DryRunOption = False,
     yes: YesOption = False,
@@ -190,12 +204,15 @@ def delete(
         since=since, intent=intent, model=model, session=session, caller=caller, scope=scope
     )
     where = replace(where, until_ms=options.moment_ms("--before", before))
-    if signature is None and where == Filter() and not everything:
+    phrase = _phrase(search)
+    if signature is None and phrase is None and where == Filter() and not everything:
         raise UsageError(
             "that would delete every entry; give a signature, a filter such as --intent, or --all"
         )
 
     async def narrow(cache: Cache, where: Filter) -> Filter:
-        return where if signature is None else await with_signature(cache, where, signature)
+        if signature is not None:
+            where = await with_signature(cache, where, signature)
+        return replace(where, positions=await positions_holding(cache, where, phrase)) if phrase else where
 
     Deletion(store, where, narrow).run(dry_run=dry_run, yes=yes, as_json=as_json)

@@ -1,0 +1,57 @@
+"""runic entries list | delete --search"""
+
+import asyncio
+
+import pytest
+
+from storage.records import Filter
+from tests import answers
+from tests.client import question, runic
+
+SHARED = "Answer as the shop's assistant, kindly and briefly. " * 400
+
+
+def chat(text):
+    return question(messages=[{"role": "system", "content": SHARED}, {"role": "user", "content": text}])
+
+
+@pytest.fixture
+async def run(proxy, upstream, store_path):
+    """Runs a command on a server's store. One person is in two prompts, and in a third one's answer."""
+    await proxy.ask(chat("Where is the parcel of Zoë Quill?"))
+    await proxy.ask(chat("Refund ZOË\nQUILL"), key="sk-or-another")
+    upstream.reply(answers.chat("It was Zoë Quill."))
+    await proxy.ask(chat("Who called?"))
+    await proxy.ask(chat("When do you open?"))
+    return lambda *arguments: runic("entries", *arguments, "--store", store_path)
+
+
+async def test_the_list_finds_a_phrase_and_shows_each_question(run):
+    table, page, none, blank = await asyncio.gather(
+        run("list"),
+        run("list", "--search", " zoë  quill ", "--limit", "2", "--json"),
+        run("list", "--search", "nobody"),
+        run("list", "--search", " "),
+    )
+    assert table.out.splitlines()[2].rstrip().endswith("When do you open?")
+    assert [found["preview"] for found in page.json["entries"]] == ["Who called?", "Refund ZOË QUILL"]
+    rest = await run("list", "--search", "zoë quill", "--after", page.json["next"], "--json")
+    assert (len(rest.json["entries"]), rest.json["next"]) == (1, None)
+    assert none.out == "No entry matches.\n"
+    assert (blank.status, "--search" in blank.err) == (2, True)
+
+
+async def test_deleting_by_search_erases_one_person_and_nobody_else(run, proxy, store_path):
+    nobody, blank, rehearsed = await asyncio.gather(
+        run("delete", "--search", "nobody", "--json"),
+        run("delete", "--search", ""),
+        run("delete", "--search", "Zoë Quill", "--dry-run", "--json"),
+    )
+    assert (nobody.json, blank.status, rehearsed.json["wouldDelete"]) == ({"deleted": 0}, 2, 3)
+    assert (await run("delete", "--search", "Zoë Quill", "--json")).json == {"deleted": 3}
+
+    store = proxy.service.store
+    (kept,) = await store.cache.scan(Filter(), limit=9, params_text=True)
+    assert SHARED.encode() in kept.params_text and b"When do you open?" in kept.params_text
+    assert await store.audit() == []
+    assert not any(b"quill" in file.read_bytes().lower() for file in store_path.parent.iterdir())
