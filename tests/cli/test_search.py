@@ -33,7 +33,7 @@ async def test_the_list_finds_a_phrase_and_shows_each_question(run):
         run("list", "--search", "nobody"),
         run("list", "--search", " "),
     )
-    assert table.out.splitlines()[2].rstrip().endswith("When do you open?")
+    assert "When do you open?" in table.out.splitlines()[2]
     assert [found["preview"] for found in page.json["entries"]] == ["Who called?", "Refund ZOË QUILL"]
     rest = await run("list", "--search", "zoë quill", "--after", page.json["next"], "--json")
     assert (len(rest.json["entries"]), rest.json["next"]) == (1, None)

@@ -75,15 +75,8 @@ def _row(entry: dict[str, Any]) -> tuple[object, ...]:
         entry["session"],
     )
     form = entry["form"].partition("{")[0] + (f" #{entry['sample']}" if entry["sample"] else "")
-    return (
-        *names,
-        form,
-        _age(entry),
-        entry["tokensSpent"],
-        _cost(entry),
-        entry["hits"],
-        entry["preview"] or "",
-    )
+    figures = entry["tokensSpent"], _cost(entry), entry["hits"]
+    return *names, form, _age(entry), entry["preview"] or "-", *figures
 
 
 @entries.command("list")
@@ -122,8 +115,8 @@ def list_(
     if as_json:
         print_json(page)
     elif page["entries"]:
-        headings = ("Signature", "Intent", "Model", "Session", "Form", "Age", "Tokens", "Cost", "Hits")
-        print_table((*headings, "Question"), map(_row, page["entries"]), text_columns=5, ends_in_text=True)
+        texts = ("Signature", "Intent", "Model", "Session", "Form", "Age", "Question")
+        print_table((*texts, "Tokens", "Cost", "Hits"), map(_row, page["entries"]), text_columns=len(texts))
         if page["next"]:
             print(f"\nThere are more: add --after {page['next']}")
     else:
