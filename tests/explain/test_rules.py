@@ -3,6 +3,7 @@ import pytest
 from tests.client import question, runic
 from tests.explain.agent import ROUTES, rules_of, run
 from tests.explain.filling import advised, chat
+from tests.relay.test_per_input import Embedder
 
 EMBEDDINGS = "/api/v1/embeddings"
 
@@ -94,14 +95,27 @@ async def test_a_refused_request_is_told_its_rule(proxy):
     assert (await why(proxy, refused))["rule"]["flag"] == r"--mask 'The time is (\d+:\d+)'"
 
 
-async def test_overlapping_batches_are_offered_per_input(start_proxy, proxy):
-    for model, inputs in (("a", "ab"), ("a", "cd"), ("b", "ac")):
-        await proxy.ask({"model": model, "input": [inputs]}, path=EMBEDDINGS)
-    assert (await advice(proxy))["rules"] == []
-    await proxy.ask({"model": "a", "input": "cd"}, path=EMBEDDINGS)
-    (rule,) = (await advice(proxy))["rules"]
-    assert (rule["flag"], rule["misses"], rule["inputsRepeated"]) == ("--embeddings per-input", 1, 1)
-    assert (await advice(await start_proxy(per_input=True)))["rules"] == []
+async def test_overlapping_batches_are_offered_per_input_until_it_is_taken_up(start_proxy):
+    async with Embedder().serving() as embedder:
+        proxy = await start_proxy(upstream=embedder.url)
+
+        def embed(model, inputs, **controls):
+            return proxy.ask({"model": model, "input": list(inputs)}, path=EMBEDDINGS, **controls)
+
+        for model, inputs in (("a", "ab"), ("a", "cd"), ("a", "cd"), ("b", "ac")):
+            await embed(model, inputs)
+        assert (await advice(proxy))["rules"] == []
+        shifted = await embed("a", "xab")
+        (rule,) = (await advice(proxy))["rules"]
+        assert (rule["flag"], rule["inputsRepeated"], rule["inputs"]) == ("--embeddings per-input", 2, 3)
+        assert (rule["invalidates"]["entries"], (await why(proxy, shifted))["rule"]) == (1, rule)
+        assert (await advice(await start_proxy(per_input=True)))["rules"] == []
+
+        await embed("a", "ab", embeddings="per-input")
+        last = await embed("a", "yab", embeddings="per-input")
+        assert (embedder.batches[-1], (await advice(proxy))["rules"]) == (["y"], [])
+        found = await proxy.get(f"/explain/{last.signature}?miss={(await proxy.events())[-1]['id']}")
+        assert found.json["reason"] == "new-inputs"
 
 
 async def test_the_command_follows_a_later_turn_back_to_the_parting(proxy, store_path):

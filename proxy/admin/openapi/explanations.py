@@ -28,16 +28,16 @@ _SPEND = {"misses": whole(), "tokensSpent": whole(), "costUsd": number()}
 EXPLANATIONS: dict[str, Schema] = {
     "Explanation": record(
         {
-            "nearest": or_null(SIGNATURE),
+            "nearest": or_null(SIGNATURE) | {"description": "Null if no earlier entry is near."},
             "differences": list_of(ref("Difference")),
             "differencesLeftOut": whole(),
             "other": list_of(record({"what": text()}, **_SIDES), "What differed apart from the params."),
             **_SEARCH,
-        },
-        reason=text("Such as `changed`, `new`, `later-turn`, `refresh` or `deleted`. More may be added."),
-        message=text("The reason in words."),
-        partedAt=or_null(SIGNATURE) | {"description": "Of a later turn, its conversation's first miss."},
-        rule={"oneOf": [ref("Rule"), {"type": "null"}], "description": "What would have made it a hit."},
+            "reason": text("Such as `changed`, `new`, `later-turn`, `refresh` or `deleted`."),
+            "message": text("The reason in words."),
+            "partedAt": or_null(SIGNATURE) | {"description": "Its conversation's first miss."},
+            "rule": {"oneOf": [ref("Rule"), {"type": "null"}], "description": "What would make it a hit."},
+        }
     ),
     "Difference": record(
         {"path": text("A JSON Pointer into the params.")},
@@ -49,20 +49,23 @@ EXPLANATIONS: dict[str, Schema] = {
         changesLeftOut=whole(),
     ),
     "Suggestions": record(
-        {"suggestions": list_of(ref("Suggestion"), "Dearest first."), **_SEARCH},
-        rules=list_of(ref("Rule"), "Dearest first."),
+        {
+            "suggestions": list_of(ref("Suggestion"), "Dearest first."),
+            "rules": list_of(ref("Rule"), "Dearest first."),
+            **_SEARCH,
+        }
     ),
     "Suggestion": record(
         {
             "paths": list_of(text(), "JSON Pointers that alone kept these misses from being hits."),
             **_SPEND,
             "flag": text("The `--ignore` flags for them, quoted for a shell."),
-        },
-        invalidates=ref("Invalidated"),
+            "invalidates": ref("Invalidated"),
+        }
     ),
     "Rule": record(
         {
-            "flag": text("A preset, a mask or `--embeddings per-input`, quoted for a shell."),
+            "flag": text("Presets and masks, or `--embeddings per-input`, quoted for a shell."),
             "what": text("What differed, in words."),
             **_SPEND,
             "followingMisses": whole("Later turns of the conversations that parted there."),
