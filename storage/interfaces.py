@@ -6,6 +6,7 @@ from typing import Protocol
 from storage.records import (
     AccessToken,
     Budget,
+    Compacted,
     Entry,
     Event,
     Filter,
@@ -154,8 +155,8 @@ class Store(Protocol):
     def busy(self) -> bool:
         """Whether a write of this process is under way, and the store is at work on it or on one ahead."""
 
-    async def compact(self, on_progress: Callable[[int], None] = lambda _: None) -> int:
-        """Store older entries in the present way, say how many, and give free space back to the system.
+    async def compact(self, on_progress: Callable[[int], None] = lambda _: None) -> Compacted:
+        """Store older entries in the present way, and give free space back to the system.
 
         `on_progress` is told how many more entries have been looked at.
         """

@@ -18,6 +18,7 @@ from storage.records import (
     MAX_TOKENS,
     AccessToken,
     Budget,
+    Compacted,
     Entry,
     Event,
     Filter,
@@ -318,8 +319,8 @@ class MemoryStore:
     def busy(self) -> bool:
         return False
 
-    async def compact(self, on_progress: Callable[[int], None] = lambda _: None) -> int:
-        return 0
+    async def compact(self, on_progress: Callable[[int], None] = lambda _: None) -> Compacted:
+        return Compacted()
 
     async def tidy(self) -> bool:
         return False

@@ -367,6 +367,13 @@ class ScopeInfo(NamedTuple):
     newest_ms: int
 
 
+class Compacted(NamedTuple):
+    repacked: int = 0
+    """Entries."""
+    bytes_before: int = 0
+    bytes_after: int = 0
+
+
 class Removals(NamedTuple):
     """The keys that lost an entry since a cursor. None: too many to list, so assume that all did."""
 

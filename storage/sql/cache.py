@@ -81,8 +81,11 @@ class SqlCache:
         return [position for (position,) in rows]
 
     async def _is_small(self, scope: str | None) -> bool:
-        beyond = f"SELECT 1 FROM entries WHERE scope = ? LIMIT 1 OFFSET {SMALL_SCOPE}"
-        return scope is not None and not await self._database.lookup(beyond, (scope,))
+        if scope is None:
+            return False
+        beyond = f"SELECT 1 FROM entries WHERE scope = ? ORDER BY intent LIMIT 1 OFFSET {SMALL_SCOPE}"
+        (rows,) = await self._database.read((f"{IN_ORDER} {beyond}", (scope,)))
+        return not rows
 
     async def count(self, where: Filter) -> int:
         matches, args = all_of(of_entries(where, by_scope=not naming_entries(where)))

@@ -82,12 +82,6 @@ def marks(count: int) -> str:
     return ",".join("?" * count)
 
 
-def conjunction(conditions: Iterable[tuple[str, Any]]) -> tuple[str, list[Any]]:
-    """Join the conditions whose one argument is not None."""
-    present = [(sql, arg) for sql, arg in conditions if arg is not None]
-    return " AND ".join(sql for sql, _ in present) or "TRUE", [arg for _, arg in present]
-
-
 def slices(items: Sequence[Any], size: int) -> list[Sequence[Any]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from storage.records import Compacted
 from storage.sql import entry_rows, rollups, spending
 from storage.sql.audit import audit
 from storage.sql.cache import SqlCache
@@ -37,9 +38,9 @@ class SqlStore:
             await self._database.write(*(rollups.FOLD if unfolded[0] else ()), *spending.FOLD)
         return bool(max(unfolded) > rollups.FOLD_EVENTS)
 
-    async def compact(self, on_progress: Callable[[int], None] = lambda _: None) -> int:
+    async def compact(self, on_progress: Callable[[int], None] = lambda _: None) -> Compacted:
         """A damaged row stays as it is, for `audit` to name."""
-        repacked = after = 0
+        repacked, after, bytes_before = 0, 0, await self._database.size()
         while rows := await self._database.lookup(_NEXT_ENTRIES, (after,)):
             if positions := [position for position, is_plain in rows if is_plain]:
                 read = await entry_rows.read_at(self._database, positions, bodies=True, params=True)
@@ -51,7 +52,7 @@ class SqlStore:
         while await self.tidy():
             pass
         await self._database.vacuum()
-        return repacked
+        return Compacted(repacked, bytes_before, await self._database.size())
 
     async def audit(self) -> list[str]:
         return await audit(self._database)

@@ -127,5 +127,7 @@ async def test_compacting_repacks_what_it_stored_once(store, older):
         await older.store(entry(paid, params=pack(turn), body=LONG[: 100 * n]))
     await older.store(entry(paid, sample=1))
     before = await store.cache.scan(ALL, limit=99, bodies=True, params_text=True)
-    assert (await store.compact(), await store.compact()) == (20, 0)
+    first, second = await store.compact(), await store.compact()
+    assert (first.repacked, second.repacked) == (20, 0)
+    assert first.bytes_after < first.bytes_before
     assert await store.cache.scan(ALL, limit=99, bodies=True, params_text=True) == before
