@@ -115,6 +115,7 @@ class MemoryCache:
         newest = next(reversed(self._by_position), 0)
         newest = newest if before is None else min(newest, before - 1)
         positions = range(newest, 0, -1) if where.positions is None else sorted(set(where.positions))[::-1]
+        where = replace(where, positions=None)
         entries = (self._by_position.get(position) for position in positions if position <= newest)
         return (entry for entry in entries if entry and where.matches_entry(entry))
 

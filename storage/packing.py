@@ -13,7 +13,7 @@ class _Codec(threading.local):
     """Making one costs more than a usual prompt does, and one cannot be shared by threads."""
 
     def __init__(self) -> None:
-        self.compress = zstandard.ZstdCompressor(level=1).compress
+        self.compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
         self.decompress = zstandard.ZstdDecompressor().decompress
 
 

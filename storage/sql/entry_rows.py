@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from zlib import crc32
 
+from zstandard import ZstdError
+
 from storage.pacing import paced
 from storage.packing import pack, unpack, unpack_if_whole, unpacked_size
 from storage.records import Entry, Labels, Share, Usage
@@ -109,7 +111,7 @@ def read_entry(row: Row) -> Entry | None:
     """None if the row is damaged. SQLite lets any column hold a value of any type."""
     try:
         return _entry(row)
-    except (TypeError, ValueError, AttributeError):
+    except (TypeError, ValueError, AttributeError, ZstdError):
         return None
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -131,6 +132,29 @@ async def test_the_upgrade_of_a_file_reads_no_event_and_no_entry(restore):
                 "SELECT id, ts, label, 0, 0, 0, 0 FROM events"
             )
     assert steps(path) == when_small > 0
+
+
+_KILLED_UPGRADE = """
+import os, sqlite3, sys
+from storage.sqlite.schema import migrate
+connection = sqlite3.connect(sys.argv[1], isolation_level=None)
+connection.execute("PRAGMA cache_size = 1")  # So that the file is written to before the commit.
+connection.set_trace_callback(lambda sql: sql == "COMMIT" and os._exit(9))
+migrate(connection)
+"""
+
+
+@pytest.mark.parametrize("journal", ["wal", "delete"])
+async def test_a_killed_upgrade_leaves_format_1_whole(restore, journal):
+    path = await restore("store-1")
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute(f"PRAGMA journal_mode = {journal}")
+        before = list(connection.iterdump())
+    killed = await asyncio.create_subprocess_exec(sys.executable, "-c", _KILLED_UPGRADE, path)
+    assert await killed.wait() == 9
+    with closing(sqlite3.connect(path)) as connection:
+        assert (list(connection.iterdump()), *connection.execute("PRAGMA user_version")) == (before, (1,))
+    assert (await runic("verify", "--store", path)).status == 0
 
 
 async def test_an_upgrade_waits_for_a_backup_without_holding_up_readers(restore, monkeypatch):

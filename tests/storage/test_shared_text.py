@@ -134,3 +134,19 @@ async def test_damaged_params_are_not_given_and_the_answer_still_is(store, damag
     assert (found.body, found.params, found.params_text) == (LONG[:900], None, None)
     assert await store.audit() == [f"entries whose params are damaged: 1 ({signature(1)})"]
     assert await store.cache.delete(ALL) == 1
+
+
+async def test_one_changed_bit_in_short_params_is_noticed(store):
+    await add(store, 1, b'{"q":"yes"}')
+    ((packed,),) = await store._database.lookup("SELECT params FROM entries")
+    await store._database.write(("UPDATE entries SET params = ?", (packed.replace(b"yes", b"yer"),)))
+    assert await store.audit() == [f"entries whose params are damaged: 1 ({signature(1)})"]
+    assert await store.cache.delete(ALL) == 1
+
+
+async def test_a_packed_answer_that_became_text_spoils_no_other(store_path):
+    async with opened(Location.parse(str(store_path))) as store:
+        whole, damaged = await add(store, 1, b"{}"), await add(store, 2, b"{}")
+        await store._database.write(("UPDATE entries SET packed = packed || 'x' WHERE id = 2", ()))
+        assert [found.key for found in await store.cache.get([whole.key, damaged.key])] == [whole.key]
+        assert await store.audit() == [f"entries that were altered or cut short: 1 ({signature(2)})"]

@@ -7,8 +7,7 @@ from benchmarks.throughput import checked
 from benchmarks.throughput.bench import Bench, scratch
 from benchmarks.throughput.rows import Row, Target, ratio_row, size
 from benchmarks.throughput.servers import runic
-from benchmarks.throughput.traffic import KB, MODEL
-from benchmarks.throughput.traffic import prose as prose
+from benchmarks.throughput.traffic import KB, MODEL, prose
 
 TURNS = 200
 TARGET = Target("at most", 3)
