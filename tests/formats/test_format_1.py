@@ -39,7 +39,11 @@ async def test_a_store(start_proxy, old_store):
     assert await proxy.service.store.audit() == []
     days = (await proxy.summary(API_KEY, by="day"))["groups"]
     assert [(day["key"], day["totalSpent"], day["totalSaved"]) for day in days] == [("2026-12-25", 67, 30)]
-    assert (await proxy.get("/whoami", key=TOKEN)).json == {"scope": "team:core", "caller": "ci"}
+    assert (await proxy.get("/whoami", key=TOKEN)).json == {
+        "scope": "team:core",
+        "caller": "ci",
+        "budget": {"limitUsd": 50, "spentUsd": 0, "remainingUsd": 50, "window": "1d"},
+    }
     await assert_answers(proxy)
     assert await proxy.service.store.audit() == []
 
