@@ -1,140 +1,110 @@
-"""Lines as records. The ledger cannot take anything back, so every field is checked here."""
+"""Lines as terms and records."""
 
-import base64
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from decimal import Decimal
-from typing import Any, TypeVar
 
 from proxy import limits
-from proxy.cassette.records import FORMAT, VERSION, EntryRecord, Record, ReplyRecord
-from proxy.decision.controls import check_name
+from proxy.cassette import fields as read
+from proxy.cassette.records import FORMAT, VERSION, EntryRecord, Record, ReplyRecord, agree
+from proxy.cassette.terms import Terms
 from proxy.decision.parsing import refusing_bad_json
+from proxy.decision.rules import rules_from_json
 from proxy.decision.signature import canonical, parse_signature, sign
+from proxy.dialects import vectors
 from proxy.dialects.jsontext import Json
 from proxy.dialects.request_body import parse_object
 from proxy.errors import RefusalError, UsageError
 from proxy.relay.hooks import OtherRequest, RecordedResponse
-from storage.packing import pack
-from storage.records import MAX_COST_NANO_USD, MAX_TOKENS, NANO_PER_USD, Entry, Event, Labels, Outcome, Usage
+from proxy.relay.inputs import VECTOR
+from storage.records import Details, Entry, Event, Labels, Outcome, Share, Usage
 
-LAST_MOMENT_MS = 253_402_300_799_999
-"""The end of the year 9999."""
-_KINDS = {str: "text", int: "a whole number", bool: "true or false", dict: "an object"}
-
-T = TypeVar("T")
+_MOST = 2**31 - 1
 
 
-def _field(fields: Json, name: str, kind: type[T]) -> T:
-    value = fields.get(name)
-    if type(value) is not kind:
-        raise ValueError(f"{name} must be {_KINDS[kind]}")
-    if isinstance(value, str):
-        value.encode()  # Half a surrogate pair is no text that a store can keep.
-    return value
-
-
-def _optional(fields: Json, name: str, kind: type[T]) -> T | None:
-    return None if fields.get(name) is None else _field(fields, name, kind)
-
-
-def _whole(fields: Json, name: str, most: int, least: int = 0) -> int:
-    if not least <= (value := _field(fields, name, int)) <= most:
-        raise ValueError(f"{name} must be from {least} to {most}")
-    return value
-
-
-def _name(fields: Json, name: str) -> str:
-    text = _field(fields, name, str)
-    try:
-        return check_name(text)
-    except ValueError as error:
-        raise ValueError(f"{name}: {error}") from None
-
-
-def _optional_name(fields: Json, name: str) -> str | None:
-    return None if fields.get(name) is None else _name(fields, name)
-
-
-def _header_value(fields: Json, name: str) -> str:
-    value = _optional(fields, name, str) or ""
-    if not value.replace("\t", " ").isprintable():
-        raise ValueError(f"{name} holds a character that no header can carry")
-    return value
-
-
-def _body(fields: Json) -> bytes:
-    encoded = _optional(fields, "bodyBase64", str)
-    body = (
-        _field(fields, "body", str).encode() if encoded is None else base64.b64decode(encoded, validate=True)
-    )
-    if len(body) > limits.MAX_ENTRY_BYTES:
-        raise ValueError(f"the body is past the limit of {limits.MAX_ENTRY_BYTES // limits.MIB} MiB")
-    return body
-
-
-def _decision(fields: Json, scope: str) -> Entry:
-    intent, signature = _name(fields, "intent"), parse_signature(_field(fields, "signature", str))
-    params = None if fields.get("params") is None else canonical(_field(fields, "params", dict))
-    if params is not None and sign(intent, params) != signature:
+def _params(fields: Json, intent: str, signature: str) -> bytes | None:
+    """Under a mask or a rename they are checked against a signature of their own, which needs no rules."""
+    if (params := read.optional(fields, "params", dict)) is None:
+        return None
+    text = canonical(params)
+    if sign(intent, text) != (read.optional(fields, "literalSignature", str) or signature):
         raise ValueError(
             "its signature is not that of its intent and params; record it again instead of editing it"
         )
-    context: Json = _field(fields, "context", dict)
+    return text
+
+
+def _names(fields: Json) -> tuple[str, ...]:
+    names = read.optional(fields, "names", list) or []
+    if not all(isinstance(name, str) and name for name in names) or len(set(names)) < len(names):
+        raise ValueError("names must be a list of different texts")
+    return tuple(names)
+
+
+def _decision(fields: Json, scope: str) -> Entry:
+    intent, signature = read.label(fields, "intent"), parse_signature(read.required(fields, "signature", str))
+    context: Json = read.required(fields, "context", dict)
     if "headers" in context:
-        _field(context, "headers", dict)
+        read.required(context, "headers", dict)
+    model = read.optional_label(fields, "model")
     return Entry(
-        Labels(
-            scope, intent, _optional_name(fields, "model"), _name(fields, "session"), _name(fields, "route")
-        ),
+        Labels(scope, intent, model, read.label(fields, "session"), read.label(fields, "route")),
         signature,
-        _whole(fields, "sample", limits.MAX_SAMPLE),
+        read.whole(fields, "sample", limits.MAX_SAMPLE),
         canonical(context).decode(),
-        _field(fields, "form", str),
+        read.required(fields, "form", str),
         content_type="",
         body=b"",
         created_ms=0,
-        params=params and pack(params),
+        params_text=_params(fields, intent, signature),
+        names=_names(fields),
     )
 
 
 def _miss(fields: Json, entry: Entry) -> Event:
-    cost: Any = fields.get("costUsd")
-    if type(cost) not in (int, float) or not 0 <= cost <= MAX_COST_NANO_USD // NANO_PER_USD:
-        raise ValueError(f"costUsd must be a number from 0 to {MAX_COST_NANO_USD // NANO_PER_USD}")
-    id_ = _field(fields, "id", str)
-    if len(id_) != 32 or id_.lower().strip("0123456789abcdef"):
-        raise ValueError("the id of its miss must be 32 hex digits")
-    usage = Usage(
-        _whole(fields, "tokensSpent", MAX_TOKENS),
-        round(Decimal(repr(cost)) * NANO_PER_USD),
-        _field(fields, "usageKnown", bool),
-        _field(fields, "costKnown", bool),
+    """That of a vector has its batch's signature."""
+    reused = read.optional(fields, "apportioned", dict)
+    details = Details(
+        reason=read.optional_label(fields, "reason"),
+        inputs_reused=read.whole(fields, "inputsReused", _MOST) if reused else 0,
+        apportioned=read.amount(reused) if reused else Share(),
     )
     return Event(
-        bytes.fromhex(id_),
-        _whole(fields, "timestamp", LAST_MOMENT_MS),
-        entry.signature,
-        entry.labels._replace(caller=_optional_name(fields, "caller")),
-        usage,
-        _whole(fields, "upstreamMs", 2**31 - 1),
+        read.event_id(fields),
+        read.whole(fields, "timestamp", read.LAST_MOMENT_MS),
+        parse_signature(read.optional(fields, "signature", str) or entry.signature),
+        entry.labels._replace(caller=read.optional_label(fields, "caller")),
+        read.usage(fields),
+        read.whole(fields, "upstreamMs", _MOST),
         outcome=Outcome.STORED,
-        generation_id=_optional(fields, "generationId", str),
-    )
+        generation_id=read.optional(fields, "generationId", str),
+    ).with_details(details)
+
+
+def _is_vector(entry: Entry) -> bool:
+    try:
+        vectors.envelope_of(entry.body)
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return False
+    return entry.share is not None
 
 
 def _stored(fields: Json, scope: str) -> EntryRecord:
     entry = _decision(fields, scope)
-    miss = None if fields.get("miss") is None else _miss(_field(fields, "miss", dict), entry)
+    paid, share = read.optional(fields, "miss", dict), read.optional(fields, "share", dict)
+    miss = None if paid is None else _miss(paid, entry)
     entry = replace(
         entry,
         labels=miss.labels if miss else entry.labels,
-        content_type=_header_value(fields, "contentType"),
-        body=_body(fields),
-        created_ms=_whole(fields, "createdAt", LAST_MOMENT_MS),
-        generation_id=_header_value(fields, "generationId") or None,
+        content_type=read.header_value(fields, "contentType"),
+        body=read.body(fields),
+        created_ms=read.whole(fields, "createdAt", read.LAST_MOMENT_MS),
+        generation_id=read.header_value(fields, "generationId") or None,
         miss_id=miss.id if miss else None,
+        share=None if share is None else read.amount(share),
+        batch_inputs=0 if share is None else read.whole(fields, "batchInputs", _MOST, 1),
     )
+    if entry.form == VECTOR and not _is_vector(entry):
+        raise ValueError("it is not a vector as Runic wrote it; record it again instead of editing it")
     return EntryRecord(entry, miss)
 
 
@@ -147,46 +117,54 @@ def _record(fields: Json, scope: str) -> Record:
             asked = _decision(fields, scope)
         case "relayed":
             asked = OtherRequest(
-                *(_field(fields, name, str) for name in ("method", "path", "query", "requestSha256"))
+                *(read.required(fields, name, str) for name in ("method", "path", "query", "requestSha256"))
             )
         case _:
             raise ValueError("type must be entry, reply or relayed")
-    status, broken = _whole(fields, "status", 599, 200), _field(fields, "broken", bool)
-    response = RecordedResponse(status, _header_value(fields, "contentType"), _body(fields), broken)
-    return ReplyRecord(asked, _whole(fields, "turn", limits.MAX_SAMPLE), response)
+    status, broken = read.whole(fields, "status", 599, 200), read.required(fields, "broken", bool)
+    response = RecordedResponse(status, read.header_value(fields, "contentType"), read.body(fields), broken)
+    return ReplyRecord(asked, read.whole(fields, "turn", limits.MAX_SAMPLE), response)
 
 
-def _check_header(fields: Json) -> None:
+def _header(fields: Json) -> Terms:
     if fields.get("format") != FORMAT:
         raise ValueError("this is not a Runic cassette or export")
-    if (version := _whole(fields, "version", 2**31, 1)) > VERSION:
+    if (version := read.whole(fields, "version", _MOST, 1)) > VERSION:
         raise ValueError(f"it has format {version}, and this Runic reads up to {VERSION}; upgrade Runic")
+    presets = read.optional(fields, "headerPresets", dict) or {}
+    return Terms(
+        rules_from_json(read.optional(fields, "rules", dict) or {}),
+        read.is_keyword(fields, "repeats", "fresh", "same"),
+        read.is_keyword(fields, "embeddings", "per-input", "batch"),
+        bool(read.optional(fields, "media", bool)),
+        frozenset((value, rules_from_json(rules)) for value, rules in presets.items()),
+    )
 
 
-def read_records(lines: Iterable[bytes], name: str, scope: str) -> Iterator[tuple[int, Record]]:
-    """Each record with its line's number. Files may be joined end to end."""
+def _check_miss(miss: Event, earlier: dict[bytes, tuple[int, Usage]]) -> None:
+    rest = hash(miss._replace(usage=None))
+    first_rest, first_usage = earlier.setdefault(miss.id, (rest, miss.usage))
+    if first_rest != rest or not agree(first_usage, miss.usage):
+        raise ValueError("an earlier line has another miss with the same id")
+
+
+def read_lines(lines: Iterable[bytes], name: str, scope: str) -> Iterator[tuple[int, Terms | Record]]:
+    """Each header and record, with its line's number. Files may be joined end to end."""
     headed = False
-    misses: dict[bytes, Event] = {}
+    misses: dict[bytes, tuple[int, Usage]] = {}
     for number, line in enumerate(lines, 1):
         if not line.decode("utf-8-sig", "replace").strip():
             continue
         try:
             with refusing_bad_json("it"):
                 fields = parse_object(line.rstrip())
-            if not headed or "format" in fields:
-                _check_header(fields)
-                headed = True
-                continue
-            record = _record(fields, scope)
-            if (
-                isinstance(record, EntryRecord)
-                and (miss := record.miss)
-                and misses.setdefault(miss.id, miss) != miss
-            ):
-                raise ValueError("an earlier line has another miss with the same id")
+            item = _record(fields, scope) if headed and "format" not in fields else _header(fields)
+            headed = True
+            if isinstance(item, EntryRecord) and item.miss:
+                _check_miss(item.miss, misses)
         except (ValueError, RefusalError) as error:
             cause = str(error).replace("at line 1, column", "at column").removesuffix(".")
             if line.startswith((b"<<<<<<<", b"=======", b">>>>>>>")):
                 cause = "a merge conflict; keep the lines of both sides and remove the markers"
             raise UsageError(f"{name}, line {number}: {cause}") from None
-        yield number, record
+        yield number, item

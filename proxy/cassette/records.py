@@ -4,20 +4,22 @@ import json
 from dataclasses import replace
 from typing import NamedTuple
 
+from proxy.decision.decision import Decision
 from proxy.decision.signature import canonical
 from proxy.dialects.jsontext import Json
 from proxy.relay.hooks import OtherRequest, RecordedResponse
-from storage.records import Entry, Event
+from storage.records import Entry, Event, Usage
 
 FORMAT = "runic-cassette"
-VERSION = 1
+VERSION = 2
+"""The newest that is read. A file that needs nothing of it is written as version 1."""
 
 RequestId = tuple[str, str, str, str, int, str, str]
 """Names one request. Lines are sorted by it, and then by turn."""
 
 
 class EntryRecord(NamedTuple):
-    """An answer that the cache keeps, with the miss that paid for it."""
+    """An answer that the cache keeps, with the miss that paid for it. That has its settled numbers."""
 
     entry: Entry
     miss: Event | None
@@ -32,19 +34,40 @@ class ReplyRecord(NamedTuple):
 
 
 Record = EntryRecord | ReplyRecord
+Place = tuple[RequestId, int]
+"""A request and a turn, which is -1 for its entry. A cassette serves one line for each."""
 
 
-def request_id(asked: Entry | OtherRequest) -> RequestId:
+def request_id(asked: Decision | Entry | OtherRequest) -> RequestId:
     if isinstance(asked, OtherRequest):
         return "other", asked.path, asked.method, asked.query, 0, asked.body_sha256, ""
     labels = asked.labels
     return "decision", labels.intent, asked.signature, labels.session, asked.sample, asked.context, asked.form
 
 
-def place_of(record: Record) -> tuple[RequestId, int]:
+def place_of(record: Record) -> Place:
     if isinstance(record, EntryRecord):
         return request_id(record.entry), -1
     return request_id(record.asked), record.turn
+
+
+def asked_in(record: Record) -> Entry | OtherRequest:
+    return record.entry if isinstance(record, EntryRecord) else record.asked
+
+
+def name_of(asked: Decision | Entry | OtherRequest) -> str:
+    """A request as messages call it."""
+    if isinstance(asked, OtherRequest):
+        return f"{asked.method} /{asked.path}"
+    return f"{asked.labels.intent} {asked.signature[:12]}"
+
+
+def agree(one: Usage, other: Usage) -> bool:
+    """Whether both can be one miss's numbers, before and after it was settled."""
+    if one.cost_known == other.cost_known:
+        return one == other
+    first, settled = (other, one) if one.cost_known else (one, other)
+    return first.tokens == settled.tokens or not first.tokens_known
 
 
 def context_of(entry: Entry) -> Json:

@@ -10,12 +10,12 @@ from typing import Any
 from aiohttp import web
 
 from proxy.cassette.records import EntryRecord, Record
+from proxy.cassette.terms import Terms
 from proxy.cassette.writing import line_of
 from proxy.decision.controls import PROVIDER_KEYS
 from proxy.decision.scope import credentials_of
 from proxy.dialects.jsontext import load_object
 from proxy.dialects.sse import blocks, data_in_place, is_event_stream, with_data
-from storage.packing import unpack
 from storage.records import Entry
 
 SHORTEST_SECRET = 8
@@ -67,9 +67,25 @@ def _masked_across_events(stream: bytes, secrets: Sequence[bytes]) -> bytes:
     return b"".join(parts)
 
 
+def _worth_hiding(secrets: Collection[bytes]) -> list[bytes]:
+    """The longest first, since one may hold another."""
+    return sorted((secret for secret in secrets if len(secret) >= SHORTEST_SECRET), key=len, reverse=True)
+
+
+def without_secrets(terms: Terms, secrets: Collection[bytes]) -> Terms:
+    """Less the patterns that spell one out. The lines that they shaped are left out for the same reason."""
+    hidden = [secret.decode(errors="replace") for secret in _worth_hiding(secrets)]
+
+    def safe(patterns: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(each for each in patterns if not any(secret in each for secret in hidden))
+
+    rules = terms.rules
+    return replace(terms, rules=replace(rules, mask=safe(rules.mask), rename=safe(rules.rename)))
+
+
 def redacted(record: Record, secrets: Collection[bytes]) -> Record | None:
     """None if a secret is in a part that finds the record, and so cannot be changed."""
-    secrets = sorted((s for s in secrets if len(s) >= SHORTEST_SECRET), key=len, reverse=True)
+    secrets = _worth_hiding(secrets)
     if not secrets:
         return record
 
@@ -80,11 +96,11 @@ def redacted(record: Record, secrets: Collection[bytes]) -> Record | None:
 
     def clean(entry: Entry) -> Entry:
         # Masked params would not match the signature, and only explanations need them.
-        params = entry.params and unpack(entry.params)
+        params = entry.params_text
         return replace(
             entry,
             body=masked(entry.body, entry.content_type),
-            params=entry.params if params and masked(params) == params else None,
+            params_text=params if params and masked(params) == params else None,
         )
 
     if isinstance(record, EntryRecord):

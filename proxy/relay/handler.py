@@ -150,8 +150,9 @@ class CachingHandler:
             )
             plan = plan_for(decision.traits, controls, self._settings)
             self._memo.remember(digest, decision, plan)
-        decision, plan = self._hooks.adjust(decision, plan)
-        return ModelRequest(http, target, controls, member, body, decision, plan, received, params)
+        request = ModelRequest(http, target, controls, member, body, decision, plan, received, params)
+        self._hooks.adjust(request)
+        return request
 
     async def _drive(self, request: ModelRequest) -> web.StreamResponse:
         state: State = self._hooks.answer_first(request.decision) or _LOOK_UP

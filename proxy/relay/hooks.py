@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from proxy.cache.response import CachedResponse
 from proxy.decision.decision import Decision
-from proxy.decision.policy import Plan
 from proxy.errors import RefusalError
+from proxy.relay.request import ModelRequest
 
 
 class RecordedResponse(NamedTuple):
@@ -40,9 +40,8 @@ class RelayHooks:
     sees_relayed = False
     """Whether it is called on the other routes. Their requests are then read whole, to be told apart."""
 
-    def adjust(self, decision: Decision, plan: Plan) -> tuple[Decision, Plan]:
-        """Called once for each request on a cached route, before anything else."""
-        return decision, plan
+    def adjust(self, request: ModelRequest) -> None:
+        """Called once for each request on a cached route, before anything else. It may change the request."""
 
     def answer_first(self, asked: Asked) -> RecordedResponse | None:
         """A reply to send without looking anything up."""

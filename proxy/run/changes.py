@@ -1,16 +1,10 @@
 """What a run changes in its cassette."""
 
 from collections.abc import Collection
-from typing import NamedTuple
 
-from proxy.cassette.file import Contents, Place
-from proxy.cassette.records import EntryRecord, ReplyRecord, RequestId, place_of
+from proxy.cassette.file import Changes, Contents
+from proxy.cassette.records import EntryRecord, Place, ReplyRecord, RequestId, place_of
 from proxy.run.recorder import Heard, Recorder
-
-
-class Changes(NamedTuple):
-    written: Contents
-    removed: set[Place]
 
 
 def _kept(heard: Heard, sources: Collection[bytes]) -> list[ReplyRecord]:
@@ -20,11 +14,7 @@ def _kept(heard: Heard, sources: Collection[bytes]) -> list[ReplyRecord]:
         # With nothing in the cache, the last reply serves every later turn too.
         while len(responses) > 1 and responses[-1] == responses[-2]:
             responses.pop()
-    return [
-        ReplyRecord(heard.asked, turn, response._replace(source=None))
-        for turn, response in enumerate(responses)
-        if response.source not in sources
-    ]
+    return [heard.record(turn) for turn, response in enumerate(responses) if response.source not in sources]
 
 
 def _sources(records: Collection[object]) -> set[bytes]:
@@ -67,6 +57,8 @@ def unused(before: Contents, recorder: Recorder, repeated_misses: Collection[byt
     def used(place: Place) -> bool:
         (slot, turn), record = place, before[place]
         if isinstance(record, EntryRecord):
+            if record.entry.share is not None:
+                return record.entry.key in recorder.vectors
             miss_id = record.entry.miss_id
             return miss_id in repeated_misses if miss_id else slot[:-1] in decisions
         heard = recorder.heard.get(slot)

@@ -1,83 +1,116 @@
 """Follows one run: numbers its repeats, notes what it was served, and replays what the cache lacks."""
 
-import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
+from proxy import presets
 from proxy.cache.response import CachedResponse
-from proxy.cassette.records import ReplyRecord, RequestId, request_id
+from proxy.cassette.records import Record, ReplyRecord, RequestId, name_of, request_id
+from proxy.cassette.terms import Terms
 from proxy.decision.decision import Decision
-from proxy.decision.policy import Plan
+from proxy.dialects import DIALECTS
 from proxy.errors import RefusalError
 from proxy.http.replies import error_body
 from proxy.relay.hooks import Asked, OtherRequest, RecordedResponse, RelayHooks
+from proxy.relay.request import ModelRequest
+from proxy.run.matching import Matcher
+from proxy.run.samples import Samples
 from proxy.settings import Settings
-from storage.packing import pack
-from storage.records import Entry
 
 PASSING_STATUSES = frozenset({401, 402, 408, 429, *range(500, 1000)})
 """They tell of the account or the moment, not of the request."""
 _CREDENTIAL_ROUTES = re.compile(r"(auth/)?keys(/.*)?")
 
 
-def _as_recorded(asked: Asked, params: bytes | None = None) -> Entry | OtherRequest:
-    return asked if isinstance(asked, OtherRequest) else asked.unanswered(params and pack(params), 0)
-
-
-def _name(asked: Asked) -> str:
-    if isinstance(asked, OtherRequest):
-        return f"{asked.method} /{asked.path}"
-    return f"{asked.labels.intent} {asked.signature[:12]}"
+def _with_own_names(record: ReplyRecord, asked: Asked) -> RecordedResponse | None:
+    """The reply with the request's names in place of the recorded ones. None if that cannot be done."""
+    recorded, _, response = record
+    if isinstance(asked, OtherRequest) or isinstance(recorded, OtherRequest) or recorded.names == asked.names:
+        return response
+    if len(recorded.names) != len(asked.names):
+        return None
+    mapping = dict(zip(recorded.names, asked.names, strict=True))
+    body = DIALECTS[asked.labels.route].rename(response.body, response.content_type, mapping)
+    return None if body is None else response._replace(body=body)
 
 
 @dataclass
 class Heard:
-    """What the repeats of one request got, in order."""
+    """The repeats of one request, and what each got, in order."""
 
-    asked: Entry | OtherRequest
+    asked: list[Asked] = field(default_factory=list)
     responses: list[RecordedResponse] = field(default_factory=list)
+    params: dict[tuple[str, ...], bytes] = field(default_factory=dict)
+    """By the names in them, which can differ between repeats."""
+
+    def record(self, turn: int) -> ReplyRecord:
+        asked, response = self.asked[turn], self.responses[turn]._replace(source=None)
+        if isinstance(asked, OtherRequest):
+            return ReplyRecord(asked, turn, response)
+        entry = replace(
+            asked.unanswered(None, 0), params_text=self.params.get(asked.names), names=asked.names
+        )
+        return ReplyRecord(entry, turn, response)
 
 
 class Recorder(RelayHooks):
-    """The hooks of one run. All that recording and replaying ask of the relay is here."""
+    """The hooks of one run. All that recording and replaying ask of the relay is here.
+
+    Only a replay has several terms. `records` are the cassette's, if there is one.
+    """
 
     listening = True
 
-    def __init__(self, settings: Settings, *, has_cassette: bool, fresh_repeats: bool) -> None:
-        self.sees_relayed = self._has_cassette = has_cassette
-        self._replaying = has_cassette and settings.offline
+    def __init__(
+        self, settings: Settings, terms: Sequence[Terms], records: Collection[Record] | None
+    ) -> None:
+        self.sees_relayed = records is not None
+        self._replaying = self.sees_relayed and settings.offline
+        self._recording = self.sees_relayed and not settings.offline
         self._offline = settings.offline
         self._keep_params = settings.keep_params
-        self._fresh_repeats = fresh_repeats
-        self._samples: dict[tuple[bytes, str], set[int]] = defaultdict(set)
-        self._lent: dict[tuple[bytes, str], set[int]] = {}
+        self._terms = terms[0]
+        self._samples = Samples()
+        has_choices = len(terms) > 1 or bool(terms[0].header_presets)
+        self._matcher = Matcher(settings, terms, records or (), self._samples) if has_choices else None
+        self._matched: set[Terms] = set()
+        self._header_presets: set[str] = set()
         self._answered: set[bytes] = set()
-        self._kept: dict[RequestId, dict[int, RecordedResponse]] = defaultdict(dict)
+        self._kept: dict[RequestId, dict[int, ReplyRecord]] = defaultdict(dict)
+        for record in records or ():
+            if self._replaying and isinstance(record, ReplyRecord):
+                self._kept[request_id(record.asked)][record.turn] = record
 
         self.turns: Counter[RequestId] = Counter()
-        self.heard: dict[RequestId, Heard] = {}
+        self.heard: dict[RequestId, Heard] = defaultdict(Heard)
+        self.vectors: set[bytes] = set()
         self.repeats = 0
         self.replayed = 0
         self.misses: Counter[str] = Counter()
         self.left_out: Counter[str] = Counter()
 
-    def cue(self, kept: Iterable[ReplyRecord]) -> None:
-        for asked, turn, response in kept:
-            self._kept[request_id(asked)][turn] = response
+    def terms_used(self) -> set[Terms]:
+        if self._matched:
+            return self._matched
+        meant = frozenset((value, presets.load(value)) for value in self._header_presets)
+        return {replace(self._terms, header_presets=self._terms.header_presets | meant)}
 
-    def adjust(self, decision: Decision, plan: Plan) -> tuple[Decision, Plan]:
-        if self._fresh_repeats and decision.sample == 0:
-            taken = self._samples[decision.key, decision.form]
-            start = 0 if len(taken) in taken else len(taken)  # Without a gap, the next is the count.
-            sample = next(n for n in itertools.count(start) if n not in taken)
-            taken.add(sample)
-            decision = decision.with_sample(sample)
-            self._lent[decision.key, decision.form] = taken
+    def adjust(self, request: ModelRequest) -> None:
+        terms = self._terms
+        if self._matcher:
+            self._matched.add(terms := self._matcher.match(request))
+        if terms.fresh_repeats:
+            request.decision = self._samples.take(request.decision)
         if self._replaying:  # Whatever the request got when it was recorded, it gets again.
-            plan = plan._replace(skip=None, max_age_ms=None)
-        return decision, plan
+            request.plan = request.plan._replace(skip=None, max_age_ms=None)
+        elif self._recording:
+            self._header_presets.update(request.http.headers.getall("X-Runic-Preset", ()))
+
+    def used(self, keys: Iterable[bytes]) -> None:
+        if self.sees_relayed:
+            self.vectors.update(keys)
 
     def hit(self, decision: Decision, response: CachedResponse) -> None:
         source = response.miss_id or b""
@@ -87,39 +120,41 @@ class Recorder(RelayHooks):
 
     def served(self, asked: Asked, response: RecordedResponse | None, params: bytes | None) -> None:
         if response is None or response.status in PASSING_STATUSES:
-            self.left_out[f"{response.status if response else 'no whole reply'} for {_name(asked)}"] += 1
-            # The retry takes its sample, as the first try will on a run without this fault.
-            if isinstance(asked, Decision) and (taken := self._lent.pop((asked.key, asked.form), None)):
-                taken.discard(asked.sample)
+            self.left_out[f"{response.status if response else 'no whole reply'} for {name_of(asked)}"] += 1
+            if isinstance(asked, Decision):
+                self._samples.give_back(asked)
             return
         if isinstance(asked, OtherRequest) and _CREDENTIAL_ROUTES.fullmatch(asked.path):
-            self.left_out[f"{_name(asked)}, which deals in credentials"] += 1
+            self.left_out[f"{name_of(asked)}, which deals in credentials"] += 1
             return
         if isinstance(asked, Decision) and response.source is not None:
             self.repeats += params is None and asked.key in self._answered
             self._answered.add(asked.key)
-        if self._has_cassette:
-            recorded = _as_recorded(asked, params if self._keep_params else None)
-            heard = self.heard.setdefault(request_id(recorded), Heard(recorded))
+        if self._recording:
+            heard = self.heard[request_id(asked)]
+            heard.asked.append(asked)
             heard.responses.append(response)
-            if params is not None:
-                heard.asked = recorded
+            if params and self._keep_params and isinstance(asked, Decision):
+                heard.params[asked.names] = params
 
     def answer_first(self, asked: Asked) -> RecordedResponse | None:
         """What this repeat of the request got when it was recorded, if that is not in the cache."""
         if not self._replaying:
             return None
-        slot = request_id(_as_recorded(asked))
-        response = self._kept[slot].get(self.turns[slot])
+        slot = request_id(asked)
+        turn = self.turns[slot]
         self.turns[slot] += 1
-        self.replayed += response is not None
-        return response
+        return self._replay(asked, self._kept[slot].get(turn))
 
     def answer_last(self, asked: Asked) -> RecordedResponse | None:
         """The latest reply that the request ever got."""
-        responses = self._kept[request_id(_as_recorded(asked))]
-        self.replayed += bool(responses)
-        return responses[max(responses)] if responses else None
+        turns = self._kept[request_id(asked)]
+        return self._replay(asked, turns[max(turns)] if turns else None)
+
+    def _replay(self, asked: Asked, record: ReplyRecord | None) -> RecordedResponse | None:
+        response = record and _with_own_names(record, asked)
+        self.replayed += response is not None
+        return response
 
     def refused(self, asked: Asked, refusal: RefusalError, params: bytes | None) -> None:
         if self._offline:

@@ -45,6 +45,9 @@ def spending(totals: Totals, recorder: Recorder) -> Iterator[str]:
     saved = f"{totals.tokens_saved:,} tokens ({show_usd(totals.saved_nano_usd)})"
     misses, hits = counted(totals.misses, "miss", "misses"), counted(totals.hits, "hit")
     yield f"{misses} spent {spent}; {hits} saved {saved}."
+    if totals.inputs_reused:
+        share = f"{totals.apportioned_tokens_saved:,} tokens ({show_usd(totals.apportioned_saved_nano_usd)})"
+        yield f"{counted(totals.inputs_reused, 'reused input')} saved {share} more, apportioned by length."
     if totals.unknown_usage or totals.unknown_cost:
         yield unknowns(totals)
     if recorder.replayed:

@@ -3,21 +3,20 @@
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from aiohttp import web
 
-from proxy.cassette import file, transfer
-from proxy.cassette.records import EntryRecord, ReplyRecord
-from proxy.cassette.redaction import redacted
+from proxy.cassette.terms import Terms
 from proxy.observe.log import Log
-from proxy.run import changes, report
+from proxy.run import report
 from proxy.run.command import run_command
 from proxy.run.entrance import Entrance
 from proxy.run.environment import foreign_keys, notices, redirected
 from proxy.run.keys import dummy_aliases, likely_secrets
+from proxy.run.matching import terms_for
 from proxy.run.recorder import Recorder
+from proxy.run.recording import Recording
 from proxy.server.serving import serving
 from proxy.server.sockets import allow_many_connections, listen, origin_of
 from proxy.server.wiring import Service
@@ -25,8 +24,6 @@ from proxy.settings import Settings
 from proxy.util.units import counted, printable
 from storage.interfaces import Cache, Store
 from storage.location import opened
-from storage.memory import MemoryStore
-from storage.records import Entry
 
 
 def say(*lines: str) -> None:
@@ -35,51 +32,40 @@ def say(*lines: str) -> None:
         print(f"runic: {printable(line)}", file=sys.stderr)
 
 
-@dataclass
 class Run:
-    settings: Settings
-    command: Sequence[str]
-    cassette: Path | None
-    fresh_repeats: bool
-    prune: bool
-    intercept: bool
+    """A command, the proxy that it is given, and the cassette if it has one."""
 
-    def __post_init__(self) -> None:
-        self._recorder = Recorder(
-            self.settings, has_cassette=self.cassette is not None, fresh_repeats=self.fresh_repeats
-        )
+    def __init__(
+        self, settings: Settings, cassette: Path | None, *, fresh_repeats: bool, prune: bool, intercept: bool
+    ) -> None:
+        self._prune = prune
+        self._intercept = intercept
+        self._recording = recording = Recording(cassette, offline=settings.offline) if cassette else None
+        self._given = Terms.of(settings, fresh_repeats=fresh_repeats)
+        terms = terms_for(self._given, recording.terms if recording else (), offline=settings.offline)
+        self._settings = settings = sum(terms[1:], terms[0]).applied_to(settings)
+        self._recorder = Recorder(settings, terms, recording.records if recording else None)
         self._tally = report.RunTotals()
         self._entrance = Entrance(
-            foreign_keys(os.environ, self.settings),
-            notes_secrets=self.cassette is not None and not self.settings.offline,
+            foreign_keys(os.environ, settings), notes_secrets=bool(recording) and not settings.offline
         )
 
-    async def status(self) -> int:
-        before = file.load(self.cassette) if self.cassette else {}
+    async def status(self, command: Sequence[str]) -> int:
+        recording = self._recording
         with Log("text").writing():
-            async with opened(self.settings.store) as store:
-                recorded = await self._cue(store, before) if self.cassette else None
-                status = self._judge(await self._serve(store, recorded))
-                if self.cassette:
-                    await self._save(self.cassette, store, before, prune=self.prune and status == 0)
-        return status
+            async with opened(self._settings.store) as store:
+                if recording is None:
+                    return self._judge(await self._serve(command, store, None))
+                say(*recording.additions(self._given))
+                status = self._judge(await self._serve(command, store, await recording.cue(store)))
+                await self._save(recording, store, succeeded=status == 0)
+                return status
 
-    async def _cue(self, store: Store, contents: file.Contents) -> Cache | None:
-        """Load the cassette. In a replay, gives every recorded request, stored or not, to compare with."""
-        stored = [record for record in contents.values() if isinstance(record, EntryRecord)]
-        kept = [record for record in contents.values() if isinstance(record, ReplyRecord)]
-        await transfer.put(store, stored)
-        if self.settings.offline:
-            self._recorder.cue(kept)
-            everything = MemoryStore()
-            unstored = [EntryRecord(record.asked, None) for record in kept if isinstance(record.asked, Entry)]
-            await transfer.put(everything, stored + unstored)
-            return everything.cache
-        return None
-
-    async def _serve(self, store: Store, recorded: Cache | None) -> int:
-        aliases = dummy_aliases(os.environ) if self.settings.offline and not self.cassette else None
-        service = Service(self.settings, store, hooks=self._recorder, compared_with=recorded, aliases=aliases)
+    async def _serve(self, command: Sequence[str], store: Store, recorded: Cache | None) -> int:
+        aliases = dummy_aliases(os.environ) if self._settings.offline and not self._recording else None
+        service = Service(
+            self._settings, store, hooks=self._recorder, compared_with=recorded, aliases=aliases
+        )
         service.activity.listeners.append(self._tally.count)
 
         async def handle(request: web.BaseRequest) -> web.StreamResponse:
@@ -88,52 +74,39 @@ class Run:
 
         allow_many_connections()
         (listener,) = listen("127.0.0.1", 0)
-        environment = redirected(os.environ, origin_of(listener), offline=self.settings.offline)
-        say(*notices(os.environ, self.settings))
-        if not self.intercept:
+        environment = redirected(os.environ, origin_of(listener), offline=self._settings.offline)
+        say(*notices(os.environ, self._settings))
+        if not self._intercept:
             async with serving(service, listener, handle) as hurry:
-                return await run_command(self.command, environment, hurry.set)
+                return await run_command(command, environment, hurry.set)
 
         from proxy.run.intercept.interception import Interception  # Its libraries are slow to load.
 
-        interception = Interception(self.settings, handle, listener.getsockname()[1])
+        interception = Interception(self._settings, handle, listener.getsockname()[1])
         async with (
             serving(service, listener, interception.handle) as hurry,
             interception.applied_to(environment) as environment,
         ):
-            status = await run_command(self.command, environment, hurry.set)
+            status = await run_command(command, environment, hurry.set)
         say(*interception.troubles())
         return status
 
     def _judge(self, status: int) -> int:
         if not self._entrance.requests:
-            say(*report.NO_REQUESTS, *([] if self.intercept else [report.TRY_INTERCEPT]))
-            return status or int(self.cassette is not None)
+            say(*report.NO_REQUESTS, *([] if self._intercept else [report.TRY_INTERCEPT]))
+            return status or int(self._recording is not None)
         say(*report.spending(self._tally.totals, self._recorder))
         if misses := self._recorder.misses:
             say(f"{counted(misses.total(), 'request')} had no recorded answer:", *report.listed(misses))
             say("if the change is meant, run it once without --offline to record it.")
         return status or int(bool(misses))
 
-    async def _save(self, path: Path, store: Store, before: file.Contents, *, prune: bool) -> None:
+    async def _save(self, recording: Recording, store: Store, *, succeeded: bool) -> None:
         """Also after a failure: the answers are paid for."""
-        left_out, written, removed = self._recorder.left_out, file.Contents(), set[file.Place]()
-        if not self.settings.offline:
-            stored = [record async for record in transfer.stored_in(store, file.SCOPE)]
-            new, removed = changes.recorded(before, stored, self._recorder)
-            for place, record in new.items():
-                if safe := redacted(record, self._entrance.secrets | likely_secrets(os.environ)):
-                    written[place] = safe
-                else:
-                    left_out["a request with a credential in its URL or headers"] += 1
-            if masked := sum(record != new[place] for place, record in written.items()):
-                say(f"a credential was taken out of {counted(masked, 'line')} of the cassette.")
-        if prune:
-            removed |= changes.unused(before, self._recorder, self._tally.repeated_misses) - written.keys()
-        elif self.prune:
+        say(*recording.warnings())
+        if self._prune and not succeeded:
             say("nothing was pruned, since the run failed.")
-        if left_out:
-            say("left out of the cassette:", *report.listed(left_out))
-        if written or removed:
-            file.update(path, written, removed)
-            say(f"{path}: {counted(len(written), 'line')} written, {len(removed):,} removed.")
+        secrets = self._entrance.secrets | likely_secrets(os.environ)
+        pruning_to = self._tally.repeated_misses if self._prune and succeeded else None
+        async for line in recording.save(store, self._recorder, secrets, pruning_to):
+            say(line)

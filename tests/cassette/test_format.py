@@ -1,12 +1,13 @@
-"""The lines of version 1, which every later release must read."""
+"""The lines of versions 1 and 2, which every later release must read."""
 
 import io
 import json
 
 import pytest
 
-from proxy.cassette.reading import read_records
-from proxy.cassette.writing import HEADER, line_of
+from proxy.cassette.reading import read_lines
+from proxy.cassette.terms import Terms
+from proxy.cassette.writing import header_of, line_of, version_of
 from proxy.decision.signature import sign
 from proxy.errors import UsageError
 
@@ -28,17 +29,41 @@ ENTRY = {"type": "entry", **ASKED, **BODY, "generationId": "gen-1", "createdAt":
 REPLY = {"type": "reply", **ASKED, "turn": 0, "status": 400, "broken": False, **BODY}
 RELAYED = {"type": "relayed", "method": "GET", "path": "file", "query": "", "requestSha256": "", "turn": 1}
 RELAYED |= {"status": 200, "broken": True, "contentType": "audio/mpeg", "bodyBase64": "//s="}
+NAMED = ENTRY | {
+    "signature": "0" * 64,
+    "miss": None,
+    "literalSignature": ASKED["signature"],
+    "names": ["Olá!"],
+}
+AMOUNT = {"tokensSpent": 3, "costUsd": 0.0001}
+BATCH = MISS | {"reason": "new", "signature": "1" * 64, "inputsReused": 2, "apportioned": AMOUNT}
+VECTOR = ENTRY | {"form": "vector", "body": '{"data":[{\n"embedding":[1]}]}', "miss": BATCH}
+VECTOR |= {"share": AMOUNT, "batchInputs": 9}
+TERMS = {"format": "runic-cassette", "version": 2, "rules": {"ignore": ["/user"], "mask": ["a+"]}}
+TERMS |= {"repeats": "fresh", "embeddings": "per-input", "media": True}
+TERMS |= {"headerPresets": {"cwd": {"rename": ["${cwd}"]}}}
+HEADER = b'{"format":"runic-cassette","version":1}\n'
 
 
 def line(fields):
     return json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode() + b"\n"
 
 
-FILE = b'{"format":"runic-cassette","version":1}\n' + line(ENTRY) + line(REPLY) + line(RELAYED)
+FILE = HEADER + line(ENTRY) + line(REPLY) + line(RELAYED)
 
 
 def rewritten(file):
-    return HEADER + b"".join(line_of(record) for _, record in read_records(io.BytesIO(file), "f", "name:a"))
+    items = [item for _, item in read_lines(io.BytesIO(file), "f", "name:a")]
+    terms = {item for item in items if isinstance(item, Terms)}
+    records = [item for item in items if item not in list(terms)]
+    return header_of(terms, max(map(version_of, records), default=1)) + b"".join(map(line_of, records))
+
+
+def test_only_what_needs_version_2_is_written_as_that():
+    for fields in (NAMED, VECTOR):
+        assert rewritten(HEADER + line(fields)) == HEADER.replace(b"1", b"2") + line(fields)
+    assert rewritten(line(TERMS) + line(ENTRY)) == line(TERMS) + line(ENTRY)
+    assert rewritten(FILE.replace(b'"version":1', b'"version":2')) == FILE
 
 
 @pytest.mark.parametrize(
@@ -60,7 +85,12 @@ def test_a_file_reads_the_same_however_it_was_saved(saved):
 @pytest.mark.parametrize(
     ("bad", "cause"),
     [
-        (line({"format": "runic-cassette", "version": 2}), "upgrade Runic"),
+        (line({"format": "runic-cassette", "version": 3}), "upgrade Runic"),
+        (line(TERMS | {"rules": {"mask": ["("]}}), "pattern"),
+        (line(TERMS | {"repeats": "often"}), "same or fresh"),
+        (line(NAMED | {"params": {"q": "Edited"}}), "record it again"),
+        (line(NAMED | {"names": ["twice", "twice"]}), "names"),
+        (line(VECTOR | {"body": "{}"}), "not a vector"),
         (b"<<<<<<< HEAD\n", "merge conflict"),
         (b"[1]\n", "object"),
         (line(ENTRY | {"type": "other"}), "type must be"),
@@ -79,10 +109,24 @@ def test_a_bad_line_is_named(bad, cause):
         rewritten(FILE + b"\n" + bad)
 
 
-@pytest.mark.parametrize("fields", [ENTRY, REPLY, RELAYED], ids=lambda fields: fields["type"])
+@pytest.mark.parametrize("fields", [ENTRY, REPLY, RELAYED, NAMED, VECTOR, TERMS])
 def test_any_value_in_any_field_is_kept_or_refused(fields):
     for name in fields:
-        for value in (None, True, -1, 1.5, 2**70, "", "\ud83d", "\0", [], {}, {"headers": 1}):
+        for value in (
+            None,
+            True,
+            -1,
+            1.5,
+            2**70,
+            "",
+            "\ud83d",
+            "\0",
+            [],
+            ["\ud83d"],
+            {},
+            {"\ud83d": {}},
+            {"headers": 1},
+        ):
             try:
                 file = rewritten(HEADER + json.dumps(fields | {name: value}).encode())
             except UsageError as error:

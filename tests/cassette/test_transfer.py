@@ -4,9 +4,15 @@ import asyncio
 import json
 import os
 
+from proxy.cassette import importing
+from proxy.cassette.spool import spooling
 from proxy.decision.scope import key_scope
+from storage.ids import new_id
+from storage.memory import MemoryStore
+from storage.records import Filter, Usage
+from tests import answers
 from tests.client import KEY, question, runic
-from tests.run.rig import running
+from tests.run.rig import batch, numbers, running, text, vectors
 
 NEW_KEY = "sk-test-rotated-987"
 TO_NEW_KEY = {"env": {"NEW": NEW_KEY}}
@@ -62,6 +68,69 @@ async def test_an_export_goes_into_a_pipe_and_serves_as_a_cassette(proxy, upstre
     assert pipe.is_fifo()
     async with running("--cassette", cassette, "--offline", "--upstream", f"{upstream.url}/other") as run:
         assert (await run.ask(key=None)).body == paid.body
+
+
+async def test_names_vectors_and_sounds_arrive_whole(start_proxy, upstream, store_path, tmp_path):
+    async def ask(proxy, folder, *inputs):
+        return (
+            text(await proxy.ask(question(f"Fix {folder}"), rename="/work/\\w+")),
+            await proxy.ask(batch(*inputs), path="/v1/embeddings", embeddings="per-input"),
+            (
+                await proxy.ask({"model": "acme/voice", "input": "Hi"}, path="/v1/audio/speech", cache="on")
+            ).body,
+        )
+
+    upstream.reply(answers.chat("Edit /work/here/a.py"))
+    upstream.reply(vectors(1, 2))
+    upstream.reply(b"\xff\xfb", headers={"Content-Type": "audio/mpeg"})
+    await ask(await start_proxy(), "/work/here", "a", "b")
+    exported, other = (await runic("export", "--store", store_path)).out, ("--store", tmp_path / "other.db")
+    ran = await runic("import", "-", "--key-env", "K", *other, stdin=exported.encode(), env={"K": KEY})
+    assert "4 entries" in ran.out and "3 misses" in ran.out
+    assert (await runic("export", *other)).out == exported
+
+    copy = await start_proxy(other[1], offline=True)
+    answer, part, sound = await ask(copy, "/work/there", "b")
+    assert (answer, numbers(part), sound) == ("Edit /work/there/a.py", [2], b"\xff\xfb")
+    assert (await copy.summary())["apportionedTokensSaved"] == 10
+    _, whole, _ = await ask(copy, "/work/here", "b", "a")
+    assert whole.headers["X-Runic-Tokens-Saved"] == "20"
+
+
+async def test_a_settled_cost_travels_and_is_counted_once(start_proxy, upstream, store_path, tmp_path):
+    upstream.reply(json.dumps(json.loads(answers.chat("Hi")) | {"usage": {"total_tokens": 30}}).encode())
+    proxy = await start_proxy()
+    await proxy.ask()
+    unsettled = (await runic("export", "--store", store_path)).out
+    ledger = proxy.service.store.ledger
+    ((_, miss),) = await ledger.page(Filter(), limit=2)
+    await ledger.append([miss.settlement(new_id(miss.timestamp_ms), Usage(30, 10**8, True, True))])
+    settled = (await runic("export", "--store", store_path)).out
+
+    for name, files in {
+        "a.db": [settled, unsettled],
+        "b.db": [unsettled, settled],
+        "c.db": [unsettled + settled],
+    }.items():
+        store = ("--store", tmp_path / name)
+        for file in files:
+            assert (await runic("import", "-", "--scope", "ci", *store, stdin=file.encode())).status == 0
+        totals = (await runic("summary", "--json", *store)).json
+        assert (totals["misses"], totals["costSpentUsd"], totals["unknownCost"]) == (1, 0.1, 0)
+
+
+async def test_an_import_is_committed_in_parts_oldest_first(proxy, store_path, monkeypatch):
+    await proxy.ask()
+    header, line = (await runic("export", "--store", store_path)).out.splitlines()
+    file = [header, *(json.dumps(json.loads(line) | {"sample": n, "createdAt": 9 - n}) for n in range(5))]
+    monkeypatch.setattr(importing, "PART_ENTRIES", 2)
+    store, parts = MemoryStore(), []
+    with spooling() as spool:
+        one = importing.Import("f", "name:a", spool)
+        one.read(map(str.encode, file), "")
+        assert (await one.count_new_misses(store), await one.commit(store, parts.append)) == (1, 5)
+    assert parts == [2, 2, 1]
+    assert [entry.sample for entry in await store.cache.scan(Filter(), limit=9)] == [0, 1, 2, 3, 4]
 
 
 async def test_nothing_is_half_imported(proxy, store_path):

@@ -14,9 +14,9 @@ WAITING = (
 
 
 @contextlib.asynccontextmanager
-async def running(*flags, status=0, env=None):
+async def running(*flags, status=0, **options):
     """A `Client` with the command's `environment`, and afterwards the `status` and `err` of the run."""
-    process = await start_runic("run", *flags, "--", *WAITING, env=env)
+    process = await start_runic("run", *flags, "--", *WAITING, **options)
     try:
         line = await process.stdout.readline()
         assert line, await process.stderr.read()
@@ -32,8 +32,27 @@ async def running(*flags, status=0, env=None):
 
 
 def lines(path):
-    """Those after the header."""
-    return [json.loads(line) for line in path.read_bytes().splitlines()[1:]]
+    """Those after the headers."""
+    return [line for line in map(json.loads, path.read_bytes().splitlines()) if "format" not in line]
+
+
+def headers(path):
+    return [line for line in map(json.loads, path.read_bytes().splitlines()) if "format" in line]
+
+
+def batch(*inputs):
+    return {"model": "acme/vectors", "input": list(inputs)}
+
+
+def vectors(*numbers):
+    """A reply to a batch, at 10 tokens and a cent for each input."""
+    data = [{"index": n, "embedding": [number]} for n, number in enumerate(numbers)]
+    usage = {"prompt_tokens": 10 * len(data), "total_tokens": 10 * len(data), "cost": len(data) / 100}
+    return json.dumps({"object": "list", "data": data, "usage": usage}).encode()
+
+
+def numbers(reply):
+    return [item["embedding"][0] for item in reply.json["data"]]
 
 
 def text(reply):

@@ -49,6 +49,31 @@ async def test_prune_waits_for_a_success(record, cassette):
         for letter in "ad":
             await run.ask(question(letter))
     assert prompts(cassette) == ["a", "d"] and "1 line written, 3 removed" in run.err
+    assert "--prune dropped 3 lines." in run.err
+
+
+async def test_a_merge_that_kept_two_answers_is_named_and_loses_neither(record, replay, cassette):
+    sides = []
+    for _ in range(2):
+        async with record() as run:
+            await run.ask()
+        sides.append(cassette.read_bytes())
+        cassette.unlink()
+    cassette.write_bytes(sides[0] + sides[0] + b"\n" + sides[1])
+    async with replay() as run:
+        reply = await run.ask()
+    assert text(reply) == "Answer 2"
+    request = f"chat/completions {reply.signature[:12]}"
+    assert run.status == 0 and f"lines 2, 4 and 7: different answers to one request ({request})" in run.err
+
+    async with record() as run:
+        await run.ask(question("New"))
+    assert prompts(cassette) == ["Hi?", "Hi?", "New"]
+    for dropped in ("1 line.", "0 lines."):
+        async with replay("--prune") as run:
+            assert [text(await run.ask(question(q))) for q in ("Hi?", "New")] == ["Answer 2", "Answer 3"]
+        assert f"--prune dropped {dropped}" in run.err
+    assert "warning" not in run.err
 
 
 async def test_prune_keeps_a_turn_that_was_recorded_again_unchanged(record, upstream, cassette):

@@ -1,14 +1,16 @@
 """runic import"""
 
 import os
+import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 
-from proxy.cassette import transfer
-from proxy.cassette.reading import read_records
-from proxy.cassette.records import EntryRecord
+from proxy.cassette.importing import Import
+from proxy.cassette.spool import spooling
+from proxy.cassette.terms import in_brief
 from proxy.cli import options
 from proxy.cli.terminal import progress
 from proxy.errors import UsageError
@@ -17,10 +19,6 @@ from proxy.util.units import counted, printable
 from storage.interfaces import Store
 
 app = typer.Typer()
-
-
-async def _size(store: Store, scope: str) -> int:
-    return sum(info.entries for info in await store.cache.scopes() if info.scope == scope)
 
 
 @app.command("import")
@@ -36,13 +34,13 @@ def import_(
     ] = DEFAULT_UPSTREAM,
     store: options.StoreOption = None,
 ) -> None:
-    """Add a file's entries to a scope, all or none."""
+    """Add a file's entries to a scope. If a line is bad, none is added."""
     target = options.scope_of(scope, key_env)
     if target is None:
         raise UsageError("name the scope that gets the entries, with --scope or --key-env OPENROUTER_API_KEY")
     upstream = options.parsed("--upstream", parse_upstream, upstream)
 
-    with progress() as bar:
+    with progress() as bar, spooling() as spool:
         task = bar.add_task("Checking", total=os.fstat(file.fileno()).st_size or None)
 
         def lines() -> Iterator[bytes]:
@@ -50,32 +48,27 @@ def import_(
                 bar.advance(task, len(line))
                 yield line
 
-        records = list(read_records(lines(), file.name, target))
-        if not records:  # As when the export that fed it failed.
-            raise UsageError(f"{file.name} holds no entries")
-        stored = [
-            (n, transfer.aimed_at(record, upstream))
-            for n, record in records
-            if isinstance(record, EntryRecord)
-        ]
-        bar.add_task("Committing", total=None)
+        importing = Import(file.name, target, spool)
+        importing.read(lines(), upstream)
+        committing = bar.add_task("Committing", total=len(spool))
 
         async def commit(store: Store) -> tuple[int, int]:
-            misses, before = (
-                await transfer.count_new_misses(store, stored, file.name),
-                await _size(store, target),
-            )
-            await transfer.put(store, [record for _, record in stored])
-            while await store.tidy():
-                pass
-            return min(await _size(store, target) - before, len(stored)), misses
+            misses = await importing.count_new_misses(store)
+            return await importing.commit(store, lambda count: bar.advance(committing, count)), misses
 
         added, misses = options.with_store(store, commit, create=True)
     print(
         printable(
-            f"Added {counted(added, 'entry', 'entries')} to {target} ({len(stored) - added:,} were there),"
+            f"Added {counted(added, 'entry', 'entries')} to {target} ({len(spool) - added:,} were there),"
         ),
         f"and {counted(misses, 'miss', 'misses')} to the ledger.",
     )
-    if replies := len(records) - len(stored):
-        print(f"Passed over {counted(replies, 'reply', 'replies')} that only a cassette keeps.")
+    if importing.replies:
+        print(f"Passed over {counted(importing.replies, 'reply', 'replies')} that only a cassette keeps.")
+    if flags := replace(importing.terms, fresh_repeats=False).flags():
+        print(
+            printable(f"To be served, they need what they were recorded with: {in_brief(flags)}"),
+            file=sys.stderr,
+        )
+    for warning in importing.rivals.warnings(file.name, "The oldest was taken."):
+        print(printable(warning), file=sys.stderr)

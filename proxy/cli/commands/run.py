@@ -86,10 +86,9 @@ def run(
     settings = replace(settings, portable_entries=cassette is not None)
     if intercept and not settings.upstream.startswith("https:"):
         raise UsageError("--intercept catches https URLs, and --upstream is not one")
+    one = Run(settings, cassette, fresh_repeats=repeats is Repeats.FRESH, prune=prune, intercept=intercept)
     try:
-        raise typer.Exit(
-            loop.run(Run(settings, command, cassette, repeats is Repeats.FRESH, prune, intercept).status())
-        )
+        raise typer.Exit(loop.run(one.status(command)))
     except NotStartedError as error:
         say(str(error))
         raise typer.Exit(error.status) from None

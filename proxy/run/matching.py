@@ -1,0 +1,85 @@
+"""Which terms a run's requests are matched under."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+from proxy import presets
+from proxy.cassette.records import EntryRecord, Record, asked_in
+from proxy.cassette.terms import NO_TERMS, Terms
+from proxy.decision.controls import read_controls
+from proxy.decision.decision import decide
+from proxy.decision.params import Recipe
+from proxy.decision.scope import Caller
+from proxy.dialects.embeddings import EMBEDDINGS
+from proxy.relay.inputs import Inputs
+from proxy.relay.request import ModelRequest
+from proxy.run.samples import Samples
+from proxy.settings import Settings
+from storage.records import Entry
+
+
+def terms_for(given: Terms, recorded: Collection[Terms], *, offline: bool) -> list[Terms]:
+    """A recording adds its flags to the cassette's terms. A replay tries each, from the latest back.
+
+    Since recordings only add, the latest are the longest. The flags alone are for lines older than any terms.
+    """
+    if not offline:
+        return [sum(recorded, given)]
+    if all(terms == NO_TERMS for terms in recorded):
+        return [given]
+    latest_first = sorted(
+        recorded,
+        key=lambda terms: (-len(terms.flags()), terms.flags(), sorted(map(str, terms.header_presets))),
+    )
+    return latest_first if given in (NO_TERMS, *recorded) else [*latest_first, given]
+
+
+class Matcher:
+    """In a replay, reads each request under those of the cassette's terms that have a line for it."""
+
+    def __init__(
+        self, settings: Settings, every: Sequence[Terms], records: Iterable[Record], samples: Samples
+    ) -> None:
+        self._settings = settings
+        self._every = every
+        self._samples = samples
+        self._stored: set[bytes] = set()
+        self._replied: set[bytes] = set()
+        for record in records:
+            if isinstance(asked := asked_in(record), Entry):
+                (self._stored if isinstance(record, EntryRecord) else self._replied).add(asked.key)
+
+    def match(self, request: ModelRequest) -> Terms:
+        """Changes the request to its reading under the terms. With no line, those are the latest."""
+        readings = ((terms, self._read(request, terms)) for terms in self._every)
+        terms, read = next((each for each in readings if self._has_line(*each)), None) or (
+            self._every[0],
+            self._read(request, self._every[0]),
+        )
+        request.controls, request.decision, request.parsed_params = (
+            read.controls,
+            read.decision,
+            read.parsed_params,
+        )
+        return terms
+
+    def _read(self, request: ModelRequest, terms: Terms) -> ModelRequest:
+        recorded, labels = dict(terms.header_presets), request.decision.labels
+        controls = read_controls(
+            request.http.raw_headers,
+            recipe=Recipe(None, terms.rules, self._settings.folders),
+            presets=lambda value: recorded[value] if value in recorded else presets.load(value),
+            zero_usage=self._settings.zero_hit_usage,
+            per_input=terms.per_input,
+        )
+        decision, params = decide(request.body, request.target, controls, Caller(labels.scope, labels.caller))
+        return replace(request, controls=controls, decision=decision, parsed_params=params)
+
+    def _has_line(self, terms: Terms, read: ModelRequest) -> bool:
+        if terms.fresh_repeats:
+            read = replace(read, decision=self._samples.next_of(read.decision))
+        if read.decision.key in self._replied:
+            return True
+        if read.controls.per_input and read.target.dialect is EMBEDDINGS and (inputs := Inputs.of(read)):
+            return all(each.decision.key in self._stored for each in inputs.missing())
+        return read.decision.key in self._stored
