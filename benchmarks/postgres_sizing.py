@@ -120,7 +120,7 @@ async def measure_rate(url: str, writers: int, batch: Callable[[], Batch], secon
 
 
 async def report(url: str, seconds: float, scale: float = 1) -> None:
-    """Prints the tables of docs/postgres.md."""
+    """Prints the sizes and the rates, as Markdown tables."""
     connection = await asyncpg.connect(url)
     names = ("server_version", "fsync", "synchronous_commit")
     settings = [f"{name} {await connection.fetchval(f'SHOW {name}')}" for name in names]

@@ -1,4 +1,4 @@
-"""Every limit, with its unit. docs/limits.md states them for users."""
+"""Every limit, with its unit. docs/reference/limits.md states them for users."""
 
 KIB = 1024
 MIB = 1024 * KIB

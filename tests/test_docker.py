@@ -37,11 +37,12 @@ def test_compose_publishes_the_port_on_loopback_only():
 
 
 def test_every_way_to_run_the_image_waits_as_long_as_the_docs_advise():
-    (advised,) = re.findall(r"Give the process (\d+) s", (ROOT / "docs/guarantees.md").read_text())
+    (advised,) = re.findall(r"Give the process (\d+) s", (ROOT / "docs/reference/guarantees.md").read_text())
     assert int(advised) > SHUTDOWN_S + FINAL_FLUSH_S
     replica = yaml.safe_load((ROOT / "docker/compose.team.yaml").read_text())["x-replica"]
     assert SERVICE["stop_grace_period"] == replica["stop_grace_period"] == f"{advised}s"
-    assert f"--stop-timeout {advised} " in (ROOT / "docs/docker.md").read_text()
+    assert f"--stop-timeout {advised} " in (ROOT / "docs/service.md").read_text()
+    assert f"TimeoutStopSec={advised}\n" in (ROOT / "docs/service.md").read_text()
 
 
 def test_the_build_context_holds_all_that_the_wheel_needs():

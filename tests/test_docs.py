@@ -1,6 +1,7 @@
-"""The docs name all that a user can meet, and their links lead somewhere."""
+"""The docs name all that a user can meet, show only what exists, and link to what is there."""
 
 import re
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -8,66 +9,87 @@ from pathlib import Path
 import pytest
 from typer.main import get_command
 
+from proxy import limits, presets
 from proxy.admin.router import all_routes
+from proxy.billing.settler import MAX_WAITING
 from proxy.cli.main import build
 from proxy.decision.controls import CONTROL_HEADERS
 from proxy.decision.policy import Reason
+from proxy.decision.shaping import MAX_MATCHES, MAX_NAMES
 from proxy.decision.signature import canonical, sign
 from proxy.dialects import DIALECTS
 from proxy.http.headers import RESULT_HEADERS
+from proxy.limits import KIB, MIB
 from proxy.observe.activity import Activity
 from proxy.observe.metrics import Metrics
 from proxy.reports.events import FIELDS
 from proxy.reports.summary import Summary
-from storage.records import Grouping, Outcome
+from proxy.run.environment import FAMILIES
+from storage.records import MAX_COST_NANO_USD, MAX_TOKENS, NANO_PER_USD, Grouping, Outcome
 
 ROOT = Path(__file__).parent.parent
 DOCS = ROOT / "docs"
 README = ROOT / "README.md"
-PAGES = sorted(DOCS.glob("*.md"))
+PAGES = sorted(DOCS.rglob("*.md"))
 RUNIC = get_command(build())
-SERVE = RUNIC.commands["serve"].params
+EVERY_PAGE = pytest.mark.parametrize("page", [README, *PAGES], ids=lambda page: page.name)
 
 
 def prose(page):
     return re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.MULTILINE | re.DOTALL)
 
 
-def commands(command, name):
+def snippets(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def code_words(page):
+    return re.findall(r"`([^`]+)`", prose(page))
+
+
+def commands(command=RUNIC, name="runic"):
     if not hasattr(command, "commands"):
         return [name]
     return [leaf for word, child in command.commands.items() for leaf in commands(child, f"{name} {word}")]
 
 
+def flags(command):
+    names = [name for option in command.params for name in (*option.opts, *option.secondary_opts)]
+    return [name for name in names if name.startswith("-")]
+
+
 def metrics():
-    typed = re.findall(
-        r"^# TYPE (\S+)", Metrics(Activity(), calls=int, queued=int).exposition().decode(), re.MULTILINE
-    )
+    exposition = Metrics(Activity(), calls=int, queued=int, unsettled=int).exposition().decode()
+    typed = re.findall(r"^# TYPE (\S+)", exposition, re.MULTILINE)
     return [name for name in typed if not name.endswith("_created")]
 
 
 NAMES = {
-    "flags": ("settings.md", [flag for option in SERVE for flag in (*option.opts, *option.secondary_opts)]),
-    "variables": ("settings.md", [option.envvar for option in SERVE]),
-    "commands": ("settings.md", commands(RUNIC, "runic")),
-    "request headers": ("controls.md", CONTROL_HEADERS),
-    "response headers": ("caching.md", RESULT_HEADERS),
-    "cached routes": ("caching.md", list(DIALECTS)),
-    "reasons": ("caching.md", list(Reason)),
-    "outcomes": ("caching.md", list(Outcome)),
-    "own routes": ("access.md", [route.path for route in all_routes()]),
-    "event fields": ("ledger.md", FIELDS),
-    "summary fields": ("ledger.md", list(Summary({}, Grouping.DAY).json())),
-    "metrics": ("monitoring.md", metrics()),
+    "flags": ("reference/settings.md", flags(RUNIC.commands["serve"]) + flags(RUNIC.commands["run"])),
+    "commands": ("reference/settings.md", commands()),
+    "base URL variables": ("reference/settings.md", [name for family in FAMILIES for name in family.urls]),
+    "headers": ("reference/headers.md", [*CONTROL_HEADERS, *RESULT_HEADERS]),
+    "reasons": ("reference/headers.md", list(Reason)),
+    "outcomes": ("reference/matching.md", list(Outcome)),
+    "routes": ("reference/routes.md", [*DIALECTS, *(route.path for route in all_routes())]),
+    "event fields": ("reference/routes.md", FIELDS),
+    "summary fields": ("reference/routes.md", [*Summary({}, Grouping.DAY).json(), *Grouping]),
+    "presets": ("reruns.md", [file.stem for file in Path(presets.__file__).parent.glob("*.toml")]),
+    "metrics": ("service.md", metrics()),
+    "layers": ("architecture.md", [path.stem for path in (ROOT / "proxy").glob("[a-z]*")]),
 }
 
 
 @pytest.mark.parametrize("kind", NAMES)
-def test_every_name_is_in_a_table_on_its_page(kind):
+def test_every_name_is_on_its_page(kind):
     page, names = NAMES[kind]
-    rows = "\n".join(line for line in prose(DOCS / page).splitlines() if line.startswith("|"))
     assert names
-    assert set(names) - set(re.findall(r"`([^`]+)`", rows)) == set(), f"docs/{page} lacks these {kind}"
+    assert set(names) - set(code_words(DOCS / page)) == set(), f"docs/{page} lacks these {kind}"
+
+
+def test_each_flag_of_serve_is_also_a_variable_of_the_same_name():
+    for option in RUNIC.commands["serve"].params:
+        assert option.envvar == "RUNIC_" + option.opts[0].removeprefix("--").replace("-", "_").upper()
 
 
 def test_the_docs_and_the_code_have_the_same_runic_headers():
@@ -76,6 +98,50 @@ def test_the_docs_and_the_code_have_the_same_runic_headers():
         return set(re.findall(r"X-Runic(?:-[A-Z][a-z]+)+", text))
 
     assert named_in([README, *PAGES]) == named_in((ROOT / "proxy").rglob("*.py")) | set(CONTROL_HEADERS)
+
+
+def test_the_table_of_limits_has_the_values_in_force():
+    values = re.findall(r"^\| .+? \| (\d.*?) \|", prose(DOCS / "reference/limits.md"), re.MULTILINE)
+    assert values == [
+        f"{limits.MAX_BODY_BYTES // MIB} MiB",
+        f"{limits.MAX_JSON_VALUES:,}",
+        f"{limits.MAX_JSON_DEPTH} levels",
+        f"{limits.MAX_HEADER_BYTES // KIB} KiB",
+        f"{limits.MAX_NAME_BYTES} bytes",
+        f"{limits.MAX_SAMPLE:,}",
+        f"{limits.MAX_IGNORED_POINTERS}",
+        f"{limits.MAX_PATTERNS}, of {limits.MAX_PATTERN_BYTES:,} bytes each",
+        f"{MAX_MATCHES:,}, or {MAX_NAMES:,} names",
+        f"{limits.MAX_ENTRY_BYTES // MIB} MiB",
+        f"{limits.MAX_VECTOR_BATCH_BYTES // MIB} MiB",
+        f"{MAX_TOKENS:,} tokens, or ${MAX_COST_NANO_USD // NANO_PER_USD:,}",
+        f"{limits.UPSTREAM_CONNECT_S:g} s",
+        f"{limits.UPSTREAM_SILENCE_S / 60:g} minutes",
+        f"{limits.CALLER_SILENCE_S / 60:g} minutes",
+        f"{limits.MAX_CALLS:,}",
+        f"{limits.MAX_BUFFERED_BYTES / MIB / KIB:g} GiB",
+        f"{limits.MAX_QUEUED_EVENTS:,} events or {limits.MAX_QUEUED_BYTES // MIB} MiB",
+        f"{MAX_WAITING:,}",
+        f"{limits.MAX_PAGE_SIZE:,}",
+    ]
+
+
+@EVERY_PAGE
+def test_the_commands_shown_and_their_flags_exist(page):
+    lines = [line for snippet in snippets(page, "(?:sh|console)") for line in snippet.splitlines()]
+    for shown in re.findall(r"(?:^|\$ )runic ([a-z].*)", "\n".join(lines + code_words(page)), re.MULTILINE):
+        command, words = RUNIC, shlex.split(shown.partition(" -- ")[0], comments=True)
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        assert {word for word in words if word.startswith("--")} <= set(flags(command)), shown
+
+
+@EVERY_PAGE
+def test_the_make_targets_shown_exist(page):
+    shown = re.findall(
+        r"(?:^|`)make ([a-z-]+)", "\n".join([prose(page), *snippets(page, "sh")]), re.MULTILINE
+    )
+    assert set(shown) <= set(re.findall(r"^([a-z-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE))
 
 
 def links(page):
@@ -88,7 +154,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", [README, *PAGES], ids=lambda page: page.name)
+@EVERY_PAGE
 def test_relative_links_lead_to_a_file_and_a_heading(page):
     def leads_somewhere(link):
         path, _, anchor = link.partition("#")
@@ -98,14 +164,13 @@ def test_relative_links_lead_to_a_file_and_a_heading(page):
     assert [link for link in links(page) if not leads_somewhere(link)] == []
 
 
-def test_the_readme_lists_every_page():
-    listed = re.findall(r"^\| \[.+?\]\(docs/(.+?)\)", prose(README), re.MULTILINE)
-    assert sorted(listed) == [page.name for page in PAGES]
+def test_the_readme_links_to_every_page():
+    assert set(PAGES) - {ROOT / link for link in links(README)} == set()
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
 def test_the_signature_snippet_prints_what_the_proxy_computes():
-    (snippet,) = re.findall(r"```js\n(.*?)```", (DOCS / "caching.md").read_text("utf-8"), re.DOTALL)
+    (snippet,) = snippets(DOCS / "reference/matching.md", "js")
     printed = subprocess.check_output(["node", "--input-type=module"], input=snippet, text=True, timeout=60)
     body = {"model": "openai/gpt-4o-mini", "messages": [{"role": "user", "content": "Say hello."}]}
     assert printed.strip() == sign("greet", canonical(body))
