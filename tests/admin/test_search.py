@@ -204,6 +204,25 @@ async def test_one_answer_is_shown_and_deleted_alone(proxy):
     assert [(await proxy.ask(session=name)).cache for name in "abc"] == ["hit", "miss", "hit"]
 
 
+async def test_events_are_selected_by_result_and_say_why(proxy, upstream):
+    await proxy.ask()
+    await proxy.ask()
+    for controls in ({"cache": "refresh"}, {"cache": "off"}):
+        upstream.reply(answers.chat(""))
+        await proxy.ask(**controls)
+
+    async def told(**query):
+        return [(event["outcome"], event["reason"], event["judged"]) for event in await proxy.events(**query)]
+
+    stored, empty, off = ("stored", "new", None), ("empty", "refresh", None), ("bypassed", "off", "empty")
+    assert await told(kind="miss") == [stored, empty, off]
+    assert await told(kind=" HIT") == [(None, None, None)]
+    assert await told(outcome="empty") == [empty]
+    assert await told(judged="empty") == [off]
+    (group,) = (await proxy.get("/bypassed")).json["groups"]
+    assert (group["key"], group["misses"], group["costSpentUsd"]) == ("empty", 1, answers.COST)
+
+
 async def test_failures_are_listed_within_the_viewers_scope(proxy, upstream):
     for key, status in ((KEY, 401), ("sk-other", 429)):
         upstream.reply(b"{}", status=status)
@@ -228,3 +247,5 @@ async def test_the_ledger_command_selects_as_the_route_does(proxy, store_path):
     ):
         ran = await runic("ledger", "--store", str(store_path), "--format", "jsonl", *flags)
         assert [json.loads(line)["id"] for line in ran.out.splitlines()] == expected
+    ran = await runic("ledger", "--store", str(store_path), "--format", "jsonl", "--session", "defualt")
+    assert not ran.out and "Did you mean --session default?" in ran.err

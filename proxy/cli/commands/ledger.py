@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from proxy.cli import options
+from proxy.cli.unmatched import nothing_matches
 from proxy.reports.event_search import EventSearch
 from proxy.reports.events import Format, Kind, event_pages, export
 from proxy.reports.phrase import Phrase
@@ -44,7 +45,7 @@ def ledger(
     ] = None,
 ) -> None:
     """Print every event, oldest first."""
-    where = options.filter_of(
+    labelled = options.filter_of(
         since=since,
         until=until,
         intent=intent,
@@ -54,7 +55,7 @@ def ledger(
         scope=scope,
     )
     prefix = None if signature is None else options.parsed("--signature", parse_prefix, signature)
-    where = beginning(replace(where, kind=kind, outcome=outcome), prefix)
+    where = beginning(replace(labelled, kind=kind, outcome=outcome), prefix)
     phrase = None if search is None else options.parsed("--search", Phrase, search)
 
     async def write(store: Store) -> None:
@@ -63,5 +64,7 @@ def ledger(
         )
         async for piece in export(pages, form):
             sys.stdout.buffer.write(piece)
+        if labelled != Filter() and not await store.ledger.page(labelled, limit=1):
+            print(await nothing_matches(store, labelled), file=sys.stderr)
 
     options.with_store(store, write)
