@@ -9,6 +9,9 @@ from tests.client import until
 SKIP_MS = 3000
 
 
+PHONE = {"viewport": {"width": 375, "height": 700}, "color_scheme": "dark"}
+
+
 class Tab:
     def __init__(self, page):
         self.page = page
@@ -71,6 +74,14 @@ class Tab:
     async def open_request(self, position=0):
         await self("#recent tbody tr").nth(position).click()
         await expect(self("#decision-body")).to_contain_text("Signature")
+
+    async def close_panel(self):
+        await self.click("button", "Close")
+        await self.page.wait_for_function("() => !location.hash.includes('decision')")
+
+    async def search(self, phrase):
+        await self("#phrase").fill(phrase)
+        await self("#phrase").press("Enter")
 
     async def fits_its_width(self):
         return await self.page.evaluate(

@@ -69,5 +69,5 @@ async def test_it_works_behind_a_path_prefix(proxy, prefixed, visit):
     await proxy.ask()
     await tab.polls_until_text("#hit-rate", "0 of 1")
     await tab.open_request()
-    await expect(tab("#answers")).to_contain_text("Answer 1")
+    await expect(tab(".answer")).to_contain_text("Answer 1")
     assert all(url.startswith(prefixed) for url in tab.requested)

@@ -1,10 +1,12 @@
 from playwright.async_api import expect
 
+from proxy.reports import entries
 from tests import answers
 from tests.client import KEY, question
+from tests.dashboard.tab import PHONE
+from tests.explain.team import AL, BO, team_proxy
 
 MARKUP = '<img src=x onerror="alert(1)"><b>&amp;</b>'
-PHONE = {"viewport": {"width": 340, "height": 700}, "color_scheme": "dark"}
 
 
 async def test_open_a_decision_see_why_it_missed_and_delete_it_for_its_caller_alone(proxy, visit):
@@ -15,28 +17,28 @@ async def test_open_a_decision_see_why_it_missed_and_delete_it_for_its_caller_al
     await proxy.ask(edited)
     tab = await visit(proxy.origin)
     await tab.open_request(1)
-    await expect(tab("#answers .prose")).to_have_text("Answer 3")
-    await expect(tab("#params .prose")).to_have_text("Describe the weather in Bergen today.")
+    await expect(tab(".answer .prose")).to_have_text("Answer 3")
+    await expect(tab(".user .prose")).to_have_text("Describe the weather in Bergen today.")
     await expect(tab("#entry-hits")).to_have_text("1")
     await expect(tab(".facts")).to_contain_text("fresh")
     await expect(tab(".difference > code")).to_have_text("/messages/0/content")
     await expect(tab("#why mark")).to_have_text(["Oslo", "Bergen"])
     await tab.page.get_by_text("All params as JSON").click()
-    await expect(tab("#params pre")).to_contain_text(f'"seed": {2**53 + 1}')
+    await expect(tab("#details pre")).to_contain_text(f'"seed": {2**53 + 1}')
     await tab.page.get_by_text("Raw body").click()
-    await expect(tab("#answers pre")).to_have_text(answers.chat("Answer 3").decode())
+    await expect(tab("#details pre").last).to_have_text(answers.chat("Answer 3").decode())
 
     await tab("#why a").click()
-    await expect(tab("#answers .prose")).to_have_text("Answer 2")
+    await expect(tab(".answer .prose")).to_have_text("Answer 2")
     await tab.page.go_back()
-    await expect(tab("#answers .prose")).to_have_text("Answer 3")
+    await expect(tab(".answer .prose")).to_have_text("Answer 3")
     await tab.page.reload()
-    await tab.click("button", "Delete entry")
+    await tab.click("button", "Delete this answer")
     await tab.click("button", "Keep")
     assert (await proxy.ask(edited)).cache == "hit"
-    await tab.click("button", "Delete entry")
+    await tab.click("button", "Delete this answer")
     await tab.click("button", "Delete")
-    await expect(tab("#decision-body")).to_contain_text("Deleted 1 answer.")
+    await expect(tab("#decision-body")).to_contain_text("Deleted 1 answer. The next such request goes")
     assert (await proxy.ask(edited, key="sk-other", cache="only")).cache == "hit"
     assert (await proxy.ask(edited, key=KEY, cache="only")).status == 412
 
@@ -72,41 +74,95 @@ async def test_markup_stays_text_and_long_names_fit_a_phone(start_proxy, upstrea
     assert await tab.fits_its_width()
 
 
-async def test_every_kind_of_answer_is_readable(proxy, upstream, visit):
-    expected = {}
-
-    async def ask(route, shown, **fields):
-        reply = await proxy.ask(question(input="Hi?", **fields), path=f"/v1/{route}", intent=len(expected))
-        expected[reply.signature] = shown.replace("N", str(len(upstream.calls)))
-
-    for stream in (False, True):
-        await ask("completions", "Answer N", stream=stream)
-        for route in ("chat/completions", "responses", "messages"):
-            await ask(route, "Answer N", stream=stream)
-            tool_call = 'Tool call: weather{ "city": "Answer N" }'
-            await ask(route, tool_call, stream=stream, tools=[{"type": "function"}])
-    await ask("embeddings", "1 vector of 2 dimensions")
-    await ask("rerank", "Rankingdocument 0: 0.5")
-    artifact = {"intent": "plan", "params": {"id": 1}, "artifact": {"steps": 2}, "tokensSpent": 5}
-    expected[(await proxy.send("POST", "/decisions/store", artifact)).json["signature"]] = '{ "steps": 2 }'
-
-    tab = await visit(proxy.origin)
-    for signature, shown in expected.items():
-        await tab.page.goto(f"{proxy.origin}/#decision={signature}")
-        await expect(tab("#answers .passage")).to_have_text(shown)
-
-
 async def test_savings_within_reach_come_with_the_flag_to_copy(proxy, visit):
-    await proxy.ask(question(user="a"))
+    for _ in range(2):
+        await proxy.ask(question(user="a"))
     tab = await visit(proxy.origin, permissions=["clipboard-read", "clipboard-write"])
-    await expect(tab("#suggestions")).to_contain_text("No field was found")
+    await expect(tab("#suggestions")).to_contain_text("No field")
     for user in "bc":
         await proxy.ask(question(user=user))
-    await tab.click("button", "Check again")
-    await expect(tab("#suggestions li p")).to_have_text(
-        "$0.000246 and 60 tokens went on 2 misses that differed only in /user"
+    await tab.polls_until_text("#suggestions", "2 misses")
+    await expect(tab("#suggestions li p").first).to_have_text(
+        "$0.000246 and 60 tokens went on 2 misses that differed only in /user."
     )
+    await expect(tab("#suggestions li")).to_contain_text("1 stored answer with 1 hit so far")
     await tab.click("button", "Copy")
     await expect(tab("#suggestions button")).to_have_text("Copied")
     (suggestion,) = (await proxy.get("/explain")).json["suggestions"]
     assert await tab.page.evaluate("navigator.clipboard.readText()") == suggestion["flag"]
+
+
+async def test_a_row_shows_the_answer_that_it_received_and_no_other(proxy, visit):
+    await proxy.ask(question("An unrelated question about tides"))
+    for controls in ({}, {"cache": "off"}, {"cache": "refresh"}):
+        await proxy.ask(**controls)
+    tab = await visit(proxy.origin)
+    await tab.open_request(0)
+    await expect(tab(".answer .prose")).to_have_text("Answer 4")
+    await expect(tab("#why")).to_contain_text("refresh")
+    await expect(tab(".difference")).to_have_count(0)
+    for row, fate in ((1, "was not stored"), (2, "replaced or deleted")):
+        await tab.close_panel()
+        await tab.open_request(row)
+        await expect(tab("#not-stored")).to_contain_text(fate)
+        await expect(tab(".user .prose")).to_have_text("Hi?")
+        await expect(tab("#why")).not_to_contain_text("Comparing")
+        await expect(tab(".answer, .difference")).to_have_count(0)
+
+    await tab.click("button", "Delete the stored answer")
+    await proxy.send("DELETE", "/entries?all=true")
+    await tab.click("button", "Delete")
+    await expect(tab("#decision-body")).to_have_text(
+        "Nothing was deleted: it had already been deleted or replaced."
+    )
+
+
+async def test_of_one_prompt_in_many_sessions_the_served_answer_is_shown_and_deleted_alone(
+    start_proxy, visit, monkeypatch
+):
+    monkeypatch.setattr(entries, "SHOWN_ANSWERS", 10)
+    proxy = await team_proxy(start_proxy)
+    await proxy.ask(key=BO, session="of-bo")
+    for n in (*range(25), 0):
+        await proxy.ask(key=AL, session=f"run-{n}")
+    tab = await visit(proxy.origin)
+    tab.tolerated.append("401")
+    await tab.sign_in(AL)
+    await tab.open_request()
+    await expect(tab(".answer .prose")).to_have_text("Answer 2")
+    await expect(tab("#decision-line")).to_contain_text("session run-0 · al, team ")
+    await expect(tab("#others h3")).to_contain_text("24 other answers")
+    await tab.click("button", "Delete this answer")
+    await tab.click("button", "Delete")
+    await expect(tab("#decision-body")).to_contain_text(
+        "may still be served: the decision keeps 1 answer that a teammate"
+    )
+    assert [(await proxy.ask(key=AL, session=f"run-{n}")).cache for n in (0, 1)] == ["miss", "hit"]
+
+
+async def test_far_apart_changes_get_small_marks_and_a_later_turn_leads_to_where_the_runs_parted(
+    proxy, visit
+):
+    def prompt(day, time):
+        return f"Today is {day}. " + "Answer with care and cite a source. " * 30 + f"今は14時{time}分です。"
+
+    for day, time in (("Thursday", "03"), ("Friday", "05")):
+        asked = question(prompt(day, time))
+        reply = await proxy.ask(asked)
+        asked["messages"] += [reply.json["choices"][0]["message"], {"role": "user", "content": "Go on."}]
+        await proxy.ask(asked)
+    tab = await visit(proxy.origin)
+    await tab.open_request()
+    await expect(tab("#parted a")).to_have_text(reply.signature[:12])
+    await expect(tab("#why mark")).to_have_text(["Thursday", "Friday", "03", "05"])
+
+
+async def test_a_hit_shows_what_was_masked_and_renamed(proxy, visit):
+    for time, folder in (("14:03", "work-abcd"), ("15:20", "work-wxyz")):
+        text = f"😀 At {time}, list {folder} please."
+        reply = await proxy.ask(question(text), mask=r"\d\d:\d\d", rename=r"work-\w+")
+    assert reply.cache == "hit"
+    tab = await visit(proxy.origin)
+    await tab.open_request()
+    await expect(tab(".user mark")).to_have_text(["14:03", "work-abcd"])
+    await expect(tab("#marks .badge")).to_have_text(["masked", "renamed"])

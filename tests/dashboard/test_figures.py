@@ -1,11 +1,16 @@
 import asyncio
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 
 import pytest
 from playwright.async_api import expect
 
+from proxy.decision.scope import token_digest
 from proxy.util.units import format_moment, now_ms
-from storage.records import DAY_MS, HOUR_MS, Outcome, Usage
+from storage.ids import new_id
+from storage.records import DAY_MS, HOUR_MS, AccessToken, Budget, Details, Outcome, Share, Usage
 from tests.client import until
+from tests.dashboard.tab import PHONE
 from tests.records import hit, miss
 
 
@@ -30,12 +35,13 @@ async def agrees_with_summary(tab, proxy, **query):
     await tab.shows_requests(requests)
     assert await tab.values("#dollars-saved") == [totals["costSavedUsd"], totals["costSpentUsd"]]
     assert await tab.values("#tokens-saved") == [totals["totalSaved"], totals["totalSpent"]]
-    assert await tab.values("#share-saved") == [totals["savingsPercent"], totals["tokensWithoutRunic"]]
+    without = totals["costSavedUsd"] + totals["costSpentUsd"]
+    assert await tab.values("#share-saved") == [totals["costSavedUsd"] / without, without]
     assert await tab.values("#hit-rate") == [hit_rate, totals["hits"], requests]
     assert await tab.values("#time-avoided") == [totals["upstreamMsSaved"], totals["upstreamMsSpent"]]
     for by in ("intent", "model", "session", "caller"):
         groups = (await proxy.summary(key=None, by=by, **query))["groups"]
-        groups.sort(key=lambda group: -group["costSpentUsd"] - group["costSavedUsd"])
+        groups.sort(key=lambda group: -group["costSavedUsd"])
         rows = [(*counts(group), group["costSpentUsd"], group["costSavedUsd"]) for group in groups]
         assert await tab.values(f"#by-{by}") == [value for row in rows for value in row]
 
@@ -81,6 +87,25 @@ async def test_figures_equal_the_summary_in_every_range_and_filter(proxy, visit)
     await tab.click("button", "Apply")
     await agrees_with_summary(tab, proxy, since=day, until=next_day)
 
+    await expect(tab("#dates")).to_contain_text("UTC")
+
+    await tab.page.goto(f"{proxy.origin}/#since=14d")
+    await agrees_with_summary(tab, proxy, since="14d")
+    await expect(tab("#dates")).to_be_hidden()
+    await expect(tab("#span")).to_contain_text("to now (UTC)")
+    await tab(".bar").first.hover()
+    await expect(tab("#readout")).to_contain_text(", from ")
+    async with tab.page.expect_download() as started:
+        await tab.click("button", "Download CSV")
+    saved = await (await started.value).path()
+    assert saved.read_bytes() == (await proxy.get("/ledger?format=csv&since=14d", key=None)).body
+
+    await tab.click("link", "Last month")
+    first = datetime.now(UTC).date().replace(day=1)
+    last = first - timedelta(days=1)
+    await expect(tab.page).to_have_url(f"{proxy.origin}/#since={last.replace(day=1)}&until={first}")
+    await expect(tab("#last-day")).to_have_value(str(last))
+
     await tab.click("link", "1 hour")
     await tab.shows_requests(0)
     await expect(tab("#recent")).to_have_text("No requests in this view.")
@@ -102,11 +127,45 @@ async def test_tokens_lead_when_no_cost_is_reported_and_tables_stay_bounded(prox
     await expect(names).to_have_text([f"run-{2000 - n}" for n in range(6)])
     await tab.click("button", "Next")
     await expect(tab("#by-session .pager")).to_contain_text("7–12 of 2,000")
+    await tab.click("link", "7 days")
+    await expect(tab("#by-session .pager")).to_contain_text("1–6 of 2,000")
+    for first in ("run-1", "run-2000"):
+        await tab("#by-session").get_by_role("button", name="Name").click()
+        await expect(names.first).to_have_text(first)
     await tab("#by-session input").fill(" RUN-1234 ")
     await expect(names).to_have_text(["run-1234"])
     await expect(tab("#recent tbody tr")).to_have_count(20)
     await tab.click("link", "Dollars")
-    await expect(tab("#by-session tbody td").last).to_have_text("unknown")
+    await expect(tab("#by-session tbody td").nth(3)).to_have_text("unknown")
+    await expect(tab("#readout")).to_have_text("Saved unknownSpent unknown")
+    await expect(tab("#share-saved .value")).to_have_text("Unknown")
+
+
+async def test_on_a_phone_the_top_saver_leads_names_are_whole_and_hours_do_not_collide(proxy, visit):
+    names = [f"summarize_pull_request_for_the_{team}_team" for team in "abcdefgh"]
+    paid = [
+        miss(name, tokens=1, cost=10**6 * (9 - n), at=now_ms(), intent=name) for n, name in enumerate(names)
+    ]
+    saver = paid[-1]._replace(usage=Usage(92, 2 * 10**6, True, True))
+    reuse = hit(saver, at=now_ms())._replace(miss_id=None, usage=Usage(0, 0, True, True))
+    reuse = reuse.with_details(Details(inputs_reused=7, apportioned=Share(700, 5_000_000)))
+    await proxy.service.store.ledger.append([*paid[:-1], saver, hit(saver, at=now_ms()), reuse])
+    tab = await visit(f"{proxy.origin}/#since=24h", **PHONE)
+    await expect(tab("#by-intent tbody a").first).to_have_text(names[-1])
+    assert await tab("#by-intent td.name").evaluate_all(
+        "all => all.every(e => e.scrollWidth <= e.clientWidth)"
+    )
+    ticks = await tab(".tick:visible").evaluate_all("all => all.map(e => e.getBoundingClientRect())")
+    assert len(ticks) > 1 and all(a["right"] < b["left"] for a, b in pairwise(ticks))
+    assert await tab.fits_its_width()
+
+    await expect(tab("#reuse")).to_contain_text(
+        "7 embedding inputs reused, for an apportioned saving of $0.005"
+    )
+    await expect(tab("#recent tbody tr").first).to_contain_text("700apportioned")
+    await expect(tab("#share-saved .value")).to_have_text("4.3%")
+    await tab.click("link", "Tokens")
+    await expect(tab("#share-saved .value")).to_have_text("48.2%")
 
 
 async def test_a_late_reply_is_dropped_and_a_bad_address_is_explained(proxy, visit):
@@ -116,7 +175,7 @@ async def test_a_late_reply_is_dropped_and_a_bad_address_is_explained(proxy, vis
     held = []
     await tab.page.route("**/summary?since=7d*", lambda route: held.append(route))
     await tab.click("link", "7 days")
-    await until(lambda: len(held) == 6)
+    await until(lambda: len(held) == 7)
     await tab.click("link", "24 hours")
     await tab.shows_requests(3)
     await asyncio.gather(*(route.continue_() for route in held))
@@ -130,3 +189,23 @@ async def test_a_late_reply_is_dropped_and_a_bad_address_is_explained(proxy, vis
     await tab.click("link", "All time")
     await tab.shows_requests(11)
     await expect(tab("#problem")).to_be_hidden()
+
+
+async def test_a_member_sees_their_balance_and_a_settlement_completes_its_miss(start_proxy, visit):
+    proxy = await start_proxy(upstream_key="sk-team", admin_token="admin-secret")
+    store, budget = proxy.service.store, Budget(5 * 10**9, 7 * 86_400)
+    await store.tokens.add(AccessToken(token_digest(b"runic_al"), "al", "acme", 0, budget))
+    left = miss(at=now_ms(), outcome=Outcome.ABANDONED, scope="team:acme", caller="al")
+    left = left._replace(usage=Usage(10, 0, True, False))
+    await store.ledger.append([left])
+    await store.ledger.append([left.settlement(new_id(now_ms()), Usage(10, 2 * 10**9, True, True))])
+    tab = await visit(proxy.origin)
+    tab.tolerated.append("401")
+    await tab.sign_in("runic_al")
+    await expect(tab("#budget")).to_contain_text("$3.00 left of your $5.00 budget")
+    await tab.shows_requests(1)
+    await expect(tab("#recent tbody tr").first.locator(".badge, .number")).to_have_text(
+        ["settled", "", "$2.00"]
+    )
+    await expect(tab("#waste tbody tr")).to_have_text(["abandonedEvery caller left the stream1$2.00"])
+    await expect(tab("#unknown")).to_have_count(0)

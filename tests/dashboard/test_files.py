@@ -18,6 +18,7 @@ async def test_the_page_and_its_files_need_no_credential_and_carry_the_policy(st
         policy = reply.headers["Content-Security-Policy"]
         assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy
         assert "require-trusted-types-for 'script'" in policy
+        assert "img-src 'self' data:; media-src data:;" in policy
         assert set(re.findall("'(.*?)'", policy)) == {"none", "self", "script"}
 
 
@@ -30,7 +31,8 @@ async def test_whoami_tells_the_admin_token_from_a_mistyped_one(start_proxy):
     proxy = await start_proxy(admin_token="admin-secret")
     await proxy.ask()
     (event,) = await proxy.events()
-    assert (await proxy.get("/whoami", key="admin-secret")).json == {"scope": None, "caller": None}
-    assert (await proxy.get("/whoami", key=KEY)).json == {"scope": event["scope"], "caller": None}
+    for key, scope in (("admin-secret", None), (KEY, event["scope"])):
+        viewer = (await proxy.get("/whoami", key=key)).json
+        assert (viewer["scope"], viewer["caller"]) == (scope, None)
     assert (await proxy.get("/whoami", key="admin-secert")).json["scope"].startswith("key:")
     assert (await proxy.get("/whoami", key=None)).status == 401

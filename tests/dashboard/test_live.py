@@ -1,3 +1,5 @@
+import asyncio
+
 from playwright.async_api import expect
 
 from tests.client import question
@@ -8,19 +10,27 @@ SET_HIDDEN = """hidden => {
 }"""
 
 
-async def test_the_snippet_gives_way_to_traffic_and_polling_stays_light(proxy, visit):
+async def test_the_snippet_gives_way_to_traffic_and_polling_stays_light(proxy, upstream, visit):
     tab = await visit(proxy.origin, permissions=["clipboard-read", "clipboard-write"])
     await tab.click("button", "Python")
     await tab.click("button", "Copy")
     await expect(tab("#snippet button")).to_have_text("Copied")
     assert f'base_url="{proxy.origin}/api/v1"' in await tab.page.evaluate("navigator.clipboard.readText()")
 
+    await expect(tab("#snippet")).to_contain_text("X-Runic-Intent")
+
+    upstream.reply(b"{}", status=401)
+    await proxy.ask()
+    await tab.polls_until_text("#failures", "did not accept the API key")
+    await expect(tab("#welcome")).not_to_contain_text("first request")
+
     await tab.page.mouse.move(0, 0)
     await proxy.ask()
     await tab.polls_until_text("#hit-rate", "0 of 1")
-    await expect(tab("#welcome")).to_be_hidden()
+    await expect(tab("#snippet")).to_be_visible()
     await proxy.ask()
     await tab.polls_until_text("#hit-rate", "1 of 2")
+    await expect(tab("#welcome")).to_be_hidden()
     await expect(tab("#recent .badge")).to_have_text(["hit", "miss"])
     assert tab.calls("/explain") == 1
 
@@ -40,6 +50,14 @@ async def test_the_snippet_gives_way_to_traffic_and_polling_stays_light(proxy, v
     await tab.page.unroute("**/ledger?*")
     await tab.polls_until(tab("#problem").is_hidden)
 
+    hung = []
+    await tab.page.route("**/ledger?*", lambda route: hung.append(route))
+    await tab.polls_until(lambda: asyncio.sleep(0, hung))
+    await tab.polls_until_text("#liveness", "Not live")
+    await tab.page.unroute("**/ledger?*")
+    await tab.polls_until(tab("#problem").is_hidden)
+    await expect(tab("#liveness")).to_have_text("Live")
+
 
 async def test_a_refresh_keeps_the_focus_the_selection_and_the_row_under_the_pointer(proxy, visit):
     await proxy.ask(intent="first")
@@ -53,12 +71,13 @@ async def test_a_refresh_keeps_the_focus_the_selection_and_the_row_under_the_poi
     await expect(names).to_have_text(["second", "first"])
     await expect(names.first).to_be_focused()
 
+    await tab("#tokens-saved").scroll_into_view_if_needed()
     await tab("#tokens-saved .value").select_text()
     await proxy.ask(intent="second")
     await tab.polls(3)
     assert (await tab.page.evaluate("String(getSelection())")).strip() == "30"
     await expect(tab("#liveness")).to_have_text("Paused while text is selected")
-    await tab.page.evaluate("getSelection().empty()")
+    await tab.page.evaluate("getSelection().selectAllChildren(document.querySelector('.meter'))")
     await tab.polls_until_text("#tokens-saved .value", "60")
 
     await tab("#recent tbody tr").first.hover()
@@ -77,7 +96,7 @@ async def test_the_keyboard_alone_reads_the_chart_filters_and_opens_a_decision(p
     press = tab.page.keyboard.press
 
     async def tab_to(selector):
-        for _ in range(30):
+        for _ in range(60):
             await press("Tab")
             if await tab(f"{selector}:focus").count():
                 return
@@ -92,7 +111,7 @@ async def test_the_keyboard_alone_reads_the_chart_filters_and_opens_a_decision(p
     await tab.shows_requests(1)
     await tab_to("#recent a")
     await press("Enter")
-    await expect(tab("#answers")).to_contain_text("Answer 1")
+    await expect(tab(".answer")).to_contain_text("Answer 1")
     await press("Escape")
     await expect(tab("#recent a")).to_be_focused()
     await expect(tab.page).to_have_url(f"{proxy.origin}/#intent=greet")

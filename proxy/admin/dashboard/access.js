@@ -2,6 +2,7 @@
 
 import { hasCredential, setCredential } from "./api.js";
 import { byId, h, replace, say } from "./dom.js";
+import { scopeName } from "./whose.js";
 
 const [form, key, change, forget, cancel] = ["sign-in", "key", "change-key", "forget-key", "keep-key"].map(
   byId,
@@ -9,9 +10,8 @@ const [form, key, change, forget, cancel] = ["sign-in", "key", "change-key", "fo
 
 function whose({ scope, caller }) {
   if (scope === null) return "all traffic";
-  const [kind, name] = scope.split(/:(.*)/s);
-  if (kind === "team") return `team ${name}, as ${caller}`;
-  return kind === "key" ? "one API key's traffic" : `the scope ${name}`;
+  if (scope.startsWith("key:")) return "one API key's traffic";
+  return caller ? `${scopeName(scope)}, as ${caller}` : scopeName(scope);
 }
 
 /** The viewer is null while none is known. */

@@ -1,109 +1,88 @@
-// Turns a stored body, plain or streamed, into its text and tool calls.
+// Turns a stored body, plain or streamed, into passages.
 
 import { parseExactly } from "./api.js";
-import { listOf, passagesOf, toolCall } from "./content.js";
+import { listOf, passagesOf, sources } from "./content.js";
 import { plural } from "./format.js";
+import { mediaOf } from "./media.js";
 import { prettyText } from "./passage.js";
+import * as streams from "./streams.js";
 
-function streamEvents(body) {
-  return body
-    .replace(/^\uFEFF/, "")
-    .replace(/\r\n?/g, "\n")
-    .split("\n\n")
-    .map((frame) =>
-      frame
-        .split("\n")
-        .filter((line) => line.startsWith("data:"))
-        .map((line) => line.slice(5))
-        .join("\n")
-        .trim(),
-    )
-    .filter((data) => data.startsWith("{"))
-    .map((data) => JSON.parse(data));
-}
+const TOKEN_LIMITS = ["length", "max_tokens", "max_output_tokens"];
 
-function slot(map, key, fresh) {
-  if (!map.has(key)) map.set(key, fresh);
-  return map.get(key);
-}
+const ending = (reason) =>
+  TOKEN_LIMITS.includes(reason) ? [{ note: "The answer was cut at its token limit.", failed: true }] : [];
 
-/** A plain answer reads as a stream of one chunk. */
-function choices(chunks) {
-  const merged = new Map();
-  for (const chunk of chunks) {
-    listOf(chunk.choices).forEach((choice, position) => {
-      const into = slot(merged, choice.index ?? position, { text: "", calls: new Map() });
-      const message = choice.message ?? choice.delta ?? {};
-      const texts = passagesOf([choice.text, message.content, message.refusal].flat());
-      into.text += texts.map(({ text }) => text ?? "").join("");
-      listOf(message.tool_calls).forEach((piece, order) => {
-        const call = slot(into.calls, piece.index ?? piece.id ?? order, { name: "", input: "" });
-        call.name ||= piece.function?.name ?? "";
-        call.input += piece.function?.arguments ?? "";
-      });
-    });
-  }
-  return [...merged.values()].flatMap(({ text, calls }, index) => [
-    ...passagesOf(text, merged.size > 1 && `Choice ${index + 1}`),
-    ...[...calls.values()].map(({ name, input }) => toolCall(name, input)),
-  ]);
-}
-
-function messages(events) {
-  const blocks = new Map();
-  for (const { index, content_block: start, delta } of events) {
-    if (start) blocks.set(index, { ...start });
-    const block = blocks.get(index);
-    if (!block || !delta) continue;
-    for (const field of ["text", "thinking", "partial_json"]) {
-      if (delta[field]) block[field] = (block[field] ?? "") + delta[field];
-    }
-    if (block.partial_json) block.input = block.partial_json;
-  }
-  return passagesOf(events[0].content ?? [...blocks.values()]);
-}
-
-function responses(events) {
-  const output = events.map((event) => (event.response ?? event).output).findLast((items) => items?.length);
-  return passagesOf(
-    output ?? events.filter((event) => event.type === "response.output_item.done").map(({ item }) => item),
-  );
-}
-
-function embeddings([{ data }]) {
-  const { embedding } = data[0];
-  const size = Array.isArray(embedding) ? ` of ${plural(embedding.length, "dimension")}` : "";
-  return [{ text: plural(data.length, "vector") + size }];
-}
-
-function rerank([{ results }]) {
+function choices(answer) {
+  const several = answer.choices.length > 1;
   return [
-    {
-      label: "Ranking",
-      code: results.map((result) => `document ${result.index}: ${result.relevance_score}`).join("\n"),
-    },
+    ...answer.choices.flatMap(({ message, text, finish_reason }, index) => [
+      ...(several ? [{ kind: "aside", note: `Choice ${index + 1}` }] : []),
+      ...passagesOf({ content: text, ...message, role: "assistant" }),
+      ...ending(finish_reason),
+    ]),
+    ...sources(answer.search_results ?? answer.citations),
   ];
 }
 
+/** Some servers put the reasoning's text where its settings belong. */
+const responses = ({ reasoning, output, incomplete_details: cut }) => [
+  ...passagesOf({
+    role: "assistant",
+    reasoning: typeof reasoning === "string" && reasoning,
+    content: output,
+  }),
+  ...ending(cut?.reason),
+];
+
+function embeddings({ data }) {
+  const { embedding } = data[0];
+  const size = Array.isArray(embedding) ? ` of ${plural(embedding.length, "dimension")}` : ", in base64";
+  return [{ text: plural(data.length, "vector") + size }];
+}
+
+function rerank({ results, data }, params) {
+  return (results ?? data).map(({ index, relevance_score: score, document }) => {
+    const ranked = document ?? params?.documents?.[index];
+    return { label: `Document ${index + 1}, relevance ${score}`, text: ranked?.text ?? String(ranked ?? "") };
+  });
+}
+
+const images = ({ data }) =>
+  data.flatMap(({ b64_json, revised_prompt, ...rest }) => [
+    mediaOf({ ...rest, type: "image", data: b64_json }),
+    ...passagesOf(revised_prompt),
+  ]);
+const speech = ({ audio }) => [mediaOf({ type: "audio", data: audio })];
+
+/** For each route: how to read the plain answer, and how to make one of a stream. */
 const READERS = new Map(
   Object.entries({
-    "chat/completions": choices,
-    completions: choices,
-    messages,
-    responses,
-    embeddings,
-    rerank,
+    "chat/completions": [choices, streams.foldChoices],
+    completions: [choices, streams.foldChoices],
+    messages: [
+      (answer) => [...passagesOf(answer.content), ...ending(answer.stop_reason)],
+      streams.foldMessages,
+    ],
+    responses: [responses, streams.foldResponses],
+    embeddings: [embeddings],
+    rerank: [rerank],
+    images: [images, streams.foldImages],
+    "audio/speech": [speech, streams.foldSpeech],
+    "audio/transcriptions": [
+      (answer) => listOf(answer.text).map((text) => ({ text })),
+      streams.foldTranscript,
+    ],
   }),
 );
 
 /** An artifact, or a shape that is not understood, is shown whole. */
-export function readAnswer({ route, contentType, body }) {
+export function readAnswer({ route, contentType, body, bodyBase64 }, params) {
+  if (bodyBase64) return [mediaOf({ type: route === "images" ? "image" : "audio", data: bodyBase64 })];
   try {
-    const events = contentType.toLowerCase().includes("event-stream")
-      ? streamEvents(body)
-      : [parseExactly(body)];
-    const passages = READERS.get(route)?.(events);
-    if (passages?.length) return passages;
+    const [read, fold] = READERS.get(route);
+    const streamed = contentType.toLowerCase().includes("event-stream");
+    const passages = read(streamed ? fold(streams.streamEvents(body)) : parseExactly(body.trim()), params);
+    if (passages.length) return passages;
   } catch {
     // Upstreams differ, and the body itself is always a true account.
   }

@@ -37,20 +37,21 @@ function keepDigits(_key, value, context) {
 
 export const parseExactly = (text) => JSON.parse(text, keepDigits);
 
-/** Throws an ApiError, or the signal's reason: a reply that is no longer wanted is never returned. */
-export async function call(path, query, { signal, method = "GET", parse = JSON.parse } = {}) {
+/** The response, and its body as `read` gives it. */
+async function send(path, query, { signal, method }, read) {
   const search = String(new URLSearchParams(Object.entries(query).filter(([, value]) => value)));
   // A header's value is bytes, one to a character.
   const secret = String.fromCharCode(...new TextEncoder().encode(credential));
   const headers = secret ? { Authorization: `Bearer ${secret}` } : {};
-  let response, text;
   try {
-    response = await fetch(search ? `${path}?${search}` : path, { method, headers, signal });
-    text = await response.text();
+    const response = await fetch(search ? `${path}?${search}` : path, { method, headers, signal });
+    return [response, await read(response)];
   } catch {
     throw signal?.aborted ? signal.reason : new ApiError(0, "Runic is not answering.");
   }
-  signal?.throwIfAborted();
+}
+
+function parsed(response, text, parse) {
   if (!response.headers.get("Content-Type")?.startsWith("application/json")) {
     throw new ApiError(
       response.status,
@@ -60,4 +61,17 @@ export async function call(path, query, { signal, method = "GET", parse = JSON.p
   const body = parse(text);
   if (!response.ok) throw new ApiError(response.status, body.error?.message ?? `Status ${response.status}.`);
   return body;
+}
+
+/** Throws an ApiError, or the signal's reason: a reply that is no longer wanted is never returned. */
+export async function call(path, query, { signal, method = "GET", parse = JSON.parse } = {}) {
+  const [response, text] = await send(path, query, { signal, method }, (reply) => reply.text());
+  signal?.throwIfAborted();
+  return parsed(response, text, parse);
+}
+
+/** A reply as a file's content. Throws an ApiError. */
+export async function download(path, query) {
+  const [response, blob] = await send(path, query, {}, (reply) => reply.blob());
+  return response.ok ? blob : parsed(response, await blob.text(), JSON.parse);
 }

@@ -1,4 +1,4 @@
-// Spend and savings by intent, model, session and caller. A row filters the page.
+// Spend and savings by intent, model, session, caller and team. A row filters the page, and a heading sorts.
 
 import { byId, h, patch } from "./dom.js";
 import { amount, count, figure, hitRate, percent, requests } from "./format.js";
@@ -6,12 +6,24 @@ import { name, nothing, table } from "./table.js";
 import { LABELS, link, view } from "./view.js";
 
 const PAGE_ROWS = 6;
+const byName = new Intl.Collator("en", { numeric: true }).compare;
+
+/** For each heading: its cells' classes, and the order of a first click. */
+const COLUMNS = {
+  Name: [".name", (a, b) => byName(a.key ?? "", b.key ?? "")],
+  Requests: [".number", (a, b) => requests(b) - requests(a)],
+  "Hit rate": [".number", (a, b) => hitRate(b) - hitRate(a)],
+  Spent: [".number", (a, b, unit) => b[unit.spent] - a[unit.spent]],
+  Saved: [".number", (a, b, unit) => b[unit.saved] - a[unit.saved]],
+};
 
 class Breakdown {
   #label;
   #groups = [];
   #unit;
+  #largest = 1;
   #page = 0;
+  #sorted = { heading: "Saved", direction: 1 };
   #find;
   #rows = h("div");
   #pager = h("div.pager");
@@ -35,37 +47,51 @@ class Breakdown {
     );
   }
 
-  show(groups, unit) {
+  show(groups, unit, isNewView) {
     const size = (group) => group[unit.spent] + group[unit.saved];
+    const keepsPage = !isNewView && unit.key === this.#unit.key;
     this.#groups = groups.toSorted((a, b) => size(b) - size(a) || requests(b) - requests(a));
+    this.#largest = (groups.length && size(this.#groups[0])) || 1;
     this.#unit = unit;
-    // Only access tokens have names, so most proxies have no callers.
-    this.card.hidden = this.#label === "caller" && !groups.some((group) => group.key !== null);
-    this.turnTo(this.#page);
+    // Only access tokens have names and teams, so most proxies have neither. One team is no breakdown.
+    const isNamed = groups.some((group) => group.key !== null);
+    this.card.hidden = { caller: !isNamed, team: !isNamed || groups.length < 2 }[this.#label] ?? false;
+    this.turnTo(keepsPage ? this.#page : 0);
+  }
+
+  #sortBy(heading) {
+    const direction = heading === this.#sorted.heading ? -this.#sorted.direction : 1;
+    this.#sorted = { heading, direction };
+    this.turnTo(0);
+  }
+
+  #columns() {
+    const { heading: current, direction } = this.#sorted;
+    const order = (current === "Name") === direction > 0 ? "ascending" : "descending";
+    return Object.entries(COLUMNS).map(([heading, [classes]]) => [
+      h("button", { type: "button", click: () => this.#sortBy(heading) }, heading),
+      classes,
+      heading === current && order,
+    ]);
   }
 
   turnTo(page) {
     const wanted = this.#find.value.trim().toLowerCase();
     const found = this.#groups.filter((group) => (group.key ?? "").toLowerCase().includes(wanted));
+    const { heading, direction } = this.#sorted;
+    found.sort((a, b) => direction * COLUMNS[heading][1](a, b, this.#unit));
     const lastPage = Math.max(0, Math.ceil(found.length / PAGE_ROWS) - 1);
     this.#page = Math.max(0, Math.min(page, lastPage));
     this.#find.hidden = this.#groups.length <= PAGE_ROWS && !wanted && document.activeElement !== this.#find;
 
     const from = this.#page * PAGE_ROWS;
     const groups = found.slice(from, from + PAGE_ROWS);
-    const columns = [
-      ["Name", ".name"],
-      ["Requests", ".number.wide"],
-      ["Hit rate", ".number"],
-      ["Spent", ".number"],
-      ["Saved", ".number"],
-    ];
     const none = wanted ? `No ${this.#label} has that in its name.` : "No requests in this view.";
     patch(
       this.#rows,
       groups.length
         ? table(
-            columns,
+            this.#columns(),
             groups.map((group) => this.#row(group)),
           )
         : nothing(none),
@@ -92,12 +118,12 @@ class Breakdown {
     const { key } = group;
     const { spent, saved } = this.#unit;
     const current = view()[this.#label] === key;
-    const largest = this.#groups[0][spent] + this.#groups[0][saved] || 1;
-    const title =
-      key === null
-        ? h("span.muted", null, `No ${this.#label}`)
-        : h("a", { href: link({ [this.#label]: current ? null : key }), "aria-current": current }, name(key));
-    const part = (kind, value) => h(`i.${kind}`, { size: value / largest });
+    const href = link({ [this.#label]: current ? null : key });
+    const named = LABELS.includes(this.#label)
+      ? h("a", { href, "aria-current": current }, name(key))
+      : name(key);
+    const title = key === null ? h("span.muted", null, `No ${this.#label}`) : named;
+    const part = (kind, value) => h(`i.${kind}`, { size: value / this.#largest });
     const meter = h("span.meter", null, part("spent", group[spent]), part("saved", group[saved]));
     const numbers = [
       figure(requests(group)),
@@ -108,9 +134,9 @@ class Breakdown {
   }
 }
 
-const breakdowns = new Map(LABELS.map((label) => [label, new Breakdown(label)]));
+const breakdowns = new Map([...LABELS, "team"].map((label) => [label, new Breakdown(label)]));
 byId("breakdowns").append(...[...breakdowns.values()].map(({ card }) => card));
 
-export function drawBreakdowns(groups, unit) {
-  for (const [label, breakdown] of breakdowns) breakdown.show(groups[label], unit);
+export function drawBreakdowns(groups, unit, isNewView) {
+  for (const [label, breakdown] of breakdowns) breakdown.show(groups[label], unit, isNewView);
 }

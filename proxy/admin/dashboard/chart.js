@@ -1,7 +1,8 @@
 // Spent against saved over time. A bar's whole height is what that time would have cost without Runic.
 
-import { barsOf } from "./bars.js";
+import { axisOf, barsOf } from "./bars.js";
 import { byId, h, patch } from "./dom.js";
+import { amount, isUnknown, plural } from "./format.js";
 
 const GRID_STEPS = 4;
 const TIME_TICKS = 6;
@@ -18,9 +19,18 @@ function gridStep(tallest, unit) {
   return magnitude * factors.find((factor) => factor * magnitude >= least);
 }
 
+const isUnreported = (totals, unit) => ["spent", "saved"].some((side) => isUnknown(totals, unit, side));
+
+function emptiness(totals, unit) {
+  const what = unit.name.toLowerCase();
+  return isUnreported(totals, unit)
+    ? `The ${what} are unknown: the upstream reported none.`
+    : `No ${what} spent or saved in this view.`;
+}
+
 function draw() {
   const { bars, totals, unit } = shown;
-  const tallest = Math.max(...bars.map((bar) => bar.spent + bar.saved));
+  const tallest = Math.max(...bars.map((bar) => bar[unit.spent] + bar[unit.saved]));
   const step = gridStep(tallest, unit);
   const part = (kind, value) => value > 0 && h(`i.${kind}`, { size: value / (step * GRID_STEPS) });
   const every = Math.ceil(bars.length / TIME_TICKS);
@@ -28,10 +38,15 @@ function draw() {
     h(
       bar.from === pointedAt ? "div.bar.pointed" : "div.bar",
       { "data-from": bar.from },
-      part("saved", bar.saved),
-      part("spent", bar.spent),
+      isUnreported(bar, unit) && h("span.gap", null, "?"),
+      part("saved", bar[unit.saved]),
+      part("spent", bar[unit.spent]),
       index % every === Math.floor(every / 2) &&
-        h(Math.floor(index / every) % 2 ? "span.tick.minor" : "span.tick", null, bar.tick),
+        h(
+          Math.floor(index / every) % 2 ? "span.tick.minor" : "span.tick",
+          null,
+          bar.tick.map((line) => h("span", null, line)),
+        ),
     );
   const levels = Array.from({ length: GRID_STEPS + 1 }, (_, level) => (GRID_STEPS - level) * step);
   patch(
@@ -42,18 +57,26 @@ function draw() {
       levels.map((level) => h("span", null, tallest ? unit.tick(level) : null)),
     ),
     h("div.bars", { "aria-hidden": true }, bars.map(column)),
-    !tallest && h("p.nothing", null, `No ${unit.name.toLowerCase()} spent or saved in this view.`),
+    !tallest && h("p.nothing", null, emptiness(totals, unit)),
   );
 
-  const whole = { spent: totals[unit.spent], saved: totals[unit.saved] };
-  const { name, spent, saved } = bars.find((bar) => bar.from === pointedAt) ?? whole;
+  const read = bars.find((bar) => bar.from === pointedAt) ?? totals;
+  const { name, [unit.unknown]: gaps } = read;
+  patch(byId("axis"), axisOf(totals.by));
   // Announced for the keyboard's moves, and not at every refresh.
   byId("readout").ariaLive = document.activeElement === chart && name ? "polite" : "off";
   patch(
     byId("readout"),
     h("span.muted", null, name),
-    h("span", null, h("i.saved"), "Saved ", unit.figure(saved)),
-    h("span", null, h("i.spent"), "Spent ", unit.figure(spent)),
+    h("span", null, h("i.saved"), "Saved ", amount(read, unit, "saved")),
+    h(
+      "span",
+      null,
+      h("i.spent"),
+      "Spent ",
+      amount(read, unit, "spent"),
+      read[unit.spent] > 0 && gaps > 0 && ` and ${plural(gaps, "call")} unknown`,
+    ),
   );
 }
 

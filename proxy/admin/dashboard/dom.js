@@ -67,11 +67,6 @@ function patchNode(node, model) {
   return node;
 }
 
-export function hasSelection(element) {
-  const selection = getSelection();
-  return !selection.isCollapsed && selection.containsNode(element, true);
-}
-
 /** Shows a message, or hides the element when there is none. */
 export function say(element, message) {
   patch(element, message || null);

@@ -22,6 +22,9 @@ export function dollars(usd) {
   return usd < 1 && small.length > "$0.00".length ? small : cents(usd);
 }
 
+export const bytes = (n) =>
+  n < 1000 ? plural(n, "byte") : n < 1e6 ? `${compact(n / 1e3)} kB` : `${compact(n / 1e6)} MB`;
+
 /** Never rounds to nothing or to everything. */
 export function percent(fraction) {
   if (fraction > 0 && fraction < 0.001) return "<0.1%";
@@ -67,6 +70,7 @@ export const UNITS = {
     spent: "costSpentUsd",
     saved: "costSavedUsd",
     unknown: "unknownCost",
+    known: "costKnown",
     figure: money,
     tick: dollars,
     least: 1e-9,
@@ -76,6 +80,7 @@ export const UNITS = {
     spent: "totalSpent",
     saved: "totalSaved",
     unknown: "unknownUsage",
+    known: "usageKnown",
     figure,
     tick: compact,
     least: 1,
@@ -84,10 +89,16 @@ export const UNITS = {
 
 export const unknown = () => h("span.muted", null, "unknown");
 
-/** What was spent or saved. A 0 that comes of nothing being reported must not read as free. */
+/** A 0 that comes of nothing being reported must not read as free. A hit repeats a miss, perhaps of another time. */
+export function isUnknown(totals, unit, side) {
+  if (totals[unit[side]] > 0) return false;
+  if (side === "spent") return totals[unit.unknown] > 0;
+  return totals.hits > 0 && (totals.misses > 0 ? totals[unit.unknown] > 0 : Boolean(unit.hasGaps));
+}
+
+/** What was spent or saved. */
 export function amount(totals, unit, side) {
-  const unreported = totals.misses > 0 && totals[unit.unknown] === totals.misses;
-  return unreported && !totals[unit[side]] ? unknown() : unit.figure(totals[unit[side]]);
+  return isUnknown(totals, unit, side) ? unknown() : unit.figure(totals[unit[side]]);
 }
 
 export const hasCost = (totals) => totals.costSpentUsd + totals.costSavedUsd > 0;

@@ -13,7 +13,10 @@ const OUTCOMES = {
   filtered: { meaning: "Stopped by a content filter", wasted: true },
   empty: { meaning: "No text or tool call", wasted: true },
   "broken-json": { meaning: "JSON that does not parse", wasted: true },
+  settled: { meaning: "The figures that an earlier miss lacked" },
 };
+
+export const OUTCOME_KEYS = Object.keys(OUTCOMES);
 
 export const outcomeOf = (key) => OUTCOMES[key] ?? { meaning: "Not stored" };
 
@@ -23,3 +26,20 @@ export function badge(key) {
   const { meaning, wasted } = outcomeOf(key);
   return h(wasted ? "span.badge.bad" : "span.badge", { title: meaning }, key === "stored" ? "miss" : key);
 }
+
+/** An event's outcome, and what else became of its answer. */
+export const badges = ({ outcome, judged, reason, renamed }) =>
+  h(
+    "span.badges",
+    null,
+    badge(outcome),
+    judged && outcomeOf(judged).wasted && badge(judged),
+    outcome === "stored" && reason && reason !== "new" && h("span.badge", null, reason),
+    renamed && h("span.badge", { title: "It received its own names" }, "renamed"),
+  );
+
+/** A hit that was put together from single inputs, and so has only an apportioned saving. */
+export const isOnlyReuse = ({ kind, missId, inputsReused }) => kind === "hit" && !missId && inputsReused > 0;
+
+/** A settlement has only the figures that its miss lacked: the others are not unknown. */
+export const lacks = (event, known) => !event[known] && event.outcome !== "settled" && !isOnlyReuse(event);

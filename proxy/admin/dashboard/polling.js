@@ -7,6 +7,11 @@ const PAUSE_PER_STEP_TIME = 9;
 
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
+export function pauseAfter(started) {
+  const pauseMs = (performance.now() - started) * PAUSE_PER_STEP_TIME;
+  return Math.min(Math.max(pauseMs, LEAST_PAUSE_MS), LONGEST_PAUSE_MS);
+}
+
 async function visible(signal) {
   while (document.hidden) {
     await new Promise((resolve) =>
@@ -20,8 +25,7 @@ export async function poll(step, signal) {
   while (!signal.aborted) {
     const started = performance.now();
     await step();
-    const pauseMs = (performance.now() - started) * PAUSE_PER_STEP_TIME;
-    await sleep(Math.min(Math.max(pauseMs, LEAST_PAUSE_MS), LONGEST_PAUSE_MS));
+    await sleep(pauseAfter(started));
     await visible(signal);
   }
 }

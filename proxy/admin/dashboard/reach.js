@@ -1,44 +1,43 @@
-// Savings within reach. The search is costly, so it runs when the view changes or on request, never on a timer.
+// Savings within reach. The search is costly, so it runs only after new misses, and rests between runs.
 
+import { adviceView } from "./advice.js";
 import { call } from "./api.js";
-import { copyable } from "./copy.js";
 import { byId, h, replace } from "./dom.js";
 import { caveats } from "./extent.js";
-import { count, figure, money, plural } from "./format.js";
+import { count } from "./format.js";
+import { pauseAfter } from "./polling.js";
 import { nothing } from "./table.js";
 import { filters } from "./view.js";
 
 const MAX_SUGGESTIONS = 5;
 
+const list = byId("suggestions");
+/** The latest search: how many misses it knew of, its reply, and when the next may start. */
 let search = null;
 
-function suggestion({ paths, misses, tokensSpent, costUsd, flag }) {
-  const where = paths.map((path, index) => [index > 0 && ", ", h("code", null, path)]);
-  const tokens = [figure(tokensSpent), " tokens"];
-  const cost = costUsd > 0 ? [h("strong", null, money(costUsd)), " and ", tokens] : h("strong", null, tokens);
-  const sentence = h(
-    "p",
-    null,
-    cost,
-    ` went on ${plural(misses, "miss", "misses")} that differed only in `,
-    where,
-  );
-  return h("li", null, sentence, copyable(flag, "flag"));
-}
+const worth = (advice) => [advice.costUsd + (advice.followingCostUsd ?? 0), advice.tokensSpent];
 
-function advice({ suggestions, ...searched }) {
+function adviceList({ rules = [], suggestions, ...searched }) {
+  const all = [...rules, ...suggestions].sort(
+    (a, b) => worth(b)[0] - worth(a)[0] || worth(b)[1] - worth(a)[1],
+  );
   const extent = caveats(searched);
-  if (!suggestions.length) return nothing("No field was found that alone turns hits into misses.", extent);
-  const rest = suggestions.length - MAX_SUGGESTIONS;
+  if (!all.length)
+    return nothing("No field or changing text was found that alone turns hits into misses.", extent);
+  const rest = all.length - MAX_SUGGESTIONS;
   return [
-    h("ul", null, suggestions.slice(0, MAX_SUGGESTIONS).map(suggestion)),
+    h(
+      "ul",
+      null,
+      all.slice(0, MAX_SUGGESTIONS).map((advice) => h("li", null, adviceView(advice))),
+    ),
     h(
       "p.hint",
       null,
       [
         "Add a flag to ",
         h("code", null, "runic serve"),
-        " only if that field cannot change the answer.",
+        " only if what it hides cannot change the answer.",
         extent,
       ],
       rest > 0 && [" ", h("code", null, "runic explain"), ` lists ${count(rest)} more.`],
@@ -47,18 +46,34 @@ function advice({ suggestions, ...searched }) {
 }
 
 export function forgetSuggestions() {
-  search?.abort();
-  replace(byId("suggestions"), nothing("Searching…"));
+  search?.controller.abort();
+  search = null;
+  replace(list, nothing("Searching…"));
 }
 
-export async function findSuggestions() {
-  forgetSuggestions();
-  const { signal } = (search = new AbortController());
+async function findSuggestions(misses) {
+  const controller = new AbortController();
+  const [before, began] = [search?.reply, performance.now()];
+  const own = (search = { controller, misses, restsUntil: Infinity });
   try {
-    replace(byId("suggestions"), advice(await call("explain", filters(), { signal })));
+    const reply = await call("explain", filters(), { signal: controller.signal });
+    own.reply = JSON.stringify({ ...reply, searched: reply.stoppedEarly && reply.searched });
+    if (own.reply !== before) replace(list, adviceList(reply));
   } catch (error) {
-    if (!signal.aborted) replace(byId("suggestions"), h("p.notice", null, error.message));
+    own.misses = null;
+    if (!controller.signal.aborted) replace(list, h("p.notice", null, error.message));
   }
+  own.restsUntil = performance.now() + pauseAfter(began);
 }
 
-byId("search-again").addEventListener("click", findSuggestions);
+/** To be called at every step, with the number of misses in the view. */
+export function followSuggestions(misses) {
+  if (!search || (misses !== search.misses && performance.now() >= search.restsUntil))
+    findSuggestions(misses);
+}
+
+byId("search-again").addEventListener("click", () => {
+  const misses = search?.misses;
+  forgetSuggestions();
+  findSuggestions(misses);
+});

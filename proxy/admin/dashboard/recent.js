@@ -1,43 +1,61 @@
-// The newest requests. A row opens its decision.
+// The list of requests. A row opens its conversation.
 
-import { byId, h, hasSelection, patch } from "./dom.js";
-import { duration, figure, moment, money, unknown } from "./format.js";
-import { badge } from "./outcomes.js";
+import { byId, h, patch } from "./dom.js";
+import { figure, moment, money, plural, unknown } from "./format.js";
+import { pause } from "./liveness.js";
+import { badges, isOnlyReuse, lacks, outcomeOf } from "./outcomes.js";
 import { name, nothing, table } from "./table.js";
-import { link } from "./view.js";
+import { link, selection } from "./view.js";
+import { owner } from "./whose.js";
 
 const COLUMNS = [
   ["Time", ".time.muted"],
   ["Result", ".outcome"],
-  ["Intent", ".name"],
-  ["Model", ".name.muted.wide"],
-  ["Session", ".name.muted.wider"],
-  ["Upstream time", ".number.wider"],
+  ["Request", ".name"],
   ["Tokens", ".number"],
-  ["Cost", ".number.wide"],
+  ["Cost", ".number"],
 ];
 
 const list = byId("recent");
 let newest = [];
 let shown = [];
+let isSearching = false;
 
-function row(event) {
-  const opens = link({ decision: event.signature, scope: event.scope, event: event.id });
-  const amount = (known, value) => {
-    if (!known) return unknown();
-    return event.kind === "hit" ? h("span.gain", { title: "Saved" }, value) : value;
+function question({ preview, outcome, inputsReused }) {
+  if (outcome === "settled") return h("span.muted", null, outcomeOf(outcome).meaning);
+  if (preview) return name(preview);
+  return h("span.muted", null, inputsReused > 0 ? "A batch of inputs" : "No text to show");
+}
+
+function row(event, showsOwner) {
+  const { signature, scope, id, timestamp, inputsReused } = event;
+  const amount = (known, show, exact, apportioned) => {
+    if (isOnlyReuse(event)) return h("span.gain", null, show(apportioned), h("small", null, "apportioned"));
+    if (!event[known]) return lacks(event, known) && unknown();
+    return event.kind === "hit" ? h("span.gain", { title: "Saved" }, show(exact)) : show(exact);
   };
-  const cells = [
-    moment(event.timestamp),
-    badge(event.outcome),
-    h("a", { href: opens }, name(event.intent)),
-    event.model && name(event.model),
-    name(event.session),
-    amount(true, duration(event.upstreamMs)),
-    amount(event.usageKnown, figure(event.tokensSpent)),
-    amount(event.costKnown, money(event.costUsd)),
+  const labels = [
+    event.intent,
+    event.model,
+    event.session !== "default" && event.session,
+    (showsOwner || event.caller) && owner(event),
+    inputsReused > 0 && `${plural(inputsReused, "input")} reused`,
   ];
-  return { key: event.id, cells };
+  const cells = [
+    moment(timestamp),
+    badges(event),
+    [
+      h("a", { href: link({ decision: signature, scope, event: id, at: timestamp }) }, question(event)),
+      h(
+        "small",
+        null,
+        labels.filter(Boolean).map((label, index) => [index > 0 && " · ", name(label)]),
+      ),
+    ],
+    amount("usageKnown", figure, event.tokensSpent, event.apportionedTokensSaved),
+    amount("costKnown", money, event.costUsd, event.apportionedCostSavedUsd),
+  ];
+  return { key: id, cells };
 }
 
 /** Rows must not move from under the pointer or the keyboard. */
@@ -48,22 +66,32 @@ function inUse() {
 
 const isBehind = () => shown[0]?.id !== newest[0]?.id;
 
-function drawLiveness() {
-  const reason =
-    (isBehind() && "you are in the list") || (hasSelection(byId("report")) && "text is selected");
-  patch(byId("liveness"), reason ? `Paused while ${reason}` : "Live");
-  byId("liveness").classList.toggle("paused", Boolean(reason));
+function none() {
+  if (isSearching) return nothing("Searching…");
+  const limits = " Only the prompts and answers that are stored, and that you may read, are searched.";
+  return selection()?.q
+    ? nothing("No request was found with that phrase.", limits)
+    : nothing("No requests in this view.");
 }
 
 function draw() {
   if (!isBehind() || !inUse()) shown = newest;
-  patch(list, shown.length ? table(COLUMNS, shown.map(row)) : nothing("No requests in this view."));
-  drawLiveness();
+  const severalScopes = shown.some((event) => event.scope !== shown[0].scope);
+  patch(
+    list,
+    shown.length
+      ? table(
+          COLUMNS,
+          shown.map((event) => row(event, severalScopes)),
+        )
+      : none(),
+  );
+  pause("you are in the list", isBehind());
 }
 
 /** The events of a new view are shown at once. */
-export function drawRecent(events, isNewView) {
-  newest = events;
+export function drawRecent({ events, searching }, isNewView) {
+  [newest, isSearching] = [events, searching];
   if (isNewView) shown = events;
   draw();
 }
@@ -73,4 +101,3 @@ export const shownEvent = (id) => shown.find((event) => event.id === id);
 // After the event, when the focus and the hover have moved on.
 for (const type of ["pointerleave", "focusout"]) list.addEventListener(type, () => setTimeout(draw));
 byId("decision").addEventListener("close", draw);
-document.addEventListener("selectionchange", drawLiveness);

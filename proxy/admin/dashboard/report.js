@@ -1,4 +1,4 @@
-// Fetches all that one view of the page shows.
+// Fetches all that the overview shows.
 
 import { call } from "./api.js";
 import { DAY_MS } from "./format.js";
@@ -8,10 +8,14 @@ import { LABELS } from "./view.js";
 const RECENT_EVENTS = 20;
 const MAX_HOURLY_SPAN_MS = 3 * DAY_MS;
 
-/** The id of the newest event that the viewer may see, or null. It is the cheapest sign of a change. */
-export async function newestEvent(signal) {
-  const { events } = await call("ledger", { order: "newest", limit: 1 }, { signal });
-  return events[0]?.id ?? null;
+/** What is cheap enough to ask at every step. `newest` is an event's id or null: the sign of a change. */
+export async function fetchPulse(viewer, signal) {
+  const [{ events, next }, { failures }, member] = await Promise.all([
+    call("ledger", { order: "newest", limit: 1 }, { signal }),
+    call("failures", {}, { signal }),
+    viewer.caller && call("whoami", {}, { signal }),
+  ]);
+  return { newest: events[0]?.id ?? null, isOnly: next === null, failures, budget: member?.budget };
 }
 
 async function overTime(query, summary) {
@@ -27,11 +31,17 @@ async function overTime(query, summary) {
 
 export async function fetchReport(query, signal) {
   const summary = (by) => call("summary", { ...query, by }, { signal });
-  const groupings = ["outcome", ...LABELS];
-  const [totals, { events }, ...grouped] = await Promise.all([
+  const groupings = ["outcome", "team", ...LABELS];
+  const [totals, { events }, { groups: bypassed }, ...grouped] = await Promise.all([
     overTime(query, summary),
-    call("ledger", { ...query, order: "newest", limit: RECENT_EVENTS }, { signal }),
+    call("ledger", { ...query, order: "newest", preview: true, limit: RECENT_EVENTS }, { signal }),
+    call("bypassed", query, { signal }),
     ...groupings.map(summary),
   ]);
-  return { totals, events, groups: Object.fromEntries(groupings.map((by, i) => [by, grouped[i].groups])) };
+  return {
+    totals,
+    events,
+    bypassed,
+    groups: Object.fromEntries(groupings.map((by, i) => [by, grouped[i].groups])),
+  };
 }

@@ -2,9 +2,10 @@
 
 import { h } from "./dom.js";
 
-/** A column is its heading and its cells' classes, such as `["Spent", ".number"]`. */
+/** A column is its heading, its cells' classes and its `aria-sort` if any, such as `["Spent", ".number"]`. */
 export function table(columns, rows) {
-  const heading = ([name, classes = ""]) => h(`th${classes}`, { scope: "col" }, name);
+  const heading = ([name, classes = "", order]) =>
+    h(`th${classes}`, { scope: "col", "aria-sort": order }, name);
   const row = ({ key, cells, current }) =>
     h(
       current ? "tr.current" : "tr",

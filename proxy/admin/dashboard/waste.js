@@ -1,23 +1,24 @@
-// Paid answers that were not stored, and calls whose usage is unknown.
+// Paid answers that were not stored, and calls whose usage is unknown. A row leads to its requests.
 
 import { byId, h, patch } from "./dom.js";
 import { amount, figure, plural } from "./format.js";
 import { badge, outcomeOf } from "./outcomes.js";
 import { nothing, table } from "./table.js";
+import { requestsLink } from "./view.js";
 
 function outcomeTable(heading, groups, unit) {
-  const row = (group) => ({
-    key: group.key,
+  const row = ({ key, judged, ...totals }) => ({
+    key: [key, judged],
     cells: [
-      badge(group.key),
-      outcomeOf(group.key).meaning,
-      figure(group.misses),
-      amount(group, unit, "spent"),
+      h("a", { href: requestsLink({ outcome: key, judged }) }, badge(judged ?? key)),
+      outcomeOf(judged ?? key).meaning + (judged ? ", not cached" : ""),
+      figure(totals.misses),
+      amount(totals, unit, "spent"),
     ],
   });
   const columns = [
     [heading, ".outcome"],
-    ["Meaning", ".name.muted.wide"],
+    ["Meaning", ".name.muted"],
     ["Calls", ".number"],
     ["Spent", ".number"],
   ];
@@ -42,18 +43,33 @@ function unknowns({ unknownUsage, unknownCost }) {
   );
 }
 
-export function drawWaste(outcomes, totals, unit) {
-  const unstored = outcomes
-    .filter(({ key }) => key !== null && key !== "stored")
+/** Money is taken away in whole nano-dollars, as the ledger keeps it. */
+function less(group, parts, unit) {
+  const left = (field) =>
+    parts.reduce((sum, part) => sum - Math.round(part[field] * 1e9), Math.round(group[field] * 1e9));
+  return {
+    ...group,
+    ...Object.fromEntries(["misses", unit.spent, unit.unknown].map((field) => [field, left(field) / 1e9])),
+  };
+}
+
+/** `bypassed` groups the bypassed answers by the outcome that they would have had. */
+export function drawWaste(outcomes, bypassed, totals, unit) {
+  const spoilt = bypassed.filter(({ key }) => outcomeOf(key).wasted);
+  const unstored = [
+    ...outcomes.map((group) => (group.key === "bypassed" ? less(group, spoilt, unit) : group)),
+    ...spoilt.map((group) => ({ ...group, key: "bypassed", judged: group.key })),
+  ]
+    .filter(({ key, misses }) => key !== "stored" && misses > 0)
     .sort((a, b) => b[unit.spent] - a[unit.spent]);
-  const wasted = unstored.filter(({ key }) => outcomeOf(key).wasted);
-  const useful = unstored.filter((group) => !wasted.includes(group));
+  const wasted = unstored.filter(({ key, judged }) => outcomeOf(judged ?? key).wasted);
+  const others = unstored.filter((group) => !wasted.includes(group));
   patch(
     byId("waste"),
     wasted.length
       ? outcomeTable("Wasted", wasted, unit)
       : nothing("No failed, empty or abandoned answers in this view."),
-    useful.length > 0 && outcomeTable("Used, not stored", useful, unit),
+    others.length > 0 && outcomeTable("Not stored", others, unit),
     unknowns(totals),
   );
 }

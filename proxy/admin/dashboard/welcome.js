@@ -1,4 +1,4 @@
-// What a proxy with no traffic shows: how to point a client at it.
+// What a proxy with hardly any traffic shows: how to point a client at it.
 
 import { copyable } from "./copy.js";
 import { byId, h, patch, replace } from "./dom.js";
@@ -9,6 +9,7 @@ const SNIPPETS = {
   curl: (key) => `curl '${BASE_URL.replaceAll("'", "%27")}/chat/completions' \\
   -H "Authorization: Bearer $${key}" \\
   -H "Content-Type: application/json" \\
+  -H "X-Runic-Intent: greet" \\
   -d '{"model": "openai/gpt-4o-mini",
        "messages": [{"role": "user", "content": "Say hello."}]}'`,
   Python: (key) => `import os
@@ -21,6 +22,7 @@ client = OpenAI(
 reply = client.chat.completions.create(
     model="openai/gpt-4o-mini",
     messages=[{"role": "user", "content": "Say hello."}],
+    extra_headers={"X-Runic-Intent": "greet"},
 )
 print(reply.choices[0].message.content)`,
   JavaScript: (key) => `import OpenAI from "openai";
@@ -28,6 +30,7 @@ print(reply.choices[0].message.content)`,
 const client = new OpenAI({
   baseURL: "${BASE_URL}",
   apiKey: process.env.${key},
+  defaultHeaders: { "X-Runic-Intent": "greet" },
 });
 const reply = await client.chat.completions.create({
   model: "openai/gpt-4o-mini",
@@ -37,6 +40,7 @@ console.log(reply.choices[0].message.content);`,
 };
 
 let keyVariable;
+let hasKey;
 
 function choose(chosen) {
   const choice = (client) =>
@@ -51,6 +55,17 @@ function choose(chosen) {
 
 export function drawWelcome({ scope, caller }) {
   keyVariable = caller ? "ACCESS_TOKEN" : "OPENROUTER_API_KEY";
-  byId("idle-key").hidden = !scope?.startsWith("key:");
+  hasKey = scope?.startsWith("key:");
   choose("curl");
+}
+
+export function drawProgress(hasOne, hasFailures) {
+  const [title, waiting] = hasOne
+    ? ["One request so far", "Send it again to see a hit"]
+    : hasFailures
+      ? ["No request has succeeded yet", "Requests arrive, and fail: see the causes above"]
+      : ["No requests yet", "Waiting for the first request"];
+  patch(byId("welcome-title"), title);
+  patch(byId("waiting"), waiting);
+  byId("idle-key").hidden = !hasKey || hasOne || hasFailures;
 }

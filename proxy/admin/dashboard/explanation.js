@@ -1,0 +1,66 @@
+// Why a request missed, and how it differs from a stored entry if one is near.
+
+import { adviceView } from "./advice.js";
+import { h } from "./dom.js";
+import { caveats } from "./extent.js";
+import { count } from "./format.js";
+import { link, view } from "./view.js";
+
+const MAX_DIFFERENCES = 20;
+const MAX_VALUE_CHARACTERS = 300;
+
+const more = (n) => n > 0 && h("p.muted", null, `And ${count(n)} more.`);
+
+function decisionLink(signature) {
+  const href = link({ decision: signature, scope: view().scope });
+  return h("a", { href }, h("code", null, signature.slice(0, 12)));
+}
+
+const side = (name, content) => h(`div.${name}`, null, h("span.side", null, name), content);
+
+/** A change of white space alone could not be seen. */
+const visible = (text) => (text.trim() ? text : JSON.stringify(text).slice(1, -1).replaceAll(" ", "␣"));
+
+function changeView({ before, after, ...texts }) {
+  const line = (name) => h("pre", null, before, texts[name] && h("mark", null, visible(texts[name])), after);
+  return ["stored", "sent"].map((name) => side(name, line(name)));
+}
+
+/** As JSON, so that 1 and "1" can be told apart. */
+function valueView(value) {
+  const text = JSON.stringify(value);
+  if (text === undefined) return h("em.muted", null, "absent");
+  const cut = text.length > MAX_VALUE_CHARACTERS;
+  return h("pre", null, h("mark", null, text.slice(0, MAX_VALUE_CHARACTERS)), cut && "…");
+}
+
+function difference(title, { changes, changesLeftOut, ...values }) {
+  const sides = changes?.length
+    ? changes.map(changeView)
+    : ["stored", "sent"].map((name) => side(name, valueView(values[name])));
+  return h("div.difference", null, h("code", null, title), sides, more(changesLeftOut));
+}
+
+function comparison({ nearest, differences, differencesLeftOut, other }) {
+  return (
+    nearest && [
+      differences.slice(0, MAX_DIFFERENCES).map((found) => difference(found.path || "params", found)),
+      more(differences.slice(MAX_DIFFERENCES).length + differencesLeftOut),
+      other.map((found) => difference(found.what, found)),
+      differences.length > 0 &&
+        h("p.hint", null, "Open the entry that it is compared with: ", decisionLink(nearest)),
+    ]
+  );
+}
+
+/** Of a later turn, `first` explains the miss at which its conversation parted from the stored one. */
+export function explanationView(explanation, first) {
+  const { message, partedAt, reason } = explanation;
+  const rule = explanation.rule ?? first?.rule;
+  return [
+    h("p", null, message, ["new", "unknown"].includes(reason) && caveats(explanation)),
+    partedAt && h("p", { id: "parted" }, "The runs parted at ", decisionLink(partedAt), ". ", first?.message),
+    comparison(first || explanation),
+    rule && h("div.stack", null, adviceView(rule)),
+  ];
+}

@@ -1,0 +1,58 @@
+// Images, sound and files inside a request or an answer. What is only named by a URL is never fetched.
+
+import { h } from "./dom.js";
+import { save } from "./download.js";
+import { bytes } from "./format.js";
+
+const DATA_URL = /^data:([^;,]*)[^,]*;base64,/i;
+const NAMED_ONLY = /^[a-z][a-z0-9+.-]*:/i;
+const SOUND_FILES = /^(RIFF|ID3|OggS|fLaC|FORM|\x1aE\xdf\xa3|....ftyp|\xff[\xe2\xe3\xf1-\xf3\xf9-\xfb])/s;
+const PCM_HERTZ = 24_000;
+const LABELS = { image: "Image", audio: "Audio", video: "Video", file: "File" };
+
+/** The passage for a part in any of the APIs' shapes. */
+export function mediaOf(part) {
+  const inner = part.source ?? part[part.type] ?? part.image_url ?? part.input_audio ?? {};
+  const fields = { ...part, ...(typeof inner === "string" ? { url: inner } : inner) };
+  const name = fields.filename ?? fields.title ?? fields.document_name;
+  const content = String(fields.data ?? fields.file_data ?? fields.url ?? fields.file_url ?? "");
+  const type = content.match(DATA_URL)?.[1] ?? fields.media_type ?? "";
+  const kind = `${type.split("/")[0]} ${part.type ?? "image"}`.match(/image|audio|video/)?.[0] ?? "file";
+  const label = name ? `${LABELS[kind]}: ${name}` : LABELS[kind];
+  if (inner.type === "text") return { label, text: content };
+  if (!content) return { label, note: `Kept by the provider as ${fields.file_id ?? "a file"}.` };
+  if (NAMED_ONLY.test(content) && !DATA_URL.test(content)) return { label, note: `Not fetched: ${content}` };
+  return { label, media: { kind, type, name, base64: content.replace(DATA_URL, "") } };
+}
+
+/** Pieces of a stream are padded one by one. */
+export const joinBase64 = (pieces) => btoa(pieces.map((piece) => atob(piece)).join(""));
+
+/** Models stream bare 16-bit samples, which a browser plays only under a WAV header. */
+function playable(sound) {
+  if (SOUND_FILES.test(sound.slice(0, 12))) return sound;
+  const word = (n) => String.fromCharCode(n & 255, (n >> 8) & 255, (n >> 16) & 255, n >>> 24);
+  const format = `fmt ${word(16)}\x01\0\x01\0${word(PCM_HERTZ)}${word(2 * PCM_HERTZ)}\x02\0\x10\0`;
+  return `RIFF${word(36 + sound.length)}WAVE${format}data${word(sound.length)}${sound}`;
+}
+
+export function mediaView({ kind, type, name, base64 }) {
+  let content;
+  try {
+    content = atob(base64);
+  } catch {
+    return h("p.muted", null, "Its data is not valid base64.");
+  }
+  const keep = () => save(new Blob([Uint8Array.from(content, (byte) => byte.charCodeAt(0))]), name ?? kind);
+  const button = h("button", { type: "button", click: keep }, `Save (${bytes(content.length)})`);
+  if (kind === "file") return button;
+  // Browsers tell the format from the bytes, but for SVG, which runs nothing inside an image.
+  const format =
+    type === "image/svg+xml" ? type : { image: "image/png", audio: "audio/wav", video: "video/mp4" }[kind];
+  const src = `data:${format};base64,${kind === "audio" ? btoa(playable(content)) : base64}`;
+  const error = ({ target }) =>
+    target.replaceWith(h("p.muted", null, "This browser cannot show it."), button);
+  return kind === "image"
+    ? h("img", { src, alt: name ?? "Image", error })
+    : h(kind, { src, controls: "", error });
+}
