@@ -62,7 +62,6 @@ class Settings:
     stale_after_s: float = 86_400
     require_intent: bool = False
     offline: bool = False
-    ignore: tuple[str, ...] = ()
     rules: Rules = field(default_factory=Rules)
     folders: tuple[str, ...] = ()
     """The spellings of the folder that Runic started in, for the `cwd` preset."""

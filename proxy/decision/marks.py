@@ -6,7 +6,6 @@ from typing import Any, Literal, NamedTuple
 from proxy.decision.pointers import pointer_to
 from proxy.decision.rules import rules_from_json
 from proxy.decision.shaping import Shape, shape_of
-from proxy.decision.signature import sign
 from proxy.dialects.jsontext import Json
 from proxy.util.rules import Rules
 
@@ -22,22 +21,14 @@ class Mark(NamedTuple):
 
 
 def rules_in(context: Json) -> Rules:
-    """The rules that shaped an entry. Raises ValueError, as all here do, if they are not well formed."""
+    """The rules that shaped an entry. Raises ValueError if they are not well formed."""
     return rules_from_json({kind: context[kind] for kind in ("ignore", "mask", "rename") if kind in context})
-
-
-def _shape(params: Json, context: Json, names: Sequence[str]) -> Shape:
-    """The folder that the request came from is known only as one of its names."""
-    return shape_of(params, rules_in(context), names)
-
-
-def signature_under(intent: str, params: Json, context: Json, names: Sequence[str] = ()) -> str:
-    return sign(intent, _shape(params, context, names).signed)
 
 
 def marks(params: Json, context: Json, names: Sequence[str] = ()) -> list[Mark]:
     """In order. Where several rules cover a part, it is marked with one of them."""
-    shape = _shape(params, context, names)
+    # The folder that the request came from is known only as one of its names.
+    shape = shape_of(params, rules_in(context), folders=names)
     return [
         Mark(pointer_to(place), gap.start, gap.end, "rename", min(shape.found_by[gap.name]))
         if gap.name

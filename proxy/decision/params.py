@@ -40,10 +40,6 @@ class Recipe(NamedTuple):
     folders: tuple[str, ...] = ()
     """What `FOLDER` stands for among the renames."""
 
-    @property
-    def ignore(self) -> tuple[str, ...]:
-        return self.rules.ignore
-
     def make(self, body: Json, limit_fields: tuple[str, ...]) -> Params:
         """Raises ValueError where `canonical` does, also for what is left out."""
         params = body.copy()

@@ -16,7 +16,6 @@ from proxy.decision.scope import KEY_HEADERS, Caller, credentials_of
 from proxy.errors import RefusalError
 from proxy.settings import Settings
 from proxy.util.lru import Lru
-from proxy.util.rules import Rules
 
 RawHeaders = tuple[tuple[bytes, bytes], ...]
 RequestDigest = tuple[bytes, bytes, Caller]
@@ -61,7 +60,7 @@ class RequestMemo:
     def __init__(self, settings: Settings, auth: Auth) -> None:
         self._settings = settings
         self._auth = auth
-        self._recipe = Recipe(None, settings.rules + Rules(ignore=settings.ignore), settings.folders)
+        self._recipe = Recipe(None, settings.rules, settings.folders)
         self._matters = _Relevance()
         self._headers: Lru[tuple[str, RawHeaders], ParsedHeaders] = Lru(limits.KNOWN_HEADER_BYTES)
         self._decisions: Lru[RequestDigest, tuple[Decision, Plan]] = Lru(limits.KNOWN_BODY_BYTES)

@@ -9,7 +9,7 @@ import re2
 from hypothesis import given
 from hypothesis import strategies as st
 
-from proxy.decision.marks import marks, signature_under
+from proxy.decision.marks import marks, rules_in
 from proxy.decision.patterns import finder
 from proxy.decision.signature import canonical
 from proxy.util.rules import Rules
@@ -85,11 +85,11 @@ def test_one_pass_over_all_strings_finds_what_each_pattern_finds_in_each(strings
 
 @seeded
 @given(st.lists(texts, max_size=3), patterns, patterns)
-def test_an_entry_alone_gives_its_signature_again(strings, masks, renames):
+def test_the_rules_that_an_entry_names_give_its_decision_again(strings, masks, renames):
     decision, params = with_params(saying(*strings), Rules(mask=masks, rename=renames))
     stored = json.loads(params), json.loads(decision.context), decision.names
     assert stored[0] == saying(*strings)
-    assert signature_under("chat/completions", *stored) == decision.signature
+    assert with_params(stored[0], rules_in(stored[1]))[0] == decision
     assert bool(marks(*stored)) == (decision.key != under(saying(*strings)).key)
 
 

@@ -7,7 +7,7 @@ import pytest
 from proxy.decision import patterns, shaping
 from proxy.decision.controls import read_controls
 from proxy.decision.decision import decide
-from proxy.decision.marks import Mark, marks, put_labels, rules_in, signature_under
+from proxy.decision.marks import Mark, marks, put_labels, rules_in
 from proxy.decision.params import Recipe
 from proxy.decision.rules import rules_from_json
 from proxy.decision.scope import Caller
@@ -265,7 +265,6 @@ def test_a_stored_entry_tells_what_was_masked_and_renamed():
         Mark("/messages/0/content", 15, 17, "mask", TOOK),
         Mark("/messages/1/content", 4, 8, "rename", IN),
     ]
-    assert signature_under("chat/completions", *stored) == decision.signature
     put_labels(body, shaping.shape_of(body, rules_in(stored[1]), ()))
     assert body == saying("😀 in ‹name 1› took ‹masked›ms", "see ‹name 1›/x")
 
