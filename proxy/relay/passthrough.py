@@ -34,7 +34,7 @@ def _climbs(path: str) -> bool:
     return any(step.partition(";")[0].strip() == ".." for step in re.split(r"[/\\]", path))
 
 
-def _fingerprint(body: bytes, content_type: str) -> str:
+def fingerprint(body: bytes, content_type: str) -> str:
     """A hash of the body less a form's boundary, which is random on every run."""
     if boundary := boundary_of(content_type):
         body = body.replace(boundary, b"")
@@ -105,7 +105,7 @@ class Passthrough:
             asked, body = OtherRequest(request.method, path, query, ""), None
             if hooks.sees_relayed:
                 body = await read_body(request, self._admission)
-                asked = asked._replace(body_sha256=_fingerprint(body, sent.get("Content-Type", "")))
+                asked = asked._replace(body_sha256=fingerprint(body, sent.get("Content-Type", "")))
                 sent.popall("Content-Length", None)
                 sent.popall("Content-Encoding", None)
             if recorded := hooks.answer_first(asked):

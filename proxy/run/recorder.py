@@ -14,6 +14,7 @@ from proxy.dialects import DIALECTS
 from proxy.errors import RefusalError
 from proxy.http.replies import error_body
 from proxy.relay.hooks import Asked, OtherRequest, RecordedResponse, RelayHooks
+from proxy.relay.passthrough import fingerprint
 from proxy.relay.request import ModelRequest
 from proxy.run.matching import Matcher
 from proxy.run.samples import Samples
@@ -77,6 +78,7 @@ class Recorder(RelayHooks):
         self._matcher = Matcher(settings, terms, records or (), self._samples) if has_choices else None
         self._matched: set[Terms] = set()
         self._header_presets: set[str] = set()
+        self._as_relayed: dict[bytes, OtherRequest] = {}
         self._answered: set[bytes] = set()
         self._kept: dict[RequestId, dict[int, ReplyRecord]] = defaultdict(dict)
         for record in records or ():
@@ -105,6 +107,11 @@ class Recorder(RelayHooks):
             request.decision = self._samples.take(request.decision)
         if self._replaying:  # Whatever the request got when it was recorded, it gets again.
             request.plan = request.plan._replace(skip=None, max_age_ms=None)
+            if (target := request.target).dialect.media:
+                body_sha256 = fingerprint(request.body, target.content_type)
+                self._as_relayed[request.decision.key] = OtherRequest(
+                    "POST", target.dialect.route, target.query, body_sha256
+                )
         elif self._recording:
             self._header_presets.update(request.http.headers.getall("X-Runic-Preset", ()))
 
@@ -147,8 +154,10 @@ class Recorder(RelayHooks):
         return self._replay(asked, self._kept[slot].get(turn))
 
     def answer_last(self, asked: Asked) -> RecordedResponse | None:
-        """The latest reply that the request ever got."""
+        """The latest reply that the request ever got. Media may have been recorded without being cached."""
         turns = self._kept[request_id(asked)]
+        if not turns and isinstance(asked, Decision) and (relayed := self._as_relayed.get(asked.key)):
+            return self.answer_first(relayed) or self.answer_last(relayed)
         return self._replay(asked, turns[max(turns)] if turns else None)
 
     def _replay(self, asked: Asked, record: ReplyRecord | None) -> RecordedResponse | None:

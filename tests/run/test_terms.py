@@ -128,3 +128,18 @@ async def test_a_sound_is_an_entry_under_media(record, replay, upstream, cassett
             reply = await run.ask(asked, path=SPEECH)
         assert (reply.body, reply.headers["Content-Type"], run.status) == (sound, "audio/mpeg", 0)
     assert ([line["type"] for line in lines(cassette)], len(upstream.calls)) == (["entry"], 1)
+
+
+async def test_media_from_before_it_was_cached_still_replays(record, replay, upstream):
+    async def spoken(run, words):
+        return (await run.ask({"model": "acme/voice", "input": words}, path=SPEECH)).body
+
+    for sound in (b"\xff1", b"\xff2", b"\xff3"):
+        upstream.reply(sound, headers={"Content-Type": "audio/mpeg"})
+    async with record() as run:
+        recorded = [await spoken(run, "Older") for _ in range(2)]
+    async with record("--media") as run:
+        recorded.append(await spoken(run, "Newer"))
+    async with replay("--prune") as run:
+        assert [await spoken(run, words) for words in ("Older", "Older", "Newer")] == recorded
+    assert "dropped 0 lines" in run.err
