@@ -51,7 +51,7 @@ def recorded(before: Contents, stored: list[EntryRecord], recorder: Recorder) ->
 
 def unused(before: Contents, recorder: Recorder, repeated_misses: Collection[bytes]) -> set[Place]:
     """`repeated_misses` are those that this run's hits refer to."""
-    asked: set[RequestId] = recorder.heard.keys() | recorder.turns.keys()
+    asked: set[RequestId] = recorder.heard.keys() | recorder.player.turns.keys()
     decisions = {slot[:-1] for slot in asked}
 
     def used(place: Place) -> bool:
@@ -63,6 +63,6 @@ def unused(before: Contents, recorder: Recorder, repeated_misses: Collection[byt
             return miss_id in repeated_misses if miss_id else slot[:-1] in decisions
         heard = recorder.heard.get(slot)
         responses = [response._replace(source=None) for response in heard.responses] if heard else []
-        return turn < recorder.turns[slot] or record.response in responses
+        return turn < recorder.player.turns[slot] or record.response in responses
 
     return {place for place in before if not used(place)}

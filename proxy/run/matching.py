@@ -50,18 +50,21 @@ class Matcher:
                 (self._stored if isinstance(record, EntryRecord) else self._replied).add(asked.key)
 
     def match(self, request: ModelRequest) -> Terms:
-        """Changes the request to its reading under the terms. With no line, those are the latest."""
-        readings = ((terms, self._read(request, terms)) for terms in self._every)
-        terms, read = next((each for each in readings if self._has_line(*each)), None) or (
-            self._every[0],
-            self._read(request, self._every[0]),
-        )
-        request.controls, request.decision, request.parsed_params = (
-            read.controls,
-            read.decision,
-            read.parsed_params,
-        )
+        """Changes the request to its reading under the terms."""
+        terms, read = self._reading_of(request)
+        request.controls, request.decision = read.controls, read.decision
+        request.parsed_params = read.parsed_params
         return terms
+
+    def _reading_of(self, request: ModelRequest) -> tuple[Terms, ModelRequest]:
+        """Without a line it is the first that was tried. Media goes first to the terms that let it in."""
+        tried = []
+        for terms in sorted(self._every, key=lambda terms: request.target.dialect.media and not terms.media):
+            read = self._read(request, terms)
+            if self._has_line(terms, read):
+                return terms, read
+            tried.append((terms, read))
+        return tried[0]
 
     def _read(self, request: ModelRequest, terms: Terms) -> ModelRequest:
         recorded, labels = dict(terms.header_presets), request.decision.labels

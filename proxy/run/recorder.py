@@ -10,31 +10,18 @@ from proxy.cache.response import CachedResponse
 from proxy.cassette.records import Record, ReplyRecord, RequestId, name_of, request_id
 from proxy.cassette.terms import Terms
 from proxy.decision.decision import Decision
-from proxy.dialects import DIALECTS
 from proxy.errors import RefusalError
 from proxy.http.replies import error_body
 from proxy.relay.hooks import Asked, OtherRequest, RecordedResponse, RelayHooks
-from proxy.relay.passthrough import fingerprint
 from proxy.relay.request import ModelRequest
 from proxy.run.matching import Matcher
+from proxy.run.player import Player
 from proxy.run.samples import Samples
 from proxy.settings import Settings
 
 PASSING_STATUSES = frozenset({401, 402, 408, 429, *range(500, 1000)})
 """They tell of the account or the moment, not of the request."""
 _CREDENTIAL_ROUTES = re.compile(r"(auth/)?keys(/.*)?")
-
-
-def _with_own_names(record: ReplyRecord, asked: Asked) -> RecordedResponse | None:
-    """The reply with the request's names in place of the recorded ones. None if that cannot be done."""
-    recorded, _, response = record
-    if isinstance(asked, OtherRequest) or isinstance(recorded, OtherRequest) or recorded.names == asked.names:
-        return response
-    if len(recorded.names) != len(asked.names):
-        return None
-    mapping = dict(zip(recorded.names, asked.names, strict=True))
-    body = DIALECTS[asked.labels.route].rename(response.body, response.content_type, mapping)
-    return None if body is None else response._replace(body=body)
 
 
 @dataclass
@@ -78,22 +65,17 @@ class Recorder(RelayHooks):
         self._matcher = Matcher(settings, terms, records or (), self._samples) if has_choices else None
         self._matched: set[Terms] = set()
         self._header_presets: set[str] = set()
-        self._as_relayed: dict[bytes, OtherRequest] = {}
         self._answered: set[bytes] = set()
-        self._kept: dict[RequestId, dict[int, ReplyRecord]] = defaultdict(dict)
-        for record in records or ():
-            if self._replaying and isinstance(record, ReplyRecord):
-                self._kept[request_id(record.asked)][record.turn] = record
 
-        self.turns: Counter[RequestId] = Counter()
+        self.player = Player(records or ())
         self.heard: dict[RequestId, Heard] = defaultdict(Heard)
         self.vectors: set[bytes] = set()
         self.repeats = 0
-        self.replayed = 0
         self.misses: Counter[str] = Counter()
         self.left_out: Counter[str] = Counter()
 
     def terms_used(self) -> set[Terms]:
+        """Those that a later replay needs for this run's requests."""
         if self._matched:
             return self._matched
         meant = frozenset((value, presets.load(value)) for value in self._header_presets)
@@ -107,11 +89,7 @@ class Recorder(RelayHooks):
             request.decision = self._samples.take(request.decision)
         if self._replaying:  # Whatever the request got when it was recorded, it gets again.
             request.plan = request.plan._replace(skip=None, max_age_ms=None)
-            if (target := request.target).dialect.media:
-                body_sha256 = fingerprint(request.body, target.content_type)
-                self._as_relayed[request.decision.key] = OtherRequest(
-                    "POST", target.dialect.route, target.query, body_sha256
-                )
+            self.player.expect(request)
         elif self._recording:
             self._header_presets.update(request.http.headers.getall("X-Runic-Preset", ()))
 
@@ -145,25 +123,10 @@ class Recorder(RelayHooks):
                 heard.params[asked.names] = params
 
     def answer_first(self, asked: Asked) -> RecordedResponse | None:
-        """What this repeat of the request got when it was recorded, if that is not in the cache."""
-        if not self._replaying:
-            return None
-        slot = request_id(asked)
-        turn = self.turns[slot]
-        self.turns[slot] += 1
-        return self._replay(asked, self._kept[slot].get(turn))
+        return self.player.at_turn(asked) if self._replaying else None
 
     def answer_last(self, asked: Asked) -> RecordedResponse | None:
-        """The latest reply that the request ever got. Media may have been recorded without being cached."""
-        turns = self._kept[request_id(asked)]
-        if not turns and isinstance(asked, Decision) and (relayed := self._as_relayed.get(asked.key)):
-            return self.answer_first(relayed) or self.answer_last(relayed)
-        return self._replay(asked, turns[max(turns)] if turns else None)
-
-    def _replay(self, asked: Asked, record: ReplyRecord | None) -> RecordedResponse | None:
-        response = record and _with_own_names(record, asked)
-        self.replayed += response is not None
-        return response
+        return self.player.latest(asked) if self._replaying else None
 
     def refused(self, asked: Asked, refusal: RefusalError, params: bytes | None) -> None:
         if self._offline:

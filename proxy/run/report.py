@@ -50,8 +50,8 @@ def spending(totals: Totals, recorder: Recorder) -> Iterator[str]:
         yield f"{counted(totals.inputs_reused, 'reused input')} saved {share} more, apportioned by length."
     if totals.unknown_usage or totals.unknown_cost:
         yield unknowns(totals)
-    if recorder.replayed:
-        yield f"replayed {counted(recorder.replayed, 'other reply', 'other replies')} from the cassette."
+    if played := recorder.player.played:
+        yield f"replayed {counted(played, 'other reply', 'other replies')} from the cassette."
     if recorder.repeats:
         yield (
             f"{counted(recorder.repeats, 'answer was a repeat', 'answers were repeats')} within this run. "
