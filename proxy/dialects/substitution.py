@@ -15,6 +15,7 @@ GAP = "\0"
 
 _JSON_STRING = re.compile(rf"({STRING.decode()})(\s*+:)?")
 """A string, and the colon that makes it a key."""
+_INTEGER = re.compile(r"(?<![\w.+-])[1-9][0-9]*(?![\w.])")
 _CODE_UNIT = re.compile(r"\\++(?:u([0-9a-fA-F]{4}))?")
 _SLASHES = re.compile(r"[\\/]+")
 _LEAD_IN = re.compile(r"\\[nrt]|(?<![\w-])-[a-z]|/private")
@@ -90,7 +91,16 @@ class Substitution:
                 if key in _COMMAND_KEYS and _splits_a_word(read.text, edit):
                     raise ValueError("a shell would take a new name for several words")
                 edits.append(escaped(edit, read, ascii_only="\\u" in string[1], offset=string.start() + 1))
-        self._others.append(_JSON_STRING.sub(GAP, source))  # A name may have been written as a number.
+        return sorted([*edits, *self._number_edits(_JSON_STRING.sub(lambda s: GAP * len(s[0]), source))])
+
+    def _number_edits(self, stringless: str) -> list[Edit]:
+        """An id may be written as an integer. It is renamed if the new one is an integer too."""
+        edits = [
+            Edit(*number.span(), self.changes[number[0]])
+            for number in _INTEGER.finditer(stringless)
+            if len(number[0]) >= MIN_NAME_LENGTH and _INTEGER.fullmatch(self.changes.get(number[0], ""))
+        ]
+        self._others.append(edited(stringless, [edit._replace(text=GAP) for edit in edits]))
         return edits
 
     def _moved(self, edits: list[Edit]) -> list[Span]:
