@@ -14,7 +14,7 @@ PIECE, RUN, TEXT = range(3)
 """The levels. Part of the stored format."""
 
 LEAST_BEFORE_SEAM = 256
-LEAST_BEFORE_ANCHOR = 1024
+LEAST_BEFORE_ANCHOR = 640
 GROWTH = 1024
 """No piece is smaller than this share of the text before it, so the largest text has some thousands."""
 PIECES_PER_RUN = (4, 48)
@@ -22,8 +22,8 @@ PIECES_PER_RUN = (4, 48)
 _SEAM = re.compile(rb"\}(?=,\{|\],)")
 """The end of an object in a list: a message, a block of one, a tool."""
 _PARITIES = bytes(byte.bit_count() % 2 for byte in range(256))
-_ANCHOR = bytes([0, 0, 1, 0, 1, 1, 0, 1, 0, 1])
-"""Ten bytes have these parities about once in a kilobyte. It does a rolling hash's job, at `find`'s speed."""
+_ANCHOR = bytes([0, 0, 1, 0, 1, 1, 0, 1])
+"""Eight bytes have these parities about once in 256. It does a rolling hash's job, at `find`'s speed."""
 
 
 class Piece(NamedTuple):

@@ -180,12 +180,14 @@ _FORMAT_2 = f"""
 
     CREATE TABLE texts (
         id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, uses integer NOT NULL DEFAULT 0,
-        level smallint NOT NULL, digest bytea NOT NULL UNIQUE, packed bytea);
-    ALTER TABLE texts ALTER packed SET STORAGE MAIN, ALTER packed SET STATISTICS 0;
-    -- No primary key: an index that may repeat its values takes a third of the space.
-    CREATE TABLE parts (whole bigint NOT NULL, part bigint NOT NULL, place integer NOT NULL);
-    CREATE INDEX parts_by_whole ON parts (whole);
-    CREATE INDEX parts_by_part ON parts (part);
+        level smallint NOT NULL, digest bytea NOT NULL UNIQUE,
+        part_ids bigint[] CHECK (array_position(part_ids, NULL) IS NULL)) WITH (fillfactor = 70);
+    CREATE TABLE pieces (id bigint PRIMARY KEY, packed bytea NOT NULL);
+    ALTER TABLE pieces ALTER packed SET STORAGE MAIN, ALTER packed SET STATISTICS 0;
+    CREATE VIEW parts AS
+        SELECT id AS whole, place, part FROM texts, unnest(part_ids) WITH ORDINALITY AS listed (part, place);
+    -- Under SQLite's name, so that one statement makes the list in both.
+    CREATE AGGREGATE json_group_array(anycompatible) (SFUNC = array_append, STYPE = anycompatiblearray);
 
     CREATE FUNCTION count_use() RETURNS trigger LANGUAGE plpgsql AS $$
     BEGIN
@@ -201,17 +203,19 @@ _FORMAT_2 = f"""
     CREATE TRIGGER texts_left AFTER DELETE ON entries
         FOR EACH ROW WHEN (OLD.text IS NOT NULL) EXECUTE FUNCTION count_use();
 
-    CREATE FUNCTION leave_parts() RETURNS trigger LANGUAGE plpgsql AS $$
-    DECLARE
-        held bigint[] := ARRAY(SELECT part FROM parts WHERE whole = OLD.id);
+    CREATE FUNCTION count_parts() RETURNS trigger LANGUAGE plpgsql AS $$
     BEGIN
-        DELETE FROM parts WHERE whole = OLD.id;
-        DELETE FROM texts WHERE id = ANY(held)
-            AND (SELECT 1 FROM parts WHERE part = texts.id LIMIT 1) IS NULL;
+        IF TG_OP = 'INSERT' THEN UPDATE texts SET uses = uses + 1 WHERE id = ANY(NEW.part_ids);
+        ELSIF OLD.level = 0 THEN DELETE FROM pieces WHERE id = OLD.id;
+        ELSE
+            UPDATE texts SET uses = uses - 1 WHERE id = ANY(OLD.part_ids);
+            DELETE FROM texts WHERE id = ANY(OLD.part_ids) AND uses = 0;
+        END IF;
         RETURN NULL;
     END $$;
-    CREATE TRIGGER parts_left AFTER DELETE ON texts
-        FOR EACH ROW WHEN (OLD.level > 0) EXECUTE FUNCTION leave_parts();
+    CREATE TRIGGER parts_used AFTER INSERT ON texts
+        FOR EACH ROW WHEN (NEW.level > 0) EXECUTE FUNCTION count_parts();
+    CREATE TRIGGER parts_left AFTER DELETE ON texts FOR EACH ROW EXECUTE FUNCTION count_parts();
 """
 
 MIGRATIONS: list[str] = [_FORMAT_1, _FORMAT_2]

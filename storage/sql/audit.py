@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Sequence
 
 from storage.records import Labels, Outcome
-from storage.splitting import TEXT
+from storage.splitting import PIECE
 from storage.sql import entry_rows, rollups, spending
 from storage.sql.database import UNKNOWN_COST, UNKNOWN_USAGE, Database, Row, marks
 from storage.sql.event_rows import JOBS, JUDGEMENTS, SETTLEMENTS
@@ -58,13 +58,15 @@ _COUNTS = {
         "SELECT miss, entry FROM inputs",
         "SELECT miss, id FROM entries WHERE batch_inputs > 0 AND miss IS NOT NULL",
     ),
-    "counts of a shared text's entries that are wrong": _disagreement(
-        f"SELECT digest, uses FROM texts WHERE level = {TEXT}",
-        "SELECT text, COUNT(*) FROM entries WHERE text IS NOT NULL GROUP BY text",
+    "shared texts whose users are miscounted": _disagreement(
+        "SELECT id, uses FROM texts",
+        """SELECT part, COUNT(DISTINCT whole) FROM parts GROUP BY part UNION ALL
+           SELECT (SELECT id FROM texts WHERE digest = text), COUNT(*) FROM entries
+           WHERE text IS NOT NULL GROUP BY text""",
     ),
     "pieces of text that belong to no entry": f"""
-        SELECT COUNT(*) FROM texts t WHERE level <> {TEXT} AND NOT EXISTS (
-            SELECT 1 FROM parts p CROSS JOIN texts w WHERE p.part = t.id AND w.id = p.whole)""",
+        SELECT COUNT(*) FROM pieces p
+        WHERE NOT EXISTS (SELECT 1 FROM texts t WHERE t.id = p.id AND level = {PIECE})""",
     "sums of a caller's spending that disagree with the log": _disagreement(
         spending.STORED, spending.rows_of(f"seq <= {spending.MARK}")
     ),

@@ -1,23 +1,25 @@
-"""Long params, kept as shared pieces: a text lists its runs in `parts`, and a run its pieces.
+"""Long params, kept as shared pieces. Each text, run and piece has a row in `texts`, with its parts' ids.
 
-The schema's triggers count the entries that use a text, and erase whatever loses its last user.
+The schema's triggers count each row's users, and erase whatever loses its last. The bytes are in `pieces`,
+where counting does not rewrite them.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Collection, Iterable, Sequence, Sized
 from itertools import chain
 from operator import itemgetter
 from typing import Any
 
 from storage.pacing import paced
 from storage.packing import pack, unpack_if_whole, unpacked_size
-from storage.splitting import PIECE, RUN, TEXT, Piece, Text, piece_digest, whole_digest
+from storage.splitting import PIECE, RUN, TEXT, Piece, Run, Text, piece_digest, whole_digest
 from storage.sql.database import Database, Row, Statement, lookup_each, slices
 
 ROWS_PER_INSERT = 32
 JOINING_BYTES = 1024
 """What copying a run counts as, for pacing."""
+
+_ID = "(SELECT id FROM texts WHERE digest = ?)"
 
 
 async def held_runs(database: Database, texts: Iterable[Text]) -> set[bytes]:
@@ -27,37 +29,44 @@ async def held_runs(database: Database, texts: Iterable[Text]) -> set[bytes]:
     return {digest for (digest,) in rows}
 
 
-@lru_cache(maxsize=256)
-def _link(count: int) -> str:
-    places = ",".join(f"({place}, (SELECT id FROM texts WHERE digest = ?))" for place in range(count))
-    return f"""
-        INSERT INTO parts (whole, place, part)
-        SELECT t.id, places.column1, places.column2 FROM texts t CROSS JOIN (VALUES {places}) places
-        WHERE t.digest = ? AND NOT EXISTS (SELECT 1 FROM parts WHERE whole = t.id)"""
+def _whole_addition(level: int, digest: bytes, parts: Sequence[Piece] | Sequence[Run]) -> Statement:
+    return (
+        f"""INSERT INTO texts (digest, level, part_ids)
+            SELECT ?, {level}, json_group_array(column1) FROM (VALUES {_rows(f"({_ID})", parts)}) ids
+            WHERE TRUE ON CONFLICT (digest) DO NOTHING""",
+        [digest, *(part.digest for part in parts)],
+    )
 
 
-def _piece_row(piece: Piece) -> Row:
-    return piece.digest, PIECE, pack(piece.text)
+def _piece_additions(rows: Sequence[Row]) -> list[Statement]:
+    """From rows of a digest and packed bytes."""
+    return [
+        (
+            f"INSERT INTO texts (digest, level) VALUES {_rows(f'(?, {PIECE})', rows)} ON CONFLICT DO NOTHING",
+            [digest for digest, _ in rows],
+        ),
+        (
+            f"INSERT INTO pieces (id, packed) VALUES {_rows(f'({_ID}, ?)', rows)} ON CONFLICT DO NOTHING",
+            list(chain.from_iterable(rows)),
+        ),
+    ]
+
+
+def _rows(row: str, items: Sized) -> str:
+    return ",".join([row] * len(items))
 
 
 async def additions(texts: Collection[Text], held: Collection[bytes]) -> list[Statement]:
     """The database refuses these if a run that was held has been erased since."""
     runs = {run.digest: run.pieces for text in texts for run in text.runs if run.digest not in held}
-    pieces = {piece.digest: piece for piece in chain.from_iterable(runs.values())}
-    wholes = {(digest, RUN): [piece.digest for piece in parts] for digest, parts in runs.items()}
-    wholes |= {(text.digest, TEXT): [run.digest for run in text.runs] for text in texts}
-    rows = await paced(_piece_row, pieces.values(), lambda piece: len(piece.text))
-    rows += [(*whole, None) for whole in wholes]
+    pieces = dict(chain.from_iterable(runs.values()))
+    rows = await paced(
+        lambda digest: (digest, pack(pieces[digest])), pieces, lambda digest: len(pieces[digest])
+    )
     return [
-        *(
-            (
-                f"INSERT INTO texts (digest, level, packed) VALUES {','.join(['(?,?,?)'] * len(some))} "
-                "ON CONFLICT (digest) DO NOTHING",
-                list(chain.from_iterable(some)),
-            )
-            for some in slices(rows, ROWS_PER_INSERT)
-        ),
-        *((_link(len(parts)), [*parts, digest]) for (digest, _), parts in wholes.items()),
+        *chain.from_iterable(map(_piece_additions, slices(rows, ROWS_PER_INSERT))),
+        *(_whole_addition(RUN, *run) for run in runs.items()),
+        *(_whole_addition(TEXT, *text) for text in texts),
     ]
 
 
@@ -69,10 +78,10 @@ def leftovers(texts: Iterable[Text]) -> list[Statement]:
 def reads(digests: str, args: Sequence[object]) -> list[Statement]:
     """For `put_together`: the runs of the texts that a query names, and the pieces of those."""
     runs = f"FROM texts t CROSS JOIN parts r WHERE r.whole = t.id AND t.digest IN ({digests})"
-    pieces = f"FROM parts p CROSS JOIN texts x WHERE x.id = p.part AND p.whole IN (SELECT r.part {runs})"
+    packed = "(SELECT packed FROM pieces WHERE id = p.part)"
     return [
         (f"SELECT t.digest, r.place, r.part {runs}", args),
-        (f"SELECT p.whole, p.place, x.packed {pieces}", args),
+        (f"SELECT p.whole, p.place, {packed} FROM parts p WHERE p.whole IN (SELECT r.part {runs})", args),
     ]
 
 

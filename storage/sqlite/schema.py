@@ -114,10 +114,13 @@ _FORMAT_2 = (
         BEGIN DELETE FROM inputs WHERE miss = OLD.miss AND entry = OLD.id; END""",
     """CREATE TABLE texts (
         id INTEGER PRIMARY KEY, digest BLOB NOT NULL UNIQUE, level INTEGER NOT NULL,
-        uses INTEGER NOT NULL DEFAULT 0, packed BLOB)""",
-    """CREATE TABLE parts (
-        whole INTEGER, place INTEGER, part INTEGER NOT NULL, PRIMARY KEY (whole, place)) WITHOUT ROWID""",
-    "CREATE INDEX parts_by_part ON parts (part)",
+        uses INTEGER NOT NULL DEFAULT 0, part_ids TEXT CHECK (instr(part_ids, 'null') = 0))""",
+    "CREATE TABLE pieces (id INTEGER PRIMARY KEY, packed BLOB NOT NULL)",
+    """CREATE VIEW parts AS
+        SELECT texts.id AS whole, key AS place, value AS part FROM texts, json_each(part_ids)""",
+    """CREATE TRIGGER parts_used AFTER INSERT ON texts WHEN NEW.level > 0 BEGIN
+        UPDATE texts SET uses = uses + 1 WHERE id IN (SELECT value FROM json_each(NEW.part_ids));
+        END""",
     *(
         f"""CREATE TRIGGER texts_used_{name} AFTER {change} ON entries WHEN NEW.text IS NOT NULL
         BEGIN UPDATE texts SET uses = uses + 1 WHERE digest = NEW.text; END"""
@@ -130,12 +133,13 @@ _FORMAT_2 = (
     # One for each level, since a trigger does not set itself off.
     *(
         f"""CREATE TRIGGER parts_left_{level} AFTER DELETE ON texts WHEN OLD.level = {level} BEGIN
-        DELETE FROM texts WHERE id IN (SELECT part FROM parts WHERE whole = OLD.id)
-            AND NOT EXISTS (SELECT 1 FROM parts WHERE part = texts.id AND whole <> OLD.id);
-        DELETE FROM parts WHERE whole = OLD.id;
+        UPDATE texts SET uses = uses - 1 WHERE id IN (SELECT value FROM json_each(OLD.part_ids));
+        DELETE FROM texts WHERE id IN (SELECT value FROM json_each(OLD.part_ids)) AND uses = 0;
         END"""
         for level in (1, 2)
     ),
+    """CREATE TRIGGER pieces_left AFTER DELETE ON texts WHEN OLD.level = 0
+        BEGIN DELETE FROM pieces WHERE id = OLD.id; END""",
 )
 
 MIGRATIONS: list[tuple[str, ...]] = [_FORMAT_1, _FORMAT_2]

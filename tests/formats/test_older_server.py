@@ -85,7 +85,7 @@ async def test_its_deletes_erase_shared_text_with_its_last_entry(store, older):
         -1:
     ]
     await older.delete(last.position)
-    assert await store._database.lookup("SELECT id FROM texts UNION SELECT whole FROM parts") == []
+    assert await store._database.lookup("SELECT id FROM texts UNION SELECT id FROM pieces") == []
 
 
 async def test_it_does_not_see_a_settlement(store, older):

@@ -29,7 +29,7 @@ async def add(store, name, text, body=LONG[:900], **labels):
 
 
 async def pieces(store):
-    rows = await store._database.lookup("SELECT packed FROM texts WHERE packed IS NOT NULL")
+    rows = await store._database.lookup("SELECT packed FROM pieces")
     return [packed for (packed,) in rows]
 
 
@@ -122,9 +122,9 @@ async def test_a_damaged_entry_is_a_miss_alone_until_its_next_answer(store, dama
 @pytest.mark.parametrize(
     "damage",
     [
-        "UPDATE texts SET packed = substr(packed, 1, 99) WHERE id = 1",
-        "UPDATE texts SET packed = (SELECT packed FROM texts WHERE id = 2) WHERE id = 1",
-        "DELETE FROM texts WHERE id = 1",
+        "UPDATE pieces SET packed = substr(packed, 1, 99) WHERE id = 1",
+        "UPDATE pieces SET packed = (SELECT packed FROM pieces WHERE id = 2) WHERE id = 1",
+        "DELETE FROM pieces WHERE id = 1",
     ],
 )
 async def test_damaged_params_are_not_given_and_the_answer_still_is(store, damage):
@@ -134,6 +134,21 @@ async def test_damaged_params_are_not_given_and_the_answer_still_is(store, damag
     assert (found.body, found.params, found.params_text) == (LONG[:900], None, None)
     assert await store.audit() == [f"entries whose params are damaged: 1 ({signature(1)})"]
     assert await store.cache.delete(ALL) == 1
+
+
+@pytest.mark.parametrize(
+    ("tampering", "finding"),
+    [
+        ("UPDATE texts SET uses = 2 WHERE id = 1", "users are miscounted"),
+        ("INSERT INTO pieces SELECT id + 999, packed FROM pieces WHERE id = 1", "belong to no entry: 1"),
+    ],
+)
+async def test_text_that_no_delete_would_erase_is_found(sql_address, tampering, finding):
+    async with opened(Location.parse(sql_address)) as store:
+        await add(store, 1, LONG)
+        await store._database.write((tampering, ()))
+        (problem,) = await store.audit()
+    assert finding in problem
 
 
 async def test_one_changed_bit_in_short_params_is_noticed(store):
