@@ -1,19 +1,21 @@
-"""Opens a SQLite store to be read, without the upgrade that would lock its own release out."""
+"""Lets a SQLite store be read without the upgrade that would lock its own release out."""
 
 import sqlite3
 import tempfile
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
-from storage.backup import back_up
-from storage.interfaces import Store, StoreError
-from storage.location import Kind, Location, opened
+from storage.interfaces import StoreError
+from storage.location import Kind, Location
 from storage.sqlite import schema
+from storage.sqlite.connection import translate
 
 
-def _events_if_older(location: Location) -> int | None:
+def events_if_older(location: Location) -> int | None:
     """None if there is nothing to upgrade. What is wrong with a file is left for opening it to say."""
+    if location.kind is not Kind.SQLITE:
+        return None
     try:
         with closing(sqlite3.connect(f"{Path(location.address).as_uri()}?mode=rw", uri=True)) as connection:
             version, events = connection.execute(
@@ -24,17 +26,22 @@ def _events_if_older(location: Location) -> int | None:
     return events if 0 < version < len(schema.MIGRATIONS) else None
 
 
-@asynccontextmanager
-async def untouched(location: Location) -> AsyncIterator[Store]:
-    """An older store is read from a copy, so the block fails at its end if the store has gained events."""
-    if (events := _events_if_older(location)) is None:
-        async with opened(location, create=False) as store:
-            yield store
+def _copy(path: str, copy: str) -> None:
+    """Page by page, so that the copy has whatever damage the file has."""
+    try:
+        with closing(sqlite3.connect(path)) as source, closing(sqlite3.connect(copy)) as target:
+            source.backup(target)
+    except sqlite3.Error as error:
+        raise StoreError(f"cannot copy the store {path} to {copy}: {translate(error)}") from error
+
+
+@contextmanager
+def untouched(location: Location) -> Iterator[Location]:
+    """The store itself, or a temporary copy if it is older."""
+    if events_if_older(location) is None:
+        yield location
         return
     with tempfile.TemporaryDirectory(prefix="runic-") as folder:
-        copy = Path(folder, "copy.db")
-        await back_up(location, copy)
-        async with opened(Location(Kind.SQLITE, str(copy))) as store:
-            yield store
-    if _events_if_older(location) != events:
-        raise StoreError("the source is still in use; stop its server, and run this again to add what is new")
+        copy = Location(Kind.SQLITE, str(Path(folder, "copy.db")))
+        _copy(location.address, copy.address)
+        yield copy

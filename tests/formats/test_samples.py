@@ -98,9 +98,10 @@ async def test_migrating_copies_all_of_it(restore, postgres_url, start_proxy):
     await assert_whole(proxy)
 
 
-async def test_migrating_leaves_an_older_source_as_it_is(restore, postgres_url):
+async def test_verifying_and_migrating_leave_an_older_source_as_it_is(restore, postgres_url):
     source = await restore("store-1")
     before = source.read_bytes()
+    assert "misses spent 67 tokens" in (await runic("verify", "--store", source)).out
     assert "misses spent 67 tokens" in (await runic("migrate", source, postgres_url)).out
     assert source.read_bytes() == before
 
@@ -154,7 +155,8 @@ async def test_a_killed_upgrade_leaves_format_1_whole(restore, journal):
     assert await killed.wait() == 9
     with closing(sqlite3.connect(path)) as connection:
         assert (list(connection.iterdump()), *connection.execute("PRAGMA user_version")) == (before, (1,))
-    assert (await runic("verify", "--store", path)).status == 0
+    async with opened(Location.parse(str(path))) as store:
+        assert await store.audit() == []
 
 
 async def test_an_upgrade_waits_for_a_backup_without_holding_up_readers(restore, monkeypatch):

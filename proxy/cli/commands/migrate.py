@@ -13,7 +13,7 @@ from proxy.util.units import printable, show_usd
 from storage.location import Kind, Location, opened
 from storage.sql.store import SqlStore
 from storage.transfer import Copied, transfer
-from storage.untouched import untouched
+from storage.untouched import events_if_older, untouched
 
 app = typer.Typer()
 
@@ -27,7 +27,7 @@ def _location(name: str, text: str, kind: Kind, wanted: str) -> Location:
 
 
 async def _copy(source: Location, target: Location) -> Copied:
-    async with untouched(source) as old, opened(target) as new:
+    async with opened(source, create=False) as old, opened(target) as new:
         assert isinstance(new, SqlStore)
         with progress() as bars:
             stages: dict[str, TaskID] = {}
@@ -48,7 +48,11 @@ def migrate(
     """Copy a SQLite store into PostgreSQL. After an interruption, run it again."""
     old = _location("FROM", source, Kind.SQLITE, "a SQLite file")
     new = _location("TO", target, Kind.POSTGRES, "a PostgreSQL URL")
-    totals, entries, rivals, tokens, others = loop.run(_copy(old, new))
+    events = events_if_older(old)
+    with untouched(old) as readable:
+        totals, entries, rivals, tokens, others = loop.run(_copy(readable, new))
+    if events_if_older(old) != events:
+        raise UsageError("the source is still in use; stop its server, and run this again to add what is new")
     print(printable(f"Copied {old} to {new}."))
     print(f"Events: {totals.events:,}. Entries: {entries:,}. Access tokens: {tokens:,}.")
     print(

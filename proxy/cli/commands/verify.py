@@ -8,6 +8,7 @@ from proxy.reports.summary import Summary
 from proxy.util.units import printable, show_usd
 from storage.interfaces import Store
 from storage.records import Filter, Totals
+from storage.untouched import untouched
 
 app = typer.Typer()
 
@@ -29,7 +30,9 @@ def _print_sound(totals: Totals) -> None:
 @app.command()
 def verify(store: options.StoreOption = None, as_json: options.JsonOption = False) -> None:
     """Recompute every total from the log, check each hit against its miss, and read every entry."""
-    problems, totals = options.with_store(store, _check)
+    location = options.location_of(store)
+    with untouched(location) as readable:
+        problems, totals = options.with_store(store if readable is location else readable.address, _check)
     if as_json:
         summary = totals and Summary({None: totals}).json()
         print_json({"sound": not problems, "problems": problems, "summary": summary})
