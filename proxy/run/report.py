@@ -27,10 +27,9 @@ class RunTotals:
         self.repeated_misses: set[bytes] = set()
 
     def count(self, reports: list[Report]) -> None:
-        for event in (report.event for report in reports if report.event):
-            self.totals += Totals.of(event)
-            if event.miss_id:
-                self.repeated_misses.add(event.miss_id)
+        events = [report.event for report in reports if report.event]
+        self.totals += Totals.sum(map(Totals.of, events))
+        self.repeated_misses.update(event.miss_id for event in events if event.miss_id)
 
 
 def listed(items: Counter[str]) -> Iterator[str]:
