@@ -1,7 +1,7 @@
 """Other vendors' keys and base URLs. The loopback upstream is made to count as OpenRouter."""
 
 from tests import answers
-from tests.client import CHAT, question
+from tests.client import CHAT, question, runic
 from tests.run.rig import running
 
 AS_OPENROUTER = "import proxy.settings; proxy.settings.is_openrouter_host = '127.0.0.1'.__eq__"
@@ -63,6 +63,13 @@ async def test_a_run_names_the_variables_to_change(upstream, tmp_path):
         "runic: ANTHROPIC_AUTH_TOKEN holds Anthropic's key",
     ]
     assert not any(word in run.err for word in ("secret", "hunter2", "OPENROUTER_API"))
+
+
+async def test_a_team_cannot_spend_a_foreign_key(upstream, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(AS_OPENROUTER)
+    env = {"PYTHONPATH": str(tmp_path), "RUNIC_ADMIN_TOKEN": "admin", "RUNIC_UPSTREAM_KEY": "sk-proj-secret"}
+    ran = await runic("serve", "--store", "memory", "--port", "0", "--upstream", upstream.url, env=env)
+    assert ran.status == 1 and "RUNIC_UPSTREAM_KEY" in ran.err and "secret" not in ran.err
 
 
 async def test_offline_no_base_url_leads_out(upstream):

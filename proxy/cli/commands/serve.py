@@ -1,5 +1,6 @@
 """runic serve"""
 
+import os
 from dataclasses import replace
 from enum import StrEnum
 from typing import Annotated
@@ -7,8 +8,10 @@ from typing import Annotated
 import orjson
 import typer
 
+from proxy.auth.vendors import vendor_of
 from proxy.cli import options
 from proxy.cli.options import Embeddings, HitUsage, Settle, parsed
+from proxy.errors import UsageError
 from proxy.server import loop
 from proxy.server.serving import serve as serve_alone
 from proxy.server.sockets import listen, origin_of
@@ -111,6 +114,11 @@ def serve(
         workers=workers,
         log_format=log_format.value,
     )
+    if settings.is_openrouter and (vendor := vendor_of(os.fsencode(settings.upstream_key or ""))):
+        raise UsageError(
+            f"--upstream-key is {vendor.name}'s, and Runic will not send it to OpenRouter; "
+            "put an OpenRouter key in RUNIC_UPSTREAM_KEY"
+        )
     listeners = listen(settings.host, settings.port, workers)
     origin = origin_of(listeners[0])
     if workers == 1:
