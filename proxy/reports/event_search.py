@@ -1,19 +1,22 @@
 """Goes through the ledger beside the entries, which alone keep the text of a request."""
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from time import perf_counter
+from typing import TypeVar
 
 from proxy.limits import MAX_PAGE_SIZE
 from proxy.reports.phrase import Phrase
 from proxy.reports.search import Effort, Found, steps
 from storage.interfaces import Store
-from storage.records import Event, Filter
+from storage.records import Entry, Event, Filter
 
 FIRST_STEP_EVENTS = 4
 MOST_STEP_EVENTS = 250
 QUICK_STEP_S = 0.05
 
+Key = TypeVar("Key")
 Listed = tuple[int, Event, str | None]
 """An event with its position and its preview."""
 
@@ -34,32 +37,46 @@ class EventSearch:
     phrase: Phrase | None
     effort: Effort = field(default_factory=Effort)
 
+    async def _newest(
+        self, keys: set[Key], where_of: Callable[[set[Key]], Filter], key_of: Callable[[Entry], object]
+    ) -> list[int]:
+        """The position of the newest entry of each key, though one key may have thousands."""
+        newest: dict[object, int] = {}
+        while wanted := keys - newest.keys():
+            page = await self.store.cache.scan(where_of(wanted), limit=MOST_STEP_EVENTS)
+            newest.update((key_of(entry), entry.position) for entry in reversed(page))
+            if len(page) < MOST_STEP_EVENTS:
+                break
+        return list(newest.values())
+
     async def _own(self, events: Collection[Event]) -> dict[bytes | None, Found | None]:
-        """By miss, for those that have entries."""
+        """By miss, for those that have entries. A preview needs only one input of a batch."""
+        misses = {_miss_of(event) for event in events}
+        where = replace(self.readable, miss_ids=misses)
+        if not self.phrase:
+            newest = await self._newest(
+                misses, lambda ids: replace(self.readable, miss_ids=ids), attrgetter("miss_id")
+            )
+            where = replace(self.readable, positions=newest)
         own: dict[bytes | None, Found | None] = {}
-        where = replace(self.readable, miss_ids={_miss_of(event) for event in events})
         async for page, found in steps(self.store.cache, where, self.phrase, self.effort):
             for entry in page:
                 own.setdefault(entry.miss_id, None)
             own.update((one.entry.miss_id, one) for one in found)
         return own
 
-    async def _newest_of(self, scope: str, signatures: set[str]) -> list[int]:
-        """The position of each decision's newest entry."""
-        newest: dict[str, int] = {}
-        while wanted := signatures - newest.keys():
-            where = replace(self.readable, scope=scope, signatures=wanted)
-            page = await self.store.cache.scan(where, limit=MOST_STEP_EVENTS)
-            newest.update((entry.signature, entry.position) for entry in reversed(page))
-            if len(page) < MOST_STEP_EVENTS:
-                break
-        return list(newest.values())
+    async def _newest_in(self, scope: str, signatures: set[str]) -> list[int]:
+        return await self._newest(
+            signatures,
+            lambda wanted: replace(self.readable, scope=scope, signatures=wanted),
+            attrgetter("signature"),
+        )
 
     async def _borrowed(self, events: Collection[Event]) -> dict[tuple[str, str], Found]:
         """By scope and signature."""
         positions: list[int] = []
         for scope in {event.labels.scope for event in events}:
-            positions += await self._newest_of(
+            positions += await self._newest_in(
                 scope, {e.signature for e in events if e.labels.scope == scope}
             )
         if not positions:
@@ -102,8 +119,8 @@ class EventSearch:
             selected = await self._select(page)
             self.effort.searched += len(page)
             yield after, selected
-            if perf_counter() - began < QUICK_STEP_S:
-                size = min(2 * size, MOST_STEP_EVENTS)
+            quick = perf_counter() - began < QUICK_STEP_S
+            size = min(2 * size, MOST_STEP_EVENTS) if quick else max(size // 2, FIRST_STEP_EVENTS)
 
     async def pages(
         self, where: Filter, *, after: int | None = None, newest_first: bool = False

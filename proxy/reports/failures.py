@@ -1,4 +1,4 @@
-"""Requests that ended in an error status. They cost nothing, so the ledger has no event for them."""
+"""Requests that ended in an error status. They report no usage, so the ledger has no event for them."""
 
 from collections import deque
 from typing import Any

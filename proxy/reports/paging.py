@@ -7,7 +7,7 @@ from storage.interfaces import Cache
 from storage.records import Entry, Filter
 
 PAGE_ENTRIES = 64
-PAGE_BYTES = 4 * MIB
+PAGE_BYTES = MIB
 
 
 async def heavy_pages(

@@ -16,7 +16,7 @@ from storage.records import Entry, Filter
 PATIENCE_S = 0.6
 """How long one page of a search goes on before it gives what it has."""
 LEAST_RECORDS = 1000
-LEAST_BYTES = 16 * MIB
+LEAST_BYTES = 2 * MIB
 """However busy the machine is, a page gets through one of these two amounts."""
 
 
@@ -32,7 +32,6 @@ class Effort:
     _began: float = field(default_factory=perf_counter)
 
     def gives_up(self) -> bool:
-        """To be asked only while something is left to search."""
         self.stopped_early = (
             self.patience_s is not None
             and perf_counter() - self._began > self.patience_s
@@ -83,12 +82,12 @@ async def find_entries(
     found: list[Found] = []
     most = None if phrase else limit + 1
     async for page, some in steps(cache, where, phrase, effort, most=most, before=after):
-        if phrase and effort.gives_up():
-            return found, after
         found += some
         effort.searched, after = effort.searched + len(page), page[-1].position
         if len(found) > limit:
             return found[:limit], found[limit - 1].entry.position
+        if phrase and effort.gives_up():
+            return found, after
     return found, None
 
 

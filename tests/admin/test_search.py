@@ -54,6 +54,18 @@ def test_a_phrase_is_found_however_it_is_written(phrase, text):
     assert not holds(phrase + "!", stored(question(text)))
 
 
+@pytest.mark.parametrize(
+    "text", ["Ada Lovelace-Byron", "cafe\u0301 İzmir", "今は14時", '{"a": "M\\u00fcller"}']
+)
+def test_a_phrase_is_found_wherever_a_stream_splits_it(text):
+    phrase = "Müller" if "{" in text else text
+    for size in range(1, len(text)):
+        pieces = (text[at : at + size] for at in range(0, len(text), size))
+        chunks = ({"choices": [{"delta": {"content": piece}}]} for piece in pieces)
+        body = "".join(f"data: {json.dumps(chunk, ensure_ascii=False)}\n\n" for chunk in chunks)
+        assert holds(phrase, stored(body=body.encode(), content_type=SSE)), size
+
+
 def test_a_stream_is_joined_choice_by_choice():
     pieces = [(0, "Ada Lo"), (1, "Grace \ud83d"), (0, "velace"), (1, "\ude00 Hopper")]
     kept = stored(body=deltas(*((n, {"content": text}) for n, text in pieces)), content_type=SSE)
