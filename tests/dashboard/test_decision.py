@@ -1,3 +1,5 @@
+import json
+
 from playwright.async_api import expect
 
 from proxy.reports import entries
@@ -153,8 +155,46 @@ async def test_far_apart_changes_get_small_marks_and_a_later_turn_leads_to_where
         await proxy.ask(asked)
     tab = await visit(proxy.origin)
     await tab.open_request()
-    await expect(tab("#parted a")).to_have_text(reply.signature[:12])
+    await expect(tab("#why a").first).to_have_text(reply.signature[:12])
     await expect(tab("#why mark")).to_have_text(["Thursday", "Friday", "03", "05"])
+    await tab("#why a").first.click()
+    await expect(tab("#details")).to_contain_text(reply.signature)
+
+
+async def test_a_miss_is_not_blamed_on_an_unrelated_prompt(proxy, visit):
+    for text in ("An unrelated question about tides", "Who wrote Hamlet?"):
+        await proxy.ask(question(text))
+    asked = await proxy.ask(question("Who wrote Hamlet?"), max_age=0)
+    await proxy.send("DELETE", f"/entries/{asked.signature}")
+    await proxy.ask(question("Who wrote Hamlet?"))
+    await proxy.ask(question("Name three rivers."))
+    tab = await visit(proxy.origin)
+    for row, cause in enumerate(("new", "deleted", "older")):
+        await tab.open_request(row)
+        await expect(tab("#why")).to_contain_text(cause)
+        await expect(tab("#why :is(.difference, a)")).to_have_count(0)
+        await tab.close_panel()
+
+
+async def test_a_batch_of_embeddings_shows_its_inputs_and_what_was_reused(proxy, upstream, visit):
+    upstream.reply(
+        json.dumps(
+            {"data": [{"index": n, "embedding": [n, 1]} for n in (0, 1)], "usage": answers.usage()}
+        ).encode()
+    )
+    for inputs in (["Tides", "Moons"], ["Moons"]):
+        await proxy.ask(
+            {"model": "acme/small", "input": inputs}, path="/v1/embeddings", embeddings="per-input"
+        )
+    tab = await visit(proxy.origin)
+    tab.tolerated.append("404")
+    await tab.open_request(0)
+    await expect(tab(".facts")).to_contain_text("Saved, apportioned15 tokens")
+    await tab.close_panel()
+    await tab.open_request(1)
+    await expect(tab("#inputs a")).to_have_text(["Tides", "Moons"])
+    await tab("#inputs a").first.click()
+    await expect(tab("#conversation .prose")).to_have_text(["Tides", "1 vector of 2 dimensions"])
 
 
 async def test_a_hit_shows_what_was_masked_and_renamed(proxy, visit):
@@ -166,3 +206,12 @@ async def test_a_hit_shows_what_was_masked_and_renamed(proxy, visit):
     await tab.open_request()
     await expect(tab(".user mark")).to_have_text(["14:03", "work-abcd"])
     await expect(tab("#marks .badge")).to_have_text(["masked", "renamed"])
+
+
+async def test_deleted_text_leaves_the_list(proxy, visit):
+    await proxy.ask(question("A secret"))
+    tab = await visit(proxy.origin)
+    await tab.open_request()
+    await tab.click("button", "Delete this answer")
+    await tab.click("button", "Delete")
+    await tab.polls_until_text("#recent", "No text to show")

@@ -95,10 +95,11 @@ async def test_figures_equal_the_summary_in_every_range_and_filter(proxy, visit)
     await expect(tab("#span")).to_contain_text("to now (UTC)")
     await tab(".bar").first.hover()
     await expect(tab("#readout")).to_contain_text(", from ")
-    async with tab.page.expect_download() as started:
-        await tab.click("button", "Download CSV")
-    saved = await (await started.value).path()
-    assert saved.read_bytes() == (await proxy.get("/ledger?format=csv&since=14d", key=None)).body
+    for button, path in (("#csv", "/ledger?"), ("#by-model header button", "/summary?by=model&")):
+        async with tab.page.expect_download() as started:
+            await tab(button).click()
+        saved = await (await started.value).path()
+        assert saved.read_bytes() == (await proxy.get(f"{path}format=csv&since=14d", key=None)).body
 
     await tab.click("link", "Last month")
     first = datetime.now(UTC).date().replace(day=1)

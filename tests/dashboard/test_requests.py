@@ -18,6 +18,7 @@ async def test_a_request_is_found_by_phrase_signature_result_and_page(proxy, ups
 
     await tab.click("link", "All requests")
     await expect(rows).to_have_count(50)
+    await expect(rows.first).to_be_in_viewport()
     await tab.click("link", "Older")
     await expect(rows).to_have_count(12)
     await tab.click("link", "Newer")

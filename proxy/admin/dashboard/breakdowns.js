@@ -1,9 +1,10 @@
 // Spend and savings by intent, model, session, caller and team. A row filters the page, and a heading sorts.
 
 import { byId, h, patch } from "./dom.js";
+import { saveCsv } from "./download.js";
 import { amount, count, figure, hitRate, percent, requests } from "./format.js";
 import { name, nothing, table } from "./table.js";
-import { LABELS, link, view } from "./view.js";
+import { LABELS, filters, link, view } from "./view.js";
 
 const PAGE_ROWS = 6;
 const byName = new Intl.Collator("en", { numeric: true }).compare;
@@ -37,7 +38,9 @@ class Breakdown {
       input: () => this.turnTo(0),
     });
     const title = h("h2", { id: `by-${label}-title` }, `By ${label}`);
-    const header = h("header", null, title, this.#find);
+    const click = ({ target }) => saveCsv(target, "summary", { ...filters(), by: label });
+    const csv = h("button", { type: "button", title: `Download every ${label}'s totals`, click }, "CSV");
+    const header = h("header", null, title, this.#find, csv);
     this.card = h(
       "section.card",
       { id: `by-${label}`, "aria-labelledby": title.id },

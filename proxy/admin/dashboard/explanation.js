@@ -11,9 +11,16 @@ const MAX_VALUE_CHARACTERS = 300;
 
 const more = (n) => n > 0 && h("p.muted", null, `And ${count(n)} more.`);
 
-function decisionLink(signature) {
-  const href = link({ decision: signature, scope: view().scope });
-  return h("a", { href }, h("code", null, signature.slice(0, 12)));
+/** Its message, in which the signatures of the entries that it speaks of lead to them. */
+function told(explanation) {
+  const { message, nearest, partedAt, reason } = explanation;
+  const linked = (piece, index) => {
+    const decision = index % 2 && [partedAt, nearest].find((signature) => signature?.startsWith(piece));
+    if (!decision) return piece;
+    return h("a", { href: link({ decision, scope: view().scope }) }, h("code", null, piece));
+  };
+  const limits = ["new", "unknown"].includes(reason) && caveats(explanation);
+  return h("p", null, message.split(/\b([0-9a-f]{12})\b/).map(linked), limits);
 }
 
 const side = (name, content) => h(`div.${name}`, null, h("span.side", null, name), content);
@@ -47,20 +54,17 @@ function comparison({ nearest, differences, differencesLeftOut, other }) {
       differences.slice(0, MAX_DIFFERENCES).map((found) => difference(found.path || "params", found)),
       more(differences.slice(MAX_DIFFERENCES).length + differencesLeftOut),
       other.map((found) => difference(found.what, found)),
-      differences.length > 0 &&
-        h("p.hint", null, "Open the entry that it is compared with: ", decisionLink(nearest)),
     ]
   );
 }
 
 /** Of a later turn, `first` explains the miss at which its conversation parted from the stored one. */
 export function explanationView(explanation, first) {
-  const { message, partedAt, reason } = explanation;
   const rule = explanation.rule ?? first?.rule;
   return [
-    h("p", null, message, ["new", "unknown"].includes(reason) && caveats(explanation)),
-    partedAt && h("p", { id: "parted" }, "The runs parted at ", decisionLink(partedAt), ". ", first?.message),
+    told(explanation),
+    first && [h("h4", null, "Where the runs parted"), told(first)],
     comparison(first || explanation),
-    rule && h("div.stack", null, adviceView(rule)),
+    rule && h("div.stack", null, adviceView({ ...rule, example: null })),
   ];
 }

@@ -1,4 +1,4 @@
-// Recent requests that ended in an error status. They cost nothing, so the ledger does not list them.
+// Recent requests that ended in an error status. They report no usage, so the ledger does not list them.
 
 import { byId, h, patch } from "./dom.js";
 import { count, moment } from "./format.js";

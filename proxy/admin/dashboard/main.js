@@ -30,6 +30,7 @@ const MOST_SEARCHED_AGAIN = 1000;
 let following = null;
 
 const wanted = () => ({ query: filters(), chosen: selection() });
+const isSame = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 
 function showScreens(...ids) {
   for (const screen of ["sign-in", "welcome", "dashboard"]) byId(screen).hidden = !ids.includes(screen);
@@ -154,7 +155,8 @@ function navigate() {
   drawViews();
   drawRange();
   drawFilters();
-  if (JSON.stringify(wanted()) !== JSON.stringify({ query, chosen })) return follow();
+  if (!isSame(selection(), chosen)) scrollTo(0, 0);
+  if (!isSame(wanted(), { query, chosen })) return follow();
   if (report) {
     drawDecision(following);
     draw(following, report);

@@ -1,14 +1,13 @@
 // The controls of the list of requests: the two views, the search box, the result filter, pages and the CSV.
 
-import { download } from "./api.js";
-import { byId, h, patch, say } from "./dom.js";
-import { save } from "./download.js";
+import { byId, h, patch } from "./dom.js";
+import { saveCsv } from "./download.js";
 import { plural } from "./format.js";
 import { outdate } from "./liveness.js";
 import { OUTCOME_KEYS } from "./outcomes.js";
 import { filters, go, link, overviewLink, requestsLink, selection } from "./view.js";
 
-const [form, phrase, result, csv] = ["search", "phrase", "result", "csv"].map(byId);
+const [form, phrase, result] = ["search", "phrase", "result"].map(byId);
 const NO_RESULT = { kind: null, outcome: null, judged: null };
 
 /** The cursor of each page, by that of the page after it. */
@@ -88,14 +87,4 @@ phrase.addEventListener("input", () => phrase.value || search());
 result.addEventListener("change", () =>
   go({ ...NO_RESULT, ...Object.fromEntries(new URLSearchParams(result.value)) }),
 );
-csv.addEventListener("click", async () => {
-  if (csv.ariaDisabled === "true") return;
-  csv.ariaDisabled = "true";
-  say(byId("csv-problem"), null);
-  try {
-    save(await download("ledger", { ...listed, format: "csv" }), "runic-ledger.csv");
-  } catch (error) {
-    say(byId("csv-problem"), `The download failed. ${error.message}`);
-  }
-  csv.ariaDisabled = "false";
-});
+byId("csv").addEventListener("click", ({ target }) => saveCsv(target, "ledger", listed));

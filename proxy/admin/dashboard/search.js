@@ -5,7 +5,7 @@ import { watched } from "./liveness.js";
 import { SIGNATURE } from "./view.js";
 
 const PAGE_EVENTS = 50;
-const MOST_STEPS = 20;
+const MOST_STEPS = 50;
 
 const ask = (query, signal) => watched(call("ledger", query, { signal }));
 
