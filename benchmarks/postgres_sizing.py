@@ -61,7 +61,7 @@ def _entry(miss: Event) -> Entry:
         created_ms=miss.timestamp_ms,
         generation_id=miss.generation_id,
         miss_id=miss.id,
-        params=random.randbytes(random.randint(0, 2 * PARAMS_BYTES)),
+        params_text=random.randbytes(random.randint(1, 2 * PARAMS_BYTES)),
     )
 
 

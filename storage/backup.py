@@ -14,7 +14,7 @@ def _copy(path: Path, empty_file: Path) -> None:
     check_library()
     try:
         with closing(sqlite3.connect(path)) as connection:
-            schema._format_of(connection)
+            schema.format_of(connection)
             connection.execute("VACUUM INTO ?", (str(empty_file),))
     except sqlite3.Error as error:
         raise translate(error) from error

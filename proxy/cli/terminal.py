@@ -64,24 +64,14 @@ def _table(columns: list[_Column], width: int) -> Table:
     return table
 
 
-def print_table(
-    headings: Sequence[str],
-    rows: Iterable[Sequence[object]],
-    *,
-    text_columns: int = 1,
-    ends_in_text: bool = False,
-) -> None:
-    """The first `text_columns` are set left, as is the last if it `ends_in_text`. Figures are set right.
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, text_columns: int = 1) -> None:
+    """The first `text_columns` are set left, and the rest, being figures, right.
 
     Only long text is folded. Figures that do not fit side by side go on in another table below.
     """
     cells = [[f"{cell:,}" if isinstance(cell, int) else printable(str(cell)) for cell in row] for row in rows]
     columns = [
-        _Column(
-            heading,
-            [row[index] for row in cells],
-            index < text_columns or (ends_in_text and index == len(headings) - 1),
-        )
+        _Column(heading, [row[index] for row in cells], index < text_columns)
         for index, heading in enumerate(headings)
     ]
     console = Console()

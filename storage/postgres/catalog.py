@@ -15,7 +15,7 @@ _RELATIONS = """
 
 async def own_tables(connection: Connection) -> set[str]:
     """Those that the store's format has, which need not be the newest."""
-    steps = schema.MIGRATIONS[: await schema._format_of(connection)]
+    steps = schema.MIGRATIONS[: await schema.format_of(connection)]
     return {name for step in steps for name in _CREATED.findall(step)}
 
 

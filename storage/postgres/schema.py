@@ -233,7 +233,7 @@ _GUARDS = f"""
     AND tgqual IS NULL AND tgattr::text = '' AND prosrc = $2"""
 
 
-async def _format_of(connection: Connection) -> int:
+async def format_of(connection: Connection) -> int:
     """Reads only, so that a database we refuse is left as it was."""
     tables = [name for (name,) in await connection.fetch(_TABLES)]
     if not tables:
@@ -252,7 +252,7 @@ async def _format_of(connection: Connection) -> int:
 
 async def migrate(connection: Connection) -> None:
     """Bring the database to the current format in one transaction. Replicas may race to do it."""
-    if await _format_of(connection) == len(MIGRATIONS):
+    if await format_of(connection) == len(MIGRATIONS):
         return None
     if (encoding := await connection.fetchval("SHOW server_encoding")) not in ("UTF8", "SQL_ASCII"):
         raise StoreError(f"its encoding is {encoding}; create the database with ENCODING 'UTF8'")
@@ -272,7 +272,7 @@ async def _upgrade(connection: Connection, wait_ms: int) -> None:
         "BEGIN; SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = 0; "
         f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK}); SET LOCAL lock_timeout = {wait_ms}"
     )
-    if version := await _format_of(connection):
+    if version := await format_of(connection):
         await connection.execute(WRITE_LOCK)
     for step in MIGRATIONS[version:]:
         await connection.execute(step)

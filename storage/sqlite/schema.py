@@ -145,7 +145,7 @@ _FORMAT_2 = (
 MIGRATIONS: list[tuple[str, ...]] = [_FORMAT_1, _FORMAT_2]
 
 
-def _format_of(connection: sqlite3.Connection) -> int:
+def format_of(connection: sqlite3.Connection) -> int:
     """Reads only, so that a file we refuse is left as it was."""
     application_id, version, objects = connection.execute(
         "SELECT * FROM pragma_application_id, pragma_user_version, (SELECT COUNT(*) FROM sqlite_master)"
@@ -161,11 +161,11 @@ def _format_of(connection: sqlite3.Connection) -> int:
 
 def migrate(connection: sqlite3.Connection) -> None:
     """Bring the file to the current format in one transaction. Processes may race to do it."""
-    if _format_of(connection) == len(MIGRATIONS):
+    if format_of(connection) == len(MIGRATIONS):
         return
     with connection:
         connection.execute("BEGIN IMMEDIATE")
-        for step in MIGRATIONS[_format_of(connection) :]:
+        for step in MIGRATIONS[format_of(connection) :]:
             for statement in step:
                 connection.execute(statement)
         connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")

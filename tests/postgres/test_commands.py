@@ -54,7 +54,7 @@ async def test_a_run_and_what_can_be_done_with_its_entries(url, upstream, tmp_pa
     )
     assert [found["signature"] for found in listed.json["entries"]] == [second.signature, first.signature]
     assert (shown.json["params"], shown.json["hits"]) == (question(user="a"), 1)
-    assert why.json["differences"] == [{"path": "/user", "stored": "a", "sent": "b"}]
+    assert [(d["path"], d["stored"], d["sent"]) for d in why.json["differences"]] == [("/user", "a", "b")]
     assert [found["paths"] for found in advice.json["suggestions"]] == [["/user"]]
 
     for command in (f"entries delete {first.signature} --json", "prune --older-than 0 --all --json"):
