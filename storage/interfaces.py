@@ -136,6 +136,9 @@ class Claims(Protocol):
     async def count(self, prefix: bytes, but_owner: bytes) -> int:
         """How many claims of other owners have not lapsed, of those whose slot begins so."""
 
+    def unrenewed_s(self, slot: bytes) -> float:
+        """For how long this process has watched another's claim go without a renewal."""
+
     async def release(self, slots: Collection[bytes], owner: bytes) -> None: ...
 
 

@@ -303,6 +303,9 @@ class MemoryClaims:
             for slot, (holder, until) in self._leases.items()
         )
 
+    def unrenewed_s(self, slot: bytes) -> float:
+        return 0  # No other process has this store.
+
     async def release(self, slots: Collection[bytes], owner: bytes) -> None:
         for slot in slots:
             if slot in self._leases and self._leases[slot][0] == owner:

@@ -101,11 +101,12 @@ class Cache:
 
     @contextlib.asynccontextmanager
     async def last_look(
-        self, decision: Decision, plan: Plan, absent: Absent, on_wait: Callable[[], None]
+        self, decision: Decision, plan: Plan, absent: Absent, on_wait: Callable[[bool], None]
     ) -> AsyncIterator[CachedResponse | Absent]:
         """The look-up that comes right before a call. No other process makes that call during the block.
 
-        While another process is making it, `on_wait` is called a few times a second.
+        While another process is making it, `on_wait` is called a few times a second, with whether
+        that process is likely to finish it.
         """
         if absent.version is None:
             yield absent
@@ -120,7 +121,7 @@ class Cache:
                     found = await self.look_up(decision, plan)
                     if won or isinstance(found, CachedResponse):
                         break
-                    on_wait()
+                    on_wait(not self._lock.is_lapsing(decision.slot))
                     await asyncio.sleep(pause_s)
                 yield found
 

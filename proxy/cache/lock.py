@@ -13,6 +13,7 @@ from proxy.cache.patience import Patience
 from storage.interfaces import Claims, StoreError
 
 RETRY_S = 0.25
+RENEWALS_PER_LEASE = 4
 
 _Question = tuple[set[bytes], asyncio.Future[set[bytes]]]
 
@@ -58,6 +59,10 @@ class CacheLock:
         self._wake.set()
         return await answer
 
+    def is_lapsing(self, slot: bytes) -> bool:
+        """Whether the process that has this claim is overdue with a renewal, and so has probably died."""
+        return self._claims.unrenewed_s(slot) > limits.CLAIM_LEASE_S / RENEWALS_PER_LEASE + 2 * RETRY_S
+
     @contextlib.asynccontextmanager
     async def announced(self, group: bytes) -> AsyncIterator[int]:
         """Hold a claim of its own in the group. Gives how many others hold, or 0 if the store cannot say."""
@@ -80,7 +85,7 @@ class CacheLock:
             self._wake.clear()
             renew = loop.time() >= renew_at or CLAIM in self._health.faults
             if renew:
-                renew_at = loop.time() + limits.CLAIM_LEASE_S / 4
+                renew_at = loop.time() + limits.CLAIM_LEASE_S / RENEWALS_PER_LEASE
             await self.sync(renew=renew)
 
     async def sync(self, *, renew: bool = False) -> None:

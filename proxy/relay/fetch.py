@@ -28,7 +28,7 @@ from proxy.relay.flights import Declined, Flight, Head
 from proxy.relay.hooks import RecordedResponse, RelayHooks
 from proxy.relay.request import ModelRequest
 from proxy.util.offload import offload_if_large
-from storage.records import Details, Event, Outcome
+from storage.records import NO_DETAILS, Details, Event, Outcome
 
 SOCKET_BUFFER_BYTES = 16 * limits.KIB
 _NO_DEADLINE = contextlib.nullcontext()
@@ -115,11 +115,15 @@ class Fetcher:
             return
 
         head = Head(reply.status, headers.to_caller(reply.headers))
-        reader = request.target.dialect.reader(head.content_type) if reply.status == 200 else None
+        dialect = request.target.dialect
+        billed = reply.status == 200 or (dialect.media and 200 < reply.status < 300)
+        reader = dialect.reader(head.content_type) if billed else None
         plain = reader is None or (decision.form == PLAIN and not is_event_stream(head.content_type))
         if plain:
             flight.carry_on_alone()
-        if not (plain and _has_arrived(reply)):  # Else it goes out in one piece, with its end.
+        if plain and _has_arrived(reply):
+            flight.begin_soon(head)
+        else:
             flight.begin(head)
         await _receive(reply, reader, flight)
 
@@ -128,9 +132,7 @@ class Fetcher:
             self._report_unbilled(request, reason, reply.status)
         else:
             upstream_ms = round((time.perf_counter() - started) * 1000)
-            spend = await _judge(
-                request, reason, reader, flight, upstream_ms, head.headers.get(headers.GENERATION_ID)
-            )
+            spend = await _judge(request, reason, reader, flight, head, upstream_ms)
             spend, answers = await keep(spend, head, params)
             if not answers:
                 flight.close_to_joiners()  # A retry must reach the model, not this answer.
@@ -140,7 +142,6 @@ class Fetcher:
                 self._on_unpriced(miss, passed)
         if self._hooks.listening:
             self._hooks.served(decision, flight.recorded(head, miss), params)
-        flight.begin(head)
         flight.finish(miss)
 
     async def _send(self, request: ModelRequest, passed: CIMultiDict[str]) -> aiohttp.ClientResponse:
@@ -211,12 +212,7 @@ async def _pump(content: ReplyBody, reader: Reader | None, flight: Flight) -> No
 
 
 async def _judge(
-    request: ModelRequest,
-    reason: Reason,
-    reader: Reader,
-    flight: Flight,
-    upstream_ms: int,
-    generation_id: str | None,
+    request: ModelRequest, reason: Reason, reader: Reader, flight: Flight, head: Head, upstream_ms: int
 ) -> Spend:
     """The reader's verdict, overruled by what only the relay knows."""
     decision = request.decision
@@ -227,9 +223,10 @@ async def _judge(
         outcome = Outcome.ABANDONED
     elif flight.too_large:
         outcome = Outcome.TOO_LARGE
-    elif flight.broken and not reader.ended and outcome is not Outcome.ERROR:
+    elif (head.status != 200 or (flight.broken and not reader.ended)) and outcome is not Outcome.ERROR:
         outcome = Outcome.INCOMPLETE
-    generation_id = (generation_id or id_in_body or "")[: limits.MAX_NAME_BYTES] or None
+    generation_id = (head.headers.get(headers.GENERATION_ID) or id_in_body or "")[: limits.MAX_NAME_BYTES]
+    details = NO_DETAILS
     if reason.bypasses:
-        return Spend(Outcome.BYPASSED, usage, upstream_ms, generation_id, Details(judged=outcome))
-    return Spend(outcome, usage, upstream_ms, generation_id)
+        outcome, details = Outcome.BYPASSED, Details(judged=outcome)
+    return Spend(outcome, usage, upstream_ms, generation_id or None, details, head.status)

@@ -14,6 +14,8 @@ from proxy.http.prebuilt import PIECE_BYTES
 from proxy.relay.hooks import RecordedResponse
 from storage.records import Event, Outcome
 
+ONE_PIECE_S = 0.05
+
 
 class Head(NamedTuple):
     """The upstream's status, and its headers as they go to a caller."""
@@ -62,11 +64,14 @@ class Flight:
         self.stored: Event | None = None
         """Once it has finished: its miss, if the answer was stored."""
         self.size = 0
+        self.expects_hit = False
+        """Another process is making the call, and is likely to bring the answer."""
         self._needs_subscribers = needs_subscribers
         self._linger_s = 0.0
         self._elsewhere = False
         self._most_bytes = limits.MAX_ENTRY_BYTES
         self._task: asyncio.Task[None] | None = None
+        self._held_back: asyncio.TimerHandle | None = None
         self._admission = admission
         self._body = bytearray()
         self._dropped = 0
@@ -75,6 +80,9 @@ class Flight:
         self._changed = asyncio.Event()
 
     def _announce(self) -> None:
+        if self._held_back:
+            self._held_back.cancel()
+            self._held_back = None
         self._changed.set()
         self._changed.clear()
 
@@ -102,6 +110,11 @@ class Flight:
         else:
             self.finish()
 
+    def begin_soon(self, head: Head) -> None:
+        """For a reply that has all arrived. If its commit is quick, it goes out in one piece with its end."""
+        self.start = head
+        self._held_back = asyncio.get_running_loop().call_later(ONE_PIECE_S, self._announce)
+
     def carry_on_alone(self) -> None:
         """From now on the call is not cancelled when its last subscriber leaves."""
         self._needs_subscribers = False
@@ -114,9 +127,9 @@ class Flight:
         """For an answer that will be stored in parts, and so may be larger than an entry."""
         self._most_bytes = most_bytes
 
-    def still_waiting(self) -> None:
+    def still_waiting(self, expects_hit: bool) -> None:
         """Another process is making the call. Wakes the subscribers, whose callers hear nothing of it."""
-        self._elsewhere = True
+        self._elsewhere, self.expects_hit = True, expects_hit
         self._announce()
 
     def close_to_joiners(self) -> None:
@@ -129,7 +142,7 @@ class Flight:
         self._admission.buffered_bytes += len(chunk)
         if released > self._released:
             self._released = released
-            if self.start:
+            if not self._held_back:
                 self._announce()
 
     @property

@@ -224,8 +224,12 @@ class CachingHandler:
 
     async def _fetch(self, request: ModelRequest, state: Fetch) -> State:
         flight, subscriber, reason = state
+
+        async def keep_waiting() -> None:
+            await request.keep_waiting(JOINED if flight.expects_hit else request.marks(reason))
+
         try:
-            match start := await flight.started(partial(request.keep_waiting, JOINED)):
+            match start := await flight.started(keep_waiting):
                 case Head():
                     return await self._sender.lead(request, flight, subscriber, start, reason)
                 case CachedResponse():

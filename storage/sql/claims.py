@@ -71,6 +71,9 @@ class SqlClaims:
         self._watch(claims, now := time.monotonic())
         return sum(now - self._seen[slot].since < self._lease_s for slot, _, _ in claims)
 
+    def unrenewed_s(self, slot: bytes) -> float:
+        return time.monotonic() - self._seen[slot].since if slot in self._seen else 0
+
     def _trusted_ms(self, now: float) -> int:
         """How far the database's clock can be believed to have come."""
         return round(now * 1000 + self._lead_ms) + STEP_MS if now >= self._settled_at else 0

@@ -142,6 +142,13 @@ async def test_an_expiring_url_is_not_stored(proxy, upstream):
     assert [(await proxy.ask(path=path_of("images"), cache="on")).cache for _ in range(2)] == ["miss"] * 2
 
 
+async def test_a_success_other_than_200_is_booked_and_not_stored(proxy, upstream):
+    upstream.reply(b'{"data":[{"b64_json":"AA=="}],"usage":{"total_tokens":3,"cost":0.5}}', status=201)
+    assert [(await proxy.ask(path=path_of("images"), cache="on")).cache for _ in range(2)] == ["miss"] * 2
+    first = (await proxy.events())[0]
+    assert (first["outcome"], first["costUsd"]) == ("incomplete", 0.5)
+
+
 async def test_overlapping_requests_share_a_call(start_proxy, upstream):
     proxy = await start_proxy(media=True)
     upstream.reply(AUDIO * 2, rest := asyncio.Event(), AUDIO, headers={"Content-Type": "audio/mpeg"})

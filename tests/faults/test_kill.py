@@ -12,9 +12,11 @@ import aiohttp
 import pytest
 
 from proxy.util.units import now_ms
+from storage.location import Location, opened
+from storage.records import Filter
 from tests import answers
 from tests.client import connected, question, until
-from tests.faults.rig import assert_sound, locked, rows, server_process, sized, stored_outcomes
+from tests.faults.rig import assert_sound, locked, server_process, sized, stored_outcomes
 from tests.faults.wire import LAST_CHUNK, PLAIN_HEAD, STREAM_HEAD, chunk, drain
 from tests.upstream import STREAM, FakeUpstream
 
@@ -150,7 +152,9 @@ async def test_kills_under_mixed_load_lose_and_double_nothing(store_path):
 
     events = [json.loads(line) for line in export.body.splitlines()]
     check_ledger(traffic.lives, events, model.calls)
-    entries = dict(rows(store_path, "SELECT generation_id, body FROM entries"))
+    async with opened(Location.parse(str(store_path))) as store:
+        stored = await store.cache.scan(Filter(), limit=len(events), bodies=True)
+    entries = {entry.generation_id: entry.body for entry in stored}
     assert entries.keys() == {event["generationId"] for event in events if event["kind"] == "miss"}
     for generation, body in entries.items():
         asked = json.loads(model.calls[int(generation.removeprefix("gen-")) - 1].body)
