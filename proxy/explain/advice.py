@@ -30,6 +30,7 @@ class Advice:
     def json(self) -> dict[str, Any]:
         return {
             "suggestions": [suggestion.json() for suggestion in self.suggestions],
+            "invalidations": [suggestion.invalidated_json() for suggestion in self.suggestions],
             "rules": [rule.json() for rule in self.rules],
             **self.extent.json(),
         }

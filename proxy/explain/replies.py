@@ -1,5 +1,6 @@
 """An explanation as JSON."""
 
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
@@ -25,25 +26,29 @@ def _sides(difference: Difference) -> dict[str, orjson.Fragment]:
     return {name: _fragment(value) for name, value in sides.items() if value is not ABSENT}
 
 
-def _changes(difference: Difference) -> dict[str, Any]:
-    _, old, new = difference
-    if not (isinstance(old, str) and isinstance(new, str)):
-        return {}
-    found = list(paced(changes(old, new)))
-    listed = list(islice(in_context(old, new, found), LISTED_CHANGES))
-    return {"changes": _fragment(listed), "changesLeftOut": len(found) - len(listed)}
+def _edits(differences: list[Difference]) -> Iterator[dict[str, Any]]:
+    """Where the two sides differ, of each difference whose sides are both text."""
+    for steps, old, new in differences:
+        if isinstance(old, str) and isinstance(new, str):
+            found = list(paced(changes(old, new)))
+            listed = list(islice(in_context(old, new, found), LISTED_CHANGES))
+            yield {
+                "path": _fragment(pointer_to(steps)),
+                "changes": _fragment(listed),
+                "changesLeftOut": len(found) - len(listed),
+            }
 
 
 def explanation_json(explanation: Explanation) -> dict[str, Any]:
     return {
         "nearest": explanation.nearest,
         "differences": [
-            {"path": _fragment(pointer_to(d.steps)), **_sides(d), **_changes(d)}
-            for d in explanation.differences
+            {"path": _fragment(pointer_to(d.steps)), **_sides(d)} for d in explanation.differences
         ],
         "differencesLeftOut": explanation.left_out,
         "other": [{"what": d.steps[0], **_sides(d)} for d in explanation.other],
         **explanation.extent.json(),
+        "edits": list(_edits(explanation.differences)),
         "reason": explanation.reason.value,
         "message": verdict(explanation),
         "partedAt": explanation.parted_at,

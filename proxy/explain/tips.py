@@ -85,8 +85,10 @@ class Tip:
         return -spend.cost_nano_usd, -spend.tokens, -spend.misses, self.flag
 
     def json(self) -> dict[str, Any]:
-        invalidates = self.invalidated.json("entries") | {"hits": self.invalidated_hits}
-        return {**Spend.of(self.missed).json(), "flag": self.flag, "invalidates": invalidates}
+        return {**Spend.of(self.missed).json(), "flag": self.flag}
+
+    def invalidated_json(self) -> dict[str, Any]:
+        return self.invalidated.json("entries") | {"hits": self.invalidated_hits}
 
 
 class Suggestion(Tip):
@@ -116,6 +118,7 @@ class Rule(Tip):
         return {
             **super().json(),
             **Spend.of(self.following).json("followingMisses", "followingTokensSpent", "followingCostUsd"),
+            "invalidates": self.invalidated_json(),
             "what": self.what,
             "example": self.missed[-1].signature,
             **({"inputs": self.inputs, "inputsRepeated": self.inputs_repeated} if self.inputs else {}),

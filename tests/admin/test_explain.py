@@ -10,10 +10,11 @@ async def why(proxy, reply, key=KEY, **query):
 async def test_a_miss_is_compared_with_earlier_entries_only(proxy):
     first, second = await proxy.ask(question("One?")), await proxy.ask(question("Two?"))
     await proxy.ask(question("Two!"))
-    changes = {"changes": [{"before": "", "stored": "One", "sent": "Two", "after": "?"}], "changesLeftOut": 0}
+    changes = [{"before": "", "stored": "One", "sent": "Two", "after": "?"}]
     assert (await why(proxy, second)).json == {
         "nearest": first.signature,
-        "differences": [{"path": "/messages/0/content", "stored": "One?", "sent": "Two?"} | changes],
+        "differences": [{"path": "/messages/0/content", "stored": "One?", "sent": "Two?"}],
+        "edits": [{"path": "/messages/0/content", "changes": changes, "changesLeftOut": 0}],
         "differencesLeftOut": 0,
         "other": [],
         "searched": 1,

@@ -54,9 +54,7 @@ async def test_nearest_is_what_a_person_would_call_nearest(near, far, sent):
 )
 async def test_differences_are_exact(stored, sent, expected):
     found = await explained(await holding(stored), sent)
-    assert json.dumps(
-        [{k: v for k, v in d.items() if "changes" not in k} for d in found["differences"]]
-    ) == json.dumps(expected)
+    assert json.dumps(found["differences"]) == json.dumps(expected)
     assert found["other"] == []
 
 

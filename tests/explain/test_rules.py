@@ -84,9 +84,9 @@ async def test_a_flag_is_priced_by_the_entries_with_hits_that_it_would_change(pr
     for user in "ab":
         await proxy.ask(question(user=user), intent="other")
     (rule,) = (await advice(proxy))["rules"]
-    (suggestion,) = (await advice(proxy, intent="other"))["suggestions"]
+    (invalidated,) = (await advice(proxy, intent="other"))["invalidations"]
     assert rule["invalidates"] == {"entries": 1, "hits": 2, "tokensSpent": 30, "costUsd": 0.000123}
-    assert (suggestion["invalidates"]["entries"], suggestion["invalidates"]["hits"]) == (2, 3)
+    assert (invalidated["entries"], invalidated["hits"]) == (2, 3)
 
 
 async def test_a_refused_request_is_told_its_rule(proxy):

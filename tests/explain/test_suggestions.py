@@ -30,7 +30,6 @@ async def test_dearest_first_with_what_they_cost(store):
         "tokensSpent": 30,
         "costUsd": 1.5e-6,
         "flag": "--ignore /metadata/user_id",
-        "invalidates": {"entries": 0, "hits": 0, "tokensSpent": 0, "costUsd": 0},
     }
     assert (other["paths"], other["tokensSpent"]) == (("/user",), 999)
 

@@ -44,6 +44,6 @@ export function adviceView(advice) {
       ".",
     ),
     copyable(advice.flag, "flag"),
-    invalidates && h("p.hint", null, price(invalidates), !advice.inputs && seeOne),
+    h("p.hint", null, price(invalidates), !advice.inputs && seeOne),
   ];
 }

@@ -41,17 +41,20 @@ function valueView(value) {
   return h("pre", null, h("mark", null, text.slice(0, MAX_VALUE_CHARACTERS)), cut && "…");
 }
 
-function difference(title, { changes, changesLeftOut, ...values }) {
+function difference(title, values, { changes, changesLeftOut } = {}) {
   const sides = changes?.length
     ? changes.map(changeView)
     : ["stored", "sent"].map((name) => side(name, valueView(values[name])));
   return h("div.difference", null, h("code", null, title), sides, more(changesLeftOut));
 }
 
-function comparison({ nearest, differences, differencesLeftOut, other }) {
+function comparison({ nearest, differences, differencesLeftOut, edits, other }) {
+  const editOf = ({ path }) => edits.find((edit) => edit.path === path);
   return (
     nearest && [
-      differences.slice(0, MAX_DIFFERENCES).map((found) => difference(found.path || "params", found)),
+      differences
+        .slice(0, MAX_DIFFERENCES)
+        .map((found) => difference(found.path || "params", found, editOf(found))),
       more(differences.slice(MAX_DIFFERENCES).length + differencesLeftOut),
       other.map((found) => difference(found.what, found)),
     ]

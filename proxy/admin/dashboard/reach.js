@@ -17,10 +17,12 @@ let search = null;
 
 const worth = (advice) => [advice.costUsd + (advice.followingCostUsd ?? 0), advice.tokensSpent];
 
-function adviceList({ rules = [], suggestions, ...searched }) {
-  const all = [...rules, ...suggestions].sort(
-    (a, b) => worth(b)[0] - worth(a)[0] || worth(b)[1] - worth(a)[1],
-  );
+function adviceList({ rules, suggestions, invalidations, ...searched }) {
+  const priced = suggestions.map((suggestion, index) => ({
+    ...suggestion,
+    invalidates: invalidations[index],
+  }));
+  const all = [...rules, ...priced].sort((a, b) => worth(b)[0] - worth(a)[0] || worth(b)[1] - worth(a)[1]);
   const extent = caveats(searched);
   if (!all.length)
     return nothing("No field or changing text was found that alone turns hits into misses.", extent);

@@ -33,24 +33,28 @@ EXPLANATIONS: dict[str, Schema] = {
             "differencesLeftOut": whole(),
             "other": list_of(record({"what": text()}, **_SIDES), "What differed apart from the params."),
             **_SEARCH,
+            "edits": list_of(ref("Edit"), "One for each difference between two strings."),
             "reason": text("Such as `changed`, `new`, `later-turn`, `refresh` or `deleted`."),
             "message": text("The reason in words."),
             "partedAt": or_null(SIGNATURE) | {"description": "Its conversation's first miss."},
             "rule": {"oneOf": [ref("Rule"), {"type": "null"}], "description": "What would make it a hit."},
         }
     ),
-    "Difference": record(
-        {"path": text("A JSON Pointer into the params.")},
-        **_SIDES,
-        changes=list_of(
-            record({name: text() for name in ("before", "stored", "sent", "after")}),
-            "Where two strings differ, each with the text around it.",
-        ),
-        changesLeftOut=whole(),
+    "Difference": record({"path": text("A JSON Pointer into the params.")}, **_SIDES),
+    "Edit": record(
+        {
+            "path": text("That of a difference."),
+            "changes": list_of(
+                record({name: text() for name in ("before", "stored", "sent", "after")}),
+                "Where its two strings differ, each with the text around it.",
+            ),
+            "changesLeftOut": whole(),
+        }
     ),
     "Suggestions": record(
         {
             "suggestions": list_of(ref("Suggestion"), "Dearest first."),
+            "invalidations": list_of(ref("Invalidated"), "One for each suggestion, in their order."),
             "rules": list_of(ref("Rule"), "Dearest first."),
             **_SEARCH,
         }
@@ -60,7 +64,6 @@ EXPLANATIONS: dict[str, Schema] = {
             "paths": list_of(text(), "JSON Pointers that alone kept these misses from being hits."),
             **_SPEND,
             "flag": text("The `--ignore` flags for them, quoted for a shell."),
-            "invalidates": ref("Invalidated"),
         }
     ),
     "Rule": record(
