@@ -1,0 +1,146 @@
+"""The ledger in memory."""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+from storage.interfaces import RecordRefusedError
+from storage.memory.cache import MemoryCache
+from storage.months import month_of
+from storage.pacing import paced
+from storage.packing import pack
+from storage.records import (
+    BAD_OUTCOMES,
+    BUCKET_MS,
+    MAX_COST_NANO_USD,
+    MAX_TOKENS,
+    Entry,
+    Event,
+    Filter,
+    Grouping,
+    GroupKey,
+    Outcome,
+    Spent,
+    Totals,
+    team_of,
+)
+
+
+def _packed(entry: Entry) -> Entry:
+    text = entry.params_text
+    return entry if text is None else replace(entry, params=pack(text), params_text=None)
+
+
+class MemoryLedger:
+    """The events in a list. Every total is computed from all of them."""
+
+    def __init__(self, misses: dict[bytes, Event], cache: MemoryCache) -> None:
+        self._misses = misses
+        self._cache = cache
+        self._events: list[Event] = []
+        self._settlements: dict[bytes, Event] = {}
+
+    async def append(self, events: Sequence[Event], entries: Sequence[Entry] = ()) -> None:
+        for tokens, cost, _, _ in (event.usage for event in events):
+            if not (0 <= tokens <= MAX_TOKENS and 0 <= cost <= MAX_COST_NANO_USD):
+                raise RecordRefusedError("tokens or cost out of range")
+        packed = await paced(_packed, entries, lambda entry: len(entry.params_text or b""))
+        for event in events:
+            if event.outcome is Outcome.SETTLED:
+                self._settle(event)
+            elif event.id not in self._misses:
+                self._events.append(event)
+                if event.outcome is not None:
+                    self._misses[event.id] = event
+        for entry in packed:
+            self._cache.put(entry)
+
+    def _settle(self, settlement: Event) -> None:
+        miss = self._misses.get(settlement.miss_id or b"")
+        if miss and miss.id not in self._settlements:
+            self._events.append(settlement)
+            self._settlements[miss.id] = settlement
+            self._misses[miss.id] = miss._replace(usage=miss.usage.settled(settlement.usage))
+            self._cache.settled(miss.id)
+
+    def _matching(
+        self, where: Filter, after: int | None = None, newest_first: bool = False
+    ) -> Iterator[tuple[int, Event]]:
+        end = len(self._events) + 1
+        if newest_first:
+            positions = range(end - 1 if after is None else min(after, end) - 1, 0, -1)
+        else:
+            positions = range((after or 0) + 1, end)
+        numbered = ((position, self._events[position - 1]) for position in positions)
+        return ((position, event) for position, event in numbered if where.matches_event(event))
+
+    async def page(
+        self, where: Filter, *, limit: int, after: int | None = None, newest_first: bool = False
+    ) -> list[tuple[int, Event]]:
+        return list(itertools.islice(self._matching(where, after, newest_first), limit))
+
+    def _is_unsettled(self, event: Event) -> bool:
+        return event.id in self._misses and not event.usage.cost_known and event.id not in self._settlements
+
+    async def unsettled(
+        self, where: Filter, *, limit: int, after: int | None = None
+    ) -> list[tuple[int, Event]]:
+        found = (pair for pair in self._matching(where, after) if self._is_unsettled(pair[1]))
+        return list(itertools.islice(found, limit))
+
+    async def miss_of_job(self, scope: str, path: str) -> Event | None:
+        started = (e for e in self._events if e.details.job == path and e.labels.scope == scope)
+        return next(filter(self._is_unsettled, started), None)
+
+    def _group_of(self, event: Event, by: Grouping | None) -> GroupKey:
+        match by:
+            case None:
+                return None
+            case Grouping.DAY | Grouping.HOUR:
+                return event.timestamp_ms - event.timestamp_ms % BUCKET_MS[by]
+            case Grouping.MONTH:
+                return month_of(event.timestamp_ms)
+            case Grouping.TEAM:
+                return team_of(event.labels.scope)
+            case Grouping.OUTCOME:
+                return event.outcome and self._misses[event.miss_id or event.id].outcome
+        label: str | None = getattr(event.labels, by)
+        return label
+
+    async def totals(self, where: Filter, by: Grouping | None = None) -> dict[GroupKey, Totals]:
+        totals: dict[GroupKey, Totals] = defaultdict(Totals)
+
+        def add(event: Event) -> None:
+            if where.matches_event(event):
+                totals[self._group_of(event, by)] += Totals.of(event)
+
+        await paced(add, self._events.copy())
+        return dict(totals)
+
+    async def judged(self, where: Filter) -> dict[Outcome, Totals]:
+        totals: dict[Outcome, Totals] = defaultdict(Totals)
+        for event in self._events:
+            if (judged := event.details.judged) and judged in BAD_OUTCOMES and where.matches_event(event):
+                totals[judged] += Totals.of(event)
+        return dict(totals)
+
+    async def spent(self, scope: str, caller: str, since_ms: int | None = None) -> Spent:
+        own = [
+            miss.usage
+            for miss in self._misses.values()
+            if miss.labels.caller == caller
+            and miss.labels.scope == scope
+            and miss.timestamp_ms >= (since_ms or 0)
+        ]
+        return Spent(sum(usage.cost_nano_usd for usage in own), sum(not usage.cost_known for usage in own))
+
+    async def misses(self, ids: Collection[bytes]) -> dict[bytes, Event]:
+        return {id_: self._misses[id_] for id_ in ids if id_ in self._misses}
+
+    async def settlements(self, miss_ids: Collection[bytes]) -> dict[bytes, Event]:
+        return {id_: self._settlements[id_] for id_ in miss_ids if id_ in self._settlements}
+
+    async def hit_counts(self, miss_ids: Collection[bytes]) -> dict[bytes, int]:
+        counts = Counter(event.miss_id for event in self._events if event.outcome is None)
+        return {miss_id: counts[miss_id] for miss_id in miss_ids if counts[miss_id]}
