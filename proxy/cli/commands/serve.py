@@ -9,13 +9,13 @@ import orjson
 import typer
 
 from proxy.auth.vendors import vendor_of
-from proxy.cli import options
-from proxy.cli.options import Embeddings, HitUsage, Settle, parsed
+from proxy.cli.options import parsed
+from proxy.cli.proxy_flags import ProxyFlags, with_proxy_flags
 from proxy.errors import UsageError
 from proxy.server import loop
 from proxy.server.serving import serve as serve_alone
 from proxy.server.sockets import listen, origin_of
-from proxy.settings import DEFAULT_PORT, DEFAULT_UPSTREAM, Settings, parse_port, parse_secret
+from proxy.settings import DEFAULT_PORT, Settings, parse_port, parse_secret
 from proxy.util.units import parse_duration_s, printable
 
 app = typer.Typer()
@@ -49,26 +49,13 @@ def _announce(settings: Settings, origin: str) -> None:
 
 
 @app.command()
+@with_proxy_flags
 def serve(
+    flags: ProxyFlags,
     host: Annotated[str, typer.Option(envvar="RUNIC_HOST", help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[
         str, typer.Option(envvar="RUNIC_PORT", metavar="NUMBER", help="0 takes a free one.")
     ] = str(DEFAULT_PORT),
-    upstream: options.UpstreamOption = DEFAULT_UPSTREAM,
-    store: options.StoreOption = None,
-    stale_after: options.StaleAfterOption = "24h",
-    require_intent: options.RequireIntentOption = False,
-    offline: options.OfflineOption = False,
-    ignore: options.IgnoreOption = None,
-    mask: options.MaskOption = None,
-    rename: options.RenameOption = None,
-    preset: options.PresetOption = None,
-    hit_usage: options.HitUsageOption = HitUsage.ORIGINAL,
-    keep_params: options.KeepParamsOption = True,
-    scope: options.SharedScopeOption = None,
-    media: options.MediaOption = False,
-    embeddings: options.EmbeddingsOption = Embeddings.BATCH,
-    settle: options.SettleOption = Settle.AUTO,
     retain: Annotated[
         str | None,
         typer.Option(envvar="RUNIC_RETAIN", metavar="DURATION", help="Erase entries older than this: 30d."),
@@ -89,23 +76,7 @@ def serve(
 ) -> None:
     """Run the proxy."""
     settings = replace(
-        options.settings_of(
-            store,
-            upstream,
-            stale_after,
-            require_intent,
-            offline,
-            ignore,
-            hit_usage,
-            keep_params,
-            scope,
-            media,
-            embeddings,
-            settle,
-            mask,
-            rename,
-            preset,
-        ),
+        flags.settings(),
         host=host.strip().strip("[]"),
         port=parsed("--port", parse_port, port),
         retain_s=None if retain is None else parsed("--retain", _parse_retention_s, retain),
