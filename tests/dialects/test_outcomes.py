@@ -54,6 +54,7 @@ CASES = {
         ),
         *(embeddings("AACAPw==", bad) for bad in ("AADAfw==", "AACAfw==", "AACA", "no base64", "é")),
         responses(said("Hi"), status="incomplete"),
+        *(rerank(0.9, bad) for bad in (float("nan"), float("inf"), None)),
     ],
     Outcome.FILTERED: [
         chat({"content": None, "refusal": "No"}, "content_filter"),
