@@ -7,6 +7,8 @@ from typing import Any, NoReturn
 
 import orjson
 
+from proxy.dialects.value_count import is_too_intricate
+
 Json = dict[str, Any]
 Path = tuple[bytes, ...]
 """The keys that lead to a value, from the top."""
@@ -26,10 +28,12 @@ def _quick_load(text: bytes | bytearray) -> Any:
 
 
 def load_object(text: bytes) -> Json | None:
-    """The object that the text holds, or None if it holds anything else."""
+    """The object that the text holds, or None if it holds anything else, or too much to build."""
     try:
         value = _quick_load(text)
     except orjson.JSONDecodeError:
+        if is_too_intricate(text):
+            return None
         # orjson refuses half a surrogate pair and numbers out of range, which clients take.
         try:
             value = json.loads(text.decode(), parse_int=float)

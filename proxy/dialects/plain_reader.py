@@ -5,6 +5,7 @@ from itertools import islice
 
 from proxy.dialects.jsontext import BOM, Json, as_text, closing_brace, load_object
 from proxy.dialects.tally import RequestTraits, Tally, Verdict
+from proxy.dialects.value_count import is_too_intricate
 from proxy.limits import KIB
 
 TAIL_BYTES = 64 * KIB
@@ -41,9 +42,13 @@ class PlainReader:
 
     def finish(self, asked: RequestTraits, *, limit_in_signature: bool) -> Verdict:
         tally = self._tally
+        text = b"".join(self._chunks).removeprefix(BOM)
+        body = None if self._tail else load_object(text)
+        if body is None and is_too_intricate(text):
+            self.overflow()
         if self._tail is not None:
             tally.note_usage(self._tail.last_members(), final=True)
-        elif (body := load_object(b"".join(self._chunks).removeprefix(BOM))) is not None:
+        elif body is not None:
             tally.note_error(body, as_text(body.get("type")))
             tally.note_id(body)
             tally.note_usage(body, final=True)

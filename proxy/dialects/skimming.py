@@ -14,12 +14,22 @@ from proxy.dialects.request_body import MAX_FORM_FIELDS
 from proxy.limits import KIB
 
 MAX_MEMBER_BYTES = 16 * KIB
+MAX_STEPS = 200_000
+"""Far more than real bodies take. Past it nothing more is found, so that no body holds up other callers."""
 _PADDING = BOM + b" \t\r\n"
 
 _IN_STRING = rb'(?:[^"\\]++|\\.)*+'
 _STRING_REST = re.compile(_IN_STRING, re.DOTALL)
 _TO_TOP_MARK = re.compile(rb'[^"{}\[\],]*+')
-_TO_NESTED_MARK = re.compile(rb'(?:[^"{}\[\]]++|"%b")*+' % _IN_STRING, re.DOTALL)
+
+
+def _whole_values(depth: int) -> bytes:
+    """A pattern for a run of values that nest no deeper, so that many small ones take one step."""
+    nested = rb"|[{\[]%b[}\]]" % _whole_values(depth - 1) if depth else b""
+    return rb'(?:[^"{}\[\]]++|"%b"%b)*+' % (_IN_STRING, nested)
+
+
+_TO_NESTED_MARK = re.compile(_whole_values(6), re.DOTALL)
 
 
 def _skip(pattern: re.Pattern[bytes], text: bytes, at: int) -> int:
@@ -36,6 +46,7 @@ class Skimmer:
         """The object has closed."""
         self._starts = tuple(f'"{name}"'.encode() for name in names)
         self._stopped = False
+        self._steps = 0
         self._depth = 0
         self._in_string = False
         self._escape = b""
@@ -53,6 +64,10 @@ class Skimmer:
             self._depth = at = 1
         kept_to = at
         while (at := self._next_mark(text, at)) < len(text) and text[at] != ord("\\"):
+            self._steps += 1
+            if self._steps > MAX_STEPS:
+                self._stopped = True
+                return
             mark = text[at : at + 1]
             if mark == b'"':
                 self._in_string = not self._in_string

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from proxy.limits import KIB
+from proxy.limits import KIB, MAX_JSON_VALUES
 
 PIECE_BYTES = 256 * KIB
 
@@ -22,8 +22,23 @@ def has_more_values(text: bytes, most: int) -> bool:
     return False
 
 
+def is_too_intricate(answer: bytes) -> bool:
+    """Whether an answer has more objects and arrays than a request may have values.
+
+    Its numbers do not count: they take less memory, and a large batch of vectors has more.
+    """
+    most = MAX_JSON_VALUES
+    if len(answer) <= 2 * most or _openings(answer) <= most:
+        return False
+    return sum(map(_openings, _structure(answer))) > most
+
+
+def _openings(text: bytes) -> int:
+    return text.count(b"[") + text.count(b"{")
+
+
 def _marks(text: bytes) -> int:
-    return text.count(b",") + text.count(b"[") + text.count(b"{")
+    return text.count(b",") + _openings(text)
 
 
 def _structure(text: bytes) -> Iterator[bytes]:

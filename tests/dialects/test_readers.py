@@ -4,7 +4,7 @@ import tracemalloc
 
 import pytest
 
-from proxy.dialects import DIALECTS, RequestTraits
+from proxy.dialects import DIALECTS, RequestTraits, jsontext, value_count
 from proxy.limits import KIB, MIB
 from storage.records import Outcome, Usage
 from tests.dialects.answers import (
@@ -13,6 +13,7 @@ from tests.dialects.answers import (
     PLAIN,
     STREAM,
     USAGE,
+    chat,
     chat_plain,
     chat_stream,
     chunk,
@@ -183,3 +184,15 @@ def test_past_the_limit_only_a_top_level_usage_counts(body, usage):
         for piece in pieces(body[12:], size):
             reader.feed(piece)
         assert finish(reader).usage == usage
+
+
+@pytest.mark.parametrize(
+    ("filler", "outcome"),
+    [(b"[],", Outcome.INCOMPLETE), (b'"[{",', Outcome.STORED), (b"0.5,", Outcome.STORED)],
+)
+def test_an_answer_of_tiny_arrays_is_booked_and_not_built(monkeypatch, filler, outcome):
+    monkeypatch.setattr(value_count, "MAX_JSON_VALUES", 1000)
+    monkeypatch.setattr(jsontext, "_QUICK_BYTES", 1000)
+    route, body, _ = chat({"content": "Hi"})
+    verdict = read(route, PLAIN, [b'{"extra":[%b0],' % (filler * 1001) + body.lstrip()[1:]])
+    assert (verdict.outcome, verdict.usage) == (outcome, read(route, PLAIN, [body]).usage)

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from proxy.dialects.skimming import MAX_MEMBER_BYTES, FormSkimmer, Skimmer, boundary_of
+from proxy.dialects.skimming import MAX_MEMBER_BYTES, MAX_STEPS, FormSkimmer, Skimmer, boundary_of
 
 NAMES = ("id", "usage")
 AWKWARD = ("id", "usage", "idea", '"usage":', "}", "],{", "\\", '\\"', "é😀", "")
@@ -27,7 +27,7 @@ def feed_in_pieces(skimmer, text, rng):
 def test_it_finds_what_a_parser_finds_wherever_the_text_is_cut():
     rng = random.Random(13)
     for _ in range(500):
-        body = {rng.choice(AWKWARD): value(rng, 3) for _ in range(rng.randrange(8))}
+        body = {rng.choice(AWKWARD): value(rng, rng.choice([3, 3, 9])) for _ in range(rng.randrange(8))}
         text = json.dumps(body, indent=rng.choice([None, 1]), ensure_ascii=rng.random() < 0.5).encode()
         skimmer = Skimmer(*NAMES)
         feed_in_pieces(skimmer, rng.choice([b"", b" \n", b"\xef\xbb\xbf"]) + text[:-1], rng)
@@ -46,6 +46,20 @@ def test_it_finds_nothing_that_is_not_a_whole_small_member(text):
     skimmer = Skimmer(*NAMES)
     skimmer.feed(text)
     assert skimmer.members == {}
+
+
+@pytest.mark.parametrize(
+    ("filler", "found"),
+    [
+        (b'"a":[%b0],' % (b'[],{"b":["]"]},' * MAX_STEPS), {"id": 1, "usage": 2}),
+        (b'"a":0,' * MAX_STEPS, {"id": 1}),
+    ],
+    ids=["nested", "at the top"],
+)
+def test_tiny_values_are_skipped_together_or_else_given_up_on(filler, found):
+    skimmer = Skimmer(*NAMES)
+    skimmer.feed(b'{"id":1,%b"usage":2}' % filler)
+    assert skimmer.members == found
 
 
 def test_a_forms_fields_are_found_after_a_file_and_before_a_fault():
