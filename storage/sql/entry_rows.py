@@ -6,6 +6,7 @@ that it would get wrong has a form that nobody asks for. Its deletes and refresh
 
 import json
 from collections.abc import Sequence
+from types import NoneType
 from typing import NamedTuple
 from zlib import crc32
 
@@ -82,6 +83,9 @@ def _entry(row: Row) -> Entry | None:
     asked_us, replaces, tokens, cost, unknown, upstream_ms, names, share_tokens, share_cost = row[14:23]
     batch_inputs, key, position, checksum, body, packed, params, _ = row[23:]
     if checksum is not None and checksum != _checksum(body, packed, names):
+        return None
+    texts_in_row = (*row[:6], context, content_type, generation_id)
+    if type(sample) is not int or not {str, NoneType}.issuperset(map(type, texts_in_row)):
         return None
     entry = Entry(
         Labels(*row[:6]),

@@ -119,6 +119,15 @@ async def test_a_damaged_entry_is_a_miss_alone_until_its_next_answer(store, dama
     assert [found.body for found in await store.cache.get([damaged.key])] == [b"new"]
 
 
+@pytest.mark.parametrize("column", ["content_type", "generation_id", "model", "caller", "sample"])
+async def test_a_value_of_another_type_is_damage_too(store_path, column):
+    async with opened(Location.parse(str(store_path))) as store:
+        damaged = await add(store, 1, LONG)
+        await store._database.write((f"UPDATE entries SET {column} = x'ff'", ()))
+        assert await store.cache.get([damaged.key]) == await store.cache.scan(ALL, limit=9) == []
+        assert await store.audit() == [f"entries that were altered or cut short: 1 ({signature(1)})"]
+
+
 @pytest.mark.parametrize(
     "damage",
     [
