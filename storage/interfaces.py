@@ -64,6 +64,12 @@ class Cache(Protocol):
     async def removals(self, cursor: int | None) -> Removals:
         """What any process deleted, replaced or settled since `cursor`. None starts from now."""
 
+    async def deletes(self, cursor: int) -> list[tuple[int, Filter]]:
+        """The filters that were deleted by since a cursor of `removals`, each with the cursor after it.
+
+        A store that no other process can reach gives none.
+        """
+
     async def scopes(self) -> list[ScopeInfo]:
         """The scopes that have entries, by name."""
 

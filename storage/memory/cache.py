@@ -117,6 +117,9 @@ class MemoryCache:
     async def removals(self, cursor: int | None) -> Removals:
         return Removals(len(self._removed), [] if cursor is None else self._removed[cursor:])
 
+    async def deletes(self, cursor: int) -> list[tuple[int, Filter]]:
+        return []
+
     async def scopes(self) -> list[ScopeInfo]:
         times = defaultdict(list)
         for entry in self._by_position.values():

@@ -1,5 +1,6 @@
 """Finds and erases entries."""
 
+import contextlib
 from collections.abc import Collection
 from dataclasses import replace
 from operator import itemgetter
@@ -103,6 +104,9 @@ class SqlCache:
 
     async def delete(self, where: Filter) -> int:
         """In short transactions, so that a server on the same store goes on committing."""
+        if announcement := removals.announcement(where):
+            with contextlib.suppress(StoreFullError):  # Making room matters more.
+                await self._database.erase(*announcement)
         deleted, before, limit = 0, None, DELETES_PER_COMMIT
         while positions := await self._positions(where, limit, before):
             removal = removals.removal(f"id IN ({marks(len(positions))})", [positions], "RETURNING id")
@@ -119,6 +123,9 @@ class SqlCache:
 
     async def removals(self, cursor: int | None) -> Removals:
         return await removals.since(self._database, cursor)
+
+    async def deletes(self, cursor: int) -> list[tuple[int, Filter]]:
+        return await removals.filters_since(self._database, cursor)
 
     async def scopes(self) -> list[ScopeInfo]:
         (rows,) = await self._database.read(

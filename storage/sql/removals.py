@@ -1,19 +1,39 @@
-"""The list of keys whose entries have changed, which keeps every process's memory honest."""
+"""The list of keys whose entries have changed, which keeps every process's memory honest.
+
+The filters of deletes are listed among them, in the place of a key, for entries that are not written yet.
+"""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
-from storage.records import Removals
+import orjson
+
+from storage.records import Filter, Removals
 from storage.sql.database import Database, Statement
 
 KEPT_REMOVALS = 10_000
+_FILTER = b"delete where "
+_AFTER = "SELECT seq, key FROM removals WHERE seq > ? ORDER BY 1"
+
+
+def _trim() -> Statement:
+    return f"DELETE FROM removals WHERE seq <= (SELECT MAX(seq) FROM removals) - {KEPT_REMOVALS}", ()
+
+
+def announcement(where: Filter) -> list[Statement]:
+    """These list the filter of a delete. One that picks out entries which were seen needs none."""
+    if any(picked is not None for picked in (where.positions, where.miss_ids, where.signatures)):
+        return []
+    fields = {name: value for name, value in asdict(where).items() if value is not None}
+    return [("INSERT INTO removals (key) VALUES (?)", (_FILTER + orjson.dumps(fields),)), _trim()]
 
 
 def notices(condition: str, each: Sequence[Sequence[Any]]) -> list[Statement]:
     """These list the entries that meet a condition, under each set of its arguments."""
     return [
         *((f"INSERT INTO removals (key) SELECT key FROM entries WHERE {condition}", args) for args in each),
-        (f"DELETE FROM removals WHERE seq <= (SELECT MAX(seq) FROM removals) - {KEPT_REMOVALS}", ()),
+        _trim(),
     ]
 
 
@@ -27,7 +47,16 @@ async def since(database: Database, cursor: int | None) -> Removals:
     if cursor is None:
         ((newest,),) = await database.lookup("SELECT COALESCE(MAX(seq), 0) FROM removals")
         return Removals(newest, [])
-    rows = await database.lookup("SELECT seq, key FROM removals WHERE seq > ? ORDER BY 1", (cursor,))
+    rows = await database.lookup(_AFTER, (cursor,))
     if not rows:
         return Removals(cursor, [])
-    return Removals(rows[-1][0], [key for _, key in rows] if rows[0][0] == cursor + 1 else None)
+    keys = [key for _, key in rows if not key.startswith(_FILTER)]
+    return Removals(rows[-1][0], keys if rows[0][0] == cursor + 1 else None)
+
+
+async def filters_since(database: Database, cursor: int) -> list[tuple[int, Filter]]:
+    return [
+        (seq, Filter(**orjson.loads(key.removeprefix(_FILTER))))
+        for seq, key in await database.lookup(_AFTER, (cursor,))
+        if key.startswith(_FILTER)
+    ]

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from storage.memory.store import MemoryStore
 from storage.records import Filter, ScopeInfo, Usage
 from tests.records import NOW_MS, entry, miss
 
@@ -69,6 +70,17 @@ async def test_delete_removes_entries_and_never_events(store):
     assert await store.cache.delete(Filter(scope="key:a")) == 1200
     assert await store.cache.scopes() == [ScopeInfo("key:b", 1, NOW_MS)]
     assert (await store.ledger.totals(ALL))[None].misses == 1201
+
+
+async def test_a_shared_store_lists_the_filters_of_deletes_though_they_found_nothing(store):
+    start = await store.cache.removals(None)
+    where = Filter(intent="ü", signature_prefix="ab", until_ms=5)
+    for each in (where, Filter(positions=[1]), Filter()):
+        assert await store.cache.delete(each) == 0
+    listed = await store.cache.deletes(start.cursor)
+    end = await store.cache.removals(start.cursor)
+    assert [each for _, each in listed] == ([] if isinstance(store, MemoryStore) else [where, Filter()])
+    assert (end.keys, await store.cache.deletes(end.cursor)) == ([], [])
 
 
 async def test_removals_list_deletes_and_replacements(store):
