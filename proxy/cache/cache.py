@@ -8,6 +8,7 @@ from time import perf_counter, time_ns
 
 from proxy import limits
 from proxy.cache.health import WRITE, Health
+from proxy.cache.late import LateEntries
 from proxy.cache.lock import CacheLock, pauses
 from proxy.cache.order import Order
 from proxy.cache.patience import Patience
@@ -51,8 +52,9 @@ class Cache:
             store.cache, health, patience if settings.store.kind is Kind.POSTGRES else None
         )
         self._tiers = Tiers(store.cache, self._reader, health)
+        self._late = LateEntries(store.cache, self._tiers, self.delete)
         self._writer: GroupCommitWriter = GroupCommitWriter(
-            store.ledger, health, patience, self._tiers.dequeued
+            store.ledger, health, patience, self._tiers.dequeued, self._late.note
         )
         self._lock = CacheLock(store.claims, health, patience) if settings.has_peers else None
         self._order = Order(store.cache, self._tiers, health, patience)
@@ -248,7 +250,8 @@ class Cache:
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """The block in which it can be used. Raises StoreError if it ends with events unwritten."""
-        jobs: list[Job] = [self._writer.run, self._reader.run, self._tiers.watch, self._upkeep.keep_tidy]
+        jobs: list[Job] = [self._writer.run, self._reader.run, self._tiers.watch]
+        jobs += [self._late.watch, self._upkeep.keep_tidy]
         if self._lock:
             jobs.append(self._lock.run)
         if self._retain_s:
@@ -271,6 +274,7 @@ class Cache:
             async with asyncio.timeout(FINAL_FLUSH_S):
                 while self.queued_events:
                     await asyncio.sleep(0.01)
+                await self._late.check()
                 if self._lock:
                     await self._lock.sync()
                 await self._upkeep.tidy()

@@ -32,7 +32,8 @@ class Tiers:
         self._hot: Lru[bytes, dict[Hashable, CachedResponse]] = Lru(limits.HOT_ENTRY_BYTES)
         self._unwritten: dict[bytes, list[Entry]] = {}
         self._versions = [0] * 2**16
-        self._cursor: int | None = None
+        self.cursor: int | None = None
+        """How far it has read the store's removals."""
 
     def version(self, key: bytes) -> int:
         """A number that changes when the key does. Keys share numbers, so it can change without cause."""
@@ -80,6 +81,9 @@ class Tiers:
         self._unwritten.setdefault(entry.key, []).append(entry)
         self._forget(entry.key)
 
+    def is_queued(self, entry: Entry) -> bool:
+        return any(other is entry for other in self._unwritten.get(entry.key, ()))
+
     def dequeued(self, entry: Entry) -> None:
         key = entry.key
         if others := [other for other in self._unwritten.pop(key) if other is not entry]:
@@ -92,7 +96,7 @@ class Tiers:
 
     async def catch_up(self) -> None:
         """Forget what any process has deleted or replaced."""
-        self._cursor, keys = await self._stored.removals(self._cursor)
+        self.cursor, keys = await self._stored.removals(self.cursor)
         if keys is None:
             self._hot.clear()
             self._versions = [version + 1 for version in self._versions]

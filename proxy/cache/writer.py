@@ -27,16 +27,23 @@ class GroupCommitWriter:
     """The queue of events and entries on their way to the store.
 
     A large answer is committed alone, in a second lane that takes turns with the first, so that small
-    callers never wait behind many. `on_gone` is told of each entry that leaves the queue, written or not.
+    callers never wait behind many. `on_gone` is told of each entry that leaves the queue, written or not,
+    and `on_late` of those whose callers are let go before that.
     """
 
     def __init__(
-        self, ledger: Ledger, health: Health, patience: Patience, on_gone: Callable[[Entry], None]
+        self,
+        ledger: Ledger,
+        health: Health,
+        patience: Patience,
+        on_gone: Callable[[Entry], None],
+        on_late: Callable[[Sequence[Entry]], None],
     ) -> None:
         self._ledger = ledger
         self._health = health
         self._patience = patience
         self._on_gone = on_gone
+        self._on_late = on_late
         self._loop = asyncio.get_running_loop()
         self._small: deque[Batch] = deque()
         self._large: deque[Batch] = deque()
@@ -68,6 +75,7 @@ class GroupCommitWriter:
 
         waiter: asyncio.Future[None] = self._loop.create_future()
         if WRITE in self._health.stalled:
+            self._on_late(entries)
             waiter.set_result(None)
         else:
             batch.waiters.append(waiter)
@@ -175,6 +183,7 @@ class GroupCommitWriter:
     def _stall(self) -> None:
         self._health.stall(WRITE)
         for batch in chain(self._small, self._large):
+            self._on_late(batch.entries)
             batch.release()
 
 

@@ -32,7 +32,7 @@ class Rig:
         self.writes = asyncio.Queue()
         self.events, self.entries, self.gone = [], [], []
         patience = Patience(lambda: self.busy, lambda: None)
-        self.writer = GroupCommitWriter(self, self.health, patience, self.gone.append)
+        self.writer = GroupCommitWriter(self, self.health, patience, self.gone.append, lambda _: None)
 
     async def append(self, events, entries=()):
         if self.rule:

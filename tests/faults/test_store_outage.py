@@ -5,12 +5,13 @@ import contextlib
 import resource
 import time
 
+import psutil
 import pytest
 
 from proxy import limits
 from tests import answers
-from tests.client import connected, question, until
-from tests.faults.rig import SOAK, assert_sound, locked, lowered, stored_outcomes
+from tests.client import connected, question, runic, until
+from tests.faults.rig import SOAK, assert_sound, locked, lowered, rows, stored_outcomes
 from tests.faults.wire import EVENTS, JSON, whole
 
 # The promise is that the store delays an answer by 2 s at most. The rest is for the call itself.
@@ -96,6 +97,32 @@ async def test_an_outage_from_start_to_end(start_server, upstream, store_path, o
     server.check_log()
     assert sum("cannot write to the store" in line for line in server.log) == 1
     await assert_sound(store_path)
+
+
+@pytest.mark.parametrize("after_the_delete", [locked, contextlib.nullcontext])
+async def test_another_processs_delete_covers_the_queue(start_server, store_path, after_the_delete):
+    server = await start_server(STORE_WAIT_S=0.1)
+    await server.ask(question("Before"))
+    doomed, spared = ({"X-Runic-Intent": intent} for intent in ("doomed", "spared"))
+
+    async def is_gone():
+        return (await server.ask(headers=doomed | {"X-Runic-Cache": "only"})).status == 412
+
+    with locked(store_path):
+        for headers in (doomed, spared):
+            await server.ask(headers=headers)
+        server.os_process.suspend()  # So that the delete comes before its commit.
+        threads = [psutil.Process(thread.id) for thread in server.os_process.threads()]
+        await until(lambda: {thread.status() for thread in threads} == {psutil.STATUS_STOPPED})
+    assert (await runic("entries", "delete", "--intent", "doomed", "--store", store_path)).status == 0
+    with after_the_delete(store_path):
+        server.os_process.resume()
+        await until(is_gone)
+
+    await server.settled()
+    assert rows(store_path, "SELECT intent FROM entries ORDER BY 1") == [("chat/completions",), ("spared",)]
+    assert [(await server.ask(headers=doomed)).cache for _ in range(2)] == ["miss", "hit"]
+    assert (await server.summary())["misses"] == 4
 
 
 async def test_the_queue_is_bounded_in_bytes_too(start_server, upstream, store_path):
