@@ -31,8 +31,8 @@ class ModelRequest:
     early: EarlyReply | None = None
 
     async def keep_waiting(self, marks: dict[str, str]) -> None:
-        """Let the caller hear something, if it is time. Nothing can be put before an image or a sound."""
-        if not self.target.dialect.media:
+        """Let the caller hear something, if it is time. Nothing can be put before a sound or a raw text."""
+        if not self.target.dialect.tally.reads_raw:
             self.early = self.early or EarlyReply(
                 self.http, self.received, streamed=self.decision.form != PLAIN
             )

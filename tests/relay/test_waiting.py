@@ -32,6 +32,20 @@ async def test_a_caller_waiting_on_another_worker_is_kept_alive(workers, upstrea
     assert (await outcomes(one), len(upstream.calls)) == (["stored", "hit"], 1)
 
 
+async def test_so_is_one_who_waits_for_an_image(workers, upstream):
+    one, other = workers
+    image, cached = b'{"data":[{"b64_json":"aGk="}]}', {"X-Runic-Cache": "on"}
+    body = {"model": "acme/painter", "prompt": "A rune"}
+    upstream.reply(image, after=(go_on := asyncio.Event()))
+    leading = asyncio.create_task(one.ask(body, path="/v1/images", headers=cached))
+    await upstream.called()
+    async with asyncio.timeout(20), other.open("POST", "/v1/images", body, headers=cached) as response:
+        assert (await response.content.readany()).isspace()
+        go_on.set()
+        assert (await response.read()).lstrip() == (await leading).body == image
+    assert len(upstream.calls) == 1
+
+
 @pytest.mark.parametrize("status", [200, 429])
 async def test_if_the_other_workers_call_fails_the_waiting_caller_makes_its_own(workers, upstream, status):
     one, other = workers
