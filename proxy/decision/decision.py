@@ -11,6 +11,7 @@ from proxy.decision.scope import Caller
 from proxy.decision.signature import canonical, sign
 from proxy.dialects import Dialect, RequestTraits
 from proxy.dialects.jsontext import Json
+from proxy.errors import RefusalError
 from proxy.limits import MAX_NAME_BYTES
 from storage.records import Entry, Labels, entry_key
 
@@ -79,6 +80,12 @@ def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) 
     with refusing_bad_json("The request body"):
         body = dialect.parse(raw_body, target.content_type)
         params = controls.recipe.make(body, dialect.limit_fields)
+    if params.excess:
+        raise RefusalError(
+            413,
+            f"The masks and renames cannot be applied to this request: {params.excess}. "
+            "Narrow the patterns, or send it without them.",
+        )
 
     intent = controls.intent or dialect.route
     signature = sign(intent, params.signed)

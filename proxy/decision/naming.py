@@ -6,9 +6,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from itertools import accumulate
-from typing import NamedTuple
 
-from proxy.decision.patterns import Found
+from proxy.decision.finder import Found
 from proxy.dialects.jsontext import parses
 from proxy.dialects.names import MIN_NAME_LENGTH, Unescaped, find_names, touches
 from proxy.util.rules import FOLDER
@@ -30,17 +29,12 @@ def as_read(text: str) -> str:
     return read
 
 
-class Stand(NamedTuple):
-    """Where a name is in one of the texts."""
-
-    text: int
-    start: int
-    end: int
-    name: str
+Stand = tuple[int, int, int, str]
+"""Where a name is: the index of a text, a start and an end in it, and the name."""
 
 
 class Names:
-    """Names are found, and looked for, in texts as they are read, and so whatever their spelling."""
+    """The names of one request. They are looked for in its texts `as_read`, so escapes do not hide one."""
 
     def __init__(self, texts: Sequence[str], read: Sequence[str]) -> None:
         self._texts = texts
@@ -54,11 +48,12 @@ class Names:
         self._holds_json = cache(lambda index: _is_json(texts[index]))
 
     def add_folder(self, folder: str) -> None:
-        """If a pattern has found it too, it makes no difference where Runic started."""
+        """Adds the folder that Runic started in, unless a pattern has found it already."""
         if len(folder) >= MIN_NAME_LENGTH:
             self.patterns.setdefault(folder, {FOLDER})
 
     def add(self, index: int, found: Found) -> None:
+        """Adds what a rename matched. A group that is a part of a word brings that whole word."""
         text, start, end = self._read[index], found.start, self._end_in_string(index, found)
         left, right = start, end
         while left > found.match_start and touches(text[left - 1]):
@@ -76,12 +71,14 @@ class Names:
         if len(word) < MIN_NAME_LENGTH and not (
             touches(text[left - 1 : left]) or touches(text[right : right + 1])
         ):
-            self._short.append(Stand(index, left, right, word))
+            self._short.append((index, left, right, word))
 
     def stands(self) -> list[Stand]:
-        """In order and apart, by their offsets in the texts themselves. Of a word, its core."""
-        long = list(self._standing([name for name in self.patterns if len(name) >= MIN_NAME_LENGTH]))
-        return [self._in_source(stand) for stand in _with_short(long, self._short)]
+        """Where each name stands in the texts themselves, in order. Of a word, only its core is given."""
+        stands = self._standing([name for name in self.patterns if len(name) >= MIN_NAME_LENGTH])
+        if self._short:
+            stands = _with_short(stands, self._short)
+        return list(map(self._in_source, stands))
 
     def beside(self, standing: Collection[str]) -> Iterator[str]:
         """The names that stand only within other names, in a fixed order. An answer may still hold them."""
@@ -90,7 +87,7 @@ class Names:
             if word in self.cores and (core := word[slice(*self.cores[word])]) in left:
                 left.remove(core)
                 yield core
-        while inner := dict.fromkeys(stand.name for stand in self._standing(left)):
+        while inner := dict.fromkeys(name for *_, name in self._standing(left)):
             left.difference_update(inner)
             yield from inner
 
@@ -102,30 +99,32 @@ class Names:
     def _starts(self) -> list[int]:
         return list(accumulate([len(text) + 1 for text in self._read], initial=0))
 
-    def _standing(self, names: Collection[str]) -> Iterator[Stand]:
-        for start, end, name in find_names(self._joined, names) if names else ():
-            index = bisect_right(self._starts, start) - 1
-            yield Stand(index, start - self._starts[index], end - self._starts[index], name)
-
-    def _offset_in_source(self, index: int, offset: int) -> int:
-        if self._read[index] is self._texts[index]:
-            return offset
-        known = self._unescaped.get(index)
-        if known is None or len(known.text) < min(offset + _LONGEST_ESCAPE, len(self._read[index])):
-            # A path is mostly at the head of long arguments, whose many escapes are slow to place.
-            head = self._texts[index][: 2 * _LONGEST_ESCAPE * (offset + _LONGEST_ESCAPE)]
-            known = self._unescaped[index] = Unescaped(head)
-        return known.in_source(offset)
+    def _standing(self, names: Collection[str]) -> list[Stand]:
+        if not names:
+            return []
+        stands, starts = [], self._starts
+        for start, end, name in find_names(self._joined, names):
+            index = bisect_right(starts, start) - 1
+            stands.append((index, start - starts[index], end - starts[index], name))
+        return stands
 
     def _in_source(self, stand: Stand) -> Stand:
-        index, start, _, name = stand
-        left, right = self.cores.get(name) or (0, len(name))
-        return Stand(
-            index,
-            self._offset_in_source(index, start + left),
-            self._offset_in_source(index, start + right),
-            name,
-        )
+        index, start, end, name = stand
+        if core := self.cores.get(name):
+            start, end = start + core[0], start + core[1]
+        if self._read[index] is not self._texts[index]:
+            start, end = self._offset_in_source(index, start), self._offset_in_source(index, end)
+        return index, start, end, name
+
+    def _offset_in_source(self, index: int, offset: int) -> int:
+        """A path is mostly at the head of long arguments, so their escapes are read only as far as needed."""
+        source, known = self._texts[index], self._unescaped.get(index)
+        if self._read[index] is source or (known is None and source.find("\\", 0, offset) < 0):
+            return offset
+        if known is None or len(known.text) < min(offset + _LONGEST_ESCAPE, len(self._read[index])):
+            head = source[: 2 * _LONGEST_ESCAPE * (offset + _LONGEST_ESCAPE)]
+            known = self._unescaped[index] = Unescaped(head)
+        return known.in_source(offset)
 
     def _end_in_string(self, index: int, found: Found) -> int:
         """In a JSON text a name ends with the string that it is in, even if `\\S+` would go on."""
@@ -137,11 +136,12 @@ class Names:
 
 
 def _with_short(long: list[Stand], short: Iterable[Stand]) -> list[Stand]:
-    """A short name could be any word or number, so it counts only where it was matched, and is free."""
+    """Adds the places where a short name was matched, but for those that another name covers."""
     kept: list[Stand] = []
-    for stand in sorted([*long, *short], key=lambda stand: (stand.text, stand.start, -stand.end)):
-        if kept and kept[-1].text == stand.text and kept[-1].end > stand.start:
-            if len(stand.name) < MIN_NAME_LENGTH:
+    for stand in sorted([*long, *short], key=lambda stand: (stand[0], stand[1], -stand[2])):
+        index, start, _, name = stand
+        if kept and kept[-1][0] == index and kept[-1][2] > start:
+            if len(name) < MIN_NAME_LENGTH:
                 continue
             kept.pop()
         kept.append(stand)

@@ -12,6 +12,8 @@ from proxy.util.rules import Rules
 _TRANSPORT_FIELDS = ("stream", "stream_options", "usage")
 _ROUTING_FIELDS = ("preset", "fallbacks")
 _CAN_BREAK_A_LIMIT = (dict, list, float)
+_ITEM_IDS = "/input/*/id"
+_FIELDS_OF_A_REFERENCE = frozenset({"id", "type", "status"})
 
 Made = tuple[tuple[str, object], ...]
 
@@ -30,6 +32,8 @@ class Params(NamedTuple):
     hidden_routing: Made = ()
     """The fields that choose a model and that the signature lacks, for the entry's context."""
     names: tuple[str, ...] = ()
+    excess: str = ""
+    """Why the masks and renames could not be applied, if they could not."""
 
 
 class Recipe(NamedTuple):
@@ -62,7 +66,7 @@ class Recipe(NamedTuple):
         params = without(whole, rules.ignore)
         idle = {pointer for pointer in rules.preset_ignore if not reached(params, pointer)}
         ignored = tuple(sorted({*rules.ignore, *(set(rules.preset_ignore) - idle)}))
-        params = without(params, set(ignored) - set(rules.ignore))
+        params = _without_preset_ignores(params, set(ignored) - set(rules.ignore))
         for pointer in ignored:
             if values := reached(whole, pointer):
                 canonical(values, max(0, MAX_JSON_DEPTH + 1 - pointer.count("/")))
@@ -83,7 +87,23 @@ class Recipe(NamedTuple):
             keeps_limit,
             hidden(_given(whole, _ROUTING_FIELDS)),
             shape.names,
+            shape.excess,
         )
+
+
+def _without_preset_ignores(params: Json, pointers: set[str]) -> Json:
+    """An item that refers to an earlier one keeps its id, which is all that it says."""
+    rest: Json = without(params, pointers)
+    items, left = params.get("input"), rest.get("input")
+    if _ITEM_IDS in pointers and isinstance(items, list) and isinstance(left, list):
+        rest["input"] = [
+            item if _is_reference(item) else less for item, less in zip(items, left, strict=True)
+        ]
+    return rest
+
+
+def _is_reference(item: object) -> bool:
+    return isinstance(item, dict) and not any(item[key] for key in item.keys() - _FIELDS_OF_A_REFERENCE)
 
 
 def _given(body: Json, fields: tuple[str, ...]) -> Made:
@@ -91,5 +111,5 @@ def _given(body: Json, fields: tuple[str, ...]) -> Made:
 
 
 def _is_signed(name: str, value: object, params: Json, shape: Shape) -> bool:
-    """Where masks or renames changed anything, only a number is sure to be."""
+    """Whether the signature holds this field. A mask or a rename may have hidden any but a number."""
     return params.get(name) == value and (isinstance(value, int | float) or shape.signed == shape.text)

@@ -1,12 +1,15 @@
-"""Placeholders for the masked and renamed parts of params. They are signed, and so a stored format."""
+"""Params with a placeholder for each masked or renamed part.
+
+This is the text that is signed, so how a placeholder is written is part of the stored format.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, pairwise
 from typing import NamedTuple
 
+from proxy.decision.finder import ExcessError, finder, too_many
 from proxy.decision.naming import Names, Stand, as_read
-from proxy.decision.patterns import finder
 from proxy.decision.signature import canonical, quoted
 from proxy.decision.strings import Place, Strings
 from proxy.dialects.jsontext import Json
@@ -15,7 +18,7 @@ from proxy.util.rules import FOLDER, Rules
 
 MAX_MATCHES = 200_000
 MAX_NAMES = 5000
-"""A request past either is matched by its real text, like one without masks and renames."""
+"""A request past either is refused."""
 
 _PLACEHOLDER = b"\0%b\0"
 """JSON writes this byte only as an escape, so no literal text can equal a placeholder."""
@@ -39,20 +42,24 @@ class Shape(NamedTuple):
     """What masks and renames made of some params."""
 
     text: bytes
+    """The params as canonical JSON."""
     signed: bytes
+    """The same, with placeholders."""
     masks: tuple[str, ...] = ()
     """Those that changed anything."""
     renames: tuple[str, ...] = ()
     names: tuple[str, ...] = ()
-    """By where each first stands, so that in two requests with one signature they correspond."""
+    """In order of first use, so those of two requests with one signature pair up."""
     found_by: Mapping[str, set[str]] = {}
     """The renames that found each name."""
     list_gaps: Callable[[], list[tuple[Place, list[Gap]]]] = list
     """Serving a request does not need them, so they are placed only when asked for."""
+    excess: str = ""
+    """Why the rules could not be applied, if they could not. Nothing is then masked or renamed."""
 
     @property
     def gaps(self) -> list[tuple[Place, list[Gap]]]:
-        """Those of string values."""
+        """Each string value that has any gaps, with them."""
         return self.list_gaps()
 
 
@@ -61,20 +68,27 @@ def shape_of(params: Json, rules: Rules, folders: Sequence[str]) -> Shape:
     if not (rules.mask or rules.rename):
         return _unshaped(canonical(params))
     strings = Strings(params)
-    masked, names = _search(strings, rules, folders)
-    if names.patterns:
-        keys = "\0".join(set(chain.from_iterable(strings.shapes)))
-        if any(len(name) >= MIN_NAME_LENGTH and name in keys for name in names.patterns):
+    try:
+        masked, names = _search(strings, rules, folders)
+        if names.patterns and _any_in_a_key(names, strings):
             strings = Strings(params, with_keys=True)
             masked, names = _search(strings, rules, folders)
-    stands = names.stands() if names.patterns else []
-    if not (masked or stands) or len(stands) > MAX_MATCHES:
-        return _unshaped(strings.json)
-    return _shaped(strings, _with_names(masked, stands), names)
+        if len(stands := names.stands()) > MAX_MATCHES:
+            raise too_many(MAX_MATCHES)
+    except ExcessError as error:
+        return Shape(strings.json, strings.json, excess=str(error))
+    return (
+        _shaped(strings, _with_names(masked, stands), names) if masked or stands else _unshaped(strings.json)
+    )
 
 
 def _unshaped(text: bytes) -> Shape:
     return Shape(text, text)
+
+
+def _any_in_a_key(names: Names, strings: Strings) -> bool:
+    keys = "\0".join(set(chain.from_iterable(strings.key_sets)))
+    return any(len(name) >= MIN_NAME_LENGTH and name in keys for name in names.patterns)
 
 
 def _search(strings: Strings, rules: Rules, folders: Sequence[str]) -> tuple[_Gaps, Names]:
@@ -87,7 +101,7 @@ def _search(strings: Strings, rules: Rules, folders: Sequence[str]) -> tuple[_Ga
     masks, renames = set(rules.mask), set(rules.rename)
     masked: _Gaps = defaultdict(list)
     names = Names(texts, read)
-    for at, matches in sorted((found or {}).items()):
+    for at, matches in found.items():
         index = at if at < len(texts) else escaped[at - len(texts)]
         if index in strings.key_indices:
             continue
@@ -96,8 +110,8 @@ def _search(strings: Strings, rules: Rules, folders: Sequence[str]) -> tuple[_Ga
                 masked[index].append(Gap(match.start, match.end, (match.pattern,)))
             if match.pattern in renames and (at != index or read[index] is texts[index]):
                 names.add(index, match)
-    if found is None or len(names.patterns) > MAX_NAMES:
-        return {}, Names(texts, read)
+    if len(names.patterns) > MAX_NAMES:
+        raise ExcessError(f"they find more than {MAX_NAMES:,} names")
     for folder in folders if FOLDER in renames else ():
         names.add_folder(folder)
     return masked, names
@@ -121,6 +135,9 @@ def _outermost(gaps: list[Gap]) -> Iterator[Gap]:
 
 def _apart(gaps: list[Gap]) -> list[Gap]:
     """Masks that overlap become one, and give way to a name."""
+    gaps.sort()
+    if all(one.end <= following.start for one, following in pairwise(gaps)):
+        return gaps
     kept: list[Gap] = []
     for gap in _outermost(gaps):
         if kept and gap.start < (last := kept[-1]).end:
@@ -134,29 +151,32 @@ def _apart(gaps: list[Gap]) -> list[Gap]:
     return kept
 
 
+def _placeholder(name: int | None, masks: Iterable[int]) -> bytes:
+    """For the name with this number, or else for text under the masks with these."""
+    return _PLACEHOLDER % (b"m" + b",".join(b"%d" % n for n in masks) if name is None else b"n%d" % name)
+
+
 def _shaped(strings: Strings, gaps: _Gaps, names: Names) -> Shape:
-    every = list(chain.from_iterable(gaps.values()))
-    masks = tuple(sorted({mask for gap in every for mask in gap.masks}))
-    standing = dict.fromkeys(gap.name for gap in every if gap.name)
+    kinds = dict.fromkeys([gap[2:] for own in gaps.values() for gap in own])
+    masks = tuple(sorted({mask for masked_by, _ in kinds for mask in masked_by}))
+    standing = {name: n for n, name in enumerate(name for _, name in kinds if name)}
     ordered = (*standing, *names.beside(standing))
-    name_marks = {name: _PLACEHOLDER % (b"n%d" % n) for n, name in enumerate(standing)}
-    mask_marks = {
-        some: _PLACEHOLDER % (b"m" + b",".join(b"%d" % masks.index(mask) for mask in some))
-        for some in {gap.masks for gap in every}
-    }
+    placeholders = {name or by: _placeholder(standing.get(name), map(masks.index, by)) for by, name in kinds}
 
-    def signed(text: str, own: list[Gap]) -> bytes:
-        out, done = bytearray(), 0
-        for start, end, masked_by, name in own:
+    def signed(index: int) -> tuple[int, bytearray]:
+        text, out, done = strings.texts[index], bytearray(), 0
+        for start, end, masked_by, name in gaps[index]:
             out += quoted(text[done:start])
-            out += name_marks[name] if name else mask_marks[masked_by]
+            out += placeholders[name or masked_by]
             done = end
-        return bytes(out + quoted(text[done:]))
+        out += quoted(text[done:])
+        return index, out
 
+    # An answer may hold a name that stands nowhere by itself, so both requests must have as many.
     count = _PLACEHOLDER % (b"%d" % len(ordered)) if len(ordered) > len(standing) else b""
     return Shape(
         strings.json,
-        strings.replaced((index, signed(strings.texts[index], own)) for index, own in gaps.items()) + count,
+        strings.replaced(map(signed, gaps)) + count,
         masks,
         tuple(sorted({pattern for name in ordered for pattern in names.patterns[name]})),
         ordered,

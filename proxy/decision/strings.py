@@ -23,40 +23,41 @@ class Strings:
     def __init__(self, params: Json, *, with_keys: bool = False) -> None:
         """Raises ValueError where `canonical` does."""
         self.texts: list[str] = []
-        self.shapes: set[tuple[str, ...]] = set()
+        self.key_sets: set[tuple[str, ...]] = set()
         """The keys of each object."""
         self.key_indices: set[int] = set()
         """Which of the texts are keys."""
         self._with_keys = with_keys
-        self._spots: list[tuple[_Trail, int]] = []
-        """The place of each text, and its offset in the JSON."""
+        self._spots: list[tuple[_Trail, int, int]] = []
+        """The place of each text, and where in the JSON it starts and ends."""
         self._out = bytearray()
         self._object(params, (), 0, False)
         self.json = bytes(self._out)
 
     def place(self, index: int) -> Place:
-        steps, (trail, _) = [], self._spots[index]
+        steps, trail = [], self._spots[index][0]
         while trail:
             trail, step = trail
             steps.append(step)
         return tuple(reversed(steps))
 
-    def replaced(self, others: Iterable[tuple[int, bytes]]) -> bytes:
+    def replaced(self, others: Iterable[tuple[int, bytearray]]) -> bytes:
         """The JSON with other bytes for some of the texts, which come in order."""
         whole, done = memoryview(self.json), 0
-        parts: list[bytes | memoryview] = []
+        parts: list[bytearray | memoryview] = []
         for index, other in others:
-            _, start = self._spots[index]
+            _, start, end = self._spots[index]
             parts += (whole[done:start], other)
-            done = start + len(quoted(self.texts[index]))
+            done = end
         return b"".join([*parts, whole[done:]])
 
     def _value(self, value: Any, trail: _Trail, depth: int, by_model: bool) -> None:
         kind, out = type(value), self._out
         if kind is str:
             self.texts.append(value)
-            self._spots.append((trail, len(out)))
+            start = len(out)
             out += quoted(value)
+            self._spots.append((trail, start, len(out)))
         elif kind is not dict and kind is not list:
             out += canonical(value)
         elif depth >= MAX_JSON_DEPTH:
@@ -78,7 +79,7 @@ class Strings:
             return
         if is_turn:
             by_model = value.get("role") == "assistant"
-        self.shapes.add(keys := tuple(value))
+        self.key_sets.add(keys := tuple(value))
         for key, opening in members_of(keys):
             if self._with_keys:
                 out += opening[:1]
@@ -91,8 +92,9 @@ class Strings:
                 out += canonical(item, MAX_JSON_DEPTH - depth - 1)
             elif type(item) is str:  # Most values are, and a call for each would show.
                 self.texts.append(item)
-                self._spots.append(((trail, key), len(out)))
+                start = len(out)
                 out += quoted(item)
+                self._spots.append(((trail, key), start, len(out)))
             else:  # A tool's input is data, whatever its keys are called.
                 self._value(item, (trail, key), depth + 1, by_model and key != "input")
         out += b"}" if keys else b"{}"

@@ -4,7 +4,7 @@ import json
 import re
 from bisect import bisect_right
 from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from functools import lru_cache
 
 from proxy.dialects.jsontext import Json, as_text
 
@@ -15,15 +15,11 @@ REASONING_FIELDS = frozenset({"reasoning", "reasoning_content", "reasoning_detai
 """The members of an assistant's message that are reasoning. In a tool's input they are ordinary keys."""
 _REASONING_TYPES = ("thinking", "redacted_thinking", "reasoning", "signature_delta", "response.reasoning")
 
-_ESCAPE = re.compile(r'\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u....|\\["\\/bfnrt]', re.DOTALL)
+_ESCAPE = re.compile(r'\\(?:u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})|u(?i:[0-9a-f]{4})|["\\/bfnrt])')
 
 
-class Span(NamedTuple):
-    """One place where a name stands."""
-
-    start: int
-    end: int
-    name: str
+Span = tuple[int, int, str]
+"""One place where a name stands: its start, its end and the name."""
 
 
 def is_reasoning(part: Json) -> bool:
@@ -46,8 +42,8 @@ def find_names(text: str, names: Collection[str]) -> list[Span]:
     for length in sorted({len(name) for name in present}, reverse=True):
         peers = (name for name in present if len(name) == length)
         for span in sorted(span for name in peers for span in _places(text, name, taken)):
-            if not taken[span.start]:
-                taken[span.start : span.end] = b"\1" * length
+            if not taken[start := span[0]]:
+                taken[start : start + length] = b"\1" * length
                 spans.append(span)
     return sorted(spans)
 
@@ -59,10 +55,16 @@ def _places(text: str, name: str, taken: bytearray | None) -> Iterator[Span]:
         # What is taken is longer than this name, so it would cover one of its ends.
         free = taken is None or not (taken[start] or taken[end - 1])
         if free and not touches(text[start - 1 : start]) and not touches(text[end : end + 1]):
-            yield Span(start, end, name)
+            yield start, end, name
             start = text.find(name, end)
         else:
             start = text.find(name, start + 1)
+
+
+@lru_cache(maxsize=1024)
+def _character(escape: str) -> str:
+    character: str = json.loads(f'"{escape}"')
+    return character
 
 
 class Unescaped:
@@ -76,10 +78,7 @@ class Unescaped:
         self.text = _ESCAPE.sub(self._read, source)
 
     def _read(self, escape: re.Match[str]) -> str:
-        try:
-            character: str = json.loads(f'"{escape[0]}"')
-        except ValueError:
-            return escape[0]
+        character = _character(escape[0])
         self._shifts.append(self._shifts[-1] + len(escape[0]) - len(character))
         self._ends.append(escape.end() - self._shifts[-1])
         return character

@@ -63,7 +63,7 @@ class Substitution:
         if find_names(edited(text, edits), self._new) != self._moved(edits):
             raise ValueError("a new name would stand where no stored name did")
         self._prose.append(edited(text, [edit._replace(text=GAP) for edit in edits]))
-        return [edit for edit, span in zip(edits, spans, strict=True) if span.name in self.changes]
+        return [edit for edit, (*_, name) in zip(edits, spans, strict=True) if name in self.changes]
 
     def check_none_left(self, fixed: Iterable[str]) -> None:
         """No stored name is in these texts that cannot be rewritten, nor in the rest of those that were."""
@@ -108,7 +108,7 @@ class Substitution:
         spans, shift = [], 0
         for start, end, name in edits:
             if name in self._new:
-                spans.append(Span(start + shift, start + shift + len(name), name))
+                spans.append((start + shift, start + shift + len(name), name))
             shift += len(name) - (end - start)
         return spans
 

@@ -5,12 +5,13 @@ import json
 import random
 import re
 
+import pytest
 import re2
 from hypothesis import given
 from hypothesis import strategies as st
 
+from proxy.decision.finder import ExcessError, finder
 from proxy.decision.marks import marks, rules_in
-from proxy.decision.patterns import finder
 from proxy.decision.signature import canonical
 from proxy.util.rules import Rules
 from tests.decision.test_fuzz import objects, seeded
@@ -69,8 +70,9 @@ def test_any_one_to_one_renaming_matches_and_no_other(others, uses, ensure_ascii
 
 
 @seeded
-@given(st.lists(texts, max_size=4), patterns)
-def test_one_pass_over_all_strings_finds_what_each_pattern_finds_in_each(strings, chosen):
+@given(st.lists(texts, max_size=4), patterns, st.sampled_from([0, 4000, 60_000]))
+def test_one_pass_over_all_strings_finds_what_each_pattern_finds_in_each(strings, chosen, padding):
+    strings = [text + "~" * padding + text for text in strings] if padding else strings
     expected = {
         (index, *span, pattern)
         for (index, text), pattern in itertools.product(enumerate(strings), chosen or PATTERNS)
@@ -80,7 +82,9 @@ def test_one_pass_over_all_strings_finds_what_each_pattern_finds_in_each(strings
     for _ in ("searched", "remembered"):
         found = finder(tuple(chosen or PATTERNS)).find(strings, len(expected))
         assert {(index, *match[:3]) for index in found for match in found[index]} == expected
-        assert not expected or finder(tuple(chosen or PATTERNS)).find(strings, len(expected) - 1) is None
+    if expected:
+        with pytest.raises(ExcessError):
+            finder(tuple(chosen or PATTERNS)).find(strings, len(expected) - 1)
 
 
 @seeded

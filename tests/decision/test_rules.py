@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from proxy.decision import patterns, shaping
+from proxy.decision import finder, shaping
 from proxy.decision.controls import read_controls
 from proxy.decision.decision import decide
 from proxy.decision.marks import Mark, marks, put_labels, rules_in
@@ -249,9 +249,18 @@ def test_a_hundred_patterns_of_a_thousand_bytes_are_the_most():
 
 
 @pytest.mark.parametrize(("limit", "rules"), [("MAX_MATCHES", "mask"), ("MAX_NAMES", "rename")])
-def test_a_request_with_too_many_matches_goes_by_its_real_text(monkeypatch, limit, rules):
+def test_a_request_with_too_many_matches_is_refused(monkeypatch, limit, rules):
     monkeypatch.setattr(shaping, limit, 2)
-    assert under("1111 2222 3333", **{rules: [r"\d+"]}) == under("1111 2222 3333")
+    assert under("1111 2222", **{rules: [r"\d+"]}).key == under("3333 4444", **{rules: [r"\d+"]}).key
+    with pytest.raises(RefusalError, match="more than 2 ") as refusal:
+        under("1111 2222 3333", **{rules: [r"\d+"]})
+    assert refusal.value.status == 413
+
+
+def test_a_pattern_that_would_take_quadratic_time_is_stopped_and_named(monkeypatch):
+    monkeypatch.setattr(finder, "_SPARE_S", 0)
+    with pytest.raises(RefusalError, match=r"'a\.\*b\|a' reads too far"):
+        under("a" * 190_000, mask=["a.*b|a"])
 
 
 def test_a_stored_entry_tells_what_was_masked_and_renamed():
@@ -281,7 +290,7 @@ def test_rules_that_are_not_well_formed_are_refused(value):
 
 
 def test_what_is_remembered_of_texts_is_bounded_and_changes_no_key(monkeypatch):
-    monkeypatch.setattr(patterns, "_KNOWN_BYTES", 5000)
+    monkeypatch.setattr(finder, "_KNOWN_BYTES", 5000)
     keys = {under(f"remembered {n}", mask=[r"remembered (\d+)"]).key for n in range(100)}
     assert len(keys) == 1
-    assert 0 < len(patterns.finder((r"remembered (\d+)",))._known) < 25
+    assert 0 < len(finder.finder((r"remembered (\d+)",))._known) < 25

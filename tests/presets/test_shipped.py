@@ -151,12 +151,18 @@ def test_only_today_hides_the_date(line):
     ("name", "fields"),
     [
         ("claude-code", lambda id: {"metadata": {"user_id": id}}),
-        ("codex", lambda id: {"prompt_cache_key": id, "client_metadata": {"a": id}, "input": [{"id": id}]}),
+        ("codex", lambda id: {"prompt_cache_key": id, "client_metadata": {"a": id}}),
+        ("codex", lambda id: {"input": [{"id": id, "role": "user", "content": "hi"}]}),
         ("opencode", lambda id: {"prompt_cache_key": id}),
     ],
 )
 def test_a_preset_ignores_its_programs_ids(name, fields):
     assert share_an_entry([saying("hi", **fields(id)) for id in "ab"], name)
+
+
+@pytest.mark.parametrize("item", [{"type": "item_reference"}, {}, {"type": "reasoning", "summary": []}])
+def test_an_id_that_stands_for_an_earlier_item_is_never_ignored(item):
+    assert not share_an_entry([saying("hi", input=[item | {"id": id}]) for id in "ab"], "codex")
 
 
 def test_the_presets_leave_an_ordinary_request_as_it_is():

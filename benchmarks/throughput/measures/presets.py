@@ -1,6 +1,7 @@
 """Hits on an agent's requests, with presets and without. Each body is new, and so is parsed and searched."""
 
 import json
+from collections.abc import Callable
 from functools import partial
 
 from benchmarks.throughput import checked
@@ -8,7 +9,7 @@ from benchmarks.throughput.bench import Bench
 from benchmarks.throughput.rounds import race, rate_rows
 from benchmarks.throughput.rows import Row, Target
 from benchmarks.throughput.servers import Server, runic
-from benchmarks.throughput.traffic import KB, NUMBER_MARK, Shape
+from benchmarks.throughput.traffic import KB, NUMBER_MARK, Shape, prose
 from benchmarks.throughput.wrk import Burst, Load
 
 WITH, WITHOUT = "with presets", "no presets"
@@ -16,7 +17,6 @@ PRESETS = "claude-code,shell,today"
 TARGETS = {WITHOUT: Target("at least", 0.5)}
 
 _FOLDER = "/work/app"
-_SETTING = f"Primary working directory: {_FOLDER}\nToday's date is 2026-01-02.\n"
 _OUTPUTS = (
     f"Read {_FOLDER}/calc.py\n",
     "".join(f"-rw-r--r-- 1 dev dev 120 Jan  2 10:0{n} file{n}.py\n" for n in range(4)),
@@ -24,45 +24,69 @@ _OUTPUTS = (
     f"Edited {_FOLDER}/calc.py\n",
 )
 _TURNS_APART = 8
+_SIZE = 100 * KB
+
+_Case = Callable[[str], list[dict[str, str]]]
+"""The messages of a request, given the number in which one request differs from the next."""
 
 
-def _conversation(size: int, last: str, **fields: object) -> bytes:
-    """Prose, with a folder, a date and some tools' outputs in it."""
-    request = json.loads(Shape(size).body(0))
-    first, *turns = request["messages"]
-    first["content"] = _SETTING + first["content"]
+def _setting(folder: str) -> str:
+    return f"Primary working directory: {folder}\nToday's date is 2026-01-02.\n"
+
+
+def _conversation(number: str) -> list[dict[str, str]]:
+    first, *turns = json.loads(Shape(_SIZE).body(0))["messages"]
+    first["content"] = _setting(_FOLDER) + first["content"]
     for n, turn in enumerate(turns[1::_TURNS_APART]):
         turn["content"] = _OUTPUTS[n % len(_OUTPUTS)] + turn["content"]
-    turns[-1]["content"] = last + turns[-1]["content"]
-    return json.dumps(request | fields).encode()
+    turns[-1]["content"] = f"4 passed in 0.{number}s\n" + turns[-1]["content"]
+    return [first, *turns]
 
 
-class _Masked(Shape):
-    """Requests that differ in how long the last test took."""
-
-    def template(self) -> bytes:
-        return _conversation(self.size, f"4 passed in 0.{NUMBER_MARK}s\n")
+def _one_text(number: str) -> list[dict[str, str]]:
+    return [{"role": "user", "content": _setting(f"/work/{number}") + prose(_SIZE)}]
 
 
-class _Exact(Shape):
-    """Requests that differ in a field which is no part of any decision."""
+def _crowded_text(number: str) -> list[dict[str, str]]:
+    outputs = (f"{prose(KB, n)}\n{_OUTPUTS[n % len(_OUTPUTS)]}" for n in range(_SIZE // KB))
+    return [{"role": "user", "content": f"{_setting(_FOLDER)}{''.join(outputs)}4 passed in 0.{number}s\n"}]
 
-    def template(self) -> bytes:
-        return _conversation(self.size, "4 passed in 0.20s\n", usage={"run": NUMBER_MARK})
+
+CASES: dict[str, _Case] = {
+    "a conversation with a new last turn": _conversation,
+    "one text in a new folder": _one_text,
+    "one new text with 100 tool outputs": _crowded_text,
+}
+
+
+def _shape(**fields: object) -> Shape:
+    body = json.dumps(json.loads(Shape().body(0)) | fields).encode()
+
+    class Given(Shape):
+        def template(self) -> bytes:
+            return body
+
+    return Given(_SIZE)
 
 
 async def _new_bodies(bench: Bench, server: Server, shape: Shape) -> Burst:
     return await checked.hits(bench, server, Load(shape, bench.new_numbers(10**7), cycle=False))
 
 
-async def measure(bench: Bench) -> list[Row]:
+async def _measure(bench: Bench, title: str, case: _Case) -> list[Row]:
+    # Without presets only equal params hit, so those requests differ in a field that no decision holds.
+    exact = _shape(messages=case("0" * len(NUMBER_MARK)), usage={"run": NUMBER_MARK})
     async with (
         runic(bench, name=WITHOUT) as plain,
         runic(bench, name=WITH, more=("--preset", PRESETS)) as ruled,
     ):
-        loads = ((plain, _Exact(100 * KB)), (ruled, _Masked(100 * KB)))
+        loads = ((plain, exact), (ruled, _shape(messages=case(NUMBER_MARK))))
         for server, shape in loads:
             await checked.ask_each(bench, server, shape, bench.new_numbers(2), connections=1)
         turns = {server.name: partial(_new_bodies, bench, server, shape) for server, shape in loads}
         rates = await race(bench, turns, bench.plan.rounds)
-    return rate_rows("Hits with presets, 100 KB requests never seen before", rates, TARGETS, ours=WITH)
+    return rate_rows(f"Hits with presets, 100 KB never seen before: {title}", rates, TARGETS, ours=WITH)
+
+
+async def measure(bench: Bench) -> list[Row]:
+    return [row for title, case in CASES.items() for row in await _measure(bench, title, case)]
