@@ -93,7 +93,10 @@ class Statement:
             if count:
                 yield f"Left unknown: {counted(count, 'call')} for which {why}."
         if not self.ever.misses:
-            yield "The ledger has no call by this key. Check --store, and give --scope if the server has one."
+            yield (
+                "The ledger has no call by this key. Check --store, give --scope if the server has one, "
+                "and --upstream-key for the calls of access tokens."
+            )
 
     def rows(self) -> Iterator[tuple[object, ...]]:
         for name, period in self.periods.items():

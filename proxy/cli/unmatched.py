@@ -16,15 +16,21 @@ async def _values(store: Store, label: str) -> list[str]:
     return sorted(teams | {info.scope for info in await store.cache.scopes()})
 
 
+def _meant(typed: str, values: list[str]) -> str | None:
+    """The value that is most like it, or else one that it is a part of."""
+    known, typed = {each.casefold(): each for each in values if each != typed}, typed.casefold()
+    near = difflib.get_close_matches(typed, known, 1) or [each for each in known if typed in each]
+    return known[min(near, key=len)] if near else None
+
+
 async def nothing_matches(store: Store, where: Filter) -> str:
     """One line. It names each filter that no event has, with the value that was probably meant."""
     sentences = []
     for label, value in where.labels().items():
         if not await store.ledger.totals(Filter(**{label: value})):  # type: ignore[arg-type]
             sentences.append(f"No event matches --{label} {shlex.quote(value)}.")
-            known = {each.casefold(): each for each in await _values(store, label) if each != value}
-            for near in difflib.get_close_matches(value.casefold(), known, 1):
-                sentences.append(f"Did you mean --{label} {shlex.quote(known[near])}?")
+            if meant := _meant(value, await _values(store, label)):
+                sentences.append(f"Did you mean --{label} {shlex.quote(meant)}?")
     if not sentences:
         times = {"since": where.since_ms, "until": where.until_ms}
         flags = where.labels() | {name: format_moment(ms) for name, ms in times.items() if ms is not None}

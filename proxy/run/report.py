@@ -39,13 +39,17 @@ def listed(items: Counter[str]) -> Iterator[str]:
         yield f"  and {len(items) - LISTED} more"
 
 
+def _amount(tokens: int, nano_usd: int) -> str:
+    return f"{counted(tokens, 'token')} ({show_usd(nano_usd)})"
+
+
 def spending(totals: Totals, recorder: Recorder) -> Iterator[str]:
-    spent = f"{totals.tokens_spent:,} tokens ({show_usd(totals.spent_nano_usd)})"
-    saved = f"{totals.tokens_saved:,} tokens ({show_usd(totals.saved_nano_usd)})"
+    spent = _amount(totals.tokens_spent, totals.spent_nano_usd)
+    saved = _amount(totals.tokens_saved, totals.saved_nano_usd)
     misses, hits = counted(totals.misses, "miss", "misses"), counted(totals.hits, "hit")
     yield f"{misses} spent {spent}; {hits} saved {saved}."
     if totals.inputs_reused:
-        share = f"{totals.apportioned_tokens_saved:,} tokens ({show_usd(totals.apportioned_saved_nano_usd)})"
+        share = _amount(totals.apportioned_tokens_saved, totals.apportioned_saved_nano_usd)
         yield f"{counted(totals.inputs_reused, 'reused input')} saved {share} more, apportioned by length."
     if totals.unknown_usage or totals.unknown_cost:
         yield unknowns(totals)

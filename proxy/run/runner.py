@@ -21,15 +21,15 @@ from proxy.server.serving import serving
 from proxy.server.sockets import allow_many_connections, listen, origin_of
 from proxy.server.wiring import Service
 from proxy.settings import Settings
-from proxy.util.units import counted, printable
+from proxy.util.prose import print_prose
+from proxy.util.units import counted
 from storage.interfaces import Cache, Store
 from storage.location import opened
 
 
 def say(*lines: str) -> None:
     """Standard output belongs to the command."""
-    for line in lines:
-        print(f"runic: {printable(line)}", file=sys.stderr)
+    print_prose(*(f"runic: {line}" for line in lines), file=sys.stderr)
 
 
 class Run:

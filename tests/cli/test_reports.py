@@ -163,6 +163,7 @@ async def test_a_monthly_report_is_one_command(year, run):
     ("arguments", "said"),
     [
         (("--scope", "search"), "Did you mean --scope team:search?"),
+        (("--model", "sma"), "Did you mean --model acme/small?"),
         (("--model", "ACME/small"), "Did you mean --model acme/small?"),
         (("--scope", "team:search", "--since", "2026-03-01"), "team:search --since 2026-03-01T00:00:00Z."),
     ],

@@ -15,6 +15,7 @@ from proxy.cli import options
 from proxy.cli.terminal import progress
 from proxy.errors import UsageError
 from proxy.settings import DEFAULT_UPSTREAM, parse_upstream
+from proxy.util.prose import print_prose
 from proxy.util.units import counted, printable
 from storage.interfaces import Store
 
@@ -57,11 +58,9 @@ def import_(
             return await importing.commit(store, lambda count: bar.advance(committing, count)), misses
 
         added, misses = options.with_store(store, commit, create=True)
-    print(
-        printable(
-            f"Added {counted(added, 'entry', 'entries')} to {target} ({len(spool) - added:,} were there),"
-        ),
-        f"and {counted(misses, 'miss', 'misses')} to the ledger.",
+    print_prose(
+        f"Added {counted(added, 'entry', 'entries')} to {target} ({len(spool) - added:,} were there), "
+        f"and {counted(misses, 'miss', 'misses')} to the ledger."
     )
     if importing.replies:
         print(f"Passed over {counted(importing.replies, 'reply', 'replies')} that only a cassette keeps.")

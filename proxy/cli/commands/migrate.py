@@ -9,7 +9,8 @@ from proxy.cli import options
 from proxy.cli.terminal import progress
 from proxy.errors import UsageError
 from proxy.server import loop
-from proxy.util.units import printable, show_usd
+from proxy.util.prose import print_prose
+from proxy.util.units import show_usd
 from storage.location import Kind, Location, opened
 from storage.sql.store import SqlStore
 from storage.transfer import Copied, transfer
@@ -53,14 +54,14 @@ def migrate(
         totals, entries, rivals, tokens, others = loop.run(_copy(readable, new))
     if events_if_older(old) != events:
         raise UsageError("the source is still in use; stop its server, and run this again to add what is new")
-    print(printable(f"Copied {old} to {new}."))
-    print(f"Events: {totals.events:,}. Entries: {entries:,}. Access tokens: {tokens:,}.")
-    print(
+    print_prose(f"Copied {old} to {new}.")
+    print_prose(f"Events: {totals.events:,}. Entries: {entries:,}. Access tokens: {tokens:,}.")
+    print_prose(
         f"The totals are equal: {totals.misses:,} misses spent {totals.tokens_spent:,} tokens "
         f"({show_usd(totals.spent_nano_usd)}), and {totals.hits:,} hits saved {totals.tokens_saved:,} "
         f"({show_usd(totals.saved_nano_usd)})."
     )
     if others:
-        print(f"Events from elsewhere, which the target's summary also counts: {others:,}.")
+        print_prose(f"Events from elsewhere, which the target's summary also counts: {others:,}.")
     if rivals:
-        print(f"Entries for which the target keeps an answer of its own: {rivals:,}.")
+        print_prose(f"Entries for which the target keeps an answer of its own: {rivals:,}.")

@@ -17,6 +17,7 @@ from proxy.decision.scope import ACCESS_TOKEN_PREFIX, key_scope, team_scope
 from proxy.errors import RefusalError, UsageError
 from proxy.http.upstream import Upstream
 from proxy.settings import DEFAULT_UPSTREAM, Settings, parse_secret, parse_upstream
+from proxy.util.prose import print_prose
 from storage.interfaces import Store
 
 app = typer.Typer()
@@ -110,7 +111,10 @@ def reconcile(
             credentials = (("Authorization", f"Bearer {payer.key}"),)
             inquiry = Inquiry(client, credentials, asyncio.Semaphore(MAX_ASKING))
             scopes = await _scopes(opened, payer, shared_scope)
-            return await _reconcile(Reconciler(opened.ledger, inquiry, scopes), since_ms)
+            statement = await _reconcile(Reconciler(opened.ledger, inquiry, scopes), since_ms)
+            while await opened.tidy():  # No server may be there to fold the settlements into the roll-ups.
+                pass
+            return statement
         finally:
             await client.close()
 
@@ -126,8 +130,8 @@ def reconcile(
     if as_json:
         print_json(statement.as_json())
     else:
-        print(*statement.settling_lines(), "", sep="\n")
+        print_prose(*statement.settling_lines(), "")
         print_table(statement.HEADINGS, statement.rows())
-        print("", *statement.explanation(), sep="\n")
+        print_prose("", *statement.explanation())
     if fault := statement.settling.fault:
         raise UsageError(f"{fault} Run it again later.")

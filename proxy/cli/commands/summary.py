@@ -11,6 +11,7 @@ from proxy.cli.terminal import print_json, print_table
 from proxy.cli.unmatched import nothing_matches
 from proxy.errors import UsageError
 from proxy.reports.summary import Grouped, Summary, parse_field, reuse, savings_share, unknowns
+from proxy.util.prose import print_prose
 from proxy.util.units import show_usd
 from storage.interfaces import Store
 from storage.records import Filter, Grouping, Totals
@@ -46,9 +47,9 @@ def _print_table(report: Summary) -> None:
     rows = [_row(key or "(none)", totals) for key, totals in report.groups()]
     print_table((report.by.title() if report.by else "", *_HEADINGS), [*rows, _row("Total", total)])
     if total.unknown_usage or total.unknown_cost:
-        print(f"\n{unknowns(total)}")
+        print_prose("", unknowns(total))
     if total.inputs_reused:
-        print(f"\n{reuse(total)}")
+        print_prose("", reuse(total))
 
 
 @app.command()

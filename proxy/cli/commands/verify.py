@@ -5,6 +5,7 @@ import typer
 from proxy.cli import options
 from proxy.cli.terminal import print_json
 from proxy.reports.summary import Summary
+from proxy.util.prose import print_prose
 from proxy.util.units import printable, show_usd
 from storage.interfaces import Store
 from storage.records import Filter, Totals
@@ -20,7 +21,7 @@ async def _check(store: Store) -> tuple[list[str], Totals | None]:
 
 
 def _print_sound(totals: Totals) -> None:
-    print(
+    print_prose(
         f"The store is sound: {totals.misses:,} misses spent {totals.tokens_spent:,} tokens "
         f"({show_usd(totals.spent_nano_usd)}), and {totals.hits:,} hits saved {totals.tokens_saved:,} "
         f"({show_usd(totals.saved_nano_usd)})."
