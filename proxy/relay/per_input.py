@@ -180,13 +180,11 @@ class PerInputHandler:
         if recorded := self._hooks.answer_last(request.decision):
             return recorded
         first, found = absent[0]
-        cause = await self._refusals.refuse(first.decision, first.params, ban, found.reason)
-        refusal = RefusalError(
-            412,
-            f"No stored vector for {len(absent):,} of the {counted(len(inputs), 'input')} of "
-            f"{request.decision.signature}. The first: {cause.message}",
-            metadata=cause.metadata | {"signature": request.decision.signature},
-        )
+        # Under the request's signature, which is the one that its caller can ask to have explained.
+        shown = first.decision._replace(signature=request.decision.signature)
+        cause = await self._refusals.refuse(shown, first.params, ban, found.reason)
+        lacking = f"No stored vector for {len(absent):,} of the {counted(len(inputs), 'input')}."
+        refusal = RefusalError(412, f"{lacking} {cause.message}", metadata=cause.metadata)
         self._hooks.refused(request.decision, refusal, await request.params())
         raise refusal.with_headers(request.marks(found.reason))
 
