@@ -8,11 +8,11 @@ from proxy.explain.batches import batch_rules, is_batch
 from proxy.explain.corpus import Corpus, Extent
 from proxy.explain.in_force import InForce, marks_in
 from proxy.explain.lineage import linked
-from proxy.explain.pacing import aside, paced
 from proxy.explain.partings import parting_rules
 from proxy.explain.request import Request
 from proxy.explain.suggestions import suggestions
 from proxy.explain.tips import PER_INPUT, Option, Rule, Spend, Suggestion, Tip
+from proxy.util.pacing import aside, paced
 from storage.interfaces import Ledger
 from storage.records import Filter
 

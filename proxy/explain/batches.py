@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from proxy.explain.in_force import InForce
-from proxy.explain.pacing import paced
 from proxy.explain.profile import EMBEDDINGS, profile_of
 from proxy.explain.request import Request
 from proxy.explain.tips import PER_INPUT, Rule
+from proxy.util.pacing import paced
 
 
 def is_batch(request: Request) -> bool:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from proxy import limits
-from proxy.explain.pacing import briskly, promptly
 from proxy.explain.request import Request, Text
+from proxy.util.pacing import briskly, promptly
 from storage.interfaces import Cache
 from storage.records import Entry, Filter
 

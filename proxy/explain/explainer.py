@@ -11,10 +11,10 @@ from proxy.explain.corpus import Corpus, Extent
 from proxy.explain.explanation import Explanation, Finding
 from proxy.explain.in_force import marks_of
 from proxy.explain.nearest import among_twins, twins_of
-from proxy.explain.pacing import aside
 from proxy.explain.placing import place
 from proxy.explain.request import Request, Text
 from proxy.explain.tips import Rule
+from proxy.util.pacing import aside
 from proxy.util.rules import Rules
 from storage.interfaces import Store
 from storage.packing import unpack

@@ -4,9 +4,9 @@ from collections import ChainMap, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from proxy.explain.pacing import paced
 from proxy.explain.profile import profile_of
 from proxy.explain.request import Request
+from proxy.util.pacing import paced
 
 
 @dataclass(slots=True, eq=False)

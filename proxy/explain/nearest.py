@@ -14,10 +14,10 @@ from proxy.explain.conversation import Speaker, question_of, speaker_of, thread_
 from proxy.explain.corpus import Extent
 from proxy.explain.distance import FAR, distance, is_edited_question
 from proxy.explain.explanation import Explanation, Finding
-from proxy.explain.pacing import briskly
 from proxy.explain.request import Request
 from proxy.explain.shortlist import shortlist
 from proxy.explain.values import differences
+from proxy.util.pacing import briskly
 from storage.interfaces import Cache
 from storage.records import Entry, Filter
 

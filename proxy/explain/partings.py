@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from proxy.explain.in_force import InForce
 from proxy.explain.lineage import Turn
 from proxy.explain.offers import offer, offer_ahead, skeleton
-from proxy.explain.pacing import paced
 from proxy.explain.profile import profile_of
 from proxy.explain.tips import Option, Rule, flag_of
+from proxy.util.pacing import paced
 
 NEIGHBOURS = 3
 """How many earlier requests with its skeleton each miss is tried against."""

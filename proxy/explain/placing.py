@@ -6,9 +6,9 @@ from proxy.explain.history import first_miss
 from proxy.explain.lineage import Turn, linked
 from proxy.explain.nearest import Kinship, Match, compared, nearest, nothing_near
 from proxy.explain.offers import skeleton
-from proxy.explain.pacing import aside
 from proxy.explain.profile import profile_of
 from proxy.explain.request import Request
+from proxy.util.pacing import aside
 from storage.interfaces import Ledger
 
 

@@ -13,11 +13,11 @@ from proxy.explain.corpus import KEPT_S, Corpus, Window
 from proxy.explain.explainer import Explainer
 from proxy.explain.explanation import Finding
 from proxy.explain.nearest import Kinship, among_twins, compared, nearest, nothing_near, twins_of
-from proxy.explain.pacing import promptly
 from proxy.explain.request import Request, Text
 from proxy.explain.wording import CAUSES, one_line
 from proxy.util.lru import Lru
 from proxy.util.offload import offload_if_large
+from proxy.util.pacing import promptly
 from proxy.util.units import now_ms
 from storage.interfaces import Cache, StoreError
 from storage.packing import pack

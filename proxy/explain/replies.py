@@ -9,9 +9,9 @@ import orjson
 from proxy.decision.pointers import pointer_to
 from proxy.explain.changes import changes, in_context
 from proxy.explain.explanation import Explanation
-from proxy.explain.pacing import paced
 from proxy.explain.values import ABSENT, Difference, text_of
 from proxy.explain.wording import verdict
+from proxy.util.pacing import paced
 
 LISTED_CHANGES = 20
 

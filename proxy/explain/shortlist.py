@@ -8,9 +8,9 @@ from itertools import chain, filterfalse
 from rapidfuzz.distance import Indel
 
 from proxy import limits
-from proxy.explain.pacing import briskly
 from proxy.explain.request import Request, Text
 from proxy.explain.values import shared_ends
+from proxy.util.pacing import briskly
 
 COMPARED_BYTES = limits.MIB // 2
 FEWEST, MOST = 2, 16

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from proxy.explain.in_force import InForce
 from proxy.explain.outline import Outline, Paths, apart
-from proxy.explain.pacing import paced
 from proxy.explain.profile import profile_of
 from proxy.explain.request import Request
 from proxy.explain.tips import Option, Suggestion, ignoring
+from proxy.util.pacing import paced
 from storage.records import Entry
 
 MOST_PATHS = 5

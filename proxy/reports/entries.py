@@ -14,7 +14,7 @@ from proxy.reports.paging import heavy_pages
 from proxy.reports.phrase import Phrase
 from proxy.reports.search import PATIENCE_S, Effort, find_entries
 from proxy.reports.texts import is_binary
-from proxy.util.pacing import aside
+from proxy.util.pacing import browsing
 from proxy.util.units import is_stale, now_ms, usd
 from storage.interfaces import Cache, Store
 from storage.records import Entry, Filter
@@ -139,7 +139,7 @@ async def decision_json(store: Store, where: Filter, stale_after_s: float) -> di
         **{name: answers[0][name] for name in ("signature", "intent", "createdAt", "age", "stale")},
         "hits": sum(answer["hits"] for answer in answers) + their_hits,
         "params": orjson.Fragment(kept.params_text) if kept and kept.params_text else None,
-        "marks": await aside(_marks_json, kept) if kept else [],
+        "marks": await browsing(_marks_json, kept) if kept else [],
         "answers": answers,
         "answersLeftOut": left_out,
         "answersWithheld": await _withheld(store.cache, where),

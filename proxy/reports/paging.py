@@ -1,13 +1,25 @@
 """Reads entries with their params or bodies, in pages of bounded size."""
 
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
 
 from proxy.limits import MIB
 from storage.interfaces import Cache
 from storage.records import Entry, Filter
 
-PAGE_ENTRIES = 64
+PAGE_ENTRIES = 256
 PAGE_BYTES = MIB
+
+
+@dataclass(slots=True)
+class Stride:
+    """How many entries to read next. Sizes are not known before, so it grows only while they prove small."""
+
+    entries: int = 1
+
+    def learn(self, page: list[Entry]) -> None:
+        fitting = 1 + PAGE_BYTES // (1 + max(entry.size for entry in page))
+        self.entries = min(max(self.entries, 2 * len(page)), PAGE_ENTRIES, fitting)
 
 
 async def heavy_pages(
@@ -18,15 +30,16 @@ async def heavy_pages(
     before: int | None = None,
     bodies: bool = False,
     params: bool = False,
+    stride: Stride | None = None,
 ) -> AsyncIterator[list[Entry]]:
-    """Up to `most` entries, newest first."""
-    limit = 1
+    """Up to `most` entries, newest first. Readings that share a stride need not each start small."""
+    stride = stride or Stride()
     while most != 0:
-        limit = min(limit, most or limit)
+        limit = min(stride.entries, most or PAGE_ENTRIES)
         page = await cache.scan(where, limit=limit, before=before, bodies=bodies, params_text=params)
-        if not page:
+        if page:
+            stride.learn(page)
+            yield page
+        if len(page) < limit:
             return
-        yield page
         most, before = most and most - len(page), page[-1].position
-        # Sizes are not known before reading, so pages grow only while entries prove small.
-        limit = min(2 * limit, PAGE_ENTRIES, 1 + PAGE_BYTES // (1 + max(entry.size for entry in page)))

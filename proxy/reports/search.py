@@ -6,10 +6,10 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from proxy.limits import MIB
-from proxy.reports.paging import heavy_pages
+from proxy.reports.paging import Stride, heavy_pages
 from proxy.reports.phrase import Phrase
 from proxy.reports.preview import preview
-from proxy.util.pacing import aside, paced
+from proxy.util.pacing import browsing, paced
 from storage.interfaces import Cache
 from storage.records import Entry, Filter
 
@@ -29,6 +29,7 @@ class Effort:
     searched: int = 0
     read_bytes: int = 0
     stopped_early: bool = False
+    stride: Stride = field(default_factory=Stride)
     _began: float = field(default_factory=perf_counter)
 
     def gives_up(self) -> bool:
@@ -69,10 +70,12 @@ async def steps(
     before: int | None = None,
 ) -> AsyncIterator[tuple[list[Entry], list[Found]]]:
     """A few entries at a time, newest first, and what was found among them."""
-    pages = heavy_pages(cache, where, most=most, before=before, bodies=phrase is not None, params=True)
+    pages = heavy_pages(
+        cache, where, most=most, before=before, bodies=phrase is not None, params=True, stride=effort.stride
+    )
     async for page in pages:
         effort.read_bytes += sum(entry.size for entry in page)
-        yield page, await aside(_found, page, phrase)
+        yield page, await browsing(_found, page, phrase)
 
 
 async def find_entries(
