@@ -4,8 +4,9 @@ import json
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cache, cached_property
-from itertools import accumulate
+from functools import cached_property
+from itertools import accumulate, count
+from operator import add
 
 from proxy.decision.finder import Found
 from proxy.dialects.jsontext import parses
@@ -45,7 +46,7 @@ class Names:
         """For a word that holds a pattern's group, as with `run-(\\w+)`: where in it the group is."""
         self._short: list[Stand] = []
         self._unescaped: dict[int, Unescaped] = {}
-        self._holds_json = cache(lambda index: _is_json(texts[index]))
+        self._holds_json: dict[int, bool] = {}
 
     def add_folder(self, folder: str) -> None:
         """Adds the folder that Runic started in, unless a pattern has found it already."""
@@ -97,7 +98,7 @@ class Names:
 
     @cached_property
     def _starts(self) -> list[int]:
-        return list(accumulate([len(text) + 1 for text in self._read], initial=0))
+        return list(map(add, accumulate(map(len, self._read), initial=0), count()))
 
     def _standing(self, names: Collection[str]) -> list[Stand]:
         if not names:
@@ -132,7 +133,9 @@ class Names:
         quote = read.find('"', found.start, found.end)
         while quote >= 0 and source[self._offset_in_source(index, quote)] != '"':
             quote = read.find('"', quote + 1, found.end)
-        return quote if quote >= 0 and self._holds_json(index) else found.end
+        if quote >= 0 and index not in self._holds_json:
+            self._holds_json[index] = _is_json(source)
+        return quote if quote >= 0 and self._holds_json[index] else found.end
 
 
 def _with_short(long: list[Stand], short: Iterable[Stand]) -> list[Stand]:

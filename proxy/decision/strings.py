@@ -23,8 +23,8 @@ class Strings:
     def __init__(self, params: Json, *, with_keys: bool = False) -> None:
         """Raises ValueError where `canonical` does."""
         self.texts: list[str] = []
-        self.key_sets: set[tuple[str, ...]] = set()
-        """The keys of each object."""
+        self.key_sets: dict[tuple[str, ...], list[tuple[str, bytes]]] = {}
+        """The keys of each object, with what `members_of` makes of them."""
         self.key_indices: set[int] = set()
         """Which of the texts are keys."""
         self._with_keys = with_keys
@@ -65,10 +65,11 @@ class Strings:
         elif kind is dict:
             self._object(value, trail, depth, by_model)
         else:
-            opening = b"["
+            opening, depth = b"[", depth + 1
+            write_object = self._object if depth < MAX_JSON_DEPTH else self._value
             for n, item in enumerate(value):
                 out += opening
-                self._value(item, (trail, n), depth + 1, by_model)
+                (write_object if type(item) is dict else self._value)(item, (trail, n), depth, by_model)
                 opening = b","
             out += b"]" if value else b"[]"
 
@@ -79,8 +80,9 @@ class Strings:
             return
         if is_turn:
             by_model = value.get("role") == "assistant"
-        self.key_sets.add(keys := tuple(value))
-        for key, opening in members_of(keys):
+        if (members := self.key_sets.get(keys := tuple(value))) is None:
+            members = self.key_sets[keys] = members_of(keys)
+        for key, opening in members:
             if self._with_keys:
                 out += opening[:1]
                 self.key_indices.add(len(self.texts))

@@ -1,5 +1,6 @@
 """Masks, renames and a preset's ignores, case by case."""
 
+import gc
 import json
 
 import pytest
@@ -294,3 +295,14 @@ def test_what_is_remembered_of_texts_is_bounded_and_changes_no_key(monkeypatch):
     keys = {under(f"remembered {n}", mask=[r"remembered (\d+)"]).key for n in range(100)}
     assert len(keys) == 1
     assert 0 < len(finder.finder((r"remembered (\d+)",))._known) < 25
+
+
+def test_a_requests_texts_are_freed_at_once_and_do_not_wait_for_the_collector():
+    under("in /zero took 0ms", mask=[TOOK], rename=[IN])
+    gc.collect()
+    gc.disable()
+    try:
+        under("in /one took 12ms", mask=[TOOK], rename=[IN])
+        assert gc.collect() == 0
+    finally:
+        gc.enable()
