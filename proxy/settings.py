@@ -55,6 +55,8 @@ def parse_secret(text: str) -> str | None:
 
 @dataclass(frozen=True)
 class Settings:
+    """The flags and variables of one server, checked and parsed."""
+
     store: Location
     host: str = "127.0.0.1"
     port: int = DEFAULT_PORT

@@ -149,6 +149,8 @@ class Claims(Protocol):
 
 
 class Store(Protocol):
+    """A ledger, a cache, claims and access tokens, which share one place and one lifetime."""
+
     @property
     def cache(self) -> Cache: ...
 

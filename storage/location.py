@@ -25,6 +25,8 @@ class Kind(Enum):
 
 @dataclass(frozen=True, repr=False)
 class Location:
+    """Where a store is, and of which kind."""
+
     kind: Kind
     address: str
     """A path or a URL. It may hold a password: show `str(location)` instead."""

@@ -267,6 +267,8 @@ def _among(value: object, wanted: Collection[object] | None) -> bool:
 
 
 class Grouping(StrEnum):
+    """What totals can be split by."""
+
     INTENT = "intent"
     MODEL = "model"
     SESSION = "session"
@@ -294,6 +296,8 @@ def team_of(scope: str) -> str | None:
 
 @dataclass(frozen=True, slots=True)
 class Totals:
+    """The sums of some events."""
+
     hits: int = 0
     misses: int = 0
     tokens_spent: int = 0
@@ -362,6 +366,8 @@ class Spent(NamedTuple):
 
 
 class ScopeInfo(NamedTuple):
+    """A scope that has entries."""
+
     scope: str
     entries: int
     newest_ms: int
@@ -382,6 +388,8 @@ class Removals(NamedTuple):
 
 
 class Budget(NamedTuple):
+    """What may be spent in a window of time."""
+
     nano_usd: int
     window_s: int
 
@@ -396,6 +404,8 @@ CALENDAR_WINDOWS_S = {"day": 86_400, "week": 7 * 86_400, "month": 31 * 86_400}
 
 
 class AccessToken(NamedTuple):
+    """What is kept of a team member's token. The token itself is not."""
+
     digest: bytes
     name: str
     team: str

@@ -15,7 +15,7 @@ from proxy.billing.settler import MAX_WAITING
 from proxy.cli.main import build
 from proxy.decision.controls import CONTROL_HEADERS
 from proxy.decision.policy import Reason
-from proxy.decision.shaping import MAX_MATCHES, MAX_NAMES
+from proxy.decision.rules.shaping import MAX_MATCHES, MAX_NAMES
 from proxy.decision.signature import canonical, sign
 from proxy.dialects import DIALECTS
 from proxy.http.headers import RESULT_HEADERS

@@ -13,7 +13,7 @@ from benchmarks.throughput.traffic import API_KEY, MODEL, Shape, plain_answer
 from proxy.decision.controls import Controls
 from proxy.decision.decision import Target, decide
 from proxy.decision.scope import Caller, key_scope
-from proxy.dialects.chat import CHAT
+from proxy.dialects.apis.chat import CHAT
 from proxy.util.units import now_ms
 from storage.ids import new_id
 from storage.interfaces import Store

@@ -8,7 +8,7 @@ from proxy.cassette import fields as read
 from proxy.cassette.records import FORMAT, VERSION, EntryRecord, Record, ReplyRecord, agree
 from proxy.cassette.terms import Terms
 from proxy.decision.parsing import refusing_bad_json
-from proxy.decision.rules import rules_from_json
+from proxy.decision.rules.reading import rules_from_json
 from proxy.decision.signature import canonical, parse_signature, sign
 from proxy.dialects import vectors
 from proxy.dialects.jsontext import Json

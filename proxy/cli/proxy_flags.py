@@ -15,8 +15,8 @@ import typer
 from proxy import presets
 from proxy.cli.options import StaleAfterOption, StoreOption, UpstreamOption, location_of, parsed
 from proxy.decision.controls import check_name
-from proxy.decision.patterns import check_patterns
-from proxy.decision.pointers import parse_pointers
+from proxy.decision.rules.patterns import check_patterns
+from proxy.decision.rules.pointers import parse_pointers
 from proxy.settings import DEFAULT_UPSTREAM, Settings, parse_upstream
 from proxy.util.rules import Rules
 from proxy.util.units import parse_duration_s

@@ -11,8 +11,8 @@ from urllib.parse import unquote_to_bytes
 
 from proxy.decision.params import Recipe
 from proxy.decision.parsing import refusing_bad_json
-from proxy.decision.patterns import check_patterns
-from proxy.decision.pointers import parse_pointers
+from proxy.decision.rules.patterns import check_patterns
+from proxy.decision.rules.pointers import parse_pointers
 from proxy.decision.signature import canonical
 from proxy.dialects.jsontext import Json
 from proxy.dialects.request_body import parse_object
@@ -47,6 +47,8 @@ T = TypeVar("T")
 
 
 class Mode(Enum):
+    """How a request uses the cache."""
+
     USE = auto()
     ON = auto()
     """As USE, and also on the routes that are not cached unless asked."""

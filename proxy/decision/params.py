@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from proxy.decision.pointers import reached, without
-from proxy.decision.shaping import Shape, shape_of
+from proxy.decision.rules.pointers import reached, without
+from proxy.decision.rules.shaping import Shape, shape_of
 from proxy.decision.signature import canonical
 from proxy.dialects.jsontext import Json
 from proxy.limits import MAX_JSON_DEPTH

@@ -13,6 +13,8 @@ KEY_HEADERS = ("x-api-key", "api-key", "x-goog-api-key")
 
 
 class Caller(NamedTuple):
+    """Who asks: a scope, and the name of an access token if there is one."""
+
     scope: str
     name: str | None = None
     """An access token's name."""

@@ -1,14 +1,14 @@
-"""One module per API: it reads usage, judges an answer and converts forms. No I/O, and no clock."""
+"""For each API: reads usage, judges an answer and converts forms. No I/O, and no clock."""
 
-from proxy.dialects.chat import CHAT
-from proxy.dialects.completions import COMPLETIONS
+from proxy.dialects.apis.chat import CHAT
+from proxy.dialects.apis.completions import COMPLETIONS
+from proxy.dialects.apis.embeddings import EMBEDDINGS
+from proxy.dialects.apis.media import IMAGES, SPEECH, TRANSCRIPTIONS
+from proxy.dialects.apis.messages import MESSAGES
+from proxy.dialects.apis.rerank import RERANK
+from proxy.dialects.apis.responses import RESPONSES
 from proxy.dialects.dialect import Dialect
-from proxy.dialects.embeddings import EMBEDDINGS
-from proxy.dialects.media import IMAGES, SPEECH, TRANSCRIPTIONS
-from proxy.dialects.messages import MESSAGES
-from proxy.dialects.reader import Reader
-from proxy.dialects.rerank import RERANK
-from proxy.dialects.responses import RESPONSES
+from proxy.dialects.reading.reader import Reader
 from proxy.dialects.tally import RequestTraits, Verdict
 
 __all__ = ["DIALECTS", "MEDIA_DIALECTS", "Dialect", "Reader", "RequestTraits", "Verdict"]

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from proxy.dialects.jsontext import Json, Path, as_object, load_object
-from proxy.dialects.passages import Places, nowhere
-from proxy.dialects.plain_reader import PlainReader
-from proxy.dialects.raw_reader import RawReader
-from proxy.dialects.reader import Reader, ShapeReader
-from proxy.dialects.renaming import renamed
+from proxy.dialects.reading.plain_reader import PlainReader
+from proxy.dialects.reading.raw_reader import RawReader
+from proxy.dialects.reading.reader import Reader, ShapeReader
+from proxy.dialects.reading.stream_reader import StreamReader
+from proxy.dialects.renaming.answer import renamed
+from proxy.dialects.renaming.passages import Places, nowhere
 from proxy.dialects.request_body import parse_json
 from proxy.dialects.shape import Shape, shape_of
 from proxy.dialects.side_effects import SIDE_EFFECT_FIELDS, has_side_effects
-from proxy.dialects.stream_reader import StreamReader
 from proxy.dialects.tally import RequestTraits, Tally
 from proxy.dialects.zeroing import LiveZeroing, zero_usage
 

@@ -37,6 +37,8 @@ class RequestTraits(NamedTuple):
 
 
 class Verdict(NamedTuple):
+    """What a whole answer came to."""
+
     outcome: Outcome
     usage: Usage
     generation_id: str | None

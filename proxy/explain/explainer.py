@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from proxy.explain import history
-from proxy.explain.advice import Advice, advise
-from proxy.explain.batches import is_batch
-from proxy.explain.corpus import Corpus, Extent
+from proxy.explain.advising.advice import Advice, advise
+from proxy.explain.advising.batches import is_batch
+from proxy.explain.advising.in_force import marks_of
+from proxy.explain.advising.tips import Rule
+from proxy.explain.comparing.nearest import among_twins, twins_of
 from proxy.explain.explanation import Explanation, Finding
-from proxy.explain.in_force import marks_of
-from proxy.explain.nearest import among_twins, twins_of
 from proxy.explain.placing import place
-from proxy.explain.request import Request, Text
-from proxy.explain.tips import Rule
+from proxy.explain.requests.corpus import Corpus, Extent
+from proxy.explain.requests.request import Request, Text
 from proxy.util.pacing import aside
 from proxy.util.rules import Rules
 from storage.interfaces import Store

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from proxy.decision.policy import Reason
-from proxy.explain.corpus import Extent
-from proxy.explain.tips import Rule
-from proxy.explain.values import Difference
+from proxy.explain.advising.tips import Rule
+from proxy.explain.requests.corpus import Extent
+from proxy.explain.requests.values import Difference
 from storage.records import Entry, Outcome
 
 
@@ -28,6 +28,8 @@ class Finding(StrEnum):
 
 @dataclass(slots=True)
 class Explanation:
+    """Why one request missed."""
+
     sent: Entry
     reason: Finding | Reason
     extent: Extent = field(default_factory=Extent)

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from proxy.decision.policy import Reason
 from proxy.explain.explanation import Explanation, Finding
-from proxy.explain.lineage import Turn
+from proxy.explain.requests.lineage import Turn
 from storage.interfaces import Ledger, Store
 from storage.records import Entry, Event, Filter, Outcome
 

@@ -1,13 +1,13 @@
 """Where a miss stands among the requests before it: it is new, a changed one, or a later turn."""
 
-from proxy.explain.corpus import Window
+from proxy.explain.advising.offers import skeleton
+from proxy.explain.comparing.nearest import Kinship, Match, compared, nearest, nothing_near
 from proxy.explain.explanation import Explanation, Finding
 from proxy.explain.history import first_miss
-from proxy.explain.lineage import Turn, linked
-from proxy.explain.nearest import Kinship, Match, compared, nearest, nothing_near
-from proxy.explain.offers import skeleton
-from proxy.explain.profile import profile_of
-from proxy.explain.request import Request
+from proxy.explain.requests.corpus import Window
+from proxy.explain.requests.lineage import Turn, linked
+from proxy.explain.requests.profile import profile_of
+from proxy.explain.requests.request import Request
 from proxy.util.pacing import aside
 from storage.interfaces import Ledger
 

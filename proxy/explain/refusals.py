@@ -9,11 +9,11 @@ from proxy.decision.decision import Decision
 from proxy.decision.policy import Ban, Reason
 from proxy.errors import RefusalError
 from proxy.explain import history
-from proxy.explain.corpus import KEPT_S, Corpus, Window
+from proxy.explain.comparing.nearest import Kinship, among_twins, compared, nearest, nothing_near, twins_of
 from proxy.explain.explainer import Explainer
 from proxy.explain.explanation import Finding
-from proxy.explain.nearest import Kinship, among_twins, compared, nearest, nothing_near, twins_of
-from proxy.explain.request import Request, Text
+from proxy.explain.requests.corpus import KEPT_S, Corpus, Window
+from proxy.explain.requests.request import Request, Text
 from proxy.explain.wording import CAUSES, one_line
 from proxy.util.lru import Lru
 from proxy.util.offload import offload_if_large

@@ -6,10 +6,10 @@ from typing import Any
 
 import orjson
 
-from proxy.decision.pointers import pointer_to
-from proxy.explain.changes import changes, in_context
+from proxy.decision.rules.pointers import pointer_to
+from proxy.explain.comparing.changes import changes, in_context
 from proxy.explain.explanation import Explanation
-from proxy.explain.values import ABSENT, Difference, text_of
+from proxy.explain.requests.values import ABSENT, Difference, text_of
 from proxy.explain.wording import verdict
 from proxy.util.pacing import paced
 

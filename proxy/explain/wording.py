@@ -4,12 +4,12 @@ import json
 from itertools import islice
 from typing import Any
 
-from proxy.decision.pointers import pointer_to
 from proxy.decision.policy import Reason
-from proxy.explain.changes import SHOWN_CHARS, changes, cut, excerpt
-from proxy.explain.corpus import Extent
+from proxy.decision.rules.pointers import pointer_to
+from proxy.explain.comparing.changes import SHOWN_CHARS, changes, cut, excerpt
 from proxy.explain.explanation import Explanation, Finding
-from proxy.explain.values import ABSENT, Difference, text_of
+from proxy.explain.requests.corpus import Extent
+from proxy.explain.requests.values import ABSENT, Difference, text_of
 from proxy.util.units import counted, printable
 
 SHORT_SIGNATURE_DIGITS = 12

@@ -4,9 +4,9 @@ import tomllib
 from functools import cache
 from pathlib import Path
 
-from proxy.decision.patterns import check_patterns
-from proxy.decision.pointers import parse_pointers
-from proxy.decision.rules import lists_in
+from proxy.decision.rules.patterns import check_patterns
+from proxy.decision.rules.pointers import parse_pointers
+from proxy.decision.rules.reading import lists_in
 from proxy.util.rules import Rules
 
 _FOLDER = Path(__file__).parent

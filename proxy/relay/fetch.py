@@ -24,7 +24,7 @@ from proxy.http.prebuilt import PIECE_BYTES
 from proxy.http.reply_body import ReplyBody
 from proxy.http.upstream import BREAKS, Upstream
 from proxy.observe.activity import Activity, Report
-from proxy.relay.flights import Declined, Flight, Head
+from proxy.relay.flight import Declined, Flight, Head
 from proxy.relay.hooks import RecordedResponse, RelayHooks
 from proxy.relay.request import ModelRequest
 from proxy.util.offload import offload_if_large

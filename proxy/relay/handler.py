@@ -14,14 +14,15 @@ from proxy.cache.response import CachedResponse
 from proxy.decision.decision import PLAIN, Target, decide
 from proxy.decision.policy import Ban, Reason, plan_for
 from proxy.dialects import Dialect
-from proxy.dialects.embeddings import EMBEDDINGS
+from proxy.dialects.apis.embeddings import EMBEDDINGS
 from proxy.errors import RefusalError
 from proxy.explain.refusals import Refusals
 from proxy.http import headers
 from proxy.http.admission import Admission
 from proxy.http.bodies import read_body
 from proxy.relay.fetch import Fetcher
-from proxy.relay.flights import Declined, Flight, Flights, Head, Subscriber
+from proxy.relay.flight import Declined, Flight, Head, Subscriber
+from proxy.relay.flights import Flights
 from proxy.relay.hooks import RecordedResponse, RelayHooks
 from proxy.relay.inputs import Inputs
 from proxy.relay.memo import ParsedHeaders, RequestMemo

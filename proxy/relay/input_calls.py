@@ -14,7 +14,8 @@ from proxy.decision.policy import Reason
 from proxy.dialects import vectors
 from proxy.http import headers
 from proxy.relay.fetch import Fetcher, Kept
-from proxy.relay.flights import Flight, Flights, Head
+from proxy.relay.flight import Flight, Head
+from proxy.relay.flights import Flights
 from proxy.relay.inputs import Input, Inputs
 from proxy.relay.request import ModelRequest
 from proxy.util.offload import offload_if_large

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from proxy.cache.results import Answer
 from proxy.decision.decision import Decision, decide
-from proxy.decision.pointers import reached
+from proxy.decision.rules.pointers import reached
 from proxy.decision.scope import Caller
 from proxy.dialects import vectors
-from proxy.dialects.embeddings import inputs_of
+from proxy.dialects.apis.embeddings import inputs_of
 from proxy.dialects.jsontext import Json
 from proxy.relay.request import ModelRequest
 from storage.records import Details, Entry, Share
@@ -18,6 +18,8 @@ VECTOR = "vector"
 
 
 class Input(NamedTuple):
+    """One input of a batch, with the decision that it would be alone."""
+
     item: object
     decision: Decision
     params: bytes

@@ -18,7 +18,7 @@ from proxy.dialects.jsontext import Json
 from proxy.errors import RefusalError
 from proxy.explain.refusals import Refusals
 from proxy.http import headers
-from proxy.relay.flights import Declined, Flight, Head, Subscriber
+from proxy.relay.flight import Declined, Flight, Head, Subscriber
 from proxy.relay.hooks import RecordedResponse, RelayHooks
 from proxy.relay.input_calls import InputCall, InputCalls, reason_of
 from proxy.relay.inputs import Input, Inputs

@@ -15,7 +15,7 @@ from proxy.http.admission import Admission
 from proxy.http.prebuilt import PIECE_BYTES, send_hit
 from proxy.http.replies import break_off
 from proxy.observe.activity import Activity, Report
-from proxy.relay.flights import Flight, Head, Subscriber
+from proxy.relay.flight import Flight, Head, Subscriber
 from proxy.relay.hooks import RecordedResponse, RelayHooks
 from proxy.relay.request import ModelRequest
 from proxy.util.offload import offload_if_large

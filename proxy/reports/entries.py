@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from proxy.decision.marks import marks
+from proxy.decision.rules.marks import marks
 from proxy.dialects.jsontext import load_object
 from proxy.limits import MAX_PAGE_SIZE, MIB
 from proxy.reports.paging import heavy_pages

@@ -10,7 +10,7 @@ from proxy.decision.controls import read_controls
 from proxy.decision.decision import decide
 from proxy.decision.params import Recipe
 from proxy.decision.scope import Caller
-from proxy.dialects.embeddings import EMBEDDINGS
+from proxy.dialects.apis.embeddings import EMBEDDINGS
 from proxy.relay.inputs import Inputs
 from proxy.relay.request import ModelRequest
 from proxy.run.samples import Samples

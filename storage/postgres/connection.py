@@ -30,6 +30,8 @@ _WHERE_SUPPORTED = {
 
 
 class Connection(_Base):
+    """An asyncpg connection that takes the portable SQL."""
+
     pooled = False
     _settings_sql = ""
 

@@ -128,6 +128,8 @@ async def _transact(
 
 
 class PostgresDatabase:
+    """A `Database` on a PostgreSQL server."""
+
     now_ms = "CAST(EXTRACT(EPOCH FROM statement_timestamp()) * 1000 AS BIGINT)"
 
     def __init__(self, url: Url) -> None:

@@ -23,6 +23,8 @@ T = TypeVar("T")
 
 
 class Pool:
+    """The connections for one job."""
+
     def __init__(self, url: Url, size: int, settings: Mapping[str, str]) -> None:
         self._url = url
         self._settings = settings

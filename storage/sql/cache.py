@@ -29,6 +29,8 @@ _NEXT_ORDER = """
 
 
 class SqlCache:
+    """A `Cache` on any `Database`."""
+
     def __init__(self, database: Database, writer: EntryWriter) -> None:
         self._database = database
         self._writer = writer

@@ -27,6 +27,8 @@ class _Sighting(NamedTuple):
 
 
 class SqlClaims:
+    """`Claims` on any `Database`."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._seen: dict[bytes, _Sighting] = {}

@@ -73,6 +73,8 @@ async def _with_texts(
 
 
 class EntryWriter:
+    """Writes entries in one transaction with their events."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._packing = 0

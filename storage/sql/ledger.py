@@ -42,6 +42,8 @@ def family_of(labels: Labels) -> Labels:
 
 
 class SqlLedger:
+    """A `Ledger` on any `Database`."""
+
     def __init__(self, database: Database, entries: EntryWriter) -> None:
         self._database = database
         self._entries = entries

@@ -21,6 +21,8 @@ _NEXT_ENTRIES = f"""
 
 
 class SqlStore:
+    """A `Store` on any `Database`."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._entries = EntryWriter(database)

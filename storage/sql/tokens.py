@@ -18,6 +18,8 @@ def _budget_values(budget: Budget | None) -> Row:
 
 
 class SqlTokens:
+    """Access tokens on any `Database`."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 

@@ -34,6 +34,8 @@ def _insert(width: int, count: int) -> str:
 
 
 class SqliteDatabase:
+    """A `Database` in one SQLite file."""
+
     now_ms = "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)"
 
     def __init__(self, path: Path) -> None:

@@ -31,6 +31,8 @@ def _size(path: Path) -> int:
 
 
 class Room:
+    """The free space beside a store's file, and the spare file that holds some of it."""
+
     def __init__(self, path: Path) -> None:
         self._file = path.resolve()
         self._log = Path(f"{self._file}-wal")

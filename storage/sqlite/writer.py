@@ -22,6 +22,8 @@ T = TypeVar("T")
 
 
 class Writer(Connection):
+    """Makes every change to the file, one transaction at a time."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.progress = Progress()

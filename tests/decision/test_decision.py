@@ -4,7 +4,7 @@ import pytest
 
 from proxy.decision.controls import read_controls
 from proxy.decision.decision import Target, converts, decide
-from proxy.decision.pointers import parse_pointers, without
+from proxy.decision.rules.pointers import parse_pointers, without
 from proxy.decision.scope import ANONYMOUS, Caller, credentials_of, key_scope
 from proxy.dialects import DIALECTS
 from proxy.errors import RefusalError

@@ -10,8 +10,8 @@ import re2
 from hypothesis import given
 from hypothesis import strategies as st
 
-from proxy.decision.finder import ExcessError, finder
-from proxy.decision.marks import marks, rules_in
+from proxy.decision.rules.finder import ExcessError, finder
+from proxy.decision.rules.marks import marks, rules_in
 from proxy.decision.signature import canonical
 from proxy.util.rules import Rules
 from tests.decision.test_fuzz import objects, seeded

@@ -5,12 +5,12 @@ import json
 
 import pytest
 
-from proxy.decision import finder, shaping
 from proxy.decision.controls import read_controls
 from proxy.decision.decision import decide
-from proxy.decision.marks import Mark, marks, put_labels, rules_in
 from proxy.decision.params import Recipe
-from proxy.decision.rules import rules_from_json
+from proxy.decision.rules import finder, shaping
+from proxy.decision.rules.marks import Mark, marks, put_labels, rules_in
+from proxy.decision.rules.reading import rules_from_json
 from proxy.decision.scope import Caller
 from proxy.errors import RefusalError
 from proxy.util.rules import FOLDER, Rules

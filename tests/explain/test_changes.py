@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from proxy.explain import changes as module
-from proxy.explain.changes import changes, in_context
+from proxy.explain.comparing import changes as module
+from proxy.explain.comparing.changes import changes, in_context
 
 FILLER = "Keep to the policy, and answer in full sentences. " * 22
 

@@ -2,7 +2,7 @@ import shlex
 
 import pytest
 
-from proxy.decision.patterns import check_patterns
+from proxy.decision.rules.patterns import check_patterns
 from proxy.util.rules import Rules
 from tests.explain.filling import advised, asking, chat
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 
 from proxy import limits
-from proxy.explain import corpus, nearest
+from proxy.explain.comparing import nearest
+from proxy.explain.requests import corpus
 from proxy.util.rules import Rules
 from tests.client import question
 from tests.explain.filling import asking, chat, explained, holding

@@ -3,9 +3,10 @@ import asyncio
 import pytest
 
 from proxy import limits
-from proxy.explain import corpus, refusals
+from proxy.explain import refusals
 from proxy.explain.explainer import Explainer
 from proxy.explain.refusals import Refusals
+from proxy.explain.requests import corpus
 from storage.memory import MemoryStore
 from storage.records import Filter
 from tests.client import until

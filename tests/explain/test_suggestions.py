@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from proxy.decision.pointers import parse_pointers
+from proxy.decision.rules.pointers import parse_pointers
 from tests.client import question
 from tests.explain.filling import advised, asking, holding
 

@@ -7,7 +7,8 @@ from multidict import CIMultiDict
 
 from proxy.errors import RefusalError
 from proxy.http.admission import Admission
-from proxy.relay.flights import Flights, Head
+from proxy.relay.flight import Head
+from proxy.relay.flights import Flights
 from tests.client import until
 from tests.records import miss
 

@@ -7,11 +7,11 @@ import typer
 from proxy.cli import options
 from proxy.cli.commands.entries import SIGNATURE_HELP, no_entry, with_signature
 from proxy.cli.terminal import print_json
-from proxy.explain.advice import Advice
+from proxy.explain.advising.advice import Advice
+from proxy.explain.advising.tips import Rule, Spend, Suggestion
 from proxy.explain.explainer import Explainer
 from proxy.explain.explanation import Explanation, Finding
 from proxy.explain.replies import explanation_json
-from proxy.explain.tips import Rule, Spend, Suggestion
 from proxy.explain.wording import caveats, lead_in, named, sides, verdict
 from proxy.util.units import counted, printable, show_usd
 from storage.interfaces import Store

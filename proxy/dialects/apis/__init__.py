@@ -1,0 +1,1 @@
+"""The APIs that are cached: what is particular to each."""

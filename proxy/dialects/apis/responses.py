@@ -1,0 +1,115 @@
+"""The Responses API."""
+
+from proxy.dialects.apis.responses_to_plain import to_plain
+from proxy.dialects.dialect import Dialect
+from proxy.dialects.jsontext import Json, as_object, as_objects, as_text, index_of
+from proxy.dialects.names import is_reasoning
+from proxy.dialects.renaming.passages import in_responses
+from proxy.dialects.side_effects import items_offer_side_effects
+from proxy.dialects.tally import TOKEN_LIMIT_REASONS, Output, RequestTraits, Tally
+
+_TERMINAL_STATUS = {
+    "response.completed": "completed",
+    "response.done": "completed",
+    "response.incomplete": "incomplete",
+    "response.failed": "failed",
+}
+_UNFINISHED = ("queued", "in_progress", "searching", "generating", "interpreting", "calling", "incomplete")
+
+
+class ResponsesTally(Tally):
+    terminal_types = frozenset(_TERMINAL_STATUS)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._unfinished = False
+
+    def read_body(self, body: Json) -> None:
+        self._read_response(body, "completed")
+        self.complete &= isinstance(body.get("output"), list) and bool(body.get("status") or self.usage)
+
+    def read_event(self, kind: str, event: Json) -> None:
+        if "output_index" in event:
+            # No event says that an item is the last, so the output has finished until another begins.
+            self.finished = kind.endswith(".done") and not any(
+                is_reasoning(as_object(part)) for part in (event, event.get("item"), event.get("part"))
+            )
+        if kind == "response.output_text.delta":
+            self.outputs[0].text.add(event.get("delta"))
+        elif kind == "response.output_item.done":
+            item = as_object(event.get("item"))
+            output = self.outputs["done"]
+            self._read_item(item, index_of(event, len(output.arguments), "output_index"), output)
+        elif response := as_object(event.get("response")):
+            self.note_id(response)
+            self.note_error(response)
+            self.note_usage(response, final=kind in _TERMINAL_STATUS)
+            if kind in _TERMINAL_STATUS:
+                self._read_response(response, _TERMINAL_STATUS[kind])
+
+    def _read_response(self, response: Json, implied_status: str) -> None:
+        status = response.get("status") or implied_status
+        reason = as_text(as_object(response.get("incomplete_details")).get("reason"))
+        self.error |= status == "failed"
+        self.filtered = reason == "content_filter"
+        self.cut = reason in TOKEN_LIMIT_REASONS
+        if "incomplete" in (status, implied_status):
+            self.complete = self.filtered or self.cut
+        else:
+            self.complete = status == "completed"
+        # The output is told up to three times: as deltas, as finished items and here. The fullest counts.
+        if items := as_objects(response.get("output")):
+            self.outputs.clear()
+            self._unfinished = False
+            for position, item in enumerate(items):
+                self._read_item(item, position, self.outputs[0])
+        elif not self.outputs["done"].empty:
+            self.outputs.pop(0, None)
+        self.complete &= not self._unfinished or self.cut or self.filtered
+
+    def _read_item(self, item: Json, position: float, output: Output) -> None:
+        _read_output(item, position, output)
+        # A finished image can keep the status "generating".
+        if item.get("status") in _UNFINISHED and not item.get("result") and not is_reasoning(item):
+            self._unfinished = True
+
+
+def _read_output(item: Json, position: float, output: Output) -> None:
+    kind = as_text(item.get("type")) or "message"
+    if kind == "message":
+        output.text.add(item.get("content"))
+        for part in as_objects(item.get("content")):
+            if part.get("type") in ("output_text", "text"):
+                output.text.add(part.get("text"))
+            elif part.get("type") == "refusal":
+                output.other |= bool(as_text(part.get("refusal")).strip())
+            elif part.get("type") in ("output_image", "output_audio"):
+                output.other = True
+    elif kind == "function_call":
+        output.other = True
+        output.arguments[position].add(item.get("arguments"))
+    elif kind.endswith("image_generation") or kind == "image_generation_call":
+        output.other |= any(map(item.get, ("result", "imageUrl", "imageB64")))
+    elif item.get("status") not in ("failed", *_UNFINISHED):
+        # Of the rest, known or not, a call is output, whether the caller or the server is to run it.
+        output.other |= (
+            kind.startswith(("openrouter:", "compaction"))
+            or kind.endswith(("_call", "_request"))
+            or "call_id" in item
+        )
+
+
+def _traits(body: Json, traits: RequestTraits) -> RequestTraits:
+    return traits._replace(side_effects=True) if items_offer_side_effects(body.get("input")) else traits
+
+
+RESPONSES = Dialect(
+    "responses",
+    ResponsesTally,
+    limit_fields=("max_output_tokens",),
+    format_paths=(("text", "format"),),
+    event_usage_paths=frozenset({(b"usage",), (b"response", b"usage")}),
+    to_plain=to_plain,
+    places=in_responses,
+    own_traits=_traits,
+)

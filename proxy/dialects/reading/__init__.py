@@ -1,0 +1,1 @@
+"""Follows an answer as it arrives, and holds back its end."""

@@ -1,0 +1,1 @@
+"""Rewrites the names in a stored answer, or declines."""

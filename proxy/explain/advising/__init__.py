@@ -1,0 +1,1 @@
+"""Finds the flags that would turn misses into hits."""

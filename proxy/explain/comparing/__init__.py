@@ -1,0 +1,1 @@
+"""Finds the request that is nearest to another, and where the two differ."""

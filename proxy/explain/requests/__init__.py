@@ -1,0 +1,1 @@
+"""Requests as explanations see them: their turns, their question, and which continues which."""
