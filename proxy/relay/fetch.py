@@ -121,7 +121,7 @@ class Fetcher:
         plain = reader is None or (decision.form == PLAIN and not is_event_stream(head.content_type))
         if plain:
             flight.carry_on_alone()
-        if plain and _has_arrived(reply):
+        if plain and self._admission.requests > 1 and _has_arrived(reply):
             flight.begin_soon(head)
         else:
             flight.begin(head)

@@ -111,7 +111,10 @@ class Flight:
             self.finish()
 
     def begin_soon(self, head: Head) -> None:
-        """For a reply that has all arrived. If its commit is quick, it goes out in one piece with its end."""
+        """For a reply that has all arrived. If its commit is quick, it goes out in one piece with its end.
+
+        That spares a busy process two writes, and delays the first byte.
+        """
         self.start = head
         self._held_back = asyncio.get_running_loop().call_later(ONE_PIECE_S, self._announce)
 

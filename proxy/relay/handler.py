@@ -5,9 +5,7 @@ from time import perf_counter
 from typing import NamedTuple, assert_never
 
 from aiohttp import web
-from blake3 import blake3
 
-from proxy import limits
 from proxy.auth.auth import Auth, Member
 from proxy.cache.cache import Absent, Cache
 from proxy.cache.response import CachedResponse
@@ -25,7 +23,7 @@ from proxy.relay.flight import Declined, Flight, Head, Subscriber
 from proxy.relay.flights import Flights
 from proxy.relay.hooks import RecordedResponse, RelayHooks
 from proxy.relay.inputs import Inputs
-from proxy.relay.memo import ParsedHeaders, RequestMemo
+from proxy.relay.memo import SHORT_BODY_BYTES, ParsedHeaders, RequestMemo, digest_of
 from proxy.relay.per_input import PerInputHandler
 from proxy.relay.request import ModelRequest
 from proxy.relay.sending import JOINED, Sender
@@ -138,19 +136,16 @@ class CachingHandler:
     ) -> ModelRequest:
         size, controls, caller = len(body), parsed.controls, (member or parsed.credential).caller
         target = Target(self._settings.entry_upstream, dialect, query, parsed.content_type)
-        # As safe as SHA-256, and three times as fast on a long prompt. It is never stored.
-        hashed = (
-            blake3(body) if size <= limits.INLINE_WORK_BYTES else await offload_if_large(size, blake3, body)
-        )
-        digest, params = (parsed.digest, hashed.digest(), caller), None
-        if known := self._memo.recall(digest):
+        same = body if size <= SHORT_BODY_BYTES else await offload_if_large(size, digest_of, body)
+        key, params = (parsed.digest, same, caller), None
+        if known := self._memo.recall(key):
             decision, plan = known
         else:
             decision, params = await offload_if_large(
                 parsed.work(size), decide, body, target, controls, caller
             )
             plan = plan_for(decision.traits, controls, self._settings)
-            self._memo.remember(digest, decision, plan)
+            self._memo.remember(key, decision, plan)
         request = ModelRequest(http, target, controls, member, body, decision, plan, received, params)
         self._hooks.adjust(request)
         return request
@@ -159,13 +154,14 @@ class CachingHandler:
         state: State = self._hooks.answer_first(request.decision) or _LOOK_UP
         while True:
             match state:
-                case LookUp() if request.controls.per_input and (inputs := await _inputs_of(request)):
-                    state = await self._per_input.answer(request, inputs)
-                case LookUp():
-                    found = await self._cache.look_up(request.decision, request.plan)
-                    state = found if isinstance(found, CachedResponse) else self._route(request, found)
                 case CachedResponse():
                     return await self._sender.hit(request, state)
+                case LookUp():
+                    if request.controls.per_input and (inputs := await _inputs_of(request)):
+                        state = await self._per_input.answer(request, inputs)
+                    else:
+                        found = await self._cache.look_up(request.decision, request.plan)
+                        state = found if isinstance(found, CachedResponse) else self._route(request, found)
                 case Join():
                     state = await self._join(request, state)
                 case Await():

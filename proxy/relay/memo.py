@@ -4,6 +4,7 @@ import hashlib
 from typing import NamedTuple
 
 from aiohttp import web
+from blake3 import blake3
 
 from proxy import limits, presets
 from proxy.auth.auth import Auth, Credential
@@ -18,9 +19,11 @@ from proxy.settings import Settings
 from proxy.util.lru import Lru
 
 RawHeaders = tuple[tuple[bytes, bytes], ...]
-RequestDigest = tuple[bytes, bytes, Caller]
-"""The digests of the headers and of the body, and who sent them."""
+RequestKey = tuple[bytes, bytes | str, Caller]
+"""The digest of the headers, a short body or the digest of a longer one, and who sent them."""
 
+SHORT_BODY_BYTES = 4 * limits.KIB
+"""Keeping such a body costs less than making its digest."""
 HEADERS_OVERHEAD_BYTES = 1500
 DECISION_OVERHEAD_BYTES = 1200
 NAME_OVERHEAD_BYTES = 60
@@ -28,6 +31,11 @@ PARSED_JSON_FACTOR = 30
 """How much larger than its text a parsed X-Runic-Params can be."""
 PATTERN_WORK_FACTOR = 32
 """A caller's own pattern may match every character, and must not hold up the other callers."""
+
+
+def digest_of(body: bytes) -> str:
+    """As safe as SHA-256, and three times as fast on a long prompt. It is text, so no body can equal it."""
+    return blake3(body).hexdigest()
 
 
 class ParsedHeaders(NamedTuple):
@@ -63,7 +71,7 @@ class RequestMemo:
         self._recipe = Recipe(None, settings.rules, settings.folders)
         self._matters = _Relevance()
         self._headers: Lru[tuple[str, RawHeaders], ParsedHeaders] = Lru(limits.KNOWN_HEADER_BYTES)
-        self._decisions: Lru[RequestDigest, tuple[Decision, Plan]] = Lru(limits.KNOWN_BODY_BYTES)
+        self._decisions: Lru[RequestKey, tuple[Decision, Plan]] = Lru(limits.KNOWN_BODY_BYTES)
         self.recall = self._decisions.get
 
     def headers(self, request: web.BaseRequest) -> ParsedHeaders:
@@ -97,11 +105,12 @@ class RequestMemo:
         content_type = next((value for name, value in raw if name.lower() == b"content-type"), b"")
         return ParsedHeaders(digest, credential, controls, content_type.decode("latin-1"))
 
-    def remember(self, digest: RequestDigest, decision: Decision, plan: Plan) -> None:
+    def remember(self, key: RequestKey, decision: Decision, plan: Plan) -> None:
         size = (
-            len(decision.context)
+            len(key[1])
+            + len(decision.context)
             + len(decision.form)
             + sum(len(name) + NAME_OVERHEAD_BYTES for name in decision.names)
             + DECISION_OVERHEAD_BYTES
         )
-        self._decisions.put(digest, (decision, plan), size)
+        self._decisions.put(key, (decision, plan), size)

@@ -5,7 +5,8 @@ import asyncio
 import aiohttp
 import pytest
 
-from proxy.relay import waiting
+from proxy import limits
+from proxy.relay import flight, waiting
 from tests import answers
 from tests.client import CHAT, question
 from tests.relay.test_flights import FORMS, outcomes, pausing
@@ -61,3 +62,23 @@ async def test_if_the_other_workers_call_fails_the_waiting_caller_makes_its_own(
             with pytest.raises(aiohttp.ClientPayloadError):
                 await response.read()
     assert (await leading).status == 500
+
+
+async def test_a_lone_callers_first_byte_does_not_wait_for_the_commit(proxy, monkeypatch):
+    monkeypatch.setattr(flight, "ONE_PIECE_S", 600)
+    ledger, go_on = proxy.service.store.ledger, asyncio.Event()
+    append = ledger.append
+
+    async def held(*records):
+        await go_on.wait()
+        await append(*records)
+
+    monkeypatch.setattr(limits, "STORE_WAIT_S", 600)
+    monkeypatch.setattr(ledger, "append", held)
+    try:
+        async with asyncio.timeout(20), proxy.open("POST", CHAT, question()) as response:
+            begun = await response.content.readany()
+            go_on.set()
+            assert (begun[:1], await response.read()) == (b"{", b"}")
+    finally:
+        go_on.set()
