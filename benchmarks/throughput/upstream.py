@@ -22,6 +22,7 @@ class Upstream:
     def __init__(self) -> None:
         self.origin = ""
         self.calls = 0
+        """Of a model. LiteLLM also asks for the list of models, every five minutes."""
         self.plain = _reply(b"application/json", plain_answer())
         self.stream_about(ANSWER_BYTES)
 
@@ -49,7 +50,7 @@ class _Connection(asyncio.Protocol):
             self._unread = head_end + 4 + (int(length[1]) if length else 0) - len(self._start)
         if self._unread == 0:
             upstream = self._upstream
-            upstream.calls += 1
+            upstream.calls += self._start.startswith(b"POST ")
             self._transport.write(upstream.stream if _STREAM.search(self._start) else upstream.plain)
             self._start, self._unread = b"", None
 
