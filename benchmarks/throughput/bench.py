@@ -24,8 +24,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Plan:
-    rounds: int = 5
-    seconds: int = 2
+    rounds: int = 9
+    seconds: int = 1
     hot_entries: int = 1000
     cold_entries: int = 100_000
     ledger_events: int = 10_000_000

@@ -81,5 +81,5 @@ async def measure(bench: Bench) -> list[Row]:
     return [
         *await _rows(bench, "body", _bodies, USUAL_BODY_BYTES, sized, rounds),
         *await _rows(bench, "stream", _streams, USUAL_STREAM_BYTES, sized, rounds),
-        *await _rows(bench, "events", _export, events, "export of {:,}:".format, 1),
+        *await _rows(bench, "events", _export, events, "export of {:,}:".format, rounds),
     ]
