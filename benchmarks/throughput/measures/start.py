@@ -1,5 +1,6 @@
 """From starting the process to its first answer, which for the proxy is a stored miss."""
 
+import compileall
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from functools import partial
@@ -9,7 +10,7 @@ from benchmarks.throughput import checked
 from benchmarks.throughput.bench import Bench
 from benchmarks.throughput.rounds import interleave, time_row
 from benchmarks.throughput.rows import Row, Target, duration
-from benchmarks.throughput.servers import BARE, RUNIC, Server, bare_handler, runic
+from benchmarks.throughput.servers import BARE, PROJECT, RUNIC, Server, bare_handler, runic
 from benchmarks.throughput.stores import big_store
 from benchmarks.throughput.traffic import Shape
 
@@ -25,6 +26,9 @@ async def _start_s(bench: Bench, start: Callable[[Bench], AbstractAsyncContextMa
 
 
 async def measure(bench: Bench) -> list[Row]:
+    # As an install does, and did for aiohttp. A first run would too, unless it may not write bytecode.
+    for package in ("proxy", "storage"):
+        compileall.compile_dir(PROJECT / package, quiet=1)
     stores = {"empty store": None, f"{bench.plan.ledger_events:,} events": await bench.once(big_store)}
     rows = []
     for name, store in stores.items():
