@@ -1,5 +1,6 @@
 """The entry point. Only the command that was asked for is imported, which keeps the start quick."""
 
+import gc
 import importlib
 import os
 import pkgutil
@@ -40,8 +41,10 @@ def build(first_argument: str | None = None) -> typer.Typer:
     app.callback()(_runic)
     # A command that is a Python keyword has a module with an underscore after its name.
     modules = {module.name.rstrip("_"): module.name for module in pkgutil.iter_modules(commands.__path__)}
+    gc.disable()  # Imports make many objects and no garbage. Looking for some takes a seventh of the start.
     for name in [first_argument] if first_argument and first_argument in modules else modules:
         app.add_typer(importlib.import_module(f"{commands.__name__}.{modules[name]}").app)
+    gc.enable()
     return app
 
 
