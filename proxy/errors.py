@@ -16,7 +16,7 @@ class RefusalError(Exception):
     ) -> None:
         super().__init__(message)
         self.status = status
-        self.message = message
+        self.message = message.encode(errors="backslashreplace").decode()  # It may quote any bytes.
         self.metadata = dict(metadata or {})
         self.headers = dict(headers or {})
 

@@ -1,4 +1,4 @@
-"""Callers that leave, stop reading or stop sending."""
+"""Callers that leave, stop reading, stop sending or send what is no text."""
 
 import asyncio
 
@@ -114,3 +114,12 @@ async def test_an_upload_whose_chunks_go_wrong_gets_400(rig, upstream, path):
         assert await status_of(reader, 10) == 400
     await rig.settled()
     assert upstream.calls == 0
+
+
+async def test_a_refusal_that_quotes_bytes_which_are_no_text_is_still_listed(proxy):
+    sent = request(question(), "Content-Encoding: a?").replace(b"a?", b"a\xff")
+    async with calling(proxy.origin, sent) as (reader, _):
+        assert await status_of(reader) == 415
+    proxy.service.activity.flush()
+    (failure,) = (await proxy.get("/failures", key=None)).json["failures"]
+    assert failure["refusal"] == "Content-Encoding a\\udcff is not understood"
