@@ -56,14 +56,21 @@ async def test_a_body_at_the_limit_is_cached(start_server):
     assert server.growth_mib() < 640
 
 
+TINY_NODES = sized([b"[]"], [b"[]", b"{}", b"0", b'{"a":0}'])
+
+
+def list_of(node, count):
+    return b'{"input":[%b]}' % ((node + b",") * count)[:-1]
+
+
 @pytest.mark.filterwarnings("ignore:Sending a large body")
-@pytest.mark.parametrize("node", sized([b"[]"], [b"[]", b"{}", b"0", b'{"a":0}']))
+@pytest.mark.parametrize("node", TINY_NODES)
 async def test_a_body_of_tiny_nodes_is_answered_and_others_go_on(start_server, node):
     """Parsed, such a body takes some thirty times its size."""
-    size = sized(5 * MIB, limits.MAX_BODY_BYTES)
-    server = await start_server(cap_bytes=512 * MIB + 40 * size)
+    values = sized(limits.MAX_JSON_VALUES // 2, limits.MAX_JSON_VALUES)
+    body = list_of(node, (values - 2) // (1 + node.count(b":")))
+    server = await start_server(cap_bytes=1024 * MIB)
     await server.ask()
-    body = b'{"input":[%b]}' % ((node + b",") * ((size - 12) // (len(node) + 1)))[:-1]
     clock = asyncio.get_running_loop().time
     huge, started, waits = asyncio.create_task(server.ask(body)), clock(), []
     while not huge.done():
@@ -74,7 +81,17 @@ async def test_a_body_of_tiny_nodes_is_answered_and_others_go_on(start_server, n
     print(f"{node}: {clock() - started:.1f} s; {len(waits)} hits meanwhile, the slowest {max(waits):.1f} s")
     assert ((await huge).status, (await huge).cache) == (200, "miss")
     assert len(waits) > 2
-    assert server.growth_mib() < 40 * size // MIB
+    assert server.growth_mib() < 128 * values // MIB
+
+
+@pytest.mark.filterwarnings("ignore:Sending a large body")
+@pytest.mark.parametrize("node", TINY_NODES)
+async def test_a_body_of_too_many_nodes_is_refused_before_it_is_built(start_server, node):
+    size = sized(16 * MIB, limits.MAX_BODY_BYTES)
+    server = await start_server()
+    reply = await server.ask(list_of(node, (size - 12) // (len(node) + 1)))
+    assert (reply.status, "4,000,000 JSON values" in reply.message) == (413, True)
+    assert server.growth_mib() < 4 * size // MIB
 
 
 @pytest.mark.parametrize(("opening", "closing"), [(b"[", b"]"), (b'{"a":', b"}")])

@@ -53,7 +53,7 @@ async def test_streams_uploads_and_left_calls_all_finish(start_server, upstream,
         assert [await drain(stream) for stream in streams] == [(b"".join(FRAMES), True)] * 2
         writer.write(body[10:])
         assert await status_of(reader) == 200
-        assert (await reader.read()).endswith(answers.chat())
+        assert (await reader.read()).endswith(LAST_CHUNK)
 
     assert await server.exit_status() == 0
     assert sorted(stored_outcomes(store_path)) == ["hit", "stored", "stored", "stored"]
