@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import KW_ONLY, dataclass, field, fields
 from enum import StrEnum
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import orjson
 
@@ -13,6 +13,7 @@ MAX_TOKENS = 10**9
 NANO_PER_USD = 10**9
 MAX_COST_NANO_USD = 10_000 * NANO_PER_USD
 TEAM_PREFIX = "team:"
+DEFAULT_UPSTREAM = "default"
 
 
 class Outcome(StrEnum):
@@ -26,6 +27,7 @@ class Outcome(StrEnum):
     FILTERED = "filtered"
     EMPTY = "empty"
     BROKEN_JSON = "broken-json"
+    OFF_SCHEMA = "off-schema"
     TRUNCATED = "truncated"
     STORED = "stored"
     SETTLED = "settled"
@@ -39,14 +41,17 @@ class Usage(NamedTuple):
     cost_nano_usd: int = 0
     tokens_known: bool = False
     cost_known: bool = False
+    list_price_nano_usd: int = 0
+    """The reported tokens at a published price, where no cost was reported. Never added to a cost."""
+    list_price_known: bool = False
 
     def settled(self, lacked: "Usage") -> "Usage":
         """These numbers, completed by those of their settlement."""
-        return Usage(
-            self.tokens + lacked.tokens,
-            self.cost_nano_usd + lacked.cost_nano_usd,
-            self.tokens_known or lacked.tokens_known,
-            self.cost_known or lacked.cost_known,
+        return self._replace(
+            tokens=self.tokens + lacked.tokens,
+            cost_nano_usd=self.cost_nano_usd + lacked.cost_nano_usd,
+            tokens_known=self.tokens_known or lacked.tokens_known,
+            cost_known=self.cost_known or lacked.cost_known,
         )
 
 
@@ -59,9 +64,15 @@ class Labels(NamedTuple):
     session: str
     route: str
     caller: str | None = None
+    upstream: str = DEFAULT_UPSTREAM
+    run: str | None = None
+    """The run's name, which several runs may share."""
+    run_id: str | None = None
 
     def digest(self) -> bytes:
-        return hashlib.sha256(orjson.dumps(tuple(self))).digest()[:16]
+        """Identify these labels in a store. Labels that formats 1 and 2 could hold keep their digest."""
+        hashed = self[:6] if self[6:] == (DEFAULT_UPSTREAM, None, None) else tuple(self)
+        return hashlib.sha256(orjson.dumps(hashed)).digest()[:16]
 
 
 class Share(NamedTuple):
@@ -71,27 +82,17 @@ class Share(NamedTuple):
     cost_nano_usd: int = 0
 
 
-class Details(NamedTuple):
-    """What only some events have to say."""
-
-    reason: str | None = None
-    """Why a miss was not a hit."""
-    judged: Outcome | None = None
-    """The outcome that a bypassed answer would have had."""
-    inputs_reused: int = 0
-    apportioned: Share = Share()
-    """What the reused inputs saved."""
-    renamed: bool = False
-    """Whether a hit's answer was rewritten with the request's own names."""
-    job: str | None = None
-    """The path at which the job that a miss started is polled."""
-
-
-NO_DETAILS = Details()
 BAD_OUTCOMES = tuple(o for o in Outcome if o not in (Outcome.BYPASSED, Outcome.STORED, Outcome.SETTLED))
+NO_SHARE = Share()
 
 
-class _EventFields(NamedTuple):
+@dataclass(slots=True, unsafe_hash=True)
+class Event:
+    """One line of the ledger: a miss if it has an outcome, else a hit that repeats its miss's numbers.
+
+    Treat it as frozen. It is not declared so only because frozen dataclasses are slow to build.
+    """
+
     id: bytes
     timestamp_ms: int
     signature: str
@@ -101,27 +102,23 @@ class _EventFields(NamedTuple):
     miss_id: bytes | None = None
     outcome: Outcome | None = None
     generation_id: str | None = None
-
-
-class Event(_EventFields):
-    """One line of the ledger: a miss if it has an outcome, else a hit that repeats its miss's numbers.
-
-    Programs may unpack it, so it stays a tuple of nine. Its details stand beside those, and `==` omits them.
-    """
-
-    details: Details = NO_DETAILS
+    reason: str | None = None
+    """Why a miss was not a hit."""
+    judged: Outcome | None = None
+    """The outcome that a bypassed answer would have had."""
+    inputs_reused: int = 0
+    apportioned: Share = NO_SHARE
+    """What the reused inputs saved."""
+    renamed: bool = False
+    """Whether a hit's answer was rewritten with the request's own names."""
+    masked: bool = False
+    """Whether a hit's request differed from the stored one in masked text."""
+    job: str | None = None
+    """The path at which the job that a miss started is polled."""
 
     @property
     def kind(self) -> str:
         return "hit" if self.outcome is None else "miss"
-
-    def with_details(self, details: Details) -> "Event":
-        event = Event(*self)
-        event.details = details
-        return event
-
-    def _replace(self, **changes: Any) -> "Event":
-        return super()._replace(**changes).with_details(self.details)
 
     def settlement(self, id_: bytes, found: Usage) -> "Event":
         """The event that completes this miss: at its time and labels, with what it lacked of `found`."""
@@ -216,6 +213,9 @@ class Filter:
     since_ms: int | None = None
     until_ms: int | None = None
     route: str | None = None
+    upstream: str | None = None
+    run: str | None = None
+    run_id: str | None = None
     signature_prefix: str | None = None
     """In lower-case hex digits."""
     signatures: Collection[str] | None = None
@@ -256,7 +256,7 @@ class Filter:
         return (
             self.kind in (None, event.kind)
             and self.outcome in (None, event.outcome)
-            and _among(event.details.judged, self.judged)
+            and _among(event.judged, self.judged)
             and _among(event.miss_id or event.id, self.miss_ids)
             and self.matches(event.labels, event.signature, event.timestamp_ms)
         )
@@ -280,6 +280,8 @@ class Grouping(StrEnum):
     TEAM = "team"
     ROUTE = "route"
     MONTH = "month"
+    UPSTREAM = "upstream"
+    RUN = "run"
 
 
 HOUR_MS = 3_600_000
@@ -312,10 +314,12 @@ class Totals:
     apportioned_tokens_saved: int = 0
     apportioned_saved_nano_usd: int = 0
     settlements: int = 0
+    list_price_spent_nano_usd: int = 0
+    list_price_saved_nano_usd: int = 0
 
     @staticmethod
     def of(event: Event) -> "Totals":
-        tokens, cost, tokens_known, cost_known = event.usage
+        tokens, cost, tokens_known, cost_known, list_price, _ = event.usage
         if event.outcome is Outcome.SETTLED:
             return Totals(
                 settlements=1,
@@ -325,13 +329,18 @@ class Totals:
                 unknown_cost=-cost_known,
             )
         reuse = {
-            "inputs_reused": event.details.inputs_reused,
-            "apportioned_tokens_saved": event.details.apportioned.tokens,
-            "apportioned_saved_nano_usd": event.details.apportioned.cost_nano_usd,
+            "inputs_reused": event.inputs_reused,
+            "apportioned_tokens_saved": event.apportioned.tokens,
+            "apportioned_saved_nano_usd": event.apportioned.cost_nano_usd,
         }
         if event.outcome is None:
             return Totals(
-                hits=1, tokens_saved=tokens, saved_nano_usd=cost, upstream_ms_saved=event.upstream_ms, **reuse
+                hits=1,
+                tokens_saved=tokens,
+                saved_nano_usd=cost,
+                upstream_ms_saved=event.upstream_ms,
+                list_price_saved_nano_usd=list_price,
+                **reuse,
             )
         return Totals(
             misses=1,
@@ -340,6 +349,7 @@ class Totals:
             unknown_usage=int(not tokens_known),
             unknown_cost=int(not cost_known),
             upstream_ms_spent=event.upstream_ms,
+            list_price_spent_nano_usd=list_price,
             **reuse,
         )
 

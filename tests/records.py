@@ -1,10 +1,11 @@
 """Events and entries for tests that fill a store directly."""
 
 import hashlib
+from dataclasses import replace
 
 from storage.ids import new_id
 from storage.packing import pack
-from storage.records import Entry, Event, Labels, Outcome, Usage
+from storage.records import Entry, Event, Labels, Outcome, Share, Usage
 
 NOW_MS = 1_800_000_000_000
 LABELS = Labels("key:a", "summarize", "acme/small", "default", "chat/completions")
@@ -22,12 +23,18 @@ def miss(name="q", *, tokens=10, cost=500, at=NOW_MS, outcome=Outcome.STORED, kn
 
 
 def hit(original, *, at=NOW_MS, **labels):
-    return original._replace(
+    return replace(
+        original,
         id=new_id(at),
         timestamp_ms=at,
         labels=original.labels._replace(**labels),
         miss_id=original.id,
         outcome=None,
+        reason=None,
+        judged=None,
+        job=None,
+        inputs_reused=0,
+        apportioned=Share(),
     )
 
 

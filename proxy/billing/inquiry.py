@@ -46,7 +46,7 @@ class Clues(NamedTuple):
 
     @staticmethod
     def of(miss: Event) -> "Clues":
-        return Clues(miss.generation_id, miss.details.job)
+        return Clues(miss.generation_id, miss.job)
 
 
 def credentials_in(headers: Mapping[str, str]) -> Credentials:

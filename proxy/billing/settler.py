@@ -120,7 +120,7 @@ class Settler:
 
     async def _miss_of(self, scope: str, paths: list[str]) -> Event | None:
         for miss in self._cache.unwritten_misses():
-            if miss.labels.scope == scope and miss.details.job in paths and not miss.usage.cost_known:
+            if miss.labels.scope == scope and miss.job in paths and not miss.usage.cost_known:
                 return miss
         for path in paths:
             if stored := await self._ledger.miss_of_job(scope, path):

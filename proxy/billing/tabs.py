@@ -22,7 +22,7 @@ from proxy.dialects.tally import as_id
 from proxy.http import headers
 from proxy.limits import AFTER_OUTPUT_S
 from proxy.observe.activity import Activity, Report
-from storage.records import Details, Outcome
+from storage.records import Outcome
 
 
 class Exchange(NamedTuple):
@@ -127,8 +127,8 @@ class CallTab(Tab):
             _, usage, id_in_job = job_state(started)
             generation_id = id_in_job or self._generation_id
             job = job_path(route.name, as_text(started.get("id")))
-        upstream_ms, details = round((perf_counter() - self._started) * 1000), Details(judged=judged, job=job)
-        return Spend(Outcome.BYPASSED, usage, upstream_ms, generation_id, details, self._status)
+        upstream_ms = round((perf_counter() - self._started) * 1000)
+        return Spend(Outcome.BYPASSED, usage, upstream_ms, generation_id, self._status, judged, job)
 
 
 class PollTab(Tab):

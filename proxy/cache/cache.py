@@ -28,7 +28,7 @@ from proxy.util.units import now_ms
 from storage.ids import new_id
 from storage.interfaces import Store, StoreError
 from storage.location import Kind
-from storage.records import Details, Entry, Event, Filter, Outcome, Usage
+from storage.records import NO_SHARE, Entry, Event, Filter, Outcome, Share, Usage
 
 __all__ = ["Absent", "Answer", "Cache", "Spend"]
 
@@ -189,13 +189,15 @@ class Cache:
         usage: Usage,
         upstream_ms: int,
         received: float,
-        details: Details | None = None,
+        *,
+        renamed: bool = False,
+        inputs_reused: int = 0,
+        apportioned: Share = NO_SHARE,
     ) -> None:
         """Commit a hit: the caller's labels, and the numbers of its miss."""
         now = time_ns() // 1_000_000
         hit = Event(new_id(now), now, decision.signature, decision.labels, usage, upstream_ms, miss_id)
-        if details:
-            hit.details = details
+        hit.renamed, hit.inputs_reused, hit.apportioned = renamed, inputs_reused, apportioned
         try:
             await self._writer.append(hit)
         finally:
@@ -210,10 +212,23 @@ class Cache:
         received: float,
     ) -> Event:
         """Commit a miss, and the answers that are to be stored, which are served from now on."""
-        now, (outcome, usage, upstream_ms, generation_id, details, status) = now_ms(), spend
+        now, status = now_ms(), spend.status
         signature, labels, answers = decision.signature, decision.labels, answers or ()
-        miss = Event(new_id(now), now, signature, labels, usage, upstream_ms, None, outcome, generation_id)
-        miss.details = details._replace(reason=reason and reason.value)
+        miss = Event(
+            new_id(now),
+            now,
+            signature,
+            labels,
+            spend.usage,
+            spend.upstream_ms,
+            outcome=spend.outcome,
+            generation_id=spend.generation_id,
+            reason=reason and reason.value,
+            judged=spend.judged,
+            inputs_reused=spend.inputs_reused,
+            apportioned=spend.apportioned,
+            job=spend.job,
+        )
         entries = [answer.entry(miss, len(answers), keep_params=self._keep_params) for answer in answers]
         for entry in entries:
             self._tiers.queued(entry)

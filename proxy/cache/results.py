@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from proxy.decision.decision import Decision
 from proxy.decision.policy import Reason
-from storage.records import NO_DETAILS, Details, Entry, Event, Outcome, Share, Usage
+from storage.records import NO_SHARE, Entry, Event, Outcome, Share, Usage
 
 
 class Absent(NamedTuple):
@@ -24,8 +24,11 @@ class Spend(NamedTuple):
     usage: Usage
     upstream_ms: int = 0
     generation_id: str | None = None
-    details: Details = NO_DETAILS
     status: int = 200
+    judged: Outcome | None = None
+    job: str | None = None
+    inputs_reused: int = 0
+    apportioned: Share = NO_SHARE
 
 
 class Answer(NamedTuple):

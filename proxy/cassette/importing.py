@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from proxy import limits
@@ -107,7 +108,7 @@ class Import:
         for item in self._spool.in_order():
             entry, miss = pickle.loads(item)
             # Of the lines that share a miss, one may have been written after it was settled.
-            part.append(EntryRecord(entry, miss and miss._replace(usage=self._misses[miss.id].usage)))
+            part.append(EntryRecord(entry, miss and replace(miss, usage=self._misses[miss.id].usage)))
             size += len(item)
             if len(part) == PART_ENTRIES or size >= PART_BYTES:
                 yield part

@@ -16,7 +16,7 @@ from proxy.dialects.request_body import parse_object
 from proxy.errors import RefusalError, UsageError
 from proxy.relay.hooks import OtherRequest, RecordedResponse
 from proxy.relay.inputs import VECTOR
-from storage.records import Details, Entry, Event, Labels, Outcome, Share, Usage
+from storage.records import Entry, Event, Labels, Outcome, Share, Usage
 
 _MOST = 2**31 - 1
 
@@ -63,11 +63,6 @@ def _decision(fields: Json, scope: str) -> Entry:
 def _miss(fields: Json, entry: Entry) -> Event:
     """That of a vector has its batch's signature."""
     reused = read.optional(fields, "apportioned", dict)
-    details = Details(
-        reason=read.optional_label(fields, "reason"),
-        inputs_reused=read.whole(fields, "inputsReused", _MOST) if reused else 0,
-        apportioned=read.amount(reused) if reused else Share(),
-    )
     return Event(
         read.event_id(fields),
         read.whole(fields, "timestamp", read.LAST_MOMENT_MS),
@@ -77,7 +72,10 @@ def _miss(fields: Json, entry: Entry) -> Event:
         read.whole(fields, "upstreamMs", _MOST),
         outcome=Outcome.STORED,
         generation_id=read.optional(fields, "generationId", str),
-    ).with_details(details)
+        reason=read.optional_label(fields, "reason"),
+        inputs_reused=read.whole(fields, "inputsReused", _MOST) if reused else 0,
+        apportioned=read.amount(reused) if reused else Share(),
+    )
 
 
 def _is_vector(entry: Entry) -> bool:
@@ -142,7 +140,7 @@ def _header(fields: Json) -> Terms:
 
 
 def _check_miss(miss: Event, earlier: dict[bytes, tuple[int, Usage]]) -> None:
-    rest = hash(miss._replace(usage=None))
+    rest = hash(replace(miss, usage=Usage()))
     first_rest, first_usage = earlier.setdefault(miss.id, (rest, miss.usage))
     if first_rest != rest or not agree(first_usage, miss.usage):
         raise ValueError("an earlier line has another miss with the same id")

@@ -47,7 +47,6 @@ def _amount(amount: Share | Usage) -> Json:
 
 
 def _miss(miss: Event, entry: Entry) -> Json:
-    details = miss.details
     return {
         "id": miss.id.hex(),
         "timestamp": miss.timestamp_ms,
@@ -58,10 +57,10 @@ def _miss(miss: Event, entry: Entry) -> Json:
         "generationId": miss.generation_id,
         "caller": miss.labels.caller,
     } | _given(
-        reason=details.reason,
+        reason=miss.reason,
         signature=miss.signature != entry.signature and miss.signature,
-        inputsReused=details.inputs_reused,
-        apportioned=details.inputs_reused and _amount(details.apportioned),
+        inputsReused=miss.inputs_reused,
+        apportioned=miss.inputs_reused and _amount(miss.apportioned),
     )
 
 

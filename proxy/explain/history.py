@@ -16,8 +16,8 @@ _REASONS = {reason.value: reason for reason in Reason if reason is not Reason.NE
 
 def passed_over(sent: Entry, miss: Event | None) -> Finding | Reason | None:
     """Why stored answers did not count, if they did not. Events of the first format do not say which."""
-    if miss and miss.details.reason in _REASONS:
-        return _REASONS[miss.details.reason]
+    if miss and miss.reason in _REASONS:
+        return _REASONS[miss.reason]
     if miss and miss.outcome is Outcome.BYPASSED:
         return Finding.BYPASSED
     return Finding.REPLACED if sent.replaces else None

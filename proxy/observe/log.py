@@ -22,13 +22,13 @@ STDOUT, STDERR = 1, 2
 
 
 def _figures(event: Event) -> str:
-    tokens, cost, tokens_known, cost_known = event.usage
+    tokens, cost, tokens_known, cost_known = event.usage[:4]
     figures = (
         [f"{tokens:,} tokens"] if tokens_known else [] if event.outcome == SETTLED else ["unknown tokens"]
     )
     figures += [show_usd(cost)] if cost_known else []
     spending = f"{'spent' if event.outcome else 'saved'} {', '.join(figures)}"
-    if not (reused := event.details.inputs_reused):
+    if not (reused := event.inputs_reused):
         return spending
     reuse = f"reused {counted(reused, 'input')}"
     return f"{spending}, {reuse}" if any(event.usage) or event.outcome else reuse
@@ -62,15 +62,15 @@ def _json_line(report: Report, time: str) -> bytes:
     if reason:
         line["reason"] = printable(reason)
     if subject := decision or event:
-        _, intent, model, session, route, caller = subject.labels
+        _, intent, model, session, route, caller = subject.labels[:6]
         line.update(signature=subject.signature, intent=intent, model=model, session=session)
         line.update(route=route, caller=caller, ms=round(seconds * 1000, 3))
     if event:
         line.update(tokens=event.usage.tokens, costUsd=usd(event.usage.cost_nano_usd), outcome=event.outcome)
         if event.outcome:
             line["costKnown"] = event.usage.cost_known
-        if event.details.inputs_reused:
-            line["inputsReused"] = event.details.inputs_reused
+        if event.inputs_reused:
+            line["inputsReused"] = event.inputs_reused
     return _ascii_json(line)
 
 

@@ -101,7 +101,7 @@ class Metrics:
         usages, saved = [event.usage for event in events], result == "hit"
         (self._tokens_saved if saved else self._tokens_spent).inc(sum(usage.tokens for usage in usages))
         (self._cost_saved if saved else self._cost_spent).inc(usd(sum(u.cost_nano_usd for u in usages)))
-        self._inputs_reused.inc(sum(event.details.inputs_reused for event in events))
+        self._inputs_reused.inc(sum(event.inputs_reused for event in events))
         if not saved:
             self._unpriced.inc(sum(not usage.cost_known for usage in usages))
 

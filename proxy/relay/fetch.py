@@ -28,7 +28,7 @@ from proxy.relay.flight import Declined, Flight, Head
 from proxy.relay.hooks import RecordedResponse, RelayHooks
 from proxy.relay.request import ModelRequest
 from proxy.util.offload import offload_if_large
-from storage.records import NO_DETAILS, Details, Event, Outcome
+from storage.records import Event, Outcome
 
 SOCKET_BUFFER_BYTES = 16 * limits.KIB
 _NO_DEADLINE = contextlib.nullcontext()
@@ -226,7 +226,7 @@ async def _judge(
     elif (head.status != 200 or (flight.broken and not reader.ended)) and outcome is not Outcome.ERROR:
         outcome = Outcome.INCOMPLETE
     generation_id = (head.headers.get(headers.GENERATION_ID) or id_in_body or "")[: limits.MAX_NAME_BYTES]
-    details = NO_DETAILS
+    judged = None
     if reason.bypasses:
-        outcome, details = Outcome.BYPASSED, Details(judged=outcome)
-    return Spend(outcome, usage, upstream_ms, generation_id or None, details, head.status)
+        outcome, judged = Outcome.BYPASSED, outcome
+    return Spend(outcome, usage, upstream_ms, generation_id or None, head.status, judged)

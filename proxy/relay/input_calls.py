@@ -126,7 +126,8 @@ class InputCalls:
         ]
         call.inputs.paid.update((answer.decision.key, answer) for answer in answers)
         await self._wait_for_other_calls(call)
-        return spend._replace(details=call.inputs.count_reuse()), answers
+        reused, saved = call.inputs.count_reuse()
+        return spend._replace(inputs_reused=reused, apportioned=saved), answers
 
     async def _wait_for_other_calls(self, call: InputCall) -> None:
         # A stop ends the wait too, and not the call: what was billed must be recorded.

@@ -11,7 +11,7 @@ from proxy.dialects import vectors
 from proxy.dialects.apis.embeddings import inputs_of
 from proxy.dialects.jsontext import Json
 from proxy.relay.request import ModelRequest
-from storage.records import Details, Entry, Share
+from storage.records import Entry, Share
 
 VECTOR = "vector"
 """The form of an entry that answers one input. Part of the stored format."""
@@ -100,7 +100,7 @@ class Inputs:
         same = first.miss_id and all(other.miss_id == first.miss_id for other in others)
         return first if same and first.batch_inputs == len(self.stored) else None
 
-    def count_reuse(self, *, repeats_a_call: bool = False) -> Details:
+    def count_reuse(self, *, repeats_a_call: bool = False) -> tuple[int, Share]:
         """What was saved on the inputs that have a vector and were not counted before.
 
         One use of each paid vector is no saving. A hit that repeats a call has that in its own numbers.
@@ -115,4 +115,4 @@ class Inputs:
                 self._counted.add(place)
                 shares.append(self._found(each).share or Share())
         saved = Share(sum(share.tokens for share in shares), sum(share.cost_nano_usd for share in shares))
-        return Details(inputs_reused=len(shares), apportioned=saved)
+        return len(shares), saved

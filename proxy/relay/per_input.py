@@ -143,8 +143,16 @@ class PerInputHandler:
         miss_id, usage, upstream_ms = (
             (repeated.miss_id, repeated.usage, repeated.upstream_ms) if repeated else (None, Usage(), 0)
         )
-        reuse = inputs.count_reuse(repeats_a_call=repeated is not None)
-        await self._cache.record_hit(request.decision, miss_id, usage, upstream_ms, request.received, reuse)
+        reused, saved = inputs.count_reuse(repeats_a_call=repeated is not None)
+        await self._cache.record_hit(
+            request.decision,
+            miss_id,
+            usage,
+            upstream_ms,
+            request.received,
+            inputs_reused=reused,
+            apportioned=saved,
+        )
 
         oldest_ms, now = min(entry.created_ms for entry in entries), now_ms()
         marks = _reused(len(inputs)) | {

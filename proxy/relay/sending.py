@@ -20,10 +20,8 @@ from proxy.relay.hooks import RecordedResponse, RelayHooks
 from proxy.relay.request import ModelRequest
 from proxy.util.offload import offload_if_large
 from proxy.util.units import is_stale
-from storage.records import Details
 
 _KEPT_ON_A_HIT = ("Content-Type", headers.GENERATION_ID)
-_RENAMED = Details(renamed=True)
 JOINED = {headers.CACHE: "hit", headers.COALESCED: "true", "Age": "0", headers.STALE: "false"}
 
 
@@ -84,9 +82,13 @@ class Sender:
         stale = is_stale(stored.created_ms, now, self._stale_after_s)
         admission.buffered_bytes += size  # A slow reader keeps the body in memory.
         try:
-            details = _RENAMED if stored.renamed else None
             await self._cache.record_hit(
-                decision, stored.miss_id, stored.usage, stored.upstream_ms, request.received, details
+                decision,
+                stored.miss_id,
+                stored.usage,
+                stored.upstream_ms,
+                request.received,
+                renamed=stored.renamed,
             )
             if request.early and (early := request.begun):
                 return await early.finish(stored.body)

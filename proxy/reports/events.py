@@ -24,7 +24,7 @@ class Format(StrEnum):
 
 
 def event_json(event: Event) -> dict[str, Any]:
-    labels, usage, details = event.labels, event.usage, event.details
+    labels, usage = event.labels, event.usage
     return {
         "id": event.id.hex(),
         "timestamp": event.timestamp_ms,
@@ -44,12 +44,12 @@ def event_json(event: Event) -> dict[str, Any]:
         "scope": labels.scope,
         "generationId": event.generation_id,
         "upstreamMs": event.upstream_ms,
-        "reason": details.reason,
-        "judged": details.judged,
-        "inputsReused": details.inputs_reused,
-        "apportionedTokensSaved": details.apportioned.tokens,
-        "apportionedCostSavedUsd": usd(details.apportioned.cost_nano_usd),
-        "renamed": details.renamed,
+        "reason": event.reason,
+        "judged": event.judged,
+        "inputsReused": event.inputs_reused,
+        "apportionedTokensSaved": event.apportioned.tokens,
+        "apportionedCostSavedUsd": usd(event.apportioned.cost_nano_usd),
+        "renamed": event.renamed,
     }
 
 
@@ -59,7 +59,7 @@ FIELDS = tuple(event_json(Event(b"", 0, "", Labels("", "", None, "", ""), Usage(
 def _csv_row(event: Event) -> list[object]:
     fields = event_json(event) | {
         "costUsd": format_usd(event.usage.cost_nano_usd),
-        "apportionedCostSavedUsd": format_usd(event.details.apportioned.cost_nano_usd),
+        "apportionedCostSavedUsd": format_usd(event.apportioned.cost_nano_usd),
     }
     return list(fields.values())
 

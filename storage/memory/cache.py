@@ -45,7 +45,7 @@ class MemoryCache:
         ):
             entry = replace(entry, position=next(self._positions))
             forms[entry.form] = self._by_position[entry.position] = entry
-            if (miss := self._misses.get(entry.miss_id or b"")) and not all(miss.usage[2:]):
+            if (miss := self._misses.get(entry.miss_id or b"")) and not all(miss.usage[2:4]):
                 self._keys_by_miss[miss.id].append(key)
 
     def settled(self, miss_id: bytes) -> None:

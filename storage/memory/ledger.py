@@ -42,7 +42,7 @@ class MemoryLedger:
         self._settlements: dict[bytes, Event] = {}
 
     async def append(self, events: Sequence[Event], entries: Sequence[Entry] = ()) -> None:
-        for tokens, cost, _, _ in (event.usage for event in events):
+        for tokens, cost, *_ in (event.usage for event in events):
             if not (0 <= tokens <= MAX_TOKENS and 0 <= cost <= MAX_COST_NANO_USD):
                 raise RecordRefusedError("tokens or cost out of range")
         packed = await paced(_packed, entries, lambda entry: len(entry.params_text or b""))
@@ -61,7 +61,7 @@ class MemoryLedger:
         if miss and miss.id not in self._settlements:
             self._events.append(settlement)
             self._settlements[miss.id] = settlement
-            self._misses[miss.id] = miss._replace(usage=miss.usage.settled(settlement.usage))
+            self._misses[miss.id] = replace(miss, usage=miss.usage.settled(settlement.usage))
             self._cache.settled(miss.id)
 
     def _matching(
@@ -90,7 +90,7 @@ class MemoryLedger:
         return list(itertools.islice(found, limit))
 
     async def miss_of_job(self, scope: str, path: str) -> Event | None:
-        started = (e for e in self._events if e.details.job == path and e.labels.scope == scope)
+        started = (e for e in self._events if e.job == path and e.labels.scope == scope)
         return next(filter(self._is_unsettled, started), None)
 
     def _group_of(self, event: Event, by: Grouping | None) -> GroupKey:
@@ -121,7 +121,7 @@ class MemoryLedger:
     async def judged(self, where: Filter) -> dict[Outcome, Totals]:
         totals: dict[Outcome, Totals] = defaultdict(Totals)
         for event in self._events:
-            if (judged := event.details.judged) and judged in BAD_OUTCOMES and where.matches_event(event):
+            if (judged := event.judged) and judged in BAD_OUTCOMES and where.matches_event(event):
                 totals[judged] += Totals.of(event)
         return dict(totals)
 

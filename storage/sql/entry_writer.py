@@ -13,7 +13,17 @@ from storage.sql.entry_rows import PACKED, Packed, pack_entry
 from storage.sql.removals import removal
 
 _COLUMNS = (
-    *("key", *Labels._fields, "signature", "sample", "context", "miss", "created_ms", "asked_us", "replaces"),
+    *(
+        "key",
+        *Labels._fields[:6],
+        "signature",
+        "sample",
+        "context",
+        "miss",
+        "created_ms",
+        "asked_us",
+        "replaces",
+    ),
     *("content_type", "generation_id", "share_tokens", "share_cost", "batch_inputs", *Packed._fields),
 )
 _INSERT = f"""
@@ -32,7 +42,7 @@ Pair = tuple[Entry, Packed]
 def _insertion(entry: Entry, packed: Packed) -> Statement:
     return _INSERT, (
         entry.key,
-        *entry.labels,
+        *entry.labels[:6],
         bytes.fromhex(entry.signature),
         entry.sample,
         entry.context,

@@ -7,7 +7,7 @@ over what it would count as a miss.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from storage.records import NO_DETAILS, Details, Event, Labels, Outcome, Share, Usage
+from storage.records import NO_SHARE, Event, Labels, Outcome, Share, Usage
 from storage.sql.database import UNKNOWN_COST, UNKNOWN_USAGE, Database, Row, Statement
 from storage.sql.removals import notices
 from storage.sql.rows import label_columns, read_usage, settled_usage, settlement_join
@@ -15,7 +15,6 @@ from storage.sql.selection import paid_by
 
 LISTED_PATH_BYTES = 256
 """Of a job's path. PostgreSQL indexes no long value."""
-_NO_MORE_THAN_A_REASON = NO_DETAILS[1:]
 
 
 class Listing(NamedTuple):
@@ -63,7 +62,7 @@ def select(*, settled: bool = False) -> str:
 def read_event(row: Row) -> Event:
     _, id_, ts, signature, upstream_ms, miss, outcome, generation_id = row[:8]
     reason, judged, inputs_reused, tokens, cost, renamed, job = row[17:]
-    event = Event(
+    return Event(
         id_,
         ts,
         signature.hex() if signature else "",
@@ -73,19 +72,13 @@ def read_event(row: Row) -> Event:
         miss,
         Outcome(outcome) if outcome else None,
         generation_id,
+        reason,
+        Outcome(judged) if judged else None,
+        inputs_reused or 0,
+        Share(tokens or 0, cost or 0),
+        bool(renamed),
+        job=None if job is None else job.decode(errors="surrogatepass"),
     )
-    if inputs_reused is not None:
-        event.details = Details(
-            reason,
-            Outcome(judged) if judged else None,
-            inputs_reused,
-            Share(tokens, cost),
-            bool(renamed),
-            None if job is None else job.decode(errors="surrogatepass"),
-        )
-    elif reason is not None:
-        event.details = Details(reason)
-    return event
 
 
 def job_path(path: str) -> bytes:
@@ -98,16 +91,31 @@ def _unknown(usage: Usage) -> int:
 
 def _row(event: Event, label: int) -> Row:
     """It ends where the rest is NULL."""
-    id_, ts, signature, _, usage, upstream_ms, miss_id, outcome, generation_id = event
-    row, details = (id_, ts, label, usage[0], usage[1], upstream_ms, _unknown(usage), miss_id), event.details
-    if miss_id is not None and details is NO_DETAILS:
+    usage, outcome, judged = event.usage, event.outcome, event.judged
+    row = (event.id, event.timestamp_ms, label, *usage[:2], event.upstream_ms, _unknown(usage), event.miss_id)
+    plain = (
+        not (judged or event.inputs_reused or event.renamed or event.job) and event.apportioned == NO_SHARE
+    )
+    if event.miss_id is not None and plain and event.labels.route != "embeddings":
         return row
-    longer = (*row, outcome and outcome.value, bytes.fromhex(signature), generation_id, details.reason)
-    if miss_id is None and details[1:] == _NO_MORE_THAN_A_REASON:
+    longer = (
+        *row,
+        outcome and outcome.value,
+        bytes.fromhex(event.signature),
+        event.generation_id,
+        event.reason,
+    )
+    if plain and event.miss_id is None:
         return longer
-    _, judged, inputs_reused, share, renamed, job = details
-    path = None if job is None else job_path(job)
-    return (*longer, judged and judged.value, inputs_reused, *share, int(renamed), path)
+    path = None if event.job is None else job_path(event.job)
+    return (
+        *longer,
+        judged and judged.value,
+        event.inputs_reused,
+        *event.apportioned,
+        int(event.renamed),
+        path,
+    )
 
 
 def _settling(event: Event) -> list[Statement]:
@@ -132,9 +140,8 @@ def event_writes(
             rows = []
             continue
         rows.append(_row(event, label_ids[event.labels]))
-        if (details := event.details) is not NO_DETAILS:
-            if details.judged is not None:
-                listed.append(JUDGEMENTS.addition(event))
-            if details.job is not None:
-                listed.append(JOBS.addition(event))
+        if event.judged is not None:
+            listed.append(JUDGEMENTS.addition(event))
+        if event.job is not None:
+            listed.append(JOBS.addition(event))
     return [*statements, *database.insert_events(rows), *listed]

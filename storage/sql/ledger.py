@@ -31,7 +31,7 @@ _UNSETTLED = f"""e.outcome <> '{Outcome.SETTLED}' AND e.unknown & {UNKNOWN_COST}
 _MISS_OF_JOB = f"""{_EVENTS} AND e.seq IN (SELECT seq FROM jobs WHERE path = ?)
                    AND e.job = ? AND l.scope = ? AND {_UNSETTLED} ORDER BY e.seq + 0 LIMIT 1"""
 _ADD_LABELS = (
-    f"INSERT INTO labels (digest, {', '.join(Labels._fields)}, family) "
+    f"INSERT INTO labels (digest, {', '.join(Labels._fields[:6])}, family) "
     f"VALUES ({marks(7)}, (SELECT id FROM labels WHERE digest = ?)) ON CONFLICT (digest) DO NOTHING"
 )
 
@@ -63,8 +63,8 @@ class SqlLedger:
         for digest, labels in new.items():
             family = family_of(labels)
             additions += [
-                (_ADD_LABELS, (family.digest(), *family, None)),
-                (_ADD_LABELS, (digest, *labels, family.digest())),
+                (_ADD_LABELS, (family.digest(), *family[:6], None)),
+                (_ADD_LABELS, (digest, *labels[:6], family.digest())),
             ]
         results = await self._database.write(
             *additions,

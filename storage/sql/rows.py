@@ -5,7 +5,7 @@ from storage.sql.database import UNKNOWN_COST, UNKNOWN_USAGE
 
 
 def label_columns(table: str) -> str:
-    return ", ".join(f"{table}.{name}" for name in Labels._fields)
+    return ", ".join(f"{table}.{name}" for name in Labels._fields[:6])
 
 
 def settlement_join(miss: str) -> str:

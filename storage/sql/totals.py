@@ -70,7 +70,7 @@ def query(where: Filter, by: Grouping | None) -> Statement:
     elif by in _BUCKET_MS:
         key = f"bucket - bucket % {_BUCKET_MS[by]}"
     else:
-        key = "scope" if by is Grouping.TEAM else by.value
+        key = {Grouping.TEAM: "scope", Grouping.UPSTREAM: "'default'", Grouping.RUN: "''"}.get(by, by.value)
     sources = _sources(where, by)
     labels, label_args = all_of(labelled("labels", where))
     return (

@@ -1,5 +1,6 @@
 import csv
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -196,7 +197,7 @@ async def test_short_signatures(proxy):
     assert (await proxy.get(f"/entries/{short}")).json["signature"] == signature
     assert len(await proxy.events(signature=short)) == 2
 
-    twin = miss(scope=(await proxy.events())[0]["scope"])._replace(signature=signature[:12] + "0" * 52)
+    twin = replace(miss(scope=(await proxy.events())[0]["scope"]), signature=signature[:12] + "0" * 52)
     await proxy.service.store.ledger.append([twin], [entry(twin)])
     refused = await proxy.send("DELETE", f"/entries/{short}")
     assert refused.status == 400 and "more digits" in refused.message

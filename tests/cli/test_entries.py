@@ -3,6 +3,7 @@ import os
 import pty
 import re
 import secrets
+from dataclasses import replace
 
 import pytest
 
@@ -21,7 +22,7 @@ async def run(store_path):
     """Runs the command on a store with no server, whose entries are 0 to 3 days old."""
     labels = [{"intent": "[red]\x1b[2J"}, {"session": "ci"}, {}, {}]
     misses = [miss(days, at=now_ms() - days * DAY_MS - 1000, **labels[days]) for days in (3, 2, 1, 0)]
-    misses[:2] = [event._replace(signature=twin) for event, twin in zip(misses, TWINS, strict=False)]
+    misses[:2] = [replace(event, signature=twin) for event, twin in zip(misses, TWINS, strict=False)]
     odd = {
         "params": pack(b'{"n":1180591620717411303425,"q":"\\ud83d\\u001b"}'),
         "body": b"one\x1b\r\ntwo\xff",

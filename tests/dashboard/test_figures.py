@@ -1,4 +1,5 @@
 import asyncio
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
@@ -8,7 +9,7 @@ from playwright.async_api import expect
 from proxy.decision.scope import token_digest
 from proxy.util.units import format_moment, now_ms
 from storage.ids import new_id
-from storage.records import DAY_MS, HOUR_MS, AccessToken, Budget, Details, Outcome, Share, Usage
+from storage.records import DAY_MS, HOUR_MS, AccessToken, Budget, Outcome, Share, Usage
 from tests.client import until
 from tests.dashboard.tab import PHONE
 from tests.records import hit, miss
@@ -115,7 +116,7 @@ async def test_figures_equal_the_summary_in_every_range_and_filter(proxy, visit)
 
 async def test_tokens_lead_when_no_cost_is_reported_and_tables_stay_bounded(proxy, visit):
     paid = [
-        miss(n, at=now_ms(), session=f"run-{n}")._replace(usage=Usage(n, 0, True, False))
+        replace(miss(n, at=now_ms(), session=f"run-{n}"), usage=Usage(n, 0, True, False))
         for n in range(1, 2001)
     ]
     await proxy.service.store.ledger.append([*paid, hit(paid[-1], at=now_ms())])
@@ -147,9 +148,9 @@ async def test_on_a_phone_the_top_saver_leads_names_are_whole_and_hours_do_not_c
     paid = [
         miss(name, tokens=1, cost=10**6 * (9 - n), at=now_ms(), intent=name) for n, name in enumerate(names)
     ]
-    saver = paid[-1]._replace(usage=Usage(92, 2 * 10**6, True, True))
-    reuse = hit(saver, at=now_ms())._replace(miss_id=None, usage=Usage(0, 0, True, True))
-    reuse = reuse.with_details(Details(inputs_reused=7, apportioned=Share(700, 5_000_000)))
+    saver = replace(paid[-1], usage=Usage(92, 2 * 10**6, True, True))
+    reuse = replace(hit(saver, at=now_ms()), miss_id=None, usage=Usage(0, 0, True, True))
+    reuse = replace(reuse, inputs_reused=7, apportioned=Share(700, 5_000_000))
     await proxy.service.store.ledger.append([*paid[:-1], saver, hit(saver, at=now_ms()), reuse])
     tab = await visit(f"{proxy.origin}/#since=24h", **PHONE)
     await expect(tab("#by-intent tbody a").first).to_have_text(names[-1])
@@ -197,7 +198,7 @@ async def test_a_member_sees_their_balance_and_a_settlement_completes_its_miss(s
     store, budget = proxy.service.store, Budget(5 * 10**9, 7 * 86_400)
     await store.tokens.add(AccessToken(token_digest(b"runic_al"), "al", "acme", 0, budget))
     left = miss(at=now_ms(), outcome=Outcome.ABANDONED, scope="team:acme", caller="al")
-    left = left._replace(usage=Usage(10, 0, True, False))
+    left = replace(left, usage=Usage(10, 0, True, False))
     await store.ledger.append([left])
     await store.ledger.append([left.settlement(new_id(now_ms()), Usage(10, 2 * 10**9, True, True))])
     tab = await visit(proxy.origin)

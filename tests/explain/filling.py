@@ -46,7 +46,7 @@ async def holding(*entries, store=None, tokens=10):
     store = store or MemoryStore()
     entries = [asking(entry) if isinstance(entry, dict) else entry for entry in entries]
     misses = [
-        miss(tokens=tokens)._replace(signature=entry.signature, labels=entry.labels) for entry in entries
+        replace(miss(tokens=tokens), signature=entry.signature, labels=entry.labels) for entry in entries
     ]
     paid = [
         replace(entry, miss_id=event.id, body=b"{}") for entry, event in zip(entries, misses, strict=True)

@@ -11,7 +11,7 @@ import pytest
 
 from storage.location import Location, opened
 from storage.postgres import schema as postgres_schema
-from storage.records import CalendarBudget, Details, Filter, Outcome, Share, Spent
+from storage.records import CalendarBudget, Filter, Outcome, Share, Spent
 from storage.sqlite import schema as sqlite_schema
 from tests.client import question, runic
 
@@ -68,11 +68,14 @@ async def test_a_sample_is_whole_before_and_after_it_is_compacted(restore, start
 
 async def assert_has_what_format_2_added(store):
     own = Filter(scope="key:a")
-    assert [event.details for _, event in await store.ledger.page(own, limit=9)] == [
-        Details("off", Outcome.EMPTY, job="videos/1"),
-        Details(),
-        Details("new", None, 2, Share(3, 4)),
-        Details(renamed=True),
+    assert [
+        (e.reason, e.judged, e.inputs_reused, e.apportioned, e.renamed, e.job)
+        for _, e in await store.ledger.page(own, limit=9)
+    ] == [
+        ("off", Outcome.EMPTY, 0, Share(), False, "videos/1"),
+        (None, None, 0, Share(), False, None),
+        ("new", None, 2, Share(3, 4), False, None),
+        (None, None, 0, Share(), True, None),
     ]
     assert await store.ledger.spent("key:a", "ci") == Spent(500, 0)
     (vector,) = await store.cache.scan(own, limit=9)

@@ -97,7 +97,7 @@ async def test_a_source_in_use_is_not_called_done(source, store, monkeypatch):
 
 async def test_totals_that_differ_are_an_error(source, store):
     ((_, first),) = await source.ledger.page(ALL, limit=1)
-    await store.ledger.append([first._replace(usage=first.usage._replace(tokens=7))])
+    await store.ledger.append([replace(first, usage=first.usage._replace(tokens=7))])
     with pytest.raises(StoreError, match="totals differ"):
         await transfer(source, store, quietly)
 

@@ -1,6 +1,7 @@
 """What only the PostgreSQL store has: its format and its guards."""
 
 import asyncio
+from dataclasses import replace
 
 import asyncpg
 import pytest
@@ -114,7 +115,7 @@ async def test_the_audit_finds_tampering(filled, admin, tampering, findings):
 
 async def test_any_text_comes_back_and_stays_distinct(store):
     texts = ["\0", "\x01", "\x01\x02", "\x01\x03", "\x01\0\x03", "\\0", "NULL", '{"a",b}', "😀?"]
-    events = [miss(text, intent=text, model=text)._replace(generation_id=text) for text in texts]
+    events = [replace(miss(text, intent=text, model=text), generation_id=text) for text in texts]
     entries = [entry(paid, context=paid.generation_id, form=paid.generation_id) for paid in events]
     await store.ledger.append(events, entries)
     assert await store.ledger.page(ALL, limit=99) == list(enumerate(events, 1))
@@ -130,8 +131,8 @@ async def test_a_bad_record_is_refused_without_being_quoted(store):
     paid = miss()
     for events, entries in (
         ([miss(tokens=2**40)], []),
-        ([miss(tokens=-1)._replace(generation_id="SECRET")], []),
-        ([paid._replace(generation_id="SECRET\ud800")], []),
+        ([replace(miss(tokens=-1), generation_id="SECRET")], []),
+        ([replace(paid, generation_id="SECRET\ud800")], []),
         ([paid], [entry(paid, content_type="SECRET\ud800")]),
         ([paid], [entry(paid, content_type=None, body=b"SECRET")]),
     ):

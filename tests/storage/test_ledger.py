@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -13,7 +14,6 @@ from storage.records import (
     DAY_MS,
     HOUR_MS,
     MAX_COST_NANO_USD,
-    Details,
     Event,
     Filter,
     Grouping,
@@ -73,9 +73,14 @@ async def test_every_summary_is_the_same_before_and_after_upkeep(store):
         }
         return {name: rng.choice(values) for name, values in choices.items()}
 
-    def details(event):
+    def detailed(event):
         judged = rng.choice([None, Outcome.EMPTY, Outcome.ERROR]) if event.outcome else None
-        return Details(None, judged, 3, Share(rng.randrange(99), rng.randrange(3 * 10**9)))
+        return replace(
+            event,
+            judged=judged,
+            inputs_reused=3,
+            apportioned=Share(rng.randrange(99), rng.randrange(3 * 10**9)),
+        )
 
     unknown = []
     for _ in range(4):
@@ -93,7 +98,7 @@ async def test_every_summary_is_the_same_before_and_after_upkeep(store):
             for _ in range(40)
         ]
         events = misses + [hit(rng.choice(misses), at=moment(), **labels()) for _ in range(80)]
-        events = [event.with_details(details(event)) if rng.random() < 0.3 else event for event in events]
+        events = [detailed(event) if rng.random() < 0.3 else event for event in events]
         unknown += [event for event in misses if not event.usage.cost_known]
         events += [settlement(rng.choice(unknown), tokens=1000, cost=4 * 10**9) for _ in range(6)]
         await store.ledger.append(events)

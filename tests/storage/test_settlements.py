@@ -1,11 +1,12 @@
 """A miss whose cost is unknown is completed once, by appending."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 
 from storage.location import Location, opened
-from storage.records import Details, Filter, Grouping, Outcome, Share, Spent, Totals, Usage
+from storage.records import Filter, Grouping, Outcome, Share, Spent, Totals, Usage
 from tests.records import NOW_MS, entry, hit, miss, settlement
 
 ALL = Filter()
@@ -49,7 +50,7 @@ async def test_of_many_processes_one_settles(store, address):
 
 
 async def test_entries_take_the_settled_numbers_and_earlier_hits_keep_theirs(store):
-    first = miss(tokens=7, cost=0)._replace(usage=Usage(7, 0, True, False))
+    first = replace(miss(tokens=7, cost=0), usage=Usage(7, 0, True, False))
     stored = entry(first)
     await store.ledger.append([first, hit(first)], [stored])
     cursor, _ = await store.cache.removals(None)
@@ -57,7 +58,7 @@ async def test_entries_take_the_settled_numbers_and_earlier_hits_keep_theirs(sto
     assert (await store.cache.removals(cursor)).keys == [stored.key]
     (found,) = await store.cache.get([stored.key])
     assert found.usage == (await store.ledger.misses([first.id]))[first.id].usage == Usage(7, 500, True, True)
-    await store.ledger.append([hit(first._replace(usage=found.usage))])
+    await store.ledger.append([hit(replace(first, usage=found.usage))])
     assert [event.usage.cost_nano_usd for _, event in await store.ledger.page(ALL, limit=9)] == [
         0,
         0,
@@ -68,29 +69,27 @@ async def test_entries_take_the_settled_numbers_and_earlier_hits_keep_theirs(sto
 
 @pytest.mark.parametrize("path", ["videos/1", "videos/\0é" + "x" * 9000])
 async def test_a_job_is_found_in_its_scope_until_it_is_settled(store, path):
-    started = unknown().with_details(Details(job=path))
-    await store.ledger.append([unknown().with_details(Details(job=path + "2")), started])
+    started = replace(unknown(), job=path)
+    await store.ledger.append([replace(unknown(), job=path + "2"), started])
     assert await store.ledger.miss_of_job("key:b", path) is None
     found = await store.ledger.miss_of_job("key:a", path)
-    assert (found, found.details) == (started, started.details)
+    assert found == started
     await store.ledger.append([settlement(started)])
     assert await store.ledger.miss_of_job("key:a", path) is None
 
 
 async def test_details_are_kept_and_summed(store):
-    paid = miss().with_details(Details("new", None, 2, Share(3, 4)))
+    paid = replace(miss(), reason="new", inputs_reused=2, apportioned=Share(3, 4))
     events = [
         paid,
-        miss().with_details(Details("refresh")),
-        miss(outcome=Outcome.BYPASSED).with_details(Details("off", Outcome.EMPTY)),
-        hit(paid).with_details(Details(renamed=True)),
-        hit(paid).with_details(Details())._replace(signature="ab" * 32),
+        replace(miss(), reason="refresh"),
+        replace(miss(outcome=Outcome.BYPASSED), reason="off", judged=Outcome.EMPTY),
+        replace(hit(paid), renamed=True),
+        replace(hit(paid), signature="ab" * 32),
     ]
     await store.ledger.append(events)
     await store.tidy()
-    assert [(e, e.details) for _, e in await store.ledger.page(ALL, limit=9)] == [
-        (e, e.details) for e in events
-    ]
+    assert [event for _, event in await store.ledger.page(ALL, limit=9)] == events
     totals = (await store.ledger.totals(ALL))[None]
     assert (totals.inputs_reused, totals.apportioned_tokens_saved, totals.apportioned_saved_nano_usd) == (
         2,
