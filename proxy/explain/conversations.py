@@ -1,0 +1,214 @@
+"""Reads a request as the turns of a conversation, in any API, and finds which call continues which."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from proxy.dialects.jsontext import Json, as_object, as_text
+
+MOST_PARAGRAPHS = 8
+PARAGRAPHS_CHARS = 10_000
+
+TURN_FIELDS = ("messages", "contents", "input")
+SYSTEM_FIELDS = ("system", "instructions", "systemInstruction", "system_instruction")
+ASKING_FIELDS = (*TURN_FIELDS, "prompt", "suffix", "query", "documents", "content", "requests")
+_TEXT_KEYS = ("content", "parts", "text")
+
+
+class Speaker(StrEnum):
+    SYSTEM = "system"
+    USER = "user"
+    MODEL = "model"
+    TOOL = "tool"
+
+
+_ROLES = {
+    **dict.fromkeys(("system", "developer"), Speaker.SYSTEM),
+    **dict.fromkeys(("tool", "function"), Speaker.TOOL),
+    **dict.fromkeys(("assistant", "model"), Speaker.MODEL),
+}
+
+
+def turns_of(params: Json) -> list[Json]:
+    """Return the request's messages or items. Empty if it is no conversation."""
+    turns = next((params[name] for name in TURN_FIELDS if name in params), None)
+    if isinstance(turns, str):
+        return [{"content": turns, "role": "user"}]
+    return turns if isinstance(turns, list) and all(isinstance(turn, dict) for turn in turns) else []
+
+
+def speaker_of(turn: Json) -> Speaker:
+    if role := as_text(turn.get("role")):
+        return _ROLES.get(role, Speaker.USER)
+    if kind := as_text(turn.get("type")):
+        return Speaker.TOOL if kind.endswith("_output") else Speaker.MODEL
+    return Speaker.USER
+
+
+def _is_tool_result(block: object) -> bool:
+    fields = as_object(block)
+    return as_text(fields.get("type")).endswith("tool_result") or not fields.keys().isdisjoint(
+        ("functionResponse", "function_response")
+    )
+
+
+def speaker_at(params: Json, steps: Sequence[str | int]) -> Speaker:
+    """Tell whose words the value at these steps is. Settings and tool definitions count as the system's."""
+    if steps[0] not in ASKING_FIELDS:
+        return Speaker.SYSTEM
+    speaker, value = Speaker.USER, params[str(steps[0])]
+    for depth, step in enumerate(steps[1:]):
+        value = value[step]
+        if _is_tool_result(value):
+            return Speaker.TOOL
+        if depth == 0 and isinstance(value, dict):
+            speaker = speaker_of(value)
+    return speaker
+
+
+def without_answers(params: Json) -> Json:
+    """Drop the model's turns from a conversation."""
+    turns = [turn for turn in turns_of(params) if speaker_of(turn) is not Speaker.MODEL]
+    return params | {name: turns for name in TURN_FIELDS if turns and isinstance(params.get(name), list)}
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts(item)
+    elif isinstance(value, dict) and not _is_tool_result(value):
+        for key in _TEXT_KEYS:
+            yield from _texts(value.get(key))
+
+
+def question_of(params: Json) -> list[str]:
+    """Return what the user said, in order. For a request that is no conversation, all its text as one."""
+    if turns := turns_of(params):
+        return list(_texts([turn for turn in turns if speaker_of(turn) is Speaker.USER]))
+    asked = [params[name] for name in ASKING_FIELDS if name in params] or list(params.values())
+    return ["\n".join(_texts(asked))]
+
+
+def _normalised(value: Any) -> Hashable:
+    """Drop what clients change when they send a turn again: its cache mark, and the block that held it."""
+    if isinstance(value, list):
+        if len(value) == 1 and as_object(value[0]).get("type") == "text":
+            return _normalised(value[0].get("text"))
+        return tuple(map(_normalised, value))
+    if isinstance(value, dict):
+        return frozenset([(key, _normalised(item)) for key, item in value.items() if key != "cache_control"])
+    scalar: Hashable = value
+    return scalar
+
+
+def _extend_hash(past: int, turn: Any) -> int:
+    return hash((past, _normalised(turn)))
+
+
+class History(NamedTuple):
+    """Hashes of a request's conversation: all that is needed to link it to others."""
+
+    system: int
+    """Of the model and the system prompt."""
+    prefixes: Sequence[int]
+    """For each of the other turns, a hash of the conversation up to there."""
+    shortened: Sequence[int]
+    """The last hash, had the last message ended at an earlier paragraph: some agents append a reminder."""
+    previous_response_id: str
+
+
+def history_of(params: Json) -> History:
+    turns = turns_of(params)
+    opening = next((n for n, turn in enumerate(turns) if speaker_of(turn) is not Speaker.SYSTEM), 0)
+    system = _extend_hash(0, [*map(params.get, ("model", *SYSTEM_FIELDS)), *turns[:opening]])
+    previous_id = as_text(params.get("previous_response_id"))
+    hashes = list(accumulate(turns[opening:], _extend_hash, initial=hash(previous_id)))
+    last = turns[-1] if turns else {}
+    paragraphs = as_text(last.get("content"))[:PARAGRAPHS_CHARS].split("\n\n", MOST_PARAGRAPHS)
+    shortened = [
+        _extend_hash(hashes[-2], last | {"content": "\n\n".join(paragraphs[:count])})
+        for count in range(1, len(paragraphs))
+    ]
+    return History(system, hashes[1:], shortened, previous_id)
+
+
+@dataclass(slots=True, eq=False)
+class Turn:
+    """One call's place in the tree of conversations."""
+
+    index: int
+    """Its position among the calls, from 0."""
+    previous: "Turn | None"
+    conversation: int
+    """From 1. A second call that continues the same turn starts a conversation of its own."""
+    number: int
+    """Its turn in the conversation, from 1."""
+    branches: "list[Turn]" = field(default_factory=list, repr=False)
+    """The calls that continue it, oldest first."""
+
+    @property
+    def is_first_branch(self) -> bool:
+        return self.previous is not None and self.previous.branches[0] is self
+
+    def later_turns(self) -> "Iterator[Turn]":
+        turn = self
+        while turn.branches:
+            yield (turn := turn.branches[0])
+
+
+class Linker:
+    """Groups calls into conversations in one pass, without keeping their text.
+
+    A call continues the call whose answer it names by `previous_response_id`, or else the one whose turns
+    are the longest start of its own. A system prompt may change on the way, as when it holds the time.
+    """
+
+    def __init__(self) -> None:
+        self.turns: list[Turn] = []
+        self._conversations = 0
+        self._by_response: dict[Hashable, Turn] = {}
+        self._latest: dict[Hashable, Turn] = {}
+        self._open: dict[Hashable, list[Turn]] = defaultdict(list)
+
+    def add(self, params: Json | History, response_id: str | None = None, group: Hashable = ()) -> Turn:
+        """Place the next call. Calls of different groups, such as sessions, are never linked."""
+        history = params if isinstance(params, History) else history_of(params)
+        previous = self._by_response.get((group, history.previous_response_id)) or self._find(history, group)
+        continues = previous is not None and not previous.branches
+        self._conversations += not continues
+        conversation = previous.conversation if previous and continues else self._conversations
+        turn = Turn(len(self.turns), previous, conversation, previous.number + 1 if previous else 1)
+        self.turns.append(turn)
+        if previous:
+            previous.branches.append(turn)
+        if response_id:
+            self._by_response[group, response_id] = turn
+        for end in history.prefixes[-1:]:
+            self._latest[group, history.system, end] = turn
+            self._open[group, history.system, end].append(turn)
+        for end in (*history.prefixes[-1:], *history.shortened):
+            self._open[group, end].append(turn)
+        return turn
+
+    def _find(self, history: History, group: Hashable) -> Turn | None:
+        for end in reversed(history.prefixes[:-1]):
+            exact = group, history.system, end
+            if (
+                found := self._not_continued(exact)
+                or self._latest.get(exact)
+                or self._not_continued((group, end))
+            ):
+                return found
+        return None
+
+    def _not_continued(self, key: Hashable) -> Turn | None:
+        """Return the newest call under this key that no other continues yet."""
+        waiting = self._open.get(key, [])
+        while waiting and waiting[-1].branches:
+            waiting.pop()
+        return waiting[-1] if waiting else None

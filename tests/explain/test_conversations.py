@@ -1,0 +1,54 @@
+import pytest
+
+from proxy.explain.conversations import Linker, Speaker, speaker_at
+
+
+def chat(texts, system="Be brief."):
+    turns = [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(texts)]
+    return {"messages": [{"role": "system", "content": system}, *turns]}
+
+
+def responses(texts):
+    return {"instructions": "Be brief.", "input": chat(texts)["messages"][1:] if texts[1:] else texts[0]}
+
+
+def gemini(texts):
+    return {
+        "contents": [{"role": ("user", "model")[n % 2], "parts": [{"text": t}]} for n, t in enumerate(texts)]
+    }
+
+
+def places(*bodies):
+    linker = Linker()
+    return [(turn.conversation, turn.number) for turn in map(linker.add, bodies)]
+
+
+@pytest.mark.parametrize("body", [chat, responses, gemini])
+def test_interleaved_conversations_are_told_apart(body):
+    said = ["a", "x", "xyz", "abc", "abcde", "abq"]
+    assert places(*map(body, said)) == [(1, 1), (2, 1), (2, 2), (1, 2), (1, 3), (3, 2)]
+
+
+def test_conversations_with_one_first_prompt_each_get_their_own_turns():
+    assert sorted(places(*map(chat, ["a", "a", "abc", "axy"]))) == [(1, 1), (1, 2), (2, 1), (2, 2)]
+
+
+def test_a_system_prompt_may_change_between_turns():
+    assert places(chat("a", "It is 14:03."), chat("abc", "It is 14:04.")) == [(1, 1), (1, 2)]
+
+
+def test_turns_are_linked_through_previous_response_id_within_a_group():
+    linker = Linker()
+    first, _ = linker.add({"input": "a"}, "resp_1"), linker.add({"input": "b"}, "resp_2")
+    follow_up = {"input": "c", "previous_response_id": "resp_1"}
+    assert linker.add(follow_up, group="other").previous is None
+    assert linker.add(follow_up).previous is first
+
+
+def test_requests_that_are_no_conversation_stand_alone():
+    assert places({"prompt": "a"}, {"prompt": "a"}, {"input": [1, 2]}) == [(1, 1), (2, 1), (3, 1)]
+
+
+def test_a_gemini_function_response_is_a_tools_words():
+    body = {"contents": [{"role": "user", "parts": [{"functionResponse": {"response": "ok"}}]}]}
+    assert speaker_at(body, ("contents", 0, "parts", 0, "functionResponse", "response")) is Speaker.TOOL
