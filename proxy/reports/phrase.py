@@ -1,73 +1,99 @@
-"""A phrase to search for, and whether an entry holds it."""
+"""Matches a search phrase against an entry's prompt and answer, and cuts out the passage that holds it."""
 
-import json
 import re
-import unicodedata
+from bisect import bisect_left
 from collections.abc import Iterable
-from typing import Literal
+from enum import StrEnum
+from typing import NamedTuple
 
-from proxy.dialects.sse import is_event_stream
-from proxy.reports.texts import answer_texts, prompt_texts
+from proxy.reports.texts import answer_texts, fold, is_streamed, prompt_texts
 from storage.records import Entry
 
 MAX_PHRASE_CHARACTERS = 1000
-CLUE_CHARACTERS = 12
+FRAGMENT_CHARACTERS = 12
+CONTEXT_CHARACTERS = 60
+WINDOW_CHARACTERS = 4 * MAX_PHRASE_CHARACTERS
 
-_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])++')
 _NEVER_ESCAPED = re.compile(r'[^\x00-\x20"\\/]+')
+_QUOTED = re.compile(r"""" ?([^" ][^"]*?) ?"|' ?([^' ][^']*?) ?'""")
 
 
-def _fold(text: str, form: Literal["NFC", "NFD"] = "NFC") -> str:
-    """Equal whatever the letter case, Turkish included, and however an accent is encoded."""
-    folded = unicodedata.normalize(form, text.casefold())
-    return folded.replace("i\u0307", "i").replace("ı", "i")
+class Side(StrEnum):
+    """Where in an entry a phrase stands."""
+
+    ANSWER = "answer"
+    PROMPT = "prompt"
 
 
-def _unescaped(text: str) -> str:
-    """A tool's result is often JSON inside a string, with escapes of its own."""
-    return _ESCAPES.sub(lambda escapes: str(json.loads(f'"{escapes[0]}"')), text)
+class Passage(NamedTuple):
+    """A phrase as an entry spells it, with the words around it."""
+
+    before: str
+    text: str
+    after: str
 
 
-def _in_pieces(clue: str, stream: str) -> bool:
-    """Whether it is in one JSON string, or in the end of one, some whole ones and the start of another."""
-    if clue in stream:
+def _may_span_strings(fragment: str, stream: str) -> bool:
+    """Say whether a fragment is in one JSON string of a stream, or could be split over several."""
+    if fragment in stream:
         return True
     cuts: list[int] = []
-    for end in range(1, len(clue)):
-        if f'{clue[:end]}"' in stream or any(f'"{clue[cut:end]}"' in stream for cut in cuts):
+    for end in range(1, len(fragment)):
+        if f'{fragment[:end]}"' in stream or any(f'"{fragment[cut:end]}"' in stream for cut in cuts):
             cuts.append(end)
-    return any(f'"{clue[cut:]}' in stream for cut in cuts)
+    return any(f'"{fragment[cut:]}' in stream for cut in cuts)
 
 
 class Phrase:
-    """Words in a row. Any white space may stand between them. Raises ValueError if it has none."""
+    """Words in a row, matched as `fold` reduces them. Raises ValueError if blank or too long."""
 
     def __init__(self, text: str) -> None:
         if len(text) > MAX_PHRASE_CHARACTERS:
             raise ValueError(f"a phrase has at most {MAX_PHRASE_CHARACTERS:,} characters; give a part of it")
-        words = _fold(text.removeprefix("\ufeff")).split()
-        if not words:
+        typed = fold(text, keep_markup=True)
+        if not typed:
             raise ValueError("the phrase is blank; give the words to search for")
-        self._pattern = re.compile(r"\s++".join(map(re.escape, words)))
-        clues = _NEVER_ESCAPED.findall(_fold(" ".join(words), "NFD"))
-        self._clues = sorted({clue[:CLUE_CHARACTERS] for clue in clues}, key=len, reverse=True)
+        quoted = _QUOTED.fullmatch(typed)
+        self._typed = quoted[1] or quoted[2] if quoted else typed
+        self.folded = fold(self._typed)
+        """What `searchable_text` holds for every entry that matches."""
+        fragments = {word[:FRAGMENT_CHARACTERS] for word in _NEVER_ESCAPED.findall(self.folded)}
+        self._fragments = sorted(fragments, key=len, reverse=True)
 
-    def in_prompt(self, entry: Entry) -> bool:
-        return self._may_be_in(entry.params_text or b"") and self._in_any(prompt_texts(entry))
-
-    def in_answer(self, entry: Entry) -> bool:
-        streamed = is_event_stream(entry.content_type)
-        return self._may_be_in(entry.body, streamed=streamed) and self._in_any(answer_texts(entry))
+    def _is_in(self, text: str) -> bool:
+        # Markup that was typed must be there, or deleting by `__init__` would erase every "initial".
+        return self._typed in fold(text, keep_markup=self._typed != self.folded)
 
     def _may_be_in(self, json_text: bytes, *, streamed: bool = False) -> bool:
-        """Rules out most entries without parsing them. An escape, whole or split, could be any letter."""
+        """Rule out most entries without parsing them. An escape, whole or split, could be any letter."""
         if b"\\u" in json_text or (streamed and b'\\\\"' in json_text):
             return True
-        folded = _fold(json_text.decode(errors="replace"), "NFD")
-        return all(_in_pieces(clue, folded) if streamed else clue in folded for clue in self._clues)
-
-    def _in_any(self, texts: Iterable[str]) -> bool:
-        search = self._pattern.search
-        return any(
-            search(_fold(text)) or ("\\" in text and search(_fold(_unescaped(text)))) for text in texts
+        folded = fold(json_text.decode(errors="replace"))
+        return all(
+            _may_span_strings(fragment, folded) if streamed else fragment in folded
+            for fragment in self._fragments
         )
+
+    def find(self, entry: Entry, side: Side) -> str | None:
+        """Return the first text on that side of the entry that holds the phrase."""
+        texts: Iterable[str] = ()
+        if side is Side.PROMPT and self._may_be_in(entry.params_text or b""):
+            texts = prompt_texts(entry)
+        elif side is Side.ANSWER and self._may_be_in(entry.body, streamed=is_streamed(entry)):
+            texts = answer_texts(entry)
+        return next(filter(self._is_in, texts), None)
+
+    def passage(self, text: str) -> Passage:
+        """Locate the phrase in a text that holds it. Folding changes lengths, so this bisects."""
+        starts = range(0, len(text), WINDOW_CHARACTERS)
+        low = next((at for at in starts if self._is_in(text[at : at + 2 * WINDOW_CHARACTERS])), None)
+        low, high = (0, len(text)) if low is None else (low, low + 2 * WINDOW_CHARACTERS)
+        end = bisect_left(range(high), True, low, key=lambda at: self._is_in(text[low:at]))
+        start = bisect_left(range(end), True, low, key=lambda at: not self._is_in(text[at:end])) - 1
+        first, last = max(0, start - CONTEXT_CHARACTERS), end + CONTEXT_CHARACTERS
+        parts = (
+            "…" * (first > 0) + text[first:start],
+            text[start:end][:WINDOW_CHARACTERS],
+            text[end:last] + "…" * (last < len(text)),
+        )
+        return Passage(*(part.encode(errors="replace").decode() for part in parts))

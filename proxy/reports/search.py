@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from proxy.limits import MIB
 from proxy.reports.paging import Stride, heavy_pages
-from proxy.reports.phrase import Phrase
+from proxy.reports.phrase import Phrase, Side
 from proxy.reports.preview import preview
 from proxy.util.pacing import browsing, paced
 from storage.interfaces import Cache
@@ -56,7 +56,8 @@ def _found(page: list[Entry], phrase: Phrase | None) -> list[Found]:
     return [
         Found(replace(entry, body=b"", params_text=None), preview(entry), in_prompt)
         for entry in paced(page)
-        if (in_prompt := phrase is None or phrase.in_prompt(entry)) or (phrase and phrase.in_answer(entry))
+        if (in_prompt := phrase is None or bool(phrase.find(entry, Side.PROMPT)))
+        or (phrase and phrase.find(entry, Side.ANSWER))
     ]
 
 

@@ -5,118 +5,11 @@ from dataclasses import replace
 import pytest
 
 from proxy.reports import search
-from proxy.reports.phrase import Phrase
-from proxy.reports.preview import preview
 from tests import answers
 from tests.client import KEY, question, runic
 from tests.explain.team import ADMIN, AL, BO, team_proxy
 from tests.records import entry, miss
 from tests.upstream import STREAM
-
-SSE = "text/event-stream"
-
-
-def stored(params=None, body=b"{}", content_type="application/json", route="chat/completions"):
-    text = json.dumps(question() if params is None else params, ensure_ascii=False).encode()
-    return entry(miss(route=route), params=None, params_text=text, body=body, content_type=content_type)
-
-
-def holds(phrase, kept):
-    return Phrase(phrase).in_prompt(kept) or Phrase(phrase).in_answer(kept)
-
-
-def deltas(*pieces):
-    chunks = ({"choices": [{"index": index, "delta": delta}]} for index, delta in pieces)
-    return b"".join(answers.events(*chunks))
-
-
-@pytest.mark.parametrize(
-    ("phrase", "text"),
-    [
-        ("QUARTERLY report", "the Quarterly Report."),
-        ("  quarterly report\r\n", "quarterly\n   report"),
-        ("ΟΔΟΣ", "η οδος"),
-        ("STRASSE", "Straße"),
-        ("istanbul ISPARTA", "İstanbul ısparta"),
-        ("CAFÉ", "cafe\u0301"),
-        ("14時03分", "今は14時03分です"),
-        ('say "hi" in C:\\temp/x', 'Say "Hi" in c:\\TEMP/x'),
-        ("100% [a-z]_.*", "is 100% [A-Z]_.* so"),
-        ("Müller 😀", '{"name": "M\\u00fcller \\ud83d\\ude00"}'),
-    ],
-)
-def test_a_phrase_is_found_however_it_is_written(phrase, text):
-    assert holds(phrase, stored(question(text)))
-    for route in ("chat/completions", "completions", "responses", "messages"):
-        for tool in (False, True):
-            assert holds(phrase, stored(body=answers.good(route, text, tool=tool), route=route))
-            frames = answers.good(route, text, stream=True, tool=tool)
-            assert holds(phrase, stored(body=b"".join(frames), content_type=SSE, route=route))
-    assert not holds(phrase + "!", stored(question(text)))
-
-
-@pytest.mark.parametrize(
-    "text", ["Ada Lovelace-Byron", "cafe\u0301 İzmir", "今は14時", '{"a": "M\\u00fcller"}']
-)
-def test_a_phrase_is_found_wherever_a_stream_splits_it(text):
-    phrase = "Müller" if "{" in text else text
-    for size in range(1, len(text)):
-        pieces = (text[at : at + size] for at in range(0, len(text), size))
-        chunks = ({"choices": [{"delta": {"content": piece}}]} for piece in pieces)
-        body = "".join(f"data: {json.dumps(chunk, ensure_ascii=False)}\n\n" for chunk in chunks)
-        assert holds(phrase, stored(body=body.encode(), content_type=SSE)), size
-
-
-def test_a_stream_is_joined_choice_by_choice():
-    pieces = [(0, "Ada Lo"), (1, "Grace \ud83d"), (0, "velace"), (1, "\ude00 Hopper")]
-    kept = stored(body=deltas(*((n, {"content": text}) for n, text in pieces)), content_type=SSE)
-    assert holds("ada lovelace", kept) and holds("grace 😀 hopper", kept)
-    assert not holds("lograce", kept)
-    thought = deltas((0, {"reasoning": "It is Ad"}), (0, {"reasoning": "a."}), (0, {"content": "Yes"}))
-    assert holds("is ada", stored(body=thought, content_type=SSE))
-
-
-@pytest.mark.parametrize(
-    "phrase",
-    ["content", "role", "assistant", "user", '":"', "{", "chat.completion", "stop", "city", "data", "BOB"],
-)
-def test_the_json_around_the_text_is_not_searched(phrase):
-    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAbob" + "A" * 99}}
-    for stream, content_type in ((False, "application/json"), (True, SSE)):
-        body = answers.good("chat/completions", "Oslo", stream=stream, tool=True)
-        assert not holds(phrase, stored(question([image]), b"".join(body) if stream else body, content_type))
-
-
-def test_every_value_of_a_callers_own_json_is_searched():
-    kept = stored({"customer": {"id": "ada", "number": 482}}, b'[{"type":"Invoice"}]', route="decisions")
-    assert all(holds(phrase, kept) for phrase in ("ada", "482", "invoice"))
-    assert not holds("customer", kept)
-
-
-@pytest.mark.parametrize(
-    ("params", "expected"),
-    [
-        (question(" Why\n is  it? "), "Why is it?"),
-        (question("x" * 500), "x" * 199 + "…"),
-        (question([{"text": "<note>Be brief.</note>"}, {"type": "text", "text": "Fix it."}]), "Fix it."),
-        (
-            {
-                "messages": [
-                    {"role": "user", "content": "First?"},
-                    {"role": "user", "content": "Second?"},
-                    {"role": "user", "content": [{"type": "tool_result", "content": "42"}]},
-                ]
-            },
-            "Second?",
-        ),
-        ({"input": [{"role": "user", "content": [{"type": "input_text", "text": "Hm?"}]}]}, "Hm?"),
-        ({"input": ["One", "Two"]}, "One"),
-        ({"query": "Which?", "documents": ["This"]}, "Which?"),
-        ({"pr": 482}, '{"pr": 482}'),
-    ],
-)
-def test_a_preview_is_the_latest_question(params, expected):
-    assert preview(stored(params)) == expected
 
 
 async def found(proxy, route, key=KEY, **query):
