@@ -1,42 +1,52 @@
 """How params and answers are compressed. Part of the stored format."""
 
+import sys
 import threading
 from collections.abc import Iterable
 
-import zstandard
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+__all__ = ["ZstdError", "pack", "unpack", "unpack_if_whole", "unpacked_size", "zstd"]
+
+ZstdError = zstd.ZstdError
 
 MOST_BYTES = 2**30
 """Far above any text that is stored. It keeps a damaged length from being believed."""
 
 
-class _Codec(threading.local):
-    """Making one costs more than a usual prompt does, and one cannot be shared by threads."""
+class _PerThread(threading.local):
+    """Making a compressor costs more than compressing a usual prompt does."""
 
     def __init__(self) -> None:
-        self.compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
-        self.decompress = zstandard.ZstdDecompressor().decompress
+        option = zstd.CompressionParameter
+        self.compressor = zstd.ZstdCompressor(options={option.compression_level: 1, option.checksum_flag: 1})
 
 
-_codec = _Codec()
+_per_thread = _PerThread()
 
 
 def pack(text: bytes | memoryview) -> bytes:
-    return _codec.compress(text)
+    return _per_thread.compressor.compress(text, zstd.ZstdCompressor.FLUSH_FRAME)
 
 
 def unpack(packed: bytes) -> bytes:
-    return _codec.decompress(packed)
+    decompressor = zstd.ZstdDecompressor()
+    text = decompressor.decompress(packed, MOST_BYTES)
+    if not decompressor.eof:
+        raise ZstdError("the frame is cut short, or too large")
+    return text
 
 
 def unpack_if_whole(packed: object) -> bytes | None:
     try:
-        if isinstance(packed, bytes) and zstandard.frame_content_size(packed) <= MOST_BYTES:
-            return unpack(packed)
-    except zstandard.ZstdError:
-        pass
-    return None
+        return unpack(packed) if isinstance(packed, bytes) else None
+    except ZstdError:
+        return None
 
 
 def unpacked_size(values: Iterable[object]) -> int:
-    """A guess, to pace the work by."""
+    """Guess how large these values are once unpacked, to pace the work by."""
     return 3 * sum([len(value) for value in values if isinstance(value, bytes)])

@@ -7,7 +7,6 @@ import io
 import zlib
 from collections.abc import AsyncIterator
 
-import zstandard
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
@@ -15,6 +14,7 @@ from proxy import limits
 from proxy.errors import RefusalError
 from proxy.http.admission import Admission
 from proxy.util.offload import HUGE_BYTES, offload_if_large
+from storage.packing import zstd
 
 _BAD_CHUNKS = (HttpProcessingError, web.RequestPayloadError)
 
@@ -128,12 +128,12 @@ def _decompress(body: bytes, encoding: str) -> bytes:
             case "deflate":
                 plain = zlib.decompressobj().decompress(body, most)
             case "zstd":
-                plain = zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True).read(most)
+                plain = zstd.ZstdFile(io.BytesIO(body)).read(most)
             case _:
                 raise RefusalError(
                     415, f"Content-Encoding {encoding} is not understood. Use gzip, deflate or zstd."
                 )
-    except (OSError, EOFError, zlib.error, zstandard.ZstdError) as error:
+    except (OSError, EOFError, zlib.error, zstd.ZstdError) as error:
         raise RefusalError(400, f"The request body is not valid {encoding}: {error}.") from None
     if len(plain) == most:
         raise _too_large()

@@ -165,7 +165,8 @@ class PostgresDatabase:
 
         return await self._reports.run(report, REPORT_S)
 
-    async def write(self, *statements: Statement) -> list[Sequence[Row]]:
+    async def write(self, *statements: Statement, flush: bool = True) -> list[Sequence[Row]]:
+        """Commit. The server flushes every commit, so `flush` changes nothing."""
         watching = asyncio.create_task(self._watch())
         try:
             with self._progress.writing():

@@ -10,10 +10,8 @@ from types import NoneType
 from typing import NamedTuple
 from zlib import crc32
 
-from zstandard import ZstdError
-
 from storage.pacing import paced
-from storage.packing import pack, unpack, unpack_if_whole, unpacked_size
+from storage.packing import ZstdError, pack, unpack, unpack_if_whole, unpacked_size
 from storage.records import Entry, Labels, Share, Usage
 from storage.splitting import Text, split
 from storage.sql import texts

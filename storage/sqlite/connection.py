@@ -1,17 +1,21 @@
-"""An aiosqlite connection that runs a whole job in one trip to its thread."""
+"""SQLite connections, each on a thread of its own, and their errors."""
 
+import asyncio
 import sqlite3
+from collections import deque
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
-import aiosqlite
-
 from storage.interfaces import RecordRefusedError, StoreError, StoreFullError
-from storage.sql.database import Row
+from storage.sql.database import Row, Statement
 
 BUSY_TIMEOUT_S = 5.0
 OLDEST_LIBRARY = (3, 35)
+REPORT_CONNECTIONS = 3
+STEPS_PER_CANCEL_CHECK = 1_000_000
+"""Steps of SQLite's virtual machine: some hundredths of a second. Each check takes the GIL."""
 
 # SQLite calls only ENOSPC full. A quota or a limit on a file's size is a write that failed.
 _NO_SPACE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
@@ -28,7 +32,7 @@ def check_library() -> None:
 
 
 def fetch(connection: sqlite3.Connection, sql: str, args: Sequence[Any] = ()) -> list[Row]:
-    """Text that is not UTF-8 gets replacement characters, so that a damaged row spoils no other."""
+    """Run a statement. Text that is not UTF-8 is replaced, so that a damaged row spoils no other."""
     try:
         return connection.execute(sql, args).fetchall()
     except sqlite3.OperationalError as error:
@@ -61,37 +65,86 @@ def translate(error: sqlite3.Error) -> StoreError:
     return StoreError(str(error))
 
 
-class Connection(aiosqlite.Connection):
-    """aiosqlite makes a trip for each statement, and a trip costs more than a commit."""
+def connect(path: Path, *, read_only: bool = False) -> sqlite3.Connection:
+    """Open a file that exists.
 
-    def __init__(self, path: Path) -> None:
-        def connect() -> sqlite3.Connection:
-            return sqlite3.connect(path, timeout=BUSY_TIMEOUT_S, isolation_level=None, cached_statements=512)
+    The last connection to close copies the write-ahead log into the file and removes it, unless its mode is
+    `ro`. So a reader takes that mode if there is a log, and otherwise removes the empty one that it causes.
+    """
+    mode = "ro" if read_only and Path(f"{path.resolve()}-wal").exists() else "rw"
+    connection = sqlite3.connect(
+        f"{path.absolute().as_uri()}?mode={mode}",
+        uri=True,
+        timeout=BUSY_TIMEOUT_S,
+        isolation_level=None,
+        cached_statements=512,
+        check_same_thread=False,
+    )
+    connection.execute(f"PRAGMA query_only = {read_only}")
+    return connection
 
-        super().__init__(connect, iter_chunk_size=64)
 
-    @property
-    def ending(self) -> bool:
-        """A job that can take long looks at this, and gives up."""
-        return not self._running
+class Connection:
+    """Runs whole jobs on its thread, since a trip there costs more than most statements do."""
+
+    def __init__(self, path: Path, *, read_only: bool) -> None:
+        self._sqlite = connect(path, read_only=read_only)
+        self._thread = ThreadPoolExecutor(1, "runic-sqlite")
+        self.closing = False
+        """A job that can take long checks this, and gives up."""
 
     async def run(self, job: Callable[..., T], *args: Any) -> T:
         """Call `job(connection, *args)` on the connection's thread."""
-        if self.ending:
+        if self.closing:
             raise StoreError("the store is closed")
         try:
-            result: T = await self._execute(job, self._conn, *args)  # type: ignore[no-untyped-call]
+            return await asyncio.get_running_loop().run_in_executor(self._thread, job, self._sqlite, *args)
         except (OverflowError, UnicodeError) as error:
             raise RecordRefusedError(str(error)) from error
         except sqlite3.Error as error:
             raise translate(error) from error
-        return result
 
-    def end(self) -> None:
-        """Close, and wait for the thread. It reports every job to the event loop, so it must not outlive it.
+    def close(self) -> None:
+        self.closing = True
+        self._thread.shutdown()
+        self._sqlite.close()
 
-        aiosqlite's `close` leaves it running after a failure to connect, and when it is cancelled.
-        """
-        if self._thread.is_alive():
-            self.stop()
-            self._thread.join()
+
+def _read_snapshot(
+    connection: sqlite3.Connection, statements: Sequence[Statement], is_cancelled: Callable[[], bool]
+) -> list[Sequence[Row]]:
+    def rows(statement: Statement) -> Sequence[Row]:
+        if is_cancelled():
+            raise StoreError("interrupted")
+        return fetch(connection, *statement)
+
+    connection.set_progress_handler(is_cancelled, STEPS_PER_CANCEL_CHECK)
+    try:
+        if len(statements) > 1:
+            connection.execute("BEGIN")
+        return [rows(statement) for statement in statements]
+    finally:
+        connection.set_progress_handler(None, 0)
+        connection.rollback()
+
+
+class ReportPool:
+    """The connections for long reads. A read stops when nobody waits for it."""
+
+    def __init__(self, connections: Sequence[Connection]) -> None:
+        self._idle = deque(connections)
+        self._turns = asyncio.Semaphore(len(connections))
+
+    async def read(self, statements: Sequence[Statement]) -> list[Sequence[Row]]:
+        async with self._turns:
+            connection, cancelled = self._idle.pop(), False
+            try:
+                return await connection.run(
+                    _read_snapshot, statements, lambda: cancelled or connection.closing
+                )
+            except asyncio.CancelledError:
+                cancelled = True
+                raise
+            finally:
+                # The last one used has the warmest cache, but one that is still stopping goes to the back.
+                (self._idle.appendleft if cancelled else self._idle.append)(connection)

@@ -13,9 +13,8 @@ from typing import Any
 from storage.interfaces import StoreError
 from storage.sql.database import EVENT_COLUMNS, Row, Statement, marks, slices
 from storage.sqlite import schema
-from storage.sqlite.connection import Connection, check_library, fetch
-from storage.sqlite.reports import Reports
-from storage.sqlite.scrubber import Scrubber
+from storage.sqlite.connection import REPORT_CONNECTIONS, Connection, ReportPool, check_library, fetch
+from storage.sqlite.wal import file_size
 from storage.sqlite.writer import Writer
 
 ROWS_PER_INSERT = 64
@@ -38,37 +37,44 @@ class SqliteDatabase:
 
     now_ms = "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)"
 
-    def __init__(self, path: Path) -> None:
-        self._writer = Writer(path)
-        self._lookups = Connection(path)
-        self._reports = Reports(path)
-        self._scrubber = Scrubber(path, self._writer)
-        self._watching: asyncio.Task[None] | None = None
+    def __init__(self, path: Path, read_only: bool, closers: contextlib.AsyncExitStack) -> None:
+        def connect_reader() -> Connection:
+            return closers.enter_context(contextlib.closing(Connection(path, read_only=True)))
+
+        self._path = path
+        self._closers = closers
+        self._open_writer = None if read_only else closers.enter_context(contextlib.closing(Writer(path)))
+        self._lookups = connect_reader()
+        self._reports = ReportPool([connect_reader() for _ in range(REPORT_CONNECTIONS)])
 
     @classmethod
-    async def open(cls, path: Path) -> "SqliteDatabase":
+    async def open(cls, path: Path, *, read_only: bool = False) -> "SqliteDatabase":
+        """Open the file. Unless it is only to be read, create it or upgrade it as needed."""
         check_library()
-        database = cls(path)
+        if path.is_dir():
+            raise StoreError(f"it is a folder; name a file, such as {path / 'runic.db'}")
+        closers = contextlib.AsyncExitStack()
         try:
-            await database._start(path)
+            if not read_only and not path.exists():
+                with contextlib.suppress(FileExistsError):
+                    create_private(path)
+            database = cls(path, read_only, closers)
+            if writer := database._open_writer:
+                await writer.prepare()
+                closers.push_async_callback(writer.scrub_if_owed)
+                closers.callback(asyncio.create_task(writer.keep_scrubbing()).cancel)
         except BaseException as error:
-            database._end()
+            await closers.aclose()
             if isinstance(error, OSError | sqlite3.Error):
                 raise StoreError(error.strerror if isinstance(error, OSError) else str(error)) from error
             raise
         return database
 
-    async def _start(self, path: Path) -> None:
-        if path.is_dir():
-            raise StoreError(f"it is a folder; name a file, such as {path / 'runic.db'}")
-        if not path.exists():
-            with contextlib.suppress(FileExistsError):
-                create_private(path)
-        await self._writer
-        await self._writer.prepare()
-        for connection in (self._lookups, *self._reports.connections):
-            await connection
-        self._watching = asyncio.create_task(self._scrubber.watch())
+    @property
+    def _writer(self) -> Writer:
+        if self._open_writer is None:
+            raise StoreError("it was opened only to be read")
+        return self._open_writer
 
     async def lookup(self, sql: str, args: Sequence[Any] = ()) -> Sequence[Row]:
         return await self._lookups.run(fetch, sql, args)
@@ -76,14 +82,14 @@ class SqliteDatabase:
     async def read(self, *statements: Statement) -> list[Sequence[Row]]:
         return await self._reports.read(statements)
 
-    async def write(self, *statements: Statement) -> list[Sequence[Row]]:
-        return await self._writer.write(statements)
+    async def write(self, *statements: Statement, flush: bool = True) -> list[Sequence[Row]]:
+        return await self._writer.write(statements, flush)
 
     async def erase(self, *statements: Statement) -> list[Sequence[Row]]:
         return await self._writer.erase(statements)
 
     def busy(self) -> bool:
-        return self._writer.progress.busy
+        return self._open_writer is not None and self._open_writer.progress.busy
 
     def insert_events(self, rows: Sequence[Row]) -> list[Statement]:
         # Many rows to a statement: `executemany` would fight the event loop for the GIL on every row.
@@ -94,14 +100,14 @@ class SqliteDatabase:
         ]
 
     async def scrub(self) -> None:
-        await self._scrubber.scrub()
+        await self._writer.scrub()
 
     async def vacuum(self) -> None:
         await self._writer.vacuum()
         await self.scrub()  # The file shrinks when the log is copied into it.
 
     async def size(self) -> int:
-        return self._writer.room.used_bytes()
+        return file_size(self._path) + file_size(Path(f"{self._path.resolve()}-wal"))
 
     async def faults(self) -> list[str]:
         (report,) = await self.read(("PRAGMA integrity_check(5)", ()))
@@ -111,13 +117,4 @@ class SqliteDatabase:
         ]
 
     async def close(self) -> None:
-        try:
-            if self._watching:
-                self._watching.cancel()
-            await self._scrubber.catch_up()
-        finally:
-            self._end()
-
-    def _end(self) -> None:
-        for connection in (*self._reports.connections, self._lookups, self._writer):
-            connection.end()
+        await self._closers.aclose()

@@ -5,17 +5,17 @@ import gzip
 import zlib
 
 import pytest
-import zstandard
 
 from proxy import limits
 from proxy.limits import MIB
+from storage.packing import zstd
 from tests.faults.rig import sized
 from tests.faults.wire import CHUNKED, calling, chunk, request_head, status_of
 
 PACKERS = {
     "gzip": lambda: zlib.compressobj(1, wbits=31),
     "deflate": lambda: zlib.compressobj(1),
-    "zstd": lambda: zstandard.ZstdCompressor().compressobj(),
+    "zstd": lambda: zstd.ZstdCompressor(),
 }
 
 

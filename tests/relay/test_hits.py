@@ -6,9 +6,9 @@ import json
 import zlib
 
 import pytest
-import zstandard
 
 from storage.interfaces import StoreError
+from storage.packing import zstd
 from tests import answers
 from tests.client import CHAT, KEY, question
 from tests.upstream import STREAM
@@ -42,7 +42,7 @@ async def test_a_miss_and_then_an_equal_hit(start_proxy, store_path, upstream, s
         (lambda text: b"\xef\xbb\xbf" + text + b"\r\n", None),
         (gzip.compress, "GZIP"),
         (zlib.compress, "deflate"),
-        (zstandard.compress, "zstd"),
+        (zstd.compress, "zstd"),
     ],
 )
 async def test_another_spelling_of_a_body_is_the_same_decision(proxy, upstream, encode, encoding):

@@ -12,34 +12,24 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from storage.sqlite.connection import fetch, is_full
-from storage.sqlite.scrubber import empty_log
+from storage.sqlite.wal import WriteAheadLog, file_size
 
 TIGHT_BYTES = 256 * 2**20
 MARGIN_BYTES = 256 * 2**10
-"""Of bookkeeping: SQLite's shared memory, and the pages of indexes that a write touches."""
+"""For bookkeeping: SQLite's shared memory, and the pages of indexes that a write touches."""
 COPIES = 3
 """A new page takes room in the log, in the file and in the spare."""
 LARGEST_SPARE_BYTES = TIGHT_BYTES // COPIES
 NO_LIMIT = 2**30 - 1
 
 
-def _size(path: Path) -> int:
-    try:
-        return path.stat().st_size
-    except OSError:
-        return 0
-
-
-class Room:
+class DiskReserve:
     """The free space beside a store's file, and the spare file that holds some of it."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, log: WriteAheadLog) -> None:
         self._file = path.resolve()
-        self._log = Path(f"{self._file}-wal")
+        self._log = log
         self._spare = Path(f"{self._file}-spare")
-
-    def used_bytes(self) -> int:
-        return _size(self._file) + _size(self._log)
 
     def free_bytes(self) -> int:
         try:
@@ -48,48 +38,48 @@ class Room:
             return TIGHT_BYTES
 
     @property
-    def tight(self) -> bool:
+    def is_tight(self) -> bool:
         return self.free_bytes() < TIGHT_BYTES
 
     @contextlib.contextmanager
-    def rationed(self, connection: sqlite3.Connection) -> Iterator[None]:
-        """Around a write, which fails as on a full disk if the store would outgrow its room."""
+    def limit_growth(self, connection: sqlite3.Connection) -> Iterator[None]:
+        """Make the block's write fail as on a full disk if the store would outgrow its room."""
         ((page_bytes,),) = fetch(connection, "PRAGMA page_size")
-        allowed = _size(self._file) + max(0, self.free_bytes() - MARGIN_BYTES) // COPIES
+        allowed = file_size(self._file) + max(0, self.free_bytes() - MARGIN_BYTES) // COPIES
         fetch(connection, f"PRAGMA max_page_count = {max(1, allowed // page_bytes)}")
         try:
             yield
         except sqlite3.Error as error:
             if is_full(error):
                 with contextlib.suppress(sqlite3.Error):
-                    empty_log(connection)  # What was refused may have swollen it.
+                    self._log.empty(connection)  # What was refused may have swollen it.
             raise
         finally:
             fetch(connection, f"PRAGMA max_page_count = {NO_LIMIT}")
         with contextlib.suppress(sqlite3.Error, OSError):  # The write itself is committed.
-            self.settle(connection)
-            self._set_aside(min(_size(self._log) + MARGIN_BYTES, LARGEST_SPARE_BYTES))
+            self.grow_file(connection)
+            self._grow_spare(min(self._log.size + MARGIN_BYTES, LARGEST_SPARE_BYTES))
 
-    def settle(self, connection: sqlite3.Connection) -> None:
-        """Gives the file its new pages, before a write that fails can fill the disk with log."""
+    def grow_file(self, connection: sqlite3.Connection) -> None:
+        """Give the file its new pages, before a write that fails can fill the disk with log."""
         ((needed,),) = fetch(
             connection, "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
         )
-        if needed > _size(self._file):
-            fetch(connection, "PRAGMA wal_checkpoint(PASSIVE)")
+        if needed > file_size(self._file):
+            self._log.checkpoint(connection)
 
-    def _set_aside(self, wanted: int) -> None:
-        """The log was large enough to write every entry, so it is large enough to erase any one."""
-        missing = wanted - _size(self._spare)
+    def _grow_spare(self, wanted: int) -> None:
+        """Hold the log's size: it was enough to write every entry, so it is enough to erase any one."""
+        missing = wanted - file_size(self._spare)
         if 0 < missing <= self.free_bytes() - MARGIN_BYTES:
             with open(self._spare, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as spare:
                 spare.write(os.urandom(missing))  # Some file systems would compress zeros.
 
-    def release(self) -> None:
+    def release_spare(self) -> None:
         with contextlib.suppress(OSError):
             self._spare.unlink()
 
-    def review(self) -> None:
-        """Before the store is opened. The spare goes if opening needs its room, or if there is plenty."""
+    def review_spare(self) -> None:
+        """Remove the spare if opening the store needs its room, or if there is plenty."""
         if not MARGIN_BYTES // 2 <= self.free_bytes() < TIGHT_BYTES:
-            self.release()
+            self.release_spare()
