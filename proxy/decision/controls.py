@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TypeVar
@@ -13,6 +13,7 @@ from proxy.decision.params import Recipe
 from proxy.decision.parsing import refusing_bad_json
 from proxy.decision.rules.patterns import check_patterns
 from proxy.decision.rules.pointers import parse_pointers
+from proxy.decision.scope import credentials_of
 from proxy.decision.signature import canonical
 from proxy.dialects.jsontext import Json
 from proxy.dialects.request_body import parse_object
@@ -75,6 +76,7 @@ class Controls:
     per_input: bool = False
     answer_headers: dict[str, str] = field(default_factory=dict)
     """The headers that change an answer, and so tell entries apart."""
+    credentials: tuple[bytes, ...] = field(default=(), repr=False)
 
 
 def is_control(name: str) -> bool:
@@ -177,7 +179,8 @@ def _standard_mode(headers: _Headers, directives: list[str]) -> Mode:
 
 
 def read_controls(
-    raw_headers: Iterable[tuple[bytes, bytes]],
+    raw_headers: Sequence[tuple[bytes, bytes]],
+    query: str = "",
     *,
     recipe: Recipe = _WHOLE_BODY,
     presets: Callable[[str], Rules] = _no_presets,
@@ -210,6 +213,7 @@ def read_controls(
         zero_usage=headers.one("X-Runic-Usage", _keyword(zero=True, original=False), zero_usage),
         per_input=headers.one("X-Runic-Embeddings", _keyword(batch=False, **{"per-input": True}), per_input),
         answer_headers=answer_headers,
+        credentials=credentials_of(raw_headers, query),
     )
     if controls.recipe.explicit is not None and controls.intent is None:
         raise RefusalError(400, "X-Runic-Params needs an X-Runic-Intent that names the decision.")

@@ -5,9 +5,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from proxy.decision.controls import PROVIDER_KEYS, Controls
+from proxy.decision.credentials import quoted_in, take_mcp_secrets, withhold
 from proxy.decision.params import Made, Params
 from proxy.decision.parsing import refusing_bad_json
-from proxy.decision.scope import Caller
+from proxy.decision.scope import Caller, public_query
 from proxy.decision.signature import canonical, sign
 from proxy.dialects import Dialect, RequestTraits
 from proxy.dialects.jsontext import Json
@@ -43,11 +44,13 @@ class Decision(NamedTuple):
     limit_in_signature: bool
     names: tuple[str, ...] = ()
     """What stands in this request for each name that a rename left out of the signature."""
+    secrets: tuple[bytes, ...] = ()
+    """The credentials that its body held. They are withheld from the kept answer, and restored in a hit."""
 
     @property
     def slot(self) -> bytes:
         """What names its call, for those who would share it. Processes of any version agree on it."""
-        return hashlib.sha256(self.key + self.form.encode()).digest()
+        return hashlib.sha256(self.key + self.form.encode() + b"\n".join(self.secrets)).digest()
 
     def with_sample(self, sample: int) -> "Decision":
         key = entry_key(self.labels.scope, self.signature, self.labels.session, sample, self.context)
@@ -77,8 +80,12 @@ def converts(stored_form: str, wanted_form: str) -> bool:
 def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) -> tuple[Decision, bytes]:
     """The decision, and its params as canonical JSON, with the real text of what is masked or renamed."""
     dialect = target.dialect
+    secrets = quoted_in(raw_body, controls.credentials)
     with refusing_bad_json("The request body"):
-        body = dialect.parse(raw_body, target.content_type)
+        body = dialect.parse(withhold(raw_body, "", secrets), target.content_type)
+        traits = dialect.traits(body)
+        if traits.side_effects:
+            secrets += take_mcp_secrets(body)
         params = controls.recipe.make(body, dialect.limit_fields)
     if params.excess:
         raise RefusalError(
@@ -97,9 +104,10 @@ def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) 
         context,
         entry_key(caller.scope, signature, controls.session, controls.sample, context),
         _form(body),
-        dialect.traits(body),
+        traits,
         params.limit_in_signature,
         params.names,
+        secrets,
     )
     return decision, params.text
 
@@ -110,7 +118,7 @@ def _context(body: Json, target: Target, params: Params, controls: Controls) -> 
     return (_usual_context if usual and not params.hidden_routing else _any_context)(
         target.upstream,
         target.dialect.route,
-        target.query,
+        public_query(target.query),
         model,
         models,
         params.made + params.hidden_routing,

@@ -4,12 +4,14 @@ import hashlib
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
+from urllib.parse import unquote_plus, unquote_to_bytes
 
 ANONYMOUS = "anonymous"
 ADMIN = "admin"
 ACCESS_TOKEN_PREFIX = b"runic_"
 KEY_HEADERS = ("x-api-key", "api-key", "x-goog-api-key")
 """Those that can carry a credential besides Authorization."""
+KEY_PARAMETERS = ("key", "api_key", "api-key", "access_token")
 
 
 class Caller(NamedTuple):
@@ -20,8 +22,8 @@ class Caller(NamedTuple):
     """An access token's name."""
 
 
-def credentials_of(headers: Iterable[tuple[bytes, bytes]]) -> tuple[bytes, ...]:
-    """The distinct secrets in the request: bearer tokens, then API keys."""
+def credentials_of(headers: Iterable[tuple[bytes, bytes]], query: str = "") -> tuple[bytes, ...]:
+    """List the distinct secrets in a request: bearer tokens, then API keys, then keys in the query."""
     bearers, keys = [], []
     for name, value in headers:
         name, value = name.lower(), value.strip()
@@ -30,7 +32,20 @@ def credentials_of(headers: Iterable[tuple[bytes, bytes]]) -> tuple[bytes, ...]:
             bearers.append(token.lstrip() if scheme.lower() == b"bearer" else value)
         elif name.decode("latin-1") in KEY_HEADERS:
             keys.append(value)
+    for pair in filter(_holds_key, query.split("&")):
+        # A line feed stays escaped, since it separates the credentials in a scope's hash.
+        value = unquote_to_bytes(pair.partition("=")[2].encode(errors="surrogateescape"))
+        keys.append(value.strip().replace(b"\n", b"%0A"))
     return tuple(secret for secret in dict.fromkeys(bearers + keys) if secret)
+
+
+def _holds_key(pair: str) -> bool:
+    return unquote_plus(pair.partition("=")[0]).lower() in KEY_PARAMETERS
+
+
+def public_query(query: str) -> str:
+    """Drop the credentials from a query, and leave the rest as it was written."""
+    return query and "&".join(pair for pair in query.split("&") if not _holds_key(pair))
 
 
 def key_scope(credentials: tuple[bytes, ...]) -> str:
