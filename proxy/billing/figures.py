@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from proxy.dialects.jsontext import Json, as_object, as_text
-from proxy.dialects.tally import as_id
+from proxy.dialects.parser import as_id
 from proxy.dialects.usage import read_any_usage, read_usage
 from storage.records import Usage
 

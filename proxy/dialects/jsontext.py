@@ -1,59 +1,77 @@
-"""JSON as upstreams really send it: reading values of any shape, and finding them in the text."""
+"""Reads JSON as clients and upstreams really send it: with a byte-order mark, half an emoji, at any size."""
 
+import contextlib
 import json
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 import orjson
 
-from proxy.dialects.value_count import is_too_intricate
+from proxy.limits import KIB, MAX_JSON_VALUES, MIB
 
 Json = dict[str, Any]
-Path = tuple[bytes, ...]
-"""The keys that lead to a value, from the top."""
+Location = tuple[str | int, ...]
+"""The keys and indexes that lead to a value, from the top."""
 
 BOM = b"\xef\xbb\xbf"
-STRING = rb'"(?:[^"\\]++|\\.)*+"?'
-"""Matches a string that never closes too, so that no search goes over the same bytes twice."""
-_TOKEN = re.compile(STRING + rb"|[{}\[\]]")
-_QUICK_BYTES = 4 * 2**20
-
-
-def _quick_load(text: bytes | bytearray) -> Any:
-    """orjson reserves over ten times a text's size, which a cap on memory may not allow."""
-    if len(text) > _QUICK_BYTES:
-        raise orjson.JSONDecodeError("too long", "", 0)
-    return orjson.loads(text)
-
-
-def load_object(text: bytes) -> Json | None:
-    """The object that the text holds, or None if it holds anything else, or too much to build."""
-    try:
-        value = _quick_load(text)
-    except orjson.JSONDecodeError:
-        if is_too_intricate(text):
-            return None
-        # orjson refuses half a surrogate pair and numbers out of range, which clients take.
-        try:
-            value = json.loads(text.decode(), parse_int=float)
-        except (ValueError, RecursionError):
-            return None
-    return value if isinstance(value, dict) else None
+PADDING = BOM + b" \t\r\n"
+"""The bytes that may come before a body's content."""
+_IN_STRING = rb'(?:[^"\\]++|\\.)*+'
+STRING = rb'"%b"?' % _IN_STRING
+"""Also matches a string that never closes, so that no search goes over the same bytes twice."""
+_STRING_OR_BRACKET = re.compile(rb"(%b)(\s*+:)?|[{}\[\]]" % STRING)
+_ORJSON_MAX_BYTES = 4 * MIB
+"""orjson reserves over ten times a text's size, which a cap on memory may not allow."""
+PIECE_BYTES = 256 * KIB
+MAX_MEMBER_BYTES = 16 * KIB
+MAX_STEPS = 200_000
+"""Far more than real bodies take. Past it a `Skimmer` stops, so that no body holds up other callers."""
 
 
 def refuse(text: str) -> NoReturn:
     raise ValueError(text)
 
 
-def parses(text: bytes | bytearray) -> bool:
+def load_exact(text: bytes, **options: Any) -> Any:
+    """Parse with the standard library, which keeps long integers and half emoji. Raises ValueError."""
+    return json.loads(text.decode("utf-8-sig", "surrogatepass"), **options)
+
+
+def dumps(value: object) -> bytes:
+    """Write compact JSON with the standard library, which keeps long integers and half emoji."""
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def load(text: bytes | bytearray, **options: Any) -> Any:
+    """Parse all that a client would, as quickly as can be. Raises ValueError, also if too large to build."""
+    if len(text) <= _ORJSON_MAX_BYTES:
+        # orjson refuses a byte-order mark, half an emoji and numbers out of range.
+        with contextlib.suppress(orjson.JSONDecodeError):
+            return orjson.loads(text)
+    if has_too_many_containers(text):
+        raise ValueError("too many objects and arrays")
     try:
-        _quick_load(text)
-    except orjson.JSONDecodeError:
-        try:
-            json.loads(text.decode(), parse_int=float, parse_constant=refuse)
-        except (ValueError, RecursionError):
-            return False
+        return json.loads(text.decode("utf-8-sig"), parse_int=float, **options)
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+
+
+def load_object(text: bytes | bytearray) -> Json | None:
+    """Return the object that the text holds, or None if it holds anything else."""
+    try:
+        value = load(text)
+    except ValueError:
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def parses(text: bytes | bytearray) -> bool:
+    """Tell whether the text is strictly JSON, with no NaN or Infinity."""
+    try:
+        load(text, parse_constant=refuse)
+    except ValueError:
+        return False
     return True
 
 
@@ -69,39 +87,155 @@ def as_text(value: object) -> str:
     return value if isinstance(value, str) else ""
 
 
-def with_halves_joined(text: str) -> str:
-    """The text with each pair of surrogates as the one character that a client makes of it."""
-    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
-
-
 def index_of(item: Json, default: int, field: str = "index") -> float:
     index = item.get(field)
     return index if isinstance(index, int | float) else default
 
 
-def object_spans(text: bytes, paths: Container[Path]) -> Iterator[tuple[int, int]]:
-    """Where the objects at these paths (one or two keys long) start and end, in valid JSON."""
-    keys: list[bytes] = []
+def with_halves_joined(text: str) -> str:
+    """Join each pair of surrogates into the one character that a client makes of it."""
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
+
+
+def spans(text: bytes) -> Iterator[tuple[Location, int, int]]:
+    """Yield the location, start and end of each object, array and string (less its quotes) in a JSON text."""
     starts: list[int] = []
-    key = b""
-    for token in _TOKEN.finditer(text):
-        mark = token[0]
-        if mark in (b"{", b"["):
-            keys.append(key)
-            starts.append(token.start())
-            key = b""
-        elif mark not in (b"}", b"]"):
-            key = mark[1:-1]
-        elif keys:
-            if mark == b"}" and len(keys) <= 3 and tuple(keys[1:]) in paths:
-                yield starts[-1], token.end()
-            del keys[-1], starts[-1]
-            key = b""
+    steps: list[str | int] = []
+    end = 0
+    for token in _STRING_OR_BRACKET.finditer(text):
+        if steps and isinstance(steps[-1], int):
+            steps[-1] += text.count(b",", end, token.start())
+        start, end = token.span()
+        if token[0] in (b"{", b"["):
+            starts.append(start)
+            steps.append("" if token[0] == b"{" else 0)
+        elif not steps:
+            continue
+        elif token[2]:
+            steps[-1] = _read_key(token[1])
+        elif token[1]:
+            yield tuple(steps), start + 1, end - 1
+        else:
+            steps.pop()
+            yield tuple(steps), starts.pop(), end
 
 
-def closing_brace(piece: bytes, offset: int, before: int | None) -> int | None:
-    """Where the `}` is that a text ends in, whitespace aside, once this piece is added at `offset`."""
-    solid = piece.rstrip()
-    if not solid:
-        return before
-    return offset + len(solid) - 1 if solid.endswith(b"}") else None
+def _read_key(quoted: bytes) -> str:
+    escaped = b"\\" in quoted and parses(quoted)
+    return str(load(quoted)) if escaped else quoted[1:-1].decode(errors="replace")
+
+
+def has_more_values(text: bytes, most: int) -> bool:
+    """Tell, without building them, whether the text holds more than `most` values. Keys do not count."""
+    # Each value but the outermost follows a comma or an opening bracket, so takes two bytes or more.
+    if len(text) <= 2 * most or text.count(b",") + _openings(text) < most:
+        return False
+    values, last = 1, b""
+    for piece in _outside_strings(text):
+        solid = last + piece
+        last = solid[-1:]  # It is counted with the next piece, which may close it at once.
+        values += solid[:-1].count(b",") + _openings(solid[:-1]) - solid.count(b"[]") - solid.count(b"{}")
+        if values > most:
+            return True
+    return False
+
+
+def has_too_many_containers(text: bytes | bytearray) -> bool:
+    """Tell whether an answer has too many objects and arrays to build. A batch of vectors has few."""
+    most = MAX_JSON_VALUES
+    if len(text) <= 2 * most or _openings(text) <= most:
+        return False
+    return sum(map(_openings, _outside_strings(text))) > most
+
+
+def _openings(text: bytes | bytearray) -> int:
+    return text.count(b"[") + text.count(b"{")
+
+
+def _outside_strings(text: bytes | bytearray) -> Iterator[bytes]:
+    """Yield the text in pieces, less its whitespace and the contents of its strings."""
+    in_string, escape = False, b""
+    for start in range(0, len(text), PIECE_BYTES):
+        piece = (escape + text[start : start + PIECE_BYTES]).replace(b"\\\\", b"").replace(b'\\"', b"")
+        escape = b"\\" if piece.endswith(b"\\") else b""
+        parts = piece.split(b'"')
+        yield b'"' * in_string + b'"'.join(parts[in_string::2]).translate(None, b" \t\r\n")
+        in_string ^= len(parts) % 2 == 0
+
+
+def _whole_values(depth: int) -> bytes:
+    """Build a pattern for a run of values that nest no deeper, so that many small ones take one step."""
+    nested = rb"|[{\[]%b[}\]]" % _whole_values(depth - 1) if depth else b""
+    return rb'(?:[^"{}\[\]]++|"%b"%b)*+' % (_IN_STRING, nested)
+
+
+_STRING_REST = re.compile(_IN_STRING, re.DOTALL)
+_TO_TOP_MARK = re.compile(rb'[^"{}\[\],]*+')
+_TO_NESTED_MARK = re.compile(_whole_values(6), re.DOTALL)
+
+
+class Skimmer:
+    """Picks the named, small top-level members out of an object of any size as it arrives."""
+
+    def __init__(self, *names: str) -> None:
+        self.members: Json = {}
+        self.ended = False
+        """The object has closed."""
+        self._starts = tuple(f'"{name}"'.encode() for name in names)
+        self._stopped = False
+        self._steps = 0
+        self._depth = 0
+        self._in_string = False
+        self._escape = b""
+        self._member = bytearray()
+
+    def feed(self, chunk: bytes) -> None:
+        if self._stopped:
+            return
+        text, at = self._escape + chunk, 0
+        if self._depth == 0:
+            text = text.lstrip(PADDING)
+            if not text.startswith(b"{"):
+                self._stopped = bool(text)
+                return
+            self._depth = at = 1
+        kept_to = at
+        while (at := self._next_mark(text, at)) < len(text) and text[at] != ord("\\"):
+            self._steps += 1
+            if self._steps > MAX_STEPS:
+                self._stopped = True
+                return
+            mark = text[at : at + 1]
+            if mark == b'"':
+                self._in_string = not self._in_string
+            elif mark in b"{[":
+                self._depth += 1
+            elif self._depth > 1:
+                self._depth -= 1
+            else:
+                self._keep(text, kept_to, at)
+                self._end_member()
+                kept_to = at + 1
+                if mark != b",":
+                    self.ended = self._stopped = True
+                    return
+            at += 1
+        self._keep(text, kept_to, at)
+        self._escape = text[at:]
+
+    def _next_mark(self, text: bytes, at: int) -> int:
+        """Find where the structure next changes, or a backslash waits for the rest of its escape."""
+        if self._in_string and text.find(b'"', at) < 0 and text.find(b"\\", at) < 0:
+            return len(text)  # Far quicker than the pattern over an image's base64.
+        pattern = _STRING_REST if self._in_string else _TO_TOP_MARK if self._depth == 1 else _TO_NESTED_MARK
+        match = pattern.match(text, at)
+        return match.end() if match else at
+
+    def _keep(self, text: bytes, start: int, end: int) -> None:
+        room = MAX_MEMBER_BYTES + 1 - len(self._member)
+        self._member += text[start : min(end, start + room)]
+
+    def _end_member(self) -> None:
+        member, self._member = self._member, bytearray()
+        if len(member) <= MAX_MEMBER_BYTES and member.lstrip().startswith(self._starts):
+            self.members |= load_object(b"{" + member + b"}") or {}

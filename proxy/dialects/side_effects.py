@@ -1,4 +1,4 @@
-"""Whether a request makes something happen upstream, which a stored answer would leave undone."""
+"""Tells whether a request makes something happen upstream, which a stored answer would leave undone."""
 
 from proxy.dialects.jsontext import Json, as_text
 
@@ -29,14 +29,14 @@ def has_side_effects(body: Json) -> bool:
 
 
 def items_offer_side_effects(items: object) -> bool:
-    """Whether a conversation's items, such as `additional_tools`, bring in a tool that acts."""
+    """Tell whether a conversation's items, such as `additional_tools`, bring in a tool that acts."""
     return isinstance(items, list) and any(
         _acts(item["tools"]) for item in items if isinstance(item, dict) and "tools" in item
     )
 
 
 def _acts(tools: object) -> bool:
-    """Only a value that stands where tools do is offered, and only then is its `type` a tool's."""
+    """Look for an acting tool at any depth. A `type` counts only on a value that stands where tools do."""
     pending = [(tools, True)]
     while pending:
         value, offered = pending.pop()

@@ -1,9 +1,9 @@
-"""Event-stream framing: bytes in, events out, with the offsets that holding back an ending needs."""
+"""Splits an event stream into events, and keeps the offsets that a reader needs to hold back its end."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from proxy.dialects.jsontext import BOM, closing_brace
+from proxy.dialects.jsontext import BOM
 from proxy.limits import MAX_ENTRY_BYTES
 
 DONE = b"[DONE]"
@@ -17,6 +17,14 @@ def is_event_stream(content_type: str) -> bool:
     return content_type.partition(";")[0].strip().lower() == "text/event-stream"
 
 
+def closing_brace(piece: bytes, offset: int, before: int | None) -> int | None:
+    """Find the `}` that a text ends in, whitespace aside, once `piece` is added to it at `offset`."""
+    solid = piece.rstrip()
+    if not solid:
+        return before
+    return offset + len(solid) - 1 if solid.endswith(b"}") else None
+
+
 class SseEvent(NamedTuple):
     name: bytes
     data: bytes
@@ -25,20 +33,7 @@ class SseEvent(NamedTuple):
 
 
 class Framer:
-    """Offsets count from the start of the stream. The public fields describe what is still unfinished."""
-
-    __slots__ = (
-        "_after_cr",
-        "_data_brace",
-        "_line_brace",
-        "data",
-        "fed",
-        "line",
-        "line_start",
-        "name",
-        "oversized",
-        "start",
-    )
+    """Turns a stream's chunks into events. Its public fields describe the event that is still unfinished."""
 
     def __init__(self) -> None:
         self.fed = 0
@@ -73,20 +68,15 @@ class Framer:
             del self.line[HEAD_BYTES:], self.data[HEAD_BYTES:]
 
     def close(self) -> Iterator[SseEvent]:
-        """The last event, if no blank line came after it."""
+        """Yield the last event, if no blank line came after it."""
         for _ in range(2):
             if event := self._end_line(b""):
                 yield event
 
     @property
-    def line_head(self) -> bytearray:
-        head = self.line[:HEAD_BYTES]
-        return head if self.line_start else head.lstrip(BOM)
-
-    @property
     def brace(self) -> int | None:
         """Where the `}` is that may turn out to have closed this event's data."""
-        if self._data_brace is None and self.line_head.startswith(b"data:"):
+        if self._data_brace is None and self.line.startswith(_DATA):
             return self._line_brace
         return self._data_brace
 
@@ -96,8 +86,6 @@ class Framer:
             self.line.clear()
         start, self.line_start = self.line_start, self.fed
         brace, self._line_brace = self._line_brace, None
-        if start == 0:
-            line = line.removeprefix(BOM)
         if not line:
             return self._end_event()
         field, _, value = line.partition(b":")
@@ -125,12 +113,12 @@ class Framer:
 
 def events(body: bytes) -> Iterator[SseEvent]:
     framer = Framer()
-    yield from framer.feed(body)
+    yield from framer.feed(body.removeprefix(BOM))
     yield from framer.close()
 
 
 def blocks(body: bytes) -> Iterator[bytes]:
-    """A stream cut after each blank line, for editing an event at a time. Joined, they are the stream."""
+    """Cut a stream after each blank line, to edit an event at a time. The blocks join to the stream."""
     if body.startswith(BOM):
         yield BOM
     lines = []
@@ -143,7 +131,7 @@ def blocks(body: bytes) -> Iterator[bytes]:
 
 
 def data_in_place(block: bytes) -> bytes:
-    """A block with all but its data turned into spaces, so that an offset in one is an offset in both."""
+    """Turn all of a block but its data into spaces, which leaves every offset as it was."""
     lines = block.splitlines(keepends=True)
     return b"".join(
         (line[len(_DATA) :] if line.startswith(_DATA) else b"").rjust(len(line)) for line in lines
@@ -151,27 +139,17 @@ def data_in_place(block: bytes) -> bytes:
 
 
 def with_data(block: bytes, data: bytes) -> bytes:
-    """A block whose data lines give way to one that holds `data`."""
+    """Replace a block's data lines with one that holds `data`."""
     lines = block.splitlines(keepends=True)
     first, *rest = [n for n, line in enumerate(lines) if line.startswith(_DATA)]
     lines[first] = b"%b %b%b" % (_DATA, data, lines[first][len(lines[first].rstrip()) :])
     return b"".join(line for n, line in enumerate(lines) if n not in rest)
 
 
-class WholeBlocks:
-    """Holds a stream's bytes back until their block has ended."""
-
-    def __init__(self) -> None:
-        self._pending = bytearray()
-
-    def feed(self, piece: bytes) -> bytes:
-        pending = self._pending
-        searched = max(0, len(pending) - 2)
-        pending += piece
-        ready = max((at + len(gap) for gap in _GAPS if (at := pending.rfind(gap, searched)) >= 0), default=0)
-        whole = bytes(pending[:ready])
-        del pending[:ready]
-        return whole
-
-    def rest(self) -> bytes:
-        return bytes(self._pending)
+def take_whole_blocks(pending: bytearray, added: int) -> bytes:
+    """Remove and return the blocks that have ended, now that `added` more bytes are at the buffer's end."""
+    searched = max(0, len(pending) - added - 2)
+    ready = max((at + len(gap) for gap in _GAPS if (at := pending.rfind(gap, searched)) >= 0), default=0)
+    whole = bytes(pending[:ready])
+    del pending[:ready]
+    return whole

@@ -13,7 +13,7 @@ _CACHE_FIELDS = ("cache_read_input_tokens", "cache_creation_input_tokens")
 
 
 def read_usage(reported: Json, token_fields: Sequence[str], *, final: bool) -> Usage:
-    """A number that is only a part of what was billed is kept, but is not marked known."""
+    """Sum the token fields and the cost. A number that is only part of the bill is kept, but not as known."""
     iterations = reported.get("iterations")
     passes = iterations if iterations and isinstance(iterations, list) else [reported]
     counts = [_tokens([as_object(one).get(field) for field in token_fields]) for one in passes]
@@ -32,7 +32,7 @@ def read_usage(reported: Json, token_fields: Sequence[str], *, final: bool) -> U
 
 
 def read_any_usage(reported: Json, *, final: bool) -> Usage:
-    """For the APIs that report a total, or else only its parts."""
+    """Read the usage of an API that reports a total, or else only its parts."""
     for fields in _TOKEN_FIELDS:
         if any(reported.get(field) is not None for field in fields):
             return read_usage(reported, fields + _CACHE_FIELDS if len(fields) > 1 else fields, final=final)
@@ -40,7 +40,7 @@ def read_any_usage(reported: Json, *, final: bool) -> Usage:
 
 
 def _numbers(values: list[object], most: int) -> list[float]:
-    """The values that were reported; none at all if one is not a number from 0 to `most`."""
+    """Return the reported values, or none at all if one is not a number from 0 to `most`."""
     numbers = []
     for value in values:
         if value is None:

@@ -1,15 +1,15 @@
-"""Embeddings input by input: takes a batch's reply apart into vectors, and puts replies together from them.
+"""Takes the reply to a batch of embeddings apart into vectors, and puts replies together from them.
 
 A vector is kept as a whole reply to its one input. Its numbers stay the text that the upstream sent.
 """
 
-import json
 import re
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
-from proxy.dialects.jsontext import BOM, Json, as_object, as_objects, index_of
+from proxy.dialects.jsontext import Json, as_object, as_objects, index_of, load_exact
+from proxy.dialects.jsontext import dumps as dumps
 from storage.records import Share, Usage
 
 _VECTOR = re.compile(rb'"embedding"\s*+:\s*+(\[[^\]]*+\]|"[^"]*+")')
@@ -19,18 +19,13 @@ _SEAM = b"\n"
 """Stands between a vector's envelope and its item. No other line feed is in a kept vector."""
 
 
-def dumps(value: object) -> bytes:
-    """Not orjson, which refuses half an emoji and long integers."""
-    return json.dumps(value, separators=(",", ":")).encode()
-
-
 def opened(members: Json) -> bytes:
-    """An object's members, ready for one more."""
+    """Write an object's members, ready for one more to follow."""
     return dumps(members)[1:-1] + b"," * bool(members)
 
 
 def take_apart(reply: bytes, inputs: int) -> list[bytes] | None:
-    """The vector of each input, in the inputs' order. None unless it is certain whose each one is."""
+    """Return each input's vector, in order. Return None unless it is certain whose each one is."""
     texts: list[bytes] = []
 
     def set_aside(match: re.Match[bytes]) -> bytes:
@@ -38,7 +33,7 @@ def take_apart(reply: bytes, inputs: int) -> list[bytes] | None:
         return b'"embedding":%d' % (len(texts) - 1)
 
     try:
-        envelope = as_object(json.loads(_VECTOR.sub(set_aside, reply.removeprefix(BOM))))
+        envelope = as_object(load_exact(_VECTOR.sub(set_aside, reply)))
     except (ValueError, RecursionError):
         return None
     items = as_objects(envelope.pop("data", None))
@@ -56,8 +51,8 @@ def take_apart(reply: bytes, inputs: int) -> list[bytes] | None:
 
 
 def envelope_of(vector: bytes) -> Json:
-    """All that the reply which brought a vector held besides `data`: its model and usage, for example."""
-    envelope: Json = json.loads(vector[: vector.index(_SEAM)] + _END)
+    """Return the members besides `data` of the reply that brought a vector, such as its model."""
+    envelope: Json = load_exact(vector[: vector.index(_SEAM)] + _END)
     del envelope["data"]
     return envelope
 
@@ -71,7 +66,7 @@ def put_together(envelope: Json, vectors: Sequence[bytes]) -> bytes:
 
 
 def added(first: Any, second: Any) -> Any:
-    """The reported usage of two calls as one."""
+    """Add up the reported usage of two calls."""
     if isinstance(first, dict) and isinstance(second, dict):
         return {name: added(first.get(name), second.get(name)) for name in first | second}
     if type(first) in (int, float) and type(second) in (int, float):
@@ -80,12 +75,12 @@ def added(first: Any, second: Any) -> Any:
 
 
 def length_of(item: object) -> int:
-    """Of one input: its characters or its tokens."""
+    """Count one input's characters or tokens."""
     return len(item) if isinstance(item, str | list) else len(dumps(item))
 
 
 def apportion(usage: Usage, lengths: Sequence[int]) -> list[Share]:
-    """A call's usage, shared among its inputs by their length, in whole units that add up to it."""
+    """Share a call's usage among its inputs by their length, in whole units that add up to it."""
     return list(map(Share, _shares(usage.tokens, lengths), _shares(usage.cost_nano_usd, lengths)))
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from proxy.dialects import DIALECTS
+from proxy.dialects import DIALECTS, dialect_for
 
 FILES = {"type": "openrouter:files"}
 
@@ -55,3 +55,19 @@ def test_each_api_has_its_own_way_to_ask_for_json(kind):
     ]:
         asking = {route for route, dialect in DIALECTS.items() if dialect.traits(body).wants_json}
         assert asking == (set() if kind == "text" else routes)
+
+
+@pytest.mark.parametrize(
+    ("path", "route"),
+    [
+        ("messages", "messages"),
+        ("v1/messages", "messages"),
+        ("openai/deployments/small/chat/completions", "chat/completions"),
+        ("v1beta/openai/embeddings", "embeddings"),
+        ("v1/threads/thread_1/messages", None),
+        ("v1/messages/batches", None),
+        ("presets/mine/chat/completions", None),
+    ],
+)
+def test_a_dialect_matches_its_own_paths(path, route):
+    assert dialect_for(path) is DIALECTS.get(route)

@@ -4,7 +4,7 @@ import tracemalloc
 
 import pytest
 
-from proxy.dialects import DIALECTS, RequestTraits, jsontext, value_count
+from proxy.dialects import DIALECTS, RequestTraits, jsontext
 from proxy.limits import KIB, MIB
 from storage.records import Outcome, Usage
 from tests.dialects.answers import (
@@ -64,7 +64,7 @@ def test_a_plain_body_may_have_a_byte_order_mark():
         (CHAT, STREAM, b'data: {"id": "ge', b""),
         (CHAT, STREAM, b'data: {"a": {}', b"} \r\n: note\n"),
         (CHAT, STREAM, b"data: {}\n\n", b"data: [DO"),
-        (CHAT, STREAM, b"", BOM + b"data:[DONE]\n"),
+        (CHAT, STREAM, BOM, b"data:[DONE]\n"),
         (CHAT, STREAM, b": a\n", b"data: [DONE]\n\n: b\n\ndata: {}\n\n"),
         ("messages", STREAM, b"event: message_start\n", b""),
         ("messages", STREAM, b"", b"event: message_stop\ndata: {"),
@@ -191,8 +191,8 @@ def test_past_the_limit_only_a_top_level_usage_counts(body, usage):
     [(b"[],", Outcome.INCOMPLETE), (b'"[{",', Outcome.STORED), (b"0.5,", Outcome.STORED)],
 )
 def test_an_answer_of_tiny_arrays_is_booked_and_not_built(monkeypatch, filler, outcome):
-    monkeypatch.setattr(value_count, "MAX_JSON_VALUES", 1000)
-    monkeypatch.setattr(jsontext, "_QUICK_BYTES", 1000)
+    monkeypatch.setattr(jsontext, "MAX_JSON_VALUES", 1000)
+    monkeypatch.setattr(jsontext, "_ORJSON_MAX_BYTES", 1000)
     route, body, _ = chat({"content": "Hi"})
     verdict = read(route, PLAIN, [b'{"extra":[%b0],' % (filler * 1001) + body.lstrip()[1:]])
     assert (verdict.outcome, verdict.usage) == (outcome, read(route, PLAIN, [body]).usage)

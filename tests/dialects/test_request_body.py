@@ -7,7 +7,7 @@ import tracemalloc
 
 import pytest
 
-from proxy.dialects import DIALECTS, value_count
+from proxy.dialects import DIALECTS, jsontext
 from proxy.dialects.request_body import BadFormError, TooManyValuesError
 from proxy.limits import MAX_JSON_VALUES, MIB
 from tests.client import CHAT
@@ -28,11 +28,11 @@ def grown(rng, depth):
 def test_values_are_counted_exactly_wherever_the_pieces_end(monkeypatch):
     rng = random.Random(0)
     for _ in range(1000):
-        monkeypatch.setattr(value_count, "PIECE_BYTES", rng.randint(1, 20))
+        monkeypatch.setattr(jsontext, "PIECE_BYTES", rng.randint(1, 20))
         value, count = grown(rng, 4)
         text = json.dumps([value], indent=rng.choice([None, 1]), separators=(",", ":")).encode()
-        assert value_count.has_more_values(text, count), text
-        assert not value_count.has_more_values(text, count + 1), text
+        assert jsontext.has_more_values(text, count), text
+        assert not jsontext.has_more_values(text, count + 1), text
 
 
 def too_many(item):

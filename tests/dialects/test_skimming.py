@@ -3,7 +3,8 @@ import random
 
 import pytest
 
-from proxy.dialects.skimming import MAX_MEMBER_BYTES, MAX_STEPS, FormSkimmer, Skimmer, boundary_of
+from proxy.dialects.jsontext import MAX_MEMBER_BYTES, MAX_STEPS, Skimmer
+from proxy.dialects.request_body import FormSkimmer, boundary_of
 
 NAMES = ("id", "usage")
 AWKWARD = ("id", "usage", "idea", '"usage":', "}", "],{", "\\", '\\"', "é😀", "")

@@ -2,15 +2,15 @@
 
 from proxy.dialects.dialect import Dialect
 from proxy.dialects.jsontext import Json, as_objects, as_text
+from proxy.dialects.parser import RequestTraits, ResponseParser
 from proxy.dialects.request_body import parse_json_or_form
-from proxy.dialects.tally import RequestTraits, Tally
 from proxy.dialects.usage import read_any_usage
 from storage.records import Usage
 
 _TEXT_FORMATS = ("text", "srt", "vtt")
 
 
-class MediaTally(Tally):
+class MediaParser(ResponseParser):
     def read_usage(self) -> Usage:
         return read_any_usage(self.usage, final=self.usage_final)
 
@@ -24,7 +24,7 @@ class MediaTally(Tally):
         self.unreadable |= bool((url and not inline) or holder.get("urls") or holder.get("expires_at"))
 
 
-class ImagesTally(MediaTally):
+class ImagesParser(MediaParser):
     """A stream has a `completed` event for each image, so none of them is sure to be its last."""
 
     def read_body(self, body: Json) -> None:
@@ -43,7 +43,7 @@ class ImagesTally(MediaTally):
         self.note_usage(event, final=self.complete and self.usage in ({}, event.get("usage")))
 
 
-class SpeechTally(MediaTally):
+class SpeechParser(MediaParser):
     terminal_types = frozenset({"speech.audio.done"})
     reads_raw = True
 
@@ -63,7 +63,7 @@ class SpeechTally(MediaTally):
         self.note_usage(event, final=self.complete)
 
 
-class TranscriptionsTally(MediaTally):
+class TranscriptionsParser(MediaParser):
     terminal_types = frozenset({"transcript.text.done"})
     reads_raw = True
 
@@ -93,11 +93,11 @@ def _transcription_traits(body: Json, traits: RequestTraits) -> RequestTraits:
     return traits._replace(wants_raw=body.get("response_format") in _TEXT_FORMATS)
 
 
-IMAGES = Dialect("images", ImagesTally, media=True)
-SPEECH = Dialect("audio/speech", SpeechTally, media=True, own_traits=_speech_traits)
+IMAGES = Dialect("images", ImagesParser, media=True)
+SPEECH = Dialect("audio/speech", SpeechParser, media=True, own_traits=_speech_traits)
 TRANSCRIPTIONS = Dialect(
     "audio/transcriptions",
-    TranscriptionsTally,
+    TranscriptionsParser,
     media=True,
     own_traits=_transcription_traits,
     parse=parse_json_or_form,

@@ -2,15 +2,15 @@
 
 from proxy.dialects.dialect import Dialect
 from proxy.dialects.jsontext import Json, as_object, as_objects, as_text, index_of
+from proxy.dialects.parser import ResponseParser
 from proxy.dialects.renaming.passages import in_messages
-from proxy.dialects.tally import Tally
 
 _OTHER_USAGE_FIELDS = ("cost", "is_byok", "cost_details", "iterations", "deferred_tools_details")
 _OUTPUT_BLOCKS = ("tool_use", "tool_result", "image", "audio")
 """How the types end: a server's tools have such blocks as `server_tool_use` and `web_search_tool_result`."""
 
 
-class MessagesTally(Tally):
+class MessagesParser(ResponseParser):
     token_fields = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
     terminal_types = frozenset({"message_stop"})
     filter_reasons = ("refusal", "content_filter")  # The first is the safety filter stepping in too.
@@ -81,9 +81,9 @@ class MessagesTally(Tally):
 
 MESSAGES = Dialect(
     "messages",
-    MessagesTally,
+    MessagesParser,
     places=in_messages,
     limit_fields=("max_tokens",),
     format_paths=(("output_config", "format"), ("output_format",)),
-    event_usage_paths=frozenset({(b"usage",), (b"message", b"usage")}),
+    usage_locations=(("usage",), ("message", "usage")),
 )

@@ -1,12 +1,24 @@
 """The Responses API."""
 
-from proxy.dialects.apis.responses_to_plain import to_plain
+from collections import defaultdict
+from collections.abc import Iterator
+
 from proxy.dialects.dialect import Dialect
-from proxy.dialects.jsontext import Json, as_object, as_objects, as_text, index_of
+from proxy.dialects.jsontext import (
+    Json,
+    as_object,
+    as_objects,
+    as_text,
+    index_of,
+    load_object,
+    spans,
+    with_halves_joined,
+)
 from proxy.dialects.names import is_reasoning
+from proxy.dialects.parser import TOKEN_LIMIT_REASONS, Output, RequestTraits, ResponseParser
 from proxy.dialects.renaming.passages import in_responses
 from proxy.dialects.side_effects import items_offer_side_effects
-from proxy.dialects.tally import TOKEN_LIMIT_REASONS, Output, RequestTraits, Tally
+from proxy.dialects.sse import DONE, events
 
 _TERMINAL_STATUS = {
     "response.completed": "completed",
@@ -15,9 +27,12 @@ _TERMINAL_STATUS = {
     "response.failed": "failed",
 }
 _UNFINISHED = ("queued", "in_progress", "searching", "generating", "interpreting", "calling", "incomplete")
+_ENDINGS = ("response.completed", "response.done", "response.incomplete")
+_PROGRESS = ("response.created", "response.queued", "response.in_progress", "keepalive", "ping")
+_PLACE_FIELDS = ("output_index", "item_id", "content_index", "summary_index")
 
 
-class ResponsesTally(Tally):
+class ResponsesParser(ResponseParser):
     terminal_types = frozenset(_TERMINAL_STATUS)
 
     def __init__(self) -> None:
@@ -103,12 +118,50 @@ def _traits(body: Json, traits: RequestTraits) -> RequestTraits:
     return traits._replace(side_effects=True) if items_offer_side_effects(body.get("input")) else traits
 
 
+def to_plain(body: bytes) -> bytes:
+    """Cut the plain answer out of a stream's terminal event, byte for byte."""
+    *earlier, (kind, ending, text) = _parsed(body)
+    if kind not in _ENDINGS or ending.keys() - {"type", "response", "sequence_number"}:
+        raise ValueError("the last event is not just the finished response")
+    output = as_objects(as_object(ending.get("response")).get("output"))
+    pieces: defaultdict[str, list[str]] = defaultdict(list)
+    items = 0
+    for kind, event, _ in earlier:
+        place = [event.get(field) for field in _PLACE_FIELDS]
+        if kind.endswith(".delta"):
+            pieces[repr((kind, place))].append(as_text(event.get("delta")))
+        elif kind not in _PROGRESS and place.count(None) == len(place):
+            raise ValueError(f"{kind} is about no part of the output")
+        items += kind == "response.output_item.done"
+    told = {with_halves_joined("".join(parts)) for parts in pieces.values() if any(parts)}
+    if len(output) < max(items, 1) or not told <= set(map(with_halves_joined, _strings(output))):
+        raise ValueError("the last event does not repeat all that was streamed")
+    return [text[start:end] for location, start, end in spans(text) if location == ("response",)][-1]
+
+
+def _parsed(body: bytes) -> Iterator[tuple[str, Json, bytes]]:
+    for event in events(body):
+        if event.data not in (DONE, b""):
+            value = load_object(event.data)
+            if value is None:
+                raise ValueError("an event is unreadable")
+            yield as_text(value.get("type")) or event.name.decode("latin-1"), value, event.data
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+
+
 RESPONSES = Dialect(
     "responses",
-    ResponsesTally,
+    ResponsesParser,
     limit_fields=("max_output_tokens",),
     format_paths=(("text", "format"),),
-    event_usage_paths=frozenset({(b"usage",), (b"response", b"usage")}),
+    usage_locations=(("usage",), ("response", "usage")),
     to_plain=to_plain,
     places=in_responses,
     own_traits=_traits,

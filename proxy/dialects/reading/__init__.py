@@ -1,1 +1,0 @@
-"""Follows an answer as it arrives, and holds back its end."""
