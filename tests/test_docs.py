@@ -6,13 +6,13 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import click
 import pytest
-from typer.main import get_command
 
 from proxy import limits, presets
 from proxy.admin.router import all_routes
 from proxy.billing.settler import MAX_WAITING
-from proxy.cli.main import build
+from proxy.cli.main import runic
 from proxy.decision.controls import CONTROL_HEADERS
 from proxy.decision.policy import Reason
 from proxy.decision.rules.shaping import MAX_MATCHES, MAX_NAMES
@@ -32,7 +32,7 @@ ROOT = Path(__file__).parent.parent
 DOCS = ROOT / "docs"
 README = ROOT / "README.md"
 PAGES = sorted(DOCS.rglob("*.md"))
-RUNIC = get_command(build())
+RUNIC = click.Group(commands={name: runic.get_command(None, name) for name in runic.list_commands(None)})
 EVERY_PAGE = pytest.mark.parametrize("page", [README, *PAGES], ids=lambda page: page.name)
 
 
@@ -88,8 +88,9 @@ def test_every_name_is_on_its_page(kind):
     assert set(names) - set(code_words(DOCS / page)) == set(), f"docs/{page} lacks these {kind}"
 
 
-def test_each_flag_of_serve_is_also_a_variable_of_the_same_name():
-    for option in RUNIC.commands["serve"].params:
+@pytest.mark.parametrize("command", ["serve", "run"])
+def test_each_flag_is_also_a_variable_of_the_same_name(command):
+    for option in (each for each in RUNIC.commands[command].params if isinstance(each, click.Option)):
         assert option.envvar == "RUNIC_" + option.opts[0].removeprefix("--").replace("-", "_").upper()
 
 

@@ -5,9 +5,8 @@ import contextlib
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from benchmarks.agents.install import installed
 from benchmarks.agents.programs import PROGRAMS, Program
@@ -31,19 +30,16 @@ async def _holds(program: Program, programs: Path, root: Path) -> bool:
     return all(held)
 
 
-def main(
-    names: Annotated[list[str] | None, typer.Argument(help=f"Some of {', '.join(PROGRAMS)}.")] = None,
-    programs: Annotated[Path, typer.Option(help="Where to install them.")] = Path(".venv-agents"),
-    keep: Annotated[
-        Path | None,
-        typer.Option(help="A new folder that keeps the projects, and the stores for `runic explain`."),
-    ] = None,
-) -> None:
+@click.command()
+@click.argument("names", nargs=-1, type=click.Choice(list(PROGRAMS)))
+@click.option("--programs", type=Path, default=".venv-agents", help="Where to install them.")
+@click.option(
+    "--keep", type=Path, help="A new folder that keeps the projects, and the stores for `runic explain`."
+)
+def main(names: tuple[str, ...], programs: Path, keep: Path | None) -> None:
     """Rerun real programs in another folder on another day. The model is scripted, and nothing is paid."""
-    if unknown := set(names or ()) - PROGRAMS.keys():
-        raise typer.BadParameter(f"{min(unknown)!r} is none of {', '.join(PROGRAMS)}")
     if keep and keep.exists():
-        raise typer.BadParameter("it exists already", param_hint="--keep")
+        raise click.BadParameter("it exists already", param_hint="--keep")
     with (
         contextlib.nullcontext(keep)
         if keep
@@ -52,8 +48,8 @@ def main(
         root = Path(folder).resolve()
         root.mkdir(parents=True, exist_ok=True)
         held = [asyncio.run(_holds(PROGRAMS[name], programs, root)) for name in names or PROGRAMS]
-    raise typer.Exit(0 if all(held) else 1)
+    raise SystemExit(0 if all(held) else 1)
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    main()

@@ -1,3 +1,3 @@
-from benchmarks.live.cli import app
+from benchmarks.live.cli import live
 
-app(prog_name="python -m benchmarks.live")
+live(prog_name="python -m benchmarks.live")

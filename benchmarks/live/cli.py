@@ -4,9 +4,9 @@ import asyncio
 import os
 import sys
 from decimal import Decimal
-from typing import Annotated, NoReturn
+from typing import NoReturn
 
-import typer
+import click
 
 from benchmarks.live.checks import CHECKS, Check
 from benchmarks.live.findings import Finding
@@ -18,12 +18,10 @@ from proxy.cli.terminal import print_table
 EXIT_FAILED, EXIT_CANNOT_RUN = 1, 2
 _HEADINGS = ("Check", "Result", "Tokens", "Reply $", "Ledger $", "Record $")
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-
 
 def _refuse(message: object) -> NoReturn:
     print(f"test-live: {message}", file=sys.stderr)
-    raise typer.Exit(EXIT_CANNOT_RUN)
+    sys.exit(EXIT_CANNOT_RUN)
 
 
 def _chosen(wanted: list[str]) -> list[Check]:
@@ -41,24 +39,23 @@ def _row(finding: Finding) -> tuple[object, ...]:
     return (finding.check.name, finding.result, finding.summary.get("totalSpent", "-"), *figures)
 
 
-@app.command()
+@click.command(context_settings={"show_default": True})
+@click.argument("checks", nargs=-1, metavar="[CHECK[=MODEL]]...")
+@click.option(
+    "--max-usd", type=click.FloatRange(0, 10), default=0.05, help="The spending cap for the whole run."
+)
+@click.option(
+    "--wait", type=click.FloatRange(0), default=180, help="Seconds to wait for costs that come later."
+)
+@click.option("--upstream", metavar="URL", help="Call this base URL in place of OpenRouter.")
+@click.option("--key-env", metavar="NAME", help="The variable that holds the key for --upstream.")
 def live(
-    checks: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[CHECK[=MODEL]]...", help="Make only these checks, on other models if given."
-        ),
-    ] = None,
-    max_usd: Annotated[float, typer.Option(min=0, max=10, help="The spending cap for the whole run.")] = 0.05,
-    wait: Annotated[float, typer.Option(min=0, help="Seconds to wait for costs that come later.")] = 180,
-    upstream: Annotated[
-        str | None, typer.Option(metavar="URL", help="Call this base URL in place of OpenRouter.")
-    ] = None,
-    key_env: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The variable that holds the key for --upstream.")
-    ] = None,
+    checks: tuple[str, ...], max_usd: float, wait: float, upstream: str | None, key_env: str | None
 ) -> None:
-    """Make a small call on each billable route, and compare its reply, the ledger and GET /generation."""
+    """Make a small call on each billable route, and compare its reply, the ledger and GET /generation.
+
+    Name checks to make only those, on other models if given.
+    """
     try:
         target = choose_target(simulate=False, upstream=upstream, key_env=key_env, env=os.environ)
     except RunError as error:
@@ -67,7 +64,7 @@ def live(
         _refuse(
             f"set {OPENROUTER_KEY_VARIABLE} (up to ${max_usd:g} is spent), or give --upstream and --key-env."
         )
-    findings = asyncio.run(run(_chosen(checks or []), target.url, target.key, Decimal(str(max_usd)), wait))
+    findings = asyncio.run(run(_chosen(list(checks)), target.url, target.key, Decimal(str(max_usd)), wait))
 
     print_table(_HEADINGS, map(_row, findings), text_columns=2)
     spent_usd = sum(finding.ledger_usd or 0 for finding in findings)
@@ -76,4 +73,4 @@ def live(
     print(f"\nAgainst {target.url}: {failed} failed, {unknown} of unknown cost, ${spent_usd:.6f} spent.")
     if all(finding.status is None for finding in findings):
         _refuse("no call fits under --max-usd.")
-    raise typer.Exit(EXIT_FAILED if failed else 0)
+    sys.exit(EXIT_FAILED if failed else 0)

@@ -6,24 +6,21 @@ import os
 import signal
 import sys
 from decimal import Decimal, InvalidOperation
-from typing import Annotated
 
-import typer
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+import click
+from tqdm import tqdm
 
 from benchmarks.openrouter_savings import report
 from benchmarks.openrouter_savings.errors import RunError
 from benchmarks.openrouter_savings.run import DEFAULT_EMBEDDING_MODEL, Plan, Result, run
 from benchmarks.openrouter_savings.target import THREE_WAYS, choose_target
 from benchmarks.openrouter_savings.workloads import WORKLOADS, Workload
+from proxy.cli.terminal import progress_bar
 from proxy.util.units import printable
 
 DEFAULT_MODEL = "openai/gpt-4o-mini"
 MAX_FLAG_USD = 10_000
 EXIT_MISMATCH, EXIT_CANNOT_RUN, EXIT_CAP = 1, 2, 3
-
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
 
 def _dollars(given: str | Decimal) -> Decimal:
@@ -32,35 +29,40 @@ def _dollars(given: str | Decimal) -> Decimal:
             return usd
     except InvalidOperation:
         pass
-    raise typer.BadParameter(f"give US dollars above 0 and up to {MAX_FLAG_USD}, such as 0.25.")
+    raise click.BadParameter(f"give US dollars above 0 and up to {MAX_FLAG_USD}, such as 0.25.")
 
 
-@app.command()
+@click.command()
+@click.option(
+    "--simulate", is_flag=True, help="Call a built-in stand-in: no key, no network, simulated tokens."
+)
+@click.option("--upstream", metavar="URL", help="Call this OpenAI-style base URL in place of OpenRouter.")
+@click.option(
+    "--key-env", metavar="NAME", help="The variable that holds a key for --upstream. Else it gets none."
+)
+@click.option("--model", metavar="ID", default=DEFAULT_MODEL, help="The model to ask for.")
+@click.option(
+    "--embedding-model",
+    metavar="ID",
+    default=DEFAULT_EMBEDDING_MODEL,
+    help="The model for the re-index, which is skipped if it fails.",
+)
+@click.option(
+    "--max-usd", type=_dollars, metavar="USD", default="0.25", help="The spending cap for the whole run."
+)
+@click.option(
+    "--max-price", type=_dollars, metavar="USD", default="2", help="The most that a million tokens may cost."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 def savings(
-    simulate: Annotated[
-        bool,
-        typer.Option("--simulate", help="Call a built-in stand-in: no key, no network, simulated tokens."),
-    ] = False,
-    upstream: Annotated[
-        str | None,
-        typer.Option(metavar="URL", help="Call this OpenAI-style base URL in place of OpenRouter."),
-    ] = None,
-    key_env: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="The variable that holds a key for --upstream. Else it gets none."),
-    ] = None,
-    model: Annotated[str, typer.Option(metavar="ID", help="The model to ask for.")] = DEFAULT_MODEL,
-    embedding_model: Annotated[
-        str, typer.Option(metavar="ID", help="The model for the re-index, which is skipped if it fails.")
-    ] = DEFAULT_EMBEDDING_MODEL,
-    max_usd: Annotated[
-        Decimal, typer.Option(parser=_dollars, metavar="USD", help="The spending cap for the whole run.")
-    ] = Decimal("0.25"),
-    max_price: Annotated[
-        Decimal,
-        typer.Option(parser=_dollars, metavar="USD", help="The most that a million tokens may cost."),
-    ] = Decimal(2),
-    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    simulate: bool,
+    upstream: str | None,
+    key_env: str | None,
+    model: str,
+    embedding_model: str,
+    max_usd: Decimal,
+    max_price: Decimal,
+    as_json: bool,
 ) -> int:
     """Run nine workloads through a fresh proxy, show what it saved, and check its ledger.
 
@@ -74,7 +76,7 @@ def savings(
     if as_json:
         print(json.dumps(report.as_json(result), indent=2))
     elif result.exchanges:
-        report.show(result, _console())
+        report.show(result)
 
     for problem in result.problems:
         _complain(f"MISMATCH in {problem}.")
@@ -87,25 +89,11 @@ def savings(
 
 
 def _run_with_progress(plan: Plan) -> Result:
-    console = _console(stderr=True)
-    with Progress(
-        *Progress.get_default_columns()[:2],
-        MofNCompleteColumn(),
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
-    ) as progress:
-        bar = progress.add_task("Starting a proxy", total=sum(workload.requests for workload in WORKLOADS))
+    def on_workload(workload: Workload) -> None:
+        tqdm.write(f"Running {workload.intent}: {workload.description}", file=sys.stderr)
 
-        def on_workload(workload: Workload) -> None:
-            progress.update(bar, description=workload.intent)
-            console.print(f"Running {workload.intent}: {workload.description}", style="dim")
-
-        return asyncio.run(run(plan, on_workload, lambda: progress.advance(bar)))
-
-
-def _console(*, stderr: bool = False) -> Console:
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    with progress_bar("Requests", sum(workload.requests for workload in WORKLOADS)) as advance:
+        return asyncio.run(run(plan, on_workload, advance))
 
 
 def _complain(message: str) -> None:
@@ -116,11 +104,13 @@ def main() -> None:
     # Leave as on Ctrl-C, so that the proxy is stopped and its store removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        status = app(prog_name="openrouter-savings", standalone_mode=False)
+        status = savings(prog_name="openrouter-savings", show_default=True, standalone_mode=False)
     except RunError as error:
         _complain(str(error))
         status = EXIT_CANNOT_RUN
-    except typer.TyperException as error:
+    except click.Abort:
+        status = 130
+    except click.ClickException as error:
         _complain(error.format_message())
         status = EXIT_CANNOT_RUN
     sys.exit(status)

@@ -4,15 +4,12 @@ import statistics
 from decimal import Decimal
 from typing import Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-
 from benchmarks.openrouter_savings.answers import NANO_PER_USD
 from benchmarks.openrouter_savings.run import Result
 from benchmarks.openrouter_savings.tally import Tally, tally
 from benchmarks.openrouter_savings.workloads import PER_INPUT, WORKLOADS
-from proxy.util.units import printable
+from proxy.cli.terminal import print_table
+from proxy.util.prose import print_prose
 
 SIMULATED = "SIMULATED: no model was called. Tokens, dollars and miss latency are simulated."
 SOURCES = {"miss": "Miss", "hit": "Hit", "joined": "Hit on a call under way"}
@@ -67,55 +64,52 @@ def _latency(result: Result, source: str) -> dict[str, float] | None:
     }
 
 
-def show(result: Result, console: Console) -> None:
+def show(result: Result) -> None:
     target, total = result.plan.target, tally(result.exchanges)
     title = SIMULATED if target.mode == "simulated" else f"{result.plan.model} at {target.url}"
-    console.print(f"\n{printable(title)}\n", style="bold", soft_wrap=True)
-
-    savings = _table("Workload", "Requests", "Hits", "Tokens\nspent", "Tokens\nsaved", "Saved")
-    savings.add_column("Dollars\nspent", justify="right", overflow="fold")
-    savings.add_column("Dollars\nsaved", justify="right", overflow="fold")
-    for workload in WORKLOADS:
-        if workload.intent not in result.skipped:
-            savings.add_row(workload.intent, *_cells(tally(result.exchanges, workload.intent)))
-    savings.add_row("total", *_cells(total), style="bold")
-    console.print(savings, "")
-
-    latency = _table("Time to the last byte", "Requests", "Median ms", "Slowest ms")
-    for source, name in SOURCES.items():
-        if times := _latency(result, source):
-            latency.add_row(name, str(times["count"]), f"{times['medianMs']:,.1f}", f"{times['maxMs']:,.1f}")
-    console.print(latency, "")
+    print_prose("", title, "")
+    ran = [workload.intent for workload in WORKLOADS if workload.intent not in result.skipped]
+    print_table(
+        (
+            "Workload",
+            "Requests",
+            "Hits",
+            "Tokens spent",
+            "Tokens saved",
+            "Saved",
+            "Dollars spent",
+            "Dollars saved",
+        ),
+        [*((intent, *_cells(tally(result.exchanges, intent))) for intent in ran), ("total", *_cells(total))],
+    )
+    print()
+    print_table(
+        ("Time to the last byte", "Requests", "Median ms", "Slowest ms"),
+        [
+            (name, times["count"], f"{times['medianMs']:,.1f}", f"{times['maxMs']:,.1f}")
+            for source, name in SOURCES.items()
+            if (times := _latency(result, source))
+        ],
+    )
+    print()
 
     if total.inputs_reused:
         cost = f" and ${_dollars(result.apportioned_nano_usd)}" if result.apportioned_nano_usd else ""
-        console.print(
+        print_prose(
             f"{PER_INPUT.intent} reused {total.inputs_reused:,} inputs. Usage is reported by the batch, "
             "so they are not in the Saved columns. "
             f"Apportioned by length, they saved {result.apportioned_tokens:,} tokens{cost}."
         )
     for intent, cause in result.skipped.items():
-        console.print(f"Skipped {intent}: {cause}.")
+        print_prose(f"Skipped {intent}: {cause}.")
     for what, count in (("cost", total.unknown_cost), ("token count", total.unknown_usage)):
         if count:
-            console.print(f"The upstream reported no {what} for {count} of {total.misses} misses.")
+            print_prose(f"The upstream reported no {what} for {count} of {total.misses} misses.")
     if total.failed:
-        console.print(
-            f"{total.failed} of {total.requests} requests failed, and count as neither hit nor miss."
-        )
-    console.print("The saving follows from how often these workloads repeat. Yours will differ.")
+        print_prose(f"{total.failed} of {total.requests} requests failed, and count as neither hit nor miss.")
+    print_prose("The saving follows from how often these workloads repeat. Yours will differ.")
     if not result.problems:
-        console.print(
-            "OK: /summary equals the responses' usage, in tokens and in nano-dollars.", style="green"
-        )
-
-
-def _table(first: str, *numbers: str) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
-    table.add_column(first, overflow="fold")
-    for heading in numbers:
-        table.add_column(heading, justify="right", overflow="fold")
-    return table
+        print_prose("OK: /summary equals the responses' usage, in tokens and in nano-dollars.")
 
 
 def _dollars(nano_usd: int) -> str:

@@ -9,11 +9,10 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
 
 import aiohttp
+import click
 import psutil
-import typer
 
 from benchmarks.throughput import report
 from benchmarks.throughput.bench import QUICK, Bench, Cores, Plan, set_up
@@ -28,8 +27,6 @@ from storage.interfaces import StoreError
 EXIT_FAILED, EXIT_CANNOT_RUN, EXIT_INTERRUPTED = 1, 2, 130
 OPEN_FILES = 8192
 _BREAKS = (BenchError, LaunchError, StoreError, aiohttp.ClientError, psutil.Error, OSError, EOFError)
-
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
 
 async def take(bench: Bench, name: str) -> list[Row]:
@@ -60,19 +57,20 @@ async def _run(plan: Plan, cores: Cores | None, names: Sequence[str]) -> tuple[l
 def _names(only: str | None) -> list[str]:
     names = list(dict.fromkeys((only or "").lower().replace(",", " ").split())) or list(MEASURES)
     if unknown := [name for name in names if name not in MEASURES]:
-        raise typer.BadParameter(f"{unknown[0]!r} is none of {', '.join(MEASURES)}.", param_hint="--only")
+        raise click.BadParameter(f"{unknown[0]!r} is none of {', '.join(MEASURES)}.", param_hint="--only")
     return names
 
 
-def _writable(file: Path | None) -> Path | None:
-    if file and not os.access(file.parent, os.W_OK):
-        raise typer.BadParameter(f"cannot write in the folder {file.parent}.")
+def _writable(text: str) -> Path:
+    file = Path(text)
+    if file.is_dir() or not os.access(file.parent, os.W_OK):
+        raise click.BadParameter(f"cannot write a file named {file.name} in the folder {file.parent}.")
     return file
 
 
-def _runnable(program: str | None) -> str | None:
-    if program and not shutil.which(program):
-        raise typer.BadParameter(f"{program} is not a program; name the one in its environment's bin folder.")
+def _runnable(program: str) -> str:
+    if not shutil.which(program):
+        raise click.BadParameter(f"{program} is not a program; name the one in its environment's bin folder.")
     return program
 
 
@@ -85,29 +83,22 @@ def _prepare_process() -> Cores | None:
     return cores
 
 
-@app.command()
+@click.command()
+@click.option("--only", metavar="NAME,…", help=f"Some of: {', '.join(MEASURES)}.")
+@click.option("--rounds", type=click.IntRange(1), help=f"Default {Plan.rounds}.")
+@click.option("--seconds", type=click.IntRange(1), help=f"Of each server's turn. Default {Plan.seconds}.")
+@click.option("--quick", is_flag=True, help="Small sizes and one short round: a try-out, not a result.")
+@click.option("--litellm", metavar="PATH", type=_runnable, help="The litellm program, if it is not on PATH.")
+@click.option("--markdown", metavar="FILE", type=_writable, help="Write the table here too.")
+@click.option("--chart", "chart_file", metavar="FILE", type=_writable, help="Draw hits/s here, as SVG.")
 def throughput(
-    only: Annotated[
-        str | None, typer.Option(metavar="NAME,…", help=f"Some of: {', '.join(MEASURES)}.")
-    ] = None,
-    rounds: Annotated[int | None, typer.Option(min=1, help=f"Default {Plan.rounds}.")] = None,
-    seconds: Annotated[
-        int | None, typer.Option(min=1, help=f"Of each server's turn. Default {Plan.seconds}.")
-    ] = None,
-    quick: Annotated[
-        bool, typer.Option("--quick", help="Small sizes and one short round: a try-out, not a result.")
-    ] = False,
-    litellm: Annotated[
-        str | None,
-        typer.Option(metavar="PATH", callback=_runnable, help="The litellm program, if it is not on PATH."),
-    ] = None,
-    markdown: Annotated[
-        Path | None, typer.Option(dir_okay=False, callback=_writable, help="Write the table here too.")
-    ] = None,
-    chart_file: Annotated[
-        Path | None,
-        typer.Option("--chart", dir_okay=False, callback=_writable, help="Draw hits/s here, as SVG."),
-    ] = None,
+    only: str | None,
+    rounds: int | None,
+    seconds: int | None,
+    quick: bool,
+    litellm: str | None,
+    markdown: Path | None,
+    chart_file: Path | None,
 ) -> int:
     """Measure the proxy against its targets, on loopback.
 
@@ -139,8 +130,8 @@ def _complain(message: str) -> None:
 
 def main() -> None:
     try:
-        status = app(prog_name="python -m benchmarks.throughput", standalone_mode=False)
-    except typer.TyperException as error:
+        status = throughput(prog_name="python -m benchmarks.throughput", standalone_mode=False)
+    except click.ClickException as error:
         _complain(error.format_message())
         status = EXIT_CANNOT_RUN
     sys.exit(status)

@@ -1,76 +1,61 @@
-"""What the commands that delete share: the cutoff, the dry run, the question and the report."""
+"""What the commands that delete share: the dry run, the question and the report."""
 
 import sys
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from typing import Annotated
 
-import typer
+import click
 
 from proxy.cli import options
-from proxy.cli.terminal import print_json
+from proxy.cli.terminal import confirm, print_json
 from proxy.errors import UsageError
 from proxy.util.units import counted, format_moment
 from storage.interfaces import Cache, Store
+from storage.location import Location
 from storage.records import Filter
 
-DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Say what would go, and delete nothing.")]
-YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
-
-Narrowing = Callable[[Cache, Filter], Awaitable[Filter]]
-
-
-async def _as_it_is(_: Cache, where: Filter) -> Filter:
-    return where
+deletion_flags = options.combine(
+    click.option("--dry-run", is_flag=True, help="Say what would go, and delete nothing."),
+    options.yes,
+    options.as_json,
+)
 
 
-def _entries(count: int) -> str:
-    return counted(count, "entry", "entries")
+def delete_entries(
+    location: Location,
+    where: Filter,
+    narrow: Callable[[Cache, Filter], Awaitable[Filter]] | None = None,
+    *,
+    dry_run: bool,
+    yes: bool,
+    as_json: bool,
+) -> None:
+    """Delete the entries that match, once `narrow` has turned a signature or a phrase into a filter."""
+    ends = (("since", where.since_ms), ("before", where.until_ms))
+    period = " and ".join(f"{word} {format_moment(ms)}" for word, ms in ends if ms is not None)
+    period = period and f" stored {period}"
 
+    async def count(store: Store) -> int:
+        return await store.cache.count(await narrow(store.cache, where) if narrow else where)
 
-@dataclass(frozen=True)
-class Deletion:
-    """The entries of a store that match a filter, once `narrow` has had a look at them."""
+    async def delete(store: Store) -> int:
+        return await store.cache.delete(await narrow(store.cache, where) if narrow else where)
 
-    store: str | None
-    where: Filter
-    narrow: Narrowing = _as_it_is
-
-    def run(self, *, dry_run: bool, yes: bool, as_json: bool) -> None:
-        if dry_run:
-            self._rehearse(as_json)
-            return
-        if not yes and sys.stdin and sys.stdin.isatty() and sys.stdout.isatty():
-            self._ask()
-        deleted = options.with_store(self.store, self._delete)
+    if dry_run:
+        found = options.with_store(location, count)
         if as_json:
-            print_json({"deleted": deleted})
+            cutoff = None if where.until_ms is None else format_moment(where.until_ms)
+            print_json({"deleted": 0, "wouldDelete": found, "cutoff": cutoff})
         else:
-            print(f"Deleted {_entries(deleted)}. The ledger is unchanged.")
-        if self._period:
-            print(f"Cutoff:{self._period}.", file=sys.stderr if as_json else sys.stdout)
-
-    def _rehearse(self, as_json: bool) -> None:
-        count = options.with_store(self.store, self._count)
-        if as_json:
-            cutoff = None if self.where.until_ms is None else format_moment(self.where.until_ms)
-            print_json({"deleted": 0, "wouldDelete": count, "cutoff": cutoff})
-        else:
-            print(f"Would delete {_entries(count)}{self._period}. Nothing was deleted.")
-
-    def _ask(self) -> None:
-        count = options.with_store(self.store, self._count)
-        if count and not typer.confirm(f"Delete {_entries(count)}{self._period}?"):
+            print(f"Would delete {counted(found, 'entry', 'entries')}{period}. Nothing was deleted.")
+        return
+    if not yes and sys.stdin and sys.stdin.isatty() and sys.stdout.isatty():
+        found = options.with_store(location, count)
+        if found and not confirm(f"Delete {counted(found, 'entry', 'entries')}{period}?"):
             raise UsageError("nothing was deleted")
-
-    @property
-    def _period(self) -> str:
-        ends = (("since", self.where.since_ms), ("before", self.where.until_ms))
-        words = " and ".join(f"{word} {format_moment(ms)}" for word, ms in ends if ms is not None)
-        return words and f" stored {words}"
-
-    async def _count(self, store: Store) -> int:
-        return await store.cache.count(await self.narrow(store.cache, self.where))
-
-    async def _delete(self, store: Store) -> int:
-        return await store.cache.delete(await self.narrow(store.cache, self.where))
+    deleted = options.with_store(location, delete)
+    if as_json:
+        print_json({"deleted": deleted})
+    else:
+        print(f"Deleted {counted(deleted, 'entry', 'entries')}. The ledger is unchanged.")
+    if period:
+        print(f"Cutoff:{period}.", file=sys.stderr if as_json else sys.stdout)

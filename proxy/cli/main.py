@@ -1,13 +1,12 @@
-"""The entry point. Only the command that was asked for is imported, which keeps the start quick."""
+"""The entry point: finds the command, and turns errors into one line and an exit status."""
 
 import gc
 import importlib
 import os
 import pkgutil
 import sys
-from typing import Annotated
 
-import typer
+import click
 
 from proxy.cli import commands
 from proxy.errors import UsageError
@@ -15,37 +14,36 @@ from proxy.util.units import printable
 from storage.interfaces import StoreError
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
+class LazyCommands(click.Group):
+    """Imports only the command that was asked for, which keeps the start quick."""
 
-        print(version("runic-proxy"))
-        raise typer.Exit
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self._modules())
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if (name := self._modules().get(cmd_name)) is None:
+            return None
+        gc.disable()  # Imports make many objects and no garbage; collecting takes a seventh of the start.
+        command: click.Command = getattr(importlib.import_module(f"{commands.__name__}.{name}"), name)
+        gc.freeze()
+        gc.enable()
+        return command
+
+    @staticmethod
+    def _modules() -> dict[str, str]:
+        """A command named like a Python keyword or builtin has a module that ends in an underscore."""
+        return {module.name.rstrip("_"): module.name for module in pkgutil.iter_modules(commands.__path__)}
 
 
-def _runic(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    """A caching proxy for OpenRouter: pay for each decision once. Start with `runic serve`."""
+@click.group(
+    cls=LazyCommands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120}
+)
+@click.version_option(package_name="runic-proxy", message="%(version)s")
+def runic() -> None:
+    """A caching proxy for model APIs: pay for each decision once.
 
-
-def build(first_argument: str | None = None) -> typer.Typer:
-    app = typer.Typer(
-        add_completion=False,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
-    )
-    app.callback()(_runic)
-    # A command that is a Python keyword has a module with an underscore after its name.
-    modules = {module.name.rstrip("_"): module.name for module in pkgutil.iter_modules(commands.__path__)}
-    gc.disable()  # Imports make many objects and no garbage. Looking for some takes a seventh of the start.
-    for name in [first_argument] if first_argument and first_argument in modules else modules:
-        app.add_typer(importlib.import_module(f"{commands.__name__}.{modules[name]}").app)
-    gc.enable()
-    return app
+    Start with `runic run -- COMMAND`, or `runic serve`.
+    """
 
 
 def _fail(message: object, status: int) -> int:
@@ -53,16 +51,16 @@ def _fail(message: object, status: int) -> int:
     return status
 
 
-def _status(arguments: list[str]) -> int:
+def _run(arguments: list[str]) -> int:
     try:
-        status = build(arguments[0])(arguments, prog_name="runic", standalone_mode=False)
+        status = runic(arguments, prog_name="runic", standalone_mode=False)
         sys.stdout.flush()
         return status if isinstance(status, int) else 0
-    except typer.TyperException as error:
+    except click.ClickException as error:
         return _fail(error.format_message(), error.exit_code)
     except (UsageError, StoreError) as error:
         return _fail(error, 1)
-    except (KeyboardInterrupt, typer.Abort):
+    except (KeyboardInterrupt, click.Abort):
         return 130
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the exit would complain too.
@@ -72,4 +70,4 @@ def _status(arguments: list[str]) -> int:
 
 
 def main() -> None:
-    sys.exit(_status(sys.argv[1:] or ["--help"]))
+    sys.exit(_run(sys.argv[1:] or ["--help"]))

@@ -1,89 +1,155 @@
-"""Options that several commands share, and the way to the store."""
+"""Flags that several commands share, how typed values are parsed, and how a command opens its store."""
 
+import functools
 import os
-from collections.abc import Awaitable, Callable
-from typing import Annotated, Any, TypeVar
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, TypeVar
 
-import typer
+import click
 
 from proxy.decision.scope import key_scope, parse_scope
 from proxy.errors import UsageError
 from proxy.server import loop
-from proxy.util.units import now_ms, parse_moment_ms
+from proxy.settings import DEFAULT_UPSTREAM, parse_upstream
+from proxy.util.units import now_ms, parse_duration_s, parse_moment_ms
 from storage.interfaces import Store
 from storage.location import Kind, Location, opened
 from storage.records import Filter
 
 T = TypeVar("T")
 Given = TypeVar("Given")
+Function = Callable[..., Any]
+Decorator = Callable[[Function], Function]
 
 
-def parsed(flag: str, read: Callable[[Given], T], given: Given) -> T:
-    """A ValueError from `read` becomes one line that names the flag."""
+def parsed(flag: str, parse: Callable[[Given], T], given: Given) -> T:
+    """Call `parse`, and turn its ValueError into one line that names the flag."""
     try:
-        return read(given)
+        return parse(given)
     except ValueError as error:
-        raise typer.BadParameter(str(error), param_hint=flag) from None
+        raise click.BadParameter(str(error), param_hint=flag) from None
 
 
-StoreOption = Annotated[
-    str | None,
-    typer.Option(
-        "--store",
-        envvar="RUNIC_STORE",
-        metavar="STORE",
-        show_default="a SQLite file in your data folder",
-        help="A file path, postgresql://… or memory.",
+class Parser(click.ParamType[Any]):
+    """The type of a flag whose text goes through a function that raises ValueError."""
+
+    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
+        self.name = name
+        self._parse = parse
+
+    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
+        return self.name
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(str(value))
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+def one_of(choices: Mapping[str, object] | Iterable[str]) -> Parser:
+    """Make the type of a keyword in any letter case. It gives the enum's member, or the mapping's value."""
+    values = choices if isinstance(choices, Mapping) else {str(choice): choice for choice in choices}
+
+    def parse(text: str) -> object:
+        if (word := text.strip().lower()) not in values:
+            raise ValueError(f"{text!r} is not one of {', '.join(values)}")
+        return values[word]
+
+    return Parser("|".join(values), parse)
+
+
+def _parse_label(text: str) -> str:
+    if not text.encode():
+        raise ValueError("it is empty")  # As from an unset shell variable, which must not mean "everything".
+    return text
+
+
+DURATION = Parser("DURATION", parse_duration_s)
+TIME = Parser("TIME", lambda text: parse_moment_ms(text, now_ms()))
+LABEL = Parser("TEXT", _parse_label)
+SCOPE = Parser("SCOPE", lambda text: parse_scope(_parse_label(text)))
+PATH = click.Path(path_type=Path, readable=False)
+
+
+class Setting(click.Option):
+    """A flag that is also a variable, `RUNIC_` and its name, and a key of `runic.toml`."""
+
+    def __init__(self, names: list[str], **attributes: Any) -> None:
+        self.key = names[0].partition("/")[0].removeprefix("--")
+        attributes["envvar"] = "RUNIC_" + self.key.replace("-", "_").upper()
+        attributes.setdefault("show_default", True)
+        super().__init__(names, show_envvar=True, **attributes)
+
+
+setting = functools.partial(click.option, cls=Setting)
+
+store = setting(
+    "--store",
+    type=Parser("STORE", Location.parse),
+    default="",
+    show_default="a SQLite file in your data folder",
+    help="A file path, postgresql://… or memory.",
+)
+upstream = setting(
+    "--upstream",
+    type=Parser("URL", parse_upstream),
+    default=DEFAULT_UPSTREAM,
+    help="The upstream's base URL.",
+)
+stale_after = setting(
+    "--stale-after", "stale_after_s", type=DURATION, default="24h", help="Mark older entries as stale."
+)
+key_env = click.option("--key-env", metavar="NAME", help="Or: the scope of the API key in this variable.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+yes = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+
+_FILTERS = {
+    "since": click.option("--since", "since_ms", type=TIME, help="From this ISO 8601 time, or an age: 7d."),
+    "until": click.option("--until", "until_ms", type=TIME, help="Before this time or age."),
+    "before": click.option(
+        "--before", "--until", "until_ms", type=TIME, help="Stored before this time or age."
     ),
-]
-UpstreamOption = Annotated[
-    str, typer.Option(envvar="RUNIC_UPSTREAM", metavar="URL", help="The upstream's base URL.")
-]
-StaleAfterOption = Annotated[
-    str,
-    typer.Option(
-        envvar="RUNIC_STALE_AFTER", metavar="DURATION", help="Mark entries older than this as stale."
-    ),
-]
-
-KeyEnvOption = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="Or: the scope of the API key in this environment variable."),
-]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-SinceOption = Annotated[
-    str | None, typer.Option(metavar="TIME", help="From this ISO 8601 time, or an age: 7d.")
-]
-UntilOption = Annotated[str | None, typer.Option(metavar="TIME", help="Before this time or age.")]
-IntentOption = Annotated[str | None, typer.Option(help="Only this intent.")]
-ModelOption = Annotated[str | None, typer.Option(help="Only this model.")]
-SessionOption = Annotated[str | None, typer.Option(help="Only this session.")]
-CallerOption = Annotated[str | None, typer.Option(help="Only this access token's name.")]
-ScopeOption = Annotated[str | None, typer.Option(help="Only this scope, as `runic scopes` lists it.")]
+    "intent": click.option("--intent", type=LABEL, help="Only this intent."),
+    "model": click.option("--model", type=LABEL, help="Only this model."),
+    "session": click.option("--session", type=LABEL, help="Only this session."),
+    "caller": click.option("--caller", type=LABEL, help="Only this access token's name."),
+    "scope": click.option("--scope", type=SCOPE, help="Only this scope, as `runic scopes` lists it."),
+}
+LABELS = ("intent", "model", "session", "caller", "scope")
 
 
-def moment_ms(flag: str, text: str | None) -> int | None:
-    return None if text is None else parsed(flag, lambda text: parse_moment_ms(text, now_ms()), text)
+def combine(*decorators: Decorator) -> Decorator:
+    """Apply decorators as if they were written in this order, from the top."""
+    return lambda function: functools.reduce(
+        lambda inner, outer: outer(inner), reversed(decorators), function
+    )
 
 
-def filter_of(*, since: str | None = None, until: str | None = None, **labels: Any) -> Filter:
-    """An empty value, as from an unset shell variable, is refused: it must not mean "everything"."""
-    for name, value in labels.items():
-        if value is not None and not parsed(f"--{name}", str.encode, value):
-            raise typer.BadParameter("it is empty", param_hint=f"--{name}")
-    if scope := labels.get("scope"):
-        labels["scope"] = parsed("--scope", parse_scope, scope)
-    return Filter(since_ms=moment_ms("--since", since), until_ms=moment_ms("--until", until), **labels)
+def take_fields(record: type, given: dict[str, Any]) -> dict[str, Any]:
+    """Remove and return the flags that are named like a field of the dataclass."""
+    return {field.name: given.pop(field.name) for field in fields(record) if field.name in given}
 
 
-def location_of(text: str | None) -> Location:
-    return parsed("--store", Location.parse, text or "")
+def filters(*names: str) -> Decorator:
+    """Add these filter flags. The command gets them, and any flag named like a filter, as `where`."""
+
+    def pass_filter(command: Function) -> Function:
+        @functools.wraps(command)
+        def with_filter(**given: Any) -> Any:
+            return command(where=Filter(**take_fields(Filter, given)), **given)
+
+        return with_filter
+
+    return combine(*(_FILTERS[name] for name in names), pass_filter)
 
 
 def scope_of(scope: str | None, key_env: str | None) -> str | None:
-    """The key comes through a variable, since a command line is kept in history and shown to other users."""
+    """Choose between --scope and --key-env. A key on a command line would be kept in the shell's history."""
     if key_env is None:
-        return None if scope is None else filter_of(scope=scope).scope
+        return scope
     if scope is not None:
         raise UsageError("give --scope or --key-env, not both")
     if not (key := os.environ.get(key_env, "").strip()):
@@ -91,15 +157,14 @@ def scope_of(scope: str | None, key_env: str | None) -> str | None:
     return key_scope((os.fsencode(key),))
 
 
-def with_store(text: str | None, work: Callable[[Store], Awaitable[T]], *, create: bool = False) -> T:
+def with_store(location: Location, work: Callable[[Store], Awaitable[T]], *, create: bool = False) -> T:
     """Open the store, do the work and close it. A server may be running on the store meanwhile."""
-    location = location_of(text)
     if location.kind is Kind.MEMORY:
         raise UsageError("a memory store lives inside its server; ask that server's routes instead")
 
     async def session() -> T:
         # A named file that is missing is a slip of the hand. The default store is merely unused so far.
-        async with opened(location, create=create or not text) as store:
+        async with opened(location, create=create or location == Location.parse(None)) as store:
             return await work(store)
 
     return loop.run(session())

@@ -1,54 +1,89 @@
-"""The flags that `serve` and `run` share, and the settings that they make."""
+"""The flags that `serve` and `run` share, and the `Settings` that they make."""
 
 import contextlib
 import functools
-import inspect
 import os
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
-from enum import StrEnum
-from typing import Annotated, Any
+from collections.abc import Callable, Mapping
+from typing import Any
 
-import typer
+import click
+from click.core import ParameterSource
 
 from proxy import presets
-from proxy.cli.options import StaleAfterOption, StoreOption, UpstreamOption, location_of, parsed
+from proxy.cli import options
+from proxy.cli.options import Function, Parser, Setting, one_of, setting
 from proxy.decision.controls import check_name
 from proxy.decision.rules.patterns import check_patterns
 from proxy.decision.rules.pointers import parse_pointers
-from proxy.settings import DEFAULT_UPSTREAM, Settings, parse_upstream
+from proxy.settings import Settings
 from proxy.util.rules import Rules
-from proxy.util.units import parse_duration_s
+
+RULE_KINDS = ("ignore", "mask", "rename", "preset")
 
 
-class HitUsage(StrEnum):
-    ORIGINAL = "original"
-    ZERO = "zero"
+class RuleSetting(Setting):
+    """A repeatable flag whose values add up from the command line, the variable and the file."""
+
+    def consume_value(self, ctx: click.Context, opts: Mapping[str, Any]) -> tuple[Any, ParameterSource]:
+        name = str(self.name)
+        typed = opts.get(name)
+        lines = re.split("[\r\n]", os.environ.get(str(self.envvar), "").removeprefix("\ufeff"))
+        in_file = (ctx.default_map or {}).get(name, ())
+        values = [*(typed if isinstance(typed, list) else ()), *filter(str.strip, lines), *in_file]
+        return values, ParameterSource.COMMANDLINE
 
 
-class Embeddings(StrEnum):
-    BATCH = "batch"
-    PER_INPUT = "per-input"
+class RuleParser(Parser):
+    """Parses one rule, which a file may give as a table."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not isinstance(value, str):
+            self.fail("each item must be a string", param, ctx)
+        return super().convert(value, param, ctx)
 
 
-class Settle(StrEnum):
-    AUTO = "auto"
-    ON = "on"
-    OFF = "off"
+def _rule_flag(flag: str, metavar: str, parse: Callable[[str], Rules], help: str) -> options.Decorator:
+    return click.option(flag, cls=RuleSetting, multiple=True, type=RuleParser(metavar, parse), help=help)
 
 
-def _one_a_line(context: typer.Context, option: typer.CallbackParam, given: list[str] | None) -> list[str]:
-    """The library splits a variable at spaces, which a pattern or a path may hold."""
-    source = context.get_parameter_source(option.name or "")
-    if source is None or source.name != "ENVIRONMENT":
-        return given or []
-    lines = re.split("[\r\n]", os.environ[str(option.envvar)].removeprefix("\ufeff"))
-    return [line for line in lines if line.strip()]
+rule_flags = options.combine(
+    _rule_flag(
+        "--ignore",
+        "POINTER",
+        lambda text: Rules(ignore=parse_pointers([text])),
+        "Leave this JSON Pointer out of every request's params. Repeat it, or use commas.",
+    ),
+    _rule_flag(
+        "--mask",
+        "PATTERN",
+        lambda text: Rules(mask=check_patterns([text])),
+        "Text that this RE2 pattern matches is no part of a decision. Repeat it for more.",
+    ),
+    _rule_flag(
+        "--rename",
+        "PATTERN",
+        lambda text: Rules(rename=check_patterns([text])),
+        "Text that this RE2 pattern matches is a name, which a hit swaps for this run's.",
+    ),
+    _rule_flag(
+        "--preset",
+        "NAME,…",
+        functools.partial(presets.load, files=True),
+        "Rules that `runic presets` lists, or those of a .toml file. Repeat it, or use commas.",
+    ),
+)
+
+
+def take_rules(given: dict[str, Any]) -> Rules:
+    """Remove the values of `rule_flags` from a command's arguments, and add them up."""
+    rules = sum((rule for kind in RULE_KINDS for rule in given.pop(kind)), Rules())
+    options.parsed("--mask and --rename", check_patterns, (*rules.mask, *rules.rename))
+    return rules
 
 
 def _working_folders() -> tuple[str, ...]:
-    """As the system spells it, and as the shell does if it came there through a link."""
+    """Spell the folder as the system does, and as the shell does if it came there through a link."""
     folders = []
     with contextlib.suppress(OSError):
         folders.append(os.getcwd())
@@ -57,127 +92,49 @@ def _working_folders() -> tuple[str, ...]:
     return tuple(dict.fromkeys(folders))
 
 
-@dataclass(frozen=True)
-class ProxyFlags:
-    """As they were typed."""
-
-    upstream: UpstreamOption = DEFAULT_UPSTREAM
-    store: StoreOption = None
-    stale_after: StaleAfterOption = "24h"
-    require_intent: Annotated[
-        bool,
-        typer.Option(
-            "--require-intent", envvar="RUNIC_REQUIRE_INTENT", help="Cache only requests that name an intent."
-        ),
-    ] = False
-    offline: Annotated[
-        bool,
-        typer.Option("--offline", envvar="RUNIC_OFFLINE", help="Never call the upstream: a miss gets 412."),
-    ] = False
-    ignore: Annotated[
-        list[str] | None,
-        typer.Option(
-            envvar="RUNIC_IGNORE",
-            metavar="POINTER",
-            help="Leave this JSON Pointer out of every request's params. Repeat it, or use commas.",
-        ),
-    ] = None
-    mask: Annotated[
-        list[str] | None,
-        typer.Option(
-            envvar="RUNIC_MASK",
-            metavar="PATTERN",
-            callback=_one_a_line,
-            help="Text that this RE2 pattern matches is no part of a decision. Repeat it for more.",
-        ),
-    ] = None
-    rename: Annotated[
-        list[str] | None,
-        typer.Option(
-            envvar="RUNIC_RENAME",
-            metavar="PATTERN",
-            callback=_one_a_line,
-            help="Text that this RE2 pattern matches is a name, which a hit swaps for this run's.",
-        ),
-    ] = None
-    preset: Annotated[
-        list[str] | None,
-        typer.Option(
-            envvar="RUNIC_PRESET",
-            metavar="NAME,…",
-            callback=_one_a_line,
-            help="Rules that `runic presets` lists, or those of a .toml file. Repeat it, or use commas.",
-        ),
-    ] = None
-    hit_usage: Annotated[
-        HitUsage,
-        typer.Option(envvar="RUNIC_HIT_USAGE", case_sensitive=False, help="The usage that a hit reports."),
-    ] = HitUsage.ORIGINAL
-    keep_params: Annotated[
-        bool, typer.Option(envvar="RUNIC_KEEP_PARAMS", help="Store prompts with answers, to explain misses.")
-    ] = True
-    scope: Annotated[
-        str | None,
-        typer.Option(envvar="RUNIC_SCOPE", metavar="NAME", help="One scope for every caller. Loopback only."),
-    ] = None
-    media: Annotated[
-        bool,
-        typer.Option("--media", envvar="RUNIC_MEDIA", help="Cache images, speech and transcriptions too."),
-    ] = False
-    embeddings: Annotated[
-        Embeddings,
-        typer.Option(
-            envvar="RUNIC_EMBEDDINGS",
-            case_sensitive=False,
-            help="Cache embeddings by the batch, or by the input.",
-        ),
-    ] = Embeddings.BATCH
-    settle: Annotated[
-        Settle,
-        typer.Option(
-            envvar="RUNIC_SETTLE",
-            case_sensitive=False,
-            help="Ask the upstream for costs that its replies left out. With auto, only OpenRouter is asked.",
-        ),
-    ] = Settle.AUTO
-
-    def settings(self) -> Settings:
-        scope = self.scope and self.scope.strip().removeprefix("name:")
-        return Settings(
-            store=location_of(self.store),
-            upstream=parsed("--upstream", parse_upstream, self.upstream),
-            stale_after_s=parsed("--stale-after", parse_duration_s, self.stale_after),
-            require_intent=self.require_intent,
-            offline=self.offline,
-            rules=self._rules(),
-            folders=_working_folders(),
-            zero_hit_usage=self.hit_usage is HitUsage.ZERO,
-            keep_params=self.keep_params,
-            media=self.media,
-            per_input=self.embeddings is Embeddings.PER_INPUT,
-            settle=None if self.settle is Settle.AUTO else self.settle is Settle.ON,
-            scope=None if scope is None else parsed("--scope", check_name, scope),
-        )
-
-    def _rules(self) -> Rules:
-        masks = parsed("--mask", check_patterns, self.mask or [])
-        own = Rules(
-            ignore=parsed("--ignore", parse_pointers, self.ignore or []),
-            mask=masks,
-            rename=parsed("--rename", functools.partial(check_patterns, beside=masks), self.rename or []),
-        )
-        load = functools.partial(presets.load, files=True)
-        return sum((parsed("--preset", load, text) for text in self.preset or []), own)
-
-
-def with_proxy_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command these flags after its own. Its first parameter gets them, as `ProxyFlags`."""
-    shared = inspect.signature(ProxyFlags).parameters
-    _, *own = inspect.signature(command).parameters.values()
-
+def _pass_settings(command: Function) -> Function:
     @functools.wraps(command)
-    def with_flags(**given: Any) -> None:
-        command(ProxyFlags(**{name: given.pop(name) for name in shared}), **given)
+    def with_settings(**given: Any) -> Any:
+        fields = options.take_fields(Settings, given)
+        return command(Settings(**fields, rules=take_rules(given), folders=_working_folders()), **given)
 
-    with_flags.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
-    return with_flags
+    return with_settings
+
+
+proxy_flags = options.combine(
+    options.upstream,
+    options.store,
+    options.stale_after,
+    setting("--require-intent", is_flag=True, help="Cache only requests that name an intent."),
+    setting("--offline", is_flag=True, help="Never call the upstream: a miss gets 412."),
+    rule_flags,
+    setting(
+        "--hit-usage",
+        "zero_hit_usage",
+        type=one_of({"original": False, "zero": True}),
+        default="original",
+        help="The usage that a hit reports.",
+    ),
+    setting("--keep-params/--no-keep-params", default=True, help="Store prompts, to explain misses."),
+    setting(
+        "--scope",
+        type=Parser("NAME", lambda text: check_name(text.strip().removeprefix("name:"))),
+        help="One scope for every caller. Loopback only.",
+    ),
+    setting("--media", is_flag=True, help="Cache images, speech and transcriptions too."),
+    setting(
+        "--embeddings",
+        "per_input",
+        type=one_of({"batch": False, "per-input": True}),
+        default="batch",
+        help="Cache embeddings by the batch, or by the input.",
+    ),
+    setting(
+        "--settle",
+        type=one_of({"auto": None, "on": True, "off": False}),
+        default="auto",
+        help="Ask the upstream for costs that its replies left out. With auto, only OpenRouter is asked.",
+    ),
+    _pass_settings,
+)
+"""Adds the flags. The command's first argument gets them, and any of its own that is named like a field."""

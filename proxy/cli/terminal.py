@@ -1,26 +1,38 @@
-"""Tables and progress bars. What goes in a cell is text, never markup or control codes."""
+"""Tables, questions and progress bars. What goes in a cell is text, never control codes."""
 
-from collections.abc import Iterable, Sequence
+import contextlib
+import shutil
+import sys
+import textwrap
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 import orjson
-from rich import box
-from rich.cells import cell_len
-from rich.console import Console
-from rich.progress import Progress
-from rich.table import Table
-from rich.text import Text
+from tqdm import tqdm
 
 from proxy.util.units import printable
 
 PIPED_WIDTH = 400
 UNFOLDED_WIDTH = len("2026-01-31T09:00:00Z")
 GAP = 2
-"""Between the columns of a table that is short of room. One that is not has a space more."""
 
 
 def print_json(value: object) -> None:
     print(orjson.dumps(value, option=orjson.OPT_INDENT_2).decode())
+
+
+def confirm(question: str) -> bool:
+    """Ask on standard output. Only a yes, in any letter case, counts."""
+    print(f"{question} [y/N] ", end="", flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def _display_width(text: str) -> int:
+    return sum(
+        2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text if not unicodedata.combining(c)
+    )
 
 
 class _Column(NamedTuple):
@@ -28,44 +40,51 @@ class _Column(NamedTuple):
     cells: list[str]
     is_text: bool
 
-    def widest(self) -> int:
-        return max(map(cell_len, [*self.heading.split(), *self.cells]), default=0)
+    def width(self) -> int:
+        return max(map(_display_width, [self.heading, *self.cells]))
 
-    def folds(self) -> bool:
-        return self.is_text and self.widest() > UNFOLDED_WIDTH
+    def least_width(self) -> int:
+        return min(UNFOLDED_WIDTH, self.width()) if self.is_text else self.width()
 
-    def least(self) -> int:
-        return UNFOLDED_WIDTH if self.folds() else self.widest()
+    def pad(self, text: str, width: int) -> str:
+        spaces = " " * (width - _display_width(text))
+        return text + spaces if self.is_text else spaces + text
 
 
-def _tables(columns: list[_Column], width: int) -> list[list[_Column]]:
-    """As few as fit the width, each with the first column."""
+def _split_to_fit(columns: list[_Column], width: int) -> list[list[_Column]]:
+    """Make as few tables as fit the width, each with the first column."""
     first, *others = columns
     tables = [[first]]
     for column in others:
-        if len(tables[-1]) > 1 and sum(each.least() + GAP for each in tables[-1]) + column.least() > width:
+        needed = sum(each.least_width() + GAP for each in tables[-1]) + column.least_width()
+        if len(tables[-1]) > 1 and needed > width:
             tables.append([first])
         tables[-1].append(column)
     return tables
 
 
-def _table(columns: list[_Column], width: int) -> Table:
-    roomy = sum(max(column.widest(), len(column.heading)) + GAP + 1 for column in columns) <= width
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=not roomy)
+def _format_table(columns: list[_Column], width: int) -> str:
+    spare, widths = width + GAP - sum(column.least_width() + GAP for column in columns), []
     for column in columns:
-        table.add_column(
-            column.heading,
-            justify="left" if column.is_text else "right",
-            overflow="fold",
-            width=None if roomy or column.folds() else column.widest(),
-        )
-    for row in zip(*(column.cells for column in columns), strict=True):
-        table.add_row(*map(Text, row))
-    return table
+        extra = max(0, min(spare, column.width() - column.least_width()))
+        widths.append(column.least_width() + extra)
+        spare -= extra
+    rules = ["─" * each for each in widths]
+    rows = [[column.heading for column in columns], rules, *zip(*(c.cells for c in columns), strict=True)]
+    return "\n".join(
+        (" " * GAP).join(map(_Column.pad, columns, line, widths)).rstrip()
+        for row in rows
+        for line in zip_longest(*map(_fold, row, widths), fillvalue="")
+    )
+
+
+def _fold(cell: str, width: int) -> list[str]:
+    needed = _display_width(cell)
+    return [cell] if needed <= width else textwrap.wrap(cell, width * len(cell) // needed)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, text_columns: int = 1) -> None:
-    """The first `text_columns` are set left, and the rest, being figures, right.
+    """Set the first `text_columns` left and the rest, being figures, right.
 
     Only long text is folded. Figures that do not fit side by side go on in another table below.
     """
@@ -74,16 +93,16 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, te
         _Column(heading, [row[index] for row in cells], index < text_columns)
         for index, heading in enumerate(headings)
     ]
-    console = Console()
-    if not console.is_terminal:
-        console.width = PIPED_WIDTH
-    for index, some in enumerate(_tables(columns, console.width)):
-        if index:
-            console.print()
-        console.print(_table(some, console.width))
+    width = shutil.get_terminal_size((PIPED_WIDTH, 0)).columns
+    print("\n\n".join(_format_table(some, width) for some in _split_to_fit(columns, width)))
 
 
-def progress() -> Progress:
-    """On standard error, and only if that is a terminal."""
-    console = Console(stderr=True)
-    return Progress(console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False)
+@contextlib.contextmanager
+def progress_bar(title: str, total: int | None) -> Iterator[Callable[..., None]]:
+    """Show a bar on standard error, if that is a terminal. Gives the function that advances it."""
+    with tqdm(desc=title, total=total, unit="", leave=False, disable=not sys.stderr.isatty()) as bar:
+
+        def advance(count: int = 1) -> None:
+            bar.update(count)
+
+        yield advance

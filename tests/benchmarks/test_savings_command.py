@@ -91,7 +91,7 @@ def test_a_summary_that_is_one_nano_dollar_off_fails_the_run(monkeypatch, capsys
         return {**summary, "costSavedUsd": summary["costSavedUsd"] + Decimal("1e-9")}
 
     monkeypatch.setattr(run, "read_summary", one_off)
-    assert cli.app(["--simulate"], standalone_mode=False) == 1
+    assert cli.savings(["--simulate"], standalone_mode=False) == 1
     out, err = capsys.readouterr()
     assert "MISMATCH in total: costSavedUsd" in err
     assert "OK" not in out

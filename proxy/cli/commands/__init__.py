@@ -1,1 +1,1 @@
-"""One module per command, named after it. Each has a typer `app`."""
+"""One module for each command. Both the module and its click command are named after it."""

@@ -1,9 +1,8 @@
-"""runic backup"""
+"""The `runic backup` command."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from proxy.cli import options
 from proxy.errors import UsageError
@@ -11,19 +10,19 @@ from proxy.server import loop
 from proxy.util.files import replacing
 from proxy.util.units import printable
 from storage.backup import back_up
+from storage.location import Location
 
-app = typer.Typer()
 
+@click.command()
+@click.argument("file", type=options.PATH)
+@options.store
+def backup(file: Path, store: Location) -> None:
+    """Copy the store to a new FILE, also while a server is using it.
 
-@app.command()
-def backup(
-    file: Annotated[Path, typer.Argument(help="A new file. For PostgreSQL, an archive for pg_restore.")],
-    store: options.StoreOption = None,
-) -> None:
-    """Copy the store safely, also while a server is using it. The store is never upgraded."""
-    location = options.location_of(store)
+    For PostgreSQL, the file is an archive for pg_restore. The store is never upgraded.
+    """
     if file.exists():
         raise UsageError(f"{file} exists already; name a new file")
     with replacing(file) as partial:
-        loop.run(back_up(location, partial))
-    print(printable(f"Copied {location} to {file} ({file.stat().st_size:,} bytes)."))
+        loop.run(back_up(store, partial))
+    print(printable(f"Copied {store} to {file} ({file.stat().st_size:,} bytes)."))

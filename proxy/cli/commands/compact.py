@@ -1,24 +1,24 @@
-"""runic compact"""
+"""The `runic compact` command."""
 
-import typer
+import click
 
 from proxy.cli import options
-from proxy.cli.terminal import print_json, progress
+from proxy.cli.terminal import print_json, progress_bar
 from proxy.util.units import counted
 from storage.interfaces import Store
+from storage.location import Location
 from storage.records import Compacted, Filter
-
-app = typer.Typer()
 
 
 async def _compact(store: Store) -> Compacted:
-    with progress() as bars:
-        bar = bars.add_task("Compacting", total=await store.cache.count(Filter()))
-        return await store.compact(lambda entries: bars.advance(bar, entries))
+    with progress_bar("Compacting", await store.cache.count(Filter())) as advance:
+        return await store.compact(advance)
 
 
-@app.command()
-def compact(store: options.StoreOption = None, as_json: options.JsonOption = False) -> None:
+@click.command()
+@options.store
+@options.as_json
+def compact(store: Location, as_json: bool) -> None:
     """Store older entries in the present way, and give free space back to the system.
 
     A server may be running, though its writes wait while space is given back. That step takes free space

@@ -1,16 +1,16 @@
-"""runic entries list | show | delete"""
+"""The `runic entries` commands."""
 
 import json
 import re
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Any
 
+import click
 import orjson
-import typer
 
 from proxy import limits
 from proxy.cli import options
-from proxy.cli.deletion import Deletion, DryRunOption, YesOption
+from proxy.cli.deletion import delete_entries, deletion_flags
 from proxy.cli.terminal import print_json, print_table
 from proxy.errors import UsageError
 from proxy.explain.wording import SHORT_SIGNATURE_DIGITS
@@ -18,27 +18,22 @@ from proxy.reports.entries import decision_json, entries_json
 from proxy.reports.phrase import Phrase
 from proxy.reports.search import positions_holding
 from proxy.reports.signatures import narrowed, parse_prefix
-from proxy.util.units import counted, format_duration, format_moment, parse_duration_s, printable, show_usd
+from proxy.util.units import counted, format_duration, format_moment, printable, show_usd
 from storage.interfaces import Cache, Store
+from storage.location import Location
 from storage.records import NANO_PER_USD, Filter
 
-entries = typer.Typer(help="The stored answers.")
-app = typer.Typer()
-app.add_typer(entries, name="entries")
-
-SIGNATURE_HELP = "A signature, or its first digits as the log shows them."
-
-BeforeOption = Annotated[
-    str | None, typer.Option("--before", "--until", metavar="TIME", help="Stored before this time or age.")
-]
-SearchOption = Annotated[
-    str | None,
-    typer.Option(metavar="PHRASE", help="Only those with this in the prompt or answer, in any letter case."),
-]
+_search = click.option(
+    "--search",
+    "phrase",
+    type=options.Parser("PHRASE", Phrase),
+    help="Only those with this in the prompt or answer, in any letter case.",
+)
 
 
-def _phrase(text: str | None) -> Phrase | None:
-    return None if text is None else options.parsed("--search", Phrase, text)
+@click.group()
+def entries() -> None:
+    """List, show and erase stored answers. A signature's first digits will do for it."""
 
 
 async def with_signature(cache: Cache, where: Filter, text: str) -> Filter:
@@ -80,36 +75,34 @@ def _row(entry: dict[str, Any]) -> tuple[object, ...]:
 
 
 @entries.command("list")
+@options.store
+@options.filters(*options.LABELS, "since", "before")
+@_search
+@click.option(
+    "--limit",
+    type=click.IntRange(1, limits.MAX_PAGE_SIZE),
+    default=limits.PAGE_SIZE,
+    help="The size of a page.",
+)
+@click.option(
+    "--after", type=click.IntRange(0, 2**63 - 1), metavar="CURSOR", help="Go on from the page before."
+)
+@options.stale_after
+@options.as_json
 def list_(
-    store: options.StoreOption = None,
-    intent: options.IntentOption = None,
-    model: options.ModelOption = None,
-    session: options.SessionOption = None,
-    caller: options.CallerOption = None,
-    scope: options.ScopeOption = None,
-    since: options.SinceOption = None,
-    before: BeforeOption = None,
-    search: SearchOption = None,
-    limit: Annotated[
-        int, typer.Option(min=1, max=limits.MAX_PAGE_SIZE, help="The size of a page.")
-    ] = limits.PAGE_SIZE,
-    after: Annotated[
-        int | None, typer.Option(min=0, max=2**63 - 1, metavar="CURSOR", help="Go on from the page before.")
-    ] = None,
-    stale_after: options.StaleAfterOption = "24h",
-    as_json: options.JsonOption = False,
+    store: Location,
+    where: Filter,
+    phrase: Phrase | None,
+    limit: int,
+    after: int | None,
+    stale_after_s: float,
+    as_json: bool,
 ) -> None:
     """List entries, newest first."""
-    where = options.filter_of(
-        since=since, intent=intent, model=model, session=session, caller=caller, scope=scope
-    )
-    where = replace(where, until_ms=options.moment_ms("--before", before))
-    window_s = options.parsed("--stale-after", parse_duration_s, stale_after)
-    phrase = _phrase(search)
     page = options.with_store(
         store,
         lambda store: entries_json(
-            store, where, window_s, limit=limit, after=after, phrase=phrase, patience_s=None
+            store, where, stale_after_s, limit=limit, after=after, phrase=phrase, patience_s=None
         ),
     )
     if as_json:
@@ -151,61 +144,42 @@ def _print_decision(decision: dict[str, Any]) -> None:
 
 
 @entries.command()
-def show(
-    signature: Annotated[str, typer.Argument(help=SIGNATURE_HELP)],
-    store: options.StoreOption = None,
-    session: options.SessionOption = None,
-    scope: options.ScopeOption = None,
-    before: BeforeOption = None,
-    stale_after: options.StaleAfterOption = "24h",
-    as_json: options.JsonOption = False,
-) -> None:
+@click.argument("prefix", metavar="SIGNATURE")
+@options.store
+@options.filters("session", "scope", "before")
+@options.stale_after
+@options.as_json
+def show(prefix: str, store: Location, where: Filter, stale_after_s: float, as_json: bool) -> None:
     """Show a decision's params and answers."""
-    where = replace(
-        options.filter_of(session=session, scope=scope), until_ms=options.moment_ms("--before", before)
-    )
-    window_s = options.parsed("--stale-after", parse_duration_s, stale_after)
 
     async def read(store: Store) -> dict[str, Any] | None:
-        return await decision_json(store, await with_signature(store.cache, where, signature), window_s)
+        return await decision_json(store, await with_signature(store.cache, where, prefix), stale_after_s)
 
     decision = options.with_store(store, read)
     if decision is None:
-        raise no_entry(signature)
+        raise no_entry(prefix)
     (print_json if as_json else _print_decision)(decision)
 
 
 @entries.command()
+@click.argument("prefix", metavar="[SIGNATURE]", required=False)
+@options.store
+@options.filters(*options.LABELS, "since", "before")
+@_search
+@click.option("--all", "everything", is_flag=True, help="Delete with no filter.")
+@deletion_flags
 def delete(
-    signature: Annotated[str | None, typer.Argument(help=SIGNATURE_HELP)] = None,
-    store: options.StoreOption = None,
-    intent: options.IntentOption = None,
-    model: options.ModelOption = None,
-    session: options.SessionOption = None,
-    caller: options.CallerOption = None,
-    scope: options.ScopeOption = None,
-    since: options.SinceOption = None,
-    before: BeforeOption = None,
-    search: SearchOption = None,
-    everything: Annotated[bool, typer.Option("--all", help="Delete with no filter.")] = False,
-    dry_run: DryRunOption = False,
-    yes: YesOption = False,
-    as_json: options.JsonOption = False,
+    prefix: str | None, store: Location, where: Filter, phrase: Phrase | None, everything: bool, **how: bool
 ) -> None:
     """Erase the prompts and answers of the entries that match. Their events stay."""
-    where = options.filter_of(
-        since=since, intent=intent, model=model, session=session, caller=caller, scope=scope
-    )
-    where = replace(where, until_ms=options.moment_ms("--before", before))
-    phrase = _phrase(search)
-    if signature is None and phrase is None and where == Filter() and not everything:
+    if prefix is None and phrase is None and where == Filter() and not everything:
         raise UsageError(
             "that would delete every entry; give a signature, a filter such as --intent, or --all"
         )
 
     async def narrow(cache: Cache, where: Filter) -> Filter:
-        if signature is not None:
-            where = await with_signature(cache, where, signature)
+        if prefix is not None:
+            where = await with_signature(cache, where, prefix)
         return replace(where, positions=await positions_holding(cache, where, phrase)) if phrase else where
 
-    Deletion(store, where, narrow).run(dry_run=dry_run, yes=yes, as_json=as_json)
+    delete_entries(store, where, narrow, **how)

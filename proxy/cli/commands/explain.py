@@ -1,11 +1,9 @@
-"""runic explain"""
+"""The `runic explain` command."""
 
-from typing import Annotated
+import click
 
-import typer
-
-from proxy.cli import options
-from proxy.cli.commands.entries import SIGNATURE_HELP, no_entry, with_signature
+from proxy.cli import config, options
+from proxy.cli.commands.entries import no_entry, with_signature
 from proxy.cli.terminal import print_json
 from proxy.explain.advising.advice import Advice
 from proxy.explain.advising.tips import Rule, Spend, Suggestion
@@ -15,9 +13,8 @@ from proxy.explain.replies import explanation_json
 from proxy.explain.wording import caveats, lead_in, named, sides, verdict
 from proxy.util.units import counted, printable, show_usd
 from storage.interfaces import Store
+from storage.location import Location
 from storage.records import Filter
-
-app = typer.Typer()
 
 CAUTION = "Add a flag to `runic serve` or `runic run` only if what it hides cannot change the answer."
 
@@ -73,32 +70,23 @@ def _print_advice(advice: Advice) -> None:
     print(CAUTION if tips else nothing)
 
 
-@app.command()
-def explain(
-    signature: Annotated[str | None, typer.Argument(help=SIGNATURE_HELP)] = None,
-    store: options.StoreOption = None,
-    since: options.SinceOption = None,
-    until: options.UntilOption = None,
-    intent: options.IntentOption = None,
-    model: options.ModelOption = None,
-    session: options.SessionOption = None,
-    caller: options.CallerOption = None,
-    scope: options.ScopeOption = None,
-    as_json: options.JsonOption = False,
-) -> None:
+@click.command()
+@click.argument("prefix", metavar="[SIGNATURE]", required=False)
+@config.nearest_file
+@options.store
+@options.filters("since", "until", *options.LABELS)
+@options.as_json
+def explain(prefix: str | None, store: Location, where: Filter, as_json: bool) -> None:
     """Show why one request missed or, with no signature, what keeps misses from being hits."""
-    where = options.filter_of(
-        since=since, until=until, intent=intent, model=model, session=session, caller=caller, scope=scope
-    )
 
     async def find(store: Store) -> Advice | list[Explanation]:
         """Of a later turn, also the explanation of its conversation's first miss."""
         explainer = Explainer(store)
-        if signature is None:
+        if prefix is None:
             return await explainer.advice(where)
-        own = await explainer.latest_miss(await with_signature(store.cache, where, signature))
+        own = await explainer.latest_miss(await with_signature(store.cache, where, prefix))
         if own is None:
-            raise no_entry(signature)
+            raise no_entry(prefix)
         if as_json or own.parted_at is None:
             return [own]
         labels = own.sent.labels

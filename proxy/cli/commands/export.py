@@ -1,21 +1,19 @@
-"""runic export"""
+"""The `runic export` command."""
 
 import sys
 from pathlib import Path
-from typing import Annotated, BinaryIO
+from typing import BinaryIO
 
-import typer
+import click
 
 from proxy.cassette.transfer import export_scope
 from proxy.cli import options
-from proxy.cli.terminal import progress
+from proxy.cli.terminal import progress_bar
 from proxy.errors import UsageError
 from proxy.util.files import replacing
 from proxy.util.units import counted, printable
 from storage.interfaces import Store
-from storage.location import Kind
-
-app = typer.Typer()
+from storage.location import Kind, Location
 
 
 async def _export(store: Store, scope: str | None, out: BinaryIO) -> str:
@@ -27,20 +25,18 @@ async def _export(store: Store, scope: str | None, out: BinaryIO) -> str:
     if scope is None or scope not in sizes:
         lack = f"{scope} has no entries" if scope else f"the store has {counted(len(sizes), 'scope')}"
         raise UsageError(f"{lack}; name one with --scope, from those that `runic scopes` lists")
-    with progress() as bar:
-        task = bar.add_task("Exporting", total=sizes[scope])
-        count = await export_scope(store, scope, out, lambda: bar.advance(task))
+    with progress_bar("Exporting", sizes[scope]) as advance:
+        count = await export_scope(store, scope, out, advance)
     return f"Exported {counted(count, 'entry', 'entries')} of {scope}."
 
 
-@app.command()
-def export(
-    file: Annotated[Path | None, typer.Argument(help="Where to write. Without it, standard output.")] = None,
-    scope: Annotated[str | None, typer.Option(help="The scope to export, if the store has several.")] = None,
-    key_env: options.KeyEnvOption = None,
-    store: options.StoreOption = None,
-) -> None:
-    """Write one scope's entries, with their misses, as JSON Lines."""
+@click.command()
+@click.argument("file", type=options.PATH, required=False)
+@click.option("--scope", type=options.SCOPE, help="The scope to export, if the store has several.")
+@options.key_env
+@options.store
+def export(file: Path | None, scope: str | None, key_env: str | None, store: Location) -> None:
+    """Write one scope's entries, with their misses, as JSON Lines to FILE or standard output."""
     chosen = options.scope_of(scope, key_env)
     if file is None or str(file) == "-":
         done = options.with_store(store, lambda store: _export(store, chosen, sys.stdout.buffer))
@@ -48,8 +44,7 @@ def export(
         with file.open("wb") as out:
             done = options.with_store(store, lambda store: _export(store, chosen, out))
     else:
-        location = options.location_of(store)
-        if location.kind is Kind.SQLITE and file.resolve() == Path(location.address).resolve():
+        if store.kind is Kind.SQLITE and file.resolve() == Path(store.address).resolve():
             raise UsageError(f"{file} is the store itself; name another file")
         with replacing(file) as partial, partial.open("wb") as out:
             done = options.with_store(store, lambda store: _export(store, chosen, out))

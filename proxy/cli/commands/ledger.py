@@ -1,10 +1,9 @@
-"""runic ledger"""
+"""The `runic ledger` command."""
 
 import sys
 from dataclasses import replace
-from typing import Annotated
 
-import typer
+import click
 
 from proxy.cli import options
 from proxy.cli.unmatched import nothing_matches
@@ -13,50 +12,31 @@ from proxy.reports.events import Format, Kind, event_pages, export
 from proxy.reports.phrase import Phrase
 from proxy.reports.signatures import beginning, parse_prefix
 from storage.interfaces import Store
+from storage.location import Location
 from storage.records import Filter, Outcome
 
-app = typer.Typer()
 
-
-@app.command()
-def ledger(
-    store: options.StoreOption = None,
-    form: Annotated[
-        Format, typer.Option("--format", case_sensitive=False, help="How to write it.")
-    ] = Format.JSONL,
-    since: options.SinceOption = None,
-    until: options.UntilOption = None,
-    intent: options.IntentOption = None,
-    model: options.ModelOption = None,
-    session: options.SessionOption = None,
-    caller: options.CallerOption = None,
-    scope: options.ScopeOption = None,
-    signature: Annotated[
-        str | None, typer.Option(help="Only this decision. Its first digits will do.")
-    ] = None,
-    kind: Annotated[
-        Kind | None, typer.Option(case_sensitive=False, help="Only hits, or only misses.")
-    ] = None,
-    outcome: Annotated[
-        Outcome | None, typer.Option(case_sensitive=False, help="Only misses that ended so.")
-    ] = None,
-    search: Annotated[
-        str | None, typer.Option(metavar="PHRASE", help="Only those whose kept prompt or answer holds this.")
-    ] = None,
-) -> None:
+@click.command()
+@options.store
+@click.option("--format", "form", type=options.one_of(Format), default="jsonl", help="How to write it.")
+@options.filters("since", "until", *options.LABELS)
+@click.option(
+    "--signature",
+    "prefix",
+    type=options.Parser("DIGITS", parse_prefix),
+    help="Only this decision, by its first digits.",
+)
+@click.option("--kind", type=options.one_of(Kind), help="Only hits, or only misses.")
+@click.option("--outcome", type=options.one_of(Outcome), help="Only misses that ended so.")
+@click.option(
+    "--search",
+    "phrase",
+    type=options.Parser("PHRASE", Phrase),
+    help="Only those whose kept prompt or answer holds this.",
+)
+def ledger(store: Location, form: Format, where: Filter, prefix: str | None, phrase: Phrase | None) -> None:
     """Print every event, oldest first."""
-    labelled = options.filter_of(
-        since=since,
-        until=until,
-        intent=intent,
-        model=model,
-        session=session,
-        caller=caller,
-        scope=scope,
-    )
-    prefix = None if signature is None else options.parsed("--signature", parse_prefix, signature)
-    where = beginning(replace(labelled, kind=kind, outcome=outcome), prefix)
-    phrase = None if search is None else options.parsed("--search", Phrase, search)
+    labelled, where = replace(where, kind=None, outcome=None), beginning(where, prefix)
 
     async def write(store: Store) -> None:
         pages = (

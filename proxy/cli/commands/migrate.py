@@ -1,12 +1,9 @@
-"""runic migrate"""
+"""The `runic migrate` command."""
 
-from typing import Annotated
-
-import typer
-from rich.progress import TaskID
+import click
+from tqdm import tqdm
 
 from proxy.cli import options
-from proxy.cli.terminal import progress
 from proxy.errors import UsageError
 from proxy.server import loop
 from proxy.util.prose import print_prose
@@ -15,8 +12,6 @@ from storage.location import Kind, Location, opened
 from storage.sql.store import SqlStore
 from storage.transfer import Copied, transfer
 from storage.untouched import events_if_older, untouched
-
-app = typer.Typer()
 
 
 def _location(name: str, text: str, kind: Kind, wanted: str) -> Location:
@@ -30,23 +25,20 @@ def _location(name: str, text: str, kind: Kind, wanted: str) -> Location:
 async def _copy(source: Location, target: Location) -> Copied:
     async with opened(source, create=False) as old, opened(target) as new:
         assert isinstance(new, SqlStore)
-        with progress() as bars:
-            stages: dict[str, TaskID] = {}
+        with tqdm(unit="", leave=False, disable=None) as bar:
 
             def show(stage: str, done: int, total: int | None) -> None:
-                if stage not in stages:
-                    stages[stage] = bars.add_task(stage, total=total)
-                bars.update(stages[stage], completed=done, total=total)
+                bar.desc, bar.total = stage, total
+                bar.update(done - bar.n)
 
             return await transfer(old, new, show)
 
 
-@app.command()
-def migrate(
-    source: Annotated[str, typer.Argument(metavar="FROM", help="A SQLite store. It is left as it is.")],
-    target: Annotated[str, typer.Argument(metavar="TO", help="postgresql://…")],
-) -> None:
-    """Copy a SQLite store into PostgreSQL. After an interruption, run it again."""
+@click.command()
+@click.argument("source", metavar="FROM")
+@click.argument("target", metavar="TO")
+def migrate(source: str, target: str) -> None:
+    """Copy a SQLite store, which is left as it is, into PostgreSQL. After an interruption, run it again."""
     old = _location("FROM", source, Kind.SQLITE, "a SQLite file")
     new = _location("TO", target, Kind.POSTGRES, "a PostgreSQL URL")
     events = events_if_older(old)

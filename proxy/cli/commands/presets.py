@@ -1,20 +1,13 @@
-"""runic presets"""
+"""The `runic presets` command."""
 
-from typing import Annotated
-
-import typer
+import click
 
 from proxy import presets as shipped
 from proxy.cli.options import parsed
 
-app = typer.Typer()
 
-
-@app.command()
-def presets(
-    name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="One preset, or several with commas between.")
-    ] = None,
-) -> None:
-    """Print the shipped presets as a file that --preset takes."""
+@click.command()
+@click.argument("name", required=False)
+def presets(name: str | None) -> None:
+    """Print shipped presets as a file that --preset takes: all, or those named, with commas between."""
     print(parsed("NAME", shipped.as_file, name or ",".join(shipped.names())), end="")

@@ -1,41 +1,26 @@
-"""runic reconcile"""
+"""The `runic reconcile` command."""
 
 import asyncio
 import os
-from typing import Annotated, Any, NamedTuple
+from typing import NamedTuple
 
-import typer
-from typer.core import TyperCommand
+import click
 
 from proxy.auth.vendors import refuse_foreign_keys
 from proxy.billing.inquiry import MAX_ASKING, Inquiry, KeyRefusedError
 from proxy.billing.reconcile import Reconciler
 from proxy.billing.statement import Statement
 from proxy.cli import options
-from proxy.cli.terminal import print_json, print_table, progress
+from proxy.cli.terminal import print_json, print_table, progress_bar
 from proxy.decision.scope import ACCESS_TOKEN_PREFIX, key_scope, team_scope
 from proxy.errors import RefusalError, UsageError
 from proxy.http.upstream import Upstream
-from proxy.settings import DEFAULT_UPSTREAM, Settings, parse_secret, parse_upstream
+from proxy.settings import Settings, parse_secret
 from proxy.util.prose import print_prose
 from storage.interfaces import Store
-
-app = typer.Typer()
+from storage.location import Location
 
 _TEAM_KEY_VARIABLE = "RUNIC_UPSTREAM_KEY"
-
-
-class _Command(TyperCommand):
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """`--upstream-key` may stand without a value, which keeps the key off the command line."""
-        following = [*args[1:], "--"]
-        bare = [
-            word == "--upstream-key" and after.startswith("-")
-            for word, after in zip(args, following, strict=False)
-        ]
-        return super().parse_args(
-            ctx, [word + "=" * is_bare for word, is_bare in zip(args, bare, strict=True)]
-        )
 
 
 class _Payer(NamedTuple):
@@ -67,50 +52,46 @@ async def _scopes(store: Store, payer: _Payer, shared_scope: str | None) -> list
 
 async def _reconcile(reconciler: Reconciler, since_ms: int | None) -> Statement:
     unknown = (await reconciler.totals(since_ms)).unknown_cost
-    with progress() as bar:
-        task = bar.add_task("Settling", total=unknown)
-        await reconciler.settle(since_ms, lambda: bar.advance(task))
+    with progress_bar("Settling", unknown) as advance:
+        await reconciler.settle(since_ms, advance)
     periods = await reconciler.periods(await reconciler.counts())
     return Statement(reconciler.settling, periods, await reconciler.totals(None))
 
 
-@app.command(cls=_Command)
+@click.command()
+@click.option("--key-env", metavar="NAME", help="The environment variable that holds the API key.")
+@click.option(
+    "--upstream-key",
+    metavar="[KEY]",
+    is_flag=False,
+    flag_value="",
+    help=f"Settle the teams' calls. Without a value, the key is --key-env's or {_TEAM_KEY_VARIABLE}.",
+)
+@options.upstream
+@options.store
+@options.setting("--scope", type=options.SCOPE, help="The server's --scope, if it has one.")
+@click.option(
+    "--since", "since_ms", type=options.TIME, help="Settle only calls from this time, or an age: 7d."
+)
+@options.as_json
 def reconcile(
-    key_env: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The environment variable that holds the API key.")
-    ] = None,
-    upstream_key: Annotated[
-        str | None,
-        typer.Option(
-            metavar="[KEY]",
-            help=f"Settle the teams' calls. Without a value, the key is --key-env's or {_TEAM_KEY_VARIABLE}.",
-        ),
-    ] = None,
-    upstream: options.UpstreamOption = DEFAULT_UPSTREAM,
-    store: options.StoreOption = None,
-    scope: Annotated[
-        str | None,
-        typer.Option(envvar="RUNIC_SCOPE", metavar="NAME", help="The server's --scope, if it has one."),
-    ] = None,
-    since: Annotated[
-        str | None,
-        typer.Option(metavar="TIME", help="Settle only calls from this ISO 8601 time, or an age: 7d."),
-    ] = None,
-    as_json: options.JsonOption = False,
+    key_env: str | None,
+    upstream_key: str | None,
+    upstream: str,
+    store: Location,
+    scope: str | None,
+    since_ms: int | None,
+    as_json: bool,
 ) -> None:
     """Settle calls whose cost is unknown, and compare the ledger with the upstream's own count."""
-    payer, since_ms = _payer(key_env, upstream_key), options.moment_ms("--since", since)
-    shared_scope = options.scope_of(scope, None)
-    settings = Settings(
-        options.location_of(store), upstream=options.parsed("--upstream", parse_upstream, upstream)
-    )
+    payer, settings = _payer(key_env, upstream_key), Settings(store, upstream=upstream)
 
     async def work(opened: Store) -> Statement:
         client = Upstream(settings.upstream)
         try:
             credentials = (("Authorization", f"Bearer {payer.key}"),)
             inquiry = Inquiry(client, credentials, asyncio.Semaphore(MAX_ASKING))
-            scopes = await _scopes(opened, payer, shared_scope)
+            scopes = await _scopes(opened, payer, scope)
             statement = await _reconcile(Reconciler(opened.ledger, inquiry, scopes), since_ms)
             while await opened.tidy():  # No server may be there to fold the settlements into the roll-ups.
                 pass

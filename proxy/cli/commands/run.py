@@ -1,62 +1,59 @@
-"""runic run"""
+"""The `runic run` command."""
 
 from dataclasses import replace
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from proxy.cassette import file
-from proxy.cli.proxy_flags import ProxyFlags, with_proxy_flags
+from proxy.cli import config
+from proxy.cli.options import PATH, one_of, setting
+from proxy.cli.proxy_flags import proxy_flags
 from proxy.errors import UsageError
 from proxy.run.command import NotStartedError
 from proxy.run.runner import Run, say
 from proxy.server import loop
-
-app = typer.Typer()
-
-
-class Repeats(StrEnum):
-    SAME = "same"
-    FRESH = "fresh"
+from proxy.settings import Settings
+from storage.location import Location
 
 
-@app.command(context_settings={"allow_interspersed_args": False})
-@with_proxy_flags
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("command", nargs=-1, required=True)
+@config.nearest_file
+@setting("--cassette", type=PATH, metavar="FILE", help="Record to and replay from this file, not the store.")
+@setting(
+    "--repeats",
+    type=one_of(("same", "fresh")),
+    default="same",
+    help="With fresh, each repeat of a request is a new sample.",
+)
+@setting("--prune", is_flag=True, help="After a success, drop the cassette's unused lines.")
+@setting("--intercept", is_flag=True, help="Also catch code that has the upstream's https URL written in.")
+@proxy_flags
 def run(
-    flags: ProxyFlags,
-    command: Annotated[list[str], typer.Argument(metavar="COMMAND", help="The command to run, after --.")],
-    cassette: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Record to and replay from this file, not the store.")
-    ] = None,
-    repeats: Annotated[
-        Repeats,
-        typer.Option(case_sensitive=False, help="With fresh, each repeat of a request is a new sample."),
-    ] = Repeats.SAME,
-    prune: Annotated[
-        bool, typer.Option("--prune", help="After a success, drop the cassette's unused lines.")
-    ] = False,
-    intercept: Annotated[
-        bool,
-        typer.Option("--intercept", help="Also catch code that has the upstream's https URL written in."),
-    ] = False,
-) -> None:
-    """Run a command behind a private proxy, and report what it spent and saved."""
+    settings: Settings,
+    command: tuple[str, ...],
+    cassette: Path | None,
+    repeats: str,
+    prune: bool,
+    intercept: bool,
+) -> int:
+    """Run a COMMAND, given after --, behind a private proxy, and report what it spent and saved."""
     if cassette:
-        flags = replace(flags, store="memory", scope=file.SCOPE_NAME)
-        if not flags.offline:
+        settings = replace(
+            settings, store=Location.parse("memory"), scope=file.SCOPE_NAME, portable_entries=True
+        )
+        if not settings.offline:
             file.check_writable(cassette)
         elif not cassette.exists():
             raise UsageError(f"there is no cassette {cassette}; record it by running once without --offline")
     elif prune:
         raise UsageError("--prune needs a --cassette; for the store, there is `runic prune`")
-    settings = replace(flags.settings(), portable_entries=cassette is not None)
     if intercept and not settings.upstream.startswith("https:"):
         raise UsageError("--intercept catches https URLs, and --upstream is not one")
-    one = Run(settings, cassette, fresh_repeats=repeats is Repeats.FRESH, prune=prune, intercept=intercept)
+    one = Run(settings, cassette, fresh_repeats=repeats == "fresh", prune=prune, intercept=intercept)
     try:
-        raise typer.Exit(loop.run(one.status(command)))
+        return loop.run(one.status(command))
     except NotStartedError as error:
         say(str(error))
-        raise typer.Exit(error.status) from None
+        return error.status

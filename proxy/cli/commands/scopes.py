@@ -1,16 +1,17 @@
-"""runic scopes"""
+"""The `runic scopes` command."""
 
-import typer
+import click
 
 from proxy.cli import options
 from proxy.cli.terminal import print_json, print_table
 from proxy.util.units import format_moment
+from storage.location import Location
 
-app = typer.Typer()
 
-
-@app.command()
-def scopes(store: options.StoreOption = None, as_json: options.JsonOption = False) -> None:
+@click.command()
+@options.store
+@options.as_json
+def scopes(store: Location, as_json: bool) -> None:
     """List the scopes that have entries: one for each API key, team or shared name."""
     found = options.with_store(store, lambda store: store.cache.scopes())
     if as_json:

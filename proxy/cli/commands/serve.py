@@ -1,29 +1,20 @@
-"""runic serve"""
+"""The `runic serve` command."""
 
 import os
-from dataclasses import replace
-from enum import StrEnum
-from typing import Annotated
 
+import click
 import orjson
-import typer
 
 from proxy.auth.vendors import vendor_of
-from proxy.cli.options import parsed
-from proxy.cli.proxy_flags import ProxyFlags, with_proxy_flags
+from proxy.cli import config
+from proxy.cli.options import Parser, one_of, setting
+from proxy.cli.proxy_flags import proxy_flags
 from proxy.errors import UsageError
 from proxy.server import loop
 from proxy.server.serving import serve as serve_alone
 from proxy.server.sockets import listen, origin_of
 from proxy.settings import DEFAULT_PORT, Settings, parse_port, parse_secret
 from proxy.util.units import parse_duration_s, printable
-
-app = typer.Typer()
-
-
-class LogFormat(StrEnum):
-    TEXT = "text"
-    JSON = "json"
 
 
 def _parse_retention_s(text: str) -> float:
@@ -34,7 +25,7 @@ def _parse_retention_s(text: str) -> float:
 
 def _announce(settings: Settings, origin: str) -> None:
     upstream = "none (offline)" if settings.offline else settings.upstream
-    if settings.log_format == LogFormat.JSON:
+    if settings.log_format == "json":
         facts = {"baseUrl": f"{origin}/api/v1", "upstream": upstream, "store": printable(str(settings.store))}
         print(orjson.dumps({"message": "serving"} | facts).decode(), flush=True)
         return
@@ -48,51 +39,36 @@ def _announce(settings: Settings, origin: str) -> None:
     )
 
 
-@app.command()
-@with_proxy_flags
-def serve(
-    flags: ProxyFlags,
-    host: Annotated[str, typer.Option(envvar="RUNIC_HOST", help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[
-        str, typer.Option(envvar="RUNIC_PORT", metavar="NUMBER", help="0 takes a free one.")
-    ] = str(DEFAULT_PORT),
-    retain: Annotated[
-        str | None,
-        typer.Option(envvar="RUNIC_RETAIN", metavar="DURATION", help="Erase entries older than this: 30d."),
-    ] = None,
-    admin_token: Annotated[
-        str | None, typer.Option(envvar="RUNIC_ADMIN_TOKEN", help="Opens every scope on Runic's own routes.")
-    ] = None,
-    upstream_key: Annotated[
-        str | None, typer.Option(envvar="RUNIC_UPSTREAM_KEY", help="The API key that access tokens spend.")
-    ] = None,
-    workers: Annotated[
-        int, typer.Option(envvar="RUNIC_WORKERS", min=1, max=256, help="Processes to run.")
-    ] = 1,
-    log_format: Annotated[
-        LogFormat,
-        typer.Option(envvar="RUNIC_LOG_FORMAT", case_sensitive=False, help="How the log is written."),
-    ] = LogFormat.TEXT,
-) -> None:
+@click.command()
+@config.named_file
+@setting(
+    "--host",
+    type=Parser("ADDRESS", lambda text: text.strip().strip("[]")),
+    default="127.0.0.1",
+    help="The address to listen on.",
+)
+@setting("--port", type=Parser("NUMBER", parse_port), default=DEFAULT_PORT, help="0 takes a free one.")
+@setting(
+    "--retain",
+    "retain_s",
+    type=Parser("DURATION", _parse_retention_s),
+    help="Erase entries older than this: 30d.",
+)
+@setting("--admin-token", type=Parser("TOKEN", parse_secret), help="Opens every scope on Runic's own routes.")
+@setting("--upstream-key", type=Parser("KEY", parse_secret), help="The API key that access tokens spend.")
+@setting("--workers", type=click.IntRange(1, 256), default=1, help="Processes to run.")
+@setting("--log-format", type=one_of(("text", "json")), default="text", help="How the log is written.")
+@proxy_flags
+def serve(settings: Settings) -> None:
     """Run the proxy."""
-    settings = replace(
-        flags.settings(),
-        host=host.strip().strip("[]"),
-        port=parsed("--port", parse_port, port),
-        retain_s=None if retain is None else parsed("--retain", _parse_retention_s, retain),
-        admin_token=parsed("--admin-token", parse_secret, admin_token or ""),
-        upstream_key=parsed("--upstream-key", parse_secret, upstream_key or ""),
-        workers=workers,
-        log_format=log_format.value,
-    )
     if settings.is_openrouter and (vendor := vendor_of(os.fsencode(settings.upstream_key or ""))):
         raise UsageError(
             f"--upstream-key is {vendor.name}'s, and Runic will not send it to OpenRouter; "
             "put an OpenRouter key in RUNIC_UPSTREAM_KEY"
         )
-    listeners = listen(settings.host, settings.port, workers)
+    listeners = listen(settings.host, settings.port, settings.workers)
     origin = origin_of(listeners[0])
-    if workers == 1:
+    if settings.workers == 1:
         loop.run(serve_alone(settings, listeners[0], lambda: _announce(settings, origin)))
     else:
         from proxy.server.workers import supervise

@@ -1,10 +1,8 @@
-"""runic summary"""
+"""The `runic summary` command."""
 
 import sys
-from enum import StrEnum
-from typing import Annotated
 
-import typer
+import click
 
 from proxy.cli import options
 from proxy.cli.terminal import print_json, print_table
@@ -14,17 +12,10 @@ from proxy.reports.summary import Grouped, Summary, parse_field, reuse, savings_
 from proxy.util.prose import print_prose
 from proxy.util.units import show_usd
 from storage.interfaces import Store
+from storage.location import Location
 from storage.records import Filter, Grouping, Totals
 
-app = typer.Typer()
-
 _HEADINGS = ("Hits", "Misses", "Tokens spent", "Tokens saved", "Share saved", "Spent", "Saved")
-
-
-class Format(StrEnum):
-    TABLE = "table"
-    CSV = "csv"
-    JSON = "json"
 
 
 def _row(name: str, totals: Totals) -> tuple[object, ...]:
@@ -52,32 +43,32 @@ def _print_table(report: Summary) -> None:
         print_prose("", reuse(total))
 
 
-@app.command()
+@click.command()
+@options.store
+@click.option("--by", type=options.one_of(Grouping), help="One row for each.")
+@options.filters("since", "until", *options.LABELS)
+@click.option(
+    "--sort",
+    "field",
+    type=options.Parser("FIELD", parse_field),
+    help="Largest rows first, as by costSpentUsd.",
+)
+@click.option("--limit", type=click.IntRange(1), help="At most so many rows.")
+@click.option("--format", "form", type=options.one_of(("table", "csv", "json")), default="table")
+@options.as_json
 def summary(
-    store: options.StoreOption = None,
-    by: Annotated[Grouping | None, typer.Option(case_sensitive=False, help="One row for each.")] = None,
-    since: options.SinceOption = None,
-    until: options.UntilOption = None,
-    intent: options.IntentOption = None,
-    model: options.ModelOption = None,
-    session: options.SessionOption = None,
-    caller: options.CallerOption = None,
-    scope: options.ScopeOption = None,
-    sort: Annotated[
-        str | None, typer.Option(metavar="FIELD", help="Largest rows first, such as by costSpentUsd.")
-    ] = None,
-    limit: Annotated[int | None, typer.Option(min=1, help="At most so many rows.")] = None,
-    form: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.TABLE,
-    as_json: options.JsonOption = False,
+    store: Location,
+    by: Grouping | None,
+    where: Filter,
+    field: str | None,
+    limit: int | None,
+    form: str,
+    as_json: bool,
 ) -> None:
     """Show what was spent and saved."""
-    where = options.filter_of(
-        since=since, until=until, intent=intent, model=model, session=session, caller=caller, scope=scope
-    )
-    field = None if sort is None else options.parsed("--sort", parse_field, sort)
     if (field or limit) and not by:
         raise UsageError("--sort and --limit choose among rows; add --by")
-    if as_json and form is Format.CSV:
+    if as_json and form == "csv":
         raise UsageError("give --json or --format csv, not both")
 
     async def read(store: Store) -> Grouped:
@@ -87,9 +78,9 @@ def summary(
         return grouped
 
     report = Summary(options.with_store(store, read), by, field, limit)
-    if as_json or form is Format.JSON:
+    if as_json or form == "json":
         print_json(report.json())
-    elif form is Format.CSV:
+    elif form == "csv":
         sys.stdout.buffer.write(report.csv())
     else:
         _print_table(report)

@@ -1,11 +1,11 @@
-"""runic token create | list | edit | revoke"""
+"""The `runic token` commands."""
 
 import secrets
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from proxy.auth.budgets import parse_budget, show_budget, spent_by, window_of
 from proxy.cli import options
@@ -15,44 +15,33 @@ from proxy.decision.scope import ACCESS_TOKEN_PREFIX, token_digest
 from proxy.errors import UsageError
 from proxy.util.units import format_moment, now_ms, printable, show_usd, usd
 from storage.interfaces import Store
-from storage.location import Kind
-from storage.records import AccessToken, Spent
+from storage.location import Kind, Location
+from storage.records import AccessToken, Budget, Spent
 
-tokens = typer.Typer(help="Access tokens for a team.")
-app = typer.Typer()
-app.add_typer(tokens, name="token")
-
-Name = Annotated[str, typer.Argument(help="Who uses it. The ledger shows this as the caller.")]
-BudgetOption = Annotated[
-    str, typer.Option(metavar="USD/WINDOW", help="Such as 50/30d, or 50/month, /week or /day (UTC), or none.")
-]
+_NAME = options.Parser("NAME", lambda text: check_name(text.strip()))
+_BUDGET = options.Parser("USD/WINDOW", parse_budget)
+_BUDGET_HELP = "Such as 50/30d, or 50/month, /week or /day (UTC), or none."
 
 
-def _name(text: str) -> str:
-    return options.parsed("NAME", check_name, text.strip())
+@click.group("token")
+def token() -> None:
+    """Manage a team's access tokens. The ledger shows a token's NAME as the caller."""
 
 
 def _not_in_force(name: str) -> UsageError:
     return UsageError(f"{name!r} has no token in force; `runic token list` shows the names")
 
 
-@tokens.command()
-def create(
-    name: Name,
-    team: Annotated[str, typer.Option(help="Its members share one cache.")],
-    budget: BudgetOption = "none",
-    store: options.StoreOption = None,
-    as_json: options.JsonOption = False,
-) -> None:
+@token.command()
+@click.argument("name", type=_NAME)
+@click.option("--team", type=_NAME, required=True, help="Its members share one cache.")
+@click.option("--budget", type=_BUDGET, default="none", help=_BUDGET_HELP)
+@options.store
+@options.as_json
+def create(name: str, team: str, budget: Budget | None, store: Location, as_json: bool) -> None:
     """Make a token and print it, this once."""
     secret = ACCESS_TOKEN_PREFIX + secrets.token_hex(24).encode()
-    token = AccessToken(
-        token_digest(secret),
-        _name(name),
-        options.parsed("--team", check_name, team.strip()),
-        now_ms(),
-        options.parsed("--budget", parse_budget, budget),
-    )
+    token = AccessToken(token_digest(secret), name, team, now_ms(), budget)
 
     async def add(store: Store) -> Spent:
         for other in await store.tokens.all():
@@ -62,12 +51,11 @@ def create(
             raise UsageError(f"{token.name!r} has a token already; revoke it first, or choose another name")
         return await spent_by(store.ledger, token)
 
-    location = options.location_of(store)
-    is_new = location.kind is Kind.SQLITE and not Path(location.address).exists()
+    is_new = store.kind is Kind.SQLITE and not Path(store.address).exists()
     spent = options.with_store(store, add, create=True)
     if is_new:
         print(
-            printable(f"Created a new store, {location}. Only a server on that store accepts this token."),
+            printable(f"Created a new store, {store}. Only a server on that store accepts this token."),
             file=sys.stderr,
         )
     if as_json:
@@ -104,8 +92,10 @@ def _row(token: AccessToken, spent: Spent) -> tuple[object, ...]:
     return token.name, token.team, format_moment(token.created_ms), state, *figures
 
 
-@tokens.command("list")
-def list_(store: options.StoreOption = None, as_json: options.JsonOption = False) -> None:
+@token.command("list")
+@options.store
+@options.as_json
+def list_(store: Location, as_json: bool) -> None:
     """List the tokens, with what each has spent in its budget's window."""
 
     async def read(store: Store) -> list[tuple[AccessToken, Spent]]:
@@ -121,19 +111,22 @@ def list_(store: options.StoreOption = None, as_json: options.JsonOption = False
         print("There are no tokens. `runic token create NAME --team TEAM` makes one.")
 
 
-@tokens.command()
-def edit(name: Name, budget: BudgetOption, store: options.StoreOption = None) -> None:
+@token.command()
+@click.argument("name", type=_NAME)
+@click.option("--budget", type=_BUDGET, required=True, help=_BUDGET_HELP)
+@options.store
+def edit(name: str, budget: Budget | None, store: Location) -> None:
     """Change a token's budget, in every running server within a second. The token stays the same."""
-    name, chosen = _name(name), options.parsed("--budget", parse_budget, budget)
-    if not options.with_store(store, lambda store: store.tokens.set_budget(name, chosen)):
+    if not options.with_store(store, lambda store: store.tokens.set_budget(name, budget)):
         raise _not_in_force(name)
-    print(printable(f"The budget of {name} is {show_budget(chosen)}."))
+    print(printable(f"The budget of {name} is {show_budget(budget)}."))
 
 
-@tokens.command()
-def revoke(name: Name, store: options.StoreOption = None) -> None:
+@token.command()
+@click.argument("name", type=_NAME)
+@options.store
+def revoke(name: str, store: Location) -> None:
     """Stop a token, in every running server within a second."""
-    name = _name(name)
     if not options.with_store(store, lambda store: store.tokens.revoke(name, now_ms())):
         raise _not_in_force(name)
     print(printable(f"Revoked {name}."))

@@ -1,6 +1,6 @@
-"""runic verify"""
+"""The `runic verify` command."""
 
-import typer
+import click
 
 from proxy.cli import options
 from proxy.cli.terminal import print_json
@@ -8,10 +8,9 @@ from proxy.reports.summary import Summary
 from proxy.util.prose import print_prose
 from proxy.util.units import printable, show_usd
 from storage.interfaces import Store
+from storage.location import Location
 from storage.records import Filter, Totals
 from storage.untouched import untouched
-
-app = typer.Typer()
 
 
 async def _check(store: Store) -> tuple[list[str], Totals | None]:
@@ -28,12 +27,13 @@ def _print_sound(totals: Totals) -> None:
     )
 
 
-@app.command()
-def verify(store: options.StoreOption = None, as_json: options.JsonOption = False) -> None:
+@click.command()
+@options.store
+@options.as_json
+def verify(store: Location, as_json: bool) -> int:
     """Recompute every total from the log, check each hit against its miss, and read every entry."""
-    location = options.location_of(store)
-    with untouched(location) as readable:
-        problems, totals = options.with_store(store if readable is location else readable.address, _check)
+    with untouched(store) as readable:
+        problems, totals = options.with_store(readable, _check)
     if as_json:
         summary = totals and Summary({None: totals}).json()
         print_json({"sound": not problems, "problems": problems, "summary": summary})
@@ -41,5 +41,4 @@ def verify(store: options.StoreOption = None, as_json: options.JsonOption = Fals
         _print_sound(totals)
     else:
         print("The store fails its checks:", *map(printable, problems), sep="\n  ")
-    if problems:
-        raise typer.Exit(1)
+    return 1 if problems else 0
