@@ -1,23 +1,21 @@
 """A consistent copy of a store that is in use, in the format that it has."""
 
 import sqlite3
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
 from storage.interfaces import StoreError
-from storage.location import Kind, Location, existing_file, require_postgres
+from storage.location import Kind, Location, require_postgres, sqlite_file
 from storage.sqlite import schema
-from storage.sqlite.connection import check_library, translate
+from storage.sqlite.connection import Connection
 
 
-def _copy(path: Path, empty_file: Path) -> None:
-    check_library()
-    try:
-        with closing(sqlite3.connect(path)) as connection:
-            schema.format_of(connection)
-            connection.execute("VACUUM INTO ?", (str(empty_file),))
-    except sqlite3.Error as error:
-        raise translate(error) from error
+def _vacuum_into(sqlite: sqlite3.Connection, empty_file: Path, is_cancelled: Callable[[], bool]) -> None:
+    schema.format_of(sqlite)
+    sqlite.set_progress_handler(is_cancelled, 10_000)
+    sqlite.execute("PRAGMA query_only = OFF")  # It would also forbid writing the copy.
+    sqlite.execute("VACUUM INTO ?", (str(empty_file),))
 
 
 async def back_up(location: Location, empty_file: Path) -> None:
@@ -26,7 +24,8 @@ async def back_up(location: Location, empty_file: Path) -> None:
             case Kind.MEMORY:
                 raise StoreError("a memory store lives inside its server")
             case Kind.SQLITE:
-                _copy(existing_file(location), empty_file)
+                with closing(Connection(sqlite_file(location), read_only=True)) as source:
+                    await source.run(_vacuum_into, empty_file, lambda: source.closing)
             case Kind.POSTGRES:
                 require_postgres()
                 from storage.postgres.dump import dump

@@ -1,12 +1,14 @@
 """From what a user typed as `--store` to an open store."""
 
 import re
+import tempfile
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 import platformdirs
@@ -14,7 +16,12 @@ import platformdirs
 from storage.interfaces import Store, StoreError
 from storage.memory import MemoryStore
 from storage.sql.store import SqlStore
+from storage.sqlite.connection import check_library
 from storage.sqlite.database import SqliteDatabase
+from storage.sqlite.schema import MIGRATIONS
+
+if TYPE_CHECKING:
+    from storage.postgres.database import PostgresDatabase
 
 
 class Kind(Enum):
@@ -33,7 +40,7 @@ class Location:
 
     @classmethod
     def parse(cls, text: str | None) -> "Location":
-        """None, or no text, is the default store."""
+        """Parse a path, a URL or `memory`. None, or no text, is the default store."""
         text = (text or "").strip()
         if not text:
             return cls(Kind.SQLITE, str(platformdirs.user_data_path("runic", appauthor=False) / "runic.db"))
@@ -56,9 +63,12 @@ class Location:
         return "postgresql://" + ("…" if "@" in query else base.rpartition("@")[2])  # Either may be secret.
 
 
-def existing_file(location: Location) -> Path:
+def sqlite_file(location: Location, *, must_exist: bool = True) -> Path:
+    check_library()
     path = Path(location.address)
-    if not path.exists():
+    if path.is_dir():
+        raise StoreError(f"it is a folder; name a file, such as {path / 'runic.db'}")
+    if must_exist and not path.exists():
         raise StoreError("there is no such file yet; `runic serve` makes it, and --store names another")
     return path
 
@@ -68,28 +78,42 @@ def require_postgres() -> None:
         raise StoreError("it needs the postgres extra: pip install '.[postgres]'")
 
 
-async def _open(location: Location, create: bool) -> Store:
-    match location.kind:
-        case Kind.MEMORY:
-            return MemoryStore()
-        case Kind.SQLITE:
-            return SqlStore(
-                await SqliteDatabase.open(Path(location.address) if create else existing_file(location))
-            )
-        case Kind.POSTGRES:
-            require_postgres()
-            from storage.postgres.database import PostgresDatabase
+async def _open(location: Location, create: bool, read_only: bool, closers: AsyncExitStack) -> Store:
+    database: SqliteDatabase | PostgresDatabase
+    if location.kind is Kind.MEMORY:
+        return MemoryStore()
+    if location.kind is Kind.POSTGRES:
+        require_postgres()
+        from storage.postgres import database as postgres
 
-            return SqlStore(await PostgresDatabase.open(location.address))
+        database = await postgres.PostgresDatabase.open(location.address, read_only=read_only)
+    elif (path := sqlite_file(location, must_exist=not create)).exists() or not read_only:
+        database = await SqliteDatabase.open(path, read_only=read_only)
+    else:
+        return MemoryStore()
+    closers.push_async_callback(database.close)
+    if read_only and (version := await database.read_format()) < len(MIGRATIONS):
+        if version == 0:
+            return MemoryStore()
+        # The SQL knows only the newest format, and an upgrade would lock the store's own release out.
+        copy = Path(closers.enter_context(tempfile.TemporaryDirectory(prefix="runic-")), "copy.db")
+        await database.copy_to_sqlite(copy)
+        await (await SqliteDatabase.open(copy)).close()
+        database = await SqliteDatabase.open(copy, read_only=True)
+        closers.push_async_callback(database.close)
+    return SqlStore(database)
 
 
 @asynccontextmanager
-async def opened(location: Location, *, create: bool = True) -> AsyncIterator[Store]:
-    try:
-        store = await _open(location, create)
-    except StoreError as error:
-        raise StoreError(f"cannot use the store {location}: {error}") from error
-    try:
+async def opened(location: Location, *, create: bool = True, read_only: bool = False) -> AsyncIterator[Store]:
+    """Open a store for a block, and upgrade it if it is older. Without `create`, a missing file is an error.
+
+    `read_only` changes nothing: a store that is not made yet reads as empty, and an older one is read from
+    an upgraded temporary copy.
+    """
+    async with AsyncExitStack() as closers:
+        try:
+            store = await _open(location, create, read_only, closers)
+        except StoreError as error:
+            raise StoreError(f"cannot use the store {location}: {error}") from error
         yield store
-    finally:
-        await store.close()

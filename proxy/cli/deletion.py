@@ -52,7 +52,7 @@ def delete_entries(
         found = options.with_store(location, count)
         if found and not confirm(f"Delete {counted(found, 'entry', 'entries')}{period}?"):
             raise UsageError("nothing was deleted")
-    deleted = options.with_store(location, delete)
+    deleted = options.with_store(location, delete, write=True)
     if as_json:
         print_json({"deleted": deleted})
     else:

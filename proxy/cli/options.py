@@ -157,14 +157,17 @@ def scope_of(scope: str | None, key_env: str | None) -> str | None:
     return key_scope((os.fsencode(key),))
 
 
-def with_store(location: Location, work: Callable[[Store], Awaitable[T]], *, create: bool = False) -> T:
-    """Open the store, do the work and close it. A server may be running on the store meanwhile."""
+def with_store(
+    location: Location, work: Callable[[Store], Awaitable[T]], *, write: bool = False, create: bool = False
+) -> T:
+    """Open the store, do the work and close it. Only `write` or `create` lets it be changed or upgraded."""
     if location.kind is Kind.MEMORY:
         raise UsageError("a memory store lives inside its server; ask that server's routes instead")
 
     async def session() -> T:
         # A named file that is missing is a slip of the hand. The default store is merely unused so far.
-        async with opened(location, create=create or location == Location.parse(None)) as store:
+        may_be_missing = create or location == Location.parse(None)
+        async with opened(location, create=may_be_missing, read_only=not (write or create)) as store:
             return await work(store)
 
-    return loop.run(session())
+    return loop.run_command(session())

@@ -23,12 +23,12 @@ def _message(kind: bytes, body: bytes) -> bytes:
     return _HEAD.pack(kind, 4 + len(body)) + body
 
 
-def _unmet(cause: object) -> StoreError:
+def _binding_error(cause: object) -> StoreError:
     return StoreError(f"channel_binding=require cannot be met: {cause}")
 
 
 class _Login(asyncio.Protocol):
-    """The driver's transport. Until the login is over, it is also the real transport's protocol."""
+    """Stands between asyncpg and its TLS transport, and does the SCRAM exchange in asyncpg's place."""
 
     def __init__(self, transport: asyncio.Transport, loop: "BindingLoop") -> None:
         self._transport = transport
@@ -66,13 +66,13 @@ class _Login(asyncio.Protocol):
                     self._driver.data_received(self._received)
                     return
                 else:
-                    self._answer(body[:4], body[4:].decode())
+                    self._answer_step(body[:4], body[4:].decode())
                 self._received = self._received[1 + size :]
         except (ValueError, scramp.ScramException) as error:
-            self._loop.refusal = _unmet(error)
+            self._loop.refusal = _binding_error(error)
             self._transport.abort()
 
-    def _answer(self, step: bytes, text: str) -> None:
+    def _answer_step(self, step: bytes, text: str) -> None:
         if step != self._expected or (step == _SASL and MECHANISM not in text.split("\0")):
             raise ValueError(f"the server does not ask for the password by {MECHANISM}")
         if step == _SASL:
@@ -91,7 +91,7 @@ class _Login(asyncio.Protocol):
             self._expected = _OK
 
     def _password(self) -> str:
-        """The driver found it in the URL, a variable or a file. Asked as by a server, it tells us alone."""
+        """Get the password that asyncpg found, wherever that was, by asking for it as a server does."""
         said = bytearray()
         self.write = said.extend  # type: ignore[assignment]
         try:
@@ -104,7 +104,7 @@ class _Login(asyncio.Protocol):
 
 
 class BindingLoop:
-    """The running event loop, as the driver sees it for one connection."""
+    """Wraps the running event loop for one connection, so that `start_tls` returns a `_Login`."""
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
@@ -119,4 +119,4 @@ class BindingLoop:
         return _Login(transport, self) if transport else None
 
     async def create_unix_connection(self, *_: Any) -> None:
-        raise _unmet("a Unix socket has no TLS")
+        raise _binding_error("a Unix socket has no TLS")

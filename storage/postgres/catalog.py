@@ -1,4 +1,4 @@
-"""Which of a database's tables are Runic's. Other programs may keep theirs beside them."""
+"""Which of a database's tables are Runic's, and who may use them. Other programs' may lie beside them."""
 
 import re
 
@@ -11,19 +11,52 @@ _RELATIONS = """
     SELECT relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE nspname = current_schema() AND relkind IN ('r', 'p', 'v', 'm', 'f', 'S') AND NOT EXISTS (
         SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'i')"""
+_REVOKES = """
+    SELECT DISTINCT format('REVOKE ALL ON %s FROM %s CASCADE', c.oid::regclass,
+                           CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
+    FROM pg_class c, aclexplode(relacl)
+    WHERE grantee <> relowner AND pg_has_role(relowner, 'USAGE') AND (
+        c.oid = ANY($1::text[]::regclass[]) OR c.oid IN (
+            SELECT objid FROM pg_depend
+            WHERE classid = 'pg_class'::regclass AND deptype = 'i'
+            AND refobjid = ANY($1::text[]::regclass[])))
+"""
+
+
+async def quoted_schema(connection: Connection) -> str:
+    return quoted(await connection.fetchval("SELECT current_schema()"))
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
 
 
 async def own_tables(connection: Connection) -> set[str]:
-    """Those that the store's format has, which need not be the newest."""
+    """Name the tables of the store's format, which need not be the newest."""
     steps = schema.MIGRATIONS[: await schema.format_of(connection)]
     return {name for step in steps for name in _CREATED.findall(step)}
 
 
 async def other_tables(connection: Connection) -> set[str]:
-    """The tables, views and sequences in Runic's schema that are not Runic's."""
+    """Name the tables, views and sequences in Runic's schema that are not Runic's."""
     return {name for (name,) in await connection.fetch(_RELATIONS)} - await own_tables(connection)
 
 
 async def own_bytes(connection: Connection) -> int:
     query = "SELECT SUM(pg_total_relation_size(name::regclass)) FROM unnest($1::text[]) name"
     return int(await connection.fetchval(query, list(await own_tables(connection))))
+
+
+async def revoke_from_others(connection: Connection) -> None:
+    """Close Runic's tables to all but their owner.
+
+    Hosts such as Supabase grant every new table to their web API's roles, and do so again at a restore.
+    """
+    tables = list(await own_tables(connection))
+    if await connection.fetch(_REVOKES, tables):
+        # Replicas that start together take turns, since two revokes on one table collide.
+        await connection.execute(
+            f"{connection.begin()} SELECT pg_advisory_xact_lock({schema.MIGRATION_LOCK})"
+        )
+        revokes = [sql for (sql,) in await connection.fetch(_REVOKES, tables)]
+        await connection.execute("; ".join([*revokes, "COMMIT"]))

@@ -5,13 +5,12 @@ last for a transaction, and no statement stays prepared.
 """
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import asyncpg
 
 from storage.interfaces import StoreError
-from storage.postgres import text
 from storage.postgres.url import BAD_URL, Url, with_query
 
 if TYPE_CHECKING:
@@ -29,6 +28,21 @@ _WHERE_SUPPORTED = {
 }
 
 
+def escape_nul(text: str) -> str:
+    """Escape NUL, which PostgreSQL's text cannot hold and a caller's can. Part of the stored format."""
+    return text.replace("\x01", "\x01\x02").replace("\x00", "\x01\x03")
+
+
+def unescape_nul(text: str) -> str:
+    return text.replace("\x01\x03", "\x00").replace("\x01\x02", "\x01")
+
+
+def _setting_sql(settings: Mapping[str, str], *, local: bool) -> str:
+    quoted = {name: value.replace("\\", "\\\\").replace("'", "''") for name, value in settings.items()}
+    calls = (f"set_config('{name}', E'{value}', {local})" for name, value in quoted.items())
+    return f"SELECT {', '.join(calls)}; "
+
+
 class Connection(_Base):
     """An asyncpg connection that takes the portable SQL."""
 
@@ -36,37 +50,53 @@ class Connection(_Base):
     _settings_sql = ""
 
     def begin(self, mode: str = "READ COMMITTED") -> str:
-        """The SQL that starts a transaction with our settings in force."""
+        """Return the SQL that starts a transaction with our settings in force."""
         return f"BEGIN ISOLATION LEVEL {mode}; {self._settings_sql}"
 
-    async def holds(self, condition: str) -> bool:
-        """Asks without preparing a statement."""
+    async def _with_settings(self, query: Callable[..., Awaitable[Any]], *args: Any, **options: Any) -> Any:
+        """Behind a pooler, give a lone query a transaction. Without one it would use the wrong schema."""
+        if not self.pooled or self.is_in_transaction():
+            return await query(*args, **options)
+        await self.execute(self.begin())
+        result = await query(*args, **options)
+        await self.execute("COMMIT")
+        return result
+
+    async def fetch(self, *args: Any, **options: Any) -> Any:
+        return await self._with_settings(super().fetch, *args, **options)
+
+    async def fetchval(self, *args: Any, **options: Any) -> Any:
+        return await self._with_settings(super().fetchval, *args, **options)
+
+    async def _is_true(self, condition: str) -> bool:
+        """Test a condition without preparing a statement."""
         return await self.execute(f"SELECT WHERE {condition}") == "SELECT 1"
 
     async def is_behind_pooler(self) -> bool:
-        """A pooler makes up the process id that it greets a client with."""
-        return not await self.holds(f"pg_backend_pid() = {self.get_server_pid()}")
+        """Compare process ids: a pooler makes up the one that it greets a client with."""
+        return not await self._is_true(f"pg_backend_pid() = {self.get_server_pid()}")
 
     async def configure(self, wanted: Mapping[str, str], *, pooled: bool) -> None:
         if (version := self.get_server_version().major) < OLDEST_SERVER:
             raise StoreError(f"it is PostgreSQL {version}, and Runic needs {OLDEST_SERVER} or later")
         settings = dict(wanted)
         # A replica remembers labels and misses once they are committed, so a crash must not take one back.
-        if await self.holds("current_setting('synchronous_commit') = 'off'"):
+        if await self._is_true("current_setting('synchronous_commit') = 'off'"):
             settings["synchronous_commit"] = "on"
         for name, value in _WHERE_SUPPORTED.items():
             with contextlib.suppress(asyncpg.InvalidParameterValueError):
-                await self.execute(f"SELECT set_config('{name}', '{value}', TRUE)")
+                await self.execute(_setting_sql({name: value}, local=True))
                 settings[name] = value
-        scope = "LOCAL" if pooled else "SESSION"
-        sql = "".join(f"SET {scope} {name} = '{value}'; " for name, value in settings.items())
         if pooled:
-            self.pooled, self._settings_sql = True, sql
-            await self.execute(self.begin())  # A pooler that lends by the statement says so here.
-            await self.execute("ROLLBACK")
+            self.pooled, self._settings_sql = True, _setting_sql(settings, local=True)
         else:
-            await self.execute(sql)
-        await self.set_type_codec("text", schema="pg_catalog", encoder=text.escape, decoder=text.unescape)
+            await self.execute(_setting_sql(settings, local=False))
+        await self.set_type_codec("text", schema="pg_catalog", encoder=escape_nul, decoder=unescape_nul)
+        # A pooler that lends by the statement refuses the transaction of this first query.
+        if await self.fetchval("SELECT current_schema()") is None:
+            raise StoreError(
+                "its schema does not exist, or this role may not use it; run CREATE SCHEMA first"
+            )
 
     def tune_socket(self, options: list[tuple[int, int, int]]) -> None:
         socket = self._transport.get_extra_info("socket")  # type: ignore[attr-defined]
@@ -100,9 +130,8 @@ async def _connect_bound(url: Url, **options: Any) -> Connection:
     return connection
 
 
-async def dial(url: Url, *, pooled: bool) -> Connection:
-    connect = _connect_bound if url.binds_channel else _connect
-    connection = await connect(
+async def connect(url: Url, *, pooled: bool) -> Connection:
+    connection = await (_connect_bound if url.binds_channel else _connect)(
         url, statement_cache_size=0 if pooled else 256, max_cached_statement_lifetime=PLAN_S, timeout=None
     )
     connection.tune_socket(url.socket_options)

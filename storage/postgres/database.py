@@ -7,13 +7,15 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import count, groupby, zip_longest
 from operator import itemgetter
+from pathlib import Path
 from typing import Any
 
 import asyncpg
 
 from storage.interfaces import StoreError, StoreFullError
-from storage.postgres import catalog, schema, text
-from storage.postgres.connection import Connection
+from storage.postgres import catalog, schema
+from storage.postgres.connection import Connection, escape_nul
+from storage.postgres.copying import copy_to_sqlite
 from storage.postgres.errors import FAILURES, translate
 from storage.postgres.pool import Pool
 from storage.postgres.url import Url
@@ -76,7 +78,7 @@ def numbered(sql: str) -> str:
 
 
 async def _run(connection: Connection, statements: Sequence[Statement]) -> list[Sequence[Row]]:
-    """Neighbours that differ only in their arguments, and return nothing, share one round trip."""
+    """Run statements. Neighbours that differ only in their arguments, and return nothing, share a trip."""
     results: list[Sequence[Row]] = []
     for sql, run in groupby(statements, itemgetter(0)):
         batch = [args for _, args in run]
@@ -90,16 +92,9 @@ async def _run(connection: Connection, statements: Sequence[Statement]) -> list[
 
 
 async def _begin(connection: Connection, sql: str, timeout_s: float) -> None:
-    """The first trip does no work, so it finds a silent server long before the job's own time is up."""
+    """Start a transaction under a short timeout, to find a silent server before the job's own is up."""
     async with asyncio.timeout(timeout_s):
         await connection.execute(sql)
-
-
-async def _read(connection: Connection, begin: str, statements: Sequence[Statement]) -> list[Sequence[Row]]:
-    await _begin(connection, begin, ANSWER_S)
-    results = await _run(connection, statements)
-    await connection.execute("COMMIT")
-    return results
 
 
 def _size(statements: Sequence[Statement]) -> int:
@@ -110,13 +105,13 @@ async def _transact(
     connection: Connection, statements: Sequence[Statement], progress: Progress
 ) -> list[Sequence[Row]]:
     try:
-        if len(statements) == 1 and statements[0][0].startswith(_APPEND) and not connection.pooled:
+        if len(statements) == 1 and statements[0][0].startswith(_APPEND):
             return await _run(connection, statements)  # It takes the lock itself, and is safe to repeat.
         await _begin(connection, connection.begin() + schema.WRITE_LOCK, LOCK_WAIT_S + ANSWER_S)
     except asyncpg.LockNotAvailableError:
         with contextlib.suppress(asyncpg.PostgresError):
             await connection.execute("ROLLBACK")
-            await connection.execute(_EVICT_FROZEN_WRITER, LOCK_HOLD_S)
+            await connection.fetch(_EVICT_FROZEN_WRITER, LOCK_HOLD_S)
         raise
     with progress.working(SIGN_S + _size(statements) / SLOWEST_BYTES_PER_S):
         results = await _run(connection, statements)
@@ -142,18 +137,24 @@ class PostgresDatabase:
         self._progress = Progress()
 
     @classmethod
-    async def open(cls, url: str) -> "PostgresDatabase":
+    async def open(cls, url: str, *, read_only: bool = False) -> "PostgresDatabase":
+        """Connect. Unless the store is only to be read, create or upgrade it, and close it to other roles."""
         database = cls(Url.parse(url))
-        await database._writer.run(schema.migrate, REPORT_S)
+        if read_only:
+            database._writer.close()
+        else:
+            await database._writer.run(schema.migrate, REPORT_S)
+            await database._writer.run(catalog.revoke_from_others, REPORT_S)
         return database
 
-    async def lookup(self, sql: str, args: Sequence[Any] = ()) -> Sequence[Row]:
-        async def look_up(connection: Connection) -> list[Sequence[Row]]:
-            if connection.pooled:
-                return await _read(connection, connection.begin(), [(sql, args)])
-            return await _run(connection, [(sql, args)])
+    async def read_format(self) -> int:
+        return await self._reports.run(schema.format_of, LOOKUP_S)
 
-        (rows,) = await self._lookups.run(look_up, LOOKUP_S)
+    async def copy_to_sqlite(self, file: Path) -> None:
+        await self._reports.run(lambda connection: copy_to_sqlite(connection, file), REPORT_S)
+
+    async def lookup(self, sql: str, args: Sequence[Any] = ()) -> Sequence[Row]:
+        (rows,) = await self._lookups.run(lambda connection: _run(connection, [(sql, args)]), LOOKUP_S)
         return rows
 
     async def read(self, *statements: Statement) -> list[Sequence[Row]]:
@@ -161,13 +162,16 @@ class PostgresDatabase:
         more = "SET LOCAL enable_sort = off; SET LOCAL enable_material = off" if in_order else ""
 
         async def report(connection: Connection) -> list[Sequence[Row]]:
-            return await _read(connection, connection.begin("REPEATABLE READ READ ONLY") + more, statements)
+            await _begin(connection, connection.begin("REPEATABLE READ READ ONLY") + more, ANSWER_S)
+            results = await _run(connection, statements)
+            await connection.execute("COMMIT")
+            return results
 
         return await self._reports.run(report, REPORT_S)
 
     async def write(self, *statements: Statement, flush: bool = True) -> list[Sequence[Row]]:
         """Commit. The server flushes every commit, so `flush` changes nothing."""
-        watching = asyncio.create_task(self._watch())
+        watching = asyncio.create_task(self._note_progress())
         try:
             with self._progress.writing():
                 return await self._writer.run(
@@ -183,8 +187,8 @@ class PostgresDatabase:
 
     erase = write
 
-    async def _watch(self) -> None:
-        """Asks the server about a write that is late: a replica may be ahead of it, or the disk slow."""
+    async def _note_progress(self) -> None:
+        """Ask the server about a write that is late: a replica may be ahead of it, or the disk slow."""
         while True:
             await asyncio.sleep(WATCH_S)
             with contextlib.suppress(StoreError):
@@ -202,20 +206,21 @@ class PostgresDatabase:
             first_of_each.setdefault(row[0], row)
         columns: list[Sequence[Any]] = list(zip_longest(*first_of_each.values()))
         if len(columns) > _GENERATION_ID:  # The codec for text does not reach into arrays.
-            columns[_GENERATION_ID] = [id_ and text.escape(id_) for id_ in columns[_GENERATION_ID]]
+            columns[_GENERATION_ID] = [id_ and escape_nul(id_) for id_ in columns[_GENERATION_ID]]
         return [(f"{_APPEND}({marks(len(columns))})", columns)]
 
     async def scrub(self) -> None:
-        """Nothing a client can do erases a row's bytes: they stay until vacuum lets others overwrite them."""
+        """Do nothing: no client can erase a row's bytes, which stay until others overwrite them."""
 
     async def vacuum(self) -> None:
-        """Only a rewrite shrinks a table. The ledger has nothing to give back, since it only grows."""
+        """Rewrite every table that can shrink, which leaves out the ledger's."""
         await self._vacuum("FULL, ANALYZE")
 
     async def _vacuum(self, options: str) -> None:
         async def clean(connection: Connection) -> None:
+            home = await catalog.quoted_schema(connection)  # It runs outside of any transaction.
             for table in sorted(await catalog.own_tables(connection) - _NEVER_SHRINK):
-                await connection.execute(f"VACUUM ({options}) {table}")
+                await connection.execute(f"VACUUM ({options}) {home}.{table}")
 
         await self._reports.run(clean, REPORT_S)
 

@@ -1,14 +1,15 @@
 """An archive of Runic's part of a database, made by pg_dump."""
 
+import asyncio
 import os
 import shutil
-import subprocess
 from contextlib import closing
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from storage.interfaces import StoreError
 from storage.postgres import catalog
+from storage.postgres.catalog import quoted
 from storage.postgres.connection import Connection
 from storage.postgres.pool import CONNECT_S, Pool
 from storage.postgres.url import Url, with_query
@@ -19,28 +20,25 @@ _LIBPQ = ("ssl", "host", "port", "user", "dbname", "passfile", "options", "servi
 """How the names begin that pg_dump shares with asyncpg. It would refuse a server's setting."""
 
 
-def _literally(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
+async def _exclusions(connection: Connection) -> list[str]:
+    """Return the flags that leave out all but Runic's part.
 
-
-async def _selection(connection: Connection) -> list[str]:
-    """Names what to leave out. `--table` would lose our functions, and `--schema=public` cannot be restored
-    to a new database, which has that schema already.
+    `--table` would lose our functions, and `--schema=public` cannot be restored to a new database.
     """
     if not await catalog.own_tables(connection):
         raise StoreError("it holds no Runic store yet; `runic serve` makes one, and --store names another")
-    home = _literally(await connection.fetchval("SELECT current_schema()"))
+    home = await catalog.quoted_schema(connection)
     schemas = await connection.fetch("SELECT nspname FROM pg_namespace WHERE nspname <> current_schema()")
     return [
         # To name an extension leaves out the others, and all else that is in no schema.
         "--extension=plpgsql",
-        *(f"--exclude-schema={_literally(name)}" for (name,) in schemas),
-        *(f"--exclude-table={home}.{_literally(name)}" for name in await catalog.other_tables(connection)),
+        *(f"--exclude-schema={quoted(name)}" for (name,) in schemas),
+        *(f"--exclude-table={home}.{quoted(name)}" for name in await catalog.other_tables(connection)),
     ]
 
 
-async def _is_lent(pool: Pool) -> bool:
-    """Whether a pooler lends the server's connections by the transaction. Two clients then meet on one."""
+async def _is_transaction_pooled(pool: Pool) -> bool:
+    """Detect a pooler that lends by the transaction: two clients then meet on one server process."""
 
     async def first(one: Connection) -> bool:
         async def second(other: Connection) -> bool:
@@ -53,7 +51,7 @@ async def _is_lent(pool: Pool) -> bool:
 
 
 def _for_libpq(url: Url) -> tuple[str, dict[str, str]]:
-    """A URL and variables. Other users can read a command line, but not an environment."""
+    """Return a URL, and variables for its secrets, since other users can read a command line."""
     base, variables = url.base, {"PGCONNECT_TIMEOUT": str(url.connect_s or int(CONNECT_S))}
     if "password" in url.params:
         variables["PGPASSWORD"] = url.params["password"]
@@ -73,21 +71,22 @@ async def dump(address: str, file: Path) -> None:
         raise StoreError("a PostgreSQL store is copied with pg_dump; install PostgreSQL's client programs")
     url = Url.parse(address)
     with closing(Pool(url, 2, {"application_name": "runic backup"})) as pool:
-        if await _is_lent(pool):
+        if await _is_transaction_pooled(pool):
             raise StoreError(
                 "it is behind a transaction pooler, where pg_dump would leave its settings to other "
                 "clients; give --store the server's own address"
             )
-        selection = await pool.run(_selection, LISTING_S)
+        exclusions = await pool.run(_exclusions, LISTING_S)
     name, variables = _for_libpq(url)
-    command = [
-        "pg_dump",
-        "--format=custom",
-        "--no-password",
-        *selection,
-        f"--file={file}",
-        f"--dbname={name}",
-    ]
-    done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
-    if done.returncode:
-        raise StoreError(done.stderr)
+    flags = ["--format=custom", "--no-password", *exclusions, f"--file={file}", f"--dbname={name}"]
+    child = await asyncio.create_subprocess_exec(
+        "pg_dump", *flags, env=os.environ | variables, stderr=asyncio.subprocess.PIPE
+    )
+    try:
+        _, complaint = await child.communicate()
+    finally:
+        if child.returncode is None:
+            child.kill()
+            await child.wait()
+    if child.returncode:
+        raise StoreError(complaint.decode(errors="replace"))

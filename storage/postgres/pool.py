@@ -1,4 +1,4 @@
-"""A few connections, opened when needed and dropped at the first doubt.
+"""A few connections, opened when needed and dropped after any error.
 
 asyncpg's own pool waits for the server when it takes back a cancelled connection, and when it closes.
 A silent server would hang both.
@@ -13,7 +13,7 @@ import asyncpg
 
 from storage.interfaces import StoreError
 from storage.postgres.connection import Connection as Connection
-from storage.postgres.connection import dial
+from storage.postgres.connection import connect
 from storage.postgres.errors import FAILURES, describe, translate
 from storage.postgres.url import Url
 
@@ -27,7 +27,7 @@ class Pool:
 
     def __init__(self, url: Url, size: int, settings: Mapping[str, str]) -> None:
         self._url = url
-        self._settings = settings
+        self._settings = {**settings, "search_path": url.search_path} if url.search_path else settings
         self._turns = asyncio.Semaphore(size)
         self._idle: list[Connection] = []
         self._open: set[Connection] = set()
@@ -35,7 +35,7 @@ class Pool:
         self._pooled = False
 
     async def run(self, job: Callable[[Connection], Awaitable[T]], timeout_s: float) -> T:
-        """A job whose connection turns out to be lost runs once more, on a new one."""
+        """Run a job on a connection. If an idle one turns out to be lost, run it again on a new one."""
         async with self._turns:
             if self._idle:
                 with contextlib.suppress(_LostError):
@@ -48,11 +48,11 @@ class Pool:
             async with asyncio.timeout(self._url.connect_s or CONNECT_S):
                 if not self._closed:
                     pooled = self._pooled
-                    connection = await dial(self._url, pooled=pooled)
+                    connection = await connect(self._url, pooled=pooled)
                     if not pooled and await connection.is_behind_pooler():
                         pooled = self._pooled = True
                         connection.terminate()
-                        connection = await dial(self._url, pooled=True)
+                        connection = await connect(self._url, pooled=True)
                     await connection.configure(self._settings, pooled=pooled)
             if connection is None or self._closed:
                 raise StoreError("the store is closed")

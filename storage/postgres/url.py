@@ -33,7 +33,7 @@ _DROPPED = (
     *("connection_limit", "pgbouncer", "pool_mode", "pool_timeout", "prepare_threshold", "socket_timeout"),
     *("prepared_statement_cache_size", "statement_cache_size", "supa", "uselibpqcompat", "workaround"),
 )
-_ONLY = {
+_UNSUPPORTED = {
     "gssencmode": (("disable", "prefer"), "use sslmode=verify-full"),
     "hostaddr": ((), "give the address as the host"),
     "min_protocol_version": (("3.0",), "leave it out"),
@@ -44,7 +44,7 @@ _ONLY = {
     "sslcrldir": ((), "name a file with sslcrl"),
     "sslsni": (("1",), "give the host as an IP address, which is sent with no name"),
 }
-"""The values that ask for nothing more than Runic does anyway, and the cure for any other."""
+"""By parameter: the values that ask for no more than Runic does anyway, and the cure for any other."""
 _TCP_OPTIONS = {
     "keepalives_idle": "TCP_KEEPIDLE",
     "keepalives_interval": "TCP_KEEPINTVL",
@@ -57,17 +57,19 @@ _OTHERS = (
 )
 
 
-def _squeezed(word: str) -> str:
+def _normalized(word: str) -> str:
     return re.sub(r"[\s_-]", "", word).lower()
 
 
-_NAMES = {_squeezed(name): name for name in (*_VARIABLES, *_DROPPED, *_ONLY, *_TCP_OPTIONS, *_OTHERS)}
+_NAMES = {
+    _normalized(name): name for name in (*_VARIABLES, *_DROPPED, *_UNSUPPORTED, *_TCP_OPTIONS, *_OTHERS)
+}
 _NAMES |= {"currentschema": "schema", "tcpkeepalive": "keepalives"}
-_SSL_MODES = {_squeezed(mode): mode for mode in ("verify-ca", "verify-full")} | {"noverify": "require"}
+_SSL_MODES = {_normalized(mode): mode for mode in ("verify-ca", "verify-full")} | {"noverify": "require"}
 _SWITCH = {"true": "1", "on": "1", "false": "0", "off": "0"}
 
 
-def _whole(params: dict[str, str], name: str, default: int = 0) -> int:
+def _take_int(params: dict[str, str], name: str, default: int = 0) -> int:
     text = params.pop(name, str(default))
     try:
         return max(0, int(_SWITCH.get(text.lower(), text)))
@@ -75,23 +77,23 @@ def _whole(params: dict[str, str], name: str, default: int = 0) -> int:
         raise StoreError(f"its {name} must be a whole number") from None
 
 
-def _socket_options(params: dict[str, str]) -> list[tuple[int, int, int]]:
+def _take_socket_options(params: dict[str, str]) -> list[tuple[int, int, int]]:
     """As in libpq, 0 keeps the system's default, and an option that the system lacks has no effect."""
     options: list[tuple[int, int, int]] = [
-        (socket.SOL_SOCKET, socket.SO_KEEPALIVE, min(1, _whole(params, "keepalives", 1)))
+        (socket.SOL_SOCKET, socket.SO_KEEPALIVE, min(1, _take_int(params, "keepalives", 1)))
     ]
     for name, option in _TCP_OPTIONS.items():
-        if (value := _whole(params, name)) and hasattr(socket, option):
+        if (value := _take_int(params, name)) and hasattr(socket, option):
             options.append((socket.IPPROTO_TCP, getattr(socket, option), value))
     return options
 
 
-def _settle_tls(params: dict[str, str]) -> bool:
-    """Leaves `sslmode` and `sslrootcert` as asyncpg takes them, and says whether to bind the channel."""
+def _take_tls(params: dict[str, str]) -> bool:
+    """Leave `sslmode` and `sslrootcert` as asyncpg takes them, and return whether to bind the channel."""
     for name in ("ssl", "requiressl"):
         if mode := params.pop(name, "").lower():
             params.setdefault("sslmode", {"1": "require", "0": "prefer"}.get(_SWITCH.get(mode, mode), mode))
-    if mode := _squeezed(params.get("sslmode", "")):
+    if mode := _normalized(params.get("sslmode", "")):
         params["sslmode"] = _SSL_MODES.get(mode, mode)
     if params.get("sslrootcert") == "system":
         if params.setdefault("sslmode", "verify-full") != "verify-full":
@@ -111,6 +113,16 @@ def _settle_tls(params: dict[str, str]) -> bool:
     return True
 
 
+def _take_search_path(params: dict[str, str]) -> str:
+    """Remove the schema from what is sent at login, which a pooler would refuse or silently drop."""
+    schema, path = params.pop("schema", "public"), params.pop("search_path", "")
+    if found := re.search(r"(?:-c *|--)search_path=((?:\\.|\S)+)", params.get("options", "")):
+        path = path or re.sub(r"\\(.)", r"\1", found[1])
+        if others := params.pop("options").replace(found[0], "").strip():
+            params["options"] = others
+    return path if schema == "public" else schema
+
+
 def with_query(base: str, params: dict[str, str]) -> str:
     return f"{base}?{urlencode(params, quote_via=quote)}" if params else base
 
@@ -121,6 +133,8 @@ class Url:
     """All before the query. It may hold a password."""
     params: dict[str, str]
     """Those that are left for asyncpg."""
+    search_path: str
+    """Empty if the URL does not say."""
     binds_channel: bool
     connect_s: int
     """0 if the URL does not say."""
@@ -133,16 +147,14 @@ class Url:
             pairs = parse_qsl(parts.query.strip("&"), strict_parsing=True)
         except ValueError:
             raise StoreError(BAD_URL) from None
-        given = {_NAMES.get(_squeezed(name), name): value for name, value in pairs}
+        given = {_NAMES.get(_normalized(name), name): value for name, value in pairs}
         # Otherwise part of the password would be taken for a host or a database, and be shown as one.
         if parts.netloc.count("@") > 1 or "@" in parts.path + "".join(given) or parts.fragment:
             raise StoreError(BAD_URL)
         inherited = {name: value for name, key in _VARIABLES.items() if (value := os.environ.get(key))}
         params = {name: value for name, value in (inherited | given).items() if name not in _DROPPED}
-        for name, (met, cure) in _ONLY.items():
+        for name, (met, cure) in _UNSUPPORTED.items():
             if name in params and params.pop(name).lower() not in met:
                 raise StoreError(f"Runic cannot do what its {name} asks for, and will not ignore it; {cure}")
-        if (schema := params.pop("schema", "public")) != "public":  # A pooler would refuse the setting.
-            params["search_path"] = schema
-        binds_channel, connect_s = _settle_tls(params), _whole(params, "connect_timeout")
-        return cls(text.partition("?")[0], params, binds_channel, connect_s, _socket_options(params))
+        options = _take_tls(params), _take_int(params, "connect_timeout"), _take_socket_options(params)
+        return cls(text.partition("?")[0], params, _take_search_path(params), *options)

@@ -88,7 +88,10 @@ class Connection:
     """Runs whole jobs on its thread, since a trip there costs more than most statements do."""
 
     def __init__(self, path: Path, *, read_only: bool) -> None:
-        self._sqlite = connect(path, read_only=read_only)
+        try:
+            self._sqlite = connect(path, read_only=read_only)
+        except sqlite3.Error as error:
+            raise translate(error) from error
         self._thread = ThreadPoolExecutor(1, "runic-sqlite")
         self.closing = False
         """A job that can take long checks this, and gives up."""

@@ -13,7 +13,7 @@ from typing import Any
 from storage.interfaces import StoreError
 from storage.sql.database import EVENT_COLUMNS, Row, Statement, marks, slices
 from storage.sqlite import schema
-from storage.sqlite.connection import REPORT_CONNECTIONS, Connection, ReportPool, check_library, fetch
+from storage.sqlite.connection import REPORT_CONNECTIONS, Connection, ReportPool, fetch
 from storage.sqlite.wal import file_size
 from storage.sqlite.writer import Writer
 
@@ -50,9 +50,6 @@ class SqliteDatabase:
     @classmethod
     async def open(cls, path: Path, *, read_only: bool = False) -> "SqliteDatabase":
         """Open the file. Unless it is only to be read, create it or upgrade it as needed."""
-        check_library()
-        if path.is_dir():
-            raise StoreError(f"it is a folder; name a file, such as {path / 'runic.db'}")
         closers = contextlib.AsyncExitStack()
         try:
             if not read_only and not path.exists():
@@ -65,8 +62,8 @@ class SqliteDatabase:
                 closers.callback(asyncio.create_task(writer.keep_scrubbing()).cancel)
         except BaseException as error:
             await closers.aclose()
-            if isinstance(error, OSError | sqlite3.Error):
-                raise StoreError(error.strerror if isinstance(error, OSError) else str(error)) from error
+            if isinstance(error, OSError):
+                raise StoreError(error.strerror) from error
             raise
         return database
 
@@ -75,6 +72,18 @@ class SqliteDatabase:
         if self._open_writer is None:
             raise StoreError("it was opened only to be read")
         return self._open_writer
+
+    async def read_format(self) -> int:
+        return await self._lookups.run(schema.format_of)
+
+    async def copy_to_sqlite(self, file: Path) -> None:
+        """Copy page by page, so that the copy has whatever damage the file has."""
+
+        def copy(source: sqlite3.Connection) -> None:
+            with contextlib.closing(sqlite3.connect(file)) as target:
+                source.backup(target)
+
+        await self._lookups.run(copy)
 
     async def lookup(self, sql: str, args: Sequence[Any] = ()) -> Sequence[Row]:
         return await self._lookups.run(fetch, sql, args)

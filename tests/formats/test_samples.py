@@ -109,6 +109,34 @@ async def test_verifying_and_migrating_leave_an_older_source_as_it_is(restore, p
     assert source.read_bytes() == before
 
 
+@pytest.mark.parametrize("name", ["store-1", "store-2", "postgres-1", "postgres-2"])
+async def test_commands_that_only_read_report_on_a_store_and_leave_it_as_it_is(restore, name, tmp_path):
+    address = await restore(name)
+
+    async def state():
+        if name.startswith("store"):
+            return address.read_bytes(), sorted(tmp_path.iterdir())
+        connection = await asyncpg.connect(address)
+        # `xmin` names the transaction that last wrote a row.
+        rows = await connection.fetch(
+            "SELECT relname, xmin FROM pg_class WHERE relnamespace = 'public'::regnamespace "
+            "UNION SELECT version::text, xmin FROM runic_format ORDER BY 1".replace("xmin", "xmin::text")
+        )
+        await connection.close()
+        return rows
+
+    commands = [("summary", "--json"), ("verify",), ("entries", "list", "--json"), ("ledger",)]
+    before = await state()
+    ran = [await runic(*command, "--store", address) for command in commands]
+    assert (await runic("prune", "--older-than", "1s", "--dry-run", "--store", address)).status == 0
+    assert await state() == before
+    assert [each.status for each in ran] == [0] * 4 and ran[0].json["misses"] and ran[2].json["entries"]
+    async with opened(Location.parse(str(address))):
+        pass
+    assert (await runic(*commands[0], "--store", address)).json == ran[0].json
+    assert (await runic(*commands[3], "--store", address)).out == ran[3].out
+
+
 async def test_the_upgrade_of_a_file_reads_no_event_and_no_entry(restore):
     def steps(path):
         counted = []

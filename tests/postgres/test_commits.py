@@ -31,7 +31,7 @@ async def test_paging_skips_nothing_while_replicas_write(open_store, url):
         assert [position for position, _ in page] == list(range(len(seen) + 1, len(seen) + 1 + len(page)))
         seen += [event for _, event in page]
     await writing
-    assert sorted(seen) == sorted(written)
+    assert sorted(seen, key=lambda event: event.id) == sorted(written, key=lambda event: event.id)
     assert await reader.audit() == []
 
 

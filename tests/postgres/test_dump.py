@@ -1,15 +1,18 @@
 """What a backup of a shared database holds."""
 
 import os
+import signal
 import subprocess
 
 import asyncpg
+import psutil
 import pytest
 
 from storage.backup import back_up
 from storage.interfaces import StoreError
 from storage.location import Location
 from storage.postgres import schema
+from tests.client import start_runic, until
 from tests.records import entry, miss
 
 OTHERS = """
@@ -56,3 +59,17 @@ async def test_an_empty_database_is_refused_and_stays_empty(url, admin, archive)
         await back_up(Location.parse(url), archive)
     with pytest.raises(asyncpg.UndefinedTableError):
         await admin.fetch("SELECT FROM runic_format")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+async def test_an_interrupted_backup_leaves_no_file_and_no_child(
+    store, url, admin, cluster, tmp_path, number
+):
+    await admin.execute("BEGIN; LOCK TABLE entries")  # pg_dump waits for it.
+    path = f"{cluster.programs}{os.pathsep}{os.environ['PATH']}"
+    process = await start_runic("backup", tmp_path / "runic.dump", "--store", url, env={"PATH": path})
+    await until(lambda: any(child.name() == "pg_dump" for child in psutil.Process(process.pid).children()))
+    (child,) = psutil.Process(process.pid).children()
+    process.send_signal(number)
+    assert b"Traceback" not in (await process.communicate())[1]
+    assert process.returncode != 0 and not child.is_running() and list(tmp_path.iterdir()) == []

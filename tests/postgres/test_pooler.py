@@ -16,6 +16,8 @@ from benchmarks.ports import free_port
 from storage.backup import back_up
 from storage.interfaces import StoreError
 from storage.location import Location
+from storage.postgres.pool import Pool
+from storage.postgres.url import Url
 from storage.records import Filter
 from tests.client import until
 from tests.records import entry, hit, miss
@@ -98,3 +100,20 @@ async def test_a_backup_needs_a_connection_of_its_own(store, pooler, cluster, tm
         await back_up(Location.parse(await pooler("transaction", 3)), tmp_path / "runic.dump")
     await back_up(Location.parse(await pooler("session", 3)), tmp_path / "runic.dump")
     assert (tmp_path / "runic.dump").stat().st_size
+
+
+@pytest.mark.parametrize("mode", ["transaction", "session"])
+@pytest.mark.parametrize("query", ["schema=cache", "search_path=cache", "options=-c%20search_path%3Dcache"])
+async def test_a_schema_is_used_behind_a_pooler(open_store, pooler, admin, mode, query):
+    await admin.execute("CREATE TABLE events (note text)")
+    url = f"{await pooler(mode, 1 if mode == 'transaction' else 20)}?{query}"
+    with pytest.raises(StoreError, match="CREATE SCHEMA"):
+        await open_store(url)
+    await admin.execute("CREATE SCHEMA cache")
+    await use(store := await open_store(url), "a")
+    await store._database.vacuum()
+    assert await store.audit() == [] and await store._database.size() > 0
+    assert await admin.fetchval("SELECT COUNT(*) FROM cache.events") == 10
+    assert await admin.fetchval("SELECT COUNT(*) FROM pg_tables WHERE schemaname = 'public'") == 1
+    with contextlib.closing(Pool(Url.parse(url.partition("?")[0]), 1, {"application_name": "x"})) as others:
+        assert await others.run(lambda other: other.fetchval("SELECT current_schema()"), 9) == "public"

@@ -1,5 +1,6 @@
 """A backup copies a store as it is."""
 
+import signal
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -10,6 +11,7 @@ from storage.backup import back_up
 from storage.interfaces import StoreError
 from storage.location import Location
 from storage.sqlite import schema
+from tests.client import start_runic, until
 
 FORMAT_1 = Path(__file__).parent.parent / "formats" / "store-1.sql"
 
@@ -51,3 +53,19 @@ async def test_a_missing_store_is_not_made(store_path, tmp_path):
     with pytest.raises(StoreError, match="no such file"):
         await back_up(Location.parse(str(store_path)), tmp_path / "copy.db")
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+async def test_an_interrupted_backup_leaves_no_partial_copy(old_store, tmp_path, number):
+    with closing(sqlite3.connect(old_store)) as connection:
+        connection.executescript(
+            """CREATE TABLE ballast (a UNIQUE); PRAGMA synchronous = OFF;
+            WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 1e6)
+            INSERT INTO ballast SELECT i FROM n"""
+        )
+    (folder := tmp_path / "copies").mkdir()
+    process = await start_runic("backup", folder / "copy.db", "--store", old_store)
+    await until(lambda: any(folder.glob("*/partial-journal")) or process.returncode is not None)
+    process.send_signal(number)
+    assert b"Traceback" not in (await process.communicate())[1]
+    assert process.returncode != 0 and list(folder.iterdir()) == []

@@ -24,5 +24,5 @@ def backup(file: Path, store: Location) -> None:
     if file.exists():
         raise UsageError(f"{file} exists already; name a new file")
     with replacing(file) as partial:
-        loop.run(back_up(store, partial))
+        loop.run_command(back_up(store, partial))
     print(printable(f"Copied {store} to {file} ({file.stat().st_size:,} bytes)."))

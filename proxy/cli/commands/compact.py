@@ -24,7 +24,7 @@ def compact(store: Location, as_json: bool) -> None:
     A server may be running, though its writes wait while space is given back. That step takes free space
     for a copy of what is left.
     """
-    repacked, before, after = options.with_store(store, _compact)
+    repacked, before, after = options.with_store(store, _compact, write=True)
     if as_json:
         print_json({"repacked": repacked, "bytesBefore": before, "bytesAfter": after})
     else:

@@ -1,5 +1,8 @@
 """The `runic migrate` command."""
 
+from contextlib import closing
+from pathlib import Path
+
 import click
 from tqdm import tqdm
 
@@ -10,8 +13,8 @@ from proxy.util.prose import print_prose
 from proxy.util.units import show_usd
 from storage.location import Kind, Location, opened
 from storage.sql.store import SqlStore
+from storage.sqlite.connection import connect
 from storage.transfer import Copied, transfer
-from storage.untouched import events_if_older, untouched
 
 
 def _location(name: str, text: str, kind: Kind, wanted: str) -> Location:
@@ -22,8 +25,13 @@ def _location(name: str, text: str, kind: Kind, wanted: str) -> Location:
     return location
 
 
+def _count_events(source: Location) -> int:
+    with closing(connect(Path(source.address), read_only=True)) as file:
+        return int(file.execute("SELECT COUNT(*) FROM events").fetchone()[0])
+
+
 async def _copy(source: Location, target: Location) -> Copied:
-    async with opened(source, create=False) as old, opened(target) as new:
+    async with opened(source, create=False, read_only=True) as old, opened(target) as new:
         assert isinstance(new, SqlStore)
         with tqdm(unit="", leave=False, disable=None) as bar:
 
@@ -31,7 +39,11 @@ async def _copy(source: Location, target: Location) -> Copied:
                 bar.desc, bar.total = stage, total
                 bar.update(done - bar.n)
 
-            return await transfer(old, new, show)
+            copied = await transfer(old, new, show)
+    # An older source was read from a copy, which does not show what was written meanwhile.
+    if copied.totals.events and _count_events(source) != copied.totals.events:
+        raise UsageError("the source is still in use; stop its server, and run this again to add what is new")
+    return copied
 
 
 @click.command()
@@ -41,11 +53,7 @@ def migrate(source: str, target: str) -> None:
     """Copy a SQLite store, which is left as it is, into PostgreSQL. After an interruption, run it again."""
     old = _location("FROM", source, Kind.SQLITE, "a SQLite file")
     new = _location("TO", target, Kind.POSTGRES, "a PostgreSQL URL")
-    events = events_if_older(old)
-    with untouched(old) as readable:
-        totals, entries, rivals, tokens, others = loop.run(_copy(readable, new))
-    if events_if_older(old) != events:
-        raise UsageError("the source is still in use; stop its server, and run this again to add what is new")
+    totals, entries, rivals, tokens, others = loop.run_command(_copy(old, new))
     print_prose(f"Copied {old} to {new}.")
     print_prose(f"Events: {totals.events:,}. Entries: {entries:,}. Access tokens: {tokens:,}.")
     print_prose(

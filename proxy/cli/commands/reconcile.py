@@ -102,7 +102,7 @@ def reconcile(
     try:
         if settings.is_openrouter:
             refuse_foreign_keys([payer.key.encode()])
-        statement = options.with_store(store, work)
+        statement = options.with_store(store, work, write=True)
     except RefusalError as refusal:
         raise UsageError(refusal.message) from None
     except KeyRefusedError as error:

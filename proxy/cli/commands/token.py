@@ -117,7 +117,7 @@ def list_(store: Location, as_json: bool) -> None:
 @options.store
 def edit(name: str, budget: Budget | None, store: Location) -> None:
     """Change a token's budget, in every running server within a second. The token stays the same."""
-    if not options.with_store(store, lambda store: store.tokens.set_budget(name, budget)):
+    if not options.with_store(store, lambda store: store.tokens.set_budget(name, budget), write=True):
         raise _not_in_force(name)
     print(printable(f"The budget of {name} is {show_budget(budget)}."))
 
@@ -127,6 +127,6 @@ def edit(name: str, budget: Budget | None, store: Location) -> None:
 @options.store
 def revoke(name: str, store: Location) -> None:
     """Stop a token, in every running server within a second."""
-    if not options.with_store(store, lambda store: store.tokens.revoke(name, now_ms())):
+    if not options.with_store(store, lambda store: store.tokens.revoke(name, now_ms()), write=True):
         raise _not_in_force(name)
     print(printable(f"Revoked {name}."))

@@ -10,7 +10,6 @@ from proxy.util.units import printable, show_usd
 from storage.interfaces import Store
 from storage.location import Location
 from storage.records import Filter, Totals
-from storage.untouched import untouched
 
 
 async def _check(store: Store) -> tuple[list[str], Totals | None]:
@@ -32,8 +31,7 @@ def _print_sound(totals: Totals) -> None:
 @options.as_json
 def verify(store: Location, as_json: bool) -> int:
     """Recompute every total from the log, check each hit against its miss, and read every entry."""
-    with untouched(store) as readable:
-        problems, totals = options.with_store(readable, _check)
+    problems, totals = options.with_store(store, _check)
     if as_json:
         summary = totals and Summary({None: totals}).json()
         print_json({"sound": not problems, "problems": problems, "summary": summary})
