@@ -6,6 +6,7 @@ from functools import cached_property
 from urllib.parse import urlsplit
 
 from proxy.errors import UsageError
+from proxy.upstreams import Upstream
 from proxy.util.rules import Rules
 from storage.location import Kind, Location
 
@@ -18,10 +19,6 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower().removesuffix(".").rpartition(".")[2] == "localhost"
-
-
-def is_openrouter_host(host: str) -> bool:
-    return f".{host.lower().removesuffix('.')}".endswith(".openrouter.ai")
 
 
 def parse_upstream(text: str) -> str:
@@ -96,7 +93,11 @@ class Settings:
 
     @cached_property
     def is_openrouter(self) -> bool:
-        return is_openrouter_host(urlsplit(self.upstream).hostname or "")
+        return self.default_upstream.is_openrouter
+
+    @cached_property
+    def default_upstream(self) -> Upstream:
+        return Upstream("default", self.upstream, self.upstream_key)
 
     @cached_property
     def entry_upstream(self) -> str | None:

@@ -15,6 +15,7 @@ from proxy.decision.scope import Caller
 from proxy.errors import RefusalError
 from proxy.explain.refusals import Refusals
 from proxy.http.admission import Admission
+from proxy.observe.activity import Activity
 from proxy.observe.metrics import Metrics
 from proxy.reports.failures import Failures
 from proxy.reports.phrase import Phrase
@@ -48,6 +49,7 @@ class AdminContext:
     metrics: Metrics
     refusals: Refusals
     failures: Failures
+    activity: Activity
 
 
 class Viewer(NamedTuple):

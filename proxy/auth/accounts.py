@@ -17,7 +17,7 @@ from typing import NamedTuple
 from proxy.auth.budgets import counted_against, spent_by, window_of
 from proxy.auth.members import Member
 from proxy.cache.cache import Cache
-from proxy.cache.lock import pauses
+from proxy.cache.claims import pauses
 from proxy.errors import RefusalError
 from proxy.util.units import show_usd
 from storage.interfaces import Ledger, StoreError
@@ -110,7 +110,8 @@ class Accounts:
         async with contextlib.AsyncExitStack() as trial:
             if token.budget:
                 group = hashlib.sha256(ascii((token.team, token.name)).encode()).digest()
-                elsewhere = await trial.enter_async_context(self._cache.announced(group))
+                claims = self._cache.claims
+                elsewhere = await trial.enter_async_context(claims.count_peer_calls(group)) if claims else 0
                 room = await self._room(account, token, token.budget)
                 if room <= account.reserved() + elsewhere * account.price(model):
                     return False

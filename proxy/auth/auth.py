@@ -15,10 +15,11 @@ from proxy.decision.scope import ACCESS_TOKEN_PREFIX, ADMIN, Caller, key_scope, 
 from proxy.dialects import MEDIA_DIALECTS
 from proxy.errors import RefusalError
 from proxy.settings import Settings
+from proxy.upstreams import Upstream
 from storage.interfaces import Store
 from storage.records import Usage
 
-__all__ = ["Auth", "Credential", "Member", "Permit"]
+__all__ = ["Auth", "Credential", "Member", "Permit", "check_member_route"]
 
 _NAME = r"~?\w[\w.:@+-]*"
 _LISTING = re.compile(
@@ -72,34 +73,34 @@ class Auth:
         return Credential(Caller(scope), is_admin, token_digest(token) if token and not is_admin else None)
 
     def permit(
-        self, member: Member | None, decision: Decision
+        self, member: Member | None, upstream: Upstream, decision: Decision | None
     ) -> contextlib.AbstractAsyncContextManager[Permit]:
-        """Allow a call on a cached route, which is made and recorded inside the block."""
-        return _OWN_KEY if member is None else self._permit_member(member, decision)
+        """Allow one call, which is made and booked inside the block. A free call has no decision."""
+        return _OWN_KEY if member is None else self._permit_member(member, upstream, decision)
 
     @contextlib.asynccontextmanager
-    async def _permit_member(self, member: Member, decision: Decision) -> AsyncIterator[Permit]:
-        if decision.traits.side_effects:
+    async def _permit_member(
+        self, member: Member, upstream: Upstream, decision: Decision | None
+    ) -> AsyncIterator[Permit]:
+        if decision and decision.traits.side_effects:
             raise RefusalError(403, "An access token cannot use server tools that act. Use your own API key.")
-        if decision.labels.route in MEDIA_DIALECTS and not self._settings.media:
+        if decision and decision.labels.route in MEDIA_DIALECTS and not self._settings.media:
             raise _not_for_tokens()
-        key = self._upstream_key()
-        async with self.accounts.turn(member.token, decision.labels.model) as paid:
-            yield Permit(key, paid)
-
-    @contextlib.asynccontextmanager
-    async def permit_other(self, member: Member | None, method: str, path: str) -> AsyncIterator[str | None]:
-        """Allow a call that is only relayed. Gives the key that takes an access token's place."""
-        if member and not (method == "GET" and _LISTING.fullmatch(path)):
-            raise _not_for_tokens()
-        yield self._upstream_key() if member else None
-
-    def _upstream_key(self) -> str:
-        if self._settings.upstream_key is None:
+        if upstream.team_key is None:
             raise RefusalError(
                 403, "This proxy has no --upstream-key for access tokens. Ask its admin to set one."
             )
-        return self._settings.upstream_key
+        if decision is None:
+            yield Permit(upstream.team_key)
+        else:
+            async with self.accounts.turn(member.token, decision.labels.model) as paid:
+                yield Permit(upstream.team_key, paid)
+
+
+def check_member_route(method: str, path: str) -> None:
+    """Refuse an access token on a route that is not cached, unless the route is free and public."""
+    if not (method == "GET" and _LISTING.fullmatch(path)):
+        raise _not_for_tokens()
 
 
 def _not_for_tokens() -> RefusalError:

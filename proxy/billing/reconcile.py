@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import NamedTuple, TypeVar
 
-from proxy.billing.inquiry import MAX_ASKING, Clues, Inquiry, NoAnswerError
-from proxy.billing.settler import was_beaten
+from proxy.billing.cost_client import MAX_ASKING, CostClient, CostReference, NoAnswerError
+from proxy.billing.settler import already_settled
 from proxy.dialects.jsontext import Json
 from proxy.util.units import format_moment, now_ms, parse_moment_ms
 from storage.ids import new_id
@@ -64,7 +64,7 @@ def _nano_usd(amount: object) -> int | None:
     return round(Decimal(repr(amount)) * NANO_PER_USD)
 
 
-async def _patiently(ask: Callable[[], Awaitable[T]]) -> T:
+async def _with_retries(ask: Callable[[], Awaitable[T]]) -> T:
     for pause_s in RETRY_PAUSES_S:
         try:
             return await ask()
@@ -76,10 +76,10 @@ async def _patiently(ask: Callable[[], Awaitable[T]]) -> T:
 class Reconciler:
     """Works on the scopes in which one key's calls were booked. A server may be settling them meanwhile."""
 
-    def __init__(self, ledger: Ledger, inquiry: Inquiry, scopes: Sequence[str]) -> None:
+    def __init__(self, ledger: Ledger, costs: CostClient, scopes: Sequence[str]) -> None:
         self.settling = Settling()
         self._ledger = ledger
-        self._inquiry = inquiry
+        self._costs = costs
         self._scopes = scopes
         self._failures_in_a_row = 0
 
@@ -105,21 +105,21 @@ class Reconciler:
                 after = page[-1][0]
 
     async def _settle(self, miss: Event) -> None:
-        clues, settling = Clues.of(miss), self.settling
-        if not any(clues):
+        reference, settling = CostReference.of(miss), self.settling
+        if not any(reference):
             settling.no_id += 1
-        elif found := await self._cost(clues):
+        elif found := await self._cost(reference):
             settlement = miss.settlement(new_id(now_ms()), found)
             await self._ledger.append([settlement])
-            if not await was_beaten(self._ledger, settlement):
+            if not await already_settled(self._ledger, settlement):
                 settling.settled += 1
                 settling.settled_nano_usd += settlement.usage.cost_nano_usd
 
-    async def _cost(self, clues: Clues) -> Usage | None:
+    async def _cost(self, reference: CostReference) -> Usage | None:
         """If there is none, the call is counted by the cause."""
         if self._failures_in_a_row < MAX_FAILURES_IN_A_ROW:
             try:
-                found = await _patiently(lambda: self._inquiry.cost(clues))
+                found = await _with_retries(lambda: self._costs.cost(reference))
             except NoAnswerError as error:
                 self.settling.fault = str(error)
                 self._failures_in_a_row += 1
@@ -133,7 +133,7 @@ class Reconciler:
     async def counts(self) -> Json:
         """What the upstream has counted for the key, if it says. Raises KeyRefusedError."""
         try:
-            return await _patiently(self._inquiry.key)
+            return await _with_retries(self._costs.key)
         except NoAnswerError as error:
             self.settling.fault = str(error)
             return {}

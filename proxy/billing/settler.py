@@ -8,21 +8,22 @@ from collections.abc import AsyncIterator, Mapping
 from weakref import WeakValueDictionary
 
 from proxy import limits
-from proxy.billing.figures import JobState
-from proxy.billing.inquiry import (
+from proxy.billing.cost_client import (
     MAX_ASKING,
-    Clues,
+    CostClient,
+    CostReference,
     Credentials,
-    Inquiry,
     KeyRefusedError,
     NoAnswerError,
     credentials_in,
 )
+from proxy.billing.figures import JobState
 from proxy.cache.cache import Cache
 from proxy.dialects.billable import spellings
-from proxy.http.upstream import Upstream
+from proxy.http.upstream import UpstreamClient
 from proxy.observe.activity import SETTLED, Activity, Report
 from proxy.settings import Settings
+from proxy.upstreams import Upstream
 from storage.interfaces import Ledger, StoreError
 from storage.records import Event, Usage
 
@@ -39,17 +40,17 @@ class Settler:
     """The misses that wait for their cost. Their callers' keys are held here, in memory, and nowhere else."""
 
     def __init__(
-        self, settings: Settings, ledger: Ledger, cache: Cache, upstream: Upstream, activity: Activity
+        self, settings: Settings, ledger: Ledger, cache: Cache, client: UpstreamClient, activity: Activity
     ) -> None:
-        wanted = settings.is_openrouter if settings.settle is None else settings.settle
-        self._asks = wanted and not settings.offline
+        self._asks = False if settings.offline else settings.settle
+        """None: only OpenRouter is asked."""
         self._ledger = ledger
         self._cache = cache
-        self._upstream = upstream
+        self._client = client
         self._activity = activity
         self._waiting: dict[bytes, asyncio.Task[None]] = {}
         self._polls: set[asyncio.Task[None]] = set()
-        self._inquiries = WeakValueDictionary[Credentials, Inquiry]()
+        self._cost_clients = WeakValueDictionary[tuple[str, Credentials], CostClient]()
         self._turns = asyncio.Semaphore(MAX_ASKING)
         self._warned = False
 
@@ -69,10 +70,13 @@ class Settler:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
-    def ask_later(self, miss: Event, sent: Mapping[str, str], clues: Clues | None = None) -> None:
-        """`sent` are the headers that the upstream got with the call."""
-        clues = clues or Clues.of(miss)
-        if not self._asks or not any(clues) or miss.id in self._waiting:
+    def ask_later(
+        self, upstream: Upstream, miss: Event, sent: Mapping[str, str], reference: CostReference | None = None
+    ) -> None:
+        """Keep asking for a miss's cost. `sent` are the headers that its call had."""
+        reference = reference or CostReference.of(miss)
+        asks = upstream.is_openrouter if self._asks is None else self._asks
+        if not asks or not any(reference) or miss.id in self._waiting:
             return
         if self.waiting >= MAX_WAITING:
             if not self._warned:
@@ -80,17 +84,19 @@ class Settler:
             self._warned = True
             return
         credentials = credentials_in(sent)
-        inquiry = self._inquiries.setdefault(credentials, Inquiry(self._upstream, credentials, self._turns))
-        task = self._waiting[miss.id] = asyncio.create_task(self._keep_asking(miss, inquiry, clues))
+        costs = self._cost_clients.setdefault(
+            (upstream.url, credentials), CostClient(self._client, upstream, credentials, self._turns)
+        )
+        task = self._waiting[miss.id] = asyncio.create_task(self._keep_asking(miss, costs, reference))
         task.add_done_callback(lambda _: self._waiting.pop(miss.id))
 
-    async def _keep_asking(self, miss: Event, inquiry: Inquiry, clues: Clues) -> None:
+    async def _keep_asking(self, miss: Event, costs: CostClient, reference: CostReference) -> None:
         give_up_at, pause_s = time.monotonic() + GIVE_UP_S, FIRST_PAUSE_S
         while (left_s := give_up_at - time.monotonic()) > 0:
             await asyncio.sleep(min(pause_s, left_s))
             pause_s = min(2 * pause_s, LONGEST_PAUSE_S)
             try:
-                found = await inquiry.cost(clues)
+                found = await costs.cost(reference)
             except KeyRefusedError:
                 return
             except NoAnswerError:
@@ -99,15 +105,19 @@ class Settler:
                 await self._settle(miss, found)
                 return
 
-    async def polled(self, scope: str, path: str, job: JobState, sent: Mapping[str, str]) -> None:
-        """A caller's poll has shown a job. Returns once its cost is committed, or the store is too slow."""
+    async def note_poll(
+        self, upstream: Upstream, scope: str, path: str, job: JobState, sent: Mapping[str, str]
+    ) -> None:
+        """Settle a job that a caller's poll has shown. Wait for the commit, unless the store is too slow."""
         if not job.running and not self._cache.full:
-            task = asyncio.create_task(self._settle_job(scope, path, job, sent))
+            task = asyncio.create_task(self._settle_job(upstream, scope, path, job, sent))
             self._polls.add(task)
             task.add_done_callback(self._polls.remove)
             await asyncio.wait([task], timeout=limits.STORE_WAIT_S)
 
-    async def _settle_job(self, scope: str, path: str, job: JobState, sent: Mapping[str, str]) -> None:
+    async def _settle_job(
+        self, upstream: Upstream, scope: str, path: str, job: JobState, sent: Mapping[str, str]
+    ) -> None:
         """If the store cannot be read, that is left to a later poll or to `runic reconcile`."""
         with contextlib.suppress(StoreError, TimeoutError):
             async with asyncio.timeout(STORE_PATIENCE_S):
@@ -116,7 +126,7 @@ class Settler:
                 if await self._settle(miss, job.usage) and (asking := self._waiting.get(miss.id)):
                     asking.cancel()
             elif miss:
-                self.ask_later(miss, sent, Clues(job.generation_id or miss.generation_id))
+                self.ask_later(upstream, miss, sent, CostReference(job.generation_id or miss.generation_id))
 
     async def _miss_of(self, scope: str, paths: list[str]) -> Event | None:
         for miss in self._cache.unwritten_misses():
@@ -128,18 +138,18 @@ class Settler:
         return None
 
     async def _settle(self, miss: Event, found: Usage) -> bool:
-        """False if another settlement came first."""
+        """Commit a settlement. Return False if another settlement came first."""
         if any(queued.miss_id == miss.id for queued in self._cache.unwritten_misses()):
             return False
         settlement = await self._cache.record_settlement(miss, found)
         with contextlib.suppress(StoreError):
-            if await was_beaten(self._ledger, settlement):
+            if await already_settled(self._ledger, settlement):
                 return False
         self._activity.note(Report(SETTLED, 200, 0, None, settlement, None))
         return True
 
 
-async def was_beaten(ledger: Ledger, settlement: Event) -> bool:
-    """Whether another settlement of the miss came first. The ledger then skipped this one."""
+async def already_settled(ledger: Ledger, settlement: Event) -> bool:
+    """Say whether another settlement of the miss came first, so that the ledger skipped this one."""
     kept = await ledger.settlements([settlement.miss_id or b""])
     return any(event.id != settlement.id for event in kept.values())

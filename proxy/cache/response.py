@@ -19,6 +19,7 @@ class CachedResponse:
         "body",
         "content_type",
         "created_ms",
+        "entry",
         "head",
         "miss_id",
         "renamed",
@@ -28,15 +29,19 @@ class CachedResponse:
     )
 
     def __init__(self, entry: Entry, content_type: str, body: bytes, renamed: bool = False) -> None:
+        self.entry = entry
         self.body = body
         self.created_ms = entry.created_ms
         self.miss_id = entry.miss_id
         self.usage = entry.usage
         self.upstream_ms = entry.upstream_ms
-        self.size = len(body) + OVERHEAD_BYTES
+        self.size = len(body) + (0 if body is entry.body else len(entry.body)) + OVERHEAD_BYTES
         self.content_type = content_type
         self.renamed = renamed
         self.head = entry_headers(entry, content_type, len(body), renamed)
+
+    def with_body(self, body: bytes) -> "CachedResponse":
+        return CachedResponse(self.entry, self.content_type, body, self.renamed)
 
 
 def young_enough(created_ms: int, max_age_ms: int | None) -> bool:

@@ -1,10 +1,12 @@
 """What the cache is told of a call, and what a look-up gives in place of an answer."""
 
+from time import time_ns
 from typing import NamedTuple
 
 from proxy.decision.decision import Decision
 from proxy.decision.policy import Reason
-from storage.records import NO_SHARE, Entry, Event, Outcome, Share, Usage
+from storage.ids import new_id
+from storage.records import Entry, Event, Share, Usage
 
 
 class Absent(NamedTuple):
@@ -17,18 +19,10 @@ class Absent(NamedTuple):
     """The latest order among the key's entries, which an answer that replaces nothing takes."""
 
 
-class Spend(NamedTuple):
-    """What one call cost, and what became of its answer."""
-
-    outcome: Outcome
-    usage: Usage
-    upstream_ms: int = 0
-    generation_id: str | None = None
-    status: int = 200
-    judged: Outcome | None = None
-    job: str | None = None
-    inputs_reused: int = 0
-    apportioned: Share = NO_SHARE
+def new_event(decision: Decision, usage: Usage, upstream_ms: int = 0, miss_id: bytes | None = None) -> Event:
+    """Make an event for this moment. It is a hit unless it is given an outcome."""
+    now = time_ns() // 1_000_000
+    return Event(new_id(now), now, decision.signature, decision.labels, usage, upstream_ms, miss_id)
 
 
 class Answer(NamedTuple):

@@ -7,7 +7,10 @@ from collections.abc import Hashable
 from proxy import limits
 from proxy.cache.health import READ, Health
 from proxy.cache.reader import BatchReader
-from proxy.cache.response import CachedResponse
+from proxy.cache.response import CachedResponse, choose, young_enough
+from proxy.cache.results import Absent
+from proxy.decision.decision import Decision
+from proxy.decision.policy import Plan, Reason
 from proxy.util.lru import Lru
 from storage import interfaces
 from storage.interfaces import StoreError
@@ -35,6 +38,27 @@ class Tiers:
         self.cursor: int | None = None
         """How far it has read the store's removals."""
 
+    async def look_up(self, decision: Decision, plan: Plan) -> CachedResponse | Absent:
+        if plan.skip is not None:
+            return Absent(plan.skip)
+        key = decision.key
+        variant = (decision.form, plan.zero_usage, plan.ban, decision.names)
+        hot = self.hot(key, variant)
+        if hot and young_enough(hot.created_ms, plan.max_age_ms):
+            return hot
+        while True:
+            entries = await self.read(key)
+            version = self.version(key)
+            if not entries:
+                return Absent(Reason.NEW, version)
+            found = await choose(entries, decision, plan)
+            if version == self.version(key):
+                break
+        if isinstance(found, Reason):
+            return Absent(found, version, max(entry.asked_us for entry in entries))
+        self.keep_hot(key, variant, found)
+        return found
+
     def version(self, key: bytes) -> int:
         """A number that changes when the key does. Keys share numbers, so it can change without cause."""
         return self._versions[key[0] << 8 | key[1]]
@@ -57,17 +81,6 @@ class Tiers:
             stored = await self._reader.get(key)
             if version == self.version(key):
                 return self._with_unwritten(key, stored)
-
-    async def read_each(self, keys: list[bytes]) -> list[list[Entry]]:
-        """As `read`, in one trip to the store."""
-        asked = [(key, self.version(key), self._reader.get(key)) for key in keys]
-        found = []
-        for key, version, reading in asked:
-            stored = await reading
-            found.append(
-                self._with_unwritten(key, stored) if version == self.version(key) else await self.read(key)
-            )
-        return found
 
     def _with_unwritten(self, key: bytes, stored: list[Entry]) -> list[Entry]:
         if key not in self._unwritten:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from proxy import limits
 from proxy.cassette import fields as read
-from proxy.cassette.records import FORMAT, VERSION, EntryRecord, Record, ReplyRecord, agree
+from proxy.cassette.records import FORMAT, VERSION, EntryRecord, Record, RecordedResponse, ReplyRecord, agree
 from proxy.cassette.terms import Terms
 from proxy.decision.parsing import refusing_bad_json
 from proxy.decision.rules.reading import rules_from_json
@@ -14,8 +14,8 @@ from proxy.dialects import vectors
 from proxy.dialects.jsontext import Json
 from proxy.dialects.request_body import parse_object
 from proxy.errors import RefusalError, UsageError
-from proxy.relay.hooks import OtherRequest, RecordedResponse
 from proxy.relay.inputs import VECTOR
+from proxy.relay.request import RelayedRequest
 from storage.records import Entry, Event, Labels, Outcome, Share, Usage
 
 _MOST = 2**31 - 1
@@ -107,14 +107,14 @@ def _stored(fields: Json, scope: str) -> EntryRecord:
 
 
 def _record(fields: Json, scope: str) -> Record:
-    asked: Entry | OtherRequest
+    asked: Entry | RelayedRequest
     match fields.get("type"):
         case "entry":
             return _stored(fields, scope)
         case "reply":
             asked = _decision(fields, scope)
         case "relayed":
-            asked = OtherRequest(
+            asked = RelayedRequest(
                 *(read.required(fields, name, str) for name in ("method", "path", "query", "requestSha256"))
             )
         case _:

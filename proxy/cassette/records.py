@@ -7,7 +7,7 @@ from typing import NamedTuple
 from proxy.decision.decision import Decision
 from proxy.decision.signature import canonical
 from proxy.dialects.jsontext import Json
-from proxy.relay.hooks import OtherRequest, RecordedResponse
+from proxy.relay.request import RelayedRequest
 from storage.records import Entry, Event, Usage
 
 FORMAT = "runic-cassette"
@@ -16,6 +16,17 @@ VERSION = 2
 
 RequestId = tuple[str, str, str, str, int, str, str]
 """Names one request. Lines are sorted by it, and then by turn."""
+
+
+class RecordedResponse(NamedTuple):
+    """A reply as a caller got it."""
+
+    status: int
+    content_type: str
+    body: bytes
+    broken: bool = False
+    source: bytes | None = None
+    """If it is a stored answer: the id of its miss, or empty if it has none."""
 
 
 class EntryRecord(NamedTuple):
@@ -28,7 +39,7 @@ class EntryRecord(NamedTuple):
 class ReplyRecord(NamedTuple):
     """A reply that the cache would not keep, and which repeat of its request got it, from 0."""
 
-    asked: Entry | OtherRequest
+    asked: Entry | RelayedRequest
     turn: int
     response: RecordedResponse
 
@@ -38,8 +49,8 @@ Place = tuple[RequestId, int]
 """A request and a turn, which is -1 for its entry. A cassette serves one line for each."""
 
 
-def request_id(asked: Decision | Entry | OtherRequest) -> RequestId:
-    if isinstance(asked, OtherRequest):
+def request_id(asked: Decision | Entry | RelayedRequest) -> RequestId:
+    if isinstance(asked, RelayedRequest):
         return "other", asked.path, asked.method, asked.query, 0, asked.body_sha256, ""
     labels = asked.labels
     return "decision", labels.intent, asked.signature, labels.session, asked.sample, asked.context, asked.form
@@ -51,13 +62,13 @@ def place_of(record: Record) -> Place:
     return request_id(record.asked), record.turn
 
 
-def asked_in(record: Record) -> Entry | OtherRequest:
+def asked_in(record: Record) -> Entry | RelayedRequest:
     return record.entry if isinstance(record, EntryRecord) else record.asked
 
 
-def name_of(asked: Decision | Entry | OtherRequest) -> str:
+def name_of(asked: Decision | Entry | RelayedRequest) -> str:
     """A request as messages call it."""
-    if isinstance(asked, OtherRequest):
+    if isinstance(asked, RelayedRequest):
         return f"{asked.method} /{asked.path}"
     return f"{asked.labels.intent} {asked.signature[:12]}"
 

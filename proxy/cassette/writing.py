@@ -10,7 +10,7 @@ from proxy.cassette.records import FORMAT, EntryRecord, Record, asked_in
 from proxy.cassette.terms import NO_TERMS, Terms
 from proxy.decision.signature import canonical, sign
 from proxy.dialects.jsontext import Json
-from proxy.relay.hooks import OtherRequest
+from proxy.relay.request import RelayedRequest
 from proxy.util.units import format_usd
 from storage.records import Entry, Event, Share, Usage
 
@@ -67,7 +67,7 @@ def _miss(miss: Event, entry: Entry) -> Json:
 def _of_version_2(record: Record) -> Json:
     """The fields without which a reader would refuse the line, or serve it wrongly."""
     asked = asked_in(record)
-    if isinstance(asked, OtherRequest):
+    if isinstance(asked, RelayedRequest):
         return {}
     literal = asked.params_text and sign(asked.labels.intent, asked.params_text)
     return _given(
@@ -92,7 +92,7 @@ def line_of(record: Record) -> bytes:
         )
     else:
         asked, turn, response = record
-        if isinstance(asked, OtherRequest):
+        if isinstance(asked, RelayedRequest):
             fields = {"type": "relayed", "method": asked.method, "path": asked.path, "query": asked.query}
             fields["requestSha256"] = asked.body_sha256
         else:

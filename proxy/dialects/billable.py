@@ -50,6 +50,10 @@ class Route(NamedTuple):
     def billable(self) -> bool:
         return self.billing in (Billing.CALL, Billing.JOB)
 
+    @property
+    def may_cost(self) -> bool:
+        return self.billing not in (Billing.FREE, Billing.POLL)
+
 
 def route_of(method: str, path: str) -> Route:
     """`path` is as the caller wrote it, less the prefix of the upstream's base."""

@@ -82,7 +82,7 @@ class Refusals:
             return "The store cannot be read just now."
 
     async def _search(self, sent: Entry, params: bytes) -> str:
-        scope, intent, *_, caller = sent.labels
+        scope, intent, caller = sent.labels.scope, sent.labels.intent, sent.labels.caller
         if explanation := await history.asked_before(self.explainer.store, sent, caller):
             return one_line(explanation)
         where = Filter(scope=scope, intent=intent, caller=caller)

@@ -41,7 +41,7 @@ def entry_headers(entry: Entry, content_type: str, length: int, renamed: bool) -
 _KEEP, _CLOSE = Sent(keep_alive=True), Sent(keep_alive=False)
 
 
-async def send_hit(request: web.BaseRequest, head: bytes, body: bytes, age_s: int, stale: bool) -> Sent:
+async def write_hit(request: web.BaseRequest, head: bytes, body: bytes, age_s: int, stale: bool) -> Sent:
     """Write a hit. A large body goes at the caller's pace, so the transport never holds a second copy."""
     stays = request.keep_alive and request.version == HttpVersion11
     write = request.writer.write

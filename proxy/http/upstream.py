@@ -1,8 +1,11 @@
-"""The HTTP client."""
+"""The HTTP client for all upstreams."""
 
+import contextlib
 import errno
+import time
 import urllib.request
-from collections.abc import AsyncIterable
+from collections.abc import AsyncIterable, Mapping
+from email.utils import parsedate_to_datetime
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -12,6 +15,7 @@ from yarl import URL
 from proxy import limits
 from proxy.errors import RefusalError
 from proxy.http.internals import Connector
+from proxy.upstreams import Upstream
 
 BREAKS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, TimeoutError, OSError)
 """What reading a reply can raise."""
@@ -41,12 +45,31 @@ def _diagnosis(error: Exception) -> tuple[str, str]:
     return cause, "Check the network and --upstream."
 
 
-class Upstream:
-    """The connections to one base URL."""
+def silence(upstream: Upstream) -> RefusalError:
+    return RefusalError(
+        504, f"{upstream.url} was silent for {limits.UPSTREAM_SILENCE_S:g} s. It may still bill the call."
+    )
 
-    def __init__(self, base_url: str) -> None:
-        self._base_url = str(URL(base_url))
-        self._proxy = _proxy_for(base_url)
+
+def wait_asked_s(headers: Mapping[str, str]) -> float | None:
+    """Read how long a reply asks its caller to wait, if it does."""
+    after, reset = headers.get("Retry-After", "").strip(), headers.get("X-RateLimit-Reset", "").strip()
+    with contextlib.suppress(ValueError, OverflowError):
+        if after.isdecimal():
+            return float(int(after))
+        if after:
+            return max(0, parsedate_to_datetime(after).timestamp() - time.time())
+        if reset.isdecimal() and headers.get("X-RateLimit-Remaining", "0").strip() == "0":
+            return max(0, int(reset) / 1000 - time.time())  # OpenRouter's, in milliseconds since 1970.
+    return None
+
+
+class UpstreamClient:
+    """The connections to the upstreams."""
+
+    def __init__(self) -> None:
+        self._routes: dict[str, tuple[str, str | None]] = {}
+        """By base URL: its encoded form, and the proxy that leads to it."""
         self._session = aiohttp.ClientSession(
             connector=Connector(),
             auto_decompress=False,
@@ -61,30 +84,28 @@ class Upstream:
 
     async def send(
         self,
+        upstream: Upstream,
         method: str,
         path: str,
         query: str,
         headers: CIMultiDict[str],
         body: bytes | AsyncIterable[bytes] | None,
     ) -> aiohttp.ClientResponse:
-        """Returns once the headers are in. Path and query go as the caller wrote them."""
-        base = self._base_url.removesuffix(USUAL_BASE) if path.startswith(BESIDE) else self._base_url
+        """Send a request, and return once the headers are in. Path and query go as the caller wrote them."""
+        if upstream.url not in self._routes:
+            self._routes[upstream.url] = str(URL(upstream.url)), _proxy_for(upstream.url)
+        base, proxy = self._routes[upstream.url]
+        base = base.removesuffix(USUAL_BASE) if path.startswith(BESIDE) else base
         url = URL(f"{base}/{path}{'?' if query else ''}{query}", encoded=True)
         try:
             return await self._session.request(
-                method, url, headers=headers, data=body, allow_redirects=False, proxy=self._proxy
+                method, url, headers=headers, data=body, allow_redirects=False, proxy=proxy
             )
         except aiohttp.SocketTimeoutError:
-            raise self.silence() from None
+            raise silence(upstream) from None
         except BREAKS as error:
             cause, cure = _diagnosis(error)
-            raise RefusalError(502, f"Runic got no reply from {self._base_url} ({cause}). {cure}") from None
-
-    def silence(self) -> RefusalError:
-        return RefusalError(
-            504,
-            f"{self._base_url} was silent for {limits.UPSTREAM_SILENCE_S:g} s. It may still bill the call.",
-        )
+            raise RefusalError(502, f"Runic got no reply from {upstream.url} ({cause}). {cure}") from None
 
     async def close(self) -> None:
         await self._session.close()

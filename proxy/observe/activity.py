@@ -1,14 +1,27 @@
-"""The hot path only adds a report to a list. Listeners get the list a little later."""
+"""Collects a report of each request, and hands them to the log and the metrics in batches."""
 
 import asyncio
 from collections.abc import Callable
 from typing import NamedTuple
 
 from proxy.decision.decision import Decision
+from proxy.decision.scope import Caller
 from storage.records import Event
 
 FLUSH_S = 0.2
 SETTLED = "settled"
+
+
+class Failure(NamedTuple):
+    """What is known of a reply with an error status."""
+
+    caller: Caller | None
+    """None if it was refused before its credential was read."""
+    message: str
+    """The upstream's own words, or Runic's refusal."""
+    retry_after_s: float | None
+    team_key: bool
+    """Whether the call was made with the server's key, and not the caller's own."""
 
 
 class Report(NamedTuple):
@@ -24,6 +37,7 @@ class Report(NamedTuple):
     decision: Decision | None
     event: Event | None
     reason: str | None
+    failure: Failure | None = None
 
 
 class Activity:

@@ -35,7 +35,7 @@ def _figures(event: Event) -> str:
 
 
 def _text_line(report: Report) -> str:
-    result, status, seconds, decision, event, reason = report
+    result, status, seconds, decision, event, reason, _ = report
     parts = [f"{result:<7}"]
     if subject := decision or event:
         parts += [subject.signature[:12], subject.labels.intent, subject.labels.model or "-"]
@@ -57,7 +57,7 @@ def _ascii_json(fields: dict[str, object]) -> bytes:
 
 
 def _json_line(report: Report, time: str) -> bytes:
-    result, status, seconds, decision, event, reason = report
+    result, status, seconds, decision, event, reason, _ = report
     line: dict[str, object] = {"time": time, "result": result, "status": status}
     if reason:
         line["reason"] = printable(reason)

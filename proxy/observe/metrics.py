@@ -18,7 +18,7 @@ _BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120,
 
 def _route(report: Report) -> str:
     """A relayed call's route is whatever its caller wrote, so only the known ones are told apart."""
-    if report.decision is None:
+    if report.decision is None or report.result == "refused":
         return "none"
     route = report.decision.labels.route
     return "other" if report.reason is Reason.RELAYED and route not in BILLABLE_ROUTES else route
@@ -83,7 +83,7 @@ class Metrics:
     def _count(self, reports: list[Report]) -> None:
         groups = defaultdict(list)
         for report in reports:
-            result, status, _, _, event, _ = report
+            result, status, event = report.result, report.status, report.event
             outcome = (event and event.outcome) or ("none" if status == 200 else f"{status // 100}xx")
             groups[_route(report), result, outcome].append(report)
         for (route, result, outcome), group in groups.items():

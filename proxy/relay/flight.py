@@ -1,20 +1,39 @@
-"""One answer, many readers. A flight belongs to none of them."""
+"""One upstream call with any number of readers, none of whom owns it.
+
+The call runs in a task of its own and feeds the flight. Each caller subscribes, and reads what has been
+released at its own pace. The end of a reply is released only by `finish`, which follows the commit.
+
+    STARTING ──────────────────┬──▶ RECEIVING ──▶ FINISHED
+        └──▶ WAITING_FOR_PEER ─┘    (from any phase, if no reply comes)
+
+A flight is registered under the slots of the answers that it will bring, and later callers join it by those.
+When the last subscriber leaves, the call goes on for `patience_s` and is then cancelled. A reply that grows
+past `most_bytes` is not kept: it flows at the fastest reader's pace, and what all have read is dropped.
+"""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from multidict import CIMultiDict
 
 from proxy import limits
-from proxy.cache.response import CachedResponse
+from proxy.decision.decision import Decision
 from proxy.errors import RefusalError
 from proxy.http.admission import Admission
 from proxy.http.prebuilt import PIECE_BYTES
-from proxy.relay.hooks import RecordedResponse
+from proxy.observe.activity import Failure
+from proxy.relay.reply import Reply
 from storage.records import Event, Outcome
 
-ONE_PIECE_S = 0.05
+
+class Phase(Enum):
+    STARTING = auto()
+    WAITING_FOR_PEER = auto()
+    """Another process is making the call."""
+    RECEIVING = auto()
+    FINISHED = auto()
 
 
 class Head(NamedTuple):
@@ -24,18 +43,22 @@ class Head(NamedTuple):
     headers: CIMultiDict[str]
 
     @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
     def content_type(self) -> str:
         return self.headers.get("Content-Type", "application/json")
 
 
-class Declined(NamedTuple):
-    """The caller who launched the flight may not make its call. Others may."""
+class NoCall(NamedTuple):
+    """The answers were stored meanwhile, or the flight's first caller may not make the call. Others may."""
 
-    refusal: RefusalError
+    refusal: RefusalError | None = None
 
 
-Start = Head | CachedResponse | Declined | RefusalError
-"""How a flight begins: with the upstream's reply, with an answer that was stored meanwhile, or with none."""
+Start = Head | NoCall | RefusalError
+"""How a flight begins. A RefusalError says that the call was made, and got no reply."""
 
 
 class Subscriber:
@@ -48,95 +71,85 @@ class Subscriber:
 
 
 class Flight:
-    """An answer as it arrives. The call feeds it; each subscriber takes, at its own pace, what is released.
+    """A reply as it arrives. Only the methods here change its state."""
 
-    Only the methods here change its state.
-    """
-
-    def __init__(self, admission: Admission, names: tuple[str, ...], *, needs_subscribers: bool) -> None:
-        self.names = names
-        """Those of the request that launched it, and so those in its answer."""
-        self.start: Start | None = None
-        self.joinable = True
-        self.deserted = False
-        self.broken = False
-        self.finished = False
+    def __init__(self, decision: Decision, admission: Admission, registry: "dict[bytes, Flight]") -> None:
+        self.decision = decision
+        """That of the request which launched it."""
+        self.phase = Phase.STARTING
+        self.peer_is_alive = False
+        self.cut: Outcome | None = None
+        """Why the reply stopped short: ABANDONED if every caller left, or else INCOMPLETE."""
         self.stored: Event | None = None
         """Once it has finished: its miss, if the answer was stored."""
+        self.failure: Failure | None = None
+        """Once it has finished: what went wrong, if its status is an error."""
         self.size = 0
-        self.expects_hit = False
-        """Another process is making the call, and is likely to bring the answer."""
-        self._needs_subscribers = needs_subscribers
-        self._linger_s = 0.0
-        self._elsewhere = False
-        self._most_bytes = limits.MAX_ENTRY_BYTES
-        self._task: asyncio.Task[None] | None = None
-        self._held_back: asyncio.TimerHandle | None = None
+        self.most_bytes = limits.MAX_ENTRY_BYTES
         self._admission = admission
+        self._registry = registry
+        self._slots: set[bytes] = set()
+        self._start: Start | None = None
+        self._task: asyncio.Task[None] | None = None
+        self._patience_s: float | None = None
+        self._cancel_timer: asyncio.TimerHandle | None = None
+        self._head_timer: asyncio.TimerHandle | None = None
         self._body = bytearray()
         self._dropped = 0
         self._released = 0
         self._subscribers: set[Subscriber] = set()
         self._changed = asyncio.Event()
 
-    def _announce(self) -> None:
-        if self._held_back:
-            self._held_back.cancel()
-            self._held_back = None
+    def _wake(self) -> None:
+        if self._head_timer:
+            self._head_timer.cancel()
+            self._head_timer = None
         self._changed.set()
         self._changed.clear()
 
     # The call's side
 
-    def run(self, call: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """Start the call. However it ends, the flight finishes."""
+    def run(self, call: Coroutine[Any, Any, None], slots: Iterable[bytes]) -> asyncio.Task[None]:
+        """Start the call, and let others join by these slots. However the call ends, the flight finishes."""
 
         # A callback, since a task that is cancelled before its first step never enters a `finally`.
         def ended(_: asyncio.Task[None]) -> None:
             self._task = None
-            if not self.finished:
+            if self.phase is not Phase.FINISHED:
                 self.break_off()
                 self.finish()
 
+        self._slots.update(slots)
+        self._registry.update(dict.fromkeys(self._slots, self))
         self._task = task = asyncio.create_task(call)
         task.add_done_callback(ended)
         return task
 
-    def begin(self, start: Start) -> None:
-        """With anything but a `Head`, that is also its end."""
-        self.start = start
-        if isinstance(start, Head):
-            self._announce()
+    def close_to_joiners(self, but: Iterable[bytes] = ()) -> None:
+        """Give up all slots, or all but some."""
+        for slot in self._slots.difference(but):
+            self._slots.remove(slot)
+            if self._registry.get(slot) is self:
+                del self._registry[slot]
+
+    def set_patience(self, seconds: float | None) -> None:
+        """Say how long the call goes on without a subscriber. None: to its end."""
+        if seconds != self._patience_s:
+            self._patience_s = seconds
+            self._time_cancellation()
+
+    def wait_for_peer(self, alive: bool) -> None:
+        """Wake the subscribers, so that they can keep their callers from timing out."""
+        self.phase, self.peer_is_alive = Phase.WAITING_FOR_PEER, alive
+        self._wake()
+
+    def begin(self, head: Head, delay_s: float = 0) -> None:
+        """Pass on the reply's head. After a delay, a reply that finishes within it goes out in one write."""
+        self.phase, self._start, self.peer_is_alive = Phase.RECEIVING, head, False
+        if delay_s:
+            self._head_timer = asyncio.get_running_loop().call_later(delay_s, self._wake)
         else:
-            self.finish()
-
-    def begin_soon(self, head: Head) -> None:
-        """For a reply that has all arrived. If its commit is quick, it goes out in one piece with its end.
-
-        That spares a busy process two writes, and delays the first byte.
-        """
-        self.start = head
-        self._held_back = asyncio.get_running_loop().call_later(ONE_PIECE_S, self._announce)
-
-    def carry_on_alone(self) -> None:
-        """From now on the call is not cancelled when its last subscriber leaves."""
-        self._needs_subscribers = False
-
-    def linger(self, seconds: float) -> None:
-        """Go on for so long after the last subscriber has left."""
-        self._linger_s = seconds
-
-    def allow(self, most_bytes: int) -> None:
-        """For an answer that will be stored in parts, and so may be larger than an entry."""
-        self._most_bytes = most_bytes
-
-    def still_waiting(self, expects_hit: bool) -> None:
-        """Another process is making the call. Wakes the subscribers, whose callers hear nothing of it."""
-        self._elsewhere, self.expects_hit = True, expects_hit
-        self._announce()
-
-    def close_to_joiners(self) -> None:
-        self.joinable = False
+            self._wake()
 
     def feed(self, chunk: bytes, released: int) -> None:
         """Add bytes. `released` is how many of all so far may go out before the flight finishes."""
@@ -145,106 +158,142 @@ class Flight:
         self._admission.buffered_bytes += len(chunk)
         if released > self._released:
             self._released = released
-            if not self._held_back:
-                self._announce()
+            if not self._head_timer:
+                self._wake()
 
     @property
     def too_large(self) -> bool:
-        return self.size > self._most_bytes
+        return self.size > self.most_bytes
 
-    def body(self) -> bytes:
-        return bytes(self._body)
+    def body(self) -> bytes | None:
+        """Return all that has arrived, or None if that is too much to keep."""
+        return None if self.too_large else bytes(self._body)
 
-    async def shed(self) -> None:
-        """For an answer too large to keep: go at the fastest subscriber's pace, and drop what all have read.
-
-        A subscriber that falls a whole entry's size behind is cut off.
-        """
-        self.joinable = False
+    async def wait_for_readers(self) -> None:
+        """Pace a reply that is not kept. A subscriber that falls a whole entry's size behind is cut off."""
+        self.close_to_joiners()
         self._released = max(self._released, self.size - PIECE_BYTES)
-        self._announce()
+        self._wake()
         readers = self._subscribers
         while readers and self._released - max(reader.position for reader in readers) > 4 * PIECE_BYTES:
             await self._changed.wait()
-        slowest = min((reader.position for reader in readers), default=self._released)
+        self._drop_read_bytes()
+
+    def _drop_read_bytes(self) -> None:
+        slowest = min((reader.position for reader in self._subscribers), default=self._released)
         self._drop(max(slowest, self._released - max(limits.MAX_ENTRY_BYTES, 4 * PIECE_BYTES), self._dropped))
-
-    def break_off(self) -> None:
-        """The reply stopped short of its end, and must reach every subscriber so."""
-        self.broken = True
-
-    def finish(self, miss: Event | None = None) -> None:
-        """Release the end. The miss is committed by now."""
-        self.finished, self.joinable = True, False
-        self.stored = miss if miss and miss.outcome is Outcome.STORED else None
-        self._announce()
-        if not self._subscribers:
-            self._drop(self.size)
 
     def _drop(self, position: int) -> None:
         del self._body[: position - self._dropped]
         self._admission.buffered_bytes -= position - self._dropped
         self._dropped = position
 
-    def recorded(self, head: Head, miss: Event | None) -> RecordedResponse | None:
-        """The whole reply, or None if it was too large to keep."""
-        if self.too_large:
-            return None
-        source = miss.id if miss and miss.outcome is Outcome.STORED else None
-        return RecordedResponse(head.status, head.content_type, self.body(), self.broken, source)
+    def break_off(self) -> None:
+        """Note that the reply stopped short of its end. It must reach every subscriber so."""
+        self.cut = self.cut or Outcome.INCOMPLETE
+
+    def finish(self, ending: Reply | NoCall | None = None) -> None:
+        """Release the end of the reply, which must be booked by now, or say that no call was made."""
+        self.phase = Phase.FINISHED
+        if isinstance(ending, Reply):
+            self._start, self.failure = ending.refusal or self._start, ending.failure
+            self.stored = ending.event if ending.answers else None
+        elif ending:
+            self._start = ending
+        self.set_patience(None)
+        self.close_to_joiners()
+        self._wake()
+        if not self._subscribers:
+            self._drop(self.size)
 
     # A subscriber's side
 
     def subscribe(self) -> Subscriber:
-        subscriber = Subscriber()
-        self._subscribers.add(subscriber)
+        self._subscribers.add(subscriber := Subscriber())
+        self._time_cancellation()
         return subscriber
 
     def unsubscribe(self, subscriber: Subscriber) -> None:
         self._subscribers.remove(subscriber)
-        if not self.finished:
-            self._announce()
-        if self._subscribers:
-            return
-        if self.finished:
+        if self.phase is not Phase.FINISHED:
+            self._wake()
+            self._time_cancellation()
+        elif not self._subscribers:
             self._drop(self.size)
-        elif self._linger_s:
-            asyncio.get_running_loop().call_later(self._linger_s, self._cancel_if_deserted)
-        else:
-            self._cancel_if_deserted()
 
-    def _cancel_if_deserted(self) -> None:
-        if self._needs_subscribers and self._task and not self._subscribers:
-            self.joinable, self.deserted = False, True
+    def _time_cancellation(self) -> None:
+        if self._cancel_timer:
+            self._cancel_timer.cancel()
+            self._cancel_timer = None
+        if not self._subscribers and self._patience_s is not None:
+            self._cancel_timer = asyncio.get_running_loop().call_later(self._patience_s, self._abandon)
+
+    def _abandon(self) -> None:
+        if self._task:
+            self.cut = Outcome.ABANDONED
+            self.close_to_joiners()
             self._task.cancel()
 
-    async def started(self, meanwhile: Callable[[], Awaitable[None]] | None = None) -> Start:
-        """`meanwhile` is awaited now and then while the flight waits for another process."""
-        while self.start is None and not self.finished:
+    async def started(self, meanwhile: Callable[[], Awaitable[None]]) -> Start:
+        """Wait for the flight to begin. `meanwhile` is awaited now and then while a peer makes the call."""
+        while self.phase in (Phase.STARTING, Phase.WAITING_FOR_PEER):
             await self._changed.wait()
-            if meanwhile and self._elsewhere and self.start is None:
+            if self.phase is Phase.WAITING_FOR_PEER:
                 await meanwhile()
-        return self.start or RefusalError(503, "Runic stopped before the upstream replied. Retry.")
+        return self._start or RefusalError(503, "Runic stopped before the upstream replied. Retry.")
 
     async def next_piece(self, subscriber: Subscriber) -> bytes:
-        """The next released bytes. Empty once the flight has finished and only its end is left."""
-        while subscriber.position == self._released and not self.finished:
+        """Return the next released bytes, or none once the flight has finished and only its end is left."""
+        while subscriber.position == self._released and self.phase is not Phase.FINISHED:
             await self._changed.wait()
         if subscriber.position < self._dropped:
             return b""
         start = subscriber.position - self._dropped
         piece = bytes(self._body[start : start + min(PIECE_BYTES, self._released - subscriber.position)])
         subscriber.position += len(piece)
-        if not self.joinable:
-            self._announce()
+        if self.too_large:
+            self._drop_read_bytes()
+            self._wake()
         return piece
 
-    def whole(self) -> bytes | None:
-        """The answer, if it has finished well and is one piece."""
-        short = self.size <= PIECE_BYTES and not self._dropped
-        return self.body() if self.finished and short and not self.broken else None
+    def single_piece(self) -> bytes | None:
+        """Return the reply if it has finished well and is short enough for one write."""
+        ready = self.phase is Phase.FINISHED and not self.cut
+        return bytes(self._body) if ready and self.size <= PIECE_BYTES and not self._dropped else None
 
     def end(self, subscriber: Subscriber) -> bytes | None:
-        """What was held back for the commit. None for a subscriber that was cut off."""
+        """Return what was held back for the commit, or None for a subscriber that was cut off."""
         start = subscriber.position - self._dropped
         return None if start < 0 else bytes(self._body[start:])
+
+
+class Flights:
+    """The calls under way in this process."""
+
+    def __init__(self, admission: Admission) -> None:
+        self._admission = admission
+        self._by_slot: dict[bytes, Flight] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self.joinable = self._by_slot.get
+
+    def launch(
+        self, decision: Decision, slots: Iterable[bytes], call: Callable[[Flight], Coroutine[Any, Any, None]]
+    ) -> Flight:
+        self._admission.check_room_for_call()
+        self._admission.calls += 1
+        flight = Flight(decision, self._admission, self._by_slot)
+        task = flight.run(call(flight), slots)
+        self._tasks.add(task)
+        task.add_done_callback(self._ended)
+        return flight
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        self._tasks.remove(task)
+        self._admission.calls -= 1
+
+    async def stop(self) -> None:
+        """Cut every call short. Each still books what it knows."""
+        if tasks := list(self._tasks):
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)

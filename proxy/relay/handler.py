@@ -1,85 +1,49 @@
-"""The driver of the cached routes: decide, look up, then hit, join, fetch or refuse."""
+"""Takes every request for an upstream from its headers to its reply. Start reading here.
+
+    read and decide → number it in its run → resolve → book the reply → send its end
+
+To resolve is to look up what the request needs, and to join or launch a flight for what is missing. A request
+on a route that is not cached goes the same way: nothing is ever found for it, and nobody can join it.
+"""
 
 from functools import partial
 from time import perf_counter
-from typing import NamedTuple, assert_never
 
 from aiohttp import web
+from multidict import CIMultiDict
 
-from proxy.auth.auth import Auth, Member
-from proxy.cache.cache import Absent, Cache
+from proxy.auth.auth import Auth
+from proxy.cache.cache import Cache
 from proxy.cache.response import CachedResponse
 from proxy.decision.decision import PLAIN, Target, decide
-from proxy.decision.policy import Ban, Reason, plan_for
+from proxy.decision.policy import Plan, Reason, ban_on
+from proxy.decision.scope import Caller
 from proxy.dialects import Dialect
-from proxy.dialects.apis.embeddings import EMBEDDINGS
+from proxy.dialects.billable import route_of
 from proxy.errors import RefusalError
 from proxy.explain.refusals import Refusals
 from proxy.http import headers
 from proxy.http.admission import Admission
 from proxy.http.bodies import read_body
-from proxy.relay.fetch import Fetcher
-from proxy.relay.flight import Declined, Flight, Head, Subscriber
-from proxy.relay.flights import Flights
-from proxy.relay.hooks import RecordedResponse, RelayHooks
-from proxy.relay.inputs import Inputs
-from proxy.relay.memo import SHORT_BODY_BYTES, ParsedHeaders, RequestMemo, digest_of
-from proxy.relay.per_input import PerInputHandler
-from proxy.relay.request import ModelRequest
+from proxy.http.replies import error_reply
+from proxy.relay.bookkeeper import Bookkeeper
+from proxy.relay.fetcher import Fetcher
+from proxy.relay.flight import Flight, Flights, Head, NoCall
+from proxy.relay.inputs import Inputs, split
+from proxy.relay.memo import RequestMemo
+from proxy.relay.parts import Missing, Parts, reason_of
+from proxy.relay.relayed import dialect_of, identify, not_stored
+from proxy.relay.reply import Reply
+from proxy.relay.request import Request
+from proxy.relay.runs import RunHooks
 from proxy.relay.sending import JOINED, Sender
 from proxy.settings import Settings
+from proxy.upstreams import Upstream
 from proxy.util.offload import offload_if_large
 
 
-class LookUp:
-    """Nothing is known yet."""
-
-
-class Join(NamedTuple):
-    """The request follows a call that another made."""
-
-    flight: Flight
-    subscriber: Subscriber
-    reason: Reason
-
-
-class Await(NamedTuple):
-    """The request waits for a call whose answer has other names, and can be rewritten only when whole."""
-
-    flight: Flight
-    subscriber: Subscriber
-
-
-class Fetch(NamedTuple):
-    """The request has launched a call."""
-
-    flight: Flight
-    subscriber: Subscriber
-    reason: Reason
-
-
-class Refuse(NamedTuple):
-    """Nothing stored will do, and the upstream may not be called."""
-
-    ban: Ban
-    reason: Reason
-
-
-State = LookUp | CachedResponse | RecordedResponse | Join | Await | Fetch | Refuse | web.StreamResponse
-"""A `CachedResponse` is a hit, a `RecordedResponse` is a hook's answer, and aiohttp's response is the end."""
-
-_LOOK_UP = LookUp()
-
-
-async def _inputs_of(request: ModelRequest) -> Inputs | None:
-    """None unless the request is for embeddings that may be cached one by one."""
-    if request.target.dialect is not EMBEDDINGS or (request.plan.skip and request.plan.skip.bypasses):
-        return None
-    return await offload_if_large(len(request.body), Inputs.of, request)
-
-
-class CachingHandler:
-    """Takes each request on a cached route from its headers to its reply."""
+class Relay:
+    """The handler of every route that leads to an upstream."""
 
     def __init__(
         self,
@@ -90,10 +54,9 @@ class CachingHandler:
         cache: Cache,
         flights: Flights,
         fetcher: Fetcher,
-        sender: Sender,
+        books: Bookkeeper,
         refusals: Refusals,
-        hooks: RelayHooks,
-        per_input: PerInputHandler,
+        run: RunHooks | None,
     ) -> None:
         self._settings = settings
         self._memo = memo
@@ -102,144 +65,171 @@ class CachingHandler:
         self._cache = cache
         self._flights = flights
         self._fetcher = fetcher
-        self._sender = sender
+        self._books = books
+        self._sender = Sender(cache, admission, books, settings.stale_after_s)
         self._refusals = refusals
-        self._hooks = hooks
-        self._per_input = per_input
+        self._run = run
 
-    async def handle(self, http: web.BaseRequest, dialect: Dialect, query: str) -> web.StreamResponse:
-        received, parsed = perf_counter(), self._memo.headers(http)
-        token = parsed.credential.token_digest
-        member = None if token is None else await self._auth.member(token)
-        body = await read_body(http, self._admission)
-        self._admission.buffered_bytes += len(body)
-        request = None
+    async def handle(
+        self, http: web.BaseRequest, upstream: Upstream, path: str, query: str, dialect: Dialect | None
+    ) -> web.StreamResponse:
+        """Answer a request for `path` below the upstream's base. With no dialect it is only relayed."""
+        received, run, body, caller, request = perf_counter(), self._run, b"", None, None
         try:
-            request = await self._decide(http, parsed, member, body, dialect, query, received)
-            return await self._drive(request)
+            parsed = self._memo.headers(http)
+            token = parsed.credential.token_digest
+            member = None if token is None else await self._auth.member(token)
+            caller = (member or parsed.credential).caller
+            if dialect or (run and run.reads_relayed_bodies):
+                body = await read_body(http, self._admission)
+                self._admission.buffered_bytes += len(body)
+            entry_upstream = None if self._settings.portable_entries else upstream.url
+            target = Target(
+                entry_upstream, dialect or dialect_of(http.method, path), query, parsed.content_type
+            )
+            if dialect:
+                relayed, (decision, plan, params) = (
+                    None,
+                    await self._memo.decide(parsed, body, target, caller),
+                )
+            else:
+                relayed = await identify(http.method, path, target, body, member)
+                decision, params = decide(
+                    relayed.outline(), target._replace(content_type=""), parsed.controls, caller
+                )
+                plan = Plan(
+                    Reason.MEDIA if target.dialect.media else Reason.RELAYED,
+                    ban_on(parsed.controls, self._settings),
+                )
+            request = Request(
+                http,
+                upstream,
+                path,
+                target,
+                parsed.controls,
+                member,
+                body,
+                decision,
+                plan,
+                received,
+                params,
+                relayed,
+                not relayed,
+            )
+            if run:
+                run.admit(request)
+                if replayed := await run.replay(request):
+                    return await self._send_replayed(request, replayed)
+
+            if (
+                request.controls.per_input
+                and dialect
+                and (inputs := await offload_if_large(len(body), split, request))
+            ):
+                parts: Parts = Inputs(request, self._cache, *inputs)
+                await parts.look_up(parts.missing.values())
+            else:
+                found = await self._cache.look_up(request.decision, request.plan)
+                if isinstance(found, CachedResponse):
+                    return await self._sender.send_hit(request, found)
+                parts = Parts(request, self._cache, [Missing(request.decision, found)])
+            return await self._resolve(parts)
         except RefusalError as refusal:
-            if request and (early := request.begun):
-                return await early.fail(refusal, dialect.route)
-            raise
+            return await self.refuse(http, path, refusal, caller, request)
         finally:
             self._admission.buffered_bytes -= len(body)
+            if run and request and not (request.finished or request.sent):
+                self._books.note_caller_left(request)
 
-    async def _decide(
-        self,
-        http: web.BaseRequest,
-        parsed: ParsedHeaders,
-        member: Member | None,
-        body: bytes,
-        dialect: Dialect,
-        query: str,
-        received: float,
-    ) -> ModelRequest:
-        size, controls, caller = len(body), parsed.controls, (member or parsed.credential).caller
-        target = Target(self._settings.entry_upstream, dialect, query, parsed.content_type)
-        same = body if size <= SHORT_BODY_BYTES else await offload_if_large(size, digest_of, body)
-        key, params = (parsed.digest, same, caller), None
-        if known := self._memo.recall(key):
-            decision, plan = known
-        else:
-            decision, params = await offload_if_large(
-                parsed.work(size), decide, body, target, controls, caller
-            )
-            plan = plan_for(decision.traits, controls, self._settings)
-            self._memo.remember(key, decision, plan)
-        request = ModelRequest(http, target, controls, member, body, decision, plan, received, params)
-        self._hooks.adjust(request)
-        return request
+    async def _send_replayed(self, request: Request, replayed: Reply | CachedResponse) -> web.StreamResponse:
+        if isinstance(replayed, CachedResponse):
+            return await self._sender.send_hit(request, replayed, in_store=False)
+        added = {headers.CACHE: "hit"} | (
+            {headers.SIGNATURE: request.decision.signature} if request.signed else {}
+        )
+        return await self._sender.send_whole(request, replayed, CIMultiDict(headers.CORS), added)
 
-    async def _drive(self, request: ModelRequest) -> web.StreamResponse:
-        state: State = self._hooks.answer_first(request.decision) or _LOOK_UP
-        while True:
-            match state:
-                case CachedResponse():
-                    return await self._sender.hit(request, state)
-                case LookUp():
-                    if request.controls.per_input and (inputs := await _inputs_of(request)):
-                        state = await self._per_input.answer(request, inputs)
-                    else:
-                        found = await self._cache.look_up(request.decision, request.plan)
-                        state = found if isinstance(found, CachedResponse) else self._route(request, found)
-                case Join():
-                    state = await self._join(request, state)
-                case Await():
-                    state = await self._await(request, state)
-                case Fetch():
-                    state = await self._fetch(request, state)
-                case RecordedResponse():
-                    return await self._sender.replay(request, state)
-                case Refuse(ban, reason):
-                    raise await self._refusal(request, ban, reason)
-                case web.StreamResponse():
-                    return state
-                case _:
-                    assert_never(state)
+    async def _resolve(self, parts: Parts) -> web.StreamResponse:
+        """Get every missing part from some flight, and reply. A second round follows another's failure."""
+        request = parts.request
+        while parts.incomplete():
+            reason = reason_of(parts.missing.values())
+            try:
+                if ban := request.plan.ban:
+                    if request.relayed:
+                        raise not_stored(request.relayed, ban)
+                    raise await parts.refusal(self._refusals, ban, reason)
+                if response := await self._follow(parts, reason, *self._join_or_launch(parts, reason)):
+                    return response
+            except RefusalError as refusal:
+                raise refusal.with_headers(request.miss_headers(reason)) from None
+            await parts.look_up(parts.missing.values())
+        return await parts.send(self._sender)
 
-    def _route(self, request: ModelRequest, absent: Absent) -> State:
-        """What to do about a miss. It is no coroutine, so of identical requests only one can launch."""
-        decision, plan, reason = request.decision, request.plan, absent.reason
-        if plan.ban:
-            return self._hooks.answer_last(decision) or Refuse(plan.ban, reason)
-        slot = None if reason.bypasses else decision.slot
-        try:
-            self._cache.check_room()
-            if slot and plan.skip is None and (flight := self._flights.joinable(slot)):
-                if flight.names != decision.names:
-                    return Await(flight, flight.subscribe())
-                return Join(flight, flight.subscribe(), reason)
-            call = partial(self._fetcher.run, request, absent)
-            flight = self._flights.launch(slot, call, streamed=decision.form != PLAIN, names=decision.names)
-        except RefusalError as refusal:
-            raise refusal.with_headers(request.marks(reason)) from None
-        return Fetch(flight, flight.subscribe(), reason)
+    def _join_or_launch(self, parts: Parts, reason: Reason) -> tuple[Flight, bool]:
+        """Launch a flight for the parts that none is bringing, or else join one. Says whether it launched.
 
-    async def _join(self, request: ModelRequest, state: Join) -> State:
-        flight, subscriber, reason = state
-        try:
-            match start := await flight.started(partial(request.keep_waiting, JOINED)):
-                case Head():
-                    return await self._sender.follow(request, flight, subscriber, start)
-                case CachedResponse() | Declined():
-                    return _LOOK_UP  # What the other caller was given or denied says nothing of this one.
-                case RefusalError():
-                    raise start.with_headers(request.marks(reason))
-        finally:
-            flight.unsubscribe(subscriber)
+        This must stay synchronous: an `await` between finding no flight and launching one would let two
+        identical requests both pay.
+        """
+        request, wanted, slots, joinable = parts.request, [], [], None
+        if not request.relayed or route_of(request.http.method, request.path).may_cost:
+            self._cache.check_room(for_answer=not request.relayed)
+        for each in parts.missing.values():
+            slot = each.decision.slot
+            if each.shareable and (flight := self._flights.joinable(slot)):
+                joinable = flight
+            else:
+                wanted.append(each)
+                slots.append(slot)
+        if joinable and not wanted:
+            return joinable, False
+        fetch = partial(self._fetcher.fetch, parts, wanted)
+        return self._flights.launch(request.decision, () if reason.bypasses else slots, fetch), True
 
-    async def _await(self, request: ModelRequest, state: Await) -> State:
-        flight, subscriber = state
-        keep_waiting = partial(request.keep_waiting, JOINED | {headers.RENAMED: "true"})
-        try:
-            await flight.started(keep_waiting)
-            while await flight.next_piece(subscriber):
-                await keep_waiting()
-        finally:
-            flight.unsubscribe(subscriber)
-        return _LOOK_UP
-
-    async def _fetch(self, request: ModelRequest, state: Fetch) -> State:
-        flight, subscriber, reason = state
+    async def _follow(
+        self, parts: Parts, reason: Reason, flight: Flight, launched: bool
+    ) -> web.StreamResponse | None:
+        """Send the flight's reply if it is this request's. Otherwise wait for its end, and return None."""
+        request, leader = parts.request, flight.decision
+        same = parts.live and (leader.key, leader.names) == (request.decision.key, request.decision.names)
 
         async def keep_waiting() -> None:
-            await request.keep_waiting(JOINED if flight.expects_hit else request.marks(reason))
+            pays = launched and not flight.peer_is_alive
+            renamed = {headers.RENAMED: "true"} if leader.names != request.decision.names else {}
+            await request.keep_waiting(parts.miss_headers(reason) if pays else JOINED | renamed)
 
+        subscriber = flight.subscribe()
         try:
+            if launched:
+                flight.set_patience(0 if request.relayed or request.decision.form != PLAIN else None)
             match start := await flight.started(keep_waiting):
+                case Head() if launched and (parts.live or not start.ok):
+                    added = request.miss_headers(reason)
+                    return await self._sender.send_own_call(request, flight, subscriber, start, added)
+                case Head() if same:
+                    return await self._sender.send_joined_call(request, flight, subscriber, start)
                 case Head():
-                    return await self._sender.lead(request, flight, subscriber, start, reason)
-                case CachedResponse():
-                    return start
-                case Declined():
-                    raise start.refusal.with_headers(request.marks(reason))
-                case RefusalError():
-                    raise start.with_headers(request.marks(reason))
+                    while await flight.next_piece(subscriber):
+                        await keep_waiting()
+                case NoCall(RefusalError() as refusal) if launched:
+                    raise refusal
+                case RefusalError() if launched or same:
+                    raise start
+            return None
         finally:
             flight.unsubscribe(subscriber)
 
-    async def _refusal(self, request: ModelRequest, ban: Ban, reason: Reason) -> RefusalError:
-        params = await request.params()
-        refusal = await self._refusals.refuse(request.decision, params, ban, reason)
-        self._hooks.refused(request.decision, refusal, params)
-        return refusal.with_headers(request.marks(reason))
+    async def refuse(
+        self,
+        http: web.BaseRequest,
+        path: str,
+        refusal: RefusalError,
+        caller: Caller | None = None,
+        request: Request | None = None,
+    ) -> web.StreamResponse:
+        """Book a refusal, and send it. `request` is None if it was refused before it could be read."""
+        await self._books.finish_refused(refusal, http.method, path, caller, request)
+        if request and (early := request.begun):
+            return await early.fail(refusal, path)
+        return error_reply(refusal.with_headers(headers.CORS), path)

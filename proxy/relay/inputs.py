@@ -1,20 +1,41 @@
-"""An embeddings request as its inputs, each a decision of its own, and the vectors found for them so far."""
+"""Embeddings input by input: splits a request into one decision for each input, and joins their vectors."""
 
+import asyncio
+import contextlib
+import json
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
-from proxy.cache.results import Answer
+from aiohttp import web
+from multidict import CIMultiDict
+
+from proxy import limits
+from proxy.cache.cache import Cache
+from proxy.cache.claims import pauses
+from proxy.cache.results import Absent, Answer, new_event
 from proxy.decision.decision import Decision, decide
+from proxy.decision.policy import Ban, Reason
 from proxy.decision.rules.pointers import reached
-from proxy.decision.scope import Caller
 from proxy.dialects import vectors
-from proxy.dialects.apis.embeddings import inputs_of
+from proxy.dialects.apis.embeddings import EMBEDDINGS, inputs_of
 from proxy.dialects.jsontext import Json
-from proxy.relay.request import ModelRequest
-from storage.records import Entry, Share
+from proxy.errors import RefusalError
+from proxy.explain.refusals import Refusals
+from proxy.http import headers
+from proxy.relay.flight import Head
+from proxy.relay.parts import Missing, Parts, answer_to
+from proxy.relay.reply import JSON, Reply
+from proxy.relay.request import Request
+from proxy.relay.sending import Sender
+from proxy.util.offload import offload_if_large
+from proxy.util.units import counted
+from storage.records import Entry, Event, Outcome, Share, Usage
 
 VECTOR = "vector"
 """The form of an entry that answers one input. Part of the stored format."""
+OTHER_CALLS_S = 2.0
+"""How long a miss's commit waits for the calls that bring its other vectors, to count those as reused."""
 
 
 class Input(NamedTuple):
@@ -26,93 +47,175 @@ class Input(NamedTuple):
 
 
 def _alone(item: object) -> object:
-    """As the `input` of a request for it alone."""
+    """Return the `input` of a request for this item alone."""
     return [item] if isinstance(item, dict) else item
 
 
-class Inputs:
-    """One request's inputs. The vector of each is stored, paid for by this request, or still missing."""
+def split(request: Request) -> tuple[Json, list[Input]] | None:
+    """Return the request's fields and its inputs, or None if it must be treated as one decision."""
+    recipe, skip = request.controls.recipe, request.plan.skip
+    if request.target.dialect is not EMBEDDINGS or recipe.explicit is not None or (skip and skip.bypasses):
+        return None
+    body = EMBEDDINGS.parse(request.body, request.target.content_type)
+    items = inputs_of(body)
+    if not items or not all(isinstance(item, str | list | dict) for item in items):
+        return None
+    # A pointer into the batch would mean something else in an input that stands alone.
+    views = [{"input": view} for view in (body["input"], *map(_alone, items))]
+    pointers = (*recipe.rules.ignore, *recipe.rules.preset_ignore)
+    if any(reached(view, pointer) for pointer in pointers for view in views):
+        return None
+    opening = b"{" + vectors.opened({k: v for k, v in body.items() if k != "input"}) + b'"input":'
+    inputs = []
+    for item in items:
+        alone = opening + vectors.dumps(_alone(item)) + b"}"
+        decision, params = decide(alone, request.target, request.controls, request.caller)
+        inputs.append(Input(item, request.in_same_run(decision)._replace(form=VECTOR), params))
+    return body, inputs
 
-    def __init__(self, request: ModelRequest, body: Json, items: Sequence[object]) -> None:
-        self._request = request
+
+class Inputs(Parts):
+    """One request's inputs. The vector of each is stored, paid for by this request, or missing."""
+
+    live = False
+
+    def __init__(self, request: Request, cache: Cache, body: Json, inputs: list[Input]) -> None:
+        skip = request.plan.skip
+        absent = Absent(skip) if skip else Absent(Reason.NEW, version=-1)
+        super().__init__(request, cache, (Missing(each.decision, absent) for each in inputs))
+        self._plan = request.plan._replace(zero_usage=False)
         self._body = body
-        self._opening = b"{" + vectors.opened({k: v for k, v in body.items() if k != "input"}) + b'"input":'
-        self._all = [self._decide(item) for item in items]
+        self._inputs = inputs
+        self._by_key = {each.decision.key: each for each in inputs}
+        self._paid: dict[bytes, Answer] = {}
+        self._calls: list[tuple[Head, Event, Json]] = []
+        """Those that brought vectors, each with all that its reply held besides them."""
+        self._asked = 0
+        self._failed: tuple[Head, Reply] | None = None
         self._counted: set[int] = set()
-        self.stored: dict[bytes, Entry] = {}
-        self.paid: dict[bytes, Answer] = {}
 
-    @classmethod
-    def of(cls, request: ModelRequest) -> "Inputs | None":
-        """None if the request cannot be taken apart, and is one decision after all."""
-        recipe = request.controls.recipe
-        body = request.target.dialect.parse(request.body, request.target.content_type)
-        items = inputs_of(body)
-        if (
-            recipe.explicit is not None
-            or not items
-            or not all(isinstance(i, str | list | dict) for i in items)
-        ):
-            return None
-        # A pointer into the batch would mean something else in an input that stands alone.
-        views = [{"input": view} for view in (body["input"], *map(_alone, items))]
-        pointers = (*recipe.rules.ignore, *recipe.rules.preset_ignore)
-        if any(reached(view, pointer) for pointer in pointers for view in views):
-            return None
-        return cls(request, body, items)
+    @property
+    def most_bytes(self) -> int:
+        return limits.MAX_VECTOR_BATCH_BYTES
 
-    def _decide(self, item: object) -> Input:
-        request, labels = self._request, self._request.decision.labels
-        alone = self._opening + vectors.dumps(_alone(item)) + b"}"
-        decision, params = decide(
-            alone, request.target, request.controls, Caller(labels.scope, labels.caller)
-        )
-        if decision.sample != request.decision.sample:
-            decision = decision.with_sample(request.decision.sample)
-        return Input(item, decision._replace(form=VECTOR), params)
+    def incomplete(self) -> bool:
+        return bool(self.missing) and not self._failed
 
-    def __len__(self) -> int:
-        return len(self._all)
+    def miss_headers(self, reason: Reason) -> dict[str, str]:
+        return super().miss_headers(reason) | {headers.INPUTS_REUSED: str(len(self._inputs) - self._asked)}
 
-    def missing(self) -> list[Input]:
-        """The distinct inputs that have no vector yet, in their order."""
-        missing: dict[bytes, Input] = {}
-        for each in self._all:
-            if (key := each.decision.key) not in self.stored and key not in self.paid:
-                missing.setdefault(key, each)
-        return list(missing.values())
+    async def body_for(self, wanted: Sequence[Missing]) -> bytes:
+        self._asked = min(len(self._inputs), self._asked + len(wanted))
+        if len(wanted) == len(self._inputs):
+            return self.request.body
+        reduced = self._body | {"input": [self._by_key[each.decision.key].item for each in wanted]}
+        return await offload_if_large(len(self.request.body), vectors.dumps, reduced)
 
-    def body_for(self, some: Sequence[Input]) -> bytes:
-        """The request for these inputs alone."""
-        if len(some) == len(self._all):
-            return self._request.body
-        return vectors.dumps(self._body | {"input": [each.item for each in some]})
+    async def keep(self, wanted: Sequence[Missing], head: Head, reply: Reply, order: int) -> None:
+        miss, body, pieces = reply.event, reply.body, None
+        assert miss is not None
+        if miss.outcome is Outcome.STORED and body:
+            pieces = await offload_if_large(len(body), vectors.take_apart, body, len(wanted))
+        if pieces is None:
+            miss.outcome = Outcome.INCOMPLETE if miss.outcome is Outcome.STORED else miss.outcome
+            self._failed = head, reply
+            return
+        inputs = [self._by_key[each.decision.key] for each in wanted]
+        shares = vectors.apportion(miss.usage, [vectors.length_of(each.item) for each in inputs])
+        reply.answers = [
+            answer_to(missing, head, piece, each.params, order)._replace(content_type=JSON, share=share)
+            for missing, each, piece, share in zip(wanted, inputs, pieces, shares, strict=True)
+        ]
+        for answer in reply.answers:
+            self._paid[answer.decision.key] = answer
+            del self.missing[answer.decision.key]
+        self._calls.append((head, miss, vectors.envelope_of(pieces[0])))
+        await self._wait_for_other_calls()
+        miss.inputs_reused, miss.apportioned = self._count_reuse()
 
-    def vectors(self) -> list[bytes]:
-        return [self._found(each).body for each in self._all]
+    async def _wait_for_other_calls(self) -> None:
+        # A stop ends the wait too, and not the call: what was billed must be booked.
+        with contextlib.suppress(TimeoutError, asyncio.CancelledError):
+            async with asyncio.timeout(OTHER_CALLS_S):
+                for pause_s in pauses():
+                    await self.look_up(self.missing.values())
+                    if not self.missing:
+                        return
+                    await asyncio.sleep(pause_s)
 
-    def _found(self, each: Input) -> Entry | Answer:
-        return self.paid.get(each.decision.key) or self.stored[each.decision.key]
+    def _vector(self, each: Input) -> Entry | Answer:
+        return self._paid.get(each.decision.key) or self.found[each.decision.key].entry
 
-    def repeated_call(self) -> Entry | None:
-        """One of the entries, if the inputs are exactly those of one paid call."""
-        first, *others = self.stored.values()
-        same = first.miss_id and all(other.miss_id == first.miss_id for other in others)
-        return first if same and first.batch_inputs == len(self.stored) else None
-
-    def count_reuse(self, *, repeats_a_call: bool = False) -> tuple[int, Share]:
-        """What was saved on the inputs that have a vector and were not counted before.
+    def _count_reuse(self, *, repeats_a_call: bool = False) -> tuple[int, Share]:
+        """Count the inputs that have a vector and were not counted before, and what they saved.
 
         One use of each paid vector is no saving. A hit that repeats a call has that in its own numbers.
         """
-        spent = {*self.paid, *(self.stored if repeats_a_call else ())}
-        shares = []
-        for place, each in enumerate(self._all):
-            key = each.decision.key
-            if key in spent:
+        spent, shares = {*self._paid, *(self.found if repeats_a_call else ())}, []
+        for place, each in enumerate(self._inputs):
+            if (key := each.decision.key) in spent:
                 spent.remove(key)
-            elif place not in self._counted and (key in self.paid or key in self.stored):
+            elif place not in self._counted and key not in self.missing:
                 self._counted.add(place)
-                shares.append(self._found(each).share or Share())
-        saved = Share(sum(share.tokens for share in shares), sum(share.cost_nano_usd for share in shares))
-        return len(shares), saved
+                shares.append(self._vector(each).share or Share())
+        return len(shares), Share(*map(sum, zip(*shares, strict=True)))
+
+    async def refusal(self, refusals: Refusals, ban: Ban, reason: Reason) -> RefusalError:
+        first = self._by_key[next(iter(self.missing))]
+        # Under the request's signature, which is the one that its caller can ask to have explained.
+        shown = first.decision._replace(signature=self.request.decision.signature)
+        cause = await refusals.refuse(shown, first.params, ban, reason)
+        lacking = f"No stored vector for {len(self.missing):,} of the {counted(len(self._inputs), 'input')}."
+        return RefusalError(412, f"{lacking} {cause.message}", metadata=cause.metadata)
+
+    async def send(self, sender: Sender) -> web.StreamResponse:
+        if self._failed:
+            return await self._send_failure(sender, *self._failed)
+        if not self._calls:
+            return await self._send_hit(sender)
+        head, miss, envelope = self._calls[0]
+        if len(self._calls) > 1:
+            envelope["usage"] = reduce(vectors.added, [each.get("usage") for _, _, each in self._calls])
+        added = self.miss_headers(Reason(miss.reason or Reason.NEW))
+        return await sender.send_whole(self.request, await self._join(envelope), head.headers, added)
+
+    async def _join(self, envelope: Json) -> Reply:
+        pieces = [self._vector(each).body for each in self._inputs]
+        body = await offload_if_large(sum(map(len, pieces)), vectors.put_together, envelope, pieces)
+        return Reply(200, JSON, body, keys=[each.decision.key for each in self._inputs])
+
+    async def _send_hit(self, sender: Sender) -> web.StreamResponse:
+        """Repeat a miss if the inputs are exactly that call's. Any other saving is apportioned."""
+        self._cache.check_room(for_answer=False)
+        request, entries = self.request, [stored.entry for stored in self.found.values()]
+        first = entries[0]
+        repeats = first.batch_inputs == len(entries) and {e.miss_id for e in entries} == {
+            first.miss_id or b""
+        }
+        envelope = vectors.envelope_of(first.body)
+        if request.plan.zero_usage or not repeats:
+            envelope = json.loads(EMBEDDINGS.zero_usage(vectors.dumps(envelope), JSON))
+        reply = await self._join(envelope)
+        numbers = (first.usage, first.upstream_ms, first.miss_id) if repeats else (Usage(), 0, None)
+        hit = new_event(request.decision, *numbers)
+        hit.inputs_reused, hit.apportioned = self._count_reuse(repeats_a_call=repeats)
+        reply.result, reply.event = "hit", hit
+        added = sender.hit_headers(hit, min(entry.created_ms for entry in entries))
+        added[headers.INPUTS_REUSED] = str(len(self._inputs))
+        if repeats and first.generation_id:
+            added[headers.GENERATION_ID] = headers.writable(first.generation_id)
+        return await sender.send_whole(request, reply, CIMultiDict(headers.CORS), added)
+
+    async def _send_failure(self, sender: Sender, head: Head, call: Reply) -> web.StreamResponse:
+        """Pass on a bad reply, unless it has vectors that would be taken for those of other inputs."""
+        added = self.request.miss_headers(Reason(call.reason or Reason.NEW))
+        if call.body is None:
+            limit = limits.MAX_VECTOR_BATCH_BYTES // limits.MIB
+            message = f"The vectors take more than Runic's limit of {limit} MiB. Send fewer inputs at once."
+            raise RefusalError(413, message, headers=added)
+        if len(self.missing) < len(self._inputs) and b'"embedding"' in call.body:
+            new = counted(len(self.missing), "input")
+            message = f"The upstream's reply lacks a good vector for some of the {new} that were new. Retry."
+            raise RefusalError(502, message, headers=added)
+        reply = Reply(call.status, call.content_type, call.body, call.broken)
+        return await sender.send_whole(self.request, reply, head.headers, added)

@@ -10,13 +10,14 @@ from proxy import limits, presets
 from proxy.auth.auth import Auth, Credential
 from proxy.auth.vendors import refuse_foreign_keys
 from proxy.decision.controls import Controls, is_control, read_controls
-from proxy.decision.decision import Decision
+from proxy.decision.decision import Decision, Target, decide
 from proxy.decision.params import Recipe
-from proxy.decision.policy import Plan
+from proxy.decision.policy import Plan, plan_for
 from proxy.decision.scope import KEY_HEADERS, Caller, credentials_of
 from proxy.errors import RefusalError
 from proxy.settings import Settings
 from proxy.util.lru import Lru
+from proxy.util.offload import offload_if_large
 
 RawHeaders = tuple[tuple[bytes, bytes], ...]
 RequestKey = tuple[bytes, bytes | str, Caller]
@@ -33,8 +34,8 @@ PATTERN_WORK_FACTOR = 32
 """A caller's own pattern may match every character, and must not hold up the other callers."""
 
 
-def digest_of(body: bytes) -> str:
-    """As safe as SHA-256, and three times as fast on a long prompt. It is text, so no body can equal it."""
+def _digest_of(body: bytes) -> str:
+    """Hash with BLAKE3, which is three times as fast as SHA-256. The result is text, so no body equals it."""
     return blake3(body).hexdigest()
 
 
@@ -45,10 +46,6 @@ class ParsedHeaders(NamedTuple):
     credential: Credential
     controls: Controls
     content_type: str
-
-    def work(self, body_bytes: int) -> int:
-        """What it may take to read a body, as the size of an ordinary one."""
-        return body_bytes * PATTERN_WORK_FACTOR if self.controls.has_patterns else body_bytes
 
 
 class _Relevance(dict[bytes, bool]):
@@ -71,8 +68,7 @@ class RequestMemo:
         self._recipe = Recipe(None, settings.rules, settings.folders)
         self._matters = _Relevance()
         self._headers: Lru[tuple[str, RawHeaders], ParsedHeaders] = Lru(limits.KNOWN_HEADER_BYTES)
-        self._decisions: Lru[RequestKey, tuple[Decision, Plan]] = Lru(limits.KNOWN_BODY_BYTES)
-        self.recall = self._decisions.get
+        self._decisions: Lru[RequestKey, tuple[Decision, Plan, None]] = Lru(limits.KNOWN_BODY_BYTES)
 
     def headers(self, request: web.BaseRequest) -> ParsedHeaders:
         matters, target = self._matters, request.raw_path
@@ -80,13 +76,13 @@ class RequestMemo:
         parsed = self._headers.get((target, raw))
         if parsed is None:
             text = ascii((target, raw)).encode()
-            parsed = self._parse(hashlib.sha256(text).digest(), raw)
+            parsed = self._parse(hashlib.sha256(text).digest(), raw, target.partition("?")[2])
             size = len(text) * (2 if parsed.controls.recipe.explicit is None else PARSED_JSON_FACTOR)
             self._headers.put((target, raw), parsed, size + HEADERS_OVERHEAD_BYTES)
         return parsed
 
-    def _parse(self, digest: bytes, raw: RawHeaders) -> ParsedHeaders:
-        secrets = credentials_of(raw)
+    def _parse(self, digest: bytes, raw: RawHeaders, query: str) -> ParsedHeaders:
+        secrets = credentials_of(raw, query)
         credential = self._auth.recognise(secrets)
         if credential.is_admin:
             raise RefusalError(
@@ -97,6 +93,7 @@ class RequestMemo:
             refuse_foreign_keys(secrets)
         controls = read_controls(
             raw,
+            query,
             recipe=self._recipe,
             presets=presets.load,
             zero_usage=settings.zero_hit_usage,
@@ -105,7 +102,21 @@ class RequestMemo:
         content_type = next((value for name, value in raw if name.lower() == b"content-type"), b"")
         return ParsedHeaders(digest, credential, controls, content_type.decode("latin-1"))
 
-    def remember(self, key: RequestKey, decision: Decision, plan: Plan) -> None:
+    async def decide(
+        self, parsed: ParsedHeaders, body: bytes, target: Target, caller: Caller
+    ) -> tuple[Decision, Plan, bytes | None]:
+        """Return a request's decision and plan, and its params if it had to be parsed."""
+        size, controls = len(body), parsed.controls
+        same = body if size <= SHORT_BODY_BYTES else await offload_if_large(size, _digest_of, body)
+        if known := self._decisions.get(key := (parsed.digest, same, caller)):
+            return known
+        work = size * PATTERN_WORK_FACTOR if controls.has_patterns else size
+        decision, params = await offload_if_large(work, decide, body, target, controls, caller)
+        plan = plan_for(decision.traits, controls, self._settings)
+        self._remember(key, decision, plan)
+        return decision, plan, params
+
+    def _remember(self, key: RequestKey, decision: Decision, plan: Plan) -> None:
         size = (
             len(key[1])
             + len(decision.context)
@@ -113,4 +124,4 @@ class RequestMemo:
             + sum(len(name) + NAME_OVERHEAD_BYTES for name in decision.names)
             + DECISION_OVERHEAD_BYTES
         )
-        self._decisions.put(key, (decision, plan), size)
+        self._decisions.put(key, (decision, plan, None), size)

@@ -1,166 +1,214 @@
-"""One call that is only relayed: its bytes go on as they come, and its tab hears of them."""
+"""The routes that are not cached. Their bodies pass as they arrive, and only their usage is read."""
 
 import asyncio
-from collections.abc import AsyncIterable, AsyncIterator
+import hashlib
+import math
+import re
+from collections.abc import AsyncIterable, AsyncIterator, Sequence
+from urllib.parse import unquote
 
 import aiohttp
-from aiohttp import web
-from multidict import CIMultiDict
 
 from proxy import limits
-from proxy.billing.tabs import Tab
+from proxy.auth.auth import Member, check_member_route
+from proxy.billing.figures import job_state
+from proxy.billing.meter import Meter
+from proxy.billing.request_digest import RequestDigest
+from proxy.billing.settler import Settler
+from proxy.decision.decision import Target
+from proxy.decision.policy import Ban
+from proxy.decision.scope import public_query
+from proxy.dialects import DIALECTS, MEDIA_DIALECTS, Dialect, usage_only
+from proxy.dialects.billable import Billing, job_path, route_of
+from proxy.dialects.jsontext import as_text
+from proxy.dialects.reader import BodyFormat
+from proxy.dialects.request_body import boundary_of
 from proxy.errors import RefusalError
-from proxy.http import headers
 from proxy.http.bodies import Upload, invite_body
-from proxy.http.replies import break_off
 from proxy.http.reply_body import ReplyBody
-from proxy.http.upstream import BREAKS, Upstream
-from proxy.relay.hooks import OtherRequest, RecordedResponse, RelayHooks
+from proxy.http.upstream import BREAKS, UpstreamClient, silence
+from proxy.relay.call import Call, generation_id_in
+from proxy.relay.flight import Flight, Head
+from proxy.relay.parts import Missing, Parts
+from proxy.relay.reply import Reply
+from proxy.relay.request import RelayedRequest
 from proxy.util.offload import offload_if_large
-from storage.records import Outcome
+
+KEPT_ERROR_BYTES = 64 * limits.KIB
 
 
-class RelayedCall:
-    """It runs in a task of its own, since a call that is billed anyway outlives its caller."""
+def dialect_of(method: str, path: str) -> Dialect:
+    name = route_of(method, path).name
+    return DIALECTS.get(name) or usage_only(name)
 
-    def __init__(self, request: web.BaseRequest, upstream: Upstream, hooks: RelayHooks) -> None:
-        self.task: asyncio.Task[web.StreamResponse] | None = None
-        self._request = request
-        self._upstream = upstream
-        self._hooks = hooks
-        self._tab = Tab()
-        self._sent = False
-        self._deserted = False
-        self._closed = False
-        self._committing = False
-        self._cutoff: asyncio.TimerHandle | None = None
-        self._kept = bytearray()
 
-    def desert(self) -> None:
-        """The caller has left. The call goes on only for as long as its tab has something to learn."""
-        self._deserted = True
-        asyncio.get_running_loop().call_soon(self._reconsider)
+async def identify(
+    method: str, path: str, target: Target, body: bytes, member: Member | None
+) -> RelayedRequest:
+    """Check that a request may be relayed, and say what tells it from others."""
+    if _climbs(path):
+        raise RefusalError(400, "The path has a `..` step, which would leave the upstream's base path.")
+    if member:
+        check_member_route(method, path)
+    digest = await offload_if_large(len(body), fingerprint, body, target.content_type)
+    return RelayedRequest(method, path, public_query(target.query), digest)
 
-    def _reconsider(self) -> None:
-        patience_s = self._tab.patience_s() if self._sent and not self._closed else 0
-        if patience_s == 0:
-            self.cut_short()
-        elif patience_s is not None and self._cutoff is None:
-            self._cutoff = asyncio.get_running_loop().call_later(patience_s, self.cut_short)
 
-    def cut_short(self) -> None:
-        """It still records what it knows, and a commit under way is let finish."""
-        if self.task and not self._committing:
-            self.task.cancel()
+def _climbs(path: str) -> bool:
+    """Say whether any server on the way, however it decodes, could read a `..` step in the path."""
+    for _ in range(3):
+        path = unquote(path)
+    return any(step.partition(";")[0].strip() == ".." for step in re.split(r"[/\\]", path))
 
-    async def run(
-        self, asked: OtherRequest, sent: CIMultiDict[str], whole_body: bytes | None, tab: Tab
-    ) -> web.StreamResponse:
-        """`whole_body` is given if the request has already been read."""
-        self._tab = tab
-        try:
-            reply = await self._send(asked, sent, whole_body)
-        except RefusalError as refusal:
-            if self._hooks.sees_relayed:
-                self._hooks.served(asked, None, None)
-            if refusal.status < 500:  # The caller's upload failed, and not the call.
-                raise
-            marks = tab.begin(refusal.status, CIMultiDict())
-            await self._close(None)
-            raise refusal.with_headers(marks) from None
-        async with reply:
-            return await self._relay(asked, reply)
 
-    async def _send(
-        self, asked: OtherRequest, sent: CIMultiDict[str], whole_body: bytes | None
-    ) -> aiohttp.ClientResponse:
-        upload = Upload(self._request)
-        body: bytes | AsyncIterable[bytes] | None = whole_body or None
-        if whole_body:
-            await offload_if_large(len(whole_body), self._tab.sending, whole_body)
-        if whole_body is None and self._request.body_exists:
-            body = self._overheard(upload)
-            invite_body(self._request)
-        else:
-            self._sent = True
+def fingerprint(body: bytes, content_type: str) -> str:
+    """Hash a body without its form boundary, which is random on every run."""
+    if boundary := boundary_of(content_type):
+        body = body.replace(boundary, b"")
+    return hashlib.sha256(body).hexdigest() if body else ""
+
+
+def not_stored(asked: RelayedRequest, ban: Ban) -> RefusalError:
+    message = f"No stored answer for {asked.method} /{asked.path}, and {ban}."
+    if asked.method == "POST" and asked.path in MEDIA_DIALECTS:
+        message += " Stored media is served only with --media or X-Runic-Cache: on."
+    return RefusalError(412, message)
+
+
+class RelayedCall(Call):
+    """A call whose request and reply may be of any size and any API."""
+
+    def __init__(
+        self,
+        client: UpstreamClient,
+        parts: Parts,
+        wanted: Sequence[Missing],
+        flight: Flight,
+        team_key: str | None,
+        settler: Settler,
+    ) -> None:
+        super().__init__(client, parts, wanted, flight, team_key)
+        request = self.request
+        self._settler = settler
+        self._route = route_of(request.http.method, request.path)
+        self._digest = RequestDigest(request.target, request.controls, request.caller)
+        self._meter: Meter | None = None
+        self._response: aiohttp.ClientResponse | None = None
+        self._rest: ReplyBody | None = None
+        """The reply's body, if it goes on after all that the ledger needs."""
+        self._length: int | None = None
+        flight.most_bytes = limits.MAX_ENTRY_BYTES if request.run else 0
+
+    async def make(self, order: int, *, busy: bool) -> Reply:
+        reply = await super().make(order, busy=busy)
+        if not (self._route.billable or reply.event):
+            reply.result = None
+        if self._rest:
+            reply.body = None
+        return reply
+
+    async def _send(self) -> aiohttp.ClientResponse:
+        request, http, upload = self.request, self.request.http, Upload(self.request.http)
+        body: bytes | AsyncIterable[bytes] | None = request.body or None
+        if request.run and request.run.reads_relayed_bodies:
+            self.headers.popall("Content-Length", None)
+            self.headers.popall("Content-Encoding", None)
+            await offload_if_large(len(request.body), self._digest.feed, request.body)
+        elif http.body_exists:
+            body = self._watched(upload)
+            invite_body(http)
+        if not isinstance(body, AsyncIterable):
+            self._note_sent()
         try:
             async with upload.watched():
-                return await self._upstream.send(self._request.method, asked.path, asked.query, sent, body)
+                return await self._client.send(
+                    request.upstream, http.method, request.path, self._query, self.headers, body
+                )
         except (TimeoutError, RefusalError) as error:
-            refusal = error if isinstance(error, RefusalError) else self._upstream.silence()
+            refusal = error if isinstance(error, RefusalError) else silence(request.upstream)
             raise upload.refusal or refusal from None
-
-    async def _overheard(self, upload: Upload) -> AsyncIterator[bytes]:
-        async for chunk in upload:
-            self._tab.sending(chunk)
-            self._sent = self._request.content.at_eof()
-            yield chunk
-            if self._sent:  # Another read would fail if the caller has left since, and break off the call.
-                return
-        self._sent = True
-
-    async def _relay(self, asked: OtherRequest, reply: aiohttp.ClientResponse) -> web.StreamResponse:
-        self._sent = True
-        response = web.StreamResponse(status=reply.status, headers=headers.to_caller(reply.headers))
-        response.headers.update(self._tab.begin(reply.status, response.headers))
-        if "Content-Encoding" not in reply.headers:
-            response.content_length = reply.content_length
-        held, whole = bytearray(), False
-        try:
-            await self._pump(reply, response, held)
-            whole = True
-        except BREAKS:
-            pass
         finally:
-            await self._close(None if whole else Outcome.ABANDONED if self._deserted else Outcome.INCOMPLETE)
-            if self._hooks.sees_relayed:
-                content_type, fits = response.headers.get("Content-Type", ""), self._kept_fits
-                recorded = RecordedResponse(reply.status, content_type, bytes(self._kept), not whole)
-                self._hooks.served(asked, recorded if fits else None, None)
-        await self._write(response, held)
-        if not whole:
-            break_off(self._request)
-        return response
+            if self._route.may_cost:
+                request.decision = request.in_same_run(self._digest.decide())
+                request.signed = self._route.billable
 
-    @property
-    def _kept_fits(self) -> bool:
-        return len(self._kept) <= limits.MAX_ENTRY_BYTES
+    async def _watched(self, upload: Upload) -> AsyncIterator[bytes]:
+        async for chunk in upload:
+            if self._route.may_cost:
+                self._digest.feed(chunk)
+            # Another read would fail if the caller has left since, and break off the call.
+            if self.request.http.content.at_eof():
+                self._note_sent()
+                yield chunk
+                return
+            yield chunk
+        self._note_sent()
 
-    async def _pump(
-        self, reply: aiohttp.ClientResponse, response: web.StreamResponse, held: bytearray
-    ) -> None:
-        """Pass on all but the reply's end, and that as soon as the tab is closed."""
-        content, size = ReplyBody(reply), 0
-        if response.content_length == 0 or reply.status == 204:
-            await self._close(None)  # Its head is its end.
-        await self._write(response, b"")
-        while chunk := await content.read():
-            size += len(chunk)
-            held += chunk
-            if self._hooks.sees_relayed and self._kept_fits:
-                self._kept += chunk
-            waiting = 0 if self._closed else self._tab.feed(chunk)
-            if self._tab.ended or size == response.content_length:
-                await self._close(None)
-            ready = held[: len(held) - (0 if self._closed else waiting)]
-            del held[: len(ready)]
-            await self._write(response, ready)
+    def _note_sent(self) -> None:
+        if self._route.billable and self._response is None:
+            self._flight.set_patience(None)
 
-    async def _write(self, response: web.StreamResponse, data: bytes | bytearray) -> None:
+    def _begin(self, head: Head, response: aiohttp.ClientResponse, busy: bool) -> None:
+        flight, self._response = self._flight, response
+        if response.content_length is not None and "Content-Encoding" not in response.headers:
+            self._length = response.content_length
+            head.headers["Content-Length"] = str(self._length)
+        if not head.ok:
+            flight.most_bytes = max(flight.most_bytes, KEPT_ERROR_BYTES)
+        elif self._route.billing is not Billing.FREE:
+            self._meter = Meter(self.request.target.dialect, head.headers.get("Content-Type", ""))
+            self._reader, self._plain = self._meter.reader, False
+        # The head of an empty reply is also its end, which must wait for the commit.
+        flight.begin(head, math.inf if self._length == 0 or head.status == 204 else 0)
+
+    def _read(self, chunk: bytes) -> tuple[int, bool]:
+        before, meter = self._flight.size, self._meter
+        released = meter.feed(chunk) if meter else before + len(chunk)
+        is_last = before + len(chunk) == self._length
+        return min(released, before) if is_last else released, bool(meter and meter.ended)
+
+    def _patience_s(self) -> float | None:
+        if not (self._meter and self._route.may_cost):
+            return 0
+        if self._meter.reader.format is BodyFormat.STREAM:
+            return super()._patience_s()
+        return None if self._meter.reader.format is BodyFormat.JSON and self._route.billable else 0
+
+    async def _receive(self, response: aiohttp.ClientResponse) -> None:
+        content = ReplyBody(response)
+        if not await self._pump(content):
+            self._rest = content
+
+    async def _judge(self, head: Head, reply: Reply, order: int) -> None:
+        meter, route, request, cut = self._meter, self._route, self.request, self._flight.cut
+        if meter is None:
+            return
+        if route.billing is Billing.POLL and (meter.ended or "status" in meter.members):
+            job = job_state(meter.members)
+            await self._settler.note_poll(
+                request.upstream, request.caller.scope, route.name, job, self.headers
+            )
+        if not route.may_cost:
+            return
+        usage, id_in_body, judged = meter.finish(request.decision, cut)
+        generation_id, job_at = generation_id_in(head.headers), None
+        if route.billing is Billing.JOB:
+            _, usage, id_in_job = job_state(meter.members)
+            generation_id, id_in_body = id_in_job or generation_id, None
+            job_at = job_path(route.name, as_text(meter.members.get("id")))
+        if route.billable or any(usage):
+            reply.event = self._miss(judged, usage, generation_id or id_in_body)
+            reply.event.job = job_at
+
+    async def close(self) -> None:
+        """Relay whatever follows the part that was booked. An unknown API may have more to say."""
         try:
-            if not self._deserted:
-                await response.prepare(self._request)
-                if data:
-                    await response.write(data)
-        except ConnectionError:
-            self._deserted = True
-        if self._deserted:
-            self.desert()
-
-    async def _close(self, cut: Outcome | None) -> None:
-        if not self._closed:
-            self._closed = self._committing = True
-            try:
-                await self._tab.close(cut)
-            finally:
-                self._committing = False
+            if self._rest:
+                self._meter = None
+                self._flight.feed(b"", self._flight.size)
+                await self._pump(self._rest)
+        except (*BREAKS, asyncio.CancelledError):
+            self._flight.break_off()
+        finally:
+            if self._response:
+                self._response.release()

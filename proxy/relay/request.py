@@ -1,6 +1,8 @@
-"""A request on a cached route, once it has been read and decided."""
+"""A request on its way to an upstream, once it has been read and decided."""
 
+import json
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 from aiohttp import web
 
@@ -11,50 +13,96 @@ from proxy.decision.policy import Plan, Reason
 from proxy.decision.scope import Caller
 from proxy.http import headers
 from proxy.relay.waiting import EarlyReply
+from proxy.upstreams import Upstream
 from proxy.util.offload import offload_if_large
+
+if TYPE_CHECKING:
+    from proxy.relay.runs import RunHooks
+
+
+class RelayedRequest(NamedTuple):
+    """What identifies a request on a route that is not cached."""
+
+    method: str
+    path: str
+    query: str
+    body_sha256: str
+    """Empty if there is no body, or if it is relayed as it arrives."""
+
+    def outline(self) -> bytes:
+        """Return the JSON that stands for its params."""
+        return json.dumps({"method": self.method, "path": self.path, "bodySha256": self.body_sha256}).encode()
 
 
 @dataclass(slots=True)
-class ModelRequest:
+class Request:
     """What a caller sent, and what it asks for."""
 
     http: web.BaseRequest
+    upstream: Upstream
+    path: str
+    """Below the upstream's base URL, as the caller wrote it."""
     target: Target
     controls: Controls
     member: Member | None
     body: bytes
+    """Empty if it is relayed as it arrives."""
     decision: Decision
     plan: Plan
     received: float
     """When it came, by `perf_counter`."""
     parsed_params: bytes | None = None
+    relayed: RelayedRequest | None = None
+    """Set on the routes that are not cached."""
+    signed: bool = True
+    """Whether the caller is told the signature. A relayed request has one only if it is billable and sent."""
+    run: "RunHooks | None" = None
+    number: int = 0
+    """Its place in its run, from 1."""
+    finished: bool = False
+    """Whether its reply has been booked."""
+    sent: bool = False
+    """Whether an upstream call has taken over the duty to book it."""
     early: EarlyReply | None = None
 
-    async def keep_waiting(self, marks: dict[str, str]) -> None:
-        """Let the caller hear something, if it is time. Nothing can be put before a sound or a raw text."""
-        if not self.target.dialect.tally.reads_raw:
-            self.early = self.early or EarlyReply(
-                self.http, self.received, streamed=self.decision.form != PLAIN
-            )
-            await self.early.pad(marks | {headers.SIGNATURE: self.decision.signature})
-
     @property
-    def begun(self) -> EarlyReply | None:
-        """The reply, if its status and headers went out during a wait."""
-        return self.early if self.early and self.early.response is not None else None
+    def caller(self) -> Caller:
+        return Caller(self.decision.labels.scope, self.decision.labels.caller)
 
     async def params(self) -> bytes:
-        """Its params as canonical JSON. A remembered decision comes without them, so this may parse."""
+        """Return the params as canonical JSON. A remembered decision lacks them, so this may parse."""
         if self.parsed_params is None:
             _, self.parsed_params = await offload_if_large(
-                len(self.body), decide, self.body, self.target, self.controls, Caller("")
+                len(self.body), decide, self.body, self.target, self.controls, self.caller
             )
         return self.parsed_params
 
-    def marks(self, reason: Reason) -> dict[str, str]:
-        """The headers that tell the caller of a miss or a bypass."""
+    def in_same_run(self, decision: Decision) -> Decision:
+        """Give another reading of this request the labels and the sample that its run chose."""
+        if self.run is None:
+            return decision
+        own = self.decision.labels
+        labels = decision.labels._replace(session=own.session, run=own.run, run_id=own.run_id)
+        return decision._replace(labels=labels).with_sample(self.decision.sample)
+
+    def miss_headers(self, reason: Reason) -> dict[str, str]:
+        """Return the headers that tell the caller of a miss or a bypass."""
+        if not self.signed:
+            return {}
         return {
             headers.CACHE: reason.result,
             headers.SIGNATURE: self.decision.signature,
             headers.REASON: reason.value,
         }
+
+    async def keep_waiting(self, added: dict[str, str]) -> None:
+        """Send padding if the caller has heard nothing for a while. Audio and raw text cannot be padded."""
+        if not self.target.dialect.parser.reads_raw:
+            streamed = self.decision.form != PLAIN
+            self.early = self.early or EarlyReply(self.http, self.received, streamed=streamed)
+            await self.early.pad(added | {headers.SIGNATURE: self.decision.signature})
+
+    @property
+    def begun(self) -> EarlyReply | None:
+        """The reply, if its status and headers went out during a wait."""
+        return self.early if self.early and self.early.response is not None else None

@@ -8,7 +8,8 @@ from yarl import URL
 
 from proxy.auth.vendors import vendor_of
 from proxy.run.keys import dummy_keys
-from proxy.settings import Settings, is_openrouter_host
+from proxy.settings import Settings
+from proxy.upstreams import is_openrouter_host
 
 
 class Family(NamedTuple):

@@ -10,9 +10,8 @@ from proxy.decision.controls import read_controls
 from proxy.decision.decision import decide
 from proxy.decision.params import Recipe
 from proxy.decision.scope import Caller
-from proxy.dialects.apis.embeddings import EMBEDDINGS
-from proxy.relay.inputs import Inputs
-from proxy.relay.request import ModelRequest
+from proxy.relay.inputs import split
+from proxy.relay.request import Request
 from proxy.run.samples import Samples
 from proxy.settings import Settings
 from storage.records import Entry
@@ -49,14 +48,14 @@ class Matcher:
             if isinstance(asked := asked_in(record), Entry):
                 (self._stored if isinstance(record, EntryRecord) else self._replied).add(asked.key)
 
-    def match(self, request: ModelRequest) -> Terms:
+    def match(self, request: Request) -> Terms:
         """Changes the request to its reading under the terms."""
         terms, read = self._reading_of(request)
         request.controls, request.decision = read.controls, read.decision
         request.parsed_params = read.parsed_params
         return terms
 
-    def _reading_of(self, request: ModelRequest) -> tuple[Terms, ModelRequest]:
+    def _reading_of(self, request: Request) -> tuple[Terms, Request]:
         """Without a line it is the first that was tried. Media goes first to the terms that let it in."""
         tried = []
         for terms in sorted(self._every, key=lambda terms: request.target.dialect.media and not terms.media):
@@ -66,7 +65,7 @@ class Matcher:
             tried.append((terms, read))
         return tried[0]
 
-    def _read(self, request: ModelRequest, terms: Terms) -> ModelRequest:
+    def _read(self, request: Request, terms: Terms) -> Request:
         recorded, labels = dict(terms.header_presets), request.decision.labels
         controls = read_controls(
             request.http.raw_headers,
@@ -78,11 +77,11 @@ class Matcher:
         decision, params = decide(request.body, request.target, controls, Caller(labels.scope, labels.caller))
         return replace(request, controls=controls, decision=decision, parsed_params=params)
 
-    def _has_line(self, terms: Terms, read: ModelRequest) -> bool:
+    def _has_line(self, terms: Terms, read: Request) -> bool:
         if terms.fresh_repeats:
             read = replace(read, decision=self._samples.next_of(read.decision))
         if read.decision.key in self._replied:
             return True
-        if read.controls.per_input and read.target.dialect is EMBEDDINGS and (inputs := Inputs.of(read)):
-            return all(each.decision.key in self._stored for each in inputs.missing())
+        if read.controls.per_input and (inputs := split(read)):
+            return all(each.decision.key in self._stored for each in inputs[1])
         return read.decision.key in self._stored

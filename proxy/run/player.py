@@ -3,18 +3,23 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from proxy.cassette.records import Record, ReplyRecord, RequestId, request_id
+from proxy.cassette.records import Record, RecordedResponse, ReplyRecord, RequestId, request_id
 from proxy.decision.decision import Decision
 from proxy.dialects import DIALECTS
-from proxy.relay.hooks import Asked, OtherRequest, RecordedResponse
-from proxy.relay.passthrough import fingerprint
-from proxy.relay.request import ModelRequest
+from proxy.relay.relayed import fingerprint
+from proxy.relay.request import RelayedRequest, Request
+
+Asked = Decision | RelayedRequest
 
 
 def _with_own_names(record: ReplyRecord, asked: Asked) -> RecordedResponse | None:
     """The reply with the request's names in place of the recorded ones. None if that cannot be done."""
     recorded, _, response = record
-    if isinstance(asked, OtherRequest) or isinstance(recorded, OtherRequest) or recorded.names == asked.names:
+    if (
+        isinstance(asked, RelayedRequest)
+        or isinstance(recorded, RelayedRequest)
+        or recorded.names == asked.names
+    ):
         return response
     if len(recorded.names) != len(asked.names):
         return None
@@ -31,15 +36,15 @@ class Player:
         for record in records:
             if isinstance(record, ReplyRecord):
                 self._kept[request_id(record.asked)][record.turn] = record
-        self._as_relayed: dict[bytes, OtherRequest] = {}
+        self._as_relayed: dict[bytes, RelayedRequest] = {}
         self.turns: Counter[RequestId] = Counter()
         self.played = 0
 
-    def expect(self, request: ModelRequest) -> None:
+    def expect(self, request: Request) -> None:
         """A request for media may have been recorded while its route was only relayed."""
         if (target := request.target).dialect.media:
             body_sha256 = fingerprint(request.body, target.content_type)
-            self._as_relayed[request.decision.key] = OtherRequest(
+            self._as_relayed[request.decision.key] = RelayedRequest(
                 "POST", target.dialect.route, target.query, body_sha256
             )
 

@@ -2,22 +2,30 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from proxy import presets
-from proxy.cache.response import CachedResponse
-from proxy.cassette.records import Record, ReplyRecord, RequestId, name_of, request_id
+from proxy.cassette.records import (
+    EntryRecord,
+    Record,
+    RecordedResponse,
+    ReplyRecord,
+    RequestId,
+    name_of,
+    request_id,
+)
 from proxy.cassette.terms import Terms
 from proxy.decision.decision import Decision
-from proxy.errors import RefusalError
-from proxy.http.replies import error_body
-from proxy.relay.hooks import Asked, OtherRequest, RecordedResponse, RelayHooks
-from proxy.relay.request import ModelRequest
+from proxy.relay.reply import CALLER_LEFT, Reply
+from proxy.relay.request import RelayedRequest, Request
+from proxy.relay.runs import RunHooks
 from proxy.run.matching import Matcher
-from proxy.run.player import Player
+from proxy.run.player import Asked, Player
 from proxy.run.samples import Samples
 from proxy.settings import Settings
+from proxy.util.units import now_ms
+from storage.ids import new_id
 
 PASSING_STATUSES = frozenset({401, 402, 408, 429, *range(500, 1000)})
 """They tell of the account or the moment, not of the request."""
@@ -35,7 +43,7 @@ class Heard:
 
     def record(self, turn: int) -> ReplyRecord:
         asked, response = self.asked[turn], self.responses[turn]._replace(source=None)
-        if isinstance(asked, OtherRequest):
+        if isinstance(asked, RelayedRequest):
             return ReplyRecord(asked, turn, response)
         entry = replace(
             asked.unanswered(None, 0), params_text=self.params.get(asked.names), names=asked.names
@@ -43,20 +51,21 @@ class Heard:
         return ReplyRecord(entry, turn, response)
 
 
-class Recorder(RelayHooks):
+class Recorder(RunHooks):
     """The hooks of one run. All that recording and replaying ask of the relay is here.
 
     Only a replay has several terms. `records` are the cassette's, if there is one.
     """
 
-    listening = True
-
     def __init__(
         self, settings: Settings, terms: Sequence[Terms], records: Collection[Record] | None
     ) -> None:
-        self.sees_relayed = records is not None
-        self._replaying = self.sees_relayed and settings.offline
-        self._recording = self.sees_relayed and not settings.offline
+        run_id = new_id(now_ms()).hex()
+        super().__init__(run_id, run_id[-8:])
+        self._stored = {record.entry.key for record in records or () if isinstance(record, EntryRecord)}
+        self.reads_relayed_bodies = records is not None
+        self._replaying = self.reads_relayed_bodies and settings.offline
+        self._recording = self.reads_relayed_bodies and not settings.offline
         self._offline = settings.offline
         self._keep_params = settings.keep_params
         self._terms = terms[0]
@@ -81,7 +90,9 @@ class Recorder(RelayHooks):
         meant = frozenset((value, presets.load(value)) for value in self._header_presets)
         return {replace(self._terms, header_presets=self._terms.header_presets | meant)}
 
-    def adjust(self, request: ModelRequest) -> None:
+    def begin(self, request: Request) -> None:
+        if request.relayed:
+            return
         terms = self._terms
         if self._matcher:
             self._matched.add(terms := self._matcher.match(request))
@@ -93,23 +104,29 @@ class Recorder(RelayHooks):
         elif self._recording:
             self._header_presets.update(request.http.headers.getall("X-Runic-Preset", ()))
 
-    def used(self, keys: Iterable[bytes]) -> None:
-        if self.sees_relayed:
-            self.vectors.update(keys)
+    def finished(self, request: Request, reply: Reply) -> None:
+        asked, source = request.relayed or request.decision, None
+        if reply.refusal and reply.status == 412 and self._offline:
+            self.misses[reply.refusal.message] += 1
+        elif reply.body is None or reply.status == CALLER_LEFT or (reply.refusal and reply.status != 412):
+            self._served(asked, None, None)
+        elif not self._replaying or reply.keys:
+            if reply.keys:
+                self.vectors.update(reply.keys)
+                whole = list(reply.keys) == [request.decision.key] or not request.controls.per_input
+                source = (
+                    whole and reply.event and (reply.event.id if reply.answers else reply.event.miss_id)
+                ) or b""
+            response = RecordedResponse(reply.status, reply.content_type, reply.body, reply.broken, source)
+            self._served(asked, response, None if reply.result == "hit" else request.parsed_params)
 
-    def hit(self, decision: Decision, response: CachedResponse) -> None:
-        source = response.miss_id or b""
-        self.served(
-            decision, RecordedResponse(200, response.content_type, response.body, source=source), None
-        )
-
-    def served(self, asked: Asked, response: RecordedResponse | None, params: bytes | None) -> None:
+    def _served(self, asked: Asked, response: RecordedResponse | None, params: bytes | None) -> None:
         if response is None or response.status in PASSING_STATUSES:
             self.left_out[f"{response.status if response else 'no whole reply'} for {name_of(asked)}"] += 1
             if isinstance(asked, Decision):
                 self._samples.give_back(asked)
             return
-        if isinstance(asked, OtherRequest) and _CREDENTIAL_ROUTES.fullmatch(asked.path):
+        if isinstance(asked, RelayedRequest) and _CREDENTIAL_ROUTES.fullmatch(asked.path):
             self.left_out[f"{name_of(asked)}, which deals in credentials"] += 1
             return
         if isinstance(asked, Decision) and response.source is not None:
@@ -122,19 +139,12 @@ class Recorder(RelayHooks):
             if params and self._keep_params and isinstance(asked, Decision):
                 heard.params[asked.names] = params
 
-    def answer_first(self, asked: Asked) -> RecordedResponse | None:
-        return self.player.at_turn(asked) if self._replaying else None
-
-    def answer_last(self, asked: Asked) -> RecordedResponse | None:
-        return self.player.latest(asked) if self._replaying else None
-
-    def refused(self, asked: Asked, refusal: RefusalError, params: bytes | None) -> None:
-        if self._offline:
-            self.misses[refusal.message] += 1
-        else:  # The caller asked for the cache only. In replay its 412 is no failure either.
-            route = asked.path if isinstance(asked, OtherRequest) else asked.labels.route
-            self.served(
-                asked,
-                RecordedResponse(refusal.status, "application/json", error_body(refusal, route)),
-                params,
-            )
+    async def replay(self, request: Request) -> Reply | None:
+        if not self._replaying:
+            await request.params()
+            return None
+        asked = request.relayed or request.decision
+        played = self.player.at_turn(asked) or (
+            request.decision.key not in self._stored and self.player.latest(asked)
+        )
+        return Reply(*played[:4]) if played else None

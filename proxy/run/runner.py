@@ -63,9 +63,7 @@ class Run:
 
     async def _serve(self, command: Sequence[str], store: Store, recorded: Cache | None) -> int:
         aliases = dummy_aliases(os.environ) if self._settings.offline and not self._recording else None
-        service = Service(
-            self._settings, store, hooks=self._recorder, compared_with=recorded, aliases=aliases
-        )
+        service = Service(self._settings, store, run=self._recorder, compared_with=recorded, aliases=aliases)
         service.activity.listeners.append(self._tally.count)
 
         async def handle(request: web.BaseRequest) -> web.StreamResponse:

@@ -1,20 +1,17 @@
-"""Sends each request to the cached routes, the passthrough or the proxy's own routes."""
+"""Sends each request to the relay or to the proxy's own routes."""
 
 from aiohttp import web
 
 from proxy.admin.router import OwnRoutes
 from proxy.decision.controls import Mode
 from proxy.dialects import DIALECTS
-from proxy.dialects.billable import route_of
 from proxy.errors import RefusalError
 from proxy.http import headers
 from proxy.http.admission import Admission
 from proxy.http.replies import error_reply
 from proxy.http.upstream import BESIDE, USUAL_BASE
-from proxy.observe.activity import Activity, Report
-from proxy.relay.handler import CachingHandler
+from proxy.relay.handler import Relay
 from proxy.relay.memo import RequestMemo
-from proxy.relay.passthrough import Passthrough
 from proxy.settings import Settings
 
 _PREFIXES = ("/api/v1/", "/v1/")
@@ -30,17 +27,14 @@ class App:
         self,
         settings: Settings,
         admission: Admission,
-        activity: Activity,
         memo: RequestMemo,
-        cached: CachingHandler,
-        passthrough: Passthrough,
+        relay: Relay,
         own: OwnRoutes,
     ) -> None:
         self._admission = admission
-        self._activity = activity
         self._memo = memo
-        self._cached = cached
-        self._passthrough = passthrough
+        self._relay = relay
+        self._upstream = settings.default_upstream
         self._own = own
         self._shares_scope = settings.scope is not None
         self._caches_media = settings.media
@@ -61,22 +55,16 @@ class App:
                 raise RefusalError(
                     403, "With --scope any web page could read the cache, so browsers are refused."
                 )
-            if dialect:
-                return await self._cached.handle(request, dialect, query)
-            if request.method == "OPTIONS" and "Access-Control-Request-Method" in request.headers:
-                return headers.preflight(request)
-            if request.method == "POST" and path in _SERVED and self._wants_media_cached(request):
-                return await self._cached.handle(request, _SERVED[path], query)
-            return await self._passthrough.handle(request, upstream_path, query)
+            if dialect is None:
+                if request.method == "OPTIONS" and "Access-Control-Request-Method" in request.headers:
+                    return headers.preflight(request)
+                if request.method == "POST" and path in _SERVED and self._wants_media_cached(request):
+                    dialect = _SERVED[path]
+            return await self._relay.handle(request, self._upstream, upstream_path, query, dialect)
         except RefusalError as refusal:
             if upstream_path is None:
                 return error_reply(refusal)
-            reported = dialect or route_of(request.method, upstream_path).billable
-            if reported and refusal.status not in (502, 504):  # Those are reported by their call.
-                cause = refusal.message.partition(". ")[0]
-                self._activity.note(Report("refused", refusal.status, 0, None, None, cause))
-            refusal.headers |= headers.CORS
-            return error_reply(refusal, upstream_path)
+            return await self._relay.refuse(request, upstream_path, refusal)
         except ConnectionError:
             return web.Response(status=499)  # The caller has gone, so nothing is sent.
         finally:

@@ -3,30 +3,25 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Mapping
-from functools import partial
 
 from proxy.admin.request import AdminContext
 from proxy.admin.router import OwnRoutes
 from proxy.auth.auth import Auth
-from proxy.billing.bookkeeper import Bookkeeper
 from proxy.billing.settler import Settler
 from proxy.cache.cache import Cache
 from proxy.cache.health import Health
 from proxy.explain.explainer import Explainer
 from proxy.explain.refusals import Refusals
 from proxy.http.admission import Admission
-from proxy.http.upstream import Upstream
+from proxy.http.upstream import UpstreamClient
 from proxy.observe.activity import Activity
 from proxy.observe.metrics import Metrics
-from proxy.relay.fetch import Fetcher
-from proxy.relay.flights import Flights
-from proxy.relay.handler import CachingHandler
-from proxy.relay.hooks import RelayHooks
-from proxy.relay.input_calls import InputCalls
+from proxy.relay.bookkeeper import Bookkeeper
+from proxy.relay.fetcher import Fetcher
+from proxy.relay.flight import Flights
+from proxy.relay.handler import Relay
 from proxy.relay.memo import RequestMemo
-from proxy.relay.passthrough import Passthrough
-from proxy.relay.per_input import PerInputHandler
-from proxy.relay.sending import Sender
+from proxy.relay.runs import RunHooks
 from proxy.reports.failures import Failures
 from proxy.server.app import App
 from proxy.settings import Settings
@@ -48,19 +43,18 @@ class Service:
         settings: Settings,
         store: interfaces.Store,
         *,
-        hooks: RelayHooks | None = None,
+        run: RunHooks | None = None,
         compared_with: interfaces.Cache | None = None,
         aliases: Mapping[bytes, bytes] | None = None,
     ) -> None:
-        hooks = hooks or RelayHooks()
         self.store = store
         self.admission = admission = Admission()
         self.health = health = Health()
         self.activity = activity = Activity()
-        self.cache = cache = Cache(store, settings, health, activity)
+        self.cache = cache = Cache(store, settings, health)
         self.flights = flights = Flights(admission)
-        self._upstream = upstream = Upstream(settings.upstream)
-        self.settler = settler = Settler(settings, store.ledger, cache, upstream, activity)
+        self._client = client = UpstreamClient()
+        self.settler = settler = Settler(settings, store.ledger, cache, client, activity)
         self._metrics = Metrics(
             activity,
             calls=lambda: admission.calls,
@@ -74,39 +68,13 @@ class Service:
         self._offline_jobs = [refusals.read_ahead] if settings.offline else []
         failures = Failures()
         activity.listeners.append(failures.note)
-        fetcher = partial(Fetcher, cache, upstream, auth, admission, activity, settler.ask_later)
-        sender = Sender(cache, admission, activity, hooks, settings.stale_after_s)
-        # The hooks hear of an embeddings request as it was sent, and not of the call for its new inputs.
-        input_calls = InputCalls(cache, flights, fetcher(RelayHooks()))
-        per_input = PerInputHandler(cache, input_calls, sender, refusals, hooks, settings.stale_after_s)
-        caching = CachingHandler(
-            settings,
-            memo,
-            auth,
-            admission,
-            cache,
-            flights,
-            fetcher(hooks),
-            sender,
-            refusals,
-            hooks,
-            per_input,
+        books = Bookkeeper(cache, activity)
+        fetcher = Fetcher(client, cache, auth, admission, books, settler)
+        relay = Relay(settings, memo, auth, admission, cache, flights, fetcher, books, refusals, run)
+        context = AdminContext(
+            settings, store, cache, auth, admission, health, self._metrics, refusals, failures, activity
         )
-        bookkeeper = Bookkeeper(settings, cache, settler, activity)
-        self._passthrough = Passthrough(settings, memo, auth, admission, upstream, bookkeeper, hooks)
-        self.app = App(
-            settings,
-            admission,
-            activity,
-            memo,
-            caching,
-            self._passthrough,
-            OwnRoutes(
-                AdminContext(
-                    settings, store, cache, auth, admission, health, self._metrics, refusals, failures
-                )
-            ),
-        )
+        self.app = App(settings, admission, memo, relay, OwnRoutes(context))
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -116,12 +84,9 @@ class Service:
                 self.settler.running(),
                 in_background(self._update_metrics, *self._offline_jobs),
             ):
-                try:
-                    yield
-                finally:
-                    await self._passthrough.stop()
+                yield
         finally:
-            await self._upstream.close()
+            await self._client.close()
             self.activity.flush()
 
     async def _update_metrics(self) -> None:

@@ -6,9 +6,10 @@ import re
 import pytest
 
 from proxy.billing import reconcile as reconciling
-from proxy.billing.inquiry import MAX_ASKING, Inquiry
+from proxy.billing.cost_client import MAX_ASKING, CostClient
 from proxy.decision.scope import key_scope
-from proxy.http.upstream import Upstream
+from proxy.http.upstream import UpstreamClient
+from proxy.upstreams import Upstream
 from proxy.util.units import format_usd
 from tests.billing.calls import ADMIN, access_token, books, call, reconcile
 from tests.billing.invoice import nano
@@ -89,8 +90,10 @@ async def test_an_upstream_that_keeps_failing_is_left_alone(proxy, upstream, mon
     monkeypatch.setattr(reconciling, "RETRY_PAUSES_S", (0,))
     monkeypatch.setattr(reconciling, "PAGE_SIZE", 7)
     monkeypatch.setattr(upstream, "_record", lambda _: ([], 503, {}, None))
-    client = Upstream(upstream.url)
-    inquiry = Inquiry(client, (("x-api-key", KEY),), asyncio.Semaphore(MAX_ASKING))
+    client = UpstreamClient()
+    inquiry = CostClient(
+        client, Upstream("default", upstream.url), (("x-api-key", KEY),), asyncio.Semaphore(MAX_ASKING)
+    )
     reconciler = reconciling.Reconciler(proxy.service.store.ledger, inquiry, [key_scope((KEY.encode(),))])
     await reconciler.settle(None, lambda: None)
     await client.close()

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from proxy.billing import settler
-from proxy.billing.inquiry import MAX_ASKING, Inquiry
+from proxy.billing.cost_client import MAX_ASKING, CostClient
 from tests import answers
 from tests.billing.calls import books, call, settlements
 from tests.billing.invoice import JOBS, nano, path_of
@@ -118,7 +118,7 @@ async def test_the_pauses_double_for_an_hour_and_then_the_key_is_forgotten(
     assert (pauses[:4], max(pauses), sum(pauses)) == ([1, 2, 4, 8], 600, 3600)
     assert (len(upstream.inquiries()), await books(proxy)) == (len(pauses), (1, 0, 1))
     gc.collect()
-    assert not any(isinstance(held, Inquiry) for held in gc.get_objects())
+    assert not any(isinstance(held, CostClient) for held in gc.get_objects())
 
 
 async def test_a_pause_that_the_upstream_asks_for_is_kept(settling, upstream):

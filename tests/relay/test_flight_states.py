@@ -7,8 +7,9 @@ from multidict import CIMultiDict
 
 from proxy.errors import RefusalError
 from proxy.http.admission import Admission
-from proxy.relay.flight import Head
-from proxy.relay.flights import Flights
+from proxy.relay.flight import Flights, Head
+from proxy.relay.reply import Reply
+from storage.records import Outcome
 from tests.client import until
 from tests.records import miss
 
@@ -23,7 +24,9 @@ class Rig:
         self.ending = asyncio.Event()
 
     async def launch(self, *, streamed):
-        flight = self.flights.launch(SLOT, lambda _: self.ending.wait(), streamed=streamed)
+        flight = self.flights.launch(None, [SLOT], lambda _: self.ending.wait())
+        self.first = flight.subscribe()
+        flight.set_patience(0 if streamed else None)
         await asyncio.sleep(0)
         return flight
 
@@ -41,10 +44,10 @@ async def rig():
 
 async def test_each_subscriber_reads_from_the_start_and_the_end_waits_for_the_finish(rig):
     flight = await rig.launch(streamed=True)
-    early = flight.subscribe()
+    early = rig.first
     flight.begin(HEAD)
     flight.feed(b"one", 3)
-    assert (await flight.started(), await flight.next_piece(early)) == (HEAD, b"one")
+    assert (await flight.started(None), await flight.next_piece(early)) == (HEAD, b"one")
     flight.feed(b" two END", 7)
     late = rig.flights.joinable(SLOT).subscribe()
     assert [await flight.next_piece(early), await flight.next_piece(late)] == [b" two", b"one two"]
@@ -52,7 +55,7 @@ async def test_each_subscriber_reads_from_the_start_and_the_end_waits_for_the_fi
     waiting = asyncio.create_task(flight.next_piece(early))
     await asyncio.sleep(0)
     assert not waiting.done()
-    flight.finish(event := miss())
+    flight.finish(Reply(200, "", b"", event=(event := miss()), answers=["kept"]))
     assert (await waiting, flight.end(early), flight.end(late), flight.stored) == (
         b"",
         b" END",
@@ -68,26 +71,31 @@ async def test_each_subscriber_reads_from_the_start_and_the_end_waits_for_the_fi
 @pytest.mark.parametrize("streamed", [True, False])
 async def test_when_the_last_subscriber_leaves_only_a_stream_is_cancelled(rig, streamed):
     flight = await rig.launch(streamed=streamed)
-    first, second = flight.subscribe(), flight.subscribe()
+    first, second = rig.first, flight.subscribe()
     flight.unsubscribe(first)
-    assert not flight.deserted
+    await asyncio.sleep(0.01)
+    assert not flight.cut
     flight.unsubscribe(second)
-    assert (flight.deserted, flight.joinable) == (streamed, not streamed)
+    await asyncio.sleep(0.01)
+    assert (flight.cut, rig.flights.joinable(SLOT)) == (
+        (Outcome.ABANDONED, None) if streamed else (None, flight)
+    )
 
 
 async def test_a_lingering_stream_outlives_its_subscribers_for_a_while(rig):
     flight = await rig.launch(streamed=True)
-    flight.linger(0.05)
-    flight.unsubscribe(flight.subscribe())
-    assert not flight.deserted
+    flight.set_patience(0.3)
+    flight.unsubscribe(rig.first)
+    await asyncio.sleep(0.01)
+    assert not flight.cut
     assert await rig.idle()
-    assert flight.deserted
+    assert flight.cut is Outcome.ABANDONED
 
 
 async def test_a_call_that_ends_without_a_reply_strands_nobody(rig):
     flight = await rig.launch(streamed=False)
-    waiting = asyncio.create_task(flight.started())
+    waiting = asyncio.create_task(flight.started(None))
     await rig.flights.stop()
     refusal = await waiting
     assert isinstance(refusal, RefusalError)
-    assert (refusal.status, flight.broken, await rig.idle()) == (503, True, True)
+    assert (refusal.status, flight.cut, await rig.idle()) == (503, Outcome.INCOMPLETE, True)

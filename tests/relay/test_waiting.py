@@ -6,7 +6,7 @@ import aiohttp
 import pytest
 
 from proxy import limits
-from proxy.relay import flight, waiting
+from proxy.relay import call, waiting
 from tests import answers
 from tests.client import CHAT, question
 from tests.relay.test_flights import FORMS, outcomes, pausing
@@ -65,7 +65,7 @@ async def test_if_the_other_workers_call_fails_the_waiting_caller_makes_its_own(
 
 
 async def test_a_lone_callers_first_byte_does_not_wait_for_the_commit(proxy, monkeypatch):
-    monkeypatch.setattr(flight, "ONE_PIECE_S", 600)
+    monkeypatch.setattr(call, "ONE_PIECE_S", 600)
     ledger, go_on = proxy.service.store.ledger, asyncio.Event()
     append = ledger.append
 

@@ -11,7 +11,8 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from proxy.errors import RefusalError
-from proxy.http.upstream import Upstream
+from proxy.http.upstream import UpstreamClient
+from proxy.upstreams import Upstream
 from tests import answers
 from tests.client import CHAT, KEY, question
 from tests.upstream import RESET, FakeUpstream
@@ -214,7 +215,7 @@ class MockedResponse(aiohttp.ClientResponse):
 @pytest.fixture
 async def mocked(upstream):
     with aioresponses() as mock:
-        client = Upstream(upstream.url)
+        client = UpstreamClient()
         yield mock, client
         await client.close()
 
@@ -222,7 +223,9 @@ async def mocked(upstream):
 async def test_the_client_returns_an_error_status_as_it_is(mocked, upstream):
     mock, client = mocked
     mock.post(f"{upstream.url}/rerank?a=1", status=503, body=b"busy", response_class=MockedResponse)
-    reply = await client.send("POST", "rerank", "a=1", CIMultiDict(), b"{}")
+    reply = await client.send(
+        Upstream("default", upstream.url), "POST", "rerank", "a=1", CIMultiDict(), b"{}"
+    )
     assert (reply.status, await reply.read()) == (503, b"busy")
 
 
@@ -233,6 +236,6 @@ async def test_the_client_tries_once_and_quotes_no_credential(mocked, upstream, 
     mock, client = mocked
     mock.post(f"{upstream.url}/rerank", exception=error, repeat=True)
     with pytest.raises(RefusalError) as raised:
-        await client.send("POST", "rerank", "", CIMultiDict(), b"{}")
+        await client.send(Upstream("default", upstream.url), "POST", "rerank", "", CIMultiDict(), b"{}")
     assert (raised.value.status, KEY in raised.value.message) == (status, False)
     assert [len(calls) for calls in mock.requests.values()] == [1]

@@ -4,7 +4,7 @@ from tests import answers
 from tests.client import CHAT, question, runic
 from tests.run.rig import running
 
-AS_OPENROUTER = "import proxy.settings; proxy.settings.is_openrouter_host = '127.0.0.1'.__eq__"
+AS_OPENROUTER = "import proxy.upstreams; proxy.upstreams.is_openrouter_host = '127.0.0.1'.__eq__"
 OURS = "sk-or-v1-" + "0" * 64
 FOREIGN = {
     "sk-proj-abc": "OPENAI_API_KEY",
@@ -20,7 +20,7 @@ FOREIGN = {
 
 
 async def test_no_route_and_no_header_takes_a_foreign_key_to_openrouter(start_proxy, upstream, monkeypatch):
-    monkeypatch.setattr("proxy.settings.is_openrouter_host", "127.0.0.1".__eq__)
+    monkeypatch.setattr("proxy.upstreams.is_openrouter_host", "127.0.0.1".__eq__)
     proxy = await start_proxy()
     routes = [("POST", f"/api/v1/{route}") for route in (*answers.ROUTES, "images", "audio/speech", "videos")]
     for method, path in (

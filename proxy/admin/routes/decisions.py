@@ -9,7 +9,7 @@ from aiohttp import web
 
 from proxy import limits
 from proxy.admin.request import AdminRequest, Route
-from proxy.cache.cache import Absent, Answer, Spend
+from proxy.cache.results import Absent, Answer, new_event
 from proxy.decision.controls import Controls, Mode, check_name, read_controls
 from proxy.decision.decision import PLAIN, Decision
 from proxy.decision.parsing import refusing_bad_json
@@ -22,6 +22,7 @@ from proxy.dialects.usage import read_usage
 from proxy.errors import RefusalError
 from proxy.http.bodies import read_body
 from proxy.http.replies import json_reply
+from proxy.observe.activity import Report
 from proxy.util.offload import offload_if_large
 from proxy.util.units import is_stale, now_ms
 from storage.records import (
@@ -143,7 +144,9 @@ async def lookup(request: AdminRequest) -> web.Response:
         return json_reply({"hit": False, "signature": decision.signature})
 
     cache.check_room(for_answer=False)
-    await cache.record_hit(decision, found.miss_id, found.usage, found.upstream_ms, received)
+    hit = new_event(decision, found.usage, found.upstream_ms, found.miss_id)
+    await cache.commit(hit)
+    request.context.activity.note(Report("hit", 200, perf_counter() - received, decision, hit, None))
     return json_reply(
         {
             "hit": True,
@@ -168,7 +171,10 @@ async def store(request: AdminRequest) -> web.Response:
     context.cache.check_room()
     order = await context.cache.next_order([decision.key])
     answer = Answer(decision, "application/json", posted.artifact, posted.params, order, replaces=True)
-    await context.cache.record_miss(decision, None, Spend(Outcome.STORED, posted.usage), [answer], received)
+    miss = new_event(decision, posted.usage)
+    miss.outcome = Outcome.STORED
+    await context.cache.commit(miss, [answer])
+    context.activity.note(Report("miss", 200, perf_counter() - received, decision, miss, None))
     return json_reply({"signature": decision.signature})
 
 

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import click
 
 from proxy.auth.vendors import refuse_foreign_keys
-from proxy.billing.inquiry import MAX_ASKING, Inquiry, KeyRefusedError
+from proxy.billing.cost_client import MAX_ASKING, CostClient, KeyRefusedError
 from proxy.billing.reconcile import Reconciler
 from proxy.billing.statement import Statement
 from proxy.cli import options
 from proxy.cli.terminal import print_json, print_table, progress_bar
 from proxy.decision.scope import ACCESS_TOKEN_PREFIX, key_scope, team_scope
 from proxy.errors import RefusalError, UsageError
-from proxy.http.upstream import Upstream
+from proxy.http.upstream import UpstreamClient
 from proxy.settings import Settings, parse_secret
 from proxy.util.prose import print_prose
 from storage.interfaces import Store
@@ -87,12 +87,12 @@ def reconcile(
     payer, settings = _payer(key_env, upstream_key), Settings(store, upstream=upstream)
 
     async def work(opened: Store) -> Statement:
-        client = Upstream(settings.upstream)
+        client = UpstreamClient()
         try:
             credentials = (("Authorization", f"Bearer {payer.key}"),)
-            inquiry = Inquiry(client, credentials, asyncio.Semaphore(MAX_ASKING))
+            costs = CostClient(client, settings.default_upstream, credentials, asyncio.Semaphore(MAX_ASKING))
             scopes = await _scopes(opened, payer, scope)
-            statement = await _reconcile(Reconciler(opened.ledger, inquiry, scopes), since_ms)
+            statement = await _reconcile(Reconciler(opened.ledger, costs, scopes), since_ms)
             while await opened.tidy():  # No server may be there to fold the settlements into the roll-ups.
                 pass
             return statement

@@ -17,13 +17,14 @@ from proxy.errors import RefusalError
 from proxy.http import headers
 from proxy.http.replies import break_off, error_reply
 from proxy.http.reply_body import ReplyBody
-from proxy.http.upstream import BESIDE, BREAKS, USUAL_BASE, Upstream
+from proxy.http.upstream import BESIDE, BREAKS, USUAL_BASE, UpstreamClient
 from proxy.run.intercept.authority import issue
 from proxy.run.intercept.trust import trusting
 from proxy.run.intercept.tunnels import Tunnels
 from proxy.run.intercept.variables import for_node, proxied, users_proxy
 from proxy.server.serving import Handler
 from proxy.settings import Settings
+from proxy.upstreams import Upstream
 
 
 class Interception:
@@ -36,7 +37,8 @@ class Interception:
         self._outer = users_proxy()
         self._authority, tls = issue(url.raw_host or "")
         self._tunnels = Tunnels(url, tls, run_port, self._outer)
-        self._site = Upstream(str(url.origin()))
+        self._site = Upstream("site", str(url.origin()))
+        self._client = UpstreamClient()
         self._trusted = False
 
     @contextlib.asynccontextmanager
@@ -52,7 +54,7 @@ class Interception:
                         | trusting(self._authority, environment, Path(folder))
                     )
             finally:
-                await self._site.close()
+                await self._client.close()
 
     def troubles(self) -> Iterator[str]:
         if self._tunnels.offered and not self._trusted:
@@ -101,7 +103,7 @@ class Interception:
             headers.to_upstream(request.headers, None),
             request.content if request.body_exists else None,
         )
-        async with await self._site.send(request.method, path, query, passed, body) as reply:
+        async with await self._client.send(self._site, request.method, path, query, passed, body) as reply:
             response = web.StreamResponse(status=reply.status, headers=headers.to_caller(reply.headers))
             content = ReplyBody(reply)
             try:

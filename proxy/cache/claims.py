@@ -1,4 +1,14 @@
-"""Tells processes on one store which of them makes a call. A claim lapses unless its process renews it."""
+"""Decides which of the processes on one store makes a call, so that only one of them pays.
+
+A claim is a lease on a slot, kept in the store. A task says which slots it is `interested` in, and tries to
+`take` them. One background loop sends all of that to the store in batches:
+
+    wanted ──take──▶ held ──no task is interested any more──▶ released
+                      └── renewed four times a lease; if the process dies, the lease lapses
+
+A process that loses a slot looks for the answer and tries again, after `pauses`. While the store cannot be
+reached every slot counts as won: paying twice is better than not answering.
+"""
 
 import asyncio
 import contextlib
@@ -10,7 +20,8 @@ from collections.abc import AsyncIterator, Collection, Iterator
 from proxy import limits
 from proxy.cache.health import CLAIM, Health
 from proxy.cache.patience import Patience
-from storage.interfaces import Claims, StoreError
+from storage import interfaces
+from storage.interfaces import StoreError
 
 RETRY_S = 0.25
 RENEWALS_PER_LEASE = 4
@@ -19,15 +30,15 @@ _Question = tuple[set[bytes], asyncio.Future[set[bytes]]]
 
 
 def pauses() -> Iterator[float]:
-    """The seconds between looks for an answer that another call is to bring. They never end."""
+    """Yield, without end, the seconds to wait between looks for what another call is to bring."""
     yield from (0.02, 0.04, 0.08, 0.16)
     yield from itertools.repeat(0.25)
 
 
-class CacheLock:
+class Claims:
     """The claims of one process, which it takes, renews and releases in batches."""
 
-    def __init__(self, claims: Claims, health: Health, patience: Patience) -> None:
+    def __init__(self, claims: interfaces.Claims, health: Health, patience: Patience) -> None:
         self._claims = claims
         self._health = health
         self._patience = patience
@@ -39,7 +50,7 @@ class CacheLock:
 
     @contextlib.contextmanager
     def interested(self, slots: Collection[bytes]) -> Iterator[None]:
-        """A claim won inside is renewed until the end, and then released."""
+        """Renew the claims that are won during the block, and release them at its end."""
         self._interest.update(slots)
         try:
             yield
@@ -50,8 +61,8 @@ class CacheLock:
                     del self._interest[slot]
                     self._wake.set()
 
-    async def claim(self, slots: set[bytes]) -> set[bytes]:
-        """Those to make the call for. All while the store cannot say: paying twice beats not answering."""
+    async def take(self, slots: set[bytes]) -> set[bytes]:
+        """Return the slots that this process won. If the store is down, return all."""
         if self._health.stalled:
             return slots
         answer: asyncio.Future[set[bytes]] = asyncio.get_running_loop().create_future()
@@ -60,15 +71,15 @@ class CacheLock:
         return await answer
 
     def is_lapsing(self, slot: bytes) -> bool:
-        """Whether the process that has this claim is overdue with a renewal, and so has probably died."""
+        """Say whether the holder of this claim is late in renewing it, and so has probably died."""
         return self._claims.unrenewed_s(slot) > limits.CLAIM_LEASE_S / RENEWALS_PER_LEASE + 2 * RETRY_S
 
     @contextlib.asynccontextmanager
-    async def announced(self, group: bytes) -> AsyncIterator[int]:
-        """Hold a claim of its own in the group. Gives how many others hold, or 0 if the store cannot say."""
+    async def count_peer_calls(self, group: bytes) -> AsyncIterator[int]:
+        """Show one call of this group to other processes during the block, and yield how many they show."""
         prefix, elsewhere = group[:16], 0
         with self.interested(slots := {prefix + secrets.token_bytes(16)}):
-            await self.claim(slots)
+            await self.take(slots)
             if not self._health.stalled:
                 with contextlib.suppress(StoreError, TimeoutError):
                     async with self._patience.limit():
@@ -89,7 +100,7 @@ class CacheLock:
             await self.sync(renew=renew)
 
     async def sync(self, *, renew: bool = False) -> None:
-        """One round with the store for everything that was asked for or given up since the last."""
+        """Send the store all that was asked for or given up since the last round."""
         asking, self._asking = self._asking, []
 
         def give_up() -> None:

@@ -1,21 +1,21 @@
-"""What the ledger needs of a request whose body is relayed as it arrives."""
+"""Signs a request whose body is relayed as it arrives, for the ledger."""
 
 import contextlib
 import hashlib
 import json
-from functools import cached_property
 
 from proxy.decision.controls import Controls
 from proxy.decision.decision import Decision, Target, decide
 from proxy.decision.scope import Caller
-from proxy.dialects.skimming import FormSkimmer, Skimmer, boundary_of
+from proxy.dialects.jsontext import Skimmer
+from proxy.dialects.request_body import FormSkimmer, boundary_of
 from proxy.errors import RefusalError
 from proxy.limits import INLINE_WORK_BYTES
 
 _TELLING_FIELDS = ("model", "response_format")
 
 
-class Sketch:
+class RequestDigest:
     """A small body is kept, and gets the signature that it would have if it were cached.
 
     Of a larger one only a hash and a few fields are kept, and they stand for its params.
@@ -36,9 +36,8 @@ class Sketch:
         self._hash.update(chunk)
         self._skimmer.feed(chunk)
 
-    @cached_property
-    def decision(self) -> Decision:
-        """Made when it is first asked for, from what has been sent by then."""
+    def decide(self) -> Decision:
+        """Make the decision from what has been sent so far."""
         body, self._body = self._body, None
         if body is not None:
             with contextlib.suppress(RefusalError):  # What Runic cannot read is for the upstream to judge.

@@ -1,0 +1,196 @@
+"""One upstream call: sends the request, feeds the reply to a flight, and judges it."""
+
+import asyncio
+import contextlib
+from collections.abc import Sequence
+from time import perf_counter
+
+import aiohttp
+from multidict import CIMultiDict
+
+from proxy import limits
+from proxy.cache.results import new_event
+from proxy.decision.controls import Mode
+from proxy.decision.decision import PLAIN
+from proxy.decision.scope import public_query
+from proxy.dialects import Reader
+from proxy.dialects.parser import as_id
+from proxy.dialects.sse import is_event_stream
+from proxy.errors import RefusalError
+from proxy.http import headers
+from proxy.http.prebuilt import PIECE_BYTES
+from proxy.http.reply_body import ReplyBody
+from proxy.http.upstream import BREAKS, UpstreamClient, silence
+from proxy.relay.flight import Flight, Head
+from proxy.relay.parts import Missing, Parts, reason_of
+from proxy.relay.reply import CALLER_LEFT, Reply
+from proxy.util.offload import offload_if_large
+from storage.records import Event, Outcome, Usage
+
+SOCKET_BUFFER_BYTES = 16 * limits.KIB
+ONE_PIECE_S = 0.05
+"""How long a busy process holds a short reply's head, in the hope of sending all of it in one write."""
+_NO_DEADLINE = contextlib.nullcontext()
+
+
+class Call:
+    """A call on a cached route. `RelayedCall` adapts it to the other routes."""
+
+    def __init__(
+        self,
+        client: UpstreamClient,
+        parts: Parts,
+        wanted: Sequence[Missing],
+        flight: Flight,
+        team_key: str | None,
+    ) -> None:
+        self.request = parts.request
+        self.reason = reason_of(wanted)
+        self.headers = headers.to_upstream(self.request.http.headers, team_key)
+        """As the upstream gets them."""
+        self.head: Head | None = None
+        self._client = client
+        self._query = public_query(self.request.target.query) if team_key else self.request.target.query
+        self._parts = parts
+        self._wanted = wanted
+        self._flight = flight
+        self._started = perf_counter()
+        self._reader: Reader | None = None
+        self._plain = True
+        flight.most_bytes = parts.most_bytes
+
+    async def make(self, order: int, *, busy: bool) -> Reply:
+        """Make the call, and return what is to be booked. A cancellation ends it early, and is not raised."""
+        flight = self._flight
+        try:
+            response = await self._send()
+        except (asyncio.CancelledError, RefusalError) as error:
+            return self._without_reply(error)
+
+        head = self.head = Head(response.status, headers.to_caller(response.headers))
+        self._begin(head, response, busy)
+        try:
+            await self._receive(response)
+        except (*BREAKS, asyncio.CancelledError):
+            flight.break_off()  # What was billed is booked anyway.
+        finally:
+            flight.set_patience(None)
+
+        reply = Reply(head.status, head.content_type, flight.body(), flight.cut is not None)
+        reply.result, reply.reason = self.reason.result, self.reason
+        if head.ok:
+            reply.partial = not self._parts.live
+            await self._judge(head, reply, order)
+        return reply
+
+    async def close(self) -> None:
+        """Do what is left once the reply is booked."""
+
+    async def _send(self) -> aiohttp.ClientResponse:
+        request, sent = self.request, self.headers
+        sent.popall("Content-Length", None)
+        sent.popall("Content-Encoding", None)
+        if self.reason.replaces or request.controls.mode is Mode.REFRESH or request.decision.sample > 0:
+            sent["X-OpenRouter-Cache"] = "false"
+        body = await self._parts.body_for(self._wanted)
+        # The client's own timer starts only once the body is written, and a large one can get stuck.
+        can_stick = len(body) > SOCKET_BUFFER_BYTES
+        try:
+            async with asyncio.timeout(limits.UPSTREAM_SILENCE_S) if can_stick else _NO_DEADLINE:
+                return await self._client.send(
+                    request.upstream, "POST", request.path, self._query, sent, body
+                )
+        except TimeoutError:
+            raise silence(request.upstream) from None
+
+    def _without_reply(self, error: asyncio.CancelledError | RefusalError) -> Reply:
+        if isinstance(error, asyncio.CancelledError):
+            return Reply(CALLER_LEFT, "", None)
+        reply = Reply.refusing(error, self.request.path)
+        reply.result, reply.reason = self.reason.result, self.reason
+        return reply
+
+    def _begin(self, head: Head, response: aiohttp.ClientResponse, busy: bool) -> None:
+        """Choose what reads the body, and pass on the head."""
+        request, content = self.request, response.content
+        self._reader = request.target.dialect.reader(head.content_type) if head.ok else None
+        self._plain = not head.ok or (
+            request.decision.form == PLAIN and not is_event_stream(head.content_type)
+        )
+        arrived = content.is_eof() and content.total_bytes <= PIECE_BYTES
+        at_once = busy and self._plain and arrived and "Content-Encoding" not in response.headers
+        self._flight.begin(head, ONE_PIECE_S if at_once else 0)
+
+    def _read(self, chunk: bytes) -> tuple[int, bool]:
+        """Return how many of all the bytes so far may go out, and whether the reply's last event has come."""
+        flight, reader = self._flight, self._reader
+        if reader is None:
+            return flight.size + len(chunk), False
+        if flight.size <= flight.most_bytes < flight.size + len(chunk):
+            reader.overflow()
+        return reader.feed(chunk), reader.ended
+
+    def _patience_s(self) -> float | None:
+        """Say how long to go on with no caller. A plain call is billed anyway, unlike a stream."""
+        if self._plain or self._reader is None or self._reader.ended:
+            return None
+        # Many loops stop at the finish reason, and the usage comes after it.
+        return limits.AFTER_OUTPUT_S if self._reader.finished else 0
+
+    async def _receive(self, response: aiohttp.ClientResponse) -> None:
+        try:
+            await self._pump(ReplyBody(response))
+        finally:
+            response.release()  # Closes the connection unless the reply was read to its end.
+
+    async def _pump(self, content: ReplyBody) -> bool:
+        """Feed the flight to the reply's end. False if the upstream left it open after its last event."""
+        flight, close_by = self._flight, None
+        flight.set_patience(self._patience_s())
+        while True:
+            try:
+                async with asyncio.timeout_at(close_by) if close_by else _NO_DEADLINE:
+                    chunk = await content.read()
+            except TimeoutError:
+                if close_by is None:
+                    raise
+                return False
+            if not chunk:
+                return True
+            released, ended = self._read(chunk)
+            flight.feed(chunk, released)
+            flight.set_patience(self._patience_s())
+            if ended and close_by is None:
+                close_by = asyncio.get_running_loop().time() + limits.AFTER_LAST_EVENT_S
+            if flight.too_large:
+                await flight.wait_for_readers()
+
+    async def _judge(self, head: Head, reply: Reply, order: int) -> None:
+        """Give a 2xx its event and its answers. What only the relay knows overrules the reader's verdict."""
+        reader, flight, decision = self._reader, self._flight, self.request.decision
+        assert reader is not None
+        traits = decision.traits if self._parts.live else decision.traits._replace(inputs=len(self._wanted))
+        verdict = await offload_if_large(
+            flight.size, reader.finish, traits, limit_in_signature=decision.limit_in_signature
+        )
+        outcome = verdict.outcome
+        if flight.cut is Outcome.ABANDONED:
+            outcome = Outcome.ABANDONED
+        elif flight.too_large:
+            outcome = Outcome.TOO_LARGE
+        elif (head.status != 200 or (flight.cut and not reader.ended)) and outcome is not Outcome.ERROR:
+            outcome = Outcome.INCOMPLETE
+        reply.event = self._miss(
+            outcome, verdict.usage, generation_id_in(head.headers) or verdict.generation_id
+        )
+        await self._parts.keep(self._wanted, head, reply, order)
+
+    def _miss(self, outcome: Outcome | None, usage: Usage, generation_id: str | None) -> Event:
+        miss = new_event(self.request.decision, usage, round((perf_counter() - self._started) * 1000))
+        miss.reason, miss.generation_id = self.reason.value, generation_id
+        miss.outcome, miss.judged = (Outcome.BYPASSED, outcome) if self.reason.bypasses else (outcome, None)
+        return miss
+
+
+def generation_id_in(passed: CIMultiDict[str]) -> str | None:
+    return as_id(passed.get(headers.GENERATION_ID))

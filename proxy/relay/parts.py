@@ -1,0 +1,117 @@
+"""The answers that a request needs, and which of them have been found."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from aiohttp import web
+
+from proxy import limits
+from proxy.cache.cache import Cache
+from proxy.cache.reader import KEYS_PER_READ
+from proxy.cache.response import CachedResponse
+from proxy.cache.results import Absent, Answer
+from proxy.decision.credentials import withhold
+from proxy.decision.decision import Decision
+from proxy.decision.policy import Ban, Reason
+from proxy.errors import RefusalError
+from proxy.explain.refusals import Refusals
+from proxy.http import headers
+from proxy.relay.flight import Head
+from proxy.relay.reply import Reply
+from proxy.relay.request import Request
+from proxy.relay.sending import Sender
+from storage.records import Outcome
+
+
+class Missing(NamedTuple):
+    """A decision that has no answer yet, and what its last look-up said."""
+
+    decision: Decision
+    absent: Absent
+
+    @property
+    def shareable(self) -> bool:
+        """Whether an answer that another request pays for will do. For a refresh or a bypass, it will not."""
+        return self.absent.version is not None
+
+
+def reason_of(missing: Iterable[Missing]) -> Reason:
+    return next((each.absent.reason for each in missing if each.absent.reason is not Reason.NEW), Reason.NEW)
+
+
+class Parts:
+    """A request that is one decision. `Inputs` extends this to a request that is many."""
+
+    live = True
+    """Whether the upstream's reply can go to the caller as it arrives."""
+
+    def __init__(self, request: Request, cache: Cache, missing: Iterable[Missing]) -> None:
+        self.request = request
+        self.missing = {each.decision.key: each for each in missing}
+        self.found: dict[bytes, CachedResponse] = {}
+        self._cache = cache
+        self._plan = request.plan
+
+    @property
+    def most_bytes(self) -> int:
+        """The size of the largest reply that is kept."""
+        return limits.MAX_ENTRY_BYTES
+
+    async def look_up(self, some: Iterable[Missing]) -> None:
+        """Look these up again. A batch goes a few at a time, so that other callers get their turns."""
+        decisions = [each.decision for each in some if each.shareable]
+        for start in range(0, len(decisions), KEYS_PER_READ):
+            batch = decisions[start : start + KEYS_PER_READ]
+            looking = [self._cache.look_up(decision, self._plan) for decision in batch]
+            results = await asyncio.gather(*looking) if len(batch) > 1 else [await looking[0]]
+            for decision, result in zip(batch, results, strict=True):
+                if isinstance(result, Absent):
+                    self.missing[decision.key] = Missing(decision, result)
+                else:
+                    self.found[decision.key] = result
+                    self.missing.pop(decision.key, None)
+
+    def still_missing(self, some: Iterable[Missing]) -> list[Missing]:
+        return [now for each in some if (now := self.missing.get(each.decision.key))]
+
+    def incomplete(self) -> bool:
+        return bool(self.missing)
+
+    def miss_headers(self, reason: Reason) -> dict[str, str]:
+        return self.request.miss_headers(reason)
+
+    async def body_for(self, wanted: Sequence[Missing]) -> bytes:
+        """Return the body of a call for these parts."""
+        return self.request.body
+
+    async def keep(self, wanted: Sequence[Missing], head: Head, reply: Reply, order: int) -> None:
+        """Add the answers to store to a billed call's reply. `order` is for those that replace others."""
+        if reply.event and reply.event.outcome is Outcome.STORED and reply.body is not None:
+            body = withhold(reply.body, head.content_type, self.request.decision.secrets)
+            answer = answer_to(wanted[0], head, body, await self.request.params(), order)
+            reply.answers, reply.keys = [answer], [answer.decision.key]
+
+    async def refusal(self, refusals: Refusals, ban: Ban, reason: Reason) -> RefusalError:
+        """Explain why nothing can be served, given that the upstream may not be called."""
+        return await refusals.refuse(self.request.decision, await self.request.params(), ban, reason)
+
+    async def send(self, sender: Sender) -> web.StreamResponse:
+        """Send the reply, once nothing is missing."""
+        (stored,) = self.found.values()
+        return await sender.send_hit(self.request, stored)
+
+
+def answer_to(missing: Missing, head: Head, body: bytes, params: bytes, order: int) -> Answer:
+    generation_id = head.headers.get(headers.GENERATION_ID)
+    decision, absent = missing
+    replaces = absent.reason.replaces
+    return Answer(
+        decision,
+        head.content_type,
+        body,
+        params,
+        order if replaces else absent.order,
+        replaces,
+        generation_id,
+    )

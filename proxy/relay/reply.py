@@ -1,0 +1,64 @@
+"""What a request got, in the form in which it is booked."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from proxy import limits
+from proxy.cache.results import Answer
+from proxy.decision.credentials import withhold
+from proxy.decision.scope import Caller
+from proxy.dialects.jsontext import as_object, as_text, load_object
+from proxy.errors import RefusalError
+from proxy.http.replies import error_body
+from proxy.http.upstream import wait_asked_s
+from proxy.observe.activity import Failure
+from storage.records import Event
+
+JSON = "application/json"
+CALLER_LEFT = 499
+MAX_MESSAGE_CHARS = 300
+
+
+@dataclass(slots=True)
+class Reply:
+    """A reply as its caller gets it, with all that it adds to the store."""
+
+    status: int
+    content_type: str
+    body: bytes | None
+    """None if there was none, or it was too large to keep."""
+    broken: bool = False
+    """Whether it stopped short of its end."""
+    result: str | None = None
+    """What the log and the metrics call it, as in `Report`. None leaves it out of both."""
+    event: Event | None = None
+    keys: Sequence[bytes] = ()
+    """The keys of the entries that hold it. There are none unless it is a good answer in the store."""
+    answers: Sequence[Answer] = ()
+    """The answers to store."""
+    reason: str | None = None
+    """Why it was not a hit."""
+    refusal: RefusalError | None = None
+    """Set if Runic wrote it, and not the upstream."""
+    failure: Failure | None = None
+    partial: bool = False
+    """True for the call that brought some of a request's vectors. The request's own reply follows."""
+
+    @classmethod
+    def refusing(cls, refusal: RefusalError, path: str) -> "Reply":
+        return cls(refusal.status, JSON, error_body(refusal, path), refusal=refusal)
+
+    def describe_failure(
+        self,
+        caller: Caller | None,
+        passed: Mapping[str, str],
+        secrets: Sequence[bytes] = (),
+        team_key: str | None = None,
+    ) -> None:
+        """Note what an error reply says, for the list of failures. `passed` are its headers."""
+        secrets = [*secrets, team_key.encode()] if team_key else secrets
+        body = withhold((self.body or b"")[: limits.INLINE_WORK_BYTES], JSON, secrets)
+        error = as_object(load_object(body)).get("error")
+        message = as_text(error) or as_text(as_object(error).get("message"))
+        shown = message[:MAX_MESSAGE_CHARS].encode(errors="replace").decode()
+        self.failure = Failure(caller, shown, wait_asked_s(passed), team_key is not None)
