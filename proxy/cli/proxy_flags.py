@@ -16,6 +16,7 @@ from proxy.cli.options import Function, Parser, Setting, one_of, setting
 from proxy.decision.controls import check_name
 from proxy.decision.rules.patterns import check_patterns
 from proxy.decision.rules.pointers import parse_pointers
+from proxy.decision.rules.reading import rules_from_table
 from proxy.settings import Settings
 from proxy.util.rules import Rules
 
@@ -38,9 +39,14 @@ class RuleParser(Parser):
     """Parses one rule, which a file may give as a table."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if not isinstance(value, str):
+        if isinstance(value, str):
+            return super().convert(value, param, ctx)
+        if param is None or param.name not in ("mask", "rename"):
             self.fail("each item must be a string", param, ctx)
-        return super().convert(value, param, ctx)
+        try:
+            return rules_from_table({param.name: [value]})
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
 
 
 def _rule_flag(flag: str, metavar: str, parse: Callable[[str], Rules], help: str) -> options.Decorator:
@@ -52,13 +58,13 @@ rule_flags = options.combine(
         "--ignore",
         "POINTER",
         lambda text: Rules(ignore=parse_pointers([text])),
-        "Leave this JSON Pointer out of every request's params. Repeat it, or use commas.",
+        "The field at this JSON Pointer does not count. Repeat it, or use commas.",
     ),
     _rule_flag(
         "--mask",
         "PATTERN",
         lambda text: Rules(mask=check_patterns([text])),
-        "Text that this RE2 pattern matches is no part of a decision. Repeat it for more.",
+        "Text that this RE2 pattern matches does not count. Begin it with (?at=PLACE) to hold it to a place.",
     ),
     _rule_flag(
         "--rename",

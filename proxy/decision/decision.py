@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from proxy.decision.controls import PROVIDER_KEYS, Controls
 from proxy.decision.credentials import quoted_in, take_mcp_secrets, withhold
-from proxy.decision.params import Made, Params
+from proxy.decision.matching import ContextFields, HiddenValues, ShapedRequest
 from proxy.decision.parsing import refusing_bad_json
 from proxy.decision.scope import Caller, public_query
 from proxy.decision.signature import canonical, sign
@@ -42,10 +42,13 @@ class Decision(NamedTuple):
     form: str
     traits: RequestTraits
     limit_in_signature: bool
-    names: tuple[str, ...] = ()
-    """What stands in this request for each name that a rename left out of the signature."""
+    hidden: HiddenValues = HiddenValues()
     secrets: tuple[bytes, ...] = ()
     """The credentials that its body held. They are withheld from the kept answer, and restored in a hit."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.hidden.names
 
     @property
     def slot(self) -> bytes:
@@ -105,23 +108,28 @@ def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) 
         entry_key(caller.scope, signature, controls.session, controls.sample, context),
         _form(body),
         traits,
-        params.limit_in_signature,
-        params.names,
+        not params.hidden.hides_limit,
+        params.hidden,
         secrets,
     )
     return decision, params.text
 
 
-def _context(body: Json, target: Target, params: Params, controls: Controls) -> str:
+def _context(body: Json, target: Target, params: ShapedRequest, controls: Controls) -> str:
     model, models = body.get("model"), body.get("models")
+    made = params.applied + controls.recipe.context_fields(body)
     usual = isinstance(model, str) and len(model) <= MAX_NAME_BYTES and models is None
-    return (_usual_context if usual and not params.hidden_routing else _any_context)(
+    return (
+        _usual_context
+        if usual and not any(name in ("preset", "fallbacks") for name, _ in made)
+        else _any_context
+    )(
         target.upstream,
         target.dialect.route,
         public_query(target.query),
         model,
         models,
-        params.made + params.hidden_routing,
+        made,
         tuple(controls.answer_headers.items()),
     )
 
@@ -132,7 +140,7 @@ def _any_context(
     query: str,
     model: object,
     models: object,
-    made: Made,
+    made: ContextFields,
     headers: tuple[tuple[str, str], ...],
 ) -> str:
     """What else must match, as text. It is part of the stored format, and leaves out what is usual."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from proxy.dialects.jsontext import Json, Location, as_object, load_object
 from proxy.dialects.parser import RequestTraits, ResponseParser
 from proxy.dialects.reader import BodyFormat, Reader, format_of
-from proxy.dialects.renaming.answer import renamed
+from proxy.dialects.renaming.answer import Changes, rewritten
 from proxy.dialects.renaming.passages import Places, nowhere
 from proxy.dialects.request_body import parse_json
 from proxy.dialects.side_effects import SIDE_EFFECT_FIELDS, has_side_effects
@@ -97,8 +97,11 @@ class Dialect:
         if self.media:
             return None  # A picture may show a name, and a voice say it.
         try:
-            return renamed(
-                body, mapping, self.places, streamed=format_of(body, content_type) is BodyFormat.STREAM
+            return rewritten(
+                body,
+                Changes(mapping),
+                self.places,
+                streamed=format_of(body, content_type) is BodyFormat.STREAM,
             )
         except (ValueError, RecursionError):
             return None

@@ -1,4 +1,4 @@
-"""Where a name stands in a text, and what is reasoning. Requests and answers go by the same definitions."""
+"""Finds names in a text, and recognises reasoning. Requests and answers share these definitions."""
 
 import json
 import re
@@ -11,8 +11,12 @@ from proxy.dialects.jsontext import Json, as_text
 MIN_NAME_LENGTH = 4
 """A shorter name could be any word or number, so it is a name only where a pattern matched it."""
 
-REASONING_FIELDS = frozenset({"reasoning", "reasoning_content", "reasoning_details", "thought_signature"})
-"""The members of an assistant's message that are reasoning. In a tool's input they are ordinary keys."""
+REASONING_FIELDS = frozenset(
+    {"reasoning", "reasoning_content", "reasoning_details", "thought_signature", "thoughtSignature"}
+)
+"""The members of an assistant's message that are reasoning."""
+DATA_FIELDS = ("input", "args")
+"""The members that hold a tool's input, in which those are ordinary keys."""
 _REASONING_TYPES = ("thinking", "redacted_thinking", "reasoning", "signature_delta", "response.reasoning")
 
 _ESCAPE = re.compile(r'\\(?:u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})|u(?i:[0-9a-f]{4})|["\\/bfnrt])')
@@ -23,17 +27,19 @@ Span = tuple[int, int, str]
 
 
 def is_reasoning(part: Json) -> bool:
-    """Whether a content block, an item, a delta or an event is reasoning as a whole."""
-    return as_text(part.get("type")).startswith(_REASONING_TYPES)
+    """Tell whether a content block, an item, a delta or an event is reasoning as a whole."""
+    if "type" in part:
+        return as_text(part["type"]).startswith(_REASONING_TYPES)
+    return part.get("thought") is True
 
 
 def touches(character: str) -> bool:
-    """Whether this neighbour makes a name part of a longer word."""
+    """Tell whether this neighbour makes a name part of a longer word."""
     return character.isalnum() or character in ("_", "-")
 
 
 def find_names(text: str, names: Collection[str]) -> list[Span]:
-    """Where these names stand untouched, in the text's order. Of two that overlap, the longer counts."""
+    """Locate these names where no word touches them, in order. Of two that overlap, the longer counts."""
     present = [name for name in names if name and name in text]
     if len(present) <= 1:
         return [span for name in present for span in _places(text, name, None)]

@@ -1,17 +1,17 @@
-"""Named lists of ignores, masks and renames, kept as data files."""
+"""Loads presets: named lists of ignores, masks and renames, kept as TOML files."""
 
+import json
+import re
 import tomllib
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from proxy.decision.rules.patterns import check_patterns
-from proxy.decision.rules.pointers import parse_pointers
-from proxy.decision.rules.reading import lists_in
+from proxy.decision.rules.reading import RULE_LISTS, rules_from_table
 from proxy.util.rules import Rules
 
 _FOLDER = Path(__file__).parent
 _SUFFIX = ".toml"
-_LISTS = ("ignore", "mask", "rename")
 
 
 @cache
@@ -19,47 +19,23 @@ def names() -> tuple[str, ...]:
     return tuple(sorted(file.stem for file in _FOLDER.glob(f"*{_SUFFIX}")))
 
 
-def _source(name: str) -> str:
-    known = name.strip().lower()
-    if known not in names():
-        raise ValueError(f"there is no preset {name.strip()!r}; there are {', '.join(names())}")
-    return (_FOLDER / f"{known}{_SUFFIX}").read_text(encoding="utf-8")
-
-
-def as_file(listed: str) -> str:
-    """Shipped presets as one file, with each rule under its preset's name. Raises ValueError."""
-    sources = {name.lower(): _source(name) for name in _items(listed)}
-    if len(sources) == 1:
-        return sources.popitem()[1]
-    lines = [f"# {name}: {text.splitlines()[0].removeprefix('# ')}" for name, text in sources.items()]
-    for kind in _LISTS:
-        lines += ["", f"{kind} = ["]
-        for name, text in sources.items():
-            if rules := tomllib.loads(text).get(kind):
-                lines += [f"    # {name}", *(f"    {_literal(rule)}," for rule in rules)]
-        lines.append("]")
-    return "\n".join(lines) + "\n"
-
-
-def _literal(text: str) -> str:
-    return f"'''{text}'''" if "'" in text else f"'{text}'"
-
-
-def _items(listed: str) -> list[str]:
-    return [item.strip() for item in listed.split(",") if item.strip()]
+def preset_of(rule: str) -> str | None:
+    """Name the shipped preset that a mask or a rename comes from. Of two, the smaller is the better name."""
+    holders = {name: own for name in names() if rule in (own := _shipped(name).mask + _shipped(name).rename)}
+    return min(holders, key=lambda name: len(holders[name]), default=None)
 
 
 def load(listed: str, *, files: bool = False) -> Rules:
-    """The sum of presets separated by commas. Raises ValueError.
+    """Add up presets that are separated by commas. Raises ValueError.
 
     Only the command line may name files: a header comes from someone who may not read this machine's.
     """
     whole = listed.strip()
-    if files and _is_file_name(whole) and Path(whole).is_file():  # Its name may hold a comma.
+    if files and whole.lower().endswith(_SUFFIX) and Path(whole).is_file():  # Its name may hold a comma.
         return _from_file(whole)
     rules = Rules()
     for item in _items(listed):
-        if not _is_file_name(item):
+        if not item.lower().endswith(_SUFFIX):
             rules += _shipped(item.lower())
         elif files:
             rules += _from_file(item)
@@ -70,8 +46,35 @@ def load(listed: str, *, files: bool = False) -> Rules:
     return rules
 
 
-def _is_file_name(text: str) -> bool:
-    return text.lower().endswith(_SUFFIX)
+def as_file(listed: str) -> str:
+    """Write shipped presets as one file, with each rule under its preset's name. Raises ValueError."""
+    sources = {name.lower(): _source(name.lower()) for name in _items(listed)}
+    if len(sources) == 1:
+        return sources.popitem()[1]
+    lines = [f"# {name}: {text.splitlines()[0].removeprefix('# ')}" for name, text in sources.items()]
+    for kind in RULE_LISTS:
+        lines += ["", f"{kind} = ["]
+        for name, text in sources.items():
+            if rules := tomllib.loads(text).get(kind):
+                lines += [f"    # {name}", *(f"    {_literal(rule)}," for rule in rules)]
+        lines.append("]")
+    return "\n".join(lines) + "\n"
+
+
+def _literal(rule: str | dict[str, str]) -> str:
+    if isinstance(rule, dict):
+        return "{" + ", ".join(f"{key} = {_literal(text)}" for key, text in rule.items()) + "}"
+    return f"'''{rule}'''" if "'" in rule else f"'{rule}'"
+
+
+def _items(listed: str) -> list[str]:
+    return [item.strip() for item in listed.split(",") if item.strip()]
+
+
+def _source(name: str) -> str:
+    if name not in names():
+        raise ValueError(f"there is no preset {name!r}; there are {', '.join(names())}")
+    return (_FOLDER / f"{name}{_SUFFIX}").read_text(encoding="utf-8")
 
 
 @cache
@@ -93,8 +96,25 @@ def _from_file(path: str) -> Rules:
 
 
 def _parse(text: str) -> Rules:
-    ignore, mask, rename = lists_in(tomllib.loads(text), _LISTS)
-    masks = check_patterns(mask)
-    return Rules(
-        preset_ignore=parse_pointers(ignore), mask=masks, rename=check_patterns(rename, beside=masks)
-    )
+    table = tomllib.loads(text)
+    try:
+        rules = rules_from_table(table)
+    except ValueError as error:
+        raise ValueError(f"line {_line_at_fault(text, table)}: {error}") from None
+    return replace(rules, ignore=(), preset_ignore=rules.ignore)
+
+
+def _line_at_fault(text: str, table: dict[str, object]) -> int:
+    """Find the first item that is refused by itself, or else its key. tomllib keeps no positions."""
+    for key, value in table.items():
+        found = re.search(rf"(?m)^[ \t\[\"']*{re.escape(key)}\b", text)
+        start = found.start() if found else 0
+        for item in (value or [[]]) if isinstance(value, list) else [value]:
+            try:
+                rules_from_table({key: item})
+            except ValueError:
+                written = str(item.get("pattern", "") if isinstance(item, dict) else item)
+                spellings = (written, json.dumps(written, ensure_ascii=False)) if key in RULE_LISTS else ()
+                at = (text.find(each, start + len(key)) for each in spellings)
+                return text.count("\n", 0, next((each for each in at if each >= 0), start)) + 1
+    return 1

@@ -1,19 +1,36 @@
-"""What a caller declares to be no part of a decision."""
+"""The rules by which a user declares that some of a request does not count in a match."""
 
 from dataclasses import astuple, dataclass, fields
 
 FOLDER = "${cwd}"
-"""In place of a rename's pattern: the folder that Runic started in. As a pattern it could match nothing."""
+"""The rename that stands for the folder that Runic started in. As a pattern it could match nothing."""
+JSON_NAMES = ("ignore", "presetIgnore", "mask", "rename")
+
+_PLACE_PREFIX = "(?at="
+
+
+def held_to(pattern: str, at: str) -> str:
+    """Write a pattern and its place as one rule, which a flag or a header can carry.
+
+    No RE2 pattern begins with the prefix, so the two are never confused.
+    """
+    return f"{_PLACE_PREFIX}{at}){pattern}" if at else pattern
+
+
+def split_rule(rule: str) -> tuple[str, str]:
+    """Return a mask's or a rename's pattern, and its place, which is empty if it applies anywhere."""
+    at, closed, pattern = rule.removeprefix(_PLACE_PREFIX).partition(")")
+    return (pattern, at) if closed and rule.startswith(_PLACE_PREFIX) else (rule, "")
 
 
 @dataclass(frozen=True, slots=True)
 class Rules:
-    """Four sets, each kept sorted, so that the same rules in any order are one value."""
+    """Ignores, masks and renames. Each list is kept sorted, so the same rules in any order are equal."""
 
     ignore: tuple[str, ...] = ()
-    """Pointers that are part of every entry's key, whether or not they reach anything."""
+    """Pointers to fields that do not count, whether a request has them or not."""
     preset_ignore: tuple[str, ...] = ()
-    """Pointers that count only in a request where they reach something."""
+    """Pointers to fields whose value does not count, though both requests must have them."""
     mask: tuple[str, ...] = ()
     rename: tuple[str, ...] = ()
 
@@ -28,8 +45,5 @@ class Rules:
         return bool(self.ignore or self.preset_ignore or self.mask or self.rename)
 
     def json(self) -> dict[str, list[str]]:
-        """The lists that are not empty."""
+        """Return the lists that are not empty."""
         return {name: list(rules) for name, rules in zip(JSON_NAMES, astuple(self), strict=True) if rules}
-
-
-JSON_NAMES = ("ignore", "presetIgnore", "mask", "rename")

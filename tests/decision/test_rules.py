@@ -275,7 +275,7 @@ def test_a_stored_entry_tells_what_was_masked_and_renamed():
         Mark("/messages/0/content", 15, 17, "mask", TOOK),
         Mark("/messages/1/content", 4, 8, "rename", IN),
     ]
-    put_labels(body, shaping.shape_of(body, rules_in(stored[1]), ()))
+    put_labels(body, shaping.mask_params(body, rules_in(stored[1]), ()))
     assert body == saying("😀 in ‹name 1› took ‹masked›ms", "see ‹name 1›/x")
 
 

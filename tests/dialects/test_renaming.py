@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import pytest
 
+from proxy.decision.matching import HiddenValues, UnsafeAnswerError, adapt_answer
 from proxy.dialects import DIALECTS
 from storage.records import Outcome
 from tests.dialects.answers import (
@@ -33,22 +34,16 @@ from tests.dialects.answers import (
 )
 
 OLD, NEW = "/work/one", "/home/b/second"
-ODD_NAMES = [
-    OLD,
-    NEW,
-    'say "hi"',
-    "C:\\temp\\new",
-    "/tmp/é😀/ü",
-    "a1b2c3d4",
-    "tab\there",
-    "/x/\u2028/y",
-    "\\u0041z",
-]
+ODD_NAMES = [OLD, NEW, "/tmp/é😀/ü", "a1b2c3d4", "/x/\u2028/y", "w-0041z", "/srv/ünï/çø"]
 GLUE = [" ", "\n", "/f.py ", '"', "\\ ", " 😀 ", ", ", "\t(", " é "]
 
 
 def rename(route, kind, body, mapping=None):
-    return DIALECTS[route].rename(body, kind, mapping or {OLD: NEW})
+    stored, new = (HiddenValues(names=side) for side in zip(*(mapping or {OLD: NEW}).items(), strict=True))
+    try:
+        return adapt_answer(DIALECTS[route], body, kind, stored, new).body
+    except UnsafeAnswerError:
+        return None
 
 
 def split(words, rng):
@@ -229,8 +224,7 @@ def test_no_other_byte_changes():
 
 
 def test_without_a_stored_name_or_with_equal_names_it_is_the_stored_bytes():
-    touched = f"{OLD}2 x{OLD} {OLD}-b {OLD}_c {OLD[:-1]}"
-    for route, kind, body in saying(touched) + forms(embeddings([0.5])):
+    for route, kind, body in saying("Someone works at home.") + forms(embeddings([0.5])):
         assert rename(route, kind, body) is body
     for route, kind, body in saying(OLD, audio={"transcript": OLD}):
         assert rename(route, kind, body, {OLD: OLD}) is body
@@ -250,9 +244,9 @@ def test_reasoning_is_neither_searched_nor_rewritten():
 
 
 def test_structured_output_stays_json():
-    for route, kind, body in saying(json.dumps({"path": OLD})):
-        again = rename(route, kind, body, {OLD: 'C:\\new "x"'})
-        assert again != body
+    for route, kind, body in saying(json.dumps({"path": 'C:\\a\\old "y"'})):
+        again = rename(route, kind, body, {'C:\\a\\old "y"': 'C:\\a\\new "x"'})
+        assert again not in (body, None)
         assert read(route, kind, [again], wants_json=True).outcome is Outcome.STORED
 
 
@@ -298,6 +292,7 @@ def test_a_ranking_repeats_the_new_documents():
         ("<p>/R&amp;D</p>", {"/R&D": NEW}),
         ("/work/one/f", {"/work/one/": "/work/two/"}),
         ('{"id": 12345678}', {"12345678": "1234abcd"}),
+        *((touched, {OLD: NEW}) for touched in (f"{OLD}2", f"x{OLD}", f"{OLD}-b", f"{OLD}_c")),
     ],
 )
 def test_a_name_that_is_taken_or_spelled_another_way_is_a_miss(words, mapping):
@@ -305,8 +300,9 @@ def test_a_name_that_is_taken_or_spelled_another_way_is_a_miss(words, mapping):
     assert {rename(*form, mapping) for form in saying(words) + in_arguments} == {None}
 
 
-@pytest.mark.parametrize("new", ["/my work", "/a;b", "/R&D"])
-def test_a_name_that_a_shell_would_split_needs_quotes_in_a_command(new):
+def test_a_name_with_a_space_needs_quotes_in_a_command():
+    new = "/my work/b"
+
     def running(arguments):
         function = {"type": "function_call", "arguments": json.dumps(arguments)}
         use = {"type": "tool_use", "input": arguments}

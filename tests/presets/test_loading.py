@@ -22,6 +22,18 @@ def test_a_file_is_read_however_it_was_saved(tmp_path, name, text):
     assert presets.load(str(tmp_path / name), files=True) == RULES
 
 
+def test_one_item_may_stand_for_a_list_and_a_table_for_a_pattern(tmp_path):
+    text = "ignore = '/user'\nmask = 'a+'\n[[rename]]\npattern = 'b+'\nat = ['system', '/input/0']\n"
+    (tmp_path / "a.toml").write_text(text)
+    expected = Rules(preset_ignore=("/user",), mask=("a+",), rename=("(?at=system,/input/0)b+",))
+    assert presets.load(str(tmp_path / "a.toml"), files=True) == expected
+
+
+def test_a_shipped_rule_is_traced_to_its_preset():
+    assert {presets.preset_of(rule) for rule in presets.load("today").mask} == {"today"}
+    assert [presets.preset_of(rule) for rule in ("${cwd}", "mine")] == ["cwd", None]
+
+
 def test_names_and_files_add_up_in_any_case_and_spacing(tmp_path):
     (tmp_path / "a.toml").write_text(FILE, encoding="utf-8")
     assert presets.load(f" CWD , {tmp_path}/a.toml,", files=True) == RULES + presets.load("cwd")
@@ -34,8 +46,10 @@ def test_names_and_files_add_up_in_any_case_and_spacing(tmp_path):
         (FILE.encode("utf-16"), "not UTF-8"),
         (rb'mask = ["\d"]', "single quotes"),
         (b"masks = []", "'masks' is unknown"),
-        (b"mask = 'a'", "list of strings"),
-        (b"mask = ['a*']", r"'a\*' matches the empty string"),
+        (b"mask = [1]", "line 1: each mask must be a pattern"),
+        (b"# a*\r\nmask = [\r\n'a',\r\n'a*']", r"line 4: 'a\*' matches the empty string"),
+        (b"\nmask = [\n{pattern = 'x+', at = 'sys'}]", "line 3: .*'sys' is no place"),
+        (b"mask = 'a'\nrename = {pattern = 'x+', in = 'system'}", "line 2: each rename must be"),
         (b"ignore = ['user']", "not a JSON Pointer"),
     ],
 )

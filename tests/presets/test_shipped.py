@@ -128,23 +128,62 @@ def runs(line):
     return [re.sub("«(.*?)¦(.*?)»", side, line) for side in (r"\1", r"\2")]
 
 
+def in_each_place(text):
+    """A request for each kind of place, with the text there."""
+    question, answer = {"role": "user", "content": "Go."}, {"role": "assistant", "content": "Yes."}
+    return {
+        "system": {"messages": [{"role": "system", "content": text}, question]},
+        "tools": {"messages": [question], "tools": [{"description": text}]},
+        "question": {"messages": [{"role": "user", "content": text}]},
+        "follow-up": {"messages": [question, answer, {"role": "user", "content": text}]},
+        "tool-result": {"messages": [question, answer, {"role": "tool", "content": text}]},
+    }
+
+
+def places_that_hide(line, listed):
+    one, other = map(in_each_place, runs(line))
+    return {place for place in one if share_an_entry([one[place], other[place]], listed)}
+
+
 def share_an_entry(bodies, listed):
     return len({with_params(body, presets.load(listed))[0].key for body in bodies}) == 1
 
 
 @pytest.mark.parametrize(("name", "line"), [(name, line) for name in NOISE for line in NOISE[name]])
 def test_a_preset_hides_what_changes_from_run_to_run(name, line):
-    assert [share_an_entry(runs(line), listed) for listed in ("", name, EVERY)] == [False, True, True]
+    assert set() == places_that_hide(line, "") < places_that_hide(line, name) <= places_that_hide(line, EVERY)
+
+
+@pytest.mark.parametrize("name", NOISE.keys() - {"pytest", "inspect"})
+def test_a_preset_never_reaches_the_users_question(name):
+    assert [line for line in NOISE[name] if "question" in places_that_hide(line, name)] == []
+
+
+def test_today_reaches_only_what_the_agent_wrote():
+    assert [places_that_hide(line, "today") for line in NOISE["today"]] == [{"system"}] * 5 + [{"tools"}]
+    note = f"<system-reminder>\n{NOISE['today'][0]}\n</system-reminder>\n"
+    assert "question" in places_that_hide(note, "today")
+    assert "question" not in places_that_hide(note + "What is due?", "today")
+
+
+@pytest.mark.parametrize(
+    "line", ["<A object at 0x{}> is <A object at 0x{}>", "<Mock id='{}'> == <Mock id='{}'>"]
+)
+def test_addresses_keep_which_ones_are_equal(line):
+    a, b, c, d = (f"14023456789{n}" for n in range(4))
+    assert places_that_hide(line.format(f"«{a}¦{c}»", f"«{b}¦{d}»"), "shell")
+    assert places_that_hide(line.format(f"«{a}¦{c}»", f"«{a}¦{c}»"), "shell")
+    assert not places_that_hide(line.format(f"«{a}¦{c}»", f"«{a}¦{d}»"), "shell")
 
 
 @pytest.mark.parametrize("line", RESULTS)
-def test_no_preset_hides_a_result(line):
-    assert [listed for listed in (*presets.names(), EVERY) if share_an_entry(runs(line), listed)] == []
+def test_no_preset_hides_an_outcome_a_count_or_a_size(line):
+    assert [listed for listed in (*presets.names(), EVERY) if places_that_hide(line, listed)] == []
 
 
 @pytest.mark.parametrize("line", NOISE["today"])
 def test_only_today_hides_the_date(line):
-    assert not share_an_entry(runs(line), EVERY.replace("today", ""))
+    assert not places_that_hide(line, EVERY.replace("today", ""))
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""Ignores, masks and renames: how they are read, and what they make of params."""
+"""Ignores, masks and renames: how they are read, and how they are applied to a request."""

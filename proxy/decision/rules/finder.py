@@ -30,7 +30,7 @@ class ExcessError(Exception):
     """The patterns match too often, or take too long. The message says which."""
 
 
-class Found(NamedTuple):
+class PatternMatch(NamedTuple):
     """Where a pattern's first group, or else its whole match, is in a text. It is never empty."""
 
     start: int
@@ -40,7 +40,7 @@ class Found(NamedTuple):
     match_end: int
 
 
-class _Allowance:
+class _SearchBudget:
     """The matches and the time that one search may take.
 
     RE2 finds one match in linear time. But a pattern such as `a.*b|a` reads far past each of its matches,
@@ -53,7 +53,7 @@ class _Allowance:
         self._deadline = time.thread_time() + _SPARE_S + size * _BYTE_S
 
     def spend(self, pattern: str, found: bool) -> None:
-        """A match whose group is empty finds nothing, and takes time all the same."""
+        """Count one match. If its group is empty it is not `found`, but it has still taken time."""
         self._count = count = self._count + 1
         self._found += found
         if self._found > self._most:
@@ -69,7 +69,7 @@ def too_many(most: int) -> ExcessError:
 class Finder:
     """Finds each pattern by itself, so that none depends on another or on their order.
 
-    Few strings of a request hold any match, so a sieve of all the patterns goes over all the strings first.
+    Few strings of a request hold any match, so all the patterns first go over all the strings as one.
     What was found in a string is remembered, since each request of a conversation repeats the turns before.
     """
 
@@ -77,20 +77,20 @@ class Finder:
         self._patterns = patterns
         self._compiled = [compiled(pattern) for pattern in patterns]
         self._groups = [min(1, regex.groups) for regex in self._compiled]
-        self._known: dict[str, Sequence[Found]] = {}
+        self._known: dict[str, Sequence[PatternMatch]] = {}
         self._known_bytes = 0
         try:
-            self._make_sieves([loosened(pattern) for pattern in patterns])
+            self._combine([loosened(pattern) for pattern in patterns])
         except re2.error:  # Together they are too large.
-            self._make_sieves([ANY_TEXT] * len(patterns))
+            self._combine([ANY_TEXT] * len(patterns))
 
-    def _make_sieves(self, loose: list[str]) -> None:
+    def _combine(self, loose: list[str]) -> None:
         self._any = compiled("|".join(loose), never_capture=True)
         self._within = compiled_set(loose)
         self._after_one_byte = compiled_set((rf"\C{pattern}" for pattern in loose), at_start=True)
 
-    def find(self, texts: Sequence[str], most: int) -> dict[int, Sequence[Found]]:
-        """The matches of each text that has any, by its index. Raises ExcessError past `most` of them."""
+    def find(self, texts: Sequence[str], most: int) -> dict[int, Sequence[PatternMatch]]:
+        """Return the matches of each text that has any, by index. Raises ExcessError past `most` of them."""
         known = list(map(self._known.get, texts))
         if None in known:
             new = [text for text, matches in zip(texts, known, strict=True) if matches is None]
@@ -102,23 +102,23 @@ class Finder:
             raise too_many(most)
         return found
 
-    def _search(self, texts: list[str], most: int) -> dict[str, Sequence[Found]]:
-        searched: dict[str, Sequence[Found]] = dict.fromkeys(texts, ())
+    def _search(self, texts: list[str], most: int) -> dict[str, Sequence[PatternMatch]]:
+        searched: dict[str, Sequence[PatternMatch]] = dict.fromkeys(texts, ())
         encoded = [text.encode("utf-8", "surrogatepass") for text in texts]
         joined = b"\n".join(encoded)
-        allowance = _Allowance(most, len(joined))
+        budget = _SearchBudget(most, len(joined))
         for index, first in self._candidates(encoded, joined):
             text, data, found = texts[index], encoded[index], []
             for n, match in self._matches(data, first):
                 start, end = match.span(self._groups[n])
-                allowance.spend(pattern := self._patterns[n], start < end)
+                budget.spend(pattern := self._patterns[n], start < end)
                 if start < end:
-                    found.append(Found(start, end, pattern, *match.span()))
+                    found.append(PatternMatch(start, end, pattern, *match.span()))
             searched[text] = found if len(data) == len(text) else _in_characters(data, found)
         return searched
 
     def _candidates(self, encoded: list[bytes], joined: bytes) -> Iterator[tuple[int, int]]:
-        """The texts that may hold a match, each with the offset before which none starts."""
+        """Yield the texts that may hold a match, each with the offset before which none starts."""
         match = self._any.search(joined)
         if match is None:
             return
@@ -132,10 +132,10 @@ class Finder:
             match = self._any.search(joined, starts[last + 1]) if last + 1 < len(encoded) else None
 
     def _matches(self, data: bytes, start: int) -> Iterator[tuple[int, Any]]:
-        """The matches in one text from `start` on, each with the number of its pattern.
+        """Yield the matches in one text from `start` on, each with the number of its pattern.
 
-        In a long text the sieve leads from one match to the next, so that the text is read once. In a short
-        or a crowded one it is cheaper that each pattern which occurs there reads it.
+        In a long text the combined pattern leads from one match to the next, so that the text is read
+        once. In a short or a crowded one it is cheaper that each pattern which occurs there reads it.
         """
         ends: dict[int, int] = {}
         led = memoryview(b"\n" + data)  # `led[start]` is the byte before `start`, which ^ and \b depend on.
@@ -151,8 +151,8 @@ class Finder:
             for match in self._compiled[n].finditer(data, max(start, ends.get(n, 0))):
                 yield n, match
 
-    def _remember(self, searched: dict[str, Sequence[Found]]) -> None:
-        """In a plain dict, which threads can share."""
+    def _remember(self, searched: dict[str, Sequence[PatternMatch]]) -> None:
+        """Keep what was found for the next request, in a plain dict, which threads can share."""
         size = sum(map(len, searched)) + _ITEM_BYTES * (len(searched) + sum(map(len, searched.values())))
         if size > _KNOWN_BYTES // 2:
             return
@@ -162,13 +162,13 @@ class Finder:
         self._known_bytes += size
 
 
-def _in_characters(data: bytes, in_bytes: Sequence[Found]) -> list[Found]:
-    """The same matches, with offsets that count characters."""
+def _in_characters(data: bytes, in_bytes: Sequence[PatternMatch]) -> list[PatternMatch]:
+    """Convert the matches' offsets from bytes to characters."""
     offsets = sorted({0, *(offset for found in in_bytes for offset in (*found[:2], *found[3:]))})
     lengths = (len(data[start:end].decode(errors="surrogatepass")) for start, end in pairwise(offsets))
     at = dict(zip(offsets, accumulate(lengths, initial=0), strict=True))
     return [
-        Found(at[start], at[end], pattern, at[match_start], at[match_end])
+        PatternMatch(at[start], at[end], pattern, at[match_start], at[match_end])
         for start, end, pattern, match_start, match_end in in_bytes
     ]
 

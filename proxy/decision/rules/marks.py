@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from proxy.decision.rules.pointers import pointer_to
 from proxy.decision.rules.reading import rules_from_json
-from proxy.decision.rules.shaping import Shape, shape_of
+from proxy.decision.rules.shaping import MaskedParams, mask_params
 from proxy.dialects.jsontext import Json
 from proxy.util.rules import Rules
 
@@ -28,21 +28,21 @@ def rules_in(context: Json) -> Rules:
 def marks(params: Json, context: Json, names: Sequence[str] = ()) -> list[Mark]:
     """In order. Where several rules cover a part, it is marked with one of them."""
     # The folder that the request came from is known only as one of its names.
-    shape = shape_of(params, rules_in(context), folders=names)
+    shape = mask_params(params, rules_in(context), folders=names)
     return [
         Mark(pointer_to(place), gap.start, gap.end, "rename", min(shape.found_by[gap.name]))
         if gap.name
         else Mark(pointer_to(place), gap.start, gap.end, "mask", gap.masks[0])
-        for place, gaps in shape.gaps
+        for place, gaps in shape.spans()
         for gap in gaps
         if gap.start < gap.end
     ]
 
 
-def put_labels(params: Json, shape: Shape) -> None:
+def put_labels(params: Json, shape: MaskedParams) -> None:
     """For showing and comparing: writes labels over what the rules hid in the params that have this shape."""
     numbers = {name: n for n, name in enumerate(shape.names, 1)}
-    for (*steps, last), gaps in shape.gaps:
+    for (*steps, last), gaps in shape.spans():
         container: Any = params
         for step in steps:
             container = container[step]

@@ -1,4 +1,4 @@
-"""The names in a request: which the renames found, and where each stands."""
+"""Collects the names that renames find in a request, and locates every occurrence of each."""
 
 import json
 from bisect import bisect_right
@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import accumulate, count
 from operator import add
 
-from proxy.decision.rules.finder import Found
+from proxy.decision.rules.finder import PatternMatch
 from proxy.dialects.jsontext import parses
 from proxy.dialects.names import MIN_NAME_LENGTH, Unescaped, find_names, touches
 from proxy.util.rules import FOLDER
@@ -21,8 +21,8 @@ def _is_json(text: str) -> bool:
     return text.lstrip().startswith(("{", "[")) and parses(text.encode(errors="replace"))
 
 
-def as_read(text: str) -> str:
-    """A JSON text, such as an earlier turn's tool arguments, with its escapes read. Any other as it is."""
+def unescape_json(text: str) -> str:
+    """Decode the escapes of a JSON text, such as an earlier turn's tool arguments. Leave others alone."""
     if "\\" not in text or not _is_json(text):
         return text
     inside = text.replace("\\\\", r"\u005c").replace('\\"', r"\u0022").replace('"', r"\"")
@@ -30,106 +30,106 @@ def as_read(text: str) -> str:
     return read
 
 
-Stand = tuple[int, int, int, str]
+Occurrence = tuple[int, int, int, str]
 """Where a name is: the index of a text, a start and an end in it, and the name."""
 
 
 class Names:
-    """The names of one request. They are looked for in its texts `as_read`, so escapes do not hide one."""
+    """The names of one request. They are looked for in its unescaped texts, so no escape hides one."""
 
-    def __init__(self, texts: Sequence[str], read: Sequence[str]) -> None:
+    def __init__(self, texts: Sequence[str], plain: Sequence[str]) -> None:
         self._texts = texts
-        self._read = read
-        self.patterns: dict[str, set[str]] = defaultdict(set)
+        self._plain = plain
+        self.rules: dict[str, set[str]] = defaultdict(set)
         """Each name, with the renames that found it."""
-        self.cores: dict[str, tuple[int, int]] = {}
+        self._groups: dict[str, tuple[int, int]] = {}
         """For a word that holds a pattern's group, as with `run-(\\w+)`: where in it the group is."""
-        self._short: list[Stand] = []
+        self._short: list[Occurrence] = []
         self._unescaped: dict[int, Unescaped] = {}
         self._holds_json: dict[int, bool] = {}
 
     def add_folder(self, folder: str) -> None:
-        """Adds the folder that Runic started in, unless a pattern has found it already."""
+        """Add the folder that Runic started in, unless a pattern has found it already."""
         if len(folder) >= MIN_NAME_LENGTH:
-            self.patterns.setdefault(folder, {FOLDER})
+            self.rules.setdefault(folder, {FOLDER})
 
-    def add(self, index: int, found: Found) -> None:
-        """Adds what a rename matched. A group that is a part of a word brings that whole word."""
-        text, start, end = self._read[index], found.start, self._end_in_string(index, found)
+    def add(self, index: int, found: PatternMatch, rule: str) -> None:
+        """Add what a rename matched. A group that is a part of a word brings that whole word."""
+        text, start, end = self._plain[index], found.start, self._end_in_string(index, found)
         left, right = start, end
         while left > found.match_start and touches(text[left - 1]):
             left -= 1
         while right < found.match_end and touches(text[right]):
             right += 1
-        word, core = text[left:right], text[start:end]
-        if not core or _BETWEEN in word:
+        word, group = text[left:right], text[start:end]
+        if not group or _BETWEEN in word:
             return
-        self.patterns[word].add(found.pattern)
-        if word != core:
-            self.cores.setdefault(word, (start - left, end - left))
-            if len(core) >= MIN_NAME_LENGTH:
-                self.patterns[core].add(found.pattern)
+        self.rules[word].add(rule)
+        if word != group:
+            self._groups.setdefault(word, (start - left, end - left))
+            if len(group) >= MIN_NAME_LENGTH:
+                self.rules[group].add(rule)
         if len(word) < MIN_NAME_LENGTH and not (
             touches(text[left - 1 : left]) or touches(text[right : right + 1])
         ):
             self._short.append((index, left, right, word))
 
-    def stands(self) -> list[Stand]:
-        """Where each name stands in the texts themselves, in order. Of a word, only its core is given."""
-        stands = self._standing([name for name in self.patterns if len(name) >= MIN_NAME_LENGTH])
+    def occurrences(self) -> list[Occurrence]:
+        """Locate the names in the original texts, in order. Of a word, only the pattern's group is given."""
+        occurrences = self._locate([name for name in self.rules if len(name) >= MIN_NAME_LENGTH])
         if self._short:
-            stands = _with_short(stands, self._short)
-        return list(map(self._in_source, stands))
+            occurrences = _with_short(occurrences, self._short)
+        return list(map(self._in_source, occurrences))
 
-    def beside(self, standing: Collection[str]) -> Iterator[str]:
-        """The names that stand only within other names, in a fixed order. An answer may still hold them."""
-        left = {name for name in self.patterns if len(name) >= MIN_NAME_LENGTH and name not in standing}
-        for word in standing:
-            if word in self.cores and (core := word[slice(*self.cores[word])]) in left:
-                left.remove(core)
-                yield core
-        while inner := dict.fromkeys(name for *_, name in self._standing(left)):
+    def nested(self, located: Collection[str]) -> Iterator[str]:
+        """Yield the names that occur only within other names, in a fixed order. An answer may hold them."""
+        left = {name for name in self.rules if len(name) >= MIN_NAME_LENGTH and name not in located}
+        for word in located:
+            if word in self._groups and (group := word[slice(*self._groups[word])]) in left:
+                left.remove(group)
+                yield group
+        while inner := dict.fromkeys(name for *_, name in self._locate(left)):
             left.difference_update(inner)
             yield from inner
 
     @cached_property
     def _joined(self) -> str:
-        return _BETWEEN.join(self._read)
+        return _BETWEEN.join(self._plain)
 
     @cached_property
     def _starts(self) -> list[int]:
-        return list(map(add, accumulate(map(len, self._read), initial=0), count()))
+        return list(map(add, accumulate(map(len, self._plain), initial=0), count()))
 
-    def _standing(self, names: Collection[str]) -> list[Stand]:
+    def _locate(self, names: Collection[str]) -> list[Occurrence]:
         if not names:
             return []
-        stands, starts = [], self._starts
+        occurrences, starts = [], self._starts
         for start, end, name in find_names(self._joined, names):
             index = bisect_right(starts, start) - 1
-            stands.append((index, start - starts[index], end - starts[index], name))
-        return stands
+            occurrences.append((index, start - starts[index], end - starts[index], name))
+        return occurrences
 
-    def _in_source(self, stand: Stand) -> Stand:
-        index, start, end, name = stand
-        if core := self.cores.get(name):
-            start, end = start + core[0], start + core[1]
-        if self._read[index] is not self._texts[index]:
+    def _in_source(self, each: Occurrence) -> Occurrence:
+        index, start, end, name = each
+        if group := self._groups.get(name):
+            start, end = start + group[0], start + group[1]
+        if self._plain[index] is not self._texts[index]:
             start, end = self._offset_in_source(index, start), self._offset_in_source(index, end)
         return index, start, end, name
 
     def _offset_in_source(self, index: int, offset: int) -> int:
-        """A path is mostly at the head of long arguments, so their escapes are read only as far as needed."""
+        """Map an offset back to the escaped text, reading no further than needed: paths mostly come early."""
         source, known = self._texts[index], self._unescaped.get(index)
-        if self._read[index] is source or (known is None and source.find("\\", 0, offset) < 0):
+        if self._plain[index] is source or (known is None and source.find("\\", 0, offset) < 0):
             return offset
-        if known is None or len(known.text) < min(offset + _LONGEST_ESCAPE, len(self._read[index])):
+        if known is None or len(known.text) < min(offset + _LONGEST_ESCAPE, len(self._plain[index])):
             head = source[: 2 * _LONGEST_ESCAPE * (offset + _LONGEST_ESCAPE)]
             known = self._unescaped[index] = Unescaped(head)
         return known.in_source(offset)
 
-    def _end_in_string(self, index: int, found: Found) -> int:
-        """In a JSON text a name ends with the string that it is in, even if `\\S+` would go on."""
-        read, source = self._read[index], self._texts[index]
+    def _end_in_string(self, index: int, found: PatternMatch) -> int:
+        """Find where a match ends. In a JSON text that is with its string, even if `\\S+` would go on."""
+        read, source = self._plain[index], self._texts[index]
         quote = read.find('"', found.start, found.end)
         while quote >= 0 and source[self._offset_in_source(index, quote)] != '"':
             quote = read.find('"', quote + 1, found.end)
@@ -138,14 +138,14 @@ class Names:
         return quote if quote >= 0 and self._holds_json[index] else found.end
 
 
-def _with_short(long: list[Stand], short: Iterable[Stand]) -> list[Stand]:
-    """Adds the places where a short name was matched, but for those that another name covers."""
-    kept: list[Stand] = []
-    for stand in sorted([*long, *short], key=lambda stand: (stand[0], stand[1], -stand[2])):
-        index, start, _, name = stand
+def _with_short(long: list[Occurrence], short: Iterable[Occurrence]) -> list[Occurrence]:
+    """Add the places where a short name was matched, but for those that another name covers."""
+    kept: list[Occurrence] = []
+    for each in sorted([*long, *short], key=lambda each: (each[0], each[1], -each[2])):
+        index, start, _, name = each
         if kept and kept[-1][0] == index and kept[-1][2] > start:
             if len(name) < MIN_NAME_LENGTH:
                 continue
             kept.pop()
-        kept.append(stand)
+        kept.append(each)
     return kept

@@ -1,4 +1,4 @@
-"""The patterns of masks and renames: checking them, and compiling them."""
+"""Checks and compiles the RE2 patterns of masks and renames."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -6,7 +6,9 @@ from typing import Any
 
 import re2
 
+from proxy.decision.rules.places import parse_place
 from proxy.limits import MAX_PATTERN_BYTES, MAX_PATTERNS
+from proxy.util.rules import FOLDER, split_rule
 
 ANY_TEXT = "(?s:.)"
 
@@ -30,7 +32,7 @@ def compiled(pattern: str, **options: object) -> Any:
 
 
 def compiled_set(patterns: Iterable[str], *, at_start: bool = False) -> Any:
-    """Its `Match` tells which of the patterns a text holds, or begins with."""
+    """Compile a set whose `Match` tells which of the patterns a text holds, or begins with."""
     together = (re2.Set.MatchSet if at_start else re2.Set.SearchSet)(_options())
     for pattern in patterns:
         together.Add(pattern)
@@ -39,20 +41,27 @@ def compiled_set(patterns: Iterable[str], *, at_start: bool = False) -> Any:
 
 
 def shown(pattern: str) -> str:
-    """For a message."""
+    """Quote a pattern for a message, cut short if it is long."""
     short = pattern if len(pattern) <= _SHOWN_CHARS else pattern[:_SHOWN_CHARS] + "…"
     return f"'{short.encode(errors='replace').decode()}'"
 
 
-def _fault(pattern: str) -> str | None:
+def _fault(rule: str) -> str | None:
+    pattern, at = split_rule(rule)
     try:
-        size = len(pattern.encode())
+        size = len(rule.encode())
     except UnicodeError:
         return "is not UTF-8"
     if size > MAX_PATTERN_BYTES:
         return f"has {size:,} bytes, and at most {MAX_PATTERN_BYTES:,} are allowed"
+    if at and pattern == FOLDER:
+        return "is no pattern, so it cannot be held to a place"
     try:
+        if pattern != rule:
+            parse_place(at)
         regex = compiled(pattern)
+    except ValueError as error:
+        return f"has a bad place: {error}"
     except re2.error as error:
         return f"is not an RE2 pattern ({error.args[0].decode(errors='replace')})"
     if r"\C" in _TOKEN.findall(pattern):
@@ -63,7 +72,7 @@ def _fault(pattern: str) -> str | None:
 
 
 def check_patterns(patterns: Iterable[str], *, beside: Sequence[str] = ()) -> tuple[str, ...]:
-    """Raises ValueError, which names the bad one. Those `beside` count towards the limit."""
+    """Return the distinct rules, or raise ValueError naming a bad one. `beside` counts towards the limit."""
     distinct = tuple(dict.fromkeys(patterns))
     if (count := len(distinct) + len(beside)) > MAX_PATTERNS:
         raise ValueError(
@@ -76,7 +85,7 @@ def check_patterns(patterns: Iterable[str], *, beside: Sequence[str] = ()) -> tu
 
 
 def loosened(pattern: str) -> str:
-    """A pattern that matches wherever this one would, in texts that are joined by line ends."""
+    """Return a pattern that matches wherever this one would, in texts that are joined by line ends."""
     if any(token.startswith((r"\Q", "(")) for token in _TOKEN.findall(pattern)):
         return ANY_TEXT
     return f"(?m:{_TOKEN.sub(lambda token: _LINE_ANCHORS.get(token[0], token[0]), pattern)})"

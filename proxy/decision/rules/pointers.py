@@ -11,12 +11,15 @@ _POINTER = re.compile(r"(/([^~/]|~[01])*)+")
 _INDEX = re.compile("0|[1-9][0-9]{0,9}")
 
 
+def check_pointer(pointer: str) -> str:
+    if not _POINTER.fullmatch(pointer):
+        raise ValueError(f"{pointer!r} is not a JSON Pointer such as /user or /input/*/id")
+    return pointer
+
+
 def parse_pointers(lists: Iterable[str]) -> tuple[str, ...]:
-    """Comma-separated lists as one sorted set. Raises ValueError."""
-    pointers = {item.strip() for text in lists for item in text.split(",")} - {""}
-    for pointer in pointers:
-        if not _POINTER.fullmatch(pointer):
-            raise ValueError(f"{pointer!r} is not a JSON Pointer such as /user or /input/*/id")
+    """Read comma-separated lists as one sorted set. Raises ValueError."""
+    pointers = {check_pointer(item.strip()) for text in lists for item in text.split(",") if item.strip()}
     if len(pointers) > MAX_IGNORED_POINTERS:
         raise ValueError(f"at most {MAX_IGNORED_POINTERS} pointers can be ignored")
     return tuple(sorted(pointers))
@@ -31,7 +34,7 @@ def pointer_to(steps: Iterable[str | int]) -> str:
 
 
 def reached(value: Any, pointer: str) -> list[Any]:
-    """The values that a pointer reaches."""
+    """Return the values that a pointer reaches."""
     values = [value]
     for step in steps_of(pointer):
         values = [each[key] for each in values for key in _keys(each, step)]
@@ -39,7 +42,7 @@ def reached(value: Any, pointer: str) -> list[Any]:
 
 
 def without(value: Any, pointers: Iterable[str]) -> Any:
-    """The value less what the pointers reach, sharing the rest. An array's element becomes null."""
+    """Copy the value less what the pointers reach, sharing the rest. An array's element becomes null."""
     for pointer in pointers:
         value = _without(value, steps_of(pointer))
     return value

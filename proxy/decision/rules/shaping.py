@@ -1,20 +1,22 @@
-"""Params with a placeholder for each masked or renamed part.
+"""Applies masks and renames to params, putting a placeholder in place of each hidden part.
 
-This is the text that is signed, so how a placeholder is written is part of the stored format.
+The result is signed, so how a placeholder is written is part of the stored format.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import chain, pairwise
 from typing import NamedTuple
 
-from proxy.decision.rules.finder import ExcessError, finder, too_many
-from proxy.decision.rules.naming import Names, Stand, as_read
-from proxy.decision.rules.strings import Place, Strings
+from proxy.decision.rules.finder import ExcessError, Finder, finder, too_many
+from proxy.decision.rules.naming import Names, Occurrence, unescape_json
+from proxy.decision.rules.places import parse_place
+from proxy.decision.rules.strings import Steps, Strings
 from proxy.decision.signature import canonical, quoted
 from proxy.dialects.jsontext import Json
 from proxy.dialects.names import MIN_NAME_LENGTH
-from proxy.util.rules import FOLDER, Rules
+from proxy.util.rules import FOLDER, Rules, split_rule
 
 MAX_MATCHES = 200_000
 MAX_NAMES = 5000
@@ -24,8 +26,8 @@ _PLACEHOLDER = b"\0%b\0"
 """JSON writes this byte only as an escape, so no literal text can equal a placeholder."""
 
 
-class Gap(NamedTuple):
-    """A part of one string that is no part of the signature."""
+class HiddenSpan(NamedTuple):
+    """A part of one string that is masked or renamed."""
 
     start: int
     end: int
@@ -34,11 +36,11 @@ class Gap(NamedTuple):
     """Empty if it is masked."""
 
 
-_Gaps = dict[int, list[Gap]]
+_Spans = dict[int, list[HiddenSpan]]
 """By the index of their text."""
 
 
-class Shape(NamedTuple):
+class MaskedParams(NamedTuple):
     """What masks and renames made of some params."""
 
     text: bytes
@@ -48,138 +50,187 @@ class Shape(NamedTuple):
     masks: tuple[str, ...] = ()
     """Those that changed anything."""
     renames: tuple[str, ...] = ()
+    masked: tuple[str, ...] = ()
+    """The masked texts in order, so those of two requests with the same placeholders pair up."""
     names: tuple[str, ...] = ()
-    """In order of first use, so those of two requests with one signature pair up."""
+    """In order of first use, so they pair up too."""
     found_by: Mapping[str, set[str]] = {}
     """The renames that found each name."""
-    list_gaps: Callable[[], list[tuple[Place, list[Gap]]]] = list
-    """Serving a request does not need them, so they are placed only when asked for."""
+    spans: Callable[[], list[tuple[Steps, list[HiddenSpan]]]] = list
+    """Lists each string that has hidden parts. Serving a request never needs that."""
     excess: str = ""
     """Why the rules could not be applied, if they could not. Nothing is then masked or renamed."""
 
-    @property
-    def gaps(self) -> list[tuple[Place, list[Gap]]]:
-        """Each string value that has any gaps, with them."""
-        return self.list_gaps()
+
+class _Search(NamedTuple):
+    """The rules that apply at one place, by their pattern."""
+
+    finder: Finder
+    masks: Mapping[str, list[str]]
+    renames: Mapping[str, list[str]]
 
 
-def shape_of(params: Json, rules: Rules, folders: Sequence[str]) -> Shape:
-    """Raises ValueError where `canonical` does."""
+class _PlacedRules:
+    """Sorts a request's strings by the rules that apply to them, so that each string is searched once."""
+
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        every = (split_rule(rule)[1] for rule in rules.mask + rules.rename)
+        self._places = {at: parse_place(at) for at in every if at}
+        self._by_pointer = [(at, place) for at, place in self._places.items() if place.pointers]
+        self._search_at = lru_cache(maxsize=64)(self._make_search)
+
+    def searches(self, strings: Strings) -> Iterator[tuple[_Search, list[int]]]:
+        """Yield each search with the indices of the texts that it applies to."""
+        groups: dict[Hashable, list[int]] = defaultdict(list)
+        for index, kind in enumerate(strings.kinds() if self._places else [""] * len(strings.texts)):
+            if index not in strings.key_indices:
+                groups[(kind, *self._pointed_at(strings, index)) if self._by_pointer else kind].append(index)
+        for group, indices in groups.items():
+            if search := self._search_at(*group) if isinstance(group, tuple) else self._search_at(group):
+                yield search, indices
+
+    def _pointed_at(self, strings: Strings, index: int) -> list[str]:
+        steps = strings.steps(index)
+        return [at for at, place in self._by_pointer if place.covers(steps)]
+
+    def _make_search(self, kind: str, *pointed_at: str) -> _Search | None:
+        def by_pattern(rules: Iterable[str]) -> dict[str, list[str]]:
+            applying = defaultdict(list)
+            for rule in rules:
+                pattern, at = split_rule(rule)
+                if pattern != FOLDER and (not at or at in pointed_at or kind in self._places[at].kinds):
+                    applying[pattern].append(rule)
+            return dict(applying)
+
+        masks, renames = by_pattern(self._rules.mask), by_pattern(self._rules.rename)
+        return _Search(finder(tuple(masks | renames)), masks, renames) if masks or renames else None
+
+
+_placed = lru_cache(maxsize=16)(_PlacedRules)
+
+
+def mask_params(params: Json, rules: Rules, folders: Sequence[str]) -> MaskedParams:
+    """Apply the masks and renames. Raises ValueError where `canonical` does."""
     if not (rules.mask or rules.rename):
-        return _unshaped(canonical(params))
+        text = canonical(params)
+        return MaskedParams(text, text)
     strings = Strings(params)
     try:
         masked, names = _search(strings, rules, folders)
-        if names.patterns and _any_in_a_key(names, strings):
+        if names.rules and _any_in_a_key(names, strings):
             strings = Strings(params, with_keys=True)
             masked, names = _search(strings, rules, folders)
-        if len(stands := names.stands()) > MAX_MATCHES:
+        if len(occurrences := names.occurrences()) > MAX_MATCHES:
             raise too_many(MAX_MATCHES)
     except ExcessError as error:
-        return Shape(strings.json, strings.json, excess=str(error))
-    return (
-        _shaped(strings, _with_names(masked, stands), names) if masked or stands else _unshaped(strings.json)
-    )
-
-
-def _unshaped(text: bytes) -> Shape:
-    return Shape(text, text)
+        return MaskedParams(strings.json, strings.json, excess=str(error))
+    if not (masked or occurrences):
+        return MaskedParams(strings.json, strings.json)
+    return _with_placeholders(strings, _with_names(masked, occurrences), names)
 
 
 def _any_in_a_key(names: Names, strings: Strings) -> bool:
     keys = "\0".join(set(chain.from_iterable(strings.key_sets)))
-    return any(len(name) >= MIN_NAME_LENGTH and name in keys for name in names.patterns)
+    return any(len(name) >= MIN_NAME_LENGTH and name in keys for name in names.rules)
 
 
-def _search(strings: Strings, rules: Rules, folders: Sequence[str]) -> tuple[_Gaps, Names]:
-    """Masks go over the strings as they are, and renames over them as they are read."""
-    texts = strings.texts
-    read = [as_read(text) if "\\" in text else text for text in texts] if rules.rename else texts
-    escaped = [index for index, text in enumerate(texts) if read[index] is not text]
-    patterns = tuple(pattern for pattern in dict.fromkeys(rules.mask + rules.rename) if pattern != FOLDER)
-    found = finder(patterns).find([*texts, *(read[n] for n in escaped)], MAX_MATCHES) if patterns else {}
-    masks, renames = set(rules.mask), set(rules.rename)
-    masked: _Gaps = defaultdict(list)
-    names = Names(texts, read)
-    for at, matches in found.items():
-        index = at if at < len(texts) else escaped[at - len(texts)]
-        if index in strings.key_indices:
-            continue
-        for match in matches:
-            if match.pattern in masks and at == index:
-                masked[index].append(Gap(match.start, match.end, (match.pattern,)))
-            if match.pattern in renames and (at != index or read[index] is texts[index]):
-                names.add(index, match)
-    if len(names.patterns) > MAX_NAMES:
+def _search(strings: Strings, rules: Rules, folders: Sequence[str]) -> tuple[_Spans, Names]:
+    """Run the masks over the strings as they are, and the renames over them with JSON's escapes read."""
+    texts, count = strings.texts, 0
+    plain = [unescape_json(text) if "\\" in text else text for text in texts] if rules.rename else texts
+    masked: _Spans = defaultdict(list)
+    names = Names(texts, plain)
+    for search, indices in _placed(rules).searches(strings):
+        escaped = [index for index in indices if plain[index] is not texts[index]] if search.renames else []
+        searched = [*map(texts.__getitem__, indices), *map(plain.__getitem__, escaped)]
+        for n, matches in search.finder.find(searched, MAX_MATCHES).items():
+            index = indices[n] if n < len(indices) else escaped[n - len(indices)]
+            masks = search.masks if searched[n] is texts[index] else {}
+            renames = search.renames if searched[n] is plain[index] else {}
+            count += len(matches)
+            for match in matches:
+                for rule in masks.get(match.pattern, ()):
+                    masked[index].append(HiddenSpan(match.start, match.end, (rule,)))
+                for rule in renames.get(match.pattern, ()):
+                    names.add(index, match, rule)
+        if count > MAX_MATCHES:
+            raise too_many(MAX_MATCHES)
+    if len(names.rules) > MAX_NAMES:
         raise ExcessError(f"they find more than {MAX_NAMES:,} names")
-    for folder in folders if FOLDER in renames else ():
+    for folder in folders if FOLDER in rules.rename else ():
         names.add_folder(folder)
     return masked, names
 
 
-def _with_names(masked: _Gaps, stands: list[Stand]) -> _Gaps:
-    gaps = defaultdict(list, masked)
-    for index, start, end, name in stands:
-        gaps[index].append(Gap(start, end, (), name))
-    return {index: own if len(own) == 1 else _apart(own) for index, own in sorted(gaps.items())}
+def _with_names(masked: _Spans, occurrences: list[Occurrence]) -> _Spans:
+    spans = defaultdict(list, masked)
+    for index, start, end, name in occurrences:
+        spans[index].append(HiddenSpan(start, end, (), name))
+    return {index: own if len(own) == 1 else _without_overlaps(own) for index, own in sorted(spans.items())}
 
 
-def _outermost(gaps: list[Gap]) -> Iterator[Gap]:
-    """What lies within another gap changes nothing. Of a name and a mask with one span, the name counts."""
-    last = Gap(0, 0)
-    for gap in sorted(gaps, key=lambda gap: (gap.start, -gap.end, gap.masks)):
-        if gap.end > last.end or (gap[:2] == last[:2] and last.masks):
-            last = gap
-            yield gap
+def _outermost(spans: list[HiddenSpan]) -> Iterator[HiddenSpan]:
+    """Drop the spans that lie within another. Of a name and a mask with one span, the name counts."""
+    last = HiddenSpan(0, 0)
+    for span in sorted(spans, key=lambda span: (span.start, -span.end, span.masks)):
+        if span.end > last.end or (span[:2] == last[:2] and last.masks):
+            last = span
+            yield span
 
 
-def _apart(gaps: list[Gap]) -> list[Gap]:
-    """Masks that overlap become one, and give way to a name."""
-    gaps.sort()
-    if all(one.end <= following.start for one, following in pairwise(gaps)):
-        return gaps
-    kept: list[Gap] = []
-    for gap in _outermost(gaps):
-        if kept and gap.start < (last := kept[-1]).end:
+def _without_overlaps(spans: list[HiddenSpan]) -> list[HiddenSpan]:
+    """Join masks that overlap, and shorten a mask that overlaps a name."""
+    spans.sort()
+    if all(one.end <= following.start for one, following in pairwise(spans)):
+        return spans
+    kept: list[HiddenSpan] = []
+    for span in _outermost(spans):
+        if kept and span.start < (last := kept[-1]).end:
             if last.name:
-                gap = gap._replace(start=last.end)
-            elif gap.name:
-                kept[-1] = last._replace(end=max(last.start, gap.start))
+                span = span._replace(start=last.end)
+            elif span.name:
+                kept[-1] = last._replace(end=max(last.start, span.start))
             else:
-                gap = Gap(kept.pop().start, gap.end, tuple(sorted({*last.masks, *gap.masks})))
-        kept.append(gap)
+                span = HiddenSpan(kept.pop().start, span.end, tuple(sorted({*last.masks, *span.masks})))
+        kept.append(span)
     return kept
 
 
 def _placeholder(name: int | None, masks: Iterable[int]) -> bytes:
-    """For the name with this number, or else for text under the masks with these."""
+    """Write the placeholder for the name with this number, or else for the masks with these."""
     return _PLACEHOLDER % (b"m" + b",".join(b"%d" % n for n in masks) if name is None else b"n%d" % name)
 
 
-def _shaped(strings: Strings, gaps: _Gaps, names: Names) -> Shape:
-    kinds = dict.fromkeys([gap[2:] for own in gaps.values() for gap in own])
+def _with_placeholders(strings: Strings, spans: _Spans, names: Names) -> MaskedParams:
+    kinds = dict.fromkeys([span[2:] for own in spans.values() for span in own])
     masks = tuple(sorted({mask for masked_by, _ in kinds for mask in masked_by}))
-    standing = {name: n for n, name in enumerate(name for _, name in kinds if name)}
-    ordered = (*standing, *names.beside(standing))
-    placeholders = {name or by: _placeholder(standing.get(name), map(masks.index, by)) for by, name in kinds}
+    numbers = {name: n for n, name in enumerate(name for _, name in kinds if name)}
+    ordered = (*numbers, *names.nested(numbers))
+    placeholders = {name or by: _placeholder(numbers.get(name), map(masks.index, by)) for by, name in kinds}
+    masked = []
 
-    def signed(index: int) -> tuple[int, bytearray]:
+    def signed_text(index: int) -> tuple[int, bytearray]:
         text, out, done = strings.texts[index], bytearray(), 0
-        for start, end, masked_by, name in gaps[index]:
+        for start, end, masked_by, name in spans[index]:
             out += quoted(text[done:start])
             out += placeholders[name or masked_by]
             done = end
+            if not name:
+                masked.append(text[start:end])
         out += quoted(text[done:])
         return index, out
 
-    # An answer may hold a name that stands nowhere by itself, so both requests must have as many.
-    count = _PLACEHOLDER % (b"%d" % len(ordered)) if len(ordered) > len(standing) else b""
-    return Shape(
+    # An answer may hold a name that occurs nowhere by itself, so both requests must have as many.
+    count = _PLACEHOLDER % (b"%d" % len(ordered)) if len(ordered) > len(numbers) else b""
+    signed = strings.replaced(map(signed_text, spans)) + count
+    return MaskedParams(
         strings.json,
-        strings.replaced(map(signed, gaps)) + count,
+        signed,
         masks,
-        tuple(sorted({pattern for name in ordered for pattern in names.patterns[name]})),
+        tuple(sorted({rule for name in ordered for rule in names.rules[name]})),
+        tuple(masked),
         ordered,
-        names.patterns,
-        lambda: [(strings.place(n), own) for n, own in gaps.items() if n not in strings.key_indices],
+        names.rules,
+        lambda: [(strings.steps(n), own) for n, own in spans.items() if n not in strings.key_indices],
     )

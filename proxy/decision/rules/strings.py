@@ -1,20 +1,25 @@
-"""Params as canonical JSON, and where in it the strings are that a mask or a rename may reach."""
+"""Writes params as canonical JSON, and lists the strings in it that a mask or a rename may reach."""
 
 from collections.abc import Iterable
 from typing import Any
 
+from proxy.decision.rules import places
+from proxy.decision.rules.places import ASSISTANT, FOLLOW_UP, USER
 from proxy.decision.signature import TooDeepError, canonical, members_of, quoted
 from proxy.dialects.jsontext import Json
-from proxy.dialects.names import REASONING_FIELDS, is_reasoning
+from proxy.dialects.names import DATA_FIELDS, REASONING_FIELDS, is_reasoning
 from proxy.limits import MAX_JSON_DEPTH
 
-Place = tuple[str | int, ...]
-"""The keys and indices that lead to a string."""
+Steps = tuple[str | int, ...]
+"""The keys and indices that lead to a value."""
 
 _Trail = tuple[Any, ...]
-"""A place as a chain: the trail to its container, then its key there."""
+"""Steps as a linked list: the trail to a value's container, then its key there."""
 _TURN_DEPTH = 2
-"""Where the messages and items of a conversation are."""
+"""The depth of a conversation's messages and items."""
+_BY_USER = (USER, FOLLOW_UP)
+_TOOL_INPUT = "tool-input"
+"""The assistant's text, in which a key such as `reasoning` is ordinary data."""
 
 
 class Strings:
@@ -28,75 +33,95 @@ class Strings:
         self.key_indices: set[int] = set()
         """Which of the texts are keys."""
         self._with_keys = with_keys
-        self._spots: list[tuple[_Trail, int, int]] = []
-        """The place of each text, and where in the JSON it starts and ends."""
+        self._answered = False
+        self._spots: list[tuple[_Trail, str, int, int]] = []
+        """For each text: its trail, its kind, and where in the JSON it starts and ends."""
         self._out = bytearray()
-        self._object(params, (), 0, False)
+        self._object(params, (), 0, "")
         self.json = bytes(self._out)
 
-    def place(self, index: int) -> Place:
+    def steps(self, index: int) -> Steps:
         steps, trail = [], self._spots[index][0]
         while trail:
             trail, step = trail
             steps.append(step)
         return tuple(reversed(steps))
 
+    def kinds(self) -> list[str]:
+        """Return the kind of each text, as `places.kind_of` would."""
+        return [
+            ASSISTANT
+            if kind is _TOOL_INPUT
+            else places.SYSTEM
+            if kind in _BY_USER and places.is_system_note(text)
+            else kind
+            for text, (_, kind, _, _) in zip(self.texts, self._spots, strict=True)
+        ]
+
     def replaced(self, others: Iterable[tuple[int, bytearray]]) -> bytes:
-        """The JSON with other bytes for some of the texts, which come in order."""
+        """Return the JSON with other bytes for some of the texts, which must come in order."""
         whole, done = memoryview(self.json), 0
         parts: list[bytearray | memoryview] = []
         for index, other in others:
-            _, start, end = self._spots[index]
+            _, _, start, end = self._spots[index]
             parts += (whole[done:start], other)
             done = end
         return b"".join([*parts, whole[done:]])
 
-    def _value(self, value: Any, trail: _Trail, depth: int, by_model: bool) -> None:
-        kind, out = type(value), self._out
-        if kind is str:
+    def _value(self, value: Any, trail: _Trail, depth: int, kind: str) -> None:
+        value_type, out = type(value), self._out
+        if value_type is str:
             self.texts.append(value)
             start = len(out)
             out += quoted(value)
-            self._spots.append((trail, start, len(out)))
-        elif kind is not dict and kind is not list:
+            self._spots.append((trail, kind, start, len(out)))
+        elif value_type is not dict and value_type is not list:
             out += canonical(value)
         elif depth >= MAX_JSON_DEPTH:
             raise TooDeepError
-        elif kind is dict:
-            self._object(value, trail, depth, by_model)
+        elif value_type is dict:
+            self._object(value, trail, depth, kind)
         else:
             opening, depth = b"[", depth + 1
             write_object = self._object if depth < MAX_JSON_DEPTH else self._value
             for n, item in enumerate(value):
                 out += opening
-                (write_object if type(item) is dict else self._value)(item, (trail, n), depth, by_model)
+                (write_object if type(item) is dict else self._value)(item, (trail, n), depth, kind)
                 opening = b","
             out += b"]" if value else b"[]"
 
-    def _object(self, value: Json, trail: _Trail, depth: int, by_model: bool) -> None:
+    def _object(self, value: Json, trail: _Trail, depth: int, kind: str) -> None:
         out, is_turn = self._out, depth == _TURN_DEPTH
-        if (by_model or is_turn) and "type" in value and is_reasoning(value):
+        if is_turn and kind is USER and type(trail[1]) is int:
+            kind = places.turn_kind(value, answered=self._answered)
+            self._answered |= kind is ASSISTANT
+        if kind in _BY_USER and places.is_tool_result(value):
+            kind = places.TOOL_RESULT
+        by_model = kind is ASSISTANT
+        if (by_model or is_turn) and is_reasoning(value):
             out += canonical(value, MAX_JSON_DEPTH - depth)
             return
-        if is_turn:
-            by_model = value.get("role") == "assistant"
         if (members := self.key_sets.get(keys := tuple(value))) is None:
             members = self.key_sets[keys] = members_of(keys)
         for key, opening in members:
+            if not depth:
+                kind, self._answered = places.FIELD_KINDS.get(key, ""), False
             if self._with_keys:
                 out += opening[:1]
                 self.key_indices.add(len(self.texts))
-                self._value(key, (trail, key), depth, False)
+                self._value(key, (trail, key), depth, kind)
                 opening = b":"
             out += opening
             item = value[key]
             if by_model and key in REASONING_FIELDS:
                 out += canonical(item, MAX_JSON_DEPTH - depth - 1)
-            elif type(item) is str:  # Most values are, and a call for each would show.
+            elif type(item) is str:  # Most values are, and a call for each would show in the profile.
                 self.texts.append(item)
                 start = len(out)
                 out += quoted(item)
-                self._spots.append(((trail, key), start, len(out)))
-            else:  # A tool's input is data, whatever its keys are called.
-                self._value(item, (trail, key), depth + 1, by_model and key != "input")
+                self._spots.append(((trail, key), kind, start, len(out)))
+            else:
+                self._value(
+                    item, (trail, key), depth + 1, _TOOL_INPUT if by_model and key in DATA_FIELDS else kind
+                )
         out += b"}" if keys else b"{}"

@@ -1,1 +1,1 @@
-"""Rewrites the names in a stored answer, or declines."""
+"""Checks a stored answer for a request that differs in hidden text, and rewrites its names."""

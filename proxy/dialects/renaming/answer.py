@@ -1,7 +1,7 @@
-"""Puts a request's own names into a stored answer.
+"""Checks a stored answer against the hidden values that have changed, and puts the new names into it.
 
-Text and tool arguments are rewritten, and reasoning is left alone. All else is only searched: a wrong path
-in a replayed tool call makes an agent edit the wrong folder, so any doubt raises ValueError.
+Text and tool arguments are rewritten, and reasoning is left alone. All else is only searched. A wrong path
+in a replayed tool call makes an agent edit the wrong folder, so any doubt raises UnsafeAnswerError.
 """
 
 import re
@@ -13,54 +13,105 @@ from typing import NamedTuple
 
 from proxy.dialects.jsontext import as_text, with_halves_joined
 from proxy.dialects.names import REASONING_FIELDS, Unescaped, is_reasoning
-from proxy.dialects.renaming.documents import Document, Edit, Location, documents
+from proxy.dialects.parser import TOKEN_LIMIT_REASONS
+from proxy.dialects.renaming.documents import Document, Edit, UnsafeAnswerError, documents
 from proxy.dialects.renaming.passages import Place, Places
-from proxy.dialects.renaming.substitution import Substitution, escaped
-from proxy.dialects.tally import TOKEN_LIMIT_REASONS
+from proxy.dialects.renaming.quotes import AnswerText, holds
+from proxy.dialects.renaming.substitution import (
+    SEPARATOR,
+    CheckedSubstitution,
+    Substitution,
+    could_be_chance,
+    escaped,
+    normalised,
+)
 
 _HALVES = re.compile("[\ud800-\udbff][\udc00-\udfff]")
-_BOUND_TO_THE_WORDS = frozenset({"logprobs", "audio", "signature"})
-_OFFSETS_IN_THE_ANSWER = frozenset({"annotations", "annotation", "start_index", "end_index"})
+_BOUND_TO_THE_WORDS = frozenset({"logprobs", "logprobsResult", "audio", "signature"})
+_OFFSETS_IN_THE_ANSWER = frozenset(
+    {"annotations", "annotation", "start_index", "end_index", "startIndex", "endIndex"}
+)
 _OFFSETS_IN_THE_REQUEST = frozenset({"start_char_index", "end_char_index"})
-_REASON_FIELDS = ("finish_reason", "stop_reason", "reason")
+_REASON_FIELDS = ("finish_reason", "finishReason", "stop_reason", "reason")
+
+
+class Changes(NamedTuple):
+    """How a request differs from the stored one that it equals under the rules."""
+
+    names: Mapping[str, str]
+    """From every stored name, changed or not, to this request's."""
+    masked: Collection[tuple[str, str]] = ()
+    """Each masked text that has changed, with what it is now."""
+    ignored: Collection[str] = ()
+    """The strings of the stored request's ignored fields that this request lacks."""
+    request: bytes = b""
+    """The text that the two requests share."""
+    limit: bool = False
+    """Whether their token limits may differ."""
 
 
 class _Piece(NamedTuple):
-    """A string that is a passage, or a part of one."""
+    """A string that is a whole text, or a part of a streamed one."""
 
     document: Document
-    location: Location
+    place: Place
     text: str
 
 
-def renamed(body: bytes, mapping: Mapping[str, str], places: Places, *, streamed: bool) -> bytes:
-    """`body` itself, if nothing in it has to change."""
-    parts, names = documents(body, streamed=streamed), Substitution(mapping)
+def rewritten(body: bytes, changes: Changes, places: Places, *, streamed: bool) -> bytes:
+    """Return the answer with the new names: `body` itself, if nothing in it has to change."""
+    parts = documents(body, streamed=streamed)
+    names, echoes = CheckedSubstitution(changes.names), Substitution({**_echoed(changes), **changes.names})
     passages: defaultdict[tuple[Hashable, bool], list[_Piece]] = defaultdict(list)
-    changed = False
     for place in list(places([part.value for part in parts])):
         document, value = parts[place.document], _take(parts, place)
         if isinstance(value, str):
             passage = place if place.passage is None else place.passage
-            passages[passage, place.arguments].append(_Piece(document, place.location, value))
-        elif value and (edits := names.edits(document.source(place.location), is_json=True)):
-            document.edit(place.location, edits)
-            changed = True
+            passages[passage, place.arguments].append(_Piece(document, place, value))
+        elif value:
+            source = document.source(place.location)
+            document.edit(place.location, (echoes if place.echo else names).edits(source, is_json=True))
     for (_, is_json), pieces in passages.items():
-        changed |= _rename_passage(pieces, names, is_json)
+        _rename_passage(pieces, echoes if pieces[0].place.echo else names, is_json)
 
-    rest = _Rest()
+    others = _OtherFields()
     for part in parts:
-        rest.add(part.value, "")
-    names.check_none_left(rest.texts())
-    if rest.cut:
-        names.check_none_cut()
-    _check_nothing_goes_wrong(rest.fields, names.changes, changed)
+        others.add(part.value, "")
+    said, fixed = names.remaining_text(), normalised(SEPARATOR.join(others.texts()))
+    names.check_none_left(said, fixed)
+    changed_values = [*names.changes.items(), *changes.masked]
+    _check_quotes(said, fixed, changed_values, changes)
+    if others.cut:
+        if changes.limit:
+            raise UnsafeAnswerError("a token limit that the rules ignore cut the answer short")
+        names.check_none_cut(changed_values)
+    if others.compacted and changed_values:
+        raise UnsafeAnswerError("the answer holds an encrypted summary, which may repeat what has changed")
+    changed = any(part.edits for part in parts)
+    _check_positions(others.fields, changed_values, changed)
     return b"".join(map(bytes, parts)) if changed else body
 
 
+def _echoed(changes: Changes) -> dict[str, str]:
+    """Pick the masked texts that can be told apart where an answer repeats the request."""
+    return {old: new for old, new in changes.masked if old.encode(errors="replace") not in changes.request}
+
+
+def _check_quotes(said: str, fixed: str, values: list[tuple[str, str]], changes: Changes) -> None:
+    answer, pairs = AnswerText(said), [(normalised(old), normalised(new)) for old, new in values]
+    for (value, _), (old, new) in zip(values, pairs, strict=True):
+        if part := answer.quoted(old, new) or (not could_be_chance(old) and holds(fixed, old) and old):
+            what = repr(value) if part == old.strip() else f"{part!r}, a part of {value!r}"
+            raise UnsafeAnswerError(f"the answer repeats {what}, which has changed")
+    if time := pairs and answer.derived_time(pairs, changes.request):
+        raise UnsafeAnswerError(f"the answer holds {time!r}, which may follow from a time that has changed")
+    for value in changes.ignored:
+        if holds(said, normalised(value)):
+            raise UnsafeAnswerError(f"the answer repeats {value!r}, from an ignored field that has changed")
+
+
 def _take(parts: list[Document], place: Place) -> object:
-    """Takes a string, an object or an array out of the parsed answer, so that the rest remains."""
+    """Remove a string, an object or an array from the parsed answer, so that only other fields remain."""
     holder: object = parts[place.document].value
     *steps, key = place.location
     for step in steps:
@@ -73,8 +124,8 @@ def _take(parts: list[Document], place: Place) -> object:
     return None
 
 
-def _rename_passage(pieces: list[_Piece], names: Substitution, is_json: bool) -> bool:
-    """A new name goes whole into the piece where the stored one began."""
+def _rename_passage(pieces: list[_Piece], names: Substitution, is_json: bool) -> None:
+    """Rename one text that came in pieces. A new name goes whole into the piece where the old one began."""
     text = "".join(piece.text for piece in pieces)
     # A stream may split a character into its two halves, which take one place more than it does.
     joints = [found.start() - n for n, found in enumerate(_HALVES.finditer(text))]
@@ -88,23 +139,22 @@ def _rename_passage(pieces: list[_Piece], names: Substitution, is_json: bool) ->
             within = max(start, starts[n]) - starts[n], min(end, starts[n + 1]) - starts[n]
             by_piece[n].append(Edit(*within, edit.text if n == first else ""))
     for n, own in by_piece.items():
-        document, location, _ = pieces[n]
-        read = Unescaped(document.source(location))
-        document.edit(location, [escaped(edit, read, ascii_only=True) for edit in own])
-    return bool(edits)
+        document, place, _ = pieces[n]
+        read = Unescaped(document.source(place.location))
+        document.edit(place.location, [escaped(edit, read, ascii_only=True) for edit in own])
 
 
-class _Rest:
-    """What an answer holds besides its text, its tool arguments and its reasoning."""
+class _OtherFields:
+    """Gathers what an answer holds besides its text, its tool arguments and its reasoning."""
 
     def __init__(self) -> None:
         self.fields: set[str] = set()
         """The keys that have a value."""
-        self.cut = False
+        self.cut = self.compacted = False
         self._strings: defaultdict[str, list[str]] = defaultdict(list)
 
     def add(self, value: object, field: str) -> bool:
-        """Says whether the value holds anything."""
+        """Take in a value, and tell whether it holds anything."""
         if isinstance(value, str):
             self._strings[field].append(value)
             self.cut |= field in _REASON_FIELDS and value.lower() in TOKEN_LIMIT_REASONS
@@ -116,8 +166,8 @@ class _Rest:
             return value is not None
         if is_reasoning(value):
             return False
-        if as_text(value.get("type")).startswith("compaction") and value.get("encrypted_content"):
-            raise ValueError("a summary that cannot be read would bring the stored names back")
+        if value.get("encrypted_content"):
+            self.compacted |= as_text(value.get("type")).startswith("compaction")
         filled = [
             key
             for key, item in value.items()
@@ -129,20 +179,19 @@ class _Rest:
     def texts(self) -> Iterator[str]:
         for strings in self._strings.values():
             yield from set(strings)
-            if len(strings) > 1:
-                yield "".join(strings)  # They may be the pieces of a text that has no rule here.
+            if len(set(strings)) > 1:
+                yield "".join(strings)  # They may be the pieces of a text that `passages` does not know.
 
 
-def _check_nothing_goes_wrong(fields: Collection[str], changes: Mapping[str, str], changed: bool) -> None:
+def _check_positions(fields: Collection[str], values: list[tuple[str, str]], changed: bool) -> None:
+    """Refuse an answer whose other fields describe the exact words of the old request or answer."""
     if changed and not _BOUND_TO_THE_WORDS.isdisjoint(fields):
-        raise ValueError("log probabilities, audio or a signature belong to the stored words")
+        raise UnsafeAnswerError("the answer's log probabilities, audio or signature belong to its old words")
     offsets = _OFFSETS_IN_THE_REQUEST | _OFFSETS_IN_THE_ANSWER if changed else _OFFSETS_IN_THE_REQUEST
-    if not offsets.isdisjoint(fields) and any(
-        _sizes(stored) != _sizes(new) for stored, new in changes.items()
-    ):
-        raise ValueError("offsets would point at other words")
+    if not offsets.isdisjoint(fields) and any(_sizes(old) != _sizes(new) for old, new in values):
+        raise UnsafeAnswerError("the answer's citations would point at other words")
 
 
 def _sizes(name: str) -> list[int]:
-    """Servers count offsets in bytes, in UTF-16 units or in characters."""
+    """Measure a name in each unit that servers count offsets in: bytes, UTF-16 units and characters."""
     return [len(name.encode(encoding, "surrogatepass")) for encoding in ("utf-8", "utf-16", "utf-32")]

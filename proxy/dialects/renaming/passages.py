@@ -1,10 +1,9 @@
-"""Where each API's answers hold text and tool arguments: the places in which a name may be rewritten."""
+"""Lists where each API's answers hold text and tool arguments, which is where names are rewritten."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from proxy.dialects.jsontext import Json, as_object, as_text, index_of
-from proxy.dialects.renaming.documents import Location
+from proxy.dialects.jsontext import Json, Location, as_object, as_text, index_of
 
 
 class Place(NamedTuple):
@@ -16,6 +15,8 @@ class Place(NamedTuple):
     """What the pieces of one streamed text have in common. None for a text that is whole."""
     arguments: bool = False
     """The text is JSON."""
+    echo: bool = False
+    """The server copied it from the request; the model did not write it."""
 
 
 Places = Callable[[Sequence[Json]], Iterator[Place]]
@@ -96,7 +97,7 @@ def _in_message(
 
 
 def call_index(call: Json, begun: int) -> float:
-    """Which call a streamed piece belongs to. Where a server sends no index, an id starts the next call."""
+    """Tell which call a streamed piece belongs to. Where no index is sent, an id starts the next call."""
     return index_of(call, begun if call.get("id") else max(begun - 1, 0))
 
 
@@ -145,7 +146,8 @@ def in_responses(values: Sequence[Json]) -> Iterator[Place]:
 
 
 def _in_response(n: int, at: Location, response: Json) -> Iterator[Place]:
-    yield from (Place(n, (*at, field)) for field in ("output_text", *_ECHOES))
+    yield Place(n, (*at, "output_text"))
+    yield from (Place(n, (*at, field), echo=True) for field in _ECHOES)
     for position, item in _objects(response, "output"):
         yield from _in_item(n, (*at, "output", position), item)
 

@@ -1,4 +1,4 @@
-"""Replaces names in one text, and tells whether a stored name is left in any other spelling."""
+"""Replaces names in the texts of one answer, and refuses where the result could be wrong."""
 
 import html
 import json
@@ -8,103 +8,123 @@ from urllib.parse import unquote
 
 from proxy.dialects.jsontext import STRING, parses, with_halves_joined
 from proxy.dialects.names import MIN_NAME_LENGTH, Span, Unescaped, find_names
-from proxy.dialects.renaming.documents import Edit, edited
+from proxy.dialects.renaming.documents import Edit, UnsafeAnswerError, edited
+from proxy.dialects.renaming.quotes import holds
 
-GAP = "\0"
-"""Stands between texts that are searched together."""
+SEPARATOR = "\0"
+"""Goes between texts that are searched together, and in place of a name that has been dealt with."""
 
 _JSON_STRING = re.compile(rf"({STRING.decode()})(\s*+:)?")
 """A string, and the colon that makes it a key."""
-_INTEGER = re.compile(r"(?<![\w.+-])[1-9][0-9]*(?![\w.])")
 _CODE_UNIT = re.compile(r"\\++(?:u([0-9a-fA-F]{4}))?")
 _SLASHES = re.compile(r"[\\/]+")
-_LEAD_IN = re.compile(r"\\[nrt]|(?<![\w-])-[a-z]|/private")
-"""What ends in a letter and yet leaves a path whole: an escape, an option such as -I, macOS's real /tmp."""
-_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]")
-"""Thai, Lao, Japanese, Chinese and Korean, whose words touch a name without being part of it."""
-_LOOSE_READINGS: tuple[Callable[[str], str], ...] = (
+_SPELLINGS: tuple[Callable[[str], str], ...] = (
     lambda text: text.replace("\\", ""),
     lambda text: _SLASHES.sub("/", text),
-    lambda text: _LEAD_IN.sub(" ", text),
-    lambda text: _UNSPACED.sub(r" \g<0> ", text),
 )
+_COMMONPLACE = re.compile(r"[\W_]*(?:[\d.,]+|[^\W\d_]{1,20})[\W_]*|(?:[a-zA-Z]:|~|\.)?[/\\][^/\\]+[/\\]?")
+"""A plain number, a word, or a path of one folder."""
+_SYNTAX = frozenset("\"'`$*?;&|<>()[]{}!#~%\\\t\r\n")
+"""The characters that mean something in code or in a command. A space is judged by where it goes."""
 _COMMAND_KEYS = ("command", "commands", "cmd")
-_WORD_ENDS = frozenset(" \t\n;&|<>()")
-"""Where a shell ends a word that is not in quotes."""
+_SENTENCE = re.compile(r"[-*\d. ]*[A-Z][a-z']*[ ,:]")
 
 
 def escaped(edit: Edit, read: Unescaped, *, ascii_only: bool, offset: int = 0) -> Edit:
-    """An edit of a JSON string's value as one of its source, which begins at `offset`."""
+    """Turn an edit of a JSON string's value into an edit of its source, which begins at `offset`."""
     spelling = json.dumps(edit.text, ensure_ascii=ascii_only or not edit.text.isprintable())[1:-1]
     return Edit(offset + read.in_source(edit.start), offset + read.in_source(edit.end), spelling)
 
 
+def could_be_chance(name: str) -> bool:
+    """Tell whether an answer might hold this text without meaning the name."""
+    return len(name) < MIN_NAME_LENGTH or bool(_COMMONPLACE.fullmatch(name))
+
+
+def normalised(text: str) -> str:
+    """Return the text in lower case, with the escapes of URLs, HTML and source code decoded."""
+    text = _CODE_UNIT.sub(lambda found: chr(int(found[1], 16)) if found[1] else found[0], text)
+    return html.unescape(unquote(with_halves_joined(text))).lower()
+
+
 class Substitution:
-    """One renaming, through all the texts of one answer. It raises ValueError where it is in doubt."""
+    """Replaces names in text that repeats the request, where every occurrence is known to be the name."""
 
     def __init__(self, mapping: Mapping[str, str]) -> None:
         self.changes = {stored: new for stored, new in mapping.items() if stored != new}
-        self._mapping = mapping
-        self._stored = [name for name in mapping if len(name) >= MIN_NAME_LENGTH]
-        self._new = [
-            mapping[name] for name in mapping if min(len(name), len(mapping[name])) >= MIN_NAME_LENGTH
-        ]
-        self._prose: list[str] = []
-        self._others: list[str] = []
+        self._mapping = {stored: new for stored, new in mapping.items() if len(stored) >= MIN_NAME_LENGTH}
 
-    def edits(self, text: str, *, is_json: bool = False) -> list[Edit]:
-        """What renames a text. Inside JSON, however deep, a name is read and written with escapes."""
+    def edits(self, text: str, *, is_json: bool = False, key: str = "") -> list[Edit]:
+        """Return the edits that rename a text. Inside JSON, however deep, escapes are read and written."""
         if (is_json or text.lstrip().startswith(("{", "["))) and parses(text.encode(errors="replace")):
             return self._json_edits(text)
         if is_json and text.strip():
-            raise ValueError("arguments are not JSON")
-        spans = find_names(text, self._stored)
+            raise UnsafeAnswerError("the answer has tool arguments that are not JSON")
+        spans = find_names(text, self._mapping)
         edits = [Edit(start, end, self._mapping[name]) for start, end, name in spans]
-        if find_names(edited(text, edits), self._new) != self._moved(edits):
-            raise ValueError("a new name would stand where no stored name did")
-        self._prose.append(edited(text, [edit._replace(text=GAP) for edit in edits]))
-        return [edit for edit, (*_, name) in zip(edits, spans, strict=True) if name in self.changes]
-
-    def check_none_left(self, fixed: Iterable[str]) -> None:
-        """No stored name is in these texts that cannot be rewritten, nor in the rest of those that were."""
-        # Clients join an answer's texts, so a name may run from one into the next.
-        left = _decoded(GAP.join([*fixed, *self._others, *self._prose, "".join(self._prose)]))
-        names = [_decoded(name).rstrip("/\\") or name for name in self.changes]
-        for reading in _LOOSE_READINGS:
-            if find_names(reading(left), [reading(name).strip() for name in names]):
-                raise ValueError("a stored name is in a place or a spelling that cannot be rewritten")
-
-    def check_none_cut(self) -> None:
-        """No text stops in the middle of a stored name."""
-        for text in self._prose:
-            for stored, new in self.changes.items():
-                begun = (stored[:length] for length in range(MIN_NAME_LENGTH, len(stored)))
-                if text.endswith(tuple(start for start in begun if not new.startswith(start))):
-                    raise ValueError("a token limit has cut a stored name")
+        self._inspect(text, edits, key)
+        return [edit for edit in edits if edit.text != text[edit.start : edit.end]]
 
     def _json_edits(self, source: str) -> list[Edit]:
         edits, key = [], ""
         for string in _JSON_STRING.finditer(source):
             read = Unescaped(string[1][1:-1])
             key = read.text if string[2] else key
-            for edit in self.edits(read.text):
-                if key in _COMMAND_KEYS and _splits_a_word(read.text, edit):
-                    raise ValueError("a shell would take a new name for several words")
+            for edit in self.edits(read.text, key=key):
                 edits.append(escaped(edit, read, ascii_only="\\u" in string[1], offset=string.start() + 1))
-        return sorted([*edits, *self._number_edits(_JSON_STRING.sub(lambda s: GAP * len(s[0]), source))])
-
-    def _number_edits(self, stringless: str) -> list[Edit]:
-        """An id may be written as an integer. It is renamed if the new one is an integer too."""
-        edits = [
-            Edit(*number.span(), self.changes[number[0]])
-            for number in _INTEGER.finditer(stringless)
-            if len(number[0]) >= MIN_NAME_LENGTH and _INTEGER.fullmatch(self.changes.get(number[0], ""))
-        ]
-        self._others.append(edited(stringless, [edit._replace(text=GAP) for edit in edits]))
+        self._inspect(_JSON_STRING.sub(SEPARATOR, source), [], "")
         return edits
 
+    def _inspect(self, text: str, edits: list[Edit], key: str) -> None:
+        """See one text with its edits, and the key that it has in a JSON object."""
+
+
+class CheckedSubstitution(Substitution):
+    """Replaces names in the model's own words. Raises UnsafeAnswerError where it is in doubt."""
+
+    def __init__(self, mapping: Mapping[str, str]) -> None:
+        super().__init__(mapping)
+        self._new = [new for new in self._mapping.values() if len(new) >= MIN_NAME_LENGTH]
+        for name in filter(could_be_chance, self.changes):
+            self._mapping.pop(name, None)  # It stays in the text, where `check_none_left` finds it.
+        self._left: list[str] = []
+
+    def remaining_text(self) -> str:
+        """Return all the texts so far, normalised, and less the names that were replaced."""
+        # Clients join an answer's texts, so a name may run from one into the next.
+        return normalised(SEPARATOR.join([*self._left, "".join(self._left)]))
+
+    def check_none_left(self, remaining: str, fixed: str) -> None:
+        """Refuse a changed name in the remaining text, or in the fields that cannot be rewritten."""
+        for spell in _SPELLINGS if self.changes else ():
+            said, others = spell(remaining), spell(fixed)
+            for name in self.changes:
+                spelled = spell(normalised(name).rstrip("/\\")).strip() or name
+                if could_be_chance(name):
+                    if spelled in said or holds(others, spelled):
+                        raise UnsafeAnswerError(f"the answer holds {name!r}, which could be there by chance")
+                elif spelled in said or spelled in others:
+                    raise UnsafeAnswerError(f"the answer holds {name!r} where it cannot be renamed")
+
+    def check_none_cut(self, changes: Iterable[tuple[str, str]]) -> None:
+        """Refuse a text that stops in the middle of a value that has changed."""
+        for stored, new in changes:
+            starts = (stored[:length] for length in range(MIN_NAME_LENGTH, min(len(stored), 1000)))
+            changed = tuple(start for start in starts if not new.startswith(start))
+            if any(text.endswith(changed) for text in self._left):
+                raise UnsafeAnswerError(f"a token limit cut the answer within {stored!r}")
+
+    def _inspect(self, text: str, edits: list[Edit], key: str) -> None:
+        for edit in edits:
+            gained = set(edit.text).difference(text[edit.start : edit.end])
+            if gained & _SYNTAX or (" " in gained and not _takes_a_space(text, edit, key)):
+                raise UnsafeAnswerError(f"{edit.text!r} would need quoting in code or in a command")
+        if self.changes and find_names(edited(text, edits), self._new) != self._moved(edits):
+            raise UnsafeAnswerError("the answer already holds one of the new names")
+        self._left.append(edited(text, [edit._replace(text=SEPARATOR) for edit in edits]))
+
     def _moved(self, edits: list[Edit]) -> list[Span]:
-        """Where the edits put the new names."""
+        """Return where the edits put the new names."""
         spans, shift = [], 0
         for start, end, name in edits:
             if name in self._new:
@@ -113,13 +133,18 @@ class Substitution:
         return spans
 
 
-def _splits_a_word(command: str, edit: Edit) -> bool:
-    """As `rm -r /my work/build` would, which removes `/my`."""
-    gained = _WORD_ENDS.intersection(edit.text).difference(command[edit.start : edit.end])
-    return bool(gained) and not command.endswith(('"', "'"), 0, edit.start)
+def _takes_a_space(text: str, edit: Edit, key: str) -> bool:
+    """Tell whether a name is in quotes, is a whole argument, or is in a sentence.
 
-
-def _decoded(text: str) -> str:
-    """In lower case, and with the escapes of URLs, HTML and source code read."""
-    text = _CODE_UNIT.sub(lambda found: chr(int(found[1], 16)) if found[1] else found[0], text)
-    return html.unescape(unquote(with_halves_joined(text))).lower()
+    Anywhere else a shell might split it: `rm -r /my work/build` removes `/my`.
+    """
+    before = text[: edit.start]
+    line = before.rpartition("\n")[2]
+    if line.endswith(('"', "'")) and line.count(line[-1]) % 2:
+        return True
+    if key in _COMMAND_KEYS:
+        return False
+    if not before and len(text[edit.end :].split()) <= 1 and not text[edit.end :].startswith(" "):
+        return True
+    in_code = before.count("```") % 2 or (line.count("`") % 2 and not line.endswith("`"))
+    return not in_code and bool(_SENTENCE.match(line))

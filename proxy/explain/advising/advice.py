@@ -47,7 +47,7 @@ def _changes_key(request: Request, option: Option) -> bool:
         return False
     return (
         bool(option.rules.ignore)
-        or request.under(request.rules + option.rules).made != request.under(request.rules).made
+        or request.under(request.rules + option.rules).applied != request.under(request.rules).applied
     )
 
 

@@ -67,7 +67,7 @@ def _masks(stored: Json, sent: Json) -> Iterator[Option | None]:
 def _unites(options: Sequence[Option], stored: Request, sent: Request) -> bool:
     rules = _sum(sent, options)
     old, new = stored.under(rules), sent.under(rules)
-    return (old.signed, old.made) == (new.signed, new.made)
+    return (old.signed, old.applied) == (new.signed, new.applied)
 
 
 def offer(sent: Request, stored: Request) -> tuple[Option, ...]:

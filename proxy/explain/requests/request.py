@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from proxy.decision.params import Params, Recipe
+from proxy.decision.matching import ShapedRequest
+from proxy.decision.params import Recipe
 from proxy.decision.rules.marks import put_labels, rules_in
-from proxy.decision.rules.shaping import Shape, shape_of
+from proxy.decision.rules.shaping import MaskedParams, mask_params
 from proxy.dialects import DIALECTS
 from proxy.dialects.jsontext import Json
 from proxy.explain.requests.values import parse
@@ -84,12 +85,12 @@ class Request:
         body: Json = json.loads(self.text.whole())
         return body
 
-    def under(self, rules: Rules) -> Params:
+    def under(self, rules: Rules) -> ShapedRequest:
         """Its params, as the relay would make them under these rules."""
         return Recipe(None, rules, self._folders).make(self.body(), ())
 
-    def shape(self, rules: Rules) -> Shape:
-        return shape_of(self.body(), rules, self._folders)
+    def shape(self, rules: Rules) -> MaskedParams:
+        return mask_params(self.body(), rules, self._folders)
 
     def view(self, rules: Rules | None = None) -> Json:
         """For comparing: with labels in place of what is masked or renamed, by its own rules unless told."""
