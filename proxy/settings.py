@@ -73,6 +73,8 @@ class Settings:
     retain_s: float | None = None
     scope: str | None = None
     admin_token: str | None = field(default=None, repr=False)
+    admin_token_is_made: bool = False
+    """Whether Runic made the admin token, since it was given none."""
     upstream_key: str | None = field(default=None, repr=False)
     workers: int = 1
     log_format: str = "text"
@@ -86,6 +88,11 @@ class Settings:
             raise UsageError("--upstream-key needs an --admin-token, or anyone could read the team's entries")
         if self.workers > 1 and self.store.kind is Kind.MEMORY:
             raise UsageError("--workers cannot share --store memory, which lives in one process; name a file")
+
+    @property
+    def figures_are_open(self) -> bool:
+        """Whether a local viewer sees the totals with no credential."""
+        return self.admin_token is None or self.admin_token_is_made
 
     @cached_property
     def on_loopback(self) -> bool:

@@ -9,14 +9,20 @@ from proxy.errors import RefusalError
 from proxy.settings import Settings, is_loopback
 
 _FORWARDED = ("Forwarded", "X-Forwarded-For", "X-Real-IP")
+TEXTLESS_PATHS = frozenset({"/summary", "/metrics", "/whoami", "/decisions/lookup", "/decisions/store"})
+"""The routes that show no prompt or answer. On a private machine they need no credential."""
 
 
 def _host_name(host: str) -> str:
     return host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
 
 
+def _is_local(request: web.BaseRequest, settings: Settings) -> bool:
+    return settings.on_loopback and not any(name in request.headers for name in _FORWARDED)
+
+
 def check_browser(request: web.BaseRequest, settings: Settings) -> None:
-    """A web page can reach loopback through its visitor's browser, also under a name that it controls."""
+    """Refuse web pages, which can reach loopback through a browser, also under a name that they control."""
     if not settings.on_loopback:
         return
     host, origin = request.headers.get("Host", "localhost"), request.headers.get("Origin")
@@ -31,7 +37,7 @@ def check_browser(request: web.BaseRequest, settings: Settings) -> None:
         raise RefusalError(403, "Pages from another Origin cannot use Runic's own routes.")
 
 
-async def viewer_of(request: web.BaseRequest, auth: Auth, settings: Settings) -> Viewer:
+async def viewer_of(request: web.BaseRequest, path: str, auth: Auth, settings: Settings) -> Viewer:
     secrets = credentials_of(request.raw_headers)
     caller, is_admin, token_digest = auth.recognise(secrets)
     if is_admin:
@@ -41,13 +47,12 @@ async def viewer_of(request: web.BaseRequest, auth: Auth, settings: Settings) ->
         return Viewer(caller.scope, caller, trusted=True, token=token)
     if secrets:
         return Viewer(caller.scope, caller, trusted=False)
-    forwarded = any(name in request.headers for name in _FORWARDED)
-    if settings.on_loopback and settings.admin_token is None and not forwarded:
+    if settings.figures_are_open and path in TEXTLESS_PATHS and _is_local(request, settings):
         return Viewer(None, caller, trusted=False)
-    everything = "the admin token" if settings.admin_token else "start Runic with --admin-token and send that"
     raise RefusalError(
         401,
-        "Send `Authorization: Bearer` with your API key or access token to see your own data, "
-        f"or {everything} to see everything.",
+        "Send `Authorization: Bearer` with your API key or access token to see your own data, or with the "
+        "admin token to see everything. `runic open` opens the dashboard signed in, and `runic open --print` "
+        "shows the token.",
         headers={"WWW-Authenticate": "Bearer"},
     )

@@ -64,7 +64,9 @@ class OwnRoutes:
         context, (route, tail) = self._context, self._find(request.method, path)
         if path != "/healthz":
             check_browser(request, context.settings)
-        viewer = await viewer_of(request, context.auth, context.settings) if route.needs_access else _NOBODY
+        viewer = (
+            await viewer_of(request, path, context.auth, context.settings) if route.needs_access else _NOBODY
+        )
         try:
             response = await route.handler(
                 AdminRequest(request, context, viewer, _query(request, route), tail)

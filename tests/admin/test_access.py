@@ -1,7 +1,10 @@
 """Who may see what on the proxy's own routes."""
 
+import re
+
 import pytest
 
+from proxy.admin.router import all_routes
 from tests.client import CHAT, KEY
 
 ADMIN = "admin-secret"
@@ -21,10 +24,18 @@ async def test_a_key_sees_and_changes_its_own_scope_and_the_admin_all(start_prox
     assert [(await proxy.ask(key=key)).cache for key in (KEY, "other")] == ["hit", "miss"]
 
 
-async def test_on_a_private_machine_no_credential_sees_every_scope(proxy):
+async def test_on_a_private_machine_no_credential_sees_every_scopes_figures_and_no_text(proxy):
     for key in (KEY, "other", None):
         await proxy.ask(key=key)
     assert (await proxy.summary(None))["misses"] == 3
+    answering = set()
+    for route in all_routes():
+        reply = await proxy.send(route.method, re.sub("{.*?}", "abcdef", route.path), key=None)
+        if reply.status != 401:
+            answering.add(route.path)
+        assert reply.status != 401 or "runic open" in reply.message
+    pages = {"/", "/dashboard/{file}", "/healthz", "/openapi.json"}
+    assert answering == pages | {"/summary", "/metrics", "/whoami", "/decisions/lookup", "/decisions/store"}
 
 
 @pytest.mark.parametrize(

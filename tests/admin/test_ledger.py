@@ -10,6 +10,13 @@ from proxy.util.units import now_ms
 from tests.client import KEY
 from tests.records import miss, signature
 
+ADMIN = "admin-secret"
+
+
+@pytest.fixture
+async def proxy(start_proxy):
+    return await start_proxy(admin_token=ADMIN)
+
 
 def rows(reply):
     return list(csv.DictReader(io.StringIO(reply.body.decode(), newline="")))
@@ -42,7 +49,7 @@ async def test_pages_skip_and_repeat_nothing(proxy, order, query, sizes):
     await proxy.service.store.ledger.append([miss(tokens=n, intent="ab"[n % 2]) for n in range(400)])
     query, pages = query | {"intent": "a", "order": order}, []
     while query.get("after", "") is not None:
-        page = (await proxy.get("/ledger", key=None, params=query)).json
+        page = (await proxy.get("/ledger", key=ADMIN, params=query)).json
         pages.append([event["tokensSpent"] for event in page["events"]])
         query["after"] = page["next"]
     assert [len(page) for page in pages] == sizes
@@ -60,10 +67,10 @@ async def test_a_signature_finds_its_misses_and_hits(proxy):
 
 async def test_an_export_streams_every_event(proxy):
     await proxy.service.store.ledger.append([miss(tokens=n, cost=1) for n in range(2000)])
-    table, lines = [await proxy.get(f"/ledger?format={form}", key=None) for form in ("CSV", "jsonl")]
+    table, lines = [await proxy.get(f"/ledger?format={form}", key=ADMIN) for form in ("CSV", "jsonl")]
     events = [json.loads(line) for line in lines.body.splitlines()]
     assert [event["tokensSpent"] for event in events] == list(range(2000))
-    assert events[:100] == await proxy.events(None)
+    assert events[:100] == await proxy.events(ADMIN)
     assert [row["id"] for row in rows(table)] == [event["id"] for event in events]
     first = rows(table)[0]
     assert first.keys() == events[0].keys()
@@ -76,10 +83,10 @@ async def test_an_export_streams_every_event(proxy):
 async def test_text_that_a_spreadsheet_would_run_stays_text(proxy):
     formulas, harmless = ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "\r=1", " =1"], ['a,"b";=1\nc', "é"]
     await proxy.service.store.ledger.append([miss(intent=t, model=t, session=t) for t in formulas + harmless])
-    table = rows(await proxy.get("/ledger?format=csv", key=None))
+    table = rows(await proxy.get("/ledger?format=csv", key=ADMIN))
     for column in ("intent", "model", "session"):
         assert [row[column] for row in table] == [f"'{text}" for text in formulas] + harmless
-    assert [event["intent"] for event in await proxy.events(None)] == formulas + harmless
+    assert [event["intent"] for event in await proxy.events(ADMIN)] == formulas + harmless
 
 
 async def test_a_bad_query_gets_a_400_that_names_it(proxy):

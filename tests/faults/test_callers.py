@@ -116,10 +116,11 @@ async def test_an_upload_whose_chunks_go_wrong_gets_400(rig, upstream, path):
     assert upstream.calls == 0
 
 
-async def test_a_refusal_that_quotes_bytes_which_are_no_text_is_still_listed(proxy):
+async def test_a_refusal_that_quotes_bytes_which_are_no_text_is_still_listed(start_proxy):
+    proxy = await start_proxy(admin_token="admin")
     sent = request(question(), "Content-Encoding: a?").replace(b"a?", b"a\xff")
     async with calling(proxy.origin, sent) as (reader, _):
         assert await status_of(reader) == 415
     proxy.service.activity.flush()
-    (failure,) = (await proxy.get("/failures", key=None)).json["failures"]
+    (failure,) = (await proxy.get("/failures", key="admin")).json["failures"]
     assert failure["refusal"] == "Content-Encoding a\\udcff is not understood"

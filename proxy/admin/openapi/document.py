@@ -5,6 +5,7 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
+from proxy.admin.access import TEXTLESS_PATHS
 from proxy.admin.openapi.operations import JSON, OPERATIONS, PARAMETERS, Operation
 from proxy.admin.openapi.schemas import SCHEMAS
 from proxy.admin.openapi.shapes import Schema, ref
@@ -17,7 +18,8 @@ _ABOUT = (
 )
 _CREDENTIAL = (
     "An API key or an access token sees its own scope, and the admin token sees all. "
-    "None is needed on loopback, unless an admin token is set or the request was forwarded."
+    "The routes that show no prompt or answer need none on loopback, unless --admin-token is set or the "
+    "request was forwarded."
 )
 
 
@@ -63,10 +65,11 @@ def _describe(route: Route) -> dict[str, Any]:
         "query": route.parameters,
         "header": operation.headers,
     }
+    security: list[Schema] = [{"bearer": []}, {"apiKey": []}, *([{}] if route.path in TEXTLESS_PATHS else [])]
     described: dict[str, Any] = {
         "operationId": operation.name,
         "summary": operation.summary,
-        "security": [{"bearer": []}, {"apiKey": []}, {}] if route.needs_access else [],
+        "security": security if route.needs_access else [],
         "parameters": [
             _parameter(operation, name, place) for place, names in places.items() for name in names
         ],

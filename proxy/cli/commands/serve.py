@@ -1,10 +1,13 @@
 """The `runic serve` command."""
 
 import os
+import sys
+from dataclasses import replace
 
 import click
 import orjson
 
+from proxy.auth.admin_token import kept_token, signed_in_link
 from proxy.auth.vendors import vendor_of
 from proxy.cli import config
 from proxy.cli.options import Parser, one_of, setting
@@ -29,10 +32,14 @@ def _announce(settings: Settings, origin: str) -> None:
         facts = {"baseUrl": f"{origin}/api/v1", "upstream": upstream, "store": printable(str(settings.store))}
         print(orjson.dumps({"message": "serving"} | facts).decode(), flush=True)
         return
+    dashboard = f"{origin}/"
+    if settings.admin_token_is_made:  # A log or a pipe must not get the token.
+        signed_in = signed_in_link(origin, settings.admin_token or "")
+        dashboard = signed_in if sys.stdout.isatty() else f"{dashboard} (`runic open` signs you in)"
     print(
         f"Runic is serving. Set base_url to {origin}/api/v1\n"
         f"  Anthropic SDKs  {origin}/api\n"
-        f"  Dashboard       {origin}/\n"
+        f"  Dashboard       {dashboard}\n"
         f"  Upstream        {upstream}\n"
         f"  Store           {printable(str(settings.store))}",
         flush=True,
@@ -66,6 +73,8 @@ def serve(settings: Settings) -> None:
             f"--upstream-key is {vendor.name}'s, and Runic will not send it to OpenRouter; "
             "put an OpenRouter key in RUNIC_UPSTREAM_KEY"
         )
+    if settings.admin_token is None:
+        settings = replace(settings, admin_token=kept_token(settings.store), admin_token_is_made=True)
     listeners = listen(settings.host, settings.port, settings.workers)
     origin = origin_of(listeners[0])
     if settings.workers == 1:
