@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import aiohttp
 from multidict import CIMultiDictProxy
+from yarl import URL
 
 CHAT = "/api/v1/chat/completions"
 KEY = "sk-test-0123456789"
@@ -61,13 +62,19 @@ class Client:
     def __init__(self, origin, session):
         self.origin = origin
         self.session = session
+        self._prefix = URL(origin).path.rstrip("/")
 
     def open(self, method, path, body=None, *, key=KEY, headers=None, **options):
         """The live response, to await or to enter. `key=None` sends no credential."""
         headers = ({"Authorization": f"Bearer {key}"} if key else {}) | (headers or {})
         data = json.dumps(body).encode() if isinstance(body, dict | list) else body
         return self.session.request(
-            method, path, data=data, headers=headers, allow_redirects=False, **options
+            method,
+            self._prefix + path if self._prefix else path,
+            data=data,
+            headers=headers,
+            allow_redirects=False,
+            **options,
         )
 
     async def send(self, method, path, body=None, **options):
@@ -92,7 +99,7 @@ class Client:
 async def connected(origin):
     connector = aiohttp.TCPConnector(limit=0)
     async with aiohttp.ClientSession(
-        origin, connector=connector, cookie_jar=aiohttp.DummyCookieJar()
+        URL(origin).origin(), connector=connector, cookie_jar=aiohttp.DummyCookieJar()
     ) as session:
         yield Client(origin, session)
 

@@ -12,16 +12,14 @@ from proxy.run.environment import ForeignKey
 
 
 class Entrance:
-    """Counts the requests, notes their credentials if asked to, and turns foreign keys away."""
+    """Notes the requests' credentials if asked to, and turns foreign keys away."""
 
     def __init__(self, foreign: Iterable[ForeignKey], *, notes_secrets: bool) -> None:
         self._foreign = {each.key: each for each in foreign}
         self._reads_secrets = notes_secrets or bool(self._foreign)
-        self.requests = 0
         self.secrets: set[bytes] = set()
 
     def refusal_of(self, request: web.BaseRequest) -> web.Response | None:
-        self.requests += 1
         if not self._reads_secrets:
             return None
         self.secrets |= secrets_of(request)

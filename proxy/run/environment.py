@@ -7,9 +7,12 @@ from typing import NamedTuple
 from yarl import URL
 
 from proxy.auth.vendors import vendor_of
+from proxy.run.agents import CODEX_URL_VARIABLE
 from proxy.run.keys import dummy_keys
 from proxy.settings import Settings
 from proxy.upstreams import is_openrouter_host
+
+LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
 
 
 class Family(NamedTuple):
@@ -29,6 +32,7 @@ FAMILIES = (
         ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
     ),
     Family(("RUNIC_BASE_URL",), "/api/v1"),
+    Family((CODEX_URL_VARIABLE,), "/api/v1", ("CODEX_API_KEY",)),
 )
 
 
@@ -43,8 +47,10 @@ class ForeignKey(NamedTuple):
 def redirected(environment: Mapping[str, str], origin: str, *, offline: bool) -> dict[str, str]:
     changed = {name: origin + family.path for family in FAMILIES for name in family.urls}
     exempt = environment.get("no_proxy") or environment.get("NO_PROXY")
-    if exempt != "*" and any(name.lower() in ("http_proxy", "all_proxy") for name in environment):
-        changed |= dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(filter(None, (exempt, "127.0.0.1"))))
+    if exempt != "*" and any(
+        name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in environment
+    ):
+        changed |= dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(filter(None, (exempt, *LOOPBACK_NAMES))))
     return {**environment, **changed, **(dummy_keys(environment) if offline else {})}
 
 

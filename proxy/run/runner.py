@@ -1,8 +1,8 @@
 """One run, from loading its cassette to its exit status."""
 
-import os
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from aiohttp import web
@@ -10,15 +10,14 @@ from aiohttp import web
 from proxy.cassette.terms import Terms
 from proxy.observe.log import Log
 from proxy.run import report
-from proxy.run.command import run_command
+from proxy.run.agents import program_for
 from proxy.run.entrance import Entrance
 from proxy.run.environment import foreign_keys, notices, redirected
 from proxy.run.keys import dummy_aliases, likely_secrets
+from proxy.run.launcher import Ended, launch
 from proxy.run.matching import terms_for
 from proxy.run.recorder import Recorder
 from proxy.run.recording import Recording
-from proxy.server.serving import serving
-from proxy.server.sockets import allow_many_connections, listen, origin_of
 from proxy.server.wiring import Service
 from proxy.settings import Settings
 from proxy.util.prose import print_prose
@@ -36,8 +35,16 @@ class Run:
     """A command, the proxy that it is given, and the cassette if it has one."""
 
     def __init__(
-        self, settings: Settings, cassette: Path | None, *, fresh_repeats: bool, prune: bool, intercept: bool
+        self,
+        settings: Settings,
+        command: Sequence[str],
+        cassette: Path | None,
+        *,
+        fresh_repeats: bool,
+        prune: bool,
+        intercept: bool,
     ) -> None:
+        self._program = program_for(command)
         self._prune = prune
         self._intercept = intercept
         self._recording = recording = Recording(cassette, offline=settings.offline) if cassette else None
@@ -47,22 +54,24 @@ class Run:
         self._recorder = Recorder(settings, terms, recording.records if recording else None)
         self._tally = report.RunTotals()
         self._entrance = Entrance(
-            foreign_keys(os.environ, settings), notes_secrets=bool(recording) and not settings.offline
+            foreign_keys(self._program.environment, settings),
+            notes_secrets=bool(recording) and not settings.offline,
         )
 
-    async def status(self, command: Sequence[str]) -> int:
+    async def status(self) -> int:
         recording = self._recording
         with Log("text").writing():
             async with opened(self._settings.store) as store:
                 if recording is None:
-                    return self._judge(await self._serve(command, store, None))
+                    return self._judge(await self._serve(store, None))
                 say(*recording.additions(self._given))
-                status = self._judge(await self._serve(command, store, await recording.cue(store)))
+                status = self._judge(await self._serve(store, await recording.cue(store)))
                 await self._save(recording, store, succeeded=status == 0)
                 return status
 
-    async def _serve(self, command: Sequence[str], store: Store, recorded: Cache | None) -> int:
-        aliases = dummy_aliases(os.environ) if self._settings.offline and not self._recording else None
+    async def _serve(self, store: Store, recorded: Cache | None) -> Ended:
+        settings, environment = self._settings, self._program.environment
+        aliases = dummy_aliases(environment) if self._settings.offline and not self._recording else None
         service = Service(self._settings, store, run=self._recorder, compared_with=recorded, aliases=aliases)
         service.activity.listeners.append(self._tally.count)
 
@@ -70,29 +79,16 @@ class Run:
             refusal = self._entrance.refusal_of(request)
             return await service.app.handle(request) if refusal is None else refusal
 
-        allow_many_connections()
-        (listener,) = listen("127.0.0.1", 0)
-        environment = redirected(os.environ, origin_of(listener), offline=self._settings.offline)
-        say(*notices(os.environ, self._settings))
-        if not self._intercept:
-            async with serving(service, listener, handle) as hurry:
-                return await run_command(command, environment, hurry.set)
+        say(*notices(environment, settings))
+        redirect = partial(redirected, environment, offline=settings.offline)
+        return await launch(self._program, settings, service, handle, redirect, intercept=self._intercept)
 
-        from proxy.run.intercept.interception import Interception  # Its libraries are slow to load.
-
-        interception = Interception(self._settings, handle, listener.getsockname()[1])
-        async with (
-            serving(service, listener, interception.handle) as hurry,
-            interception.applied_to(environment) as environment,
-        ):
-            status = await run_command(command, environment, hurry.set)
-        say(*interception.troubles())
-        return status
-
-    def _judge(self, status: int) -> int:
-        if not self._entrance.requests:
+    def _judge(self, ended: Ended) -> int:
+        status, requests, notes = ended
+        say(*notes)
+        if not requests:
             say(*report.NO_REQUESTS, *([] if self._intercept else [report.TRY_INTERCEPT]))
-            return status or int(self._recording is not None)
+            return status or int(self._recording is not None or self._settings.offline)
         say(*report.spending(self._tally.totals, self._recorder))
         if misses := self._recorder.misses:
             say(f"{counted(misses.total(), 'request')} had no recorded answer:", *report.listed(misses))
@@ -104,7 +100,7 @@ class Run:
         say(*recording.warnings())
         if self._prune and not succeeded:
             say("nothing was pruned, since the run failed.")
-        secrets = self._entrance.secrets | likely_secrets(os.environ)
+        secrets = self._entrance.secrets | likely_secrets(self._program.environment)
         pruning_to = self._tally.repeated_misses if self._prune and succeeded else None
         async for line in recording.save(store, self._recorder, secrets, pruning_to):
             say(line)

@@ -10,9 +10,10 @@ import sys
 import termios
 
 import pytest
+from yarl import URL
 
 from tests import answers
-from tests.client import KEY, question, runic, start_runic, until
+from tests.client import KEY, connected, question, runic, start_runic, until
 from tests.run.rig import lines, running, text
 
 PYTHON = (sys.executable, "-ISc")
@@ -55,7 +56,7 @@ async def test_with_no_request_it_shows_the_line_to_change(upstream, cassette):
         runic(*OFFLINE, *PYTHON, "print(input())", stdin=b"through\n"),
         runic("run", "--upstream", upstream.url, "--cassette", cassette, *PYTHON, "pass"),
     )
-    assert (plain.status, plain.out, taped.status, cassette.exists()) == (0, "through\n", 1, False)
+    assert (plain.status, plain.out, taped.status, cassette.exists()) == (1, "through\n", 1, False)
     assert "no request reached the proxy" in plain.err and "RUNIC_BASE_URL" in plain.err
     assert taped.err == plain.err
 
@@ -97,6 +98,62 @@ for _ in range(2): print(signal.sigwait(both).name, flush=True)
     os.close(terminal)
 
 
+COUNTING = """
+import signal
+signal.pthread_sigmask(signal.SIG_BLOCK, all := {signal.SIGINT, signal.SIGTERM, signal.SIGUSR1})
+print("ready", flush=True)
+while True:
+    print(name := signal.sigwait(all).name, flush=True)
+    if name == "SIGUSR1": break
+"""
+
+
+async def test_each_signal_reaches_the_command_once_whoever_it_was_sent_to():
+    keyboard, terminal = pty.openpty()
+    process = await start_runic(*OFFLINE, *PYTHON, COUNTING, preexec_fn=lambda: take_terminal(terminal))
+    await process.stdout.readline()
+    process.send_signal(signal.SIGINT)  # From a parent, while the run has the terminal.
+    assert await process.stdout.readline() == b"SIGINT\n"
+    process.terminate()  # As `timeout` does it.
+    os.killpg(process.pid, signal.SIGTERM)
+    assert await process.stdout.readline() == b"SIGTERM\n"
+    process.send_signal(signal.SIGUSR1)
+    assert (await process.communicate())[0] == b"SIGUSR1\n"
+    os.close(keyboard)
+    os.close(terminal)
+
+
+async def test_ctrl_c_stops_a_shell_loop_of_runs():
+    run = (sys.executable, "-P", "-m", "proxy", *OFFLINE, "sh", "-c", "echo began; exec sleep 60")
+    shell = await asyncio.create_subprocess_exec(
+        *("bash", "-c", 'for _ in 1 2; do "$@"; echo went on; done', "bash", *run),
+        stdout=asyncio.subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    await shell.stdout.readline()
+    os.killpg(shell.pid, signal.SIGINT)
+    assert (await shell.stdout.readline(), await shell.wait()) == (b"", -signal.SIGINT)
+
+
+async def test_the_port_serves_only_who_has_the_secret(upstream):
+    async with running("--store", "memory", "--upstream", upstream.url) as run:
+        async with connected(str(URL(run.origin).origin())) as stranger:
+            for path in ("/api/v1/chat/completions", "/summary", f"/{'0' * 32}/api/v1/chat/completions"):
+                assert (await stranger.ask(path=path)).status == 401
+            header = {"Runic-Run-Secret": run.environment["RUNIC_RUN_SECRET"]}
+            assert (await stranger.ask(headers=header)).status == 200
+        assert (await run.ask()).status == 200
+    assert run.environment["RUNIC_RUN_SECRET"] not in str([vars(call) for call in upstream.calls])
+
+
+async def test_loopback_is_exempt_from_the_users_proxy():
+    async with running(
+        "--store", "memory", env={"HTTPS_PROXY": "http://127.0.0.1:1", "no_proxy": ".acme"}
+    ) as run:
+        assert run.environment["NO_PROXY"].split(",")[:3] == [".acme", "127.0.0.1", "localhost"]
+
+
 def take_terminal(terminal):
     os.setsid()
     fcntl.ioctl(terminal, termios.TIOCSCTTY, 0)
@@ -116,7 +173,7 @@ async def test_an_answer_that_outlasts_the_command_is_recorded(record, upstream,
 async def release_when_closed(origin, release):
     async def closed():
         with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", int(origin.rpartition(":")[2]))) != 0
+            return probe.connect_ex(("127.0.0.1", URL(origin).port)) != 0
 
     await until(closed)
     release.set()

@@ -17,26 +17,47 @@ from cryptography import x509
 from yarl import URL
 
 from tests import answers
-from tests.client import KEY, question, runic
+from tests.client import KEY, connected, question, runic
 from tests.run.rig import running
 from tests.upstream import RESET, STREAM, FakeUpstream
 
 ASK = json.dumps(question())
+PYTHON = (sys.executable, "-c")
+AIOHTTP = """
+import aiohttp, asyncio, sys, uvloop
+async def ask():
+    async with aiohttp.request("POST", sys.argv[1] + "/chat/completions", json={{"model": "a"}}) as reply:
+        print(await reply.text())
+{loop}.run(ask())
+"""
 CLIENTS = {
     "openai": (
-        *(sys.executable, "-c"),
+        *PYTHON,
         "import openai, sys; client = openai.OpenAI(base_url=sys.argv[1], api_key='k');"
         f"print(client.chat.completions.create(**{ASK}))",
     ),
     "openrouter": (
-        *(sys.executable, "-c"),
+        *PYTHON,
         "import openrouter, sys; client = openrouter.OpenRouter(server_url=sys.argv[1], api_key='k');"
         f"print(client.chat.send(**{ASK}, retries=None))",
     ),
     "urllib": (
-        *(sys.executable, "-c"),
+        *PYTHON,
         "import urllib.request, sys;"
         f"print(urllib.request.urlopen(sys.argv[1] + '/chat/completions', b'{ASK}').read())",
+    ),
+    "aiohttp": (*PYTHON, AIOHTTP.format(loop="asyncio")),
+    "aiohttp on uvloop": (*PYTHON, AIOHTTP.format(loop="uvloop")),
+    "http.client with its own authorities": (
+        *PYTHON,
+        "import certifi, http.client, ssl, sys; tls = ssl.create_default_context(cafile=certifi.where());"
+        "client = http.client.HTTPSConnection(sys.argv[1].split('/')[2], context=tls);"
+        f"client.request('POST', '/api/v1/chat/completions', b'{ASK}'); print(client.getresponse().read())",
+    ),
+    "httpx that heeds no variable": (
+        *PYTHON,
+        "import httpx, sys, uvloop; client = httpx.AsyncClient(trust_env=False);"
+        f"print(uvloop.run(client.post(sys.argv[1] + '/chat/completions', json={ASK})).text)",
     ),
     "node": (
         *("node", "-e"),
@@ -74,7 +95,7 @@ async def lead(reader, writer, port):
 async def secure(authority):
     """Starts upstreams that speak TLS."""
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("localhost", "127.0.0.1").configure_cert(tls)
+    authority.issue_cert("localhost", "127.0.0.1", "other.test").configure_cert(tls)
     async with contextlib.AsyncExitStack() as stack:
 
         async def start(host="localhost"):
@@ -133,7 +154,13 @@ async def test_the_authority_is_for_one_host_and_no_key_is_kept(host, secure, tm
     constraints = ours.extensions.get_extension_for_class(x509.NameConstraints).value
     allowed = {"localhost": ["localhost"], "127.0.0.1": ["127.0.0.1/32", "invalid"]}[host]
     assert [str(name.value) for name in constraints.permitted_subtrees] == allowed
-    assert (run.environment["NO_PROXY"], list(scratch.iterdir())) == (".acme", [])
+    exempt = run.environment["NO_PROXY"].split(",")
+    assert (".acme" in exempt, "::1" in exempt, host in exempt, list(scratch.iterdir())) == (
+        True,
+        True,
+        False,
+        [],
+    )
 
 
 async def test_other_hosts_are_tunnelled_unread_and_stay_trusted(secure, authority):
@@ -149,8 +176,8 @@ async def test_other_hosts_are_tunnelled_unread_and_stay_trusted(secure, authori
     assert upstream.calls == []
 
 
-async def test_other_hosts_go_through_the_users_own_proxy(secure):
-    upstream, other, exempt, heads = await secure(), await secure(), await secure("127.0.0.1"), []
+async def test_other_hosts_but_never_loopback_go_through_the_users_own_proxy(secure):
+    upstream, other, local, heads = await secure(), await secure("other.test"), await secure(), []
 
     async def company(reader, writer):
         heads.append((await reader.readuntil(b"\r\n\r\n")).decode())
@@ -159,10 +186,11 @@ async def test_other_hosts_go_through_the_users_own_proxy(secure):
 
     with contextlib.closing(await asyncio.start_server(company, "127.0.0.1", 0)) as server:
         outer = f"http://me:p%40ss@127.0.0.1:{server.sockets[0].getsockname()[1]}"
-        async with intercepting(upstream.url, env={"HTTPS_PROXY": outer, "no_proxy": "127.0.0.1"}) as run:
-            for host in (other, exempt, upstream):
+        async with intercepting(upstream.url, env={"HTTPS_PROXY": outer, "no_proxy": ""}) as run:
+            for host in (other, local):
                 assert (await fetch(run, f"{host.url}/models")).status == 200
-    assert [head.split()[1] for head in heads] == [URL(host.url).authority for host in (other, upstream)]
+    assert [head.split()[1] for head in heads] == [URL(other.url).authority]
+    assert "not in the bill: other.test." in run.err
     assert all(base64.b64encode(b"me:p@ss").decode() in head for head in heads)
 
 
@@ -187,36 +215,53 @@ async def test_a_reply_that_breaks_arrives_broken(secure):
             await fetch(run, f"{upstream.url}/chat/completions", question(stream=True))
 
 
-async def test_a_client_that_asks_for_no_tunnel_is_served(secure):
+async def test_a_client_that_asks_for_no_tunnel_is_served_if_it_has_the_secret(secure):
     upstream, other = await secure(), await secure()
     async with intercepting(upstream.url) as run:
+        login = base64.b64encode(f"runic:{run.environment['RUNIC_RUN_SECRET']}".encode()).decode()
 
-        async def send(target):
+        async def send(target, login=login):
             reader, writer = await asyncio.open_connection(
                 "127.0.0.1", URL(run.environment["https_proxy"]).port
             )
             head = f"POST {target} HTTP/1.1\r\nHost: {URL(target).authority}\r\nConnection: keep-alive\r\n"
-            writer.write(
-                f"{head}Proxy-Authorization: {KEY}\r\nContent-Length: {len(ASK)}\r\n\r\n{ASK}".encode()
-            )
+            head += f"Proxy-Authorization: Basic {login}\r\n"
+            writer.write(f"{head}Content-Length: {len(ASK)}\r\n\r\n{ASK}".encode())
             with contextlib.closing(writer):
                 return (await reader.read()).decode()
 
         assert "X-Runic-Cache: miss" in await send(f"{upstream.url}/chat/completions")
         assert "X-Runic" not in await send(f"{other.url}/chat/completions")
         assert (await send("/chat/completions")).startswith("HTTP/1.1 400")
+        assert "X-Runic-Cache: " in await send(f"{run.environment['RUNIC_BASE_URL']}/chat/completions")
+        assert (await send(f"{upstream.url}/chat/completions", KEY)).startswith("HTTP/1.1 407")
+        async with connected(str(URL(run.origin).origin())) as stranger:
+            assert (await stranger.ask(headers={"Host": URL(upstream.url).authority})).status == 401
     assert ["Proxy-Authorization" in call.headers for call in other.calls] == [False]
 
 
 async def test_what_cannot_be_caught_is_named(secure, upstream, tmp_path):
     caught = await secure()
     flags = ("run", "--intercept", "--store", "memory", "--upstream")
-    pinned = ("env", f"SSL_CERT_FILE={tmp_path / 'company.pem'}", *CLIENTS["urllib"], caught.url)
+    pinned = (
+        "env",
+        "PYTHONPATH=",
+        f"SSL_CERT_FILE={tmp_path / 'company.pem'}",
+        *CLIENTS["urllib"],
+        caught.url,
+    )
     process = await runic(*flags, caught.url, "sh", "-c", '"$@" 2>/dev/null', "sh", *pinned)
     assert "If it refused the certificate" in process.err and caught.calls == []
     assert "--upstream is not one" in (await runic(*flags, upstream.url, "true")).err
     socks = await runic(*flags, caught.url, "true", env={"ALL_PROXY": "socks5://localhost"})
     assert socks.status == 1 and "only to an HTTP proxy" in socks.err
+
+
+async def test_the_commands_own_sitecustomize_still_runs(secure, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("word = 'mine'")
+    flags = ("run", "--intercept", "--store", "memory", "--upstream", (await secure()).url, "--", *PYTHON)
+    ran = await runic(*flags, "import sitecustomize as s; print(s.word)", env={"PYTHONPATH": str(tmp_path)})
+    assert ran.out == "mine\n"
 
 
 def test_its_libraries_load_only_when_asked_for():

@@ -51,9 +51,9 @@ def run(
         raise UsageError("--prune needs a --cassette; for the store, there is `runic prune`")
     if intercept and not settings.upstream.startswith("https:"):
         raise UsageError("--intercept catches https URLs, and --upstream is not one")
-    one = Run(settings, cassette, fresh_repeats=repeats == "fresh", prune=prune, intercept=intercept)
+    one = Run(settings, command, cassette, fresh_repeats=repeats == "fresh", prune=prune, intercept=intercept)
     try:
-        return loop.run(one.status(command))
+        return loop.run(one.status())
     except NotStartedError as error:
         say(str(error))
         return error.status

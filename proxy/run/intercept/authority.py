@@ -1,9 +1,10 @@
-"""A certificate authority for one host. It signs one certificate, and its key never leaves this module."""
+"""A certificate authority for a few hosts. It signs once, and its key never leaves this module."""
 
 import ipaddress
 import os
 import ssl
 import tempfile
+from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -29,14 +30,19 @@ _SIGNS_CERTIFICATES = x509.KeyUsage(
 )
 
 
-def _naming(host: str) -> tuple[x509.GeneralName, x509.NameConstraints]:
-    """The host's name, and the constraints that allow it alone. A kind that they omit is not limited."""
+def _name_of(host: str) -> x509.GeneralName:
     try:
-        address = ipaddress.ip_address(host)
+        return x509.IPAddress(ipaddress.ip_address(host))
     except ValueError:
-        return x509.DNSName(host), x509.NameConstraints([x509.DNSName(host)], _EVERY_ADDRESS)
-    alone = [x509.IPAddress(ipaddress.ip_network(address)), x509.DNSName("invalid")]
-    return x509.IPAddress(address), x509.NameConstraints(alone, None)
+        return x509.DNSName(host)
+
+
+def _allow_only(names: list[x509.GeneralName]) -> x509.NameConstraints:
+    """A kind of name that the constraints omit is not limited, so both kinds must appear."""
+    domains = [name for name in names if isinstance(name, x509.DNSName)]
+    networks = [x509.IPAddress(ipaddress.ip_network(name.value)) for name in names if name not in domains]
+    permitted = [*networks, *(domains or [x509.DNSName("invalid")])]
+    return x509.NameConstraints(permitted, None if networks else _EVERY_ADDRESS)
 
 
 def _draft(subject: x509.Name, key: ec.EllipticCurvePrivateKey, issuer: x509.Name) -> x509.CertificateBuilder:
@@ -46,7 +52,7 @@ def _draft(subject: x509.Name, key: ec.EllipticCurvePrivateKey, issuer: x509.Nam
     ).add_extension(x509.SubjectKeyIdentifier.from_public_key(public), critical=False)
 
 
-def _serving(certificate: x509.Certificate, key: ec.EllipticCurvePrivateKey) -> ssl.SSLContext:
+def _server_context(certificate: x509.Certificate, key: ec.EllipticCurvePrivateKey) -> ssl.SSLContext:
     """`ssl` reads a key only from a file, so it gets one under a password that is then forgotten."""
     context, password = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), os.urandom(32).hex().encode()
     locked = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, BestAvailableEncryption(password))
@@ -58,9 +64,9 @@ def _serving(certificate: x509.Certificate, key: ec.EllipticCurvePrivateKey) -> 
     return context
 
 
-def issue(host: str) -> tuple[bytes, ssl.SSLContext]:
-    """The authority's certificate as PEM, and a server's context that it vouches for as `host`."""
-    name, constraints = _naming(host)
+def issue(hosts: Collection[str]) -> tuple[bytes, ssl.SSLContext]:
+    """Make an authority's certificate, as PEM, and a server's context that it vouches for as these hosts."""
+    names = list(map(_name_of, hosts))
     signer, key = ec.generate_private_key(ec.SECP256R1()), ec.generate_private_key(ec.SECP256R1())
     issuer, subject = (
         x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, title)])
@@ -70,16 +76,16 @@ def issue(host: str) -> tuple[bytes, ssl.SSLContext]:
         _draft(issuer, signer, issuer)
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
         .add_extension(_SIGNS_CERTIFICATES, critical=True)
-        .add_extension(constraints, critical=True)
+        .add_extension(_allow_only(names), critical=True)
         .sign(signer, hashes.SHA256())
     )
     certificate = (
         _draft(subject, key, issuer)
-        .add_extension(x509.SubjectAlternativeName([name]), critical=False)
+        .add_extension(x509.SubjectAlternativeName(names), critical=False)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
         .add_extension(
             x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False
         )
         .sign(signer, hashes.SHA256())
     )
-    return authority.public_bytes(Encoding.PEM), _serving(certificate, key)
+    return authority.public_bytes(Encoding.PEM), _server_context(certificate, key)

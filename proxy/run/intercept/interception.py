@@ -1,7 +1,6 @@
 """One run's interception, from its certificate to the requests that it catches."""
 
 import contextlib
-import tempfile
 from collections.abc import AsyncIterator, Iterator, Mapping
 from pathlib import Path
 
@@ -15,77 +14,79 @@ from proxy.decision.policy import ban_on
 from proxy.decision.scope import ACCESS_TOKEN_PREFIX, credentials_of
 from proxy.errors import RefusalError
 from proxy.http import headers
-from proxy.http.replies import break_off, error_reply
+from proxy.http.replies import break_off
 from proxy.http.reply_body import ReplyBody
 from proxy.http.upstream import BESIDE, BREAKS, USUAL_BASE, UpstreamClient
 from proxy.run.intercept.authority import issue
 from proxy.run.intercept.trust import trusting
 from proxy.run.intercept.tunnels import Tunnels
-from proxy.run.intercept.variables import for_node, proxied, users_proxy
+from proxy.run.intercept.variables import preloading, proxied, users_proxy
 from proxy.server.serving import Handler
 from proxy.settings import Settings
 from proxy.upstreams import Upstream
 
 
-class Interception:
-    """Stands in for the upstream's host: its API goes to `handler`, and its other pages are relayed."""
+def _route_of(upstream: URL, target: str) -> str | None:
+    """Find where the proxy serves what the upstream has at this target."""
+    base = upstream.raw_path.rstrip("/")
+    if target.startswith(f"{base}/"):
+        return USUAL_BASE + target.removeprefix(base)
+    root = base.removesuffix(USUAL_BASE)
+    if root != base and target.startswith(tuple(f"{root}/{path}" for path in BESIDE)):
+        return target.removeprefix(root)
+    return None
 
-    def __init__(self, settings: Settings, handler: Handler, run_port: int) -> None:
+
+class Interception:
+    """Stands in for the upstreams' hosts: their APIs go to `handler`, and their other pages are relayed."""
+
+    def __init__(self, settings: Settings, handler: Handler, run_port: int, secret: str) -> None:
         self._settings = settings
         self._handler = handler
-        self._url = url = URL(settings.upstream)
-        self._outer = users_proxy()
-        self._authority, tls = issue(url.raw_host or "")
-        self._tunnels = Tunnels(url, tls, run_port, self._outer)
-        self._site = Upstream("site", str(url.origin()))
+        self._urls = urls = [URL(settings.upstream)]
+        self._authority, tls = issue(list(dict.fromkeys(url.raw_host or "" for url in urls)))
+        self._tunnels = Tunnels(urls, tls, run_port, secret, users_proxy())
         self._client = UpstreamClient()
-        self._trusted = False
+        self._heard_from: set[str | None] = set()
 
     @contextlib.asynccontextmanager
-    async def applied_to(self, environment: Mapping[str, str]) -> AsyncIterator[dict[str, str]]:
-        """The environment for a command whose calls are caught."""
-        tunnels = self._tunnels
-        with tempfile.TemporaryDirectory(prefix="runic-") as folder:
-            try:
-                async with tunnels.open():
-                    yield (
-                        proxied(environment, self._url, tunnels.proxy_port, self._outer)
-                        | for_node(environment, self._url, tunnels.tls_port)
-                        | trusting(self._authority, environment, Path(folder))
-                    )
-            finally:
-                await self._client.close()
-
-    def troubles(self) -> Iterator[str]:
-        if self._tunnels.offered and not self._trusted:
+    async def applied_to(self, environment: Mapping[str, str], folder: Path) -> AsyncIterator[dict[str, str]]:
+        """Give the environment for a command whose calls are caught. Certificates go in the folder."""
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback(self._client.close)
+            await stack.enter_async_context(self._tunnels.open())
             yield (
-                f"the command connected to {self._url.host} and sent nothing. If it refused the certificate, "
-                "have it trust the file that SSL_CERT_FILE names."
+                proxied(environment, self._urls, self._tunnels.url)
+                | preloading(environment, self._tunnels, self._authority)
+                | trusting(self._authority, environment, folder)
             )
 
-    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        if request.host.lower().removesuffix(":443").removesuffix(".") != self._url.host_port_subcomponent:
-            return await self._handler(request)
-        self._trusted = True
-        if route := self._route_of(request.raw_path):
-            return await self._handler(request.clone(rel_url=URL(route, encoded=True)))
-        try:
-            return await self._relay_page(request)
-        except RefusalError as refusal:
-            return error_reply(refusal)
+    def notes(self) -> Iterator[str]:
+        """Tell the user of the connections whose calls, if any, are not in the bill."""
+        for host in sorted(self._tunnels.offered - self._heard_from):
+            yield (
+                f"the command connected to {host} and sent nothing. If it refused the certificate, "
+                "have it trust the file that SSL_CERT_FILE names."
+            )
+        if hosts := self._tunnels.passed_on:
+            yield f"tunnelled unread, and so not in the bill: {', '.join(sorted(hosts))}."
 
-    def _route_of(self, target: str) -> str | None:
-        """Where the proxy serves what the upstream has at this target."""
-        base = self._url.raw_path.rstrip("/")
-        if target.startswith(f"{base}/"):
-            return USUAL_BASE + target.removeprefix(base)
-        root = base.removesuffix(USUAL_BASE)
-        if root != base and target.startswith(tuple(f"{root}/{path}" for path in BESIDE)):
-            return target.removeprefix(root)
-        return None
+    def caught(self, request: web.BaseRequest) -> bool:
+        return self._tunnels.opened_connection(request.get_extra_info("peername"))
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        host = request.host.lower().removesuffix(":443").removesuffix(".")
+        urls = [url for url in self._urls if url.host_port_subcomponent == host]
+        if not urls:
+            raise RefusalError(421, f"The Host header, {host!r}, is not the host that was connected to.")
+        self._heard_from.add(urls[0].host)
+        for url in urls:
+            if route := _route_of(url, request.raw_path):
+                return await self._handler(request.clone(rel_url=URL(route, encoded=True)))
+        return await self._relay_page(request, Upstream("site", str(urls[0].origin())))
 
     def _check_page(self, request: web.BaseRequest, path: str) -> None:
-        """What must not reach the upstream's API must not reach the rest of its host either."""
+        """Keep from the rest of the host what must not reach the upstream's API."""
         if ban := ban_on(read_controls(request.raw_headers, presets=presets.load), self._settings):
             raise RefusalError(412, f"/{path} is no part of the upstream's API, and {ban}.")
         secrets = credentials_of(request.raw_headers)
@@ -96,14 +97,14 @@ class Interception:
         if self._settings.is_openrouter:
             refuse_foreign_keys(secrets)
 
-    async def _relay_page(self, request: web.BaseRequest) -> web.StreamResponse:
+    async def _relay_page(self, request: web.BaseRequest, site: Upstream) -> web.StreamResponse:
         path, _, query = request.raw_path.removeprefix("/").partition("?")
         self._check_page(request, path)
         passed, body = (
             headers.to_upstream(request.headers, None),
             request.content if request.body_exists else None,
         )
-        async with await self._client.send(self._site, request.method, path, query, passed, body) as reply:
+        async with await self._client.send(site, request.method, path, query, passed, body) as reply:
             response = web.StreamResponse(status=reply.status, headers=headers.to_caller(reply.headers))
             content = ReplyBody(reply)
             try:

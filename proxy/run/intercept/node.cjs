@@ -1,13 +1,15 @@
-// Loaded into each Node process of a run. Node heeds no proxy variable by default, so this leads its
-// TLS connections for the upstream's host to the run, and leaves all others alone.
+// Loaded into each Node process of a run. Node heeds no proxy variable by default, so this turns its TLS
+// connections for the caught hosts into tunnels through the run's proxy, and leaves all others alone.
 const net = require("node:net");
 const tls = require("node:tls");
 
-const [host, port, runPort] = (process.env.RUNIC_NODE_INTERCEPT ?? "").split(" ");
+const { port, heads } = JSON.parse(process.env.RUNIC_TUNNELS ?? '{"heads": {}}');
 const connect = tls.connect;
 
 tls.connect = function (options, ...rest) {
-  const caught = !options?.socket && options?.host?.toLowerCase() === host && `${options.port}` === port;
-  const led = caught ? { ...options, socket: net.connect(Number(runPort), "127.0.0.1") } : options;
-  return connect.call(this, led, ...rest);
+  const head = !options?.socket && heads[`${options?.host?.toLowerCase()}:${options?.port}`];
+  if (!head) return connect.call(this, options, ...rest);
+  const socket = net.connect(port, "127.0.0.1");
+  socket.write(head);
+  return connect.call(this, { ...options, socket }, ...rest);
 };
