@@ -4,7 +4,9 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Protocol
 
 from storage.records import (
+    ALL,
     AccessToken,
+    Alias,
     Budget,
     Compacted,
     Entry,
@@ -14,8 +16,10 @@ from storage.records import (
     GroupKey,
     Outcome,
     Removals,
+    Run,
     ScopeInfo,
     Spent,
+    Step,
     Totals,
 )
 
@@ -44,11 +48,12 @@ class Cache(Protocol):
         *,
         limit: int,
         before: int | None = None,
+        after: int | None = None,
         bodies: bool = False,
         params: bool = False,
         params_text: bool = False,
     ) -> list[Entry]:
-        """Entries below the position `before`, newest first. Bodies are empty unless asked for.
+        """List the entries between two positions, newest first. Bodies are empty unless asked for.
 
         A damaged body leaves its entry out, if bodies are asked for. Damaged params are given as None.
         """
@@ -59,7 +64,10 @@ class Cache(Protocol):
         """A number above the `asked_us` of these keys' entries, and above all that any process was given."""
 
     async def delete(self, where: Filter) -> int:
-        """Erase entries, never events, and say how many."""
+        """Erase entries, and the text in runs that is theirs or that the filter selects. Count entries."""
+
+    async def outdate(self, where: Filter, generation_id: str) -> int:
+        """Mark as `outdated` the entries whose miss has this id, list them as removals, and count them."""
 
     async def removals(self, cursor: int | None) -> Removals:
         """What any process deleted, replaced or settled since `cursor`. None starts from now."""
@@ -77,10 +85,13 @@ class Cache(Protocol):
 class Ledger(Protocol):
     """The append-only log."""
 
-    async def append(self, events: Sequence[Event], entries: Sequence[Entry] = ()) -> None:
+    async def append(
+        self, events: Sequence[Event], entries: Sequence[Entry] = (), steps: Sequence[Step] = ()
+    ) -> None:
         """Commit all or nothing. Safe to repeat after a StoreError; a miss already held is skipped.
 
-        So is a settlement, unless it is the first of a miss that the ledger has.
+        So is a step with a held id or number, and a settlement but for the first of a miss that is held.
+        A step creates its run if there is none.
         """
 
     async def page(
@@ -106,13 +117,49 @@ class Ledger(Protocol):
         """The first unsettled miss that started the job which is polled at this path."""
 
     async def judged(self, where: Filter) -> dict[Outcome, Totals]:
-        """The totals of the bad answers among the bypassed, as first reported, by what was wrong."""
+        """The totals of the bad answers among the bypassed, by what was wrong."""
 
     async def spent(self, scope: str, caller: str, since_ms: int | None = None) -> Spent:
         """One caller's part of the totals, quickly enough to ask before a call."""
 
     async def hit_counts(self, miss_ids: Collection[bytes]) -> dict[bytes, int]:
         """How often each miss was repeated, for those that were."""
+
+
+class RunLog(Protocol):
+    """Runs and their steps. Steps enter through `Ledger.append`."""
+
+    async def save(self, run: Run) -> None:
+        """Add a run, or update the one that has its id."""
+
+    async def page(
+        self, where: Filter, *, limit: int, before: int | None = None, command: Sequence[str] | None = None
+    ) -> list[Run]:
+        """List runs, newest first. `run` and `run_id` pick runs; other labels, those with such steps."""
+
+    async def steps(
+        self,
+        run_id: str,
+        where: Filter = ALL,
+        *,
+        limit: int,
+        after: int = 0,
+        bodies: bool = False,
+        params_text: bool = False,
+    ) -> list[Step]:
+        """List a run's steps that have the filter's labels, by number. Events have their settled numbers."""
+
+
+class Aliases(Protocol):
+    """Further keys of entries, under rules. An entry's first alias enters with it."""
+
+    async def find(self, keys: Collection[bytes]) -> list[Alias]:
+        """List the aliases that have these keys, oldest entry first."""
+
+    async def add(self, aliases: Sequence[Alias], scan_key: bytes, progress: str) -> None:
+        """Give kept entries aliases, by position, and note how far the scan that found them has come."""
+
+    async def progress(self, scan_key: bytes) -> str | None: ...
 
 
 class Tokens(Protocol):
@@ -156,6 +203,12 @@ class Store(Protocol):
 
     @property
     def ledger(self) -> Ledger: ...
+
+    @property
+    def runs(self) -> RunLog: ...
+
+    @property
+    def aliases(self) -> Aliases: ...
 
     @property
     def tokens(self) -> Tokens: ...

@@ -46,7 +46,7 @@ class Usage(NamedTuple):
     list_price_known: bool = False
 
     def settled(self, lacked: "Usage") -> "Usage":
-        """These numbers, completed by those of their settlement."""
+        """Add what a settlement reported to these numbers."""
         return self._replace(
             tokens=self.tokens + lacked.tokens,
             cost_nano_usd=self.cost_nano_usd + lacked.cost_nano_usd,
@@ -121,13 +121,14 @@ class Event:
         return "hit" if self.outcome is None else "miss"
 
     def settlement(self, id_: bytes, found: Usage) -> "Event":
-        """The event that completes this miss: at its time and labels, with what it lacked of `found`."""
+        """Make the event that completes this miss: at its time and labels, with what it lacked of `found`."""
         had = self.usage
         lacked = Usage(
             0 if had.tokens_known or not found.tokens_known else max(0, found.tokens - had.tokens),
             0 if had.cost_known or not found.cost_known else max(0, found.cost_nano_usd - had.cost_nano_usd),
             found.tokens_known and not had.tokens_known,
             found.cost_known and not had.cost_known,
+            list_price_known=had.list_price_known,
         )
         return Event(
             id_,
@@ -143,13 +144,34 @@ class Event:
 
 
 def entry_key(scope: str, signature: str, session: str, sample: int, context: str) -> bytes:
-    """What finds an entry, short of its form. Part of the stored format."""
+    """Hash all that must match, but for the form. Part of the stored format."""
     return hashlib.sha256(orjson.dumps((scope, signature, session, sample, context))).digest()
+
+
+class Alias(NamedTuple):
+    """The key of an entry's request under some rules. It is derived, and is erased with its entry."""
+
+    key: bytes
+    entry_key: bytes
+    sample: int
+    hidden: str
+    """What the rules hid of the entry's request, as text that the store does not read."""
+    position: int = 0
+    """The entry's position."""
+
+
+class EntryRef(NamedTuple):
+    """Identifies one answer, as opposed to those that had its key before or after it."""
+
+    key: bytes
+    form: str
+    created_ms: int
+    miss_id: bytes | None
 
 
 @dataclass(slots=True)
 class Entry:
-    """One form of one stored answer. Never change one: it is not frozen only because that is slow to build.
+    """One form of one stored answer. Treat it as frozen, like an `Event`.
 
     Of two entries with one key and form the first stays, unless the second `replaces`: that removes every
     form that was asked for before it, and keeps out any that was asked for before it and arrives later.
@@ -183,21 +205,38 @@ class Entry:
     names: tuple[str, ...] = ()
     """The names that renames left out of the signature, as the answer has them."""
     share: Share | None = None
-    """Of an answer to one input of a batch: its part of the miss's usage."""
+    """This answer's part of the miss's usage, if it answers one input of a batch."""
     batch_inputs: int = 0
-    """And how many inputs that call had."""
+    """How many inputs that batch had."""
+    literal_signature: str | None = None
+    """The signature of the request with no rule applied, if that differs from `signature`."""
+    rules: str | None = None
+    """The rules that it was asked under, as text that the store does not read."""
+    alias: Alias | None = None
+    """Stored with the entry, and not read back with it."""
+    outdated: bool = False
+    """Whether it is to be replaced at its next use, since the upstream has forgotten the id that it holds."""
+    run_only: bool = False
+    """Set on reading if only the steps of runs hold it. Such an entry is never served."""
 
     key: bytes = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        self.key = entry_key(
-            self.labels.scope, self.signature, self.labels.session, self.sample, self.context
-        )
+        signature = self.literal_signature or self.signature
+        self.key = entry_key(self.labels.scope, signature, self.labels.session, self.sample, self.context)
+
+    @property
+    def ref(self) -> EntryRef:
+        return EntryRef(self.key, self.form, self.created_ms, self.miss_id)
 
     @property
     def size(self) -> int:
         """The bytes of text that it holds in memory."""
         return len(self.body) + len(self.params or b"") + len(self.params_text or b"")
+
+
+RULE_MARKERS = ('"mask":[', '"rename":[', '"ignore":[')
+"""What the context holds of an entry that format 1 or 2 keyed under rules."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -224,18 +263,27 @@ class Filter:
 
     # For entries alone.
     positions: Collection[int] | None = None
+    keyed_by_rules: bool = False
+    run_texts: bool = False
+    """Also select the entries that are `run_only`."""
 
     # For events alone.
     kind: str | None = None
     outcome: Outcome | None = None
     judged: Collection[Outcome] | None = None
+    """The bypassed misses that were judged so, with their settlements."""
+
+    @property
+    def picks_entries(self) -> bool:
+        """Whether it asks for something that only entries have, and steps do not."""
+        return self.keyed_by_rules or self.positions is not None or self.miss_ids is not None
 
     def labels(self) -> dict[str, str]:
-        """The labels that are filtered on, by name."""
+        """Return the labels that are filtered on, by name."""
         return {name: value for name in Labels._fields if (value := getattr(self, name)) is not None}
 
     def matches(self, labels: Labels, signature: str, time_ms: int) -> bool:
-        """As far as events and entries are alike."""
+        """Test what events, entries and steps have in common."""
         return (
             all(getattr(labels, name) == value for name, value in self.labels().items())
             and self.signature in (None, signature)
@@ -247,19 +295,25 @@ class Filter:
 
     def matches_entry(self, entry: Entry) -> bool:
         return (
-            _among(entry.position, self.positions)
+            (self.run_texts or not entry.run_only)
+            and (not self.keyed_by_rules or any(marker in entry.context for marker in RULE_MARKERS))
+            and _among(entry.position, self.positions)
             and _among(entry.miss_id, self.miss_ids)
             and self.matches(entry.labels, entry.signature, entry.created_ms)
         )
 
-    def matches_event(self, event: Event) -> bool:
+    def matches_event(self, event: Event, miss: Event | None = None) -> bool:
+        """Test an event. For a settlement, `miss` is the miss that it completes."""
         return (
             self.kind in (None, event.kind)
             and self.outcome in (None, event.outcome)
-            and _among(event.judged, self.judged)
+            and _among((miss or event).judged, self.judged)
             and _among(event.miss_id or event.id, self.miss_ids)
             and self.matches(event.labels, event.signature, event.timestamp_ms)
         )
+
+
+ALL = Filter()
 
 
 def _among(value: object, wanted: Collection[object] | None) -> bool:
@@ -316,42 +370,29 @@ class Totals:
     settlements: int = 0
     list_price_spent_nano_usd: int = 0
     list_price_saved_nano_usd: int = 0
+    unpriced: int = 0
+    """Misses with neither a reported cost nor a list price."""
+    unpriced_hits: int = 0
+    unknown_saved_usage: int = 0
+    unknown_saved_cost: int = 0
 
     @staticmethod
     def of(event: Event) -> "Totals":
-        tokens, cost, tokens_known, cost_known, list_price, _ = event.usage
-        if event.outcome is Outcome.SETTLED:
-            return Totals(
-                settlements=1,
-                tokens_spent=tokens,
-                spent_nano_usd=cost,
-                unknown_usage=-tokens_known,
-                unknown_cost=-cost_known,
-            )
-        reuse = {
-            "inputs_reused": event.inputs_reused,
-            "apportioned_tokens_saved": event.apportioned.tokens,
-            "apportioned_saved_nano_usd": event.apportioned.cost_nano_usd,
-        }
-        if event.outcome is None:
-            return Totals(
-                hits=1,
-                tokens_saved=tokens,
-                saved_nano_usd=cost,
-                upstream_ms_saved=event.upstream_ms,
-                list_price_saved_nano_usd=list_price,
-                **reuse,
-            )
-        return Totals(
-            misses=1,
-            tokens_spent=tokens,
-            spent_nano_usd=cost,
-            unknown_usage=int(not tokens_known),
-            unknown_cost=int(not cost_known),
-            upstream_ms_spent=event.upstream_ms,
-            list_price_spent_nano_usd=list_price,
-            **reuse,
+        usage, settles = event.usage, event.outcome is Outcome.SETTLED
+        sums = Sums(
+            events=1,
+            tokens=usage.tokens,
+            cost=usage.cost_nano_usd,
+            unknown_usage=int(not usage.tokens_known),
+            unknown_cost=int(not usage.cost_known),
+            upstream_ms=event.upstream_ms,
+            inputs_reused=event.inputs_reused,
+            apportioned_tokens=event.apportioned.tokens,
+            apportioned_cost=event.apportioned.cost_nano_usd,
+            list_price=usage.list_price_nano_usd,
+            priced=int(usage.list_price_known and usage.cost_known == settles),
         )
+        return sums.as_totals("settlement" if settles else event.kind)
 
     @staticmethod
     def sum(parts: Iterable["Totals"]) -> "Totals":
@@ -368,11 +409,134 @@ class Totals:
 _numbers_of = attrgetter(*(part.name for part in fields(Totals)))
 
 
+class Sums(NamedTuple):
+    """The numbers of some events of one kind, added up. The SQL stores keep these, under the same names."""
+
+    events: int
+    tokens: int
+    cost: int
+    unknown_usage: int
+    unknown_cost: int
+    upstream_ms: int
+    inputs_reused: int
+    apportioned_tokens: int
+    apportioned_cost: int
+    list_price: int
+    priced: int
+    """Events with a list price and no cost. For settlements, those that gave such a miss its cost."""
+
+    def as_totals(self, kind: str) -> Totals:
+        """Book the sums as those of hits, of misses or of settlements."""
+        if kind == "settlement":  # Each number that a settlement knows is one that its miss lacked.
+            return Totals(
+                settlements=self.events,
+                tokens_spent=self.tokens,
+                spent_nano_usd=self.cost,
+                unknown_usage=self.unknown_usage - self.events,
+                unknown_cost=self.unknown_cost - self.events,
+                unpriced=self.unknown_cost - self.events + self.priced,
+            )
+        reuse = {
+            "inputs_reused": self.inputs_reused,
+            "apportioned_tokens_saved": self.apportioned_tokens,
+            "apportioned_saved_nano_usd": self.apportioned_cost,
+        }
+        if kind == "hit":
+            return Totals(
+                hits=self.events,
+                tokens_saved=self.tokens,
+                saved_nano_usd=self.cost,
+                list_price_saved_nano_usd=self.list_price,
+                unknown_saved_usage=self.unknown_usage,
+                unknown_saved_cost=self.unknown_cost,
+                unpriced_hits=self.unknown_cost - self.priced,
+                upstream_ms_saved=self.upstream_ms,
+                **reuse,
+            )
+        return Totals(
+            misses=self.events,
+            tokens_spent=self.tokens,
+            spent_nano_usd=self.cost,
+            list_price_spent_nano_usd=self.list_price,
+            unknown_usage=self.unknown_usage,
+            unknown_cost=self.unknown_cost,
+            unpriced=self.unknown_cost - self.priced,
+            upstream_ms_spent=self.upstream_ms,
+            **reuse,
+        )
+
+
 class Spent(NamedTuple):
-    """What one caller's misses cost, and how many of them have no known cost."""
+    """What counts against a budget."""
 
     nano_usd: int = 0
+    """Reported costs and list prices together."""
     unknown_cost: int = 0
+    """Misses that have neither."""
+
+    @staticmethod
+    def of(totals: Totals) -> "Spent":
+        return Spent(totals.spent_nano_usd + totals.list_price_spent_nano_usd, totals.unpriced)
+
+
+@dataclass(slots=True)
+class Step:
+    """One request of a run, and the reply that it got. Its text is in entries, which steps share."""
+
+    id: bytes
+    """Its event's id, if it has an event."""
+    timestamp_ms: int
+    labels: Labels
+    signature: str
+    status: int
+    number: int = 0
+    """From 1. Writing 0 asks the store for the run's next."""
+    sample: int = 0
+    form: str = ""
+    result: str = ""
+    """How it was answered, such as `hit`, `miss` or `refused`."""
+    broken: bool = False
+    """Whether the reply was cut off."""
+    event: Event | None = None
+    sources: tuple[EntryRef, ...] = ()
+    """The entries that hold its request and reply, in order. By default, those of `entries`."""
+    entries: tuple[Entry, ...] = ()
+    """On writing, the text of the sources that the store may lack, which it then keeps as `run_only`.
+
+    A hit gives none. On reading, all the sources that are left, even if a refresh has replaced them.
+    """
+    differences: str = ""
+    """The hidden values in which the request differed from its entry's. They are erased with that entry."""
+    erased: bool = False
+    """Set on reading if any of its sources is gone."""
+
+    def __post_init__(self) -> None:
+        self.sources = self.sources or tuple(entry.ref for entry in self.entries)
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """One execution of a program, or the requests that were labelled as one."""
+
+    id: str
+    name: str
+    started_ms: int
+    command: tuple[str, ...] = ()
+    """Erased with the last of its steps' text, since it may hold a prompt."""
+    options: str = "{}"
+    """What it ran under, as JSON that the store does not read."""
+    exit_status: int | None = None
+    ended_ms: int | None = None
+
+    # Filled in on reading. The last two count only what the reader's filter selects.
+    position: int = 0
+    steps: int = 0
+    totals: Totals = Totals()
+
+
+def scoped_run_id(scope: str, name: str) -> str:
+    """Make the id of a run that a caller named, so that no other scope can join it."""
+    return hashlib.sha256(orjson.dumps((scope, name))).hexdigest()[:24]
 
 
 class ScopeInfo(NamedTuple):
@@ -385,7 +549,7 @@ class ScopeInfo(NamedTuple):
 
 class Compacted(NamedTuple):
     repacked: int = 0
-    """Entries."""
+    """How many entries were rewritten."""
     bytes_before: int = 0
     bytes_after: int = 0
 

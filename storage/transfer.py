@@ -3,11 +3,12 @@
 The target must know every event by its id, hits included. PostgreSQL does.
 """
 
+import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
-from storage.interfaces import Cache, Ledger, Store, StoreError, Tokens
-from storage.records import Filter, Totals
+from storage.interfaces import Cache, Ledger, RunLog, Store, StoreError, Tokens
+from storage.records import ALL, Run, Totals
 from storage.sql.database import slices
 from storage.sql.ledger import SqlLedger
 from storage.sql.store import SqlStore
@@ -18,8 +19,6 @@ LISTED_ENTRIES = 1000
 
 OnProgress = Callable[[str, int, int | None], None]
 """Told the stage, how much of it is done, and its size if that is known."""
-
-_ALL = Filter()
 
 
 class Copied(NamedTuple):
@@ -34,7 +33,7 @@ class Copied(NamedTuple):
 
 
 async def _totals(ledger: Ledger) -> Totals:
-    return (await ledger.totals(_ALL)).get(None, Totals())
+    return (await ledger.totals(ALL)).get(None, Totals())
 
 
 async def _copy_tokens(source: Tokens, target: Tokens) -> int:
@@ -54,7 +53,7 @@ async def _copy_tokens(source: Tokens, target: Tokens) -> int:
 async def _copy_events(source: Ledger, target: SqlLedger, count: int, on_progress: OnProgress) -> Totals:
     """Copy the first `count`, and add up what the target then holds under their ids."""
     arrived, done = Totals(), 0
-    while page := await source.page(_ALL, limit=min(EVENTS_PER_COMMIT, count - done), after=done):
+    while page := await source.page(ALL, limit=min(EVENTS_PER_COMMIT, count - done), after=done):
         events = [event for _, event in page]
         await target.append(events)
         arrived += await target.totals_of([event.id for event in events])
@@ -64,9 +63,9 @@ async def _copy_events(source: Ledger, target: SqlLedger, count: int, on_progres
 
 
 async def _positions(cache: Cache) -> list[int]:
-    """Oldest first."""
+    """List the positions of all entries, oldest first."""
     positions: list[int] = []
-    while page := await cache.scan(_ALL, limit=LISTED_ENTRIES, before=positions[-1] if positions else None):
+    while page := await cache.scan(ALL, limit=LISTED_ENTRIES, before=positions[-1] if positions else None):
         positions += [entry.position for entry in page]
     return positions[::-1]
 
@@ -76,7 +75,7 @@ async def _copy_entries(
 ) -> tuple[int, int]:
     copied = rivals = 0
     for some in slices(positions, ENTRIES_PER_COMMIT):
-        page = await source.scan(_ALL, limit=len(some), before=some[-1] + 1, bodies=True, params_text=True)
+        page = await source.scan(ALL, limit=len(some), before=some[-1] + 1, bodies=True, params_text=True)
         entries = [entry for entry in reversed(page) if entry.position >= some[0]]
         await target.ledger.append([], entries)
         held = {(e.key, e.form): e.body for e in await target.cache.get({entry.key for entry in entries})}
@@ -86,8 +85,21 @@ async def _copy_entries(
     return copied, rivals
 
 
+async def _copy_runs(source: RunLog, target: Store, runs: list[Run], on_progress: OnProgress) -> None:
+    """Copy runs after their events and entries, so that their steps link to those."""
+    for done, run in enumerate(runs, 1):
+        await target.runs.save(run)
+        after = 0
+        while steps := await source.steps(
+            run.id, limit=ENTRIES_PER_COMMIT, after=after, bodies=True, params_text=True
+        ):
+            await target.ledger.append([], [], steps)
+            after = steps[-1].number
+        on_progress("Runs", done, len(runs))
+
+
 async def transfer(source: Store, target: SqlStore, on_progress: OnProgress) -> Copied:
-    """Returns only if the copies add up to the source's totals, and the source has nothing newer."""
+    """Copy a store. Raise unless the copies add up to the source's totals, and it has nothing newer."""
     on_progress("Checking the source", 0, None)
     if problems := await source.audit():
         raise StoreError(
@@ -97,12 +109,14 @@ async def transfer(source: Store, target: SqlStore, on_progress: OnProgress) -> 
     await _copy_tokens(source.tokens, target.tokens)  # First, so that a clash of names stops it early.
 
     # In this order, so that no entry is listed whose miss is left out.
+    runs = (await source.runs.page(ALL, limit=sys.maxsize))[::-1]
     positions = await _positions(source.cache)
     totals = await _totals(source.ledger)
     arrived = await _copy_events(source.ledger, target.ledger, totals.events, on_progress)
     if arrived != totals:
         raise StoreError(f"the totals differ: the source has {totals}, and the target has {arrived} of it")
     entries, rivals = await _copy_entries(source.cache, target, positions, on_progress)
+    await _copy_runs(source.runs, target, runs, on_progress)
     tokens = await _copy_tokens(source.tokens, target.tokens)
 
     on_progress("Adding up", 0, None)

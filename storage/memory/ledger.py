@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from storage.interfaces import RecordRefusedError
 from storage.memory.cache import MemoryCache
+from storage.memory.runs import MemoryRunLog
 from storage.months import month_of
 from storage.pacing import paced
 from storage.packing import pack
@@ -22,6 +23,7 @@ from storage.records import (
     GroupKey,
     Outcome,
     Spent,
+    Step,
     Totals,
     team_of,
 )
@@ -40,8 +42,11 @@ class MemoryLedger:
         self._cache = cache
         self._events: list[Event] = []
         self._settlements: dict[bytes, Event] = {}
+        self.runs = MemoryRunLog(cache, self._events, misses)
 
-    async def append(self, events: Sequence[Event], entries: Sequence[Entry] = ()) -> None:
+    async def append(
+        self, events: Sequence[Event], entries: Sequence[Entry] = (), steps: Sequence[Step] = ()
+    ) -> None:
         for tokens, cost, *_ in (event.usage for event in events):
             if not (0 <= tokens <= MAX_TOKENS and 0 <= cost <= MAX_COST_NANO_USD):
                 raise RecordRefusedError("tokens or cost out of range")
@@ -53,8 +58,13 @@ class MemoryLedger:
                 self._events.append(event)
                 if event.outcome is not None:
                     self._misses[event.id] = event
+        added = self.runs.add(steps)
+        for step in added:  # Before an entry of this commit replaces their sources.
+            self._cache.link(step.id, () if step.entries else step.sources)
         for entry in packed:
             self._cache.put(entry)
+        for step in added:
+            self._cache.link(step.id, step.sources, [_packed(entry) for entry in step.entries])
 
     def _settle(self, settlement: Event) -> None:
         miss = self._misses.get(settlement.miss_id or b"")
@@ -63,6 +73,10 @@ class MemoryLedger:
             self._settlements[miss.id] = settlement
             self._misses[miss.id] = replace(miss, usage=miss.usage.settled(settlement.usage))
             self._cache.settled(miss.id)
+
+    def _matches(self, where: Filter, event: Event) -> bool:
+        settled = self._misses[event.miss_id] if event.outcome and event.miss_id else None
+        return where.matches_event(event, settled)
 
     def _matching(
         self, where: Filter, after: int | None = None, newest_first: bool = False
@@ -73,7 +87,7 @@ class MemoryLedger:
         else:
             positions = range((after or 0) + 1, end)
         numbered = ((position, self._events[position - 1]) for position in positions)
-        return ((position, event) for position, event in numbered if where.matches_event(event))
+        return ((position, event) for position, event in numbered if self._matches(where, event))
 
     async def page(
         self, where: Filter, *, limit: int, after: int | None = None, newest_first: bool = False
@@ -112,7 +126,7 @@ class MemoryLedger:
         totals: dict[GroupKey, Totals] = defaultdict(Totals)
 
         def add(event: Event) -> None:
-            if where.matches_event(event):
+            if self._matches(where, event):
                 totals[self._group_of(event, by)] += Totals.of(event)
 
         await paced(add, self._events.copy())
@@ -121,19 +135,15 @@ class MemoryLedger:
     async def judged(self, where: Filter) -> dict[Outcome, Totals]:
         totals: dict[Outcome, Totals] = defaultdict(Totals)
         for event in self._events:
-            if (judged := event.judged) and judged in BAD_OUTCOMES and where.matches_event(event):
+            judged = self._misses[event.miss_id or event.id].judged if event.outcome else None
+            if judged and judged in BAD_OUTCOMES and self._matches(where, event):
                 totals[judged] += Totals.of(event)
         return dict(totals)
 
     async def spent(self, scope: str, caller: str, since_ms: int | None = None) -> Spent:
-        own = [
-            miss.usage
-            for miss in self._misses.values()
-            if miss.labels.caller == caller
-            and miss.labels.scope == scope
-            and miss.timestamp_ms >= (since_ms or 0)
-        ]
-        return Spent(sum(usage.cost_nano_usd for usage in own), sum(not usage.cost_known for usage in own))
+        return Spent.of(
+            Totals.sum((await self.totals(Filter(scope, caller=caller, since_ms=since_ms))).values())
+        )
 
     async def misses(self, ids: Collection[bytes]) -> dict[bytes, Event]:
         return {id_: self._misses[id_] for id_ in ids if id_ in self._misses}

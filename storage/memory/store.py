@@ -75,12 +75,14 @@ class MemoryClaims:
 
 
 class MemoryStore:
-    """The four parts of a store, with no upkeep to do."""
+    """The parts of a store, with no upkeep to do."""
 
     def __init__(self) -> None:
         misses: dict[bytes, Event] = {}
         self.cache = MemoryCache(misses)
         self.ledger = MemoryLedger(misses, self.cache)
+        self.runs = self.ledger.runs
+        self.aliases = self.cache.aliases
         self.tokens = MemoryTokens()
         self.claims = MemoryClaims()
 

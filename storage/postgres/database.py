@@ -82,7 +82,11 @@ async def _run(connection: Connection, statements: Sequence[Statement]) -> list[
     results: list[Sequence[Row]] = []
     for sql, run in groupby(statements, itemgetter(0)):
         batch = [args for _, args in run]
-        if len(batch) > 1 and sql.lstrip().startswith(("INSERT", "DELETE")) and "RETURNING" not in sql:
+        if (
+            len(batch) > 1
+            and sql.lstrip().startswith(("INSERT", "UPDATE", "DELETE"))
+            and "RETURNING" not in sql
+        ):
             await connection.executemany(numbered(sql), batch)
             results += [()] * len(batch)
         else:

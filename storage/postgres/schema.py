@@ -218,7 +218,91 @@ _FORMAT_2 = f"""
     CREATE TRIGGER parts_left AFTER DELETE ON texts FOR EACH ROW EXECUTE FUNCTION count_parts();
 """
 
-MIGRATIONS: list[str] = [_FORMAT_1, _FORMAT_2]
+_EVENT_COLUMNS_3 = f"{_EVENT_COLUMNS_2}, list_price, masked"
+_LABELS_3 = "ADD upstream text NOT NULL DEFAULT 'default', ADD run text, ADD run_id text"
+
+_FORMAT_3 = f"""
+    -- An older server that still runs names these columns, so it can no longer read, store, erase or sum.
+    ALTER TABLE entries RENAME asked_us TO write_order;
+    ALTER TABLE removals RENAME key TO subject;
+    DROP FUNCTION check_fold CASCADE;
+    ALTER TABLE folded DROP vouched;
+    ALTER TABLE folded RENAME seq TO rollups;
+
+    ALTER TABLE labels {_LABELS_3};
+    ALTER TABLE entries {_LABELS_3}, ADD literal_signature bytea, ADD rules text, ADD outdated smallint;
+    ALTER TABLE events ADD list_price bigint, ADD masked smallint;
+    ALTER TABLE rollups
+        ADD list_price_dollars bigint NOT NULL DEFAULT 0, ADD list_price_nanos bigint NOT NULL DEFAULT 0,
+        ADD priced bigint NOT NULL DEFAULT 0;
+
+    -- The first function stays, for rows that end at `miss`.
+    DROP FUNCTION append_events(
+        bytea[], bigint[], bigint[], integer[], bigint[], integer[], smallint[], bytea[], text[], bytea[],
+        text[], text[], text[], bigint[], bigint[], bigint[], smallint[], bytea[]);
+    CREATE FUNCTION append_events(
+        bytea[], bigint[], bigint[], integer[], bigint[], integer[], smallint[], bytea[], text[], bytea[],
+        text[], text[], text[], bigint[], bigint[], bigint[], smallint[], bytea[], bigint[], smallint[])
+        RETURNS void LANGUAGE plpgsql AS $$
+    BEGIN
+        {WRITE_LOCK};
+        INSERT INTO events (seq, {_EVENT_COLUMNS_3})
+        SELECT (SELECT COALESCE(MAX(seq), 0) FROM events) + row_number() OVER (ORDER BY place),
+            {_EVENT_COLUMNS_3}
+        FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20)
+            WITH ORDINALITY AS fresh ({_EVENT_COLUMNS_3}, place)
+        WHERE (SELECT 1 FROM events held WHERE held.id = fresh.id) IS NULL;
+    END $$;
+
+    CREATE INDEX entries_by_session ON entries (scope, session, id);
+    CREATE INDEX entries_keyed_by_rules ON entries (id)
+        WHERE context LIKE '%"mask":[%' OR context LIKE '%"rename":[%' OR context LIKE '%"ignore":[%';
+    CREATE TABLE aliases (entry bigint, key bytea, hidden bytea NOT NULL, PRIMARY KEY (key, entry));
+    CREATE INDEX aliases_by_entry ON aliases (entry);
+    CREATE TABLE alias_scans (key bytea PRIMARY KEY, progress text NOT NULL);
+
+    CREATE TABLE runs (
+        seq bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, started_ms bigint NOT NULL, ended_ms bigint,
+        exit_status bigint, id text NOT NULL UNIQUE, name text NOT NULL,
+        command text NOT NULL DEFAULT '[]', options text NOT NULL DEFAULT '{{}}');
+    CREATE INDEX runs_by_name ON runs (name, seq);
+    CREATE INDEX labels_by_run ON labels (run_id) WHERE run_id IS NOT NULL;
+    CREATE TABLE steps (
+        number bigint NOT NULL, ts bigint NOT NULL, label bigint NOT NULL, event bigint,
+        sample bigint NOT NULL, sources integer NOT NULL, status smallint NOT NULL, broken smallint NOT NULL,
+        id bytea PRIMARY KEY, run_id text NOT NULL, signature bytea NOT NULL, form text NOT NULL,
+        result text NOT NULL, differences bytea,
+        UNIQUE (run_id, number));
+    CREATE INDEX steps_by_label ON steps (label);
+    CREATE TABLE step_entries (entry bigint NOT NULL, place integer, step bytea, PRIMARY KEY (step, place));
+    CREATE INDEX step_entries_by_entry ON step_entries (entry);
+
+    CREATE TABLE search_index (entry bigint PRIMARY KEY, base bigint, bits bytea);
+    CREATE INDEX search_index_by_base ON search_index (base) WHERE base IS NOT NULL;
+    CREATE INDEX search_index_outdated ON search_index (entry) WHERE bits IS NULL;
+    -- Under SQLite's name, so that one statement reads a byte in both.
+    CREATE FUNCTION unicode(bytea) RETURNS integer LANGUAGE sql IMMUTABLE AS 'SELECT get_byte($1, 0)';
+
+    -- The planner's statistics would keep samples of these past a delete.
+    ALTER TABLE aliases ALTER hidden SET STATISTICS 0;
+    ALTER TABLE runs ALTER command SET STATISTICS 0;
+    ALTER TABLE steps ALTER differences SET STATISTICS 0;
+    ALTER TABLE search_index ALTER bits SET STATISTICS 0, ALTER bits SET STORAGE EXTERNAL;
+
+    CREATE FUNCTION erase_traces() RETURNS trigger LANGUAGE plpgsql AS $$
+    BEGIN
+        DELETE FROM aliases WHERE entry = OLD.id;
+        UPDATE steps SET differences = NULL
+        WHERE id = ANY(ARRAY(SELECT step FROM step_entries WHERE entry = OLD.id)) AND differences IS NOT NULL;
+        DELETE FROM step_entries WHERE entry = OLD.id;
+        DELETE FROM search_index WHERE entry = OLD.id;
+        UPDATE search_index SET base = NULL, bits = NULL WHERE base = OLD.id;
+        RETURN NULL;
+    END $$;
+    CREATE TRIGGER entries_erased AFTER DELETE ON entries FOR EACH ROW EXECUTE FUNCTION erase_traces();
+"""
+
+MIGRATIONS: list[str] = [_FORMAT_1, _FORMAT_2, _FORMAT_3]
 
 # Extensions, which hosted servers install unasked, put their own tables and views in the schema.
 _TABLES = """
@@ -269,7 +353,7 @@ async def migrate(connection: Connection) -> None:
 
 async def _upgrade(connection: Connection, wait_ms: int) -> None:
     await connection.execute(
-        "BEGIN; SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = 0; "
+        f"{connection.begin()} SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = 0; "
         f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK}); SET LOCAL lock_timeout = {wait_ms}"
     )
     if version := await format_of(connection):

@@ -6,9 +6,9 @@ from storage.records import Labels, Outcome
 from storage.splitting import PIECE
 from storage.sql import entry_rows, rollups, spending
 from storage.sql.database import UNKNOWN_COST, UNKNOWN_USAGE, Database, Row, marks
-from storage.sql.event_rows import JOBS, JUDGEMENTS, SETTLEMENTS
-from storage.sql.ledger import family_of
-from storage.sql.rows import label_columns, settlement_join
+from storage.sql.event_rows import JOBS, JUDGEMENTS, SETTLEMENTS, label_columns, settlement_join
+from storage.sql.selection import SERVABLE
+from storage.sql.writer import family_of
 
 ENTRIES_PER_READ = 16
 NAMED_ENTRIES = 10
@@ -32,10 +32,13 @@ _COUNTS = {
     "events recorded twice": "SELECT COUNT(*) - COUNT(DISTINCT id) FROM events",
     "events without labels": """
         SELECT COUNT(*) FROM events e WHERE NOT EXISTS (SELECT 1 FROM labels l WHERE l.id = ABS(e.label))""",
+    # A run's hit that a cassette served has numbers, and no miss in this ledger.
     "hits that do not repeat their miss": f"""
         SELECT COUNT(*) FROM events e WHERE e.outcome IS NULL AND NOT (
-            (e.miss IS NULL AND e.tokens = 0 AND e.cost = 0) OR EXISTS (
+            (e.miss IS NULL AND ((e.tokens, e.cost) = (0, 0)
+                                 OR (SELECT run_id FROM labels WHERE id = e.label) IS NOT NULL)) OR EXISTS (
                 SELECT 1 FROM events m {settlement_join("m")} WHERE m.id = e.miss AND m.outcome IS NOT NULL
+                AND COALESCE(e.list_price, 0) = COALESCE(m.list_price, 0)
                 AND ((e.tokens, e.cost) = (m.tokens, m.cost)
                      OR (e.tokens, e.cost) = (m.tokens + s.tokens, m.cost + s.cost))))""",
     "settlements that do not complete their miss": f"""
@@ -46,7 +49,7 @@ _COUNTS = {
             AND (e.tokens = 0 OR e.unknown & {UNKNOWN_USAGE} = 0)
             AND (e.cost = 0 OR e.unknown & {UNKNOWN_COST} = 0))""",
     "entries without their miss": f"""
-        SELECT COUNT(*) FROM entries n WHERE n.miss IS NOT NULL AND NOT EXISTS (
+        SELECT COUNT(*) FROM entries n WHERE n.miss IS NOT NULL AND {SERVABLE} AND NOT EXISTS (
             SELECT 1 FROM {_MISS} AND m.id = n.miss AND (m.signature = n.signature OR n.batch_inputs > 0))""",
     **{
         f"listed {listing.table} that disagree with the log": _disagreement(
@@ -58,6 +61,22 @@ _COUNTS = {
         "SELECT miss, entry FROM inputs",
         "SELECT miss, id FROM entries WHERE batch_inputs > 0 AND miss IS NOT NULL",
     ),
+    "steps without their run, labels or event": """
+        SELECT COUNT(*) FROM steps s WHERE NOT EXISTS (SELECT 1 FROM runs r WHERE r.id = s.run_id)
+        OR NOT EXISTS (SELECT 1 FROM labels l WHERE l.id = s.label AND l.run_id = s.run_id)
+        OR (s.event IS NOT NULL AND NOT EXISTS (SELECT 1 FROM events e WHERE e.seq = s.event))""",
+    "links of steps that lead nowhere, or to another scope": """
+        SELECT COUNT(*) FROM step_entries x WHERE COALESCE((SELECT scope FROM entries WHERE id = x.entry) <> (
+            SELECT scope FROM labels WHERE id = (SELECT label FROM steps WHERE id = x.step)), TRUE)""",
+    "replies that belong to no step": f"""
+        SELECT COUNT(*) FROM entries n
+        WHERE NOT {SERVABLE} AND NOT EXISTS (SELECT 1 FROM step_entries x WHERE x.entry = n.id)""",
+    "aliases without their entry": f"""
+        SELECT COUNT(*) FROM aliases a
+        WHERE NOT EXISTS (SELECT 1 FROM entries n WHERE n.id = a.entry AND {SERVABLE})""",
+    "rows of the search index without their entry": """
+        SELECT COUNT(*) FROM search_index i WHERE NOT EXISTS (SELECT 1 FROM entries n WHERE n.id = i.entry)
+        OR (i.base IS NOT NULL AND NOT EXISTS (SELECT 1 FROM search_index b WHERE b.entry = i.base))""",
     "shared texts whose users are miscounted": _disagreement(
         "SELECT id, uses FROM texts",
         """SELECT part, COUNT(DISTINCT whole) FROM parts GROUP BY part UNION ALL
@@ -80,7 +99,7 @@ _COUNTS = {
 
 
 async def _pages(database: Database, select: str, size: int) -> AsyncIterator[Sequence[Row]]:
-    """The rows of a table called `t`. The first column is its id."""
+    """Page through a table called `t`, whose id is the first column selected."""
     after = -1
     while rows := (await database.read((f"{select} WHERE t.id > ? ORDER BY t.id LIMIT {size}", (after,))))[0]:
         after = rows[-1][0]

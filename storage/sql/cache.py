@@ -1,19 +1,20 @@
 """Finds and erases entries."""
 
 import contextlib
+from bisect import bisect_left
 from collections.abc import Collection
 from dataclasses import replace
-from operator import itemgetter
+from operator import attrgetter
 
 from storage.interfaces import StoreFullError
 from storage.pacing import paced
 from storage.packing import pack
 from storage.records import Entry, Filter, Removals, ScopeInfo
-from storage.sql import entry_rows, removals
-from storage.sql.database import IN_ORDER, Database, lookup_each, marks, slices
-from storage.sql.entry_rows import KEY, POSITION
-from storage.sql.entry_writer import EntryWriter
-from storage.sql.selection import all_of, naming_entries, of_entries
+from storage.sql import entry_rows, removals, runs
+from storage.sql.database import IN_ORDER, Database, id_list, lookup_each, marks, slices
+from storage.sql.entry_rows import RUN_ONLY, EntryRow
+from storage.sql.selection import SERVABLE, all_of, naming_entries, of_entries
+from storage.sql.writer import SqlWriter
 
 DELETES_PER_COMMIT = 500
 ROWS_PER_READ = 1000
@@ -24,23 +25,27 @@ _GET = entry_rows.select(bodies=True, params=False) + " WHERE n.key IN ({})"
 _NEXT_ORDER = """
     UPDATE orders SET latest = (SELECT MAX(number) FROM (
         SELECT latest + 1 AS number FROM orders UNION ALL SELECT CAST(? AS BIGINT)
-        UNION ALL SELECT asked_us + 1 FROM entries WHERE key IN ({})) numbers)
+        UNION ALL SELECT write_order + 1 FROM entries WHERE key IN ({})) numbers)
     RETURNING latest"""
 
 
 class SqlCache:
     """A `Cache` on any `Database`."""
 
-    def __init__(self, database: Database, writer: EntryWriter) -> None:
+    def __init__(self, database: Database, writer: SqlWriter) -> None:
         self._database = database
         self._writer = writer
 
     async def get(self, keys: Collection[bytes]) -> list[Entry]:
-        rows = sorted(await lookup_each(self._database, _GET, keys), key=itemgetter(POSITION))
+        rows = sorted(
+            map(EntryRow._make, await lookup_each(self._database, _GET, keys)), key=attrgetter("id")
+        )
         entries = await paced(entry_rows.read_entry, rows, entry_rows.size_of)
         for row, entry in zip(rows, entries, strict=True):
             if entry is None:
-                self._writer.damaged[row[KEY]] = row[POSITION]
+                self._writer.damaged[row.key] = row.id
+            elif entry.miss_id and not entry.batch_inputs:
+                self._writer.note_miss(entry.miss_id, entry.signature)
         return [entry for entry in entries if entry]
 
     async def scan(
@@ -49,6 +54,7 @@ class SqlCache:
         *,
         limit: int,
         before: int | None = None,
+        after: int | None = None,
         bodies: bool = False,
         params: bool = False,
         params_text: bool = False,
@@ -60,7 +66,7 @@ class SqlCache:
 
         found: list[Entry] = []
         while wanted := min(limit - len(found), ROWS_PER_READ):
-            if positions := await self._positions(where, wanted, before):
+            if positions := await self._positions(where, wanted, before, after):
                 read = await entry_rows.read_at(
                     self._database, positions, bodies=bodies, params=params or params_text
                 )
@@ -72,11 +78,30 @@ class SqlCache:
             return await paced(as_asked, found, lambda entry: entry.size if params else 0)
         return found
 
-    async def _positions(self, where: Filter, limit: int, before: int | None) -> list[int]:
-        """Newest first."""
+    async def _positions(
+        self, where: Filter, limit: int, before: int | None, after: int | None = None
+    ) -> list[int]:
+        """Find the ids of up to `limit` entries, newest first."""
+        if where.positions is None:
+            return await self._select_ids(where, limit, before, after)
+        # A few at a time: to send the whole list for each page would take quadratic time.
+        listed, found = sorted(where.positions), list[int]()
+        end = len(listed) if before is None else bisect_left(listed, before)
+        while end and len(found) < limit:
+            start = max(0, end - ROWS_PER_READ)
+            some = replace(where, positions=listed[start:end])
+            found += await self._select_ids(some, limit - len(found), found[-1] if found else None, after)
+            end = start
+        return found
+
+    async def _select_ids(
+        self, where: Filter, limit: int, before: int | None, after: int | None
+    ) -> list[int]:
         named = bool(naming_entries(where))
-        by_scope = not named and (where.intent is not None or await self._is_small(where.scope))
-        matches, args = all_of([*of_entries(where, by_scope=by_scope), ("n.id < ?", [before])])
+        narrow = where.intent is not None or (where.scope is not None and where.session is not None)
+        by_scope = not named and (narrow or await self._is_small(where.scope))
+        bounds = [("n.id < ?", [before]), ("n.id > ?", [after])]
+        matches, args = all_of([*of_entries(where, by_scope=by_scope), *bounds])
         query = f"SELECT n.id FROM entries n WHERE {matches} ORDER BY n.id DESC LIMIT ?"
         (rows,) = await self._database.read(
             (query if named or by_scope else f"{IN_ORDER} {query}", [*args, limit])
@@ -105,23 +130,56 @@ class SqlCache:
         return int(rows[0][0])
 
     async def delete(self, where: Filter) -> int:
-        """In short transactions, so that a server on the same store goes on committing."""
+        """Erase in short transactions, so that a server on the same store goes on committing."""
         if announcement := removals.announcement(where):
             with contextlib.suppress(StoreFullError):  # Making room matters more.
                 await self._database.erase(*announcement)
+        where = replace(where, run_texts=True)
+        if where.positions is None:
+            deleted = await self._erase_all(where)
+        else:
+            parts = slices(sorted(where.positions), DELETES_PER_COMMIT)[::-1]
+            deleted = sum([await self._erase_all(replace(where, positions=part)) for part in parts])
+        await self._database.erase(*runs.erasures(where))
+        await self._database.scrub()
+        return deleted
+
+    async def _erase_all(self, where: Filter) -> int:
         deleted, before, limit = 0, None, DELETES_PER_COMMIT
-        while positions := await self._positions(where, limit, before):
-            removal = removals.removal(f"id IN ({marks(len(positions))})", [positions], "RETURNING id")
+        while positions := await self._select_ids(where, limit, before, None):
             try:
-                *_, rows = await self._database.erase(*removal)
+                deleted += await self._erase(positions)
             except StoreFullError:  # Erasing takes space in the log, and fewer at a time take less.
                 if limit == 1:
                     raise
                 limit = max(1, len(positions) // 2)
             else:
-                deleted, before = deleted + len(rows), positions[-1]
-        await self._database.scrub()
+                before = positions[-1]
         return deleted
+
+    async def _erase(self, positions: list[int]) -> int:
+        """Erase some rows, with what runs keep under the same keys. Count the servable ones."""
+        chosen = f"id IN ({id_list(positions)})"
+        keys = await self._database.lookup(f"SELECT key FROM entries n WHERE {chosen} AND {SERVABLE}")
+        *_, rows = await self._database.erase(
+            (
+                f"DELETE FROM entries WHERE key IN ({marks(len(keys)) or 'NULL'})",
+                [RUN_ONLY + k for (k,) in keys],
+            ),
+            *removals.removal(chosen, [()], "RETURNING length(key) = 32"),
+        )
+        return sum(servable for (servable,) in rows)
+
+    async def outdate(self, where: Filter, generation_id: str) -> int:
+        paid = "(SELECT generation_id FROM events WHERE id = n.miss AND outcome IS NOT NULL) = ?"
+        matches, args = all_of([*of_entries(where, by_scope=True), (paid, [generation_id])])
+        (rows,) = await self._database.read((f"SELECT n.id FROM entries n WHERE {matches}", args))
+        positions = [position for (position,) in rows]
+        chosen = f"id IN ({id_list(positions)})"
+        await self._database.write(
+            *removals.notices(chosen, [()]), (f"UPDATE entries SET outdated = 1 WHERE {chosen}", ())
+        )
+        return len(positions)
 
     async def removals(self, cursor: int | None) -> Removals:
         return await removals.since(self._database, cursor)
@@ -131,6 +189,6 @@ class SqlCache:
 
     async def scopes(self) -> list[ScopeInfo]:
         (rows,) = await self._database.read(
-            ("SELECT scope, COUNT(*), MAX(created_ms) FROM entries GROUP BY scope", ())
+            (f"SELECT scope, COUNT(*), MAX(created_ms) FROM entries n WHERE {SERVABLE} GROUP BY scope", ())
         )
         return sorted(ScopeInfo(*row) for row in rows)

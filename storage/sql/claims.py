@@ -52,6 +52,7 @@ class SqlClaims:
             ),
             *(self._taking(some, owner, lease_ms) for some in slices(list(set(slots)), 128)),
             (f"SELECT {clock}", ()),
+            flush=False,
         )
         now = time.monotonic()
         if (lead_ms := clock_ms - now * 1000) > self._lead_ms + STEP_MS:
@@ -102,5 +103,6 @@ class SqlClaims:
             *(
                 (f"DELETE FROM claims WHERE owner = ? AND slot IN ({marks(len(some))})", (owner, *some))
                 for some in slices(list(slots), 128)
-            )
+            ),
+            flush=False,
         )

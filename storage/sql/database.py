@@ -1,33 +1,38 @@
 """What the portable SQL needs from a database. Placeholders are written `?`."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 Row = Sequence[Any]
 Statement = tuple[str, Sequence[Any]]
 
-EVENT_COLUMNS = (
-    "id",
-    "ts",
-    "label",
-    "tokens",
-    "cost",
-    "upstream_ms",
-    "unknown",
-    "miss",
-    "outcome",
-    "signature",
-    "generation_id",
-    "reason",
-    "judged",
-    "inputs_reused",
-    "apportioned_tokens",
-    "apportioned_cost",
-    "renamed",
-    "job",
-)
-"""The order of an event row. It may end after `miss` or `reason`: the rest is NULL."""
 
+class EventRow(NamedTuple):
+    """The columns of `events` that are written. A plain hit's row ends at `miss`, and the rest is NULL."""
+
+    id: bytes
+    ts: int
+    label: int
+    tokens: int
+    cost: int
+    upstream_ms: int
+    unknown: int
+    miss: bytes | None
+    outcome: str | None
+    signature: bytes | None
+    generation_id: str | None
+    reason: str | None
+    judged: str | None
+    inputs_reused: int | None
+    apportioned_tokens: int | None
+    apportioned_cost: int | None
+    renamed: int | None
+    job: bytes | None
+    list_price: int | None
+    masked: int | None
+
+
+EVENT_COLUMNS = EventRow._fields
 UNKNOWN_USAGE = 1
 UNKNOWN_COST = 2
 
@@ -47,8 +52,11 @@ class Database(Protocol):
     async def read(self, *statements: Statement) -> list[Sequence[Row]]:
         """Reads of any length, all from one snapshot."""
 
-    async def write(self, *statements: Statement) -> list[Sequence[Row]]:
-        """One transaction. No two writes overlap, in any process. Out of space is a StoreFullError."""
+    async def write(self, *statements: Statement, flush: bool = True) -> list[Sequence[Row]]:
+        """Commit one transaction. No two writes overlap, in any process. Out of space is a StoreFullError.
+
+        With `flush` it is on disk when this returns, and otherwise within a second.
+        """
 
     async def erase(self, *statements: Statement) -> list[Sequence[Row]]:
         """A write that frees space, and so may use the room that other writes must leave."""
@@ -80,6 +88,20 @@ class Database(Protocol):
 
 def marks(count: int) -> str:
     return ",".join("?" * count)
+
+
+def encode(text: str) -> bytes:
+    """Encode a user's text for a binary column. A text column refuses half a surrogate pair."""
+    return text.encode(errors="surrogatepass")
+
+
+def decode(data: bytes) -> str:
+    return data.decode(errors="surrogatepass")
+
+
+def id_list(ids: Iterable[int]) -> str:
+    """Write numbers into a statement, where there may be more of them than it can have arguments."""
+    return ",".join(f"{id_:d}" for id_ in ids) or "0"
 
 
 def slices(items: Sequence[Any], size: int) -> list[Sequence[Any]]:

@@ -1,7 +1,7 @@
-"""An entry as a row: how it is packed, and how it is read back and checked.
+"""Packs an entry into a row, and reads it back and checks it.
 
-A server of format 1 may still be reading the table, and serves `body` to whoever asks for `form`. So a row
-that it would get wrong has a form that nobody asks for. Its deletes and refreshes still reach that row.
+An entry that only runs hold has `RUN_ONLY` before its key, so that no look-up finds it, and a tag and a
+colon before its form, so that several can share a key.
 """
 
 import json
@@ -16,12 +16,11 @@ from storage.records import Entry, Labels, Share, Usage
 from storage.splitting import Text, split
 from storage.sql import texts
 from storage.sql.database import Database, Row, marks
-from storage.sql.rows import label_columns, read_usage, settled_usage, settlement_join
+from storage.sql.event_rows import read_usage, settled_columns, settlement_join
 
+RUN_ONLY = b"\0"
 PACKED = "packed:"
-"""Stands before such a form. Part of the stored format."""
-ARTIFACTS = "decisions"
-"""The route on which such a server serves any form. Its answers are never packed."""
+"""What format 2 put before the form of a packed entry."""
 LEAST_PACKED_BYTES = 512
 LEAST_SHARED_BYTES = 4096
 
@@ -29,14 +28,13 @@ LEAST_SHARED_BYTES = 4096
 class Packed(NamedTuple):
     """The columns that depend on how an entry is packed. Its answer is in `packed`, or else in `body`."""
 
-    form: str
     names: str | None
     checksum: int
     body: bytes
     packed: bytes | None
     params: bytes | None
     text: Text | None
-    """In place of `params`."""
+    """Long params, in place of `params`."""
 
     def values(self) -> Row:
         return (*self[:-1], self.text and self.text.digest)
@@ -49,7 +47,7 @@ def _checksum(body: bytes, packed: bytes | None, names: str | None) -> int:
 
 def pack_entry(entry: Entry) -> Packed:
     body, packed = entry.body, None
-    if len(body) >= LEAST_PACKED_BYTES and entry.labels.route != ARTIFACTS:
+    if len(body) >= LEAST_PACKED_BYTES:
         body, packed = b"", pack(body)
     names = json.dumps(entry.names) if entry.names else None  # Not orjson, which refuses half an emoji.
     params, text = entry.params, None
@@ -58,67 +56,134 @@ def pack_entry(entry: Entry) -> Packed:
             params = pack(entry.params_text)
         else:
             params, text = None, split(entry.labels.scope, entry.params_text)
-    form = PACKED + entry.form if packed or names else entry.form
-    return Packed(form, names, _checksum(body, packed, names), body, packed, params, text)
+    return Packed(names, _checksum(body, packed, names), body, packed, params, text)
 
 
-KEY, POSITION, _BODY, _PARAMS, _TEXT = -7, -6, -4, -2, -1
-"""Places in a row that `select` gives."""
+COLUMNS = (
+    *("key", "form", *Labels._fields, "signature", "literal_signature", "sample", "context", "rules", "miss"),
+    *("created_ms", "write_order", "replaces", "content_type", "generation_id"),
+    *("share_tokens", "share_cost", "batch_inputs", "outdated", *Packed._fields),
+)
+
+
+def values_of(key: bytes, form: str, entry: Entry, packed: Packed) -> Row:
+    """Give the values of `COLUMNS`."""
+    literal = entry.literal_signature
+    return (
+        *(key, form, *entry.labels, bytes.fromhex(entry.signature), literal and bytes.fromhex(literal)),
+        *(entry.sample, entry.context, entry.rules, entry.miss_id),
+        *(entry.created_ms, entry.asked_us, int(entry.replaces), entry.content_type, entry.generation_id),
+        *(*(entry.share or (None, None)), entry.batch_inputs or None, int(entry.outdated) or None),
+        *packed.values(),
+    )
+
+
+class EntryRow(NamedTuple):
+    """What `select` gives. The labels come first, and the numbers are those of the entry's miss."""
+
+    scope: str
+    intent: str
+    model: str | None
+    session: str
+    route: str
+    caller: str | None
+    upstream: str
+    run: str | None
+    run_id: str | None
+    context: str
+    content_type: str
+    generation_id: str | None
+    rules: str | None
+    id: int
+    key: bytes
+    form: str
+    signature: bytes
+    literal_signature: bytes | None
+    sample: int
+    created_ms: int
+    write_order: int
+    replaces: int
+    names: str | None
+    share_tokens: int | None
+    share_cost: int
+    batch_inputs: int | None
+    outdated: int | None
+    miss: bytes | None
+    tokens: int
+    cost: int
+    unknown: int
+    list_price: int | None
+    upstream_ms: int | None
+    checksum: int | None
+    body: bytes
+    packed: bytes | None
+    params: bytes | None
+    text: bytes | None
+
+
+_LABELS = len(Labels._fields)
+_TEXTS = EntryRow._fields.index("id")
+_TEXT_TYPES = {str, NoneType}
 
 
 def select(*, bodies: bool, params: bool) -> str:
+    """Select entries, called `n`, as `EntryRow` has them. What is not asked for is NULL."""
+    computed = settled_columns("m") | {
+        "miss": "m.id",
+        "list_price": "m.list_price",
+        "upstream_ms": "m.upstream_ms",
+    }
+    computed |= dict.fromkeys(() if bodies else ("checksum", "body", "packed"), "NULL")
+    computed |= dict.fromkeys(() if params else ("params", "text"), "NULL")
     return f"""
-        SELECT {label_columns("n")}, n.signature, n.sample, n.context, n.form, n.content_type, n.created_ms,
-               n.generation_id, m.id, n.asked_us, n.replaces, {settled_usage("m")}, m.upstream_ms,
-               n.names, n.share_tokens, n.share_cost, n.batch_inputs, n.key, n.id,
-               {"n.checksum, n.body, n.packed" if bodies else "NULL, NULL, NULL"},
-               {"n.params, n.text" if params else "NULL, NULL"}
+        SELECT {", ".join(computed.get(name, f"n.{name}") for name in EntryRow._fields)}
         FROM entries n LEFT JOIN events m ON m.id = n.miss AND m.outcome IS NOT NULL {settlement_join("m")}"""
 
 
-def _entry(row: Row) -> Entry | None:
-    signature, sample, context, form, content_type, created_ms, generation_id, miss = row[6:14]
-    asked_us, replaces, tokens, cost, unknown, upstream_ms, names, share_tokens, share_cost = row[14:23]
-    batch_inputs, key, position, checksum, body, packed, params, _ = row[23:]
-    if checksum is not None and checksum != _checksum(body, packed, names):
+def _entry(row: EntryRow) -> Entry | None:
+    if row.checksum is not None and row.checksum != _checksum(row.body, row.packed, row.names):
         return None
-    texts_in_row = (*row[:6], context, content_type, generation_id)
-    if type(sample) is not int or not {str, NoneType}.issuperset(map(type, texts_in_row)):
+    if type(row.sample) is not int or not _TEXT_TYPES.issuperset(map(type, row[:_TEXTS])):
         return None
+    run_only = len(row.key) > 32
     entry = Entry(
-        Labels(*row[:6]),
-        signature.hex(),
-        sample,
-        context,
-        form.removeprefix(PACKED),
-        content_type,
-        unpack(packed) if packed else body or b"",
-        int(created_ms),
-        generation_id,
-        miss,
-        params,
-        int(asked_us),
-        bool(replaces),
-        read_usage(tokens, cost, unknown) if miss else Usage(),
-        upstream_ms or 0,
-        position,
-        names=tuple(json.loads(names)) if names else (),
-        share=None if share_tokens is None else Share(int(share_tokens), int(share_cost)),
-        batch_inputs=batch_inputs or 0,
+        Labels._make(row[:_LABELS]),
+        row.signature.hex(),
+        row.sample,
+        row.context,
+        (row.form.partition(":")[2] if run_only else row.form).removeprefix(PACKED),
+        row.content_type,
+        unpack(row.packed) if row.packed else row.body or b"",
+        int(row.created_ms),
+        row.generation_id,
+        row.miss,
+        row.params,
+        int(row.write_order),
+        bool(row.replaces),
+        read_usage(row.tokens, row.cost, row.unknown, row.list_price) if row.miss else Usage(),
+        row.upstream_ms or 0,
+        row.id,
+        names=tuple(json.loads(row.names)) if row.names else (),
+        share=None if row.share_tokens is None else Share(int(row.share_tokens), int(row.share_cost)),
+        batch_inputs=row.batch_inputs or 0,
+        literal_signature=row.literal_signature.hex() if row.literal_signature else None,
+        rules=row.rules,
+        outdated=bool(row.outdated),
+        run_only=run_only,
     )
-    return entry if entry.key == key else None
+    return entry if entry.key == row.key[-32:] else None
 
 
-def read_entry(row: Row) -> Entry | None:
-    """None if the row is damaged. SQLite lets any column hold a value of any type."""
+def read_entry(row: EntryRow) -> Entry | None:
+    """Read an entry, or return None if the row is damaged. SQLite lets any column hold any type."""
     try:
         return _entry(row)
     except (TypeError, ValueError, AttributeError, ZstdError):
         return None
 
 
-def size_of(row: Row) -> int:
-    return unpacked_size(row[_BODY:])
+def size_of(row: EntryRow) -> int:
+    return unpacked_size((row.body, row.packed, row.params))
 
 
 class Reading(NamedTuple):
@@ -132,19 +197,20 @@ class Reading(NamedTuple):
 async def read_at(
     database: Database, positions: Sequence[int], *, bodies: bool, params: bool
 ) -> list[Reading]:
-    """Oldest first. Params come as text, and packed too if that is how the row has them."""
+    """Read entries by position, oldest first. Params come as text, and packed too if the row has them so."""
     chosen = f"n.id IN ({marks(len(positions))})"
-    rows, *parts = await database.read(
+    selected, *parts = await database.read(
         (f"{select(bodies=bodies, params=params)} WHERE {chosen}", positions),
         *(texts.reads(f"SELECT n.text FROM entries n WHERE {chosen}", positions) if params else ()),
     )
-    wanted = {(str(row[0]), row[_TEXT]) for row in rows if row[_TEXT] is not None}
+    rows = sorted(map(EntryRow._make, selected), key=lambda row: row.id)
+    wanted = {(str(row.scope), row.text) for row in rows if row.text is not None}
     shared = await texts.put_together(wanted, *parts) if wanted else {}
 
-    def reading(row: Row) -> Reading:
-        entry, kept = read_entry(row), row[_TEXT] is not None or row[_PARAMS] is not None
+    def reading(row: EntryRow) -> Reading:
+        entry, kept = read_entry(row), row.text is not None or row.params is not None
         if entry and kept:
-            entry.params_text = shared.get((row[0], row[_TEXT])) or unpack_if_whole(row[_PARAMS])
-        return Reading(row[POSITION], entry, bool(entry and kept and entry.params_text is None))
+            entry.params_text = shared.get((row.scope, row.text or b"")) or unpack_if_whole(row.params)
+        return Reading(row.id, entry, bool(entry and kept and entry.params_text is None))
 
-    return await paced(reading, sorted(rows, key=lambda row: row[POSITION]), size_of)
+    return await paced(reading, rows, size_of)

@@ -1,24 +1,32 @@
-"""An event as a row. Its text lives once, in `labels`, so that a hit's row is numbers alone.
+"""Writes and reads an event as a row. Its labels are kept once, in `labels`, so a hit's row is only numbers.
 
-A settlement's row has its label's id negated. A server of format 1 finds no label for it, and so passes
-over what it would count as a miss.
+A settlement's row has its label's id negated, which keeps its sums apart in the roll-ups.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from storage.records import NO_SHARE, Event, Labels, Outcome, Share, Usage
-from storage.sql.database import UNKNOWN_COST, UNKNOWN_USAGE, Database, Row, Statement
+from storage.sql.database import (
+    EVENT_COLUMNS,
+    UNKNOWN_COST,
+    UNKNOWN_USAGE,
+    Database,
+    EventRow,
+    Row,
+    Statement,
+    decode,
+    encode,
+)
 from storage.sql.removals import notices
-from storage.sql.rows import label_columns, read_usage, settled_usage, settlement_join
 from storage.sql.selection import paid_by
 
 LISTED_PATH_BYTES = 256
-"""Of a job's path. PostgreSQL indexes no long value."""
+"""How much of a job's path is listed. PostgreSQL indexes no long value."""
 
 
 class Listing(NamedTuple):
-    """A table that finds the few misses of some kind. An index is made by reading the whole log."""
+    """A table that finds the few misses of some kind. Making an index instead would read the whole log."""
 
     table: str
     key: str
@@ -39,86 +47,110 @@ JOBS = Listing("jobs", f"substr(job, 1, {LISTED_PATH_BYTES})", "job IS NOT NULL"
 _SETTLE = f"""
     INSERT INTO events (
         seq, id, ts, label, tokens, cost, upstream_ms, unknown, miss, outcome, signature, generation_id,
-        first_outcome)
+        first_outcome, list_price)
     SELECT (SELECT MAX(seq) + 1 FROM events), ?, m.ts, -m.label, ?, ?, 0, ?, m.id, '{Outcome.SETTLED}',
-           m.signature, ?, m.outcome
+           m.signature, ?, m.outcome, m.list_price * 0
     FROM events m WHERE m.id = ? AND m.outcome IS NOT NULL AND m.label > 0
     AND NOT EXISTS (SELECT 1 FROM settlements WHERE miss = m.id)"""
 
 
+def label_columns(table: str) -> str:
+    return ", ".join(f"{table}.{name}" for name in Labels._fields)
+
+
+def settlement_join(miss: str) -> str:
+    """Join a miss to its settlement, called `s`."""
+    return f"LEFT JOIN settlements x ON x.miss = {miss}.id LEFT JOIN events s ON s.seq = x.seq"
+
+
+def settled_columns(miss: str) -> dict[str, str]:
+    """Give the SQL for a miss's numbers with its settlement's added, by column. It needs that join."""
+    return {
+        "tokens": f"{miss}.tokens + COALESCE(s.tokens, 0)",
+        "cost": f"{miss}.cost + COALESCE(s.cost, 0)",
+        "unknown": f"{miss}.unknown & COALESCE(s.unknown, {miss}.unknown)",
+    }
+
+
+def read_usage(tokens: int, cost: int, unknown: int, list_price: int | None) -> Usage:
+    tokens_known, cost_known = not unknown & UNKNOWN_USAGE, not unknown & UNKNOWN_COST
+    return Usage(tokens, cost, tokens_known, cost_known, list_price or 0, list_price is not None)
+
+
 def select(*, settled: bool = False) -> str:
-    """Events, called `e`, with their labels, called `l`. It ends within its WHERE."""
+    """Select events, called `e`, and their labels, `l`, for `read_event`. The query ends within its WHERE."""
+    computed = {name: f"COALESCE(e.{name}, m.{name})" for name in ("signature", "generation_id")}
+    computed |= settled_columns("e") if settled else {}
     return f"""
-        SELECT e.seq, e.id, e.ts, COALESCE(e.signature, m.signature), e.upstream_ms, e.miss, e.outcome,
-               COALESCE(e.generation_id, m.generation_id),
-               {settled_usage("e") if settled else "e.tokens, e.cost, e.unknown"}, {label_columns("l")},
-               e.reason, e.judged, e.inputs_reused, e.apportioned_tokens, e.apportioned_cost, e.renamed, e.job
+        SELECT e.seq, {", ".join(computed.get(name, f"e.{name}") for name in EVENT_COLUMNS)},
+               {label_columns("l")}
         FROM events e CROSS JOIN labels l
         LEFT JOIN events m ON m.id = e.miss AND m.outcome IS NOT NULL AND e.outcome IS NULL
         {settlement_join("e") if settled else ""}
         WHERE l.id = ABS(e.label)"""
 
 
-def read_event(row: Row) -> Event:
-    _, id_, ts, signature, upstream_ms, miss, outcome, generation_id = row[:8]
-    reason, judged, inputs_reused, tokens, cost, renamed, job = row[17:]
+def read_event(selected: Row) -> Event:
+    labels_at = 1 + len(EVENT_COLUMNS)
+    row = EventRow._make(selected[1:labels_at])
     return Event(
-        id_,
-        ts,
-        signature.hex() if signature else "",
-        Labels(*row[11:17]),
-        read_usage(*row[8:11]),
-        upstream_ms,
-        miss,
-        Outcome(outcome) if outcome else None,
-        generation_id,
-        reason,
-        Outcome(judged) if judged else None,
-        inputs_reused or 0,
-        Share(tokens or 0, cost or 0),
-        bool(renamed),
-        job=None if job is None else job.decode(errors="surrogatepass"),
+        id=row.id,
+        timestamp_ms=row.ts,
+        signature=row.signature.hex() if row.signature else "",
+        labels=Labels._make(selected[labels_at:]),
+        usage=read_usage(row.tokens, row.cost, row.unknown, row.list_price),
+        upstream_ms=row.upstream_ms,
+        miss_id=row.miss,
+        outcome=Outcome(row.outcome) if row.outcome else None,
+        generation_id=row.generation_id,
+        reason=row.reason,
+        judged=Outcome(row.judged) if row.judged else None,
+        inputs_reused=row.inputs_reused or 0,
+        apportioned=Share(row.apportioned_tokens or 0, row.apportioned_cost or 0),
+        renamed=bool(row.renamed),
+        masked=bool(row.masked),
+        job=None if row.job is None else decode(row.job),
     )
-
-
-def job_path(path: str) -> bytes:
-    return path.encode(errors="surrogatepass")
 
 
 def _unknown(usage: Usage) -> int:
     return (0 if usage.tokens_known else UNKNOWN_USAGE) | (0 if usage.cost_known else UNKNOWN_COST)
 
 
-def _row(event: Event, label: int) -> Row:
-    """It ends where the rest is NULL."""
-    usage, outcome, judged = event.usage, event.outcome, event.judged
-    row = (event.id, event.timestamp_ms, label, *usage[:2], event.upstream_ms, _unknown(usage), event.miss_id)
-    plain = (
-        not (judged or event.inputs_reused or event.renamed or event.job) and event.apportioned == NO_SHARE
+def _row(event: Event, label: int, signatures: Mapping[bytes | None, str]) -> Row:
+    """Make an event's row. A hit leaves out a signature that is its miss's, as `signatures` has those."""
+    usage, repeats = event.usage, signatures.get(event.miss_id) == event.signature
+    short = (
+        event.id,
+        event.timestamp_ms,
+        label,
+        usage[0],
+        usage[1],
+        event.upstream_ms,
+        _unknown(usage),
+        event.miss_id,
     )
-    if event.miss_id is not None and plain and event.labels.route != "embeddings":
-        return row
-    longer = (
-        *row,
-        outcome and outcome.value,
-        bytes.fromhex(event.signature),
-        event.generation_id,
-        event.reason,
-    )
-    if plain and event.miss_id is None:
-        return longer
-    path = None if event.job is None else job_path(event.job)
-    return (
-        *longer,
-        judged and judged.value,
-        event.inputs_reused,
-        *event.apportioned,
-        int(event.renamed),
-        path,
+    is_plain = not (event.masked or event.renamed or event.inputs_reused or usage.list_price_known)
+    if repeats and is_plain and event.apportioned == NO_SHARE:
+        return short
+    return EventRow(
+        *short,
+        outcome=event.outcome and event.outcome.value,
+        signature=None if repeats else bytes.fromhex(event.signature),
+        generation_id=None if repeats else event.generation_id,
+        reason=event.reason,
+        judged=event.judged and event.judged.value,
+        inputs_reused=event.inputs_reused or None,
+        apportioned_tokens=event.apportioned.tokens or None,
+        apportioned_cost=event.apportioned.cost_nano_usd or None,
+        renamed=int(event.renamed) or None,
+        job=None if event.job is None else encode(event.job),
+        list_price=usage.list_price_nano_usd if usage.list_price_known else None,
+        masked=int(event.masked) or None,
     )
 
 
-def _settling(event: Event) -> list[Statement]:
+def _settle(event: Event) -> list[Statement]:
     usage, (entries, args) = event.usage, paid_by([event.miss_id or b""])
     return [
         (_SETTLE, (event.id, *usage[:2], _unknown(usage), event.generation_id, event.miss_id)),
@@ -127,19 +159,21 @@ def _settling(event: Event) -> list[Statement]:
     ]
 
 
-def event_writes(
-    database: Database, events: Sequence[Event], label_ids: dict[Labels, int]
+def additions(
+    database: Database,
+    events: Sequence[Event],
+    label_ids: Mapping[Labels, int],
+    signatures: Mapping[bytes | None, str],
 ) -> list[Statement]:
-    """Raises KeyError for labels that have no id."""
     statements: list[Statement] = []
     listed: list[Statement] = []
     rows: list[Row] = []
     for event in events:
         if event.outcome is Outcome.SETTLED:
-            statements += [*database.insert_events(rows), *_settling(event)]
+            statements += [*database.insert_events(rows), *_settle(event)]
             rows = []
             continue
-        rows.append(_row(event, label_ids[event.labels]))
+        rows.append(_row(event, label_ids[event.labels], signatures))
         if event.judged is not None:
             listed.append(JUDGEMENTS.addition(event))
         if event.job is not None:

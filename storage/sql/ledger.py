@@ -1,27 +1,23 @@
-"""The ledger."""
+"""Reads the ledger: pages of events, totals and single misses."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from storage.records import (
     BAD_OUTCOMES,
-    Entry,
     Event,
     Filter,
     Grouping,
     GroupKey,
-    Labels,
     Outcome,
     Spent,
     Totals,
 )
 from storage.sql import event_rows, rollups, spending, totals
-from storage.sql.database import IN_ORDER, UNKNOWN_COST, Database, Statement, lookup_each, marks, slices
-from storage.sql.entry_writer import EntryWriter
-from storage.sql.event_rows import LISTED_PATH_BYTES, event_writes, job_path, read_event
+from storage.sql.database import IN_ORDER, UNKNOWN_COST, Database, encode, lookup_each, marks, slices
+from storage.sql.event_rows import LISTED_PATH_BYTES, read_event
 from storage.sql.selection import Condition, all_of, between, labelled, of_events
-
-REMEMBERED_LABELS = 20_000
+from storage.sql.writer import SqlWriter
 
 _EVENTS = event_rows.select()
 _MISSES = event_rows.select(settled=True) + " AND e.outcome IS NOT NULL AND e.label > 0 AND e.id IN ({})"
@@ -30,54 +26,14 @@ _UNSETTLED = f"""e.outcome <> '{Outcome.SETTLED}' AND e.unknown & {UNKNOWN_COST}
                  AND (SELECT seq FROM settlements WHERE miss = e.id) IS NULL"""
 _MISS_OF_JOB = f"""{_EVENTS} AND e.seq IN (SELECT seq FROM jobs WHERE path = ?)
                    AND e.job = ? AND l.scope = ? AND {_UNSETTLED} ORDER BY e.seq + 0 LIMIT 1"""
-_ADD_LABELS = (
-    f"INSERT INTO labels (digest, {', '.join(Labels._fields[:6])}, family) "
-    f"VALUES ({marks(7)}, (SELECT id FROM labels WHERE digest = ?)) ON CONFLICT (digest) DO NOTHING"
-)
-
-
-def family_of(labels: Labels) -> Labels:
-    """No real session is empty."""
-    return labels._replace(session="")
 
 
 class SqlLedger:
     """A `Ledger` on any `Database`."""
 
-    def __init__(self, database: Database, entries: EntryWriter) -> None:
+    def __init__(self, database: Database, writer: SqlWriter) -> None:
         self._database = database
-        self._entries = entries
-        self._label_ids: dict[Labels, int] = {}
-
-    async def append(self, events: Sequence[Event], entries: Sequence[Entry] = ()) -> None:
-        try:
-            writes = event_writes(self._database, events, self._label_ids)
-        except KeyError:
-            writes = event_writes(self._database, events, await self._learn({e.labels for e in events}))
-        await (self._entries.add(entries, writes) if entries else self._database.write(*writes))
-
-    async def _learn(self, wanted: set[Labels]) -> dict[Labels, int]:
-        ids = {labels: self._label_ids[labels] for labels in wanted if labels in self._label_ids}
-        new = {labels.digest(): labels for labels in wanted - ids.keys()}
-        additions: list[Statement] = []
-        for digest, labels in new.items():
-            family = family_of(labels)
-            additions += [
-                (_ADD_LABELS, (family.digest(), *family[:6], None)),
-                (_ADD_LABELS, (digest, *labels[:6], family.digest())),
-            ]
-        results = await self._database.write(
-            *additions,
-            *(
-                (f"SELECT digest, id FROM labels WHERE digest IN ({marks(len(some))})", some)
-                for some in slices(list(new), 128)
-            ),
-        )
-        ids.update((new[digest], id_) for rows in results for digest, id_ in rows)
-        if len(self._label_ids) > REMEMBERED_LABELS:
-            self._label_ids.clear()
-        self._label_ids.update(ids)
-        return ids
+        self.append = writer.append
 
     async def page(
         self, where: Filter, *, limit: int, after: int | None = None, newest_first: bool = False
@@ -106,7 +62,7 @@ class SqlLedger:
         return await totals.read(rows, by)
 
     async def totals_of(self, ids: Sequence[bytes]) -> Totals:
-        """Of those of these events that the ledger has. In SQLite, which indexes no hit's id, a full scan."""
+        """Sum those of these events that the ledger has. SQLite indexes no hit's id, and scans the log."""
         results = await self._database.read(*map(totals.query_of_ids, slices(ids, 1000)))
         return Totals.sum(totals.of_row(row) for rows in results for row in rows)
 
@@ -122,18 +78,19 @@ class SqlLedger:
     async def spent(self, scope: str, caller: str, since_ms: int | None = None) -> Spent:
         if (spent := await spending.read(self._database, scope, caller, since_ms)) is not None:
             return spent
-        summed = Totals.sum((await self.totals(Filter(scope, caller=caller, since_ms=since_ms))).values())
-        return Spent(summed.spent_nano_usd, summed.unknown_cost)
+        return Spent.of(
+            Totals.sum((await self.totals(Filter(scope, caller=caller, since_ms=since_ms))).values())
+        )
 
     async def misses(self, ids: Collection[bytes]) -> dict[bytes, Event]:
-        return {row[1]: read_event(row) for row in await lookup_each(self._database, _MISSES, ids)}
+        return {miss.id: miss for miss in map(read_event, await lookup_each(self._database, _MISSES, ids))}
 
     async def settlements(self, miss_ids: Collection[bytes]) -> dict[bytes, Event]:
         events = map(read_event, await lookup_each(self._database, _SETTLEMENTS, miss_ids))
         return {event.miss_id: event for event in events if event.miss_id}
 
     async def miss_of_job(self, scope: str, path: str) -> Event | None:
-        job = job_path(path)
+        job = encode(path)
         rows = await self._database.lookup(_MISS_OF_JOB, (job[:LISTED_PATH_BYTES], job, scope))
         return read_event(rows[0]) if rows else None
 

@@ -1,4 +1,4 @@
-"""The list of keys whose entries have changed, which keeps every process's memory honest.
+"""Lists the keys whose entries have changed, so that every process can drop its copies of them.
 
 The filters of deletes are listed among them, in the place of a key, for entries that are not written yet.
 """
@@ -14,7 +14,7 @@ from storage.sql.database import Database, Statement
 
 KEPT_REMOVALS = 10_000
 _FILTER = b"delete where "
-_AFTER = "SELECT seq, key FROM removals WHERE seq > ? ORDER BY 1"
+_AFTER = "SELECT seq, subject FROM removals WHERE seq > ? ORDER BY 1"
 
 
 def _trim() -> Statement:
@@ -22,23 +22,26 @@ def _trim() -> Statement:
 
 
 def announcement(where: Filter) -> list[Statement]:
-    """These list the filter of a delete. One that picks out entries which were seen needs none."""
+    """List the filter of a delete. One that picks out entries which were seen needs none."""
     if any(picked is not None for picked in (where.positions, where.miss_ids, where.signatures)):
         return []
     fields = {name: value for name, value in asdict(where).items() if value is not None}
-    return [("INSERT INTO removals (key) VALUES (?)", (_FILTER + orjson.dumps(fields),)), _trim()]
+    return [("INSERT INTO removals (subject) VALUES (?)", (_FILTER + orjson.dumps(fields),)), _trim()]
 
 
 def notices(condition: str, each: Sequence[Sequence[Any]]) -> list[Statement]:
-    """These list the entries that meet a condition, under each set of its arguments."""
+    """List the entries that meet a condition, under each set of its arguments."""
     return [
-        *((f"INSERT INTO removals (key) SELECT key FROM entries WHERE {condition}", args) for args in each),
+        *(
+            (f"INSERT INTO removals (subject) SELECT key FROM entries WHERE {condition}", args)
+            for args in each
+        ),
         _trim(),
     ]
 
 
 def removal(condition: str, each: Sequence[Sequence[Any]], returning: str = "") -> list[Statement]:
-    """These list them, and erase them."""
+    """List the entries that meet a condition, and erase them."""
     erasures = [(f"DELETE FROM entries WHERE {condition} {returning}", args) for args in each]
     return [*notices(condition, each), *erasures] if each else []
 

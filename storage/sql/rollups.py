@@ -4,18 +4,19 @@ Appending touches none of them. `FOLD` adds events later, in bulk, and moves the
 reads roll-ups up to the mark and the log beyond it, so its result is the same before and after a fold.
 
 There are four grains: all time and days for each label, and days and hours for each family. A family is the
-labels that differ in session alone; hours for each label would have nearly as many rows as the log.
+labels that differ in session and run alone; hours for each label would have nearly as many rows as the log.
 
 A settlement's sums keep its negated label, and take the outcome of the miss that it completes.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from storage.records import DAY_MS, HOUR_MS, NANO_PER_USD
+from storage.records import DAY_MS, HOUR_MS, NANO_PER_USD, Sums
 from storage.sql.database import UNKNOWN_COST, UNKNOWN_USAGE, Statement
 
 FOLD_EVENTS = 20_000
-MARK = "(SELECT seq FROM folded)"
+MARK = "(SELECT rollups FROM folded)"
 
 
 class Grain(NamedTuple):
@@ -29,20 +30,21 @@ LABEL_DAYS = Grain(1, DAY_MS)
 FAMILY_DAYS = Grain(2, DAY_MS)
 FAMILY_HOURS = Grain(3, HOUR_MS)
 
-# Cost is summed in two parts, which no number of events can take past 64 bits.
-OF_AN_EVENT = {
+_MONEY = {"cost": "", "apportioned_cost": "apportioned_", "list_price": "list_price_"}
+"""Each is summed as dollars and nanos, in columns with this prefix, so that no sum passes 64 bits."""
+_COMPUTED = {
     "events": "1",
-    "tokens": "tokens",
-    "dollars": f"cost / {NANO_PER_USD}",
-    "nanos": f"cost % {NANO_PER_USD}",
     "unknown_usage": f"(unknown & {UNKNOWN_USAGE}) / {UNKNOWN_USAGE}",
     "unknown_cost": f"(unknown & {UNKNOWN_COST}) / {UNKNOWN_COST}",
-    "upstream_ms": "upstream_ms",
-    "inputs_reused": "COALESCE(inputs_reused, 0)",
-    "apportioned_tokens": "COALESCE(apportioned_tokens, 0)",
-    "apportioned_dollars": f"COALESCE(apportioned_cost / {NANO_PER_USD}, 0)",
-    "apportioned_nanos": f"COALESCE(apportioned_cost % {NANO_PER_USD}, 0)",
+    "priced": f"""CASE WHEN list_price IS NOT NULL AND (unknown & {UNKNOWN_COST} = 0) = (label < 0)
+                  THEN 1 ELSE 0 END""",
 }
+OF_AN_EVENT = {
+    **{name: _COMPUTED.get(name, f"COALESCE({name}, 0)") for name in Sums._fields if name not in _MONEY},
+    **{f"{prefix}dollars": f"COALESCE({name} / {NANO_PER_USD}, 0)" for name, prefix in _MONEY.items()},
+    **{f"{prefix}nanos": f"COALESCE({name} % {NANO_PER_USD}, 0)" for name, prefix in _MONEY.items()},
+}
+"""What one event adds to each column of the roll-ups."""
 MEASURES = ", ".join(OF_AN_EVENT)
 SUMS = ", ".join(f"CAST(SUM({name}) AS BIGINT) AS {name}" for name in OF_AN_EVENT)
 LOG = (
@@ -53,8 +55,16 @@ LOG = (
 STORED_ROLLUPS = f"SELECT grain, bucket, label, outcome, {MEASURES} FROM rollups"
 
 
+def read_sums(values: Sequence[int]) -> Sums:
+    """Read the columns of `SUMS`."""
+    sums = dict(zip(OF_AN_EVENT, values, strict=True))
+    for name, prefix in _MONEY.items():
+        sums[name] = sums.pop(f"{prefix}dollars") * NANO_PER_USD + sums.pop(f"{prefix}nanos")
+    return Sums(**sums)
+
+
 def rollups_of(events: str) -> str:
-    """The roll-up rows that the events matching a condition add up to."""
+    """Select the roll-up rows that the events matching a condition add up to."""
     day = f"hour - hour % {DAY_MS}"
     # The family comes from a subquery: a join that was planned for few labels would scan them for each row.
     return f"""
@@ -80,7 +90,7 @@ def repeats_of(events: str) -> str:
 
 
 _NEXT = f"seq > {MARK} AND seq <= {MARK} + {FOLD_EVENTS}"
-_REACHED = f"COALESCE((SELECT MAX(seq) FROM events WHERE {_NEXT}), seq)"
+_REACHED = f"COALESCE((SELECT MAX(seq) FROM events WHERE {_NEXT}), rollups)"
 FOLD: tuple[Statement, ...] = (
     (
         f"INSERT INTO rollups (grain, bucket, label, outcome, {MEASURES}) "
@@ -94,8 +104,7 @@ FOLD: tuple[Statement, ...] = (
         "ON CONFLICT (miss) DO UPDATE SET hits = repeats.hits + excluded.hits",
         (),
     ),
-    # A server of format 1 sets `seq` alone, and the schema keeps it from passing an event that it cannot sum.
-    (f"UPDATE folded SET seq = {_REACHED}, vouched = {_REACHED}", ()),
+    (f"UPDATE folded SET rollups = {_REACHED}", ()),
 )
 NEWEST = "COALESCE((SELECT MAX(seq) FROM events), 0)"
 
@@ -108,7 +117,7 @@ class Span(NamedTuple):
 
 
 def cover(grains: list[Grain], since: int | None, until: int | None) -> list[Span]:
-    """Spans that cover the range once, in order: whole buckets, then finer ones for its ragged ends."""
+    """Cover a range of time with spans, in order: whole buckets, then finer ones for its ragged ends."""
     if not grains:
         return [Span(None, since, until)]
     grain, *finer = grains

@@ -1,18 +1,21 @@
-"""A filter as SQL."""
+"""Turns a filter into SQL conditions."""
 
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from storage.records import Filter, Outcome
-from storage.sql.database import marks
+from storage.records import RULE_MARKERS, Filter, Outcome
+from storage.sql.database import id_list, marks
 
 Condition = tuple[str, Sequence[Any]]
 
 SIGNATURE_DIGITS = 64
+SERVABLE = "length(n.key) = 32"
+"""Leaves out the entries that only runs hold, whose keys have a prefix."""
+_KEYED_BY_RULES = " OR ".join(f"n.context LIKE '%{marker}%'" for marker in RULE_MARKERS)
 
 
 def all_of(conditions: Iterable[Condition]) -> tuple[str, list[Any]]:
-    """A condition with None for an argument is left out."""
+    """Join conditions with AND, leaving out those that have None for an argument."""
     present = [(sql, args) for sql, args in conditions if None not in args]
     return " AND ".join(sql for sql, _ in present) or "TRUE", [arg for _, args in present for arg in args]
 
@@ -21,7 +24,7 @@ def between(column: str, start: int | None, end: int | None) -> tuple[str, list[
     return all_of([(f"{column} >= ?", [start]), (f"{column} < ?", [end])])
 
 
-def _among(column: str, values: Collection[Any]) -> Condition:
+def among(column: str, values: Collection[Any]) -> Condition:
     return (f"{column} IN ({marks(len(values))})", list(values)) if values else ("FALSE", [])
 
 
@@ -29,7 +32,7 @@ def labelled(table: str, where: Filter) -> list[Condition]:
     return [(f"{table}.{name} = ?", [value]) for name, value in where.labels().items()]
 
 
-def _signed(table: str, where: Filter) -> list[Condition]:
+def signed_as(table: str, where: Filter) -> list[Condition]:
     column, conditions = f"{table}.signature", list[Condition]()
     if where.signature is not None:
         conditions.append((f"{column} = ?", [bytes.fromhex(where.signature)]))
@@ -37,13 +40,13 @@ def _signed(table: str, where: Filter) -> list[Condition]:
         ends = [bytes.fromhex(where.signature_prefix.ljust(SIGNATURE_DIGITS, digit)) for digit in "0f"]
         conditions.append((f"{column} BETWEEN ? AND ?", ends))
     if where.signatures is not None:
-        conditions.append(_among(column, [bytes.fromhex(signature) for signature in where.signatures]))
+        conditions.append(among(column, [bytes.fromhex(signature) for signature in where.signatures]))
     return conditions
 
 
 def paid_by(miss_ids: Collection[bytes]) -> Condition:
-    """The ids of these misses' entries. An entry has its miss's signature, or else is listed in `inputs`."""
-    (paid, args), (listed, _) = _among("m.id", miss_ids), _among("miss", miss_ids)
+    """Select the ids of these misses' entries: they have the miss's signature, or are listed in `inputs`."""
+    (paid, args), (listed, _) = among("m.id", miss_ids), among("miss", miss_ids)
     return (
         f"""SELECT o.id FROM events m CROSS JOIN entries o
             WHERE {paid} AND m.outcome IS NOT NULL AND o.signature = m.signature AND o.miss = m.id
@@ -53,10 +56,12 @@ def paid_by(miss_ids: Collection[bytes]) -> Condition:
 
 
 def naming_entries(where: Filter) -> list[Condition]:
-    """The part of a filter that leads straight to a few entries, called `n`."""
-    conditions = _signed("n", where)
-    if where.positions is not None:  # There may be more of them than a statement can have arguments.
-        conditions.append((f"n.id IN ({','.join(f'{p:d}' for p in where.positions) or 0})", []))
+    """Make the conditions that lead straight to a few entries, called `n`."""
+    conditions = signed_as("n", where)
+    if where.positions is not None:
+        conditions.append((f"n.id IN ({id_list(where.positions)})", []))
+    if where.keyed_by_rules:
+        conditions.append((f"({_KEYED_BY_RULES})", []))
     if where.miss_ids is not None:
         ids, args = paid_by(where.miss_ids)
         conditions.append((f"n.id IN ({ids})", args))
@@ -64,19 +69,25 @@ def naming_entries(where: Filter) -> list[Condition]:
 
 
 def of_entries(where: Filter, *, by_scope: bool) -> list[Condition]:
-    """Unless `by_scope`, an empty suffix keeps the planner off the index of scopes and intents."""
+    """Make the conditions on an entry, `n`. Unless `by_scope`, they avoid the scope's indexes."""
     labels = labelled("n", where)
     if not by_scope:
         labels = [(sql.replace(" = ", " || '' = "), args) for sql, args in labels]
-    return [*labels, *naming_entries(where), between("n.created_ms", where.since_ms, where.until_ms)]
+    within = between("n.created_ms", where.since_ms, where.until_ms)
+    return [
+        *labels,
+        *naming_entries(where),
+        within,
+        ("TRUE" if where.run_texts else SERVABLE, []),
+    ]
 
 
 def of_events(where: Filter) -> list[Condition]:
-    """What a filter asks of an event, called `e`, besides its labels and its time."""
+    """Make the conditions on an event, `e`, besides those on its labels and its time."""
     conditions: list[Condition] = []
-    if signed := _signed("o", where):
+    if signed := signed_as("o", where):
         # A hit seldom has a signature of its own, and none comes before its miss.
-        (theirs, args), (own, _) = all_of(signed), all_of(_signed("e", where))
+        (theirs, args), (own, _) = all_of(signed), all_of(signed_as("e", where))
         others = f"FROM events o WHERE {theirs}"
         conditions += [
             (f"e.seq >= (SELECT MIN(o.seq + 0) {others})", args),
@@ -87,11 +98,15 @@ def of_events(where: Filter) -> list[Condition]:
     if where.outcome is not None:
         conditions.append(("e.outcome = ?", [where.outcome.value]))
     if where.judged is not None:
-        judged, outcomes = _among("outcome", [outcome.value for outcome in where.judged])
-        conditions.append((f"e.seq IN (SELECT seq FROM judgements WHERE {judged})", outcomes))
+        judged, outcomes = among("outcome", [outcome.value for outcome in where.judged])
+        misses = f"SELECT seq FROM judgements WHERE {judged}"
+        settlements = (
+            f"SELECT seq FROM settlements WHERE miss IN (SELECT id FROM events WHERE seq IN ({misses}))"
+        )
+        conditions.append((f"e.seq IN ({misses} UNION ALL {settlements})", [*outcomes, *outcomes]))
     if where.miss_ids is not None and where.outcome is Outcome.SETTLED:
-        settled, ids = _among("miss", where.miss_ids)
+        settled, ids = among("miss", where.miss_ids)
         conditions.append((f"e.seq IN (SELECT seq FROM settlements WHERE {settled})", ids))
     elif where.miss_ids is not None:
-        conditions.append(_among("COALESCE(e.miss, e.id)", where.miss_ids))
+        conditions.append(among("COALESCE(e.miss, e.id)", where.miss_ids))
     return conditions

@@ -4,8 +4,8 @@ It is folded as the roll-ups are, but up to a mark of its own: a store of format
 """
 
 from storage.records import DAY_MS, NANO_PER_USD, Spent
-from storage.sql.database import UNKNOWN_COST, Database, Statement
-from storage.sql.rollups import FOLD_EVENTS, NEWEST, Grain, cover
+from storage.sql.database import Database, Statement
+from storage.sql.rollups import FOLD_EVENTS, NEWEST, OF_AN_EVENT, Grain, cover
 from storage.sql.selection import Condition, between
 
 MARK = "(SELECT spending FROM folded)"
@@ -15,19 +15,22 @@ MINUTES = Grain(1, 60_000)
 _NAMES = ("dollars", "nanos", "unknown_cost")
 _MEASURES = ", ".join(_NAMES)
 _SUMS = ", ".join(f"CAST(SUM({name}) AS BIGINT)" for name in _NAMES)
-# A settlement that knows the cost takes one off the count.
+_AMOUNT = "(cost + COALESCE(list_price, 0))"
+_UNPRICED = "{unknown_cost} + CASE WHEN label < 0 THEN {priced} - 1 ELSE 0 - {priced} END".format(
+    **OF_AN_EVENT
+)
 # The labels come from subqueries: a join that was planned for few labels would scan them for each row.
 _LOG = f"""
     SELECT (SELECT scope FROM labels WHERE id = ABS(label)) AS scope,
            (SELECT caller FROM labels WHERE id = ABS(label)) AS caller,
-           ts, cost / {NANO_PER_USD} AS dollars, cost % {NANO_PER_USD} AS nanos,
-           (unknown & {UNKNOWN_COST}) / {UNKNOWN_COST} - CASE WHEN label < 0 THEN 1 ELSE 0 END AS unknown_cost
+           ts, {_AMOUNT} / {NANO_PER_USD} AS dollars, {_AMOUNT} % {NANO_PER_USD} AS nanos,
+           {_UNPRICED} AS unknown_cost
     FROM events e WHERE outcome <> ''"""
 STORED = f"SELECT scope, caller, grain, bucket, {_MEASURES} FROM spending"
 
 
 def rows_of(events: str) -> str:
-    """The rows that the events matching a condition add up to."""
+    """Select the rows that the events matching a condition add up to."""
     return f"WITH log AS MATERIALIZED ({_LOG} AND {events}) " + " UNION ALL ".join(
         f"SELECT scope, caller, {code}, ts - ts % {bucket_ms}, {_SUMS} FROM log "
         "WHERE caller IS NOT NULL GROUP BY 1, 2, 4"
@@ -49,7 +52,7 @@ FOLD: tuple[Statement, ...] = (
 
 
 async def read(database: Database, scope: str, caller: str, since_ms: int | None) -> Spent | None:
-    """None while the fold is too far behind."""
+    """Sum what a caller spent. Return None while the fold is too far behind."""
     spans = cover([DAYS, MINUTES], since_ms, None)
     sources: list[Condition] = []
     for grain, start, end in spans:

@@ -4,13 +4,15 @@ from collections.abc import Callable
 
 from storage.records import Compacted
 from storage.sql import entry_rows, rollups, spending
+from storage.sql.aliases import SqlAliases
 from storage.sql.audit import audit
 from storage.sql.cache import SqlCache
 from storage.sql.claims import SqlClaims
 from storage.sql.database import Database
-from storage.sql.entry_writer import EntryWriter
 from storage.sql.ledger import SqlLedger
+from storage.sql.runs import SqlRunLog
 from storage.sql.tokens import SqlTokens
+from storage.sql.writer import SqlWriter
 
 REPACKS_PER_COMMIT = 16
 
@@ -25,28 +27,30 @@ class SqlStore:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._entries = EntryWriter(database)
-        self.cache = SqlCache(database, self._entries)
-        self.ledger = SqlLedger(database, self._entries)
+        self._writer = SqlWriter(database)
+        self.cache = SqlCache(database, self._writer)
+        self.ledger = SqlLedger(database, self._writer)
+        self.runs = SqlRunLog(database)
+        self.aliases = SqlAliases(database)
         self.tokens = SqlTokens(database)
         self.claims = SqlClaims(database)
 
     def busy(self) -> bool:
-        return self._entries.busy or self._database.busy()
+        return self._writer.busy or self._database.busy()
 
     async def tidy(self) -> bool:
         (unfolded,) = await self._database.lookup(_UNFOLDED)
         if max(unfolded) > 0:
-            await self._database.write(*(rollups.FOLD if unfolded[0] else ()), *spending.FOLD)
+            await self._database.write(*(rollups.FOLD if unfolded[0] else ()), *spending.FOLD, flush=False)
         return bool(max(unfolded) > rollups.FOLD_EVENTS)
 
     async def compact(self, on_progress: Callable[[int], None] = lambda _: None) -> Compacted:
-        """A damaged row stays as it is, for `audit` to name."""
+        """Repack older entries and free space. A damaged row stays as it is, for `audit` to name."""
         repacked, after, bytes_before = 0, 0, await self._database.size()
         while rows := await self._database.lookup(_NEXT_ENTRIES, (after,)):
             if positions := [position for position, is_plain in rows if is_plain]:
                 read = await entry_rows.read_at(self._database, positions, bodies=True, params=True)
-                repacked += await self._entries.repack(
+                repacked += await self._writer.repack(
                     [entry for _, entry, lost in read if entry and not lost]
                 )
             after = rows[-1][0]

@@ -13,7 +13,6 @@ def _read(row: Row) -> AccessToken:
 
 
 def _budget_values(budget: Budget | None) -> Row:
-    """A server of format 1 takes a calendar budget for a rolling one, which never allows more."""
     return (*(budget or (None, None)), int(isinstance(budget, CalendarBudget)))
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from storage.months import month_of
 from storage.pacing import paced
 from storage.records import (
+    ALL,
     BUCKET_MS,
     DAY_MS,
-    NANO_PER_USD,
     Filter,
     Grouping,
     GroupKey,
@@ -26,27 +26,27 @@ from storage.sql.rollups import (
     SUMS,
     Grain,
     cover,
+    read_sums,
 )
-from storage.sql.selection import Condition, all_of, between, labelled, of_events
+from storage.sql.selection import Condition, all_of, among, between, labelled, of_events
 
 _BUCKET_MS = BUCKET_MS | {Grouping.MONTH: DAY_MS}
-_HITS, _MISSES, _SETTLEMENTS = range(3)
-_KIND = f"CASE WHEN outcome = '' THEN {_HITS} WHEN label > 0 THEN {_MISSES} ELSE {_SETTLEMENTS} END"
+_KIND = "CASE WHEN outcome = '' THEN 'hit' WHEN label > 0 THEN 'miss' ELSE 'settlement' END"
 
 
 def _grains(where: Filter, by: Grouping | None) -> list[Grain]:
-    """The roll-ups that can answer, coarsest first."""
+    """List the roll-ups that can answer, coarsest first."""
     if of_events(where):
         return []
     if where.since_ms is None and where.until_ms is None and by not in _BUCKET_MS:
         return [ALL_TIME]
-    if where.session is None and by is not Grouping.SESSION:
+    if (where.session, where.run, where.run_id) == (None,) * 3 and by not in (Grouping.SESSION, Grouping.RUN):
         return [FAMILY_HOURS] if by is Grouping.HOUR else [FAMILY_DAYS, FAMILY_HOURS]
     return [] if by is Grouping.HOUR else [LABEL_DAYS]
 
 
 def _sources(where: Filter, by: Grouping | None) -> list[Condition]:
-    """Queries whose rows between them count each event in the time range once."""
+    """Make queries whose rows between them count each event in the time range once."""
     spans = cover(_grains(where, by), where.since_ms, where.until_ms)
     sources: list[Condition] = []
     for grain, start, end in spans:
@@ -70,12 +70,19 @@ def query(where: Filter, by: Grouping | None) -> Statement:
     elif by in _BUCKET_MS:
         key = f"bucket - bucket % {_BUCKET_MS[by]}"
     else:
-        key = {Grouping.TEAM: "scope", Grouping.UPSTREAM: "'default'", Grouping.RUN: "''"}.get(by, by.value)
-    sources = _sources(where, by)
-    labels, label_args = all_of(labelled("labels", where))
+        key = "scope" if by is Grouping.TEAM else by.value
+    return _query(key, _sources(where, by), labelled("labels", where))
+
+
+def query_by_run(where: Filter, run_ids: Sequence[str]) -> Statement:
+    return _query("run_id", _sources(ALL, None), [*labelled("labels", where), among("run_id", run_ids)])
+
+
+def _query(key: str, sources: list[Condition], labels: list[Condition]) -> Statement:
+    matches, label_args = all_of(labels)
     return (
         f"SELECT {key}, {_KIND}, {SUMS} FROM ({' UNION ALL '.join(sql for sql, _ in sources)}) sources "
-        f"CROSS JOIN labels WHERE labels.id = ABS(label) AND {labels} GROUP BY 1, 2",
+        f"CROSS JOIN labels WHERE labels.id = ABS(label) AND {matches} GROUP BY 1, 2",
         [arg for _, args in sources for arg in args] + label_args,
     )
 
@@ -85,35 +92,8 @@ def query_of_ids(ids: Sequence[bytes]) -> Statement:
 
 
 def of_row(row: Row) -> Totals:
-    _, kind, events, tokens, dollars, nanos, unknown_usage, unknown_cost, upstream_ms = row[:9]
-    inputs_reused, apportioned_tokens, apportioned_dollars, apportioned_nanos = row[9:]
-    cost = dollars * NANO_PER_USD + nanos
-    if kind == _SETTLEMENTS:  # Each of its numbers that is known is one that its miss lacked.
-        return Totals(
-            settlements=events,
-            tokens_spent=tokens,
-            spent_nano_usd=cost,
-            unknown_usage=unknown_usage - events,
-            unknown_cost=unknown_cost - events,
-        )
-    reuse = {
-        "inputs_reused": inputs_reused,
-        "apportioned_tokens_saved": apportioned_tokens,
-        "apportioned_saved_nano_usd": apportioned_dollars * NANO_PER_USD + apportioned_nanos,
-    }
-    if kind == _HITS:
-        return Totals(
-            hits=events, tokens_saved=tokens, saved_nano_usd=cost, upstream_ms_saved=upstream_ms, **reuse
-        )
-    return Totals(
-        misses=events,
-        tokens_spent=tokens,
-        spent_nano_usd=cost,
-        unknown_usage=unknown_usage,
-        unknown_cost=unknown_cost,
-        upstream_ms_spent=upstream_ms,
-        **reuse,
-    )
+    _, kind, *sums = row
+    return read_sums(sums).as_totals(kind)
 
 
 async def read(rows: Iterable[Row], by: Grouping | None) -> dict[GroupKey, Totals]:

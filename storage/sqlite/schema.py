@@ -142,7 +142,61 @@ _FORMAT_2 = (
         BEGIN DELETE FROM pieces WHERE id = OLD.id; END""",
 )
 
-MIGRATIONS: list[tuple[str, ...]] = [_FORMAT_1, _FORMAT_2]
+_LABELS_3 = ("upstream TEXT NOT NULL DEFAULT 'default'", "run TEXT", "run_id TEXT")
+_COLUMNS_3 = {
+    "labels": _LABELS_3,
+    "entries": (*_LABELS_3, "literal_signature BLOB", "rules TEXT", "outdated INTEGER"),
+    "events": ("list_price INTEGER", "masked INTEGER"),
+    "rollups": tuple(
+        f"{name} INTEGER NOT NULL DEFAULT 0" for name in ("list_price_dollars", "list_price_nanos", "priced")
+    ),
+}
+
+_FORMAT_3 = (
+    # An older server that still runs names these columns, so it can no longer read, store, erase or sum.
+    "ALTER TABLE entries RENAME asked_us TO write_order",
+    "ALTER TABLE removals RENAME key TO subject",
+    "DROP TRIGGER folded_whole",
+    "ALTER TABLE folded DROP vouched",
+    "ALTER TABLE folded RENAME seq TO rollups",
+    *(f"ALTER TABLE {table} ADD {column}" for table, columns in _COLUMNS_3.items() for column in columns),
+    "CREATE INDEX entries_by_session ON entries (scope, session)",
+    """CREATE INDEX entries_keyed_by_rules ON entries (id)
+        WHERE context LIKE '%"mask":[%' OR context LIKE '%"rename":[%' OR context LIKE '%"ignore":[%'""",
+    """CREATE TABLE aliases (
+        key BLOB NOT NULL, entry INTEGER NOT NULL, hidden BLOB NOT NULL, UNIQUE (key, entry))""",
+    "CREATE INDEX aliases_by_entry ON aliases (entry)",
+    "CREATE TABLE alias_scans (key BLOB PRIMARY KEY, progress TEXT NOT NULL) WITHOUT ROWID",
+    """CREATE TABLE runs (
+        seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, name TEXT NOT NULL, started_ms INTEGER NOT NULL,
+        command TEXT NOT NULL DEFAULT '[]', options TEXT NOT NULL DEFAULT '{}',
+        exit_status INTEGER, ended_ms INTEGER)""",
+    "CREATE INDEX runs_by_name ON runs (name)",
+    "CREATE INDEX labels_by_run ON labels (run_id) WHERE run_id IS NOT NULL",
+    """CREATE TABLE steps (
+        id BLOB NOT NULL UNIQUE, run_id TEXT NOT NULL, number INTEGER NOT NULL, ts INTEGER NOT NULL,
+        label INTEGER NOT NULL, event INTEGER, signature BLOB NOT NULL, status INTEGER NOT NULL,
+        sample INTEGER NOT NULL, form TEXT NOT NULL, result TEXT NOT NULL, broken INTEGER NOT NULL,
+        sources INTEGER NOT NULL, differences BLOB,
+        UNIQUE (run_id, number))""",
+    "CREATE INDEX steps_by_label ON steps (label)",
+    """CREATE TABLE step_entries (
+        step BLOB, place INTEGER, entry INTEGER NOT NULL, PRIMARY KEY (step, place)) WITHOUT ROWID""",
+    "CREATE INDEX step_entries_by_entry ON step_entries (entry)",
+    "CREATE TABLE search_index (entry INTEGER PRIMARY KEY, base INTEGER, bits BLOB)",
+    "CREATE INDEX search_index_by_base ON search_index (base) WHERE base IS NOT NULL",
+    "CREATE INDEX search_index_outdated ON search_index (entry) WHERE bits IS NULL",
+    """CREATE TRIGGER entries_erased AFTER DELETE ON entries BEGIN
+        DELETE FROM aliases WHERE entry = OLD.id;
+        UPDATE steps SET differences = NULL
+        WHERE id IN (SELECT step FROM step_entries WHERE entry = OLD.id) AND differences IS NOT NULL;
+        DELETE FROM step_entries WHERE entry = OLD.id;
+        DELETE FROM search_index WHERE entry = OLD.id;
+        UPDATE search_index SET base = NULL, bits = NULL WHERE base = OLD.id;
+        END""",
+)
+
+MIGRATIONS: list[tuple[str, ...]] = [_FORMAT_1, _FORMAT_2, _FORMAT_3]
 
 
 def format_of(connection: sqlite3.Connection) -> int:

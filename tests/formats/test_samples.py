@@ -9,11 +9,12 @@ from pathlib import Path
 import asyncpg
 import pytest
 
+from storage.interfaces import StoreError
 from storage.location import Location, opened
 from storage.postgres import schema as postgres_schema
 from storage.records import CalendarBudget, Filter, Outcome, Share, Spent
 from storage.sqlite import schema as sqlite_schema
-from tests.client import question, runic
+from tests.client import question, runic, until
 
 HERE = Path(__file__).parent
 UPSTREAM = "http://127.0.0.1:18790/api/v1"
@@ -58,7 +59,7 @@ async def assert_whole(proxy):
     assert [token.name for token in await proxy.service.store.tokens.all()] == ["ci"]
 
 
-@pytest.mark.parametrize(("name", "repacked"), [("postgres-1", 3), ("postgres-2", 0), ("store-2", 0)])
+@pytest.mark.parametrize(("name", "repacked"), [("postgres-1", 4), ("postgres-2", 1), ("store-2", 1)])
 async def test_a_sample_is_whole_before_and_after_it_is_compacted(restore, start_proxy, name, repacked):
     address = await restore(name)
     await assert_whole(await start_proxy(address, upstream=UPSTREAM, offline=True))
@@ -137,7 +138,7 @@ async def test_commands_that_only_read_report_on_a_store_and_leave_it_as_it_is(r
     assert (await runic(*commands[3], "--store", address)).out == ran[3].out
 
 
-async def test_the_upgrade_of_a_file_reads_no_event_and_no_entry(restore):
+async def test_the_upgrade_of_a_file_reads_no_event(restore):
     def steps(path):
         counted = []
         with (
@@ -151,14 +152,8 @@ async def test_the_upgrade_of_a_file_reads_no_event_and_no_entry(restore):
 
     path = await restore("store-1")
     when_small = steps(path)
-    columns = "scope, intent, session, route, signature, sample, context, created_ms, asked_us, replaces, "
-    columns += "content_type, checksum, body"
     with closing(sqlite3.connect(path)) as connection, connection:
         for _ in range(5):
-            connection.execute(
-                f"INSERT INTO entries (key, form, {columns}) "
-                f"SELECT randomblob(9), form, {columns} FROM entries"
-            )
             connection.execute(
                 "INSERT INTO events (id, ts, label, tokens, cost, upstream_ms, unknown) "
                 "SELECT id, ts, label, 0, 0, 0, 0 FROM events"
@@ -177,17 +172,64 @@ migrate(connection)
 
 
 @pytest.mark.parametrize("journal", ["wal", "delete"])
-async def test_a_killed_upgrade_leaves_format_1_whole(restore, journal):
-    path = await restore("store-1")
+@pytest.mark.parametrize("version", [1, 2])
+async def test_a_killed_upgrade_leaves_a_file_whole(restore, version, journal):
+    path = await restore(f"store-{version}")
     with closing(sqlite3.connect(path)) as connection:
         connection.execute(f"PRAGMA journal_mode = {journal}")
         before = list(connection.iterdump())
     killed = await asyncio.create_subprocess_exec(sys.executable, "-c", _KILLED_UPGRADE, path)
     assert await killed.wait() == 9
     with closing(sqlite3.connect(path)) as connection:
-        assert (list(connection.iterdump()), *connection.execute("PRAGMA user_version")) == (before, (1,))
+        assert (list(connection.iterdump()), *connection.execute("PRAGMA user_version")) == (
+            before,
+            (version,),
+        )
     async with opened(Location.parse(str(path))) as store:
         assert await store.audit() == []
+
+
+_KILLED_POSTGRES_UPGRADE = """
+import asyncio, sys
+from storage.location import Location, opened
+from storage.postgres import schema
+schema.MIGRATIONS[-1] += "SELECT pg_sleep(30) AS upgraded;"
+asyncio.run(opened(Location.parse(sys.argv[1])).__aenter__())
+"""
+
+
+@pytest.mark.parametrize("version", [1, 2])
+async def test_a_killed_upgrade_leaves_a_database_whole(restore, start_proxy, version):
+    url = await restore(f"postgres-{version}")
+    watcher = await asyncpg.connect(url)
+    columns = "SELECT table_name, column_name FROM information_schema.columns ORDER BY 1, 2"
+    before = await watcher.fetch(columns)
+    sleeping = (
+        "SELECT pid FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()"
+    )
+    upgrade = await asyncio.create_subprocess_exec(sys.executable, "-c", _KILLED_POSTGRES_UPGRADE, url)
+    try:
+        await until(lambda: watcher.fetchval(sleeping))
+    finally:
+        upgrade.kill()
+        await upgrade.wait()
+    assert await watcher.fetchval("SELECT version FROM runic_format") == version
+    assert await watcher.fetch(columns) == before
+    await watcher.close()
+    await assert_whole(await start_proxy(url, upstream=UPSTREAM, offline=True))
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "SELECT n.body, n.asked_us FROM entries n",
+        "INSERT INTO removals (key) SELECT key FROM entries",
+        "UPDATE folded SET seq = 9",
+    ],
+)
+async def test_an_older_server_can_no_longer_read_erase_or_sum(store, statement):
+    with pytest.raises(StoreError, match="column"):
+        await store._database.write((statement, ()))
 
 
 async def test_an_upgrade_waits_for_a_backup_without_holding_up_readers(restore, monkeypatch):

@@ -52,7 +52,7 @@ async def test_round_trips_do_not_grow_with_the_batch(open_store, relay):
     await store.ledger.append([paid])
     assert await trips(lambda _: ([hit(paid) for _ in range(200)],)) == 1
     assert await trips(answers) == 4
-    assert await trips(lambda name: answers(name, replaces=True, asked_us=1)) == 7
+    assert await trips(lambda name: answers(name, replaces=True, asked_us=1)) == 9
     assert await trips(lambda name: ([hit(paid, session=f"{name} {n}") for n in range(20)],)) == 5
 
 

@@ -46,7 +46,7 @@ async def test_totals(store):
     assert await store.ledger.totals(ALL) == {}
     await store.ledger.append([paid, hit(paid), hit(paid), unknown])
     assert await store.ledger.totals(ALL) == {
-        None: Totals(2, 2, 100, 200, 1_500_000_000, 3_000_000_000, 1, 1, 80, 80)
+        None: Totals(2, 2, 100, 200, 1_500_000_000, 3_000_000_000, 1, 1, 80, 80, unpriced=1)
     }
     by_outcome = await store.ledger.totals(ALL, Grouping.OUTCOME)
     assert {key: (t.hits, t.misses) for key, t in by_outcome.items()} == {

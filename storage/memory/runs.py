@@ -1,0 +1,110 @@
+"""Runs and their steps in memory."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+
+from storage.memory.cache import MemoryCache
+from storage.records import ALL, Event, Filter, Run, Step, Totals
+
+
+def _has_labels(where: Filter, record: Step | Event) -> bool:
+    return all(getattr(record.labels, name) == value for name, value in where.labels().items())
+
+
+class MemoryRunLog:
+    """The steps of each run, by number. The cache holds their text, and their links to it."""
+
+    def __init__(self, cache: MemoryCache, events: list[Event], misses: dict[bytes, Event]) -> None:
+        self._cache = cache
+        self._events = events
+        self._misses = misses
+        self._runs: dict[str, Run] = {}
+        self._steps: dict[str, dict[int, Step]] = {}
+        self._last: dict[str, int] = {}
+        self._ids: set[bytes] = set()
+        cache.on_delete = self._erase
+
+    def _put(self, run: Run) -> None:
+        position = self._runs[run.id].position if run.id in self._runs else len(self._runs) + 1
+        self._runs[run.id] = replace(run, position=position)
+        self._steps.setdefault(run.id, {})
+
+    def add(self, steps: Sequence[Step]) -> list[Step]:
+        """Add steps, and return those that were not held."""
+        added = []
+        for step in steps:
+            run_id = step.labels.run_id or ""
+            if run_id not in self._runs:
+                self._put(Run(run_id, step.labels.run or run_id, step.timestamp_ms))
+            last = self._last.get(run_id, 0)
+            number = step.number or last + 1
+            if step.id not in self._ids and number not in self._steps[run_id]:
+                self._steps[run_id][number] = replace(step, number=number, entries=())
+                self._last[run_id] = max(last, number)
+                self._ids.add(step.id)
+                added.append(step)
+        return added
+
+    def _erase(self, where: Filter) -> None:
+        """Erase the text that steps and runs hold themselves, after a delete of entries."""
+        for run_id, steps in self._steps.items():
+            for step in (step for step in steps.values() if step.differences):
+                if not where.picks_entries and where.matches(step.labels, step.signature, step.timestamp_ms):
+                    step.differences, step.erased = "", True
+                elif len(self._cache.sources(step.id)) < len(step.sources):
+                    step.differences = ""
+            had_text = [step for step in steps.values() if step.sources]
+            if had_text and not any(self._cache.sources(step.id) for step in had_text):
+                self._runs[run_id] = replace(self._runs[run_id], command=())
+
+    async def save(self, run: Run) -> None:
+        self._put(run)
+
+    async def page(
+        self, where: Filter, *, limit: int, before: int | None = None, command: Sequence[str] | None = None
+    ) -> list[Run]:
+        own, found = replace(where, run=None, run_id=None), list[Run]()
+        for run in reversed(self._runs.values()):
+            if (
+                len(found) < limit
+                and (before is None or run.position < before)
+                and where.run in (None, run.name)
+                and where.run_id in (None, run.id)
+                and (command is None or tuple(command) == run.command)
+            ):
+                steps = sum(_has_labels(own, step) for step in self._steps[run.id].values())
+                events = (e for e in self._events if e.labels.run_id == run.id and _has_labels(own, e))
+                if steps or not own.labels():
+                    found.append(replace(run, steps=steps, totals=Totals.sum(map(Totals.of, events))))
+        return found
+
+    async def steps(
+        self,
+        run_id: str,
+        where: Filter = ALL,
+        *,
+        limit: int,
+        after: int = 0,
+        bodies: bool = False,
+        params_text: bool = False,
+    ) -> list[Step]:
+        def read(step: Step) -> Step:
+            positions = self._cache.sources(step.id)
+            lost = len(positions) < len(step.sources)
+            return replace(
+                step,
+                event=step.event and self._misses.get(step.event.id, step.event),
+                sources=(),
+                entries=tuple(
+                    self._cache.entry_at(at, bodies=bodies, params_text=params_text) for at in positions
+                ),
+                differences="" if lost else step.differences,
+                erased=step.erased or lost,
+            )
+
+        steps = self._steps.get(run_id, {})
+        following = (steps.get(number) for number in range(after + 1, self._last.get(run_id, 0) + 1))
+        return [
+            read(s) for s in itertools.islice((s for s in following if s and _has_labels(where, s)), limit)
+        ]

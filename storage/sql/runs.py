@@ -1,0 +1,189 @@
+"""The run log. A step's row holds no prompt or answer: `step_entries` links it to the entries that do."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from storage.records import ALL, Entry, Filter, Labels, Run, Step, Totals
+from storage.sql import entry_rows, event_rows, totals
+from storage.sql.database import Database, Row, Statement, decode, encode, slices
+from storage.sql.selection import all_of, between, labelled, signed_as
+
+RUNS_PER_READ = 1000
+ENTRIES_PER_READ = 1000
+
+_SAVE = """
+    INSERT INTO runs (id, name, started_ms, command, options, exit_status, ended_ms)
+    VALUES (?, ?, ?, ?, ?, ?, ?)
+    ON CONFLICT (id) DO UPDATE SET
+        name = excluded.name, started_ms = excluded.started_ms, command = excluded.command,
+        options = excluded.options, exit_status = excluded.exit_status, ended_ms = excluded.ended_ms"""
+_CREATE = "INSERT INTO runs (id, name, started_ms) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+# SQLite indexes no hit's id, so the event is found by its time, from the newest of that millisecond.
+_ADD_STEP = """
+    INSERT INTO steps (
+        id, run_id, number, event, ts, label, signature, status, sample, form, result, broken, sources,
+        differences)
+    VALUES (
+        ?, ?, COALESCE(?, (SELECT COALESCE(MAX(number), 0) + 1 FROM steps WHERE run_id = ?)),
+        (SELECT seq FROM events WHERE ts BETWEEN ? AND ? AND id = ? ORDER BY ts DESC LIMIT 1),
+        ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+    ON CONFLICT DO NOTHING"""
+_ERASE_COMMANDS = """
+    UPDATE runs SET command = '[]' WHERE command <> '[]'
+    AND (SELECT 1 FROM steps s WHERE s.run_id = runs.id AND sources > 0 LIMIT 1) IS NOT NULL
+    AND (SELECT 1 FROM steps s CROSS JOIN step_entries x WHERE s.run_id = runs.id AND x.step = s.id LIMIT 1)
+        IS NULL"""
+
+
+class _StepRow(NamedTuple):
+    id: bytes
+    ts: int
+    signature: bytes
+    status: int
+    number: int
+    sample: int
+    form: str
+    result: str
+    broken: int
+    event: int | None
+    sources: int
+    differences: bytes | None
+
+
+def additions(steps: Sequence[Step], label_ids: Mapping[Labels, int]) -> list[Statement]:
+    """Add steps, after their events, and the runs that they are the first of."""
+    firsts = {step.labels.run_id: step for step in reversed(steps)}
+    statements: list[Statement] = [
+        (_CREATE, (run_id, step.labels.run or run_id, step.timestamp_ms))
+        for run_id, step in sorted(firsts.items(), key=lambda first: first[1].timestamp_ms)
+    ]
+    for step in steps:
+        run_id, event = step.labels.run_id, step.event
+        args = (
+            *(step.id, run_id, step.number or None, run_id),
+            *((event.timestamp_ms, event.timestamp_ms, event.id) if event else (None, None, None)),
+            *(step.timestamp_ms, label_ids[step.labels], bytes.fromhex(step.signature), step.status),
+            *(step.sample, step.form, step.result, int(step.broken), len(step.sources) + step.erased),
+            encode(step.differences) or None,
+        )
+        statements.append((_ADD_STEP, args))
+    return statements
+
+
+def erasures(where: Filter) -> list[Statement]:
+    """Erase the text that steps and runs hold themselves, after a delete of entries."""
+    statements: list[Statement] = [(_ERASE_COMMANDS, ())]
+    if not where.picks_entries:
+        labels, label_args = all_of(labelled("l", where))
+        matches, args = all_of([*signed_as("steps", where), between("ts", where.since_ms, where.until_ms)])
+        # One more source than it has links makes the step read as erased.
+        erase = f"""
+            UPDATE steps SET differences = NULL, sources = sources + 1 WHERE differences IS NOT NULL
+            AND label IN (SELECT id FROM labels l WHERE l.run_id IS NOT NULL AND {labels}) AND {matches}"""
+        statements.append((erase, [*label_args, *args]))
+    return statements
+
+
+class SqlRunLog:
+    """A `RunLog` on any `Database`."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def save(self, run: Run) -> None:
+        command = json.dumps(run.command)  # Not orjson, which refuses an argument that is not UTF-8.
+        await self._database.write(
+            (_SAVE, (run.id, run.name, run.started_ms, command, run.options, run.exit_status, run.ended_ms))
+        )
+
+    async def page(
+        self, where: Filter, *, limit: int, before: int | None = None, command: Sequence[str] | None = None
+    ) -> list[Run]:
+        own = replace(where, run=None, run_id=None)
+        labels, label_args = all_of(labelled("l", own))
+        steps = f"FROM labels l CROSS JOIN steps s WHERE l.run_id = r.id AND s.label = l.id AND {labels}"
+        matches, args = all_of(
+            [
+                ("r.name = ?", [where.run]),
+                ("r.id = ?", [where.run_id]),
+                ("r.seq < ?", [before]),
+                ("r.command = ?", [None if command is None else json.dumps(list(command))]),
+                (f"(SELECT 1 {steps} LIMIT 1) IS NOT NULL" if label_args else "TRUE", label_args),
+            ]
+        )
+        query = f"""
+            SELECT id, name, started_ms, command, options, exit_status, ended_ms, seq,
+                   (SELECT COUNT(*) {steps})
+            FROM runs r WHERE {matches} ORDER BY seq DESC LIMIT ?"""
+        (rows,) = await self._database.read((query, [*label_args, *args, limit]))
+        sums = await self._database.read(
+            *(totals.query_by_run(own, ids) for ids in slices([row[0] for row in rows], RUNS_PER_READ))
+        )
+        by_run = await totals.read((row for some in sums for row in some), None)
+        return [
+            replace(
+                Run(id_, name, started_ms, tuple(json.loads(command)), *rest),
+                totals=by_run.get(id_, Totals()),
+            )
+            for id_, name, started_ms, command, *rest in rows
+        ]
+
+    async def steps(
+        self,
+        run_id: str,
+        where: Filter = ALL,
+        *,
+        limit: int,
+        after: int = 0,
+        bodies: bool = False,
+        params_text: bool = False,
+    ) -> list[Step]:
+        matches, args = all_of([("s.run_id = ? AND s.number > ?", [run_id, after]), *labelled("l", where)])
+        page = (
+            f"FROM steps s CROSS JOIN labels l WHERE l.id = s.label AND {matches} ORDER BY s.number LIMIT ?"
+        )
+        columns = ", ".join(f"s.{name}" for name in _StepRow._fields)
+        rows, event_page, links = await self._database.read(
+            *(
+                (query, [*args, limit])
+                for query in (
+                    f"SELECT {columns}, {event_rows.label_columns('l')} {page}",
+                    f"{event_rows.select(settled=True)} AND e.seq IN (SELECT s.event {page})",
+                    f"SELECT step, place, entry FROM step_entries WHERE step IN (SELECT s.id {page})",
+                )
+            )
+        )
+        events = {row[0]: event_rows.read_event(row) for row in event_page}
+        entries = await self._entries(links, bodies=bodies, params=params_text)
+
+        def read(row: _StepRow, labels: Labels) -> Step:
+            return Step(
+                *(row.id, row.ts, labels, row.signature.hex(), row.status, row.number, row.sample, row.form),
+                result=row.result,
+                broken=bool(row.broken),
+                event=events.get(row.event),
+                entries=tuple(entries[row.id]),
+                differences=decode(row.differences or b""),
+                erased=len(entries[row.id]) < row.sources,
+            )
+
+        width = len(_StepRow._fields)
+        return [read(_StepRow._make(row[:width]), Labels._make(row[width:])) for row in rows]
+
+    async def _entries(self, links: Sequence[Row], *, bodies: bool, params: bool) -> dict[bytes, list[Entry]]:
+        """Read the entries of each step, in order, from rows of a step, a place and an entry."""
+        found: dict[int, Entry] = {}
+        for some in slices(sorted({position for _, _, position in links}), ENTRIES_PER_READ):
+            for position, entry, _ in await entry_rows.read_at(
+                self._database, some, bodies=bodies, params=params
+            ):
+                if entry:
+                    entry.params, found[position] = None, entry
+        by_step = defaultdict(list)
+        for step_id, _, position in sorted(links, key=lambda link: link[1]):
+            if position in found:
+                by_step[step_id].append(found[position])
+        return by_step

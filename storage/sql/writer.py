@@ -1,0 +1,267 @@
+"""Commits events, entries and steps, all in one transaction."""
+
+import contextlib
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
+
+from storage.interfaces import RecordRefusedError
+from storage.pacing import paced
+from storage.records import Entry, EntryRef, Event, Labels, Outcome, Step
+from storage.sql import aliases, event_rows, runs, texts
+from storage.sql.database import Database, Row, Statement, lookup_each, marks, slices
+from storage.sql.entry_rows import COLUMNS, PACKED, RUN_ONLY, Packed, pack_entry, values_of
+from storage.sql.removals import notices, removal
+
+REMEMBERED = 20_000
+"""How many labels' ids, and how many misses' signatures, are kept in memory."""
+
+_ADD_LABELS = f"""
+    INSERT INTO labels (digest, {", ".join(Labels._fields)}, family)
+    VALUES (?, {marks(len(Labels._fields))}, (SELECT id FROM labels WHERE digest = ?))
+    ON CONFLICT (digest) DO NOTHING"""
+_SIGNATURES = "SELECT id, signature FROM events WHERE outcome IS NOT NULL AND id IN ({})"
+
+_INSERT = f"INSERT INTO entries ({', '.join(COLUMNS)}) SELECT {marks(len(COLUMNS))} WHERE "
+_ADD_ENTRY = f"""{_INSERT} NOT EXISTS (
+    SELECT 1 FROM entries WHERE key = ? AND (form IN (?, ?) OR (replaces = 1 AND write_order > ?)))"""
+_REPACK = f"""
+    UPDATE entries SET {", ".join(f"{name} = ?" for name in Packed._fields)}
+    WHERE id = ? AND text IS NULL RETURNING 'repacked'"""
+
+_REPLACED = "key = ? AND write_order < ?"
+_DROP_ALIASES = f"DELETE FROM aliases WHERE entry IN (SELECT id FROM entries WHERE {_REPLACED})"
+_KEEP_FOR_RUNS = f"""
+    UPDATE entries SET key = ?, form = id || ':' || form
+    WHERE {_REPLACED} AND (SELECT 1 FROM step_entries WHERE entry = entries.id LIMIT 1) IS NOT NULL"""
+
+_SAME_ANSWER = "created_ms = ? AND COALESCE(miss = ?, TRUE) AND COALESCE(checksum = ?, TRUE)"
+_SERVABLE_SOURCE = f"(SELECT id FROM entries WHERE key = ? AND form IN (?, ?) AND {_SAME_ANSWER} LIMIT 1)"
+_HELD_SOURCE = "(SELECT id FROM entries WHERE key = ? AND form = ?)"
+_REPLACED_SOURCE = f"(SELECT id FROM entries WHERE key = ? AND {_SAME_ANSWER} LIMIT 1)"
+_HOLD = f"""{_INSERT} COALESCE({_SERVABLE_SOURCE}, {_HELD_SOURCE}) IS NULL AND EXISTS (
+    SELECT 1 FROM steps s WHERE id = ?
+    AND (SELECT 1 FROM step_entries WHERE step = s.id AND place = ?) IS NULL)"""
+_LINK = f"""
+    INSERT INTO step_entries (step, place, entry)
+    SELECT id, ?, entry
+    FROM (SELECT id, COALESCE({_SERVABLE_SOURCE}, {{}}) AS entry FROM steps WHERE id = ?) link
+    WHERE entry IS NOT NULL ON CONFLICT DO NOTHING"""
+_LINK_TO_TEXT, _LINK_TO_REF = _LINK.format(_HELD_SOURCE), _LINK.format(_REPLACED_SOURCE)
+_DROP_DIFFERENCES = """
+    UPDATE steps SET differences = NULL
+    WHERE id = ? AND sources > (SELECT COUNT(*) FROM step_entries WHERE step = steps.id)"""
+
+Pair = tuple[Entry, Packed]
+
+
+def family_of(labels: Labels) -> Labels:
+    """Give the labels under which many sessions and runs are summed together. No real session is empty."""
+    return labels._replace(session="", run=None, run_id=None)
+
+
+def _rounds(pairs: Sequence[Pair]) -> Iterator[Collection[Pair]]:
+    """Split entries where a key repeats. Within a round, like statements can share a trip to the server."""
+    current: dict[bytes, Pair] = {}
+    for pair in pairs:
+        if pair[0].key in current:
+            yield current.values()
+            current = {}
+        current[pair[0].key] = pair
+    yield current.values()
+
+
+async def _with_texts(
+    statements: list[Statement], pairs: Iterable[Pair], held: Collection[bytes]
+) -> list[Statement]:
+    """Surround the statements that write entries with those that write the entries' shared texts."""
+    if not (shared := [packed.text for _, packed in pairs if packed.text]):
+        return statements
+    return [*await texts.additions(shared, held), *statements, *texts.leftovers(shared)]
+
+
+def _replace_older(entries: Sequence[Entry]) -> list[Statement]:
+    """Remove the entries that these replace. Those that a step points to are kept for runs alone."""
+    replaced = [(entry.key, entry.asked_us) for entry in entries if entry.replaces]
+    if not replaced:
+        return []
+    return [
+        *notices(_REPLACED, replaced),
+        *((_DROP_ALIASES, args) for args in replaced),
+        *((_KEEP_FOR_RUNS, (RUN_ONLY + key, key, order)) for key, order in replaced),
+        *((f"DELETE FROM entries WHERE {_REPLACED}", args) for args in replaced),
+    ]
+
+
+async def _add_entries(pairs: Sequence[Pair], held: Collection[bytes]) -> list[Statement]:
+    statements: list[Statement] = []
+    for some in _rounds(pairs):
+        inserts: list[Statement] = [
+            (_ADD_ENTRY, (*values_of(e.key, e.form, e, packed), e.key, e.form, PACKED + e.form, e.asked_us))
+            for e, packed in some
+        ]
+        statements += _replace_older([entry for entry, _ in some])
+        statements += await _with_texts(inserts, some, held)
+        statements += [aliases.addition(entry, entry.alias) for entry, _ in some if entry.alias]
+    return statements
+
+
+def _source_args(ref: EntryRef, checksum: int | None) -> Row:
+    return (ref.key, ref.form, PACKED + ref.form, ref.created_ms, ref.miss_id, checksum)
+
+
+def _link_to_refs(steps: Sequence[Step]) -> list[Statement]:
+    """Link steps to the sources whose text they do not bring."""
+    links: list[Statement] = []
+    for step in steps:
+        given = {entry.ref for entry in step.entries}
+        links += [
+            (_LINK_TO_REF, (place, *_source_args(ref, None), RUN_ONLY + ref.key, *ref[2:], None, step.id))
+            for place, ref in enumerate(step.sources)
+            if ref not in given
+        ]
+    return links
+
+
+async def _link_to_texts(
+    steps: Sequence[Step], packings: dict[int, Packed], held: Collection[bytes]
+) -> list[Statement]:
+    """Link steps to the sources whose text they bring, and keep for runs those that the store lacks."""
+    holds: list[Statement] = []
+    links: list[Statement] = []
+    pairs = []
+    for step in steps:
+        given = {entry.ref: entry for entry in step.entries}
+        for place, ref in enumerate(step.sources):
+            if entry := given.get(ref):
+                pairs.append((entry, packed := packings[id(entry)]))
+                key = RUN_ONLY + ref.key
+                form = f"{ref.created_ms}.{packed.checksum}.{(ref.miss_id or b'').hex()}:{ref.form}"
+                source = (*_source_args(ref, packed.checksum), key, form)
+                holds.append((_HOLD, (*values_of(key, form, entry, packed), *source, step.id, place)))
+                links.append((_LINK_TO_TEXT, (place, *source, step.id)))
+    return [*await _with_texts(holds, pairs, held), *links]
+
+
+class SqlWriter:
+    """Makes every commit of records. It remembers what a hit's row needs, so that it is one statement."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._label_ids: dict[Labels, int] = {}
+        self._signatures: dict[bytes | None, str] = {}
+        self._packing = 0
+        self.damaged: dict[bytes, int] = {}
+        """By key, the positions of damaged rows that a look-up met. The key's next answer takes its place."""
+
+    @property
+    def busy(self) -> bool:
+        return self._packing > 0
+
+    def note_miss(self, miss_id: bytes, signature: str) -> None:
+        """Remember a stored miss's signature, which its hits then need not repeat."""
+        if len(self._signatures) > REMEMBERED:
+            self._signatures = {}
+        self._signatures[miss_id] = signature
+
+    async def append(
+        self, events: Sequence[Event], entries: Sequence[Entry] = (), steps: Sequence[Step] = ()
+    ) -> None:
+        label_ids = await self._ids_of(
+            {*(event.labels for event in events), *(step.labels for step in steps)}
+        )
+        signatures = await self._signatures_of(events)
+        first = event_rows.additions(self._database, events, label_ids, signatures)
+        flush = bool(entries) or any(event.outcome for event in events)
+        if not entries and not steps:
+            await self._database.write(*first, flush=flush)
+            return
+        first += runs.additions(steps, label_ids)
+        distinct = {id(entry): entry for entry in (*entries, *(e for step in steps for e in step.entries))}
+        pairs = await self._pack(distinct.values())
+        packings = {id(entry): packed for entry, packed in pairs}
+        damaged = {entry.key: self.damaged[entry.key] for entry in entries if entry.key in self.damaged}
+
+        async def statements(held: Collection[bytes]) -> list[Statement]:
+            links = _link_to_refs(steps)
+            return [
+                *first,
+                *(links if any(entry.replaces for entry in entries) else ()),  # Before their sources go.
+                *removal("id = ?", [(position,) for position in damaged.values()]),
+                *await _add_entries([(entry, packings[id(entry)]) for entry in entries], held),
+                *await _link_to_texts(steps, packings, held),
+                *links,
+                *((_DROP_DIFFERENCES, (step.id,)) for step in steps if step.differences),
+            ]
+
+        # What an entry replaces may be the last user of the text that they share.
+        await self._commit(statements, [pair for pair in pairs if not pair[0].replaces], flush)
+        for key in damaged:
+            self.damaged.pop(key, None)
+
+    async def repack(self, entries: Sequence[Entry]) -> int:
+        """Rewrite stored entries where they are, if that shares or compresses anything, and say how many."""
+        pairs = [
+            (entry, packed) for entry, packed in await self._pack(entries) if packed.packed or packed.text
+        ]
+        if not pairs:
+            return 0
+        updates: list[Statement] = [(_REPACK, (*packed.values(), entry.position)) for entry, packed in pairs]
+        return sum(map(len, await self._commit(lambda held: _with_texts(updates, pairs, held), pairs)))
+
+    async def _ids_of(self, wanted: set[Labels]) -> dict[Labels, int]:
+        """Give the ids of labels, first committing those that are new."""
+        ids = {labels: self._label_ids[labels] for labels in wanted if labels in self._label_ids}
+        if not (new := {labels.digest(): labels for labels in wanted - ids.keys()}):
+            return ids
+        statements: list[Statement] = []
+        for digest, labels in new.items():
+            family = family_of(labels)
+            statements.append((_ADD_LABELS, (family.digest(), *family, None)))
+            statements.append((_ADD_LABELS, (digest, *labels, family.digest())))
+        for some in slices(list(new), 128):
+            statements.append((f"SELECT digest, id FROM labels WHERE digest IN ({marks(len(some))})", some))
+        results = await self._database.write(*statements, flush=False)
+        ids.update((new[digest], id_) for rows in results for digest, id_ in rows)
+        if len(self._label_ids) > REMEMBERED:
+            self._label_ids.clear()
+        self._label_ids.update(ids)
+        return ids
+
+    async def _signatures_of(self, events: Sequence[Event]) -> dict[bytes | None, str]:
+        """Give the signatures of the stored misses that these events repeat."""
+        for event in events:
+            if event.outcome is Outcome.STORED:
+                self.note_miss(event.id, event.signature)
+        if unknown := {event.miss_id for event in events}.difference(self._signatures, [None]):
+            for miss_id, signature in await lookup_each(self._database, _SIGNATURES, unknown):
+                self.note_miss(miss_id, signature.hex())
+        return self._signatures
+
+    @contextlib.contextmanager
+    def _at_work(self) -> Iterator[None]:
+        self._packing += 1
+        try:
+            yield
+        finally:
+            self._packing -= 1
+
+    async def _pack(self, entries: Iterable[Entry]) -> list[Pair]:
+        with self._at_work():
+            return await paced(lambda entry: (entry, pack_entry(entry)), entries, lambda entry: entry.size)
+
+    async def _commit(
+        self,
+        statements: Callable[[Collection[bytes]], Awaitable[list[Statement]]],
+        pairs: Sequence[Pair],
+        flush: bool = True,
+    ) -> list[Sequence[Row]]:
+        """Write without the text that the store holds already. If some was erased meanwhile, write it all."""
+
+        async def attempt(held: Collection[bytes]) -> list[Sequence[Row]]:
+            with self._at_work():
+                made = await statements(held)
+            return await self._database.write(*made, flush=flush)
+
+        if held := await texts.held_runs(self._database, [packed.text for _, packed in pairs if packed.text]):
+            with contextlib.suppress(RecordRefusedError):
+                return await attempt(held)
+        return await attempt(())
