@@ -1,12 +1,104 @@
-"""The APIs that Runic stands in front of."""
+"""The APIs that Runic stands in front of, and what it knows of their vendors."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import cached_property
+from typing import NamedTuple
 from urllib.parse import urlsplit
+
+from proxy.errors import RefusalError
+from storage.records import DEFAULT_UPSTREAM as DEFAULT
+
+VIA = "/via/"
+"""A named upstream is served below this path and its name."""
 
 
 def is_openrouter_host(host: str) -> bool:
     return f".{host.lower().removesuffix('.')}".endswith(".openrouter.ai")
+
+
+class Vendor(NamedTuple):
+    title: str
+    key_start: bytes
+    """A pattern for how its keys begin. Empty if nothing tells them apart."""
+    domains: tuple[str, ...] = ()
+    name: str = ""
+    """The name of its built-in upstream, if it has one."""
+    url: str = ""
+    """The base URL of its own SDK."""
+    openai_path: str = ""
+    """Where, below that URL, it serves the routes that OpenAI's SDK calls."""
+    key_header: str = "Authorization"
+    price_list: str | None = None
+    """Its id in genai-prices."""
+    stream_usage_on_request: bool = False
+
+
+OPENROUTER = Vendor("OpenRouter", rb"sk-or-", ("openrouter.ai",), url="https://openrouter.ai/api/v1")
+AZURE = Vendor(
+    "Azure",
+    b"",
+    ("openai.azure.com", "cognitiveservices.azure.com", "services.ai.azure.com"),
+    key_header="api-key",
+    price_list="azure",
+)
+BUILT_IN = (
+    Vendor(
+        "OpenAI",
+        rb"sk-(?:(?:proj|svcacct|admin|service|None)-|\w{20}T3BlbkFJ)",
+        ("api.openai.com",),
+        "openai",
+        "https://api.openai.com/v1",
+        price_list="openai",
+        stream_usage_on_request=True,
+    ),
+    Vendor(
+        "Anthropic",
+        rb"sk-ant-",
+        ("api.anthropic.com",),
+        "anthropic",
+        "https://api.anthropic.com",
+        openai_path="v1/",
+        key_header="x-api-key",
+        price_list="anthropic",
+    ),
+    Vendor(
+        "Google",
+        rb"AIza|AQ\.|ya29\.",
+        ("generativelanguage.googleapis.com",),
+        "gemini",
+        "https://generativelanguage.googleapis.com",
+        openai_path="v1beta/openai/",
+        key_header="x-goog-api-key",
+        price_list="google",
+    ),
+)
+_UNNAMED = Vendor("another vendor", rb"sk-[0-9A-Za-z]{32}")
+"""Such as DeepSeek. OpenAI's oldest keys look the same, so only OpenRouter is sure not to have issued one."""
+_VENDORS = (
+    OPENROUTER,
+    AZURE,
+    *BUILT_IN,
+    Vendor("Groq", rb"gsk_", ("api.groq.com",)),
+    Vendor("xAI", rb"xai-", ("api.x.ai",)),
+    Vendor("Perplexity", rb"pplx-", ("api.perplexity.ai",)),
+    Vendor("Cerebras", rb"csk-", ("api.cerebras.ai",)),
+    Vendor("Fireworks", rb"fw_", ("api.fireworks.ai",)),
+    Vendor("Together", rb"tgp_", ("api.together.xyz", "api.together.ai")),
+    Vendor("NVIDIA", rb"nvapi-", ("api.nvidia.com",)),
+    Vendor("Hugging Face", rb"hf_"),
+    Vendor("GitHub", rb"gh[opsu]_|github_pat_"),
+    Vendor("Amazon", rb"ABSK|bedrock-api-key-"),
+    _UNNAMED,
+)
+
+
+def vendor_of(key: bytes) -> Vendor | None:
+    """Recognise a key, also with the quotes or the scheme that it was pasted with."""
+    shaped = (vendor for vendor in _VENDORS if vendor.key_start)
+    return next((each for each in shaped if re.search(rb"(?:^|[\s\"'])(?:%b)" % each.key_start, key)), None)
 
 
 @dataclass(frozen=True)
@@ -19,5 +111,64 @@ class Upstream:
     """The key that takes the place of an access token."""
 
     @cached_property
+    def vendor(self) -> Vendor | None:
+        """The one whose host it is on, or else whose built-in upstream it has moved."""
+        host = "." + (urlsplit(self.url).hostname or "").removesuffix(".")
+        by_host = (vendor for vendor in _VENDORS if any(host.endswith(f".{d}") for d in vendor.domains))
+        return next(by_host, None) or next((vendor for vendor in BUILT_IN if vendor.name == self.name), None)
+
+    @cached_property
     def is_openrouter(self) -> bool:
         return is_openrouter_host(urlsplit(self.url).hostname or "")
+
+    def key_header(self, path: str, key: str) -> tuple[str, str]:
+        """Return the header that carries a key to this path."""
+        vendor = self.vendor
+        name = vendor.key_header if vendor and "/openai/" not in path else "Authorization"
+        return name, f"Bearer {key}" if name == "Authorization" else key
+
+    def refuse_foreign_keys(self, keys: Iterable[bytes], query: str = "") -> None:
+        """Raise a 401 for a key that is plainly another vendor's than this upstream's."""
+        if self.vendor is None:
+            return
+        for key in keys:
+            owner = vendor_of(key) or (AZURE if "api-version=" in query else self.vendor)
+            if owner is not self.vendor and (owner is not _UNNAMED or self.is_openrouter):
+                own = f"{VIA}{owner.name}" if owner.name else "an --upstream of its own"
+                raise RefusalError(
+                    401,
+                    f"This key is {owner.title}'s, and Runic will not send it to {self.vendor.title}. "
+                    f"Give the client a key of {self.vendor.title}'s, or point it at {own}.",
+                )
+
+
+class Price(NamedTuple):
+    """Dollars for a million tokens."""
+
+    input: Decimal
+    output: Decimal
+
+
+def parse_url(text: str) -> str:
+    """Give a base URL one spelling, since it is part of every entry's key. Raises ValueError."""
+    url = urlsplit(text.strip())
+    if "@" in url.netloc or url.query or url.fragment:
+        raise ValueError("it must be a base URL, with no credentials, query or fragment")
+    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or " " in url.geturl():
+        raise ValueError(f"{text!r} is not a URL such as {OPENROUTER.url}")
+    default_port = ":443" if url.scheme == "https" else ":80"
+    return f"{url.scheme}://{url.netloc.lower().removesuffix(default_port)}{url.path.rstrip('/')}"
+
+
+def split_name(text: str) -> tuple[str, str]:
+    """Split `NAME=VALUE`. A bare value is the default upstream's, also a key that ends in `=`."""
+    named = re.fullmatch(r"\s*([A-Za-z0-9][\w.-]{0,63})\s*=\s*([^=\s].*)", text, re.ASCII | re.DOTALL)
+    return (named[1].lower(), named[2]) if named else (DEFAULT, text)
+
+
+def parse_price(text: str) -> tuple[str, Price]:
+    """Parse `MODEL=IN,OUT`. Raises ValueError."""
+    amount = r"\s*\$?(\d{1,6}(?:\.\d*)?|\.\d+)\s*"
+    if given := re.fullmatch(rf"\s*(\S.*?)\s*={amount},{amount}", text, re.ASCII):
+        return given[1], Price(Decimal(given[2]), Decimal(given[3]))
+    raise ValueError(f"{text!r} is not MODEL=IN,OUT in dollars a million tokens, such as my-model=0.15,0.60")

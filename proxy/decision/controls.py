@@ -30,7 +30,17 @@ CONTROL_HEADERS = tuple(
         *("Ignore", "Mask", "Rename", "Preset"),
     )
 )
+ACCOUNT_HEADERS = (
+    "openai-organization",
+    "openai-project",
+    "anthropic-workspace-id",
+    "anthropic-user-profile-id",
+    "x-goog-user-project",
+)
+"""Those that pick a part of the key's account."""
 _ANSWER_HEADERS = (
+    *ACCOUNT_HEADERS,
+    "openai-beta",
     "anthropic-beta",
     "x-anthropic-beta",
     "anthropic-version",

@@ -4,20 +4,21 @@ import hashlib
 from functools import lru_cache
 from typing import NamedTuple
 
-from proxy.decision.controls import PROVIDER_KEYS, Controls
+from proxy.decision.controls import ACCOUNT_HEADERS, PROVIDER_KEYS, Controls
 from proxy.decision.credentials import quoted_in, take_mcp_secrets, withhold
 from proxy.decision.matching import ContextFields, HiddenValues, ShapedRequest
 from proxy.decision.parsing import refusing_bad_json
 from proxy.decision.scope import Caller, public_query
 from proxy.decision.signature import canonical, sign
 from proxy.dialects import Dialect, RequestTraits
-from proxy.dialects.jsontext import Json
+from proxy.dialects.jsontext import Json, dumps, load_exact
 from proxy.errors import RefusalError
 from proxy.limits import MAX_NAME_BYTES
-from storage.records import Entry, Labels, entry_key
+from storage.records import DEFAULT_UPSTREAM, Entry, Labels, entry_key
 
 PLAIN = "plain"
 STREAM = "stream"
+_ORDER = "order"
 _ORDINARY_FORMS = (PLAIN, STREAM, 'stream{"include_usage":true}', 'stream{"include_usage":false}')
 
 
@@ -25,10 +26,13 @@ class Target(NamedTuple):
     """Where a request is going."""
 
     upstream: str | None
-    """None for portable entries, which serve any upstream and depend on no credential."""
+    """Its base URL. None for portable entries, which serve any upstream and depend on no credential."""
     dialect: Dialect
     query: str
     content_type: str = ""
+    path: str = ""
+    """Below the base URL."""
+    upstream_name: str = DEFAULT_UPSTREAM
 
 
 class Decision(NamedTuple):
@@ -59,6 +63,18 @@ class Decision(NamedTuple):
         key = entry_key(self.labels.scope, self.signature, self.labels.session, sample, self.context)
         return self._replace(sample=sample, key=key)
 
+    def without_order(self) -> "Decision | None":
+        """Return this decision as formats 1 and 2 keyed it, if that differs: with no order of properties.
+
+        An entry found that way serves only if `Dialect.follows_order` holds for its answer.
+        """
+        if not self.traits.structure.property_order or _ORDER not in (
+            context := load_exact(self.context.encode())
+        ):
+            return None
+        del context[_ORDER]
+        return self._replace(context=canonical(context).decode()).with_sample(self.sample)
+
     def unanswered(self, packed_params: bytes | None, now_ms: int) -> Entry:
         """The entry that it would make, less an answer."""
         return Entry(
@@ -86,6 +102,7 @@ def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) 
     secrets = quoted_in(raw_body, controls.credentials)
     with refusing_bad_json("The request body"):
         body = dialect.parse(withhold(raw_body, "", secrets), target.content_type)
+        body |= dialect.path_fields(target.path)
         traits = dialect.traits(body)
         if traits.side_effects:
             secrets += take_mcp_secrets(body)
@@ -99,9 +116,12 @@ def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) 
 
     intent = controls.intent or dialect.route
     signature = sign(intent, params.signed)
-    context = _context(body, target, params, controls)
+    context = _context(body, target, params, controls, traits)
+    model = _model_label(body)
     decision = Decision(
-        Labels(caller.scope, intent, _model_label(body), controls.session, dialect.route, caller.name),
+        Labels(
+            caller.scope, intent, model, controls.session, dialect.route, caller.name, target.upstream_name
+        ),
         signature,
         controls.sample,
         context,
@@ -115,16 +135,24 @@ def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) 
     return decision, params.text
 
 
-def _context(body: Json, target: Target, params: ShapedRequest, controls: Controls) -> str:
+def _context(
+    body: Json, target: Target, params: ShapedRequest, controls: Controls, traits: RequestTraits
+) -> str:
     model, models = body.get("model"), body.get("models")
     made = params.applied + controls.recipe.context_fields(body)
+    if traits.structure.property_order and controls.recipe.explicit is None:
+        made += ((_ORDER, hashlib.sha256(dumps(traits.structure.property_order)).hexdigest()[:32]),)
+    # The path's prefix counts as part of the base URL, so either may hold a `/v1`.
+    prefix = target.dialect.prefix_of(target.path)
+    if target.dialect.path_pattern or "deployments/" in prefix:
+        made += (("prefix", prefix),)  # It picks the API's version or the model, also in a portable entry.
     usual = isinstance(model, str) and len(model) <= MAX_NAME_BYTES and models is None
     return (
         _usual_context
         if usual and not any(name in ("preset", "fallbacks") for name, _ in made)
         else _any_context
     )(
-        target.upstream,
+        target.upstream and f"{target.upstream}/{prefix}".removesuffix("/"),
         target.dialect.route,
         public_query(target.query),
         model,
@@ -161,9 +189,10 @@ _usual_context = lru_cache(maxsize=64)(_any_context)
 
 
 def portable(context: Json) -> Json:
-    """A context that names no upstream and holds no hash of a credential."""
+    """Take the upstream, the account and any hash of a credential out of a context."""
     kept = {name: value for name, value in context.items() if name not in ("upstream", "headers")}
-    headers = {name: value for name, value in context.get("headers", {}).items() if name != PROVIDER_KEYS}
+    private = (PROVIDER_KEYS, *ACCOUNT_HEADERS)
+    headers = {name: value for name, value in context.get("headers", {}).items() if name not in private}
     return kept | {"headers": headers} if headers else kept
 
 

@@ -4,6 +4,7 @@ from functools import lru_cache
 
 from proxy.dialects.apis.chat import CHAT, COMPLETIONS
 from proxy.dialects.apis.embeddings import EMBEDDINGS, RERANK
+from proxy.dialects.apis.gemini import BATCH_EMBED_CONTENTS, EMBED_CONTENT, GENERATE_CONTENT
 from proxy.dialects.apis.media import IMAGES, SPEECH, TRANSCRIPTIONS
 from proxy.dialects.apis.messages import MESSAGES
 from proxy.dialects.apis.responses import RESPONSES
@@ -27,8 +28,9 @@ __all__ = [
 
 MEDIA_DIALECTS = {dialect.route: dialect for dialect in (IMAGES, SPEECH, TRANSCRIPTIONS)}
 """Those that are cached only on request."""
+_GEMINI = (GENERATE_CONTENT, EMBED_CONTENT, BATCH_EMBED_CONTENTS)
 DIALECTS: dict[str, Dialect] = {
-    dialect.route: dialect for dialect in (CHAT, COMPLETIONS, RESPONSES, MESSAGES, EMBEDDINGS, RERANK)
+    dialect.route: dialect for dialect in (CHAT, COMPLETIONS, RESPONSES, MESSAGES, EMBEDDINGS, RERANK, *_GEMINI)
 } | MEDIA_DIALECTS
 
 

@@ -1,11 +1,12 @@
-"""Which of the upstream's routes cost money, among the calls that are only relayed."""
+"""Tells which of the routes that are only relayed cost money."""
 
 import re
 from enum import Enum, auto
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
-from proxy.dialects import DIALECTS
+from proxy.dialects import DIALECTS, dialect_for
+from proxy.dialects.dialect import PATH_PREFIX
 from proxy.limits import MAX_NAME_BYTES
 
 _BATCH_ROUTES = ("batches", "api/beta/batches")
@@ -14,9 +15,6 @@ BILLABLE_ROUTES = frozenset(
     {
         *DIALECTS,
         *_JOB_ROUTES,
-        "images",
-        "audio/speech",
-        "audio/transcriptions",
         "systemone",
         "api/alpha/decisions",
         "api/alpha/extractions",
@@ -25,10 +23,22 @@ BILLABLE_ROUTES = frozenset(
         "images/edits",
         "cursor/chat/completions",
         "cursor/responses",
+        # OpenAI's, Anthropic's, Gemini's and Ollama's own.
+        *("audio/translations", "images/variations", "responses/compact", "threads/runs"),
+        *("fine_tuning/jobs", "realtime/calls"),
+        *("messages/batches", "complete"),
+        *("cachedContents", "interactions"),
+        *("api/chat", "api/generate", "api/embed", "api/embeddings"),
     }
 )
 _JOB_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:=-]{0,199}")
-_FREE = re.compile(r"presets/.*|(.*/)?count_tokens")
+_FREE = re.compile(r"presets/.*|(.*/)?count_tokens|responses/input_tokens|.*:countTokens")
+_BILLABLE_PATHS = re.compile(
+    r"cursor/.*|(threads|evals)/[^/]+/runs(/[^/]+/submit_tool_outputs)?|videos/[^/]+/remix"
+    r"|.*:(predict\w*|\w*[gG]enerate\w+|\w*[eE]mbedContents?|\w*[rR]awPredict)"  # Gemini and Vertex AI
+    r"|model/.+/(invoke|converse)[a-z-]*"  # Bedrock
+)
+_PREFIX = re.compile(PATH_PREFIX)
 
 
 class Billing(Enum):
@@ -56,8 +66,11 @@ class Route(NamedTuple):
 
 
 def route_of(method: str, path: str) -> Route:
-    """`path` is as the caller wrote it, less the prefix of the upstream's base."""
-    name = quote(unquote(path, errors="replace").strip("/"), safe="/:=", errors="replace")[:MAX_NAME_BYTES]
+    """Classify a path below an upstream's base URL."""
+    path = unquote(path, errors="replace").strip("/")
+    dialect = dialect_for(path) if method == "POST" else None
+    bare = dialect.route if dialect else _PREFIX.sub("", path, count=1)
+    name = quote(bare, safe="/:=", errors="replace")[:MAX_NAME_BYTES]
     # Cancelling a job shows it as a poll does.
     polled = name if method == "GET" else name.removesuffix("/cancel") if method == "POST" else ""
     parent, _, job_id = polled.rpartition("/")
@@ -67,16 +80,16 @@ def route_of(method: str, path: str) -> Route:
         return Route(name, Billing.FREE)
     if name in _JOB_ROUTES:
         return Route(name, Billing.JOB)
-    billable = name in BILLABLE_ROUTES or name.startswith("cursor/")
+    billable = name in BILLABLE_ROUTES or _BILLABLE_PATHS.fullmatch(name)
     return Route(name, Billing.CALL if billable else Billing.IF_REPORTED)
 
 
 def job_path(route: str, job_id: str) -> str | None:
-    """Where a job is polled. A reply's `polling_url` is not used, since a key is sent to this path."""
+    """Say where a job is polled. A reply's `polling_url` is not used, since a key is sent to this path."""
     return f"{route}/{job_id}" if _JOB_ID.fullmatch(job_id) else None
 
 
 def spellings(job: str) -> list[str]:
-    """The paths at which one job can be polled."""
+    """List the paths at which one job can be polled."""
     route, _, job_id = job.rpartition("/")
     return [f"{other}/{job_id}" for other in _BATCH_ROUTES] if route in _BATCH_ROUTES else [job]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from urllib.parse import unquote
 
 from proxy.dialects.jsontext import Json, Location, as_object, load_object
 from proxy.dialects.parser import RequestTraits, ResponseParser
@@ -10,12 +11,12 @@ from proxy.dialects.reader import BodyFormat, Reader, format_of
 from proxy.dialects.renaming.answer import Changes, rewritten
 from proxy.dialects.renaming.passages import Places, nowhere
 from proxy.dialects.request_body import parse_json
+from proxy.dialects.schemas import follows_order, structure_of
 from proxy.dialects.side_effects import SIDE_EFFECT_FIELDS, has_side_effects
 from proxy.dialects.zeroing import LiveZeroing
 
 _ORDINARY = {stream: RequestTraits(stream=stream) for stream in (False, True, None)}
-_JSON_FORMAT_TYPES = ("json_object", "json_schema")
-_PATH_PREFIX = r"(?P<prefix>(?:(?:v\d\w*|openai|anthropic|deployments/[^/]+)/)*)"
+PATH_PREFIX = r"(?P<prefix>(?:(?:v\d\w*|openai|anthropic|deployments/[^/]+)/)*)"
 """What vendors put before a route. Not just anything: a POST to `threads/ID/messages` is no model call."""
 
 Converter = Callable[[bytes], bytes]
@@ -25,10 +26,12 @@ Converter = Callable[[bytes], bytes]
 @dataclass(frozen=True, slots=True)
 class Dialect:
     route: str
-    """Its name in the ledger, and how its paths end."""
+    """Its name in the ledger, and the default intent."""
     parser: type[ResponseParser]
+    path_pattern: str = ""
+    """How its paths end, if not in the route. The groups `model` and `stream` stand for those fields."""
     limit_fields: tuple[str, ...] = ()
-    """The top-level request fields that set a token limit."""
+    """The top-level request fields that hold a token limit."""
     format_paths: tuple[tuple[str, ...], ...] = ()
     """Where a request can name the format of its output."""
     usage_locations: tuple[Location, ...] = (("usage",),)
@@ -48,28 +51,43 @@ class Dialect:
     _paths: re.Pattern[str] = field(init=False)
 
     def __post_init__(self) -> None:
-        fields = SIDE_EFFECT_FIELDS | {path[0] for path in self.format_paths}
+        fields = SIDE_EFFECT_FIELDS | {"functions", *(path[0] for path in self.format_paths)}
         object.__setattr__(self, "_telling_fields", fields)
-        object.__setattr__(self, "_paths", re.compile(_PATH_PREFIX + re.escape(self.route)))
+        object.__setattr__(self, "_paths", re.compile(PATH_PREFIX + (self.path_pattern or self.route)))
 
     def match(self, path: str) -> re.Match[str] | None:
-        """Match a path below an upstream's base URL. The group `prefix` is what precedes the API's own."""
+        """Match a path below an upstream's base URL."""
         return self._paths.fullmatch(path)
 
-    @property
-    def tally(self) -> type[ResponseParser]:
-        return self.parser
+    def prefix_of(self, path: str) -> str:
+        found = self.match(path) if path != self.route else None
+        return found["prefix"] if found else ""
+
+    def path_fields(self, path: str) -> Json:
+        """Return the request's fields that this API puts in the path."""
+        found = self.match(path) if self.path_pattern else None
+        if found is None:
+            return {}
+        return {"model": unquote(found["model"]), "stream": bool(found.groupdict().get("stream"))}
 
     def traits(self, body: Json) -> RequestTraits:
         stream = body.get("stream")
         traits = _ORDINARY[bool(stream) if stream is None or isinstance(stream, bool) else None]
         if not self._telling_fields.isdisjoint(body):
-            wants_json = any(_format_type(body, path) in _JSON_FORMAT_TYPES for path in self.format_paths)
-            traits = RequestTraits(has_side_effects(body), wants_json, traits.stream)
+            structure = structure_of(body, [_object_at(body, path) for path in self.format_paths])
+            traits = RequestTraits(has_side_effects(body), structure, traits.stream)
         return self.own_traits(body, traits) if self.own_traits else traits
 
     def reader(self, content_type: str) -> Reader:
         return Reader(self.parser(), content_type)
+
+    def follows_order(self, body: bytes, content_type: str, asked: RequestTraits) -> bool:
+        """Tell whether a stored answer has its properties in the order that a request's schemas give."""
+        reader = self.reader(content_type)
+        reader.feed(body)
+        reader.finish(RequestTraits(), limit_in_signature=True)
+        values = [output.json_values() for output in reader.parser.outputs.values()]
+        return follows_order(values, asked.structure.property_order)
 
     def convert(
         self, body: bytes, content_type: str, *, to_stream: bool, lossy: bool = False
@@ -113,7 +131,7 @@ class Dialect:
         return LiveZeroing(self.usage_locations, content_type)
 
 
-def _format_type(body: Json, path: tuple[str, ...]) -> object:
+def _object_at(body: Json, path: tuple[str, ...]) -> Json:
     for key in path:
         body = as_object(body.get(key))
-    return body.get("type")
+    return body

@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import ClassVar, NamedTuple
 
-from proxy.dialects.jsontext import Json, as_object, as_text, parses
+from proxy.dialects.jsontext import Json, as_object, as_text, load, parses
+from proxy.dialects.schemas import Structure, breaks
 from proxy.dialects.usage import read_usage
 from proxy.limits import MAX_NAME_BYTES
 from storage.records import Outcome, Usage
@@ -27,13 +28,22 @@ class RequestTraits(NamedTuple):
     """What a request says about how its answer is to be judged."""
 
     side_effects: bool = False
-    wants_json: bool = False
+    structure: Structure = Structure()
     stream: bool | None = None
     """Whether it asked for events. None if either form will do."""
     inputs: int | None = None
     """How many vectors it asked for."""
+    chunks: int | None = None
+    """How many chunks its inputs have, if they are documents that get a vector for each."""
+    float32: bool = True
+    """Whether a vector in base64 is made of 32-bit floats."""
     wants_raw: bool = False
     """It asked for a transcript as bare text."""
+
+    @property
+    def has_schema(self) -> bool:
+        """Whether judging the answer runs a validator, which must not hold up the event loop."""
+        return bool(self.structure.schema or self.structure.tool_schemas)
 
 
 class Verdict(NamedTuple):
@@ -42,6 +52,14 @@ class Verdict(NamedTuple):
     outcome: Outcome
     usage: Usage
     generation_id: str | None
+
+
+class UsageReport(NamedTuple):
+    """An answer's usage as the upstream gave it, with what else its list price depends on."""
+
+    fields: Json
+    model: str
+    service_tier: str
 
 
 def as_id(value: object) -> str | None:
@@ -75,25 +93,65 @@ class OutputText:
         """Whether there is text that is not JSON."""
         return not self.blank and (self._kept is None or not parses(self._kept))
 
+    def value(self) -> object:
+        """Parse a text that is neither blank nor broken."""
+        return load(self._kept or b"")
+
+
+class ToolCall:
+    __slots__ = ("arguments", "given", "name")
+
+    def __init__(self) -> None:
+        self.name = ""
+        self.arguments = OutputText()
+        self.given: object = None
+        """The arguments, if they came as an object."""
+
+    def value(self) -> object:
+        return self.given or {} if self.arguments.blank else self.arguments.value()
+
 
 class Output:
-    """One alternative that an answer offers. Only chat and completions can have several."""
+    """One alternative that an answer offers: a choice or a candidate."""
 
-    __slots__ = ("arguments", "other", "text")
+    __slots__ = ("calls", "other", "text")
 
     def __init__(self) -> None:
         self.text = OutputText()
-        self.arguments: defaultdict[Hashable, OutputText] = defaultdict(OutputText)
+        self.calls: defaultdict[Hashable, ToolCall] = defaultdict(ToolCall)
         self.other = False  # A tool call, compaction, refusal, image, audio, vector or ranking.
+
+    def add_call(self, key: Hashable, name: object, arguments: object) -> None:
+        """Add a tool call, or a streamed piece of the one with this key."""
+        call, self.other = self.calls[key], True
+        if name != call.name:  # Some servers repeat the name in every piece.
+            call.name += as_text(name)
+        if isinstance(arguments, dict):
+            call.given = arguments
+        call.arguments.add(arguments)
 
     @property
     def empty(self) -> bool:
         return self.text.blank and not self.other
 
-    def broken(self, wants_json: bool) -> bool:
-        if any(arguments.broken for arguments in self.arguments.values()):
+    def has_broken_json(self, asked: Structure) -> bool:
+        if any(call.arguments.broken for call in self.calls.values()):
             return True
-        return wants_json and not self.other and self.text.broken
+        return asked.wants_json and not self.other and self.text.broken
+
+    def is_off_schema(self, asked: Structure) -> bool:
+        calls, schemas = self.calls.values(), dict(asked.tool_schemas)
+        if asked.forced_tool and all(call.name != asked.forced_tool for call in calls):
+            return True
+        if any(breaks(call.value(), schemas[call.name]) for call in calls if call.name in schemas):
+            return True
+        has_text = not (self.other or self.text.blank)
+        return has_text and bool(asked.schema) and breaks(self.text.value(), asked.schema)
+
+    def json_values(self) -> list[object]:
+        """Parse the text and the tool arguments that are JSON."""
+        values = [call.value() for call in self.calls.values() if not call.arguments.broken]
+        return values if self.text.blank or self.text.broken else [*values, self.text.value()]
 
 
 class ResponseParser:
@@ -102,6 +160,11 @@ class ResponseParser:
     token_fields: ClassVar[tuple[str, ...]] = ("total_tokens",)
     terminal_types: ClassVar[frozenset[str]] = frozenset()
     """The events that end a stream, as `[DONE]` does for every API."""
+    ends_at_close: ClassVar[bool] = False
+    """Whether a stream has no terminal event, so that any that leaves it finished may be its last."""
+    id_field: ClassVar[str] = "id"
+    usage_field: ClassVar[str] = "usage"
+    model_field: ClassVar[str] = "model"
     filter_reasons: ClassVar[tuple[str, ...]] = ("content_filter",)
     reads_raw: ClassVar[bool] = False
     """Whether an answer can be other than JSON and events."""
@@ -120,6 +183,7 @@ class ResponseParser:
         self.usage: Json = {}
         self.usage_final = False
         self.generation_id: str | None = None
+        self.model = self.service_tier = ""
 
     def read_body(self, body: Json) -> None:
         """Read a plain answer."""
@@ -143,6 +207,9 @@ class ResponseParser:
     def read_usage(self) -> Usage:
         return read_usage(self.usage, self.token_fields, final=self.usage_final)
 
+    def usage_report(self) -> UsageReport:
+        return UsageReport(self.usage, self.model, self.service_tier)
+
     def forget(self) -> None:
         """Drop all that grows with the answer, which can then no longer be judged."""
         self.outputs.clear()
@@ -155,7 +222,7 @@ class ResponseParser:
 
     def note_id(self, holder: Json) -> None:
         if self.generation_id is None:
-            self.generation_id = as_id(holder.get("id"))
+            self.generation_id = as_id(holder.get(self.id_field))
 
     def note_reason(self, given: object) -> bool:
         """Note a finish reason, and return whether there was one."""
@@ -171,8 +238,14 @@ class ResponseParser:
         return True
 
     def note_usage(self, holder: Json, *, final: bool) -> None:
-        if usage := as_object(holder.get("usage")):
+        if usage := as_object(holder.get(self.usage_field)):
             self.usage, self.usage_final = usage, final
+            self.note_model(holder)
+
+    def note_model(self, holder: Json) -> None:
+        """Note the model and the tier that answered, on which the list price depends."""
+        self.model = as_text(holder.get(self.model_field)) or self.model
+        self.service_tier = as_text(holder.get("service_tier")) or self.service_tier
 
     def verdict(self, asked: RequestTraits, limit_in_signature: bool, *, streamed: bool) -> Verdict:
         self.complete &= asked.stream in (None, streamed) and self.is_whole(asked)
@@ -187,8 +260,10 @@ class ResponseParser:
             return Outcome.FILTERED
         if all(output.empty for output in self.outputs.values()):
             return Outcome.EMPTY
-        if any(output.broken(asked.wants_json) for output in self.outputs.values()):
+        if any(output.has_broken_json(asked.structure) for output in self.outputs.values()):
             return Outcome.BROKEN_JSON
+        if any(output.is_off_schema(asked.structure) for output in self.outputs.values()):
+            return Outcome.OFF_SCHEMA
         if self.cut and not limit_in_signature:
             return Outcome.TRUNCATED
         return Outcome.STORED

@@ -4,16 +4,25 @@ The body's first bytes tell its format, since a Content-Type can be wrong. The r
 the content to the API's `ResponseParser`, and holds back the end: a brace, a terminal event or a last byte.
 """
 
+import contextlib
 import re
 from enum import Enum, auto
 from functools import cache
 
-from proxy.dialects.jsontext import PADDING, Skimmer, as_text, has_too_many_containers, load_object
+from proxy.dialects.jsontext import (
+    PADDING,
+    Skimmer,
+    as_objects,
+    as_text,
+    has_too_many_containers,
+    load,
+    load_object,
+)
 from proxy.dialects.parser import RequestTraits, ResponseParser, Verdict
 from proxy.dialects.sse import DONE, HEAD_BYTES, Framer, SseEvent, closing_brace, is_event_stream
 from proxy.limits import KIB
 
-_START = re.compile(rb'(\{[\s"}])|data:|event:|id:|retry:|:[\r\n ]|:[ -~]{5}')
+_START = re.compile(rb'(\{[\s"}])|(\[\s*\{[\s"}])|data:|event:|id:|retry:|:[\r\n ]|:[ -~]{5}')
 _TELLING_BYTES = 6
 _HEAD = re.compile(b"[%b]*+(.{0,%d})" % (PADDING, _TELLING_BYTES), re.DOTALL)
 _WEB_PAGE = re.compile(rb"<(?:!doctype html|html)", re.IGNORECASE)
@@ -22,6 +31,8 @@ _WEB_PAGE = re.compile(rb"<(?:!doctype html|html)", re.IGNORECASE)
 class BodyFormat(Enum):
     JSON = auto()
     STREAM = auto()
+    ARRAY = auto()
+    """A stream that is one JSON array, as Gemini sends unless it is asked for events."""
     RAW = auto()
     """Audio, bare text, or rubbish."""
 
@@ -30,7 +41,7 @@ def sniff(start: bytes | bytearray, content_type: str) -> BodyFormat | None:
     """Tell a body's format from its start. Return None if too little of it has come."""
     head = match[1] if (match := _HEAD.match(start)) else b""
     if known := _START.match(head):
-        return BodyFormat.JSON if known[1] else BodyFormat.STREAM
+        return BodyFormat.JSON if known[1] else BodyFormat.ARRAY if known[2] else BodyFormat.STREAM
     return _labelled(content_type) if len(head) == _TELLING_BYTES else None
 
 
@@ -40,71 +51,6 @@ def format_of(body: bytes, content_type: str) -> BodyFormat:
 
 def _labelled(content_type: str) -> BodyFormat:
     return BodyFormat.STREAM if is_event_stream(content_type) else BodyFormat.RAW
-
-
-class Reader:
-    """Follows one 2xx answer. It never raises, and where the bytes were cut makes no difference."""
-
-    __slots__ = ("_inner", "_overflowed", "_padding", "_parser", "_start", "content_type", "format")
-
-    def __init__(self, parser: ResponseParser, content_type: str) -> None:
-        self.content_type = content_type
-        """As given, unless the body has shown that to be wrong about whether it is a stream."""
-        self.format = BodyFormat.JSON if "json" in content_type.lower() else _labelled(content_type)
-        """As labelled, until the first bytes tell."""
-        self._parser = parser
-        self._inner: _JsonReader | _StreamReader | _RawReader | None = None
-        self._overflowed = False
-        self._padding = 0
-        self._start = b""
-
-    @property
-    def ended(self) -> bool:
-        """Whether a stream's terminal event has been seen."""
-        return self._parser.ended
-
-    @property
-    def finished(self) -> bool:
-        """Whether a stream's output has finished. Its usage and terminal event may be still to come."""
-        return self._parser.ended or self._parser.finished
-
-    def feed(self, chunk: bytes) -> int:
-        """Return how many of all the bytes fed so far may go to the caller before the commit."""
-        if self._inner is None:
-            start = (self._start + chunk).lstrip(PADDING)
-            self._padding += len(self._start) + len(chunk) - len(start)
-            if (found := sniff(start, self.content_type)) is None:
-                self._start = start
-                return self._padding
-            self._inner, self._start, chunk = self._choose(found), b"", start
-        return self._padding + self._inner.feed(chunk)
-
-    def overflow(self) -> None:
-        """Read only the usage and id from now on, in bounded memory, since the answer is too large."""
-        self._overflowed = True
-        if self._inner:
-            self._inner.overflow()
-
-    def finish(self, asked: RequestTraits, *, limit_in_signature: bool) -> Verdict:
-        """Judge what was fed, as a body that was closed cleanly. Call it once."""
-        if self._inner is None:
-            self._inner = self._choose(_labelled(self.content_type))
-            self._inner.feed(self._start)
-        self._inner.close(asked)
-        return self._parser.verdict(asked, limit_in_signature, streamed=self.format is BodyFormat.STREAM)
-
-    def _choose(self, found: BodyFormat) -> "_JsonReader | _StreamReader | _RawReader":
-        self.format, streamed = found, found is BodyFormat.STREAM
-        if streamed != is_event_stream(self.content_type):
-            self.content_type = "text/event-stream" if streamed else "application/json"
-        inner: _JsonReader | _StreamReader | _RawReader
-        if found is BodyFormat.RAW and self._parser.reads_raw:
-            inner = _RawReader(self._parser, self.content_type)
-        else:
-            inner = _StreamReader(self._parser) if streamed else _JsonReader(self._parser)
-        if self._overflowed:
-            inner.overflow()
-        return inner
 
 
 class _JsonReader:
@@ -124,7 +70,8 @@ class _JsonReader:
         return self._fed if self._brace is None else self._brace
 
     def overflow(self) -> None:
-        self._skimmer = self._skimmer or Skimmer("id", "usage")
+        parser = self._parser
+        self._skimmer = self._skimmer or Skimmer(parser.id_field, parser.usage_field, parser.model_field)
         for chunk in self._chunks:
             self._skimmer.feed(chunk)
         self._chunks.clear()
@@ -141,6 +88,34 @@ class _JsonReader:
         if body is not None:
             parser.note_error(body, as_text(body.get("type")))
             parser.read_body(body)
+
+
+class _ArrayReader:
+    """Reads a stream that is one JSON array, and holds back its closing bracket."""
+
+    def __init__(self, parser: ResponseParser) -> None:
+        self._parser = parser
+        self._text: bytearray | None = bytearray()
+        self._fed = 0
+        self._bracket: int | None = None
+
+    def feed(self, chunk: bytes) -> int:
+        if self._text is not None:
+            self._text += chunk
+        self._bracket = closing_brace(chunk, self._fed, self._bracket, b"]")
+        self._fed += len(chunk)
+        return self._fed if self._bracket is None else self._bracket
+
+    def overflow(self) -> None:
+        self._text = None
+
+    def close(self, asked: RequestTraits) -> None:
+        text, self._text = self._text or b"", None
+        with contextlib.suppress(ValueError):
+            for event in as_objects(load(text)):
+                self._parser.note_error(event)
+                self._parser.read_event("", event)
+            self._parser.read_close()
 
 
 class _RawReader:
@@ -179,7 +154,7 @@ class _StreamReader:
             self._read(event)
         if self._overflowed:
             self._parser.forget()
-        if not self._parser.ended:
+        if not (self._parser.ended or (self._parser.ends_at_close and self._parser.finished)):
             self._released = max(self._released, self._safe_bytes())
         return self._released
 
@@ -209,7 +184,7 @@ class _StreamReader:
             parser.read_event(kind, value)
         if terminal or kind in parser.terminal_types or name in parser.terminal_types:
             parser.ended = True
-            self._released = max(self._released, event.start)
+        self._released = max(self._released, event.start)
 
     def _safe_bytes(self) -> int:
         """Find how far the stream can go out, whatever its unfinished event turns out to be."""
@@ -225,6 +200,77 @@ class _StreamReader:
             return framer.line_start if framer.start is None else framer.start
         brace = framer.brace
         return framer.fed if brace is None else brace
+
+
+_FormatReader = _JsonReader | _ArrayReader | _StreamReader | _RawReader
+
+
+class Reader:
+    """Follows one 2xx answer. It never raises, and where the bytes were cut makes no difference."""
+
+    __slots__ = ("_inner", "_overflowed", "_padding", "_start", "content_type", "format", "parser")
+
+    def __init__(self, parser: ResponseParser, content_type: str) -> None:
+        self.content_type = content_type
+        """As given, unless the body has shown that to be wrong about whether it is a stream."""
+        self.format = BodyFormat.JSON if "json" in content_type.lower() else _labelled(content_type)
+        """As labelled, until the first bytes tell."""
+        self.parser = parser
+        self._inner: _FormatReader | None = None
+        self._overflowed = False
+        self._padding = 0
+        self._start = b""
+
+    @property
+    def ended(self) -> bool:
+        """Whether a stream's terminal event has been seen."""
+        return self.parser.ended
+
+    @property
+    def finished(self) -> bool:
+        """Whether a stream's output has finished. Its usage and terminal event may be still to come."""
+        return self.parser.ended or self.parser.finished
+
+    def feed(self, chunk: bytes) -> int:
+        """Return how many of all the bytes fed so far may go to the caller before the commit."""
+        if self._inner is None:
+            start = (self._start + chunk).lstrip(PADDING)
+            self._padding += len(self._start) + len(chunk) - len(start)
+            if (found := sniff(start, self.content_type)) is None:
+                self._start = start
+                return self._padding
+            self._inner, self._start, chunk = self._choose(found), b"", start
+        return self._padding + self._inner.feed(chunk)
+
+    def overflow(self) -> None:
+        """Read only the usage and id from now on, in bounded memory, since the answer is too large."""
+        self._overflowed = True
+        if self._inner:
+            self._inner.overflow()
+
+    def finish(self, asked: RequestTraits, *, limit_in_signature: bool) -> Verdict:
+        """Judge what was fed, as a body that was closed cleanly. Call it once."""
+        if self._inner is None:
+            self._inner = self._choose(_labelled(self.content_type))
+            self._inner.feed(self._start)
+        self._inner.close(asked)
+        streamed = isinstance(self._inner, _StreamReader | _ArrayReader)
+        return self.parser.verdict(asked, limit_in_signature, streamed=streamed)
+
+    def _choose(self, found: BodyFormat) -> _FormatReader:
+        self.format, streamed = found, found is BodyFormat.STREAM
+        if streamed != is_event_stream(self.content_type):
+            self.content_type = "text/event-stream" if streamed else "application/json"
+        inner: _FormatReader
+        if found in (BodyFormat.RAW, BodyFormat.ARRAY) and self.parser.reads_raw:
+            inner = _RawReader(self.parser, self.content_type)
+        elif found is BodyFormat.ARRAY and self.parser.ends_at_close:
+            inner = _ArrayReader(self.parser)
+        else:
+            inner = _StreamReader(self.parser) if streamed else _JsonReader(self.parser)
+        if self._overflowed:
+            inner.overflow()
+        return inner
 
 
 @cache

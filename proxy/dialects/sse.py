@@ -17,12 +17,12 @@ def is_event_stream(content_type: str) -> bool:
     return content_type.partition(";")[0].strip().lower() == "text/event-stream"
 
 
-def closing_brace(piece: bytes, offset: int, before: int | None) -> int | None:
-    """Find the `}` that a text ends in, whitespace aside, once `piece` is added to it at `offset`."""
+def closing_brace(piece: bytes, offset: int, before: int | None, brace: bytes = b"}") -> int | None:
+    """Find the brace that a text ends in, whitespace aside, once `piece` is added to it at `offset`."""
     solid = piece.rstrip()
     if not solid:
         return before
-    return offset + len(solid) - 1 if solid.endswith(b"}") else None
+    return offset + len(solid) - 1 if solid.endswith(brace) else None
 
 
 class SseEvent(NamedTuple):
@@ -98,6 +98,8 @@ class Framer:
                 self.data += b"\n"
             self.data += value
             self._data_brace = brace
+        elif field.startswith(b"{"):
+            self.name = b"error"  # Gemini ends a stream that fails with bare JSON.
         return None
 
     def _end_event(self) -> SseEvent | None:

@@ -36,11 +36,10 @@ class LiveZeroing:
         found = self._format or format_of(rest, self._content_type)
         if found is BodyFormat.STREAM:
             return self._zero_events(rest)
-        return (
-            rest
-            if found is BodyFormat.RAW
-            else _zero(rest, rest, [at for at in self._locations if len(at) == 1])
-        )
+        if found is BodyFormat.RAW:
+            return rest
+        top = [location for location in self._locations if len(location) == 1]
+        return _zero(rest, rest, top, depth=found is BodyFormat.ARRAY)
 
     def _zero_events(self, stream: bytes) -> bytes:
         return b"".join(
@@ -49,11 +48,11 @@ class LiveZeroing:
         )
 
 
-def _zero(text: bytes, json_text: bytes, locations: Collection[Location]) -> bytes:
-    """`json_text` is the JSON inside `text`, at the same offsets."""
+def _zero(text: bytes, json_text: bytes, locations: Collection[Location], depth: int = 0) -> bytes:
+    """`json_text` is the JSON inside `text`, at the same offsets. The locations start at `depth`."""
     parts, copied = [], 0
     for location, start, end in spans(json_text):
-        if location in locations and json_text[start - 1 : start] != b'"':
+        if location[depth:] in locations and json_text[start - 1 : start] != b'"':
             for token in _STRING_OR_NUMBER.finditer(json_text, start, end):
                 if token[1]:
                     parts += [text[copied : token.start()], b"0"]

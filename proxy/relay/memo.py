@@ -121,6 +121,7 @@ class RequestMemo:
             len(key[1])
             + len(decision.context)
             + len(decision.form)
+            + decision.traits.structure.size
             + sum(len(name) + NAME_OVERHEAD_BYTES for name in decision.names)
             + DECISION_OVERHEAD_BYTES
         )

@@ -3,6 +3,7 @@
 import json
 
 from proxy.dialects import DIALECTS, RequestTraits
+from proxy.dialects.schemas import Structure
 
 PLAIN = "application/json"
 STREAM = "text/event-stream"
@@ -160,7 +161,7 @@ def read(route, kind, chunks, *, request=None, wants_json=False, limit_in_signat
         fed += len(piece)
         before, released = released, reader.feed(piece)
         assert before <= released <= fed
-    asked = RequestTraits(wants_json=wants_json) if request is None else DIALECTS[route].traits(request)
+    asked = RequestTraits(structure=Structure(wants_json)) if request is None else DIALECTS[route].traits(request)
     return reader.finish(asked, limit_in_signature=limit_in_signature)
 
 

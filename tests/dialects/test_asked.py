@@ -5,7 +5,7 @@ from proxy.dialects import DIALECTS, dialect_for
 FILES = {"type": "openrouter:files"}
 
 
-@pytest.mark.parametrize("route", DIALECTS)
+@pytest.mark.parametrize("route", [route for route in DIALECTS if route != "generateContent"])
 @pytest.mark.parametrize(
     ("body", "side_effects"),
     [
@@ -53,7 +53,7 @@ def test_each_api_has_its_own_way_to_ask_for_json(kind):
         ({"output_config": {"format": {"type": kind}}}, {"messages"}),
         ({"output_format": {"type": kind}}, {"messages"}),
     ]:
-        asking = {route for route, dialect in DIALECTS.items() if dialect.traits(body).wants_json}
+        asking = {route for route, dialect in DIALECTS.items() if dialect.traits(body).structure.wants_json}
         assert asking == (set() if kind == "text" else routes)
 
 

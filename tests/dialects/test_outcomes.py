@@ -50,9 +50,9 @@ CASES = {
         responses(said("Hi") | {"status": "incomplete"}),
         *(
             embeddings([1.0], bad)
-            for bad in ([], "", None, [float("nan")], [1, float("-inf")], [None], ["1"], [True], [[1]])
+            for bad in ([], "", None, [float("nan")], [1, float("-inf")], [None], ["1"], [True], [[1]], [0], [1, 2])
         ),
-        *(embeddings("AACAPw==", bad) for bad in ("AADAfw==", "AACAfw==", "AACA", "no base64", "é")),
+        *(embeddings("AACAPw==", bad) for bad in ("AAAAAA==", "AADAfw==", "AACAfw==", "AACA", "no base64", "é")),
         responses(said("Hi"), status="incomplete"),
         *(rerank(0.9, bad) for bad in (float("nan"), float("inf"), None)),
     ],
@@ -105,7 +105,7 @@ CASES = {
         messages({"type": "server_tool_use", "input": {"query": "x"}}, stop="pause_turn"),
         messages({"type": "web_search_tool_result", "content": []}),
         messages({"type": "compaction", "content": "So far"}, stop="compaction"),
-        embeddings([1e308, 1e308], [0]),
+        embeddings([1e308, 1e308], [0, 1]),
         chat({"images": [{"image_url": {"url": "data:image/png;base64,AA=="}}]}),
         chat({"audio": {"data": "AAAA"}}),
         chat({"tool_calls": [call(""), call(None, 1), call({"a": 1}, 2), call(f"[{'9' * 5000}]", 3)]}),
@@ -283,3 +283,35 @@ def test_output_that_the_last_response_event_leaves_out_still_counts(earlier):
 @pytest.mark.parametrize("given", ["", "a b", "a\r\nb", "é", "x" * 257, 7, None])
 def test_an_id_unfit_for_a_header_is_dropped(given):
     assert judge(CHAT, PLAIN, plain(HEAD | {"id": given})).generation_id is None
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"encoding_format": "base64_int8"},
+        {"encoding_format": "base64", "output_dtype": "int8"},
+        {"encoding_format": "base64", "embed_dtype": "float16"},
+        {"model": "pplx-embed-v1-4b"},
+    ],
+)
+def test_a_vector_that_is_not_float32_is_not_read_as_that(asked):
+    for vector, outcome in ("/////w==", "stored"), ("AQID", "stored"), ("AAAA", "incomplete"):
+        assert judge(*forms(embeddings(vector))[0], request=asked | {"input": "a"}).outcome == outcome
+
+
+def test_documents_get_a_vector_for_each_chunk():
+    def outcome(data):
+        return judge(
+            "embeddings", PLAIN, plain({"data": data}), request={"input": [["a", "b"], ["c"]]}
+        ).outcome
+
+    def flat(*places):
+        return [{"document_index": document, "index": n, "embedding": [1]} for document, n in places]
+
+    def nested(*sizes):
+        return [{"index": n, "data": [{"embedding": [1]}] * size} for n, size in enumerate(sizes)]
+
+    for good in flat((0, 0), (0, 1), (1, 0)), flat((0, 0), (0, 1), (1, 2)), nested(2, 1):
+        assert outcome(good) is Outcome.STORED
+    for bad in flat((0, 0), (1, 0)), flat((0, 0), (0, 0), (1, 0)), nested(3), nested(1, 1):
+        assert outcome(bad) is Outcome.INCOMPLETE

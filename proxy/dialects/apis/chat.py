@@ -88,8 +88,7 @@ class ChatParser(CompletionsParser):
             for position, call in enumerate(as_objects(calls)):
                 _read_call(call, position, output, streamed)
         if function := as_object(message.get("function_call")):
-            output.other = True
-            output.arguments["function_call"].add(function.get("arguments"))
+            output.add_call("function_call", function.get("name"), function.get("arguments"))
         if message.get("images") or message.get("audio") or as_text(message.get("refusal")).strip():
             output.other = True
 
@@ -105,10 +104,10 @@ def _read_part(part: Json, output: Output) -> None:
 def _read_call(call: Json, position: int, output: Output, streamed: bool) -> None:
     if not call:
         return
-    key = call_index(call, len(output.arguments)) if streamed else position
-    output.other = True
-    # A custom tool's input is free text, and lies under another key.
-    output.arguments[key].add(as_object(call.get("function")).get("arguments"))
+    key = call_index(call, len(output.calls)) if streamed else position
+    # A custom tool has an `input` of free text in place of arguments.
+    tool = as_object(call.get("function") or call.get("custom"))
+    output.add_call(key, tool.get("name"), tool.get("arguments"))
 
 
 CHAT = Dialect(

@@ -3,57 +3,90 @@
 import math
 from array import array
 from base64 import b64decode
+from collections.abc import Sequence
 
 from proxy.dialects.dialect import Dialect
-from proxy.dialects.jsontext import Json, as_object, as_objects, index_of
+from proxy.dialects.jsontext import Json, as_object, as_objects, as_text, index_of
 from proxy.dialects.parser import RequestTraits, ResponseParser
 from proxy.dialects.renaming.passages import in_rankings
 
+_NUMBER_TYPE_FIELDS = ("encoding_format", "output_dtype", "embed_dtype", "embedding_type", "endianness")
+_FLOAT32_VALUES = (None, "float", "float32", "base64", "native", "little")
+"""The values of those fields that leave a vector in base64 as OpenAI sends it."""
+
 
 def inputs_of(body: Json) -> list[object] | None:
-    """List the inputs that a request wants a vector for, or None if it has none of a known kind."""
+    """List the inputs that get one vector each. Return None if the request has no such list."""
     given = body.get("input")
     if isinstance(given, str) or (isinstance(given, list) and given and isinstance(given[0], int | float)):
         return [given]  # A flat list of numbers is one text's tokens.
-    return given if isinstance(given, list) else None
+    return given if isinstance(given, list) and not any(map(_is_document, given)) else None
 
 
-def _is_finite_vector(vector: object) -> bool:
-    try:
-        if isinstance(vector, str):
-            vector = array("f", b64decode(vector, validate=True))
-        elif not isinstance(vector, list) or not {float, int}.issuperset(map(type, vector)):
+def _is_document(item: object) -> bool:
+    return isinstance(item, list) and bool(item) and isinstance(item[0], str)
+
+
+def are_good_vectors(vectors: Sequence[object], *, float32: bool) -> bool:
+    """Tell whether these vectors are of one size, finite, and not all zeros."""
+    sizes = set()
+    for vector in vectors:
+        try:
+            if isinstance(vector, str):
+                vector = array("f" if float32 else "b", b64decode(vector, validate=True))
+            elif not isinstance(vector, list) or not {float, int}.issuperset(map(type, vector)):
+                return False
+        except ValueError:
             return False
-    except ValueError:
-        return False
-    return bool(vector) and (math.isfinite(sum(vector)) or all(map(math.isfinite, vector)))
+        if not any(vector) or not (math.isfinite(sum(vector)) or all(map(math.isfinite, vector))):
+            return False
+        sizes.add(len(vector))
+    return len(sizes) <= 1
 
 
 class EmbeddingsParser(ResponseParser):
+    """A document of chunks gets a `data` of its own, or else items that name its `document_index`."""
+
     def __init__(self) -> None:
         super().__init__()
-        self._vectors = 0
+        self._items: list[Json] = []
 
     def read_body(self, body: Json) -> None:
         if not isinstance(body.get("data"), list):
             return
-        items = [as_object(item) for item in body["data"]]
-        for item in items:
+        for position, item in enumerate(map(as_object, body["data"])):
             self.note_error(item)
-        indexes = {index_of(item, position) for position, item in enumerate(items)}
-        self.complete = indexes == set(range(len(items))) and all(
-            _is_finite_vector(item.get("embedding")) for item in items
-        )
-        self._vectors = len(items)
-        self.outputs[0].other = bool(items)
+            if isinstance(item.get("data"), list):
+                document = {"document_index": index_of(item, position)}
+                self._items += [{"index": n} | as_object(c) | document for n, c in enumerate(item["data"])]
+            else:
+                self._items.append(item)
+        self.complete, self.outputs[0].other = True, bool(self._items)
 
     def is_whole(self, asked: RequestTraits) -> bool:
-        return asked.inputs in (None, self._vectors)
+        items = self._items
+        places = {(index_of(item, -1, "document_index"), index_of(item, n)) for n, item in enumerate(items)}
+        documents = {document for document, _ in places}
+        if documents <= {-1}:
+            whole = places == {(-1, n) for n in range(len(items))}
+        else:
+            whole = len(places) == len(items) and documents == set(range(asked.inputs or len(documents)))
+        counted = (asked.chunks or asked.inputs) in (None, len(items))
+        vectors = [item.get("embedding") for item in items]
+        return whole and counted and are_good_vectors(vectors, float32=asked.float32)
 
 
 def _traits(body: Json, traits: RequestTraits) -> RequestTraits:
-    inputs = inputs_of(body)
-    return traits._replace(stream=False, inputs=None if inputs is None else len(inputs))
+    inputs, chunks = inputs_of(body), None
+    if inputs is None and isinstance(body.get("input"), list):
+        inputs = body["input"]
+        chunks = sum(len(item) if _is_document(item) else 1 for item in inputs)
+    # Perplexity's models send 8-bit integers unless they are asked for something else.
+    float32 = all(body.get(field) in _FLOAT32_VALUES for field in _NUMBER_TYPE_FIELDS) and (
+        "encoding_format" in body or not as_text(body.get("model")).startswith("pplx-")
+    )
+    count = None if inputs is None else len(inputs)
+    return traits._replace(stream=False, inputs=count, chunks=chunks, float32=float32)
 
 
 EMBEDDINGS = Dialect("embeddings", EmbeddingsParser, own_traits=_traits)

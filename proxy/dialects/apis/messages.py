@@ -1,11 +1,16 @@
 """The Anthropic Messages API."""
 
+from collections.abc import Hashable
+
 from proxy.dialects.dialect import Dialect
 from proxy.dialects.jsontext import Json, as_object, as_objects, as_text, index_of
 from proxy.dialects.parser import ResponseParser
 from proxy.dialects.renaming.passages import in_messages
 
-_OTHER_USAGE_FIELDS = ("cost", "is_byok", "cost_details", "iterations", "deferred_tools_details")
+_OTHER_USAGE_FIELDS = (
+    *("cost", "is_byok", "cost_details", "iterations", "deferred_tools_details"),
+    *("cache_creation", "server_tool_use", "speed"),
+)
 _OUTPUT_BLOCKS = ("tool_use", "tool_result", "image", "audio")
 """How the types end: a server's tools have such blocks as `server_tool_use` and `web_search_tool_result`."""
 
@@ -30,12 +35,13 @@ class MessagesParser(ResponseParser):
             if delta.get("type") == "compaction_delta":
                 self._read_compaction(delta)
             elif "partial_json" in delta:
-                self.outputs[0].arguments[index_of(event, 0)].add(delta["partial_json"])
+                self.outputs[0].calls[index_of(event, 0)].arguments.add(delta["partial_json"])
         elif kind == "content_block_start":
-            self._read_block(as_object(event.get("content_block")))
+            self._read_block(as_object(event.get("content_block")), index_of(event, 0))
         elif kind == "message_start":
             message = as_object(event.get("message"))
             self.note_id(message)
+            self.note_model(message)
             self.note_error(message)
             self._update_usage(message)
             self._read_message(message)
@@ -55,21 +61,18 @@ class MessagesParser(ResponseParser):
                 self.usage[field] = usage[field]
 
     def _read_message(self, message: Json) -> None:
-        for block in as_objects(message.get("content")):
-            self._read_block(block)
+        for position, block in enumerate(as_objects(message.get("content"))):
+            self._read_block(block, ("whole", position))
         self._read_stop_reason(message)
 
-    def _read_block(self, block: Json) -> None:
+    def _read_block(self, block: Json, key: Hashable) -> None:
         if block.get("type") == "text":
             self.outputs[0].text.add(block.get("text"))
         elif block.get("type") == "compaction":
             self._read_compaction(block)
         elif as_text(block.get("type")).endswith(_OUTPUT_BLOCKS):
-            self.outputs[0].other = True
             # Arguments are an object, unless a gateway could not parse what the model wrote.
-            if isinstance(block.get("input"), str):
-                arguments = self.outputs[0].arguments
-                arguments["whole", len(arguments)].add(block["input"])
+            self.outputs[0].add_call(key, block.get("name"), block.get("input"))
 
     def _read_compaction(self, holder: Json) -> None:
         # One that failed has no content.

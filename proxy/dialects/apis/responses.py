@@ -54,7 +54,7 @@ class ResponsesParser(ResponseParser):
         elif kind == "response.output_item.done":
             item = as_object(event.get("item"))
             output = self.outputs["done"]
-            self._read_item(item, index_of(event, len(output.arguments), "output_index"), output)
+            self._read_item(item, index_of(event, len(output.calls), "output_index"), output)
         elif response := as_object(event.get("response")):
             self.note_id(response)
             self.note_error(response)
@@ -100,9 +100,8 @@ def _read_output(item: Json, position: float, output: Output) -> None:
                 output.other |= bool(as_text(part.get("refusal")).strip())
             elif part.get("type") in ("output_image", "output_audio"):
                 output.other = True
-    elif kind == "function_call":
-        output.other = True
-        output.arguments[position].add(item.get("arguments"))
+    elif kind in ("function_call", "custom_tool_call"):
+        output.add_call(position, item.get("name"), item.get("arguments"))
     elif kind.endswith("image_generation") or kind == "image_generation_call":
         output.other |= any(map(item.get, ("result", "imageUrl", "imageB64")))
     elif item.get("status") not in ("failed", *_UNFINISHED):

@@ -1,0 +1,73 @@
+"""Works out the list price of a call whose upstream reports tokens but no dollars."""
+
+import asyncio
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+
+from proxy.dialects.jsontext import Json, as_objects, as_text
+from proxy.dialects.parser import UsageReport
+from proxy.upstreams import Price, Upstream
+from storage.records import MAX_COST_NANO_USD, NANO_PER_USD, Usage
+
+_LAYOUTS = (
+    ("promptTokenCount", "google", "default"),
+    ("completion_tokens", "openai", "chat"),
+    ("input_tokens_details", "openai", "responses"),
+    ("output_tokens", "anthropic", "default"),
+    ("prompt_tokens", "openai", "embeddings"),
+)
+"""A field that gives away the layout of a usage object, and the library's names for that layout."""
+_thread = ThreadPoolExecutor(1, "runic-prices")
+"""The price table takes a second to import, which must not hold up other callers."""
+
+
+async def with_list_price(
+    usage: Usage, report: UsageReport, upstream: Upstream, model: str | None, prices: Mapping[str, Price]
+) -> Usage:
+    """Add the list price to a call's usage, if it has no cost. `model` is the one that was asked for.
+
+    OpenRouter's calls get none, since it tells their cost later.
+    """
+    if usage.cost_known or not usage.tokens_known or upstream.is_openrouter:
+        return usage
+    given = prices.get(model or "") or prices.get(report.model)
+    if not (given or upstream.vendor or upstream.url.startswith("https:")):  # The table knows only those.
+        return usage
+    dollars = await asyncio.wrap_future(_thread.submit(_dollars, report, upstream, model or "", given))
+    if dollars is None or dollars * NANO_PER_USD > MAX_COST_NANO_USD:
+        return usage
+    return usage._replace(list_price_nano_usd=round(dollars * NANO_PER_USD), list_price_known=True)
+
+
+def _dollars(report: UsageReport, upstream: Upstream, asked: str, given: Price | None) -> Decimal | None:
+    from genai_prices.data_snapshot import get_snapshot
+
+    table, total = get_snapshot(), Decimal()  # The table that the library ships: nothing is fetched.
+    price_list = upstream.vendor and upstream.vendor.price_list
+    try:
+        # Anthropic's totals leave out some of the passes that it lists, such as a compaction.
+        for fields in as_objects(report.fields.get("iterations")) or [report.fields]:
+            layout, flavor = next((names for field, *names in _LAYOUTS if field in fields), ("", ""))
+            reply = {"usage": fields, "usageMetadata": fields}
+            _, counts = table.find_provider(None, layout, None).extract_usage(reply, api_flavor=flavor)
+            if given:
+                total += (
+                    int(counts.input_tokens) * given.input + int(counts.output_tokens) * given.output
+                ) / 10**6
+                continue
+            provider = table.find_provider(None, price_list, upstream.url)
+            names = (as_text(fields.get("model")), report.model, asked)
+            models = (provider.find_model(name, all_providers=table.providers) for name in names if name)
+            if (model := next(filter(None, models), None)) is None:
+                return None
+            total += model.calc_price(counts, provider, price_context=_tiers(report)).total_price
+    except (LookupError, ValueError):
+        return None
+    return total
+
+
+def _tiers(report: UsageReport) -> Json:
+    """Return what picks a dearer or cheaper price than the standard one."""
+    tier = report.service_tier or as_text(report.fields.get("serviceTier"))
+    return {"service_tier": tier.lower(), "speed": as_text(report.fields.get("speed"))}
