@@ -30,7 +30,8 @@ MEDIA_DIALECTS = {dialect.route: dialect for dialect in (IMAGES, SPEECH, TRANSCR
 """Those that are cached only on request."""
 _GEMINI = (GENERATE_CONTENT, EMBED_CONTENT, BATCH_EMBED_CONTENTS)
 DIALECTS: dict[str, Dialect] = {
-    dialect.route: dialect for dialect in (CHAT, COMPLETIONS, RESPONSES, MESSAGES, EMBEDDINGS, RERANK, *_GEMINI)
+    dialect.route: dialect
+    for dialect in (CHAT, COMPLETIONS, RESPONSES, MESSAGES, EMBEDDINGS, RERANK, *_GEMINI)
 } | MEDIA_DIALECTS
 
 

@@ -15,6 +15,7 @@ TOKENS_SAVED = "X-Runic-Tokens-Saved"
 COST_SAVED = "X-Runic-Cost-Saved"
 COALESCED = "X-Runic-Coalesced"
 RENAMED = "X-Runic-Renamed"
+MASKED = "X-Runic-Masked"
 INPUTS_REUSED = "X-Runic-Inputs-Reused"
 GENERATION_ID = "X-Generation-Id"
 RESULT_HEADERS = (
@@ -26,6 +27,7 @@ RESULT_HEADERS = (
     COST_SAVED,
     COALESCED,
     RENAMED,
+    MASKED,
     INPUTS_REUSED,
 )
 

@@ -161,7 +161,9 @@ def read(route, kind, chunks, *, request=None, wants_json=False, limit_in_signat
         fed += len(piece)
         before, released = released, reader.feed(piece)
         assert before <= released <= fed
-    asked = RequestTraits(structure=Structure(wants_json)) if request is None else DIALECTS[route].traits(request)
+    asked = (
+        RequestTraits(structure=Structure(wants_json)) if request is None else DIALECTS[route].traits(request)
+    )
     return reader.finish(asked, limit_in_signature=limit_in_signature)
 
 

@@ -50,9 +50,24 @@ CASES = {
         responses(said("Hi") | {"status": "incomplete"}),
         *(
             embeddings([1.0], bad)
-            for bad in ([], "", None, [float("nan")], [1, float("-inf")], [None], ["1"], [True], [[1]], [0], [1, 2])
+            for bad in (
+                [],
+                "",
+                None,
+                [float("nan")],
+                [1, float("-inf")],
+                [None],
+                ["1"],
+                [True],
+                [[1]],
+                [0],
+                [1, 2],
+            )
         ),
-        *(embeddings("AACAPw==", bad) for bad in ("AAAAAA==", "AADAfw==", "AACAfw==", "AACA", "no base64", "é")),
+        *(
+            embeddings("AACAPw==", bad)
+            for bad in ("AAAAAA==", "AADAfw==", "AACAfw==", "AACA", "no base64", "é")
+        ),
         responses(said("Hi"), status="incomplete"),
         *(rerank(0.9, bad) for bad in (float("nan"), float("inf"), None)),
     ],
