@@ -1,1 +1,1 @@
-"""Why a request missed, and which flags would turn misses into hits."""
+"""Tells why a request missed, and which rules would make it a hit. Start reading at `comparison.py`."""

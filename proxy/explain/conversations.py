@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from typing import Any, NamedTuple
 
+from proxy.decision.rules import places
 from proxy.dialects.jsontext import Json, as_object, as_text
 
 MOST_PARAGRAPHS = 8
@@ -18,20 +18,6 @@ ASKING_FIELDS = (*TURN_FIELDS, "prompt", "suffix", "query", "documents", "conten
 _TEXT_KEYS = ("content", "parts", "text")
 
 
-class Speaker(StrEnum):
-    SYSTEM = "system"
-    USER = "user"
-    MODEL = "model"
-    TOOL = "tool"
-
-
-_ROLES = {
-    **dict.fromkeys(("system", "developer"), Speaker.SYSTEM),
-    **dict.fromkeys(("tool", "function"), Speaker.TOOL),
-    **dict.fromkeys(("assistant", "model"), Speaker.MODEL),
-}
-
-
 def turns_of(params: Json) -> list[Json]:
     """Return the request's messages or items. Empty if it is no conversation."""
     turns = next((params[name] for name in TURN_FIELDS if name in params), None)
@@ -40,38 +26,25 @@ def turns_of(params: Json) -> list[Json]:
     return turns if isinstance(turns, list) and all(isinstance(turn, dict) for turn in turns) else []
 
 
-def speaker_of(turn: Json) -> Speaker:
-    if role := as_text(turn.get("role")):
-        return _ROLES.get(role, Speaker.USER)
-    if kind := as_text(turn.get("type")):
-        return Speaker.TOOL if kind.endswith("_output") else Speaker.MODEL
-    return Speaker.USER
+def _kind(turn: Json) -> str:
+    return places.turn_kind(turn, answered=False)
 
 
-def _is_tool_result(block: object) -> bool:
-    fields = as_object(block)
-    return as_text(fields.get("type")).endswith("tool_result") or not fields.keys().isdisjoint(
-        ("functionResponse", "function_response")
-    )
+def is_answer(turn: Json) -> bool:
+    """Tell whether a turn is the model's. Items with a type and no role, such as reasoning, are."""
+    untyped_user = _kind(turn) == places.USER and "type" in turn and "role" not in turn
+    return untyped_user or _kind(turn) == places.ASSISTANT
 
 
-def speaker_at(params: Json, steps: Sequence[str | int]) -> Speaker:
-    """Tell whose words the value at these steps is. Settings and tool definitions count as the system's."""
-    if steps[0] not in ASKING_FIELDS:
-        return Speaker.SYSTEM
-    speaker, value = Speaker.USER, params[str(steps[0])]
-    for depth, step in enumerate(steps[1:]):
-        value = value[step]
-        if _is_tool_result(value):
-            return Speaker.TOOL
-        if depth == 0 and isinstance(value, dict):
-            speaker = speaker_of(value)
-    return speaker
+def system_of(params: Json) -> list[Any]:
+    """Return the system prompt's fields, and its turns at the start of the conversation."""
+    opening = takewhile(lambda turn: _kind(turn) == places.SYSTEM, turns_of(params)[:-1])
+    return [*map(params.get, SYSTEM_FIELDS), *opening]
 
 
 def without_answers(params: Json) -> Json:
     """Drop the model's turns from a conversation."""
-    turns = [turn for turn in turns_of(params) if speaker_of(turn) is not Speaker.MODEL]
+    turns = [turn for turn in turns_of(params) if not is_answer(turn)]
     return params | {name: turns for name in TURN_FIELDS if turns and isinstance(params.get(name), list)}
 
 
@@ -81,7 +54,7 @@ def _texts(value: Any) -> Iterator[str]:
     elif isinstance(value, list):
         for item in value:
             yield from _texts(item)
-    elif isinstance(value, dict) and not _is_tool_result(value):
+    elif isinstance(value, dict) and not places.is_tool_result(value):
         for key in _TEXT_KEYS:
             yield from _texts(value.get(key))
 
@@ -89,7 +62,7 @@ def _texts(value: Any) -> Iterator[str]:
 def question_of(params: Json) -> list[str]:
     """Return what the user said, in order. For a request that is no conversation, all its text as one."""
     if turns := turns_of(params):
-        return list(_texts([turn for turn in turns if speaker_of(turn) is Speaker.USER]))
+        return list(_texts([turn for turn in turns if _kind(turn) == places.USER and not is_answer(turn)]))
     asked = [params[name] for name in ASKING_FIELDS if name in params] or list(params.values())
     return ["\n".join(_texts(asked))]
 
@@ -124,8 +97,8 @@ class History(NamedTuple):
 
 def history_of(params: Json) -> History:
     turns = turns_of(params)
-    opening = next((n for n, turn in enumerate(turns) if speaker_of(turn) is not Speaker.SYSTEM), 0)
-    system = _extend_hash(0, [*map(params.get, ("model", *SYSTEM_FIELDS)), *turns[:opening]])
+    prompt = system_of(params)
+    opening, system = len(prompt) - len(SYSTEM_FIELDS), _extend_hash(0, [params.get("model"), *prompt])
     previous_id = as_text(params.get("previous_response_id"))
     hashes = list(accumulate(turns[opening:], _extend_hash, initial=hash(previous_id)))
     last = turns[-1] if turns else {}

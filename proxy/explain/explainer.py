@@ -1,44 +1,135 @@
-"""The one door to explanations, for the routes and the command."""
+"""Finds out why one request missed: from the ledger where it knows, and else beside the nearest entry."""
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from itertools import pairwise
 
-from proxy.explain import history
-from proxy.explain.advising.advice import Advice, advise
-from proxy.explain.advising.batches import is_batch
-from proxy.explain.advising.in_force import marks_of
-from proxy.explain.advising.tips import Rule
-from proxy.explain.comparing.nearest import among_twins, twins_of
-from proxy.explain.explanation import Explanation, Finding
-from proxy.explain.placing import place
-from proxy.explain.requests.corpus import Corpus, Extent
-from proxy.explain.requests.request import Request, Text
+from proxy import limits
+from proxy.decision.policy import Reason
+from proxy.explain.advice import Advice, Tip, advise, is_batch, link, skeleton
+from proxy.explain.comparison import Comparison, KeptRequest, compare, other_differences
+from proxy.explain.conversations import Turn, turns_of
+from proxy.explain.search import Corpus, Extent, Kinship, nearest
 from proxy.util.pacing import aside
 from proxy.util.rules import Rules
-from storage.interfaces import Store
+from storage.interfaces import Cache, Store
 from storage.packing import unpack
-from storage.records import Entry, Event, Filter
+from storage.records import Entry, Event, Filter, Outcome
 
 REPORTS_AT_ONCE = 4
 """Each holds the params that it goes through."""
+LOOKED_AT = 100
+"""Of a signature's events or entries."""
+
+_REASONS = {reason.value: reason for reason in Reason if reason is not Reason.NEW}
+
+
+class Finding(StrEnum):
+    """Why a request missed, where the relay knew only that nothing was stored for it."""
+
+    NEW = "new"
+    NEW_INPUTS = "new-inputs"
+    CHANGED = "changed"
+    CIRCUMSTANCES = "circumstances"
+    CONTINUED = "continued"
+    LATER_TURN = "later-turn"
+    DELETED = "deleted"
+    NOT_STORED = "not-stored"
+    REPLACED = "replaced"
+    BYPASSED = "bypassed"
+    UNKNOWN = "unknown"
+
+
+@dataclass(slots=True)
+class Explanation:
+    sent: Entry
+    reason: Finding | Reason
+    extent: Extent = field(default_factory=Extent)
+    nearest: str | None = None
+    comparison: Comparison = field(default_factory=Comparison)
+    parted_at: str | None = None
+    """The signature of its conversation's first miss."""
+    earlier_outcome: Outcome | None = None
+    """Why the answer to the same request was not stored before."""
+    rule: Tip | None = None
+
+
+def beside(stored: KeptRequest | None, sent: KeptRequest, extent: Extent) -> Explanation:
+    """Explain a request by the nearest one. With none, an entry without params may still be near."""
+    if stored is None:
+        return Explanation(sent.entry, Finding.UNKNOWN if extent.params_missing else Finding.NEW, extent)
+    found = compare(stored, sent)
+    reason = Finding.CHANGED if found.differences else Finding.CIRCUMSTANCES
+    return Explanation(sent.entry, reason, extent, stored.entry.signature, found)
+
+
+async def beside_same_params(cache: Cache, sent: Entry, where: Filter) -> Explanation | None:
+    """Explain a request by an earlier entry of its signature, which needs neither one's params."""
+    most = limits.EXPLAIN_CANDIDATES
+    twins = await cache.scan(
+        replace(where, signature=sent.signature), limit=most + 1, before=sent.position or None
+    )
+    if not twins:
+        return None
+    other = await asyncio.to_thread(
+        lambda: min((other_differences(twin, sent) for twin in twins[:most]), key=len)
+    )
+    extent = Extent(len(twins[:most]), len(twins) > most)
+    return Explanation(sent, Finding.CIRCUMSTANCES, extent, sent.signature, Comparison(other=other))
+
+
+def _recorded_reason(sent: Entry, miss: Event | None) -> Finding | Reason | None:
+    """Tell why stored answers did not count, if they did not. Events of the first format do not say which."""
+    if miss and miss.reason in _REASONS:
+        return _REASONS[miss.reason]
+    if miss and miss.outcome is Outcome.BYPASSED:
+        return Finding.BYPASSED
+    return Finding.REPLACED if sent.replaces else None
+
+
+def _paid_by(event: Event) -> bytes | None:
+    return event.id if event.outcome else event.miss_id
+
+
+def _counterpart(requests: Sequence[KeptRequest], turn: Turn) -> KeptRequest | None:
+    """Pick what to compare a turn with: the others that went on from the same turn, or else that one."""
+    sent = requests[turn.index]
+    others = (
+        [requests[t.index] for t in turn.previous.branches[-2::-1] or [turn.previous]]
+        if turn.previous
+        else ()
+    )
+    match = nearest(sent, others or requests[-2::-1])
+    if match is None or others or match.kinship <= Kinship.EDITED_QUESTION:
+        return match and match.request
+    # In a short prompt, an id or a time can outweigh all that stayed the same.
+    alike = turns_of(sent.params()) and sent.memoised(skeleton) == match.request.memoised(skeleton)
+    return match.request if alike else None
 
 
 class Explainer:
-    """`rules` and `per_input` are the server's own settings, which are never offered."""
+    """Explains the misses of a store. `rules` and `per_input` are in force already, and are never offered."""
 
     def __init__(self, store: Store, rules: Rules | None = None, *, per_input: bool = False) -> None:
         self.store = store
         self.corpus = Corpus(store.cache)
-        self._flags = marks_of(rules or Rules(), per_input=per_input)
+        self._rules, self._per_input = rules or Rules(), per_input
         self._turn = asyncio.Semaphore(REPORTS_AT_ONCE)
 
     async def advice(self, where: Filter) -> Advice:
         async with self._turn:
-            return await advise(self.corpus, self.store.ledger, where, self._flags)
+            return await self._advise(where)
+
+    async def _advise(self, where: Filter, refused: Sequence[KeptRequest] = ()) -> Advice:
+        ledger = self.store.ledger
+        return await advise(
+            self.corpus, ledger, where, self._rules, per_input=self._per_input, refused=refused
+        )
 
     async def latest_miss(self, where: Filter, refused: Sequence[Entry] = ()) -> Explanation | None:
-        """Of the signature that `where` names, be it a stored entry or a refused request."""
+        """Explain the signature that `where` names, be it a stored entry or a refused request."""
         misses = [*await self.store.cache.scan(where, limit=1), *refused]
         if not misses:
             return None
@@ -47,17 +138,43 @@ class Explainer:
         return await self._explain(sent, next(iter(events.values()), None), where.caller)
 
     async def miss(self, where: Filter, miss_id: bytes) -> Explanation | None:
-        """One miss of the ledger, whose answer may have been replaced, deleted or never stored."""
+        """Explain one miss of the ledger, whose answer may have been replaced, deleted or never stored."""
         event = (await self.store.ledger.misses([miss_id])).get(miss_id)
         if event is None or not where.matches(event.labels, event.signature, event.timestamp_ms):
             return None
         own = await self.store.cache.scan(Filter(miss_ids=[miss_id]), limit=1)
         if own and own[0].share is not None:
-            return Explanation(own[0], history.passed_over(own[0], event) or Finding.NEW_INPUTS)
+            return Explanation(own[0], _recorded_reason(own[0], event) or Finding.NEW_INPUTS)
         return await self._explain(own[0] if own else await self._stand_in(where, event), event, where.caller)
 
+    async def asked_before(self, sent: Entry, caller: str | None) -> Explanation | None:
+        """Explain a request that came before, and whose answer is gone or was never stored."""
+        events = await self._events_before(sent, sent, caller)
+        event = next((each for each in events if _paid_by(each) not in (None, sent.miss_id)), None)
+        if event is None:
+            return None
+        if event.outcome not in (None, Outcome.STORED):
+            return Explanation(sent, Finding.NOT_STORED, earlier_outcome=event.outcome)
+        where = Filter(scope=sent.labels.scope, session=sent.labels.session, signature=sent.signature)
+        twins = await self.store.cache.scan(where, limit=LOOKED_AT + 1)
+        # Another sample's answer may have gone by a refresh.
+        accounted = any(t.miss_id == _paid_by(event) or (t.replaces and t.key != sent.key) for t in twins)
+        return None if accounted or len(twins) > LOOKED_AT else Explanation(sent, Finding.DELETED)
+
+    async def _events_before(self, of: Entry, until: Entry, caller: str | None) -> list[Event]:
+        """List the events of one entry's decision that came before another entry, newest first."""
+        scope, intent, model, session, *_ = of.labels
+        where = Filter(scope, intent, model, session, caller, of.signature, until_ms=until.created_ms + 1)
+        events = [
+            event for _, event in await self.store.ledger.page(where, limit=LOOKED_AT, newest_first=True)
+        ]
+        own = next((n for n, event in enumerate(events) if event.id == until.miss_id), -1)
+        return [
+            event for event in events[own + 1 :] if event.outcome not in (Outcome.SETTLED, Outcome.BYPASSED)
+        ]
+
     async def _stand_in(self, where: Filter, miss: Event) -> Entry:
-        """For a miss that has no entry: another of its signature if there is one, or else a blank."""
+        """Make an entry for a miss that has none, from another of its signature if there is one."""
         same = replace(where, scope=miss.labels.scope, session=miss.labels.session)
         blank = Entry(miss.labels, miss.signature, 0, "{}", "", "", b"", 0)
         (like,) = await self.store.cache.scan(same, limit=1) or [blank]
@@ -65,37 +182,60 @@ class Explainer:
 
     async def _explain(self, sent: Entry, miss: Event | None, caller: str | None) -> Explanation:
         """`caller` keeps the search to the entries that one access token paid for."""
-        if reason := history.passed_over(sent, miss):
+        if reason := _recorded_reason(sent, miss):
             return Explanation(sent, reason)
-        if explanation := await history.asked_before(self.store, sent, caller):
+        if explanation := await self.asked_before(sent, caller):
             return explanation
         until_ms = None if sent.position else sent.created_ms + (miss is None)
         earlier = Filter(scope=sent.labels.scope, intent=sent.labels.intent, caller=caller, until_ms=until_ms)
         async with self._turn:
-            if sent.form and (twins := await twins_of(self.store.cache, sent, earlier)):
-                return await aside(among_twins, sent, twins)
+            if sent.form and (explanation := await beside_same_params(self.store.cache, sent, earlier)):
+                return explanation
             request = await self._with_params(sent, caller)
             if request is None:
                 return Explanation(sent, Finding.UNKNOWN, Extent(params_missing=bool(sent.form)))
-            window = await self.corpus.window(earlier, before=sent.position or None)
-            explanation = await place(request, window, self.store.ledger)
+            explanation = await self._among_earlier(request, earlier)
             if explanation.reason is Finding.CHANGED or is_batch(request):
-                explanation.rule = await self._rule(request, replace(earlier, until_ms=None))
+                refused = [] if sent.miss_id or sent.position else [request]
+                advice = await self._advise(replace(earlier, until_ms=None), refused)
+                mending = (tip for tip in advice.rules if any(each.key == sent.key for each in tip.missed))
+                explanation.rule = next(mending, None)
             return explanation
 
-    async def _with_params(self, sent: Entry, caller: str | None) -> Request | None:
-        """Under a mask, entries of one signature differ in their text, so its own is tried first."""
+    async def _with_params(self, sent: Entry, caller: str | None) -> KeptRequest | None:
+        """Read an entry's params. Under a mask, those of one signature differ, so its own are tried first."""
         if sent.params:
-            return Request(sent, Text.of(await aside(unpack, sent.params)))
+            return KeptRequest.of(sent, await aside(unpack, sent.params))
         same = Filter(scope=sent.labels.scope, signature=sent.signature, caller=caller)
         for where in (replace(same, positions=[sent.position]), same):
             for found in await self.store.cache.scan(where, limit=1, params_text=True):
                 if found.params_text:
-                    return Request(replace(sent, names=found.names), Text.of(found.params_text))
+                    return KeptRequest.of(replace(sent, names=found.names), found.params_text)
         return None
 
-    async def _rule(self, sent: Request, where: Filter) -> Rule | None:
-        refused = [] if sent.entry.miss_id or sent.entry.position else [sent]
-        advice = await advise(self.corpus, self.store.ledger, where, self._flags, refused)
-        mending = (rule for rule in advice.rules if any(each.key == sent.entry.key for each in rule.missed))
-        return next(mending, None)
+    async def _among_earlier(self, sent: KeptRequest, where: Filter) -> Explanation:
+        """Tell whether a request is new, a changed one, or a later turn of a conversation that missed."""
+        newest_first, extent = await self.corpus.newest(where, before=sent.entry.position or None)
+        requests = [*reversed(newest_first), sent]
+        turn = (await aside(link, requests))[-1]
+        if stored := await aside(_counterpart, requests, turn):
+            stored = (await self.corpus.with_answers([stored])).get(stored, stored)
+        explanation = await aside(beside, stored, sent, extent)
+        if turn.is_first_branch:
+            run = [turn]
+            while run[-1].is_first_branch and run[-1].previous:
+                run.append(run[-1].previous)
+            first = await self._first_miss([requests[each.index].entry for each in run])
+            explanation.reason = Finding.CONTINUED if first is sent.entry else Finding.LATER_TURN
+            explanation.parted_at = None if first is sent.entry else first.signature
+        return explanation
+
+    async def _first_miss(self, latest_first: Sequence[Entry]) -> Entry:
+        """Find the turn from which a run missed. A run that resumes another has only hits before that."""
+        repeated = await self.store.ledger.hit_counts({e.miss_id for e in latest_first[1:] if e.miss_id})
+        for entry, previous in pairwise(latest_first):
+            if previous.miss_id in repeated:
+                events = await self._events_before(previous, entry, None)
+                if events and events[0].outcome is None:
+                    return entry
+        return latest_first[-1]

@@ -1,4 +1,4 @@
-"""The 412 for a request that the cache cannot serve and that may not go to the upstream."""
+"""Words the 412 for a request that the cache cannot serve and that may not go to the upstream."""
 
 import asyncio
 from contextlib import suppress
@@ -8,12 +8,9 @@ from proxy import limits
 from proxy.decision.decision import Decision
 from proxy.decision.policy import Ban, Reason
 from proxy.errors import RefusalError
-from proxy.explain import history
-from proxy.explain.comparing.nearest import Kinship, among_twins, compared, nearest, nothing_near, twins_of
-from proxy.explain.explainer import Explainer
-from proxy.explain.explanation import Finding
-from proxy.explain.requests.corpus import KEPT_S, Corpus, Window
-from proxy.explain.requests.request import Request, Text
+from proxy.explain.comparison import KeptRequest
+from proxy.explain.explainer import Explainer, Finding, beside, beside_same_params
+from proxy.explain.search import KEPT_S, Corpus, Kinship, nearest
 from proxy.explain.wording import CAUSES, one_line
 from proxy.util.lru import Lru
 from proxy.util.offload import offload_if_large
@@ -29,17 +26,6 @@ PATIENCE_S = 10.0
 SEARCHES_AT_ONCE = 4
 
 
-def _beside_the_nearest(sent: Entry, params: bytes, window: Window) -> str:
-    """Even a far one is shown, after saying so: the caller expected some stored answer."""
-    match = nearest(Request(sent, Text.of(params)), window.requests)
-    if match is None:
-        return one_line(nothing_near(sent, window.extent))
-    explanation = compared(sent, match, window.extent)
-    if match.kinship is Kinship.NONE:
-        explanation.reason = Finding.NEW
-    return one_line(explanation)
-
-
 class Refusals:
     """Words each 412, and remembers the latest requests that got one, so that they too can be explained.
 
@@ -48,20 +34,20 @@ class Refusals:
 
     def __init__(self, explainer: Explainer, recorded: Cache | None = None) -> None:
         self.explainer = explainer
-        self._corpus = Corpus(recorded, whole=True) if recorded else explainer.corpus
+        self._corpus = Corpus(recorded, unbounded=True) if recorded else explainer.corpus
         self._patience_s = None if recorded else PATIENCE_S
         self._turn = asyncio.Semaphore(SEARCHES_AT_ONCE)
         self._recent: Lru[tuple[str, str], Entry] = Lru(limits.UNANSWERED_BYTES)
 
     async def read_ahead(self) -> None:
-        """Keeps the params at hand, for a proxy whose every miss is a refusal."""
+        """Keep the params at hand, for a proxy whose every miss is a refusal."""
         while True:
             with suppress(StoreError):
-                await self._corpus.window(Filter())
+                await self._corpus.newest(Filter())
             await asyncio.sleep(KEPT_S + 1)
 
     async def refuse(self, decision: Decision, params: bytes, ban: Ban, reason: Reason) -> RefusalError:
-        """The refusal. All that is known goes in its message, since that is all an SDK shows."""
+        """Make the refusal. All that is known goes in its message, since that is all an SDK shows."""
         cause = CAUSES.get(reason) or await self._cause(decision, params)
         return RefusalError(
             412,
@@ -82,16 +68,22 @@ class Refusals:
             return "The store cannot be read just now."
 
     async def _search(self, sent: Entry, params: bytes) -> str:
-        scope, intent, caller = sent.labels.scope, sent.labels.intent, sent.labels.caller
-        if explanation := await history.asked_before(self.explainer.store, sent, caller):
-            return one_line(explanation)
-        where = Filter(scope=scope, intent=intent, caller=caller)
-        if twins := await twins_of(self._corpus.cache, sent, where):
-            return one_line(await promptly(among_twins, sent, twins))
-        return await promptly(_beside_the_nearest, sent, params, await self._corpus.window(where))
+        where = Filter(scope=sent.labels.scope, intent=sent.labels.intent, caller=sent.labels.caller)
+        known = await self.explainer.asked_before(sent, where.caller)
+        if known := known or await beside_same_params(self._corpus.cache, sent, where):
+            return one_line(known)
+        request, (kept, extent) = KeptRequest.of(sent, params), await self._corpus.newest(where)
+        match = await promptly(nearest, request, kept)
+        stored = match and (await self._corpus.with_answers([match.request])).get(
+            match.request, match.request
+        )
+        explanation = await promptly(beside, stored, request, extent)
+        if match and match.kinship is Kinship.NONE and not explanation.comparison.only_values_changed:
+            explanation.reason = Finding.NEW  # A far one is still shown: the caller expected some answer.
+        return await promptly(one_line, explanation)
 
     def recent(self, where: Filter) -> list[Entry]:
-        """The matching requests that this process lately refused."""
+        """List the matching requests that this process lately refused."""
         return [e for e in self._recent.values() if where.matches(e.labels, e.signature, e.created_ms)]
 
     def forget(self, where: Filter) -> None:

@@ -1,20 +1,29 @@
-"""Explanations in words. All that comes from a request is made printable."""
+"""Puts comparisons and explanations into words and into JSON. Text from a request is made printable."""
 
 import json
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
+import orjson
+
 from proxy.decision.policy import Reason
 from proxy.decision.rules.pointers import pointer_to
-from proxy.explain.comparing.changes import SHOWN_CHARS, changes, cut, excerpt
-from proxy.explain.explanation import Explanation, Finding
-from proxy.explain.requests.corpus import Extent
-from proxy.explain.requests.values import ABSENT, Difference, text_of
+from proxy.explain.comparison import Comparison
+from proxy.explain.differences import ABSENT, Change, Difference, Span, changes, unparse
+from proxy.explain.explainer import Explanation, Finding
+from proxy.explain.offers import Offer, flags_of
+from proxy.explain.search import Extent
+from proxy.util.pacing import paced
 from proxy.util.units import counted, printable
 
 SHORT_SIGNATURE_DIGITS = 12
+CONTEXT_CHARS = 30
+SHOWN_CHARS = 160
 DIFFERENCES_IN_A_LINE = 3
-SHOWN_CHANGES = 3
+SHOWN_CHANGES = 8
+LISTED_CHANGES = 20
+LISTED_DIFFERENCES = 100
 
 CAUSES: dict[Finding | Reason, str] = {
     Reason.REFRESH: "The request asked for a refresh, so no stored answer counted.",
@@ -38,33 +47,95 @@ def short(signature: str) -> str:
     return signature[:SHORT_SIGNATURE_DIGITS]
 
 
+def cut(text: str, most: int = SHOWN_CHARS) -> str:
+    return text if len(text) <= most else f"{text[: most * 2 // 3]}…{text[-most // 3 :]}"
+
+
+def _excerpt(text: str, spans: Iterable[Span]) -> str:
+    """Cut a text down to these spans and a little around them."""
+    pieces, shown_to = [], 0
+    for first, last in spans:
+        start, end = max(shown_to, first - CONTEXT_CHARS), min(len(text), last + CONTEXT_CHARS)
+        first = max(first, start)
+        pieces += [
+            "…" * (start > shown_to),
+            text[start:first],
+            cut(text[first:last]),
+            text[max(first, last) : end],
+        ]
+        shown_to = end
+    return "".join(pieces) + "…" * (shown_to < len(text))
+
+
 def _shown(value: Any) -> str:
-    return "absent" if value is ABSENT else printable(cut(text_of(value).decode()))
+    return "absent" if value is ABSENT else printable(cut(unparse(value).decode()))
 
 
 def sides(difference: Difference) -> tuple[str, str]:
-    """The stored and the sent value, as JSON. Long texts are cut down to what differs."""
+    """Write both values as JSON. Long texts are cut down to what differs, real changes first."""
     _, old, new = difference
     if not (isinstance(old, str) and isinstance(new, str)):
         return _shown(old), _shown(new)
     if max(len(old), len(new)) > SHOWN_CHARS // 2:
-        found = list(islice(changes(old, new), SHOWN_CHANGES))
-        old, new = excerpt(old, [each.stored for each in found]), excerpt(new, [each.sent for each in found])
+        found = sorted(changes(old, new), key=lambda change: change.volatile is not None)[:SHOWN_CHANGES]
+        old, new = (
+            _excerpt(old, sorted(c.stored for c in found)),
+            _excerpt(new, sorted(c.sent for c in found)),
+        )
     return printable(json.dumps(old, ensure_ascii=False)), printable(json.dumps(new, ensure_ascii=False))
 
 
-def named(explanation: Explanation) -> tuple[list[tuple[str, Difference]], list[tuple[str, Difference]]]:
-    """The differences in the params, each with its path, and the others, each with what it is."""
-    return (
-        [(printable(cut(pointer_to(d.steps))), d) for d in explanation.differences],
-        [(str(d.steps[0]), d) for d in explanation.other],
-    )
+def _named(found: Comparison) -> list[tuple[str, Difference]]:
+    """Name the differences in the params by their paths. Those that no rule would hide come first."""
+    real = {difference.steps for difference in found.unexplained}
+    ordered = sorted(found.differences, key=lambda difference: difference.steps not in real)
+    return [(printable(cut(pointer_to(each.steps))), each) for each in ordered[:LISTED_DIFFERENCES]]
+
+
+def _named_others(found: Comparison) -> list[tuple[str, Difference]]:
+    return [(str(each.steps[0]), each) for each in found.other]
+
+
+def difference_lines(found: Comparison, most: int = LISTED_DIFFERENCES) -> Iterator[str]:
+    for name, difference in _named(found)[:most] + _named_others(found):
+        stored, sent = sides(difference)
+        yield from (name, f"  stored  {stored}", f"  sent    {sent}")
+    if (more := len(found.differences) - most) > 0:
+        yield f"And {counted(more, 'more path')}."
+
+
+def both_values(offer: Offer) -> str:
+    stored, sent = (cut(value) or "absent" for value in (offer.stored, offer.sent))
+    return printable(f"{offer.what}: {stored} → {sent}")
+
+
+def conclusion(found: Comparison) -> list[str]:
+    """Say which volatile values changed, whether anything else did, and what to do about it."""
+    values = [f"{kind} ({cut(old, 60)} → {cut(new, 60)})" for kind, old, new in found.values[:LISTED_CHANGES]]
+    more = len(found.values) - len(values)
+    sentences = [f"Changed: {', '.join(values)}{f' and {more:,} more' * bool(more)}."] * bool(values)
+    if forgotten := [offer for offer in found.offers if offer.forgotten]:
+        sentences.append(f"The stored request was made with {flags_of(forgotten)}, and this one was not.")
+    if found.objection:
+        sentences.append(f"The stored answer cannot serve under a rule: {found.objection}.")
+    elif found.is_mended and found.offers != forgotten:
+        sentences.append(f"It would hit with {flags_of(found.offers)}.")
+    if values and not (found.only_values_changed or found.is_mended):
+        sentences.append("Other text differs too, which no rule should hide.")
+    elif values and not found.other and found.offers != (forgotten or None):
+        sentences.append("If those values do not matter, `runic learn -- COMMAND` writes the rules.")
+    return list(map(printable, sentences))
+
+
+def describe(found: Comparison, most: int = DIFFERENCES_IN_A_LINE) -> list[str]:
+    """Write a comparison as lines: the changed text, and what to do."""
+    return [*difference_lines(found, most), *conclusion(found)]
 
 
 def lead_in(explanation: Explanation) -> str:
-    """The words before the list of what differs from the nearest entry."""
+    """Write the words before the list of what differs from the nearest entry."""
     nearest = explanation.nearest or ""
-    if explanation.differences:
+    if explanation.comparison.differences:
         return f"The nearest entry, {short(nearest)}, differs in"
     which = "An entry" if nearest == explanation.sent.signature else f"The entry {short(nearest)}"
     return f"{which} has the same params, but differs in"
@@ -80,7 +151,8 @@ def _nothing_near(explanation: Explanation) -> str:
 
 
 def verdict(explanation: Explanation) -> str:
-    """The reason, as a sentence."""
+    """Give the reason as a sentence."""
+    found = explanation.comparison
     if cause := CAUSES.get(explanation.reason):
         return cause
     if explanation.parted_at:
@@ -89,11 +161,12 @@ def verdict(explanation: Explanation) -> str:
         return f"The same request came before, but its answer was not stored ({explanation.earlier_outcome})."
     if explanation.reason is Finding.NEW:
         return _nothing_near(explanation)
-    if count := len(explanation.differences) + explanation.left_out:
-        return f"{lead_in(explanation)} {counted(count, 'place')}."
-    if explanation.other:
-        return f"{lead_in(explanation)} {', '.join(name for name, _ in named(explanation)[1])}."
-    return "A matching entry is stored now."
+    if found.differences:
+        places = f"{lead_in(explanation)} {counted(len(found.differences), 'place')}."
+        return " ".join([places, *conclusion(found)])
+    if found.other:
+        return f"{lead_in(explanation)} {', '.join(name for name, _ in _named_others(found))}."
+    return " ".join(conclusion(found)) or "A matching entry is stored now."
 
 
 def caveats(extent: Extent) -> list[str]:
@@ -106,12 +179,67 @@ def caveats(extent: Extent) -> list[str]:
 
 
 def one_line(explanation: Explanation) -> str:
-    paths, other = named(explanation)
-    listed = paths[:DIFFERENCES_IN_A_LINE] + other[:DIFFERENCES_IN_A_LINE]
+    found = explanation.comparison
+    listed = _named(found)[:DIFFERENCES_IN_A_LINE] + _named_others(found)[:DIFFERENCES_IN_A_LINE]
     parts = ["{}: stored {}, sent {}".format(name, *sides(difference)) for name, difference in listed]
-    if more := len(paths) + explanation.left_out + len(other) - len(listed):
+    if more := len(found.differences) + len(found.other) - len(listed):
         parts.append(f"and {more:,} more")
     sentences = [] if parts and explanation.reason is not Finding.NEW else [verdict(explanation)]
     if parts:
-        sentences.append(f"{lead_in(explanation)} {'; '.join(parts)}.")
+        sentences += [f"{lead_in(explanation)} {'; '.join(parts)}.", *conclusion(found)]
     return " ".join([*sentences, *caveats(explanation.extent)])
+
+
+def in_context(old: str, new: str, found: Sequence[Change]) -> Iterator[dict[str, str]]:
+    """Yield each change as text, with what both sides have before and after it."""
+    starts, ends = zip(*(change.stored for change in found), strict=True)
+    for change, earliest, latest in zip(found, (0, *ends), (*starts[1:], len(old)), strict=False):
+        start, end = change.stored
+        first, last = max(earliest, start - CONTEXT_CHARS), min(latest, end + CONTEXT_CHARS)
+        yield {
+            "before": "…" * (first > 0) + old[first:start],
+            "stored": cut(old[start:end]),
+            "sent": cut(new[slice(*change.sent)]),
+            "after": old[end:last] + "…" * (last < len(old)),
+        }
+
+
+def _fragment(value: Any) -> orjson.Fragment:
+    return orjson.Fragment(unparse(value))
+
+
+def _sides_json(difference: Difference) -> dict[str, orjson.Fragment]:
+    """A side that is absent has no key, which tells it from null."""
+    values = {"stored": difference.stored, "sent": difference.sent}
+    return {name: _fragment(value) for name, value in values.items() if value is not ABSENT}
+
+
+def _edits_json(listed: list[Difference]) -> Iterator[dict[str, Any]]:
+    for steps, old, new in listed:
+        if isinstance(old, str) and isinstance(new, str):
+            found = list(paced(changes(old, new)))
+            shown = list(islice(in_context(old, new, found), LISTED_CHANGES))
+            path = _fragment(pointer_to(steps))
+            yield {"path": path, "changes": _fragment(shown), "changesLeftOut": len(found) - len(shown)}
+
+
+def comparison_json(found: Comparison) -> dict[str, Any]:
+    listed = found.differences[:LISTED_DIFFERENCES]
+    return {
+        "differences": [{"path": _fragment(pointer_to(each.steps)), **_sides_json(each)} for each in listed],
+        "differencesLeftOut": len(found.differences) - len(listed),
+        "other": [{"what": each.steps[0], **_sides_json(each)} for each in found.other],
+        "edits": list(_edits_json(listed)),
+    }
+
+
+def explanation_json(explanation: Explanation) -> dict[str, Any]:
+    return {
+        "nearest": explanation.nearest,
+        **comparison_json(explanation.comparison),
+        **explanation.extent.json(),
+        "reason": explanation.reason.value,
+        "message": verdict(explanation),
+        "partedAt": explanation.parted_at,
+        "rule": explanation.rule and explanation.rule.json(),
+    }

@@ -13,7 +13,7 @@ from proxy.decision.scope import Caller
 from proxy.dialects import DIALECTS
 from proxy.explain.explainer import Explainer
 from proxy.explain.refusals import Refusals
-from proxy.explain.replies import explanation_json
+from proxy.explain.wording import explanation_json
 from proxy.util.rules import Rules
 from storage.memory import MemoryStore
 from storage.packing import pack
@@ -49,7 +49,8 @@ async def holding(*entries, store=None, tokens=10):
         replace(miss(tokens=tokens), signature=entry.signature, labels=entry.labels) for entry in entries
     ]
     paid = [
-        replace(entry, miss_id=event.id, body=b"{}") for entry, event in zip(entries, misses, strict=True)
+        replace(entry, miss_id=event.id, body=entry.body or b"{}")
+        for entry, event in zip(entries, misses, strict=True)
     ]
     await store.ledger.append(misses, paid)
     return store

@@ -2,8 +2,9 @@ import random
 
 import pytest
 
-from proxy.explain.comparing import changes as module
-from proxy.explain.comparing.changes import changes, in_context
+from proxy.explain import differences as module
+from proxy.explain.differences import changes
+from proxy.explain.wording import in_context
 
 FILLER = "Keep to the policy, and answer in full sentences. " * 22
 
@@ -17,7 +18,7 @@ def marked(old, new):
     [
         ("Today is {}. " + FILLER + "It is {}.", [("Thursday", "Friday"), ("14:03", "15:20")]),
         ("Today is {}.\n" + FILLER.replace(". ", ".\n") * 300 + "{}", [("Monday", "Sunday"), ("a", "b")]),
-        ("現在の時刻は14時{}分です。要約してください。", [("03", "05")]),
+        ("現在の時刻は{}です。要約してください。", [("14時03分", "14時05分")]),
         ("请总结这份报告的{}点和风险", [("要", "重")]),
         ("The caf{} is open", [("", "")]),
         ("one {}two", [("", "and ")]),

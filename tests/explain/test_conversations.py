@@ -1,6 +1,6 @@
 import pytest
 
-from proxy.explain.conversations import Linker, Speaker, speaker_at
+from proxy.explain.conversations import Linker
 
 
 def chat(texts, system="Be brief."):
@@ -47,8 +47,3 @@ def test_turns_are_linked_through_previous_response_id_within_a_group():
 
 def test_requests_that_are_no_conversation_stand_alone():
     assert places({"prompt": "a"}, {"prompt": "a"}, {"input": [1, 2]}) == [(1, 1), (2, 1), (3, 1)]
-
-
-def test_a_gemini_function_response_is_a_tools_words():
-    body = {"contents": [{"role": "user", "parts": [{"functionResponse": {"response": "ok"}}]}]}
-    assert speaker_at(body, ("contents", 0, "parts", 0, "functionResponse", "response")) is Speaker.TOOL

@@ -1,16 +1,28 @@
-import shlex
+"""What advice offers for text that changed, when the two requests may be different questions."""
+
+import json
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from proxy.decision.rules.patterns import check_patterns
-from proxy.util.rules import Rules
-from tests.explain.filling import advised, asking, chat
+from proxy.explain.comparison import KeptRequest, compare
+from tests.explain.agent import rules_of
+from tests.explain.filling import advised, asking, chat, holding, refusal
+from tests.records import NOW_MS
 
-TIMES = ("14:03", "9:41")
-STAMPS = ("2026-03-02T14:03:11.20Z", "2026-04-11T09:41:05.734Z")
-DATES = ("2026-03-02", "2026-04-11")
-UUIDS = ("0b8f6c1e-52aa-4c7d-9d11-7f3a2b9c4e50", "e41d07aa-9b3c-4f02-8a6e-c05d91f2b7a3")
-FOLDERS = ("/tmp/tmpk3x_9abq", "/tmp/tmpw71mzz0e")
+NOW = datetime.fromtimestamp(NOW_MS / 1000, UTC)
+CLOCK = [f"{NOW + timedelta(seconds=n):%Y-%m-%dT%H:%M:%S}.{n}Z" for n in (1, 27, 131)]
+TIMES = ("14:03", "9:41", "0:07")
+STAMPS = ("2021-03-02T14:03:11.20Z", "2021-04-11T09:41:05.734Z", "2022-01-01T00:00:00Z")
+DATES = ("2021-03-02", "2021-04-11", "2022-12-31")
+UUIDS = (
+    "0b8f6c1e-52aa-4c7d-9d11-7f3a2b9c4e50",
+    "e41d07aa-9b3c-4f02-8a6e-c05d91f2b7a3",
+    "11111111-2222-4333-8444-555555555555",
+)
+ULIDS = ("01ARZ3NDEKTSV4RRFFQ69G5FAV", "01ARZ3NDEMX8W2K9PQ7ZT3HB6C", "01JBX3NDEMX8W2K9PQ7ZT3HB6D")
+FOLDERS = ("/tmp/tmpk3x_9abq", "/tmp/tmpw71mzz0e", "/var/folders/x1/T/tmpabcdefgh")
 
 
 def user(text):
@@ -34,41 +46,67 @@ def model(text):
     return chat("Go on.", text, "And?")
 
 
+def keys(bodies, rules):
+    return {KeptRequest.of(asking(body)).key(rules) for body in bodies}
+
+
+def answered(body, text):
+    answer = {"choices": [{"message": {"content": text}, "finish_reason": "stop"}]}
+    return replace(asking(body), body=json.dumps(answer).encode(), content_type="application/json")
+
+
 @pytest.mark.parametrize(
-    ("place", "template", "values", "flag"),
+    ("place", "template", "values", "what"),
     [
-        (system, "Be brief. The time is {}.", TIMES, r"--mask 'The time is (\d+:\d+)'"),
-        (user, "Today is {}. Plan my week.", ("Thursday", "Friday"), "--mask 'Today is ([A-Z][a-z]+day)'"),
-        (user, "Report generated at {}\nSum it up.", STAMPS, "--mask 'Report generated at"),
-        (user, "現在の時刻は{}です。要約して、短く、丁寧に。", ("14時03分", "14時05分"), r"(\d+時\d+分)"),
+        (system, "Be brief. The time is {}.", TIMES, "a time"),
+        (system, "Today is {}. Plan my week.", ("Thursday", "Friday", "Sunday"), "a date"),
+        (system, "Today is {}.", ("5 March", "6 March", "15 December"), "a date"),
+        (
+            system,
+            "Heute ist {}.",
+            ("Montag, 2. März 2026", "Freitag, 6. März 2026", "Sonntag, 19. Mai 2030"),
+            "a date",
+        ),
+        (system, "Dziś jest {}", ("5 marca 2026", "6 marca 2026", "15 grudnia 2027"), "a date"),
+        (system, "現在の時刻は{}です。", ("14時03分", "14時05分", "9時00分"), "a time"),
         (
             system,
             "It's {} (UTC)",
-            ("Monday, 2 March 2026 2:03 PM", "Friday, 10 April 2026 11:41 AM"),
-            "--mask",
+            ("March 2nd, 2026 2:03 PM", "May 1st, 2026 11:41 AM", "June 30th, 2027 1:00 AM"),
+            "a time",
         ),
-        (user, "[{}] Where is my parcel?", STAMPS, r"\d+)Z\] Where'"),
-        (tool, "Build finished at {}", STAMPS, "--mask 'Build finished at ("),
-        (tool, "real\t{}", ("0m1.204s", "0m0.930s"), r"--mask 'real\t([\d.]+m[\d.]+s)'"),
-        (system, "Snapshot ($HOME) {}", STAMPS, "--mask"),
-        (system, "Now: {}", ("1772460191", "1775900465"), r"--mask 'Now: (\d+)'"),
-        (system, "Request ID: {}", UUIDS, r"--mask 'Request ID: ([\w-]+)'"),
-        (system, "Run id: {0}\nWrite to out/{0}.txt", UUIDS, "--rename"),
-        (tool, "Built 3 targets in {}", ("1.25s", "12.5s"), r"--mask 'targets in ([\d.]+s)'"),
-        (tool, '{{"rows":3,"elapsed_ms":{}}}', (35, 120), r"""--mask 'elapsed_ms":([\d.]+)'"""),
-        (tool, '{{"ok":true,"requestId":"{}"}}', ("req_8Fk2a9", "req_Zp01xq"), "--mask"),
-        (tool, "[{0}] INFO up\n[{0}] INFO ready", ("14:03:11", "09:41:05"), r"(\d+:\d+:\d+)\] INFO"),
-        (user, "Sum up {}/notes.txt", FOLDERS, r"--mask '/tmp/(tmp\w{8})'"),
-        (tool, "Wrote {}/notes.txt", FOLDERS, r"--rename '/tmp/(tmp\w{8})'"),
+        (system, "Snapshot ($HOME) {}", STAMPS, "a time"),
+        (system, "Now: {}", ("1772460191", "1775900465", "1875900465"), "a time"),
+        (system, "Conversation ID: {}", UUIDS, "an id"),
+        (system, "Unterhaltung {} läuft", ULIDS, "an id"),
+        (system, "Run id: {0}\nWrite to out/{0}.txt", UUIDS, "an id"),
+        (user, "Conversation ID: {}\nHello.", UUIDS, "an id"),
+        (user, "Sent at {}\nSum it up.", STAMPS, "a time"),
+        (user, "[{}] Where is my parcel?", STAMPS, "a time"),
+        (user, "Sum up {}/notes.txt", FOLDERS, "a temporary path"),
+        (tool, "Build finished at {}", CLOCK, "a time"),
+        (tool, "real\t{}", ("0m1.204s", "0m0.930s", "2m10.000s"), "a duration"),
+        (tool, "Gebaut in {}", ("0.9 s", "1.2 s", "12.31 s"), "a duration"),
+        (tool, "Built 3 targets in {}", ("950ms", "980ms", "1.2s"), "a duration"),
+        (tool, '{{"rows":3,"elapsed_ms":{}}}', (35, 120, 1.5), "a duration"),
+        (tool, '{{"ok":true,"requestId":"{}"}}', ("req_8Fk2a9", "req_Zp01xq", "req_abcdef"), "an id"),
+        (tool, "[{0}] INFO up\n[{0}] INFO ready", ("14:03:11", "09:41:05", "23:59:59"), "a time"),
+        (tool, "Wrote {}/notes.txt", FOLDERS, "a temporary path"),
+        (
+            tool,
+            "Wrote {}/a",
+            ("/scratch/al/job-k3x9a7bq", "/scratch/al/job-w71mzz0e", "/mnt/job-abcdefgh"),
+            "a temporary path",
+        ),
+        (tool, "Serving http://localhost:{}/", (40123, 51234, 8080), "a port"),
+        (tool, "<Cart at {}>", ("0x7f3a2b9c4e50", "0x7f1102b7a3d0", "0x55d0c0ffee"), None),
     ],
 )
-async def test_incidental_text_gets_a_mask_that_makes_the_miss_a_hit(place, template, values, flag):
+async def test_a_rule_from_two_values_covers_a_third(place, template, values, what):
     bodies = [place(template.format(value)) for value in values]
-    (rule,) = (await advised(*bodies)).rules
-    assert flag in rule.flag
-    option, pattern = shlex.split(rule.flag)
-    rules = Rules(**{option.removeprefix("--"): check_patterns([pattern])})
-    assert len({asking(body, rules=rules).key for body in bodies}) == 1
+    (rule,) = (await advised(*bodies[:2])).rules
+    assert what in (None, rule.what)
+    assert len(keys(bodies, rules_of(rule.flag))) == 1
 
 
 @pytest.mark.parametrize(
@@ -76,6 +114,7 @@ async def test_incidental_text_gets_a_mask_that_makes_the_miss_a_hit(place, temp
     [
         (user, "What happened on {}?", DATES),
         (user, "List the orders created on {}", DATES),
+        (user, "Invoice 7\nDue Date: {}\nIs it overdue?", DATES),
         (user, "Remind me today at {}", TIMES),
         (user, "Convert {} to Tokyo time.", STAMPS),
         (user, "If today is {}, what is tomorrow?", ("Monday", "Friday")),
@@ -83,19 +122,17 @@ async def test_incidental_text_gets_a_mask_that_makes_the_miss_a_hit(place, temp
         (user, "Explain request id {}", UUIDS),
         (user, "Set a timer that rings in {}", ("5 seconds", "9 seconds")),
         (user, "Read /tmp/{}", ("report_january", "report_february")),
-        (user, "The time is {}", ("14:03. Name a bird.", "9:41. Name a fish.")),
-        (system, "The shop closes at {}.", TIMES),
-        (system, "Customer id: {}", UUIDS),
+        (system, "Sent at {}", ("14:03. Name a bird.", "9:41. Name a fish.")),
         (system, "The timeout is {}.", ("30s", "60s")),
-        (tool, "{}", STAMPS),
+        (system, "Sell {}", ("SKU12345", "SKU98761")),
+        (system, "We have {} left", ("3 markers", "4 markers")),
         (tool, "Current time: {}", TIMES),
         (tool, "Flight 12 to Oslo\nDeparture time: {}", TIMES),
         (tool, '{{"flight":"to Oslo","departure":"{}"}}', STAMPS),
-        (tool, '{{"time":"{}","zone":"Europe/Oslo"}}', STAMPS),
+        (tool, '{{"user":"al","last_login_timestamp":"{}"}}', STAMPS),
         (tool, "Order 12 was created on {}", DATES),
         (tool, "The next bus arrives in {}", ("45 seconds", "20 seconds")),
-        (tool, "sha256: {}", ("ab12cd34ef", "99ffe01b2c")),
-        (tool, "p99 latency: {}", ("35ms", "900ms")),
+        (tool, "Error at cart.py:{}", ("12:34", "13:35")),
         (tool, "{}", ("3 passed in 0.34s", "3 failed in 0.41s")),
         (tool, "{}", ("3 passed in 0.34s", "4 passed in 0.41s")),
         (tool, "exit status {}", (0, 1)),
@@ -103,18 +140,65 @@ async def test_incidental_text_gets_a_mask_that_makes_the_miss_a_hit(place, temp
     ],
 )
 async def test_the_question_and_results_are_never_hidden(place, template, values):
-    advice = await advised(*(place(template.format(value)) for value in values))
-    assert (advice.rules, advice.suggestions) == ([], [])
+    assert (await advised(*(place(template.format(value)) for value in values))).tips == []
+
+
+async def test_a_dated_model_name_is_never_hidden():
+    stored, sent = (KeptRequest.of(asking(chat("Hi?", model=f"gpt-{day}"))) for day in DATES[:2])
+    assert compare(stored, sent, rerun=True).offers == []
+
+
+async def test_a_rule_for_the_system_prompt_leaves_the_due_dates_apart():
+    def invoices(today):
+        return [chat(f"Due Date: {due}\nIs it overdue?", system=f"Date: {today}") for due in DATES]
+
+    (rule,) = (await advised(*invoices("2024-05-01"), *invoices("2024-05-02"))).rules
+    assert len(rule.missed) == len(keys(invoices("2024-05-03"), rules_of(rule.flag))) == 3
+
+
+async def test_a_rule_spares_a_date_beside_it_that_did_not_change():
+    bodies = [
+        system(f"Be brief. Date: {today}. Due Date: {due}.") for today, due in zip(DATES, "ppq", strict=True)
+    ]
+    bodies = json.loads(json.dumps(bodies).replace(": p.", ": 2020-01-01.").replace(": q.", ": 2020-02-02."))
+    (rule,) = (await advised(*bodies[:2])).rules
+    assert len(keys(bodies, rules_of(rule.flag))) == 2
+
+
+async def test_a_mask_that_would_merge_other_kept_requests_is_not_offered():
+    assert (await advised(*(tool(f"Seen {stamp}") for stamp in CLOCK))).rules
+    assert not (await advised(*(tool(f"Seen {stamp}") for stamp in (*STAMPS, *CLOCK)))).rules
+
+
+async def test_a_time_that_is_the_answer_is_not_offered_and_an_id_in_it_is_renamed():
+    logins = [answered(tool(f'{{"last_login": "{at}"}}'), f"It was at {at}.") for at in CLOCK[:2]]
+    assert (await advised(*logins)).tips == []
+    jobs = [answered(tool(f'{{"job_id": "{job}"}}'), f"Polling {job}.") for job in UUIDS[:2]]
+    (rule,) = (await advised(*jobs)).rules
+    assert rule.flag.startswith("--rename")
 
 
 async def test_one_flag_holds_all_that_it_takes():
-    text = "Today is {}. " + "Keep to the policy. " * 55 + "The time is {}."
-    runs = (("Thursday", "14:03", "a"), ("Friday", "15:20", "b"))
-    (rule,) = (await advised(*(chat(text.format(*run), user=run[2]) for run in runs))).rules
-    assert rule.flag == r"--mask 'Today is ([A-Z][a-z]+day)' --mask 'The time is (\d+:\d+)' --ignore /user"
+    text = "Heute ist {}. " + "Keep to the policy. " * 55 + "The time is {}."
+    runs = (("Donnerstag", "14:03", "a"), ("Freitag", "15:20", "b"))
+    (rule,) = (await advised(*(chat("Hi?", system=text.format(*run), user=run[2]) for run in runs))).rules
+    assert [(offer.option, offer.sent) for offer in rule.offers] == [
+        ("mask", "Freitag"),
+        ("mask", "15:20"),
+        ("ignore", '"b"'),
+    ]
+
+
+async def test_all_that_differed_is_said_even_without_a_rule():
+    text = "Job {} took {}.\n" + "More output.\n" * 50 + "{} failed."
+    stored, sent = tool(text.format(UUIDS[0], "0.9s", 1)), tool(text.format(UUIDS[1], "1.4s", 2))
+    said = await refusal(await holding(stored), sent)
+    assert all(
+        part in said for part in (*UUIDS[:2], "a duration (0.9s → 1.4s)", "2 failed", "no rule should")
+    )
 
 
 async def test_each_question_of_an_eval_is_paired_with_its_own_first_asking():
-    asked = [chat(f"What is {n} + {n}?", system=f"The time is {time}.") for time in TIMES for n in range(30)]
+    asked = [chat(f"What is {n} + {n}?", system=f"Now {time}.") for time in TIMES[:2] for n in range(30)]
     (rule,) = (await advised(*asked)).rules
     assert len(rule.missed) == 30

@@ -5,8 +5,7 @@ from dataclasses import replace
 import pytest
 
 from proxy import limits
-from proxy.explain.comparing import nearest
-from proxy.explain.requests import corpus
+from proxy.explain import search, wording
 from proxy.util.rules import Rules
 from tests.client import question
 from tests.explain.filling import asking, chat, explained, holding
@@ -86,14 +85,6 @@ async def test_params_at_the_depth_limit():
             asking(question(), answer_headers={"x-provider-api-keys": "5ec2e7"}),
             {"what": "header x-provider-api-keys", "sent": "(other keys)"},
         ),
-        (
-            asking(question(), ignore=("/messages/0/role",)),
-            {
-                "what": "params made from",
-                "stored": "the whole body",
-                "sent": "the body less /messages/0/role",
-            },
-        ),
     ],
 )
 async def test_what_else_differed(sent, other):
@@ -133,7 +124,7 @@ async def test_the_search_is_bounded_in_entries(store, monkeypatch, entries, sto
 
 
 async def test_the_search_is_bounded_in_bytes(monkeypatch):
-    monkeypatch.setattr(corpus, "SEARCH_BYTES", 250_000)
+    monkeypatch.setattr(search, "SEARCH_BYTES", 250_000)
     found = await explained(await holding(*(chat(str(n) * 100_000) for n in range(9))), question())
     assert (found["searched"], found["stoppedEarly"]) == (3, True)
 
@@ -180,7 +171,7 @@ async def test_masked_and_renamed_text_is_not_blamed():
 
 async def test_a_long_list_of_differences_is_cut_and_counted():
     found = await explained(await holding({"input": [1] * 130}), {"input": [2] * 130})
-    assert (len(found["differences"]), found["differencesLeftOut"]) == (nearest.LISTED_DIFFERENCES, 30)
+    assert (len(found["differences"]), found["differencesLeftOut"]) == (wording.LISTED_DIFFERENCES, 30)
 
 
 async def test_entries_without_params_still_tell_a_session_apart():

@@ -3,10 +3,9 @@ import asyncio
 import pytest
 
 from proxy import limits
-from proxy.explain import refusals
+from proxy.explain import refusals, search
 from proxy.explain.explainer import Explainer
 from proxy.explain.refusals import Refusals
-from proxy.explain.requests import corpus
 from storage.memory import MemoryStore
 from storage.records import Filter
 from tests.client import until
@@ -61,7 +60,7 @@ async def test_params_are_let_go_past_a_size_and_after_a_delete(store, read, mon
     refuser = Refusals(Explainer(await holding(chat("Hi?"), store=store)))
     await refusal(refuser, chat("Ho?"))
     refuser.forget(Filter())
-    monkeypatch.setattr(corpus, "KEPT_BYTES", 10)
+    monkeypatch.setattr(search, "KEPT_BYTES", 10)
     for _ in range(2):
         assert '"Hi?"' in await refusal(refuser, chat("Ho?"))
     assert len(read) == 3
@@ -82,8 +81,8 @@ async def test_a_cassette_is_searched_whole_and_without_a_time_limit(monkeypatch
 
 async def test_an_offline_proxy_reads_ahead(start_proxy, proxy, monkeypatch):
     await proxy.ask(chat("Hi?"))
-    added, add = [], corpus._Held.add
-    monkeypatch.setattr(corpus._Held, "add", lambda held, page: added.extend(page) or add(held, page))
+    added, add = [], search._Texts.add
+    monkeypatch.setattr(search._Texts, "add", lambda held, page: added.extend(page) or add(held, page))
     offline = await start_proxy(offline=True)
     await until(lambda: added)
     assert '"Hi?"' in (await offline.ask(chat("Ho?"))).message and len(added) == 1

@@ -6,6 +6,7 @@ from tests.explain.filling import advised, chat
 from tests.relay.test_per_input import Embedder
 
 EMBEDDINGS = "/api/v1/embeddings"
+TOOK = r"--mask '(?at=tool-result)\bwhich took ([\d.]+ ?m?s)\b'"
 
 
 def outputs(took):
@@ -60,9 +61,9 @@ async def test_a_resumed_run_first_misses_where_the_other_stopped(proxy):
 
 
 async def test_under_a_rule_the_next_parting_is_found(proxy):
-    for time, took in (("14:03", "1s"), ("15:20", "2s")):
+    for time, took in (("14:03", "1.1s"), ("15:20", "2s")):
         last = await run(proxy, outputs(took), system=f"The time is {time}", mask=r"\d+:\d+")
-    assert [rule["flag"] for rule in (await advice(proxy))["rules"]] == [r"--mask 'which took ([\d.]+s)'"]
+    assert [rule["flag"] for rule in (await advice(proxy))["rules"]] == [TOOK]
     assert (await why(proxy, last[4]))["partedAt"] == last[2].signature
 
 
@@ -78,21 +79,19 @@ async def test_a_flag_that_a_header_took_up_is_offered_only_for_later_misses_wit
     assert await offered() == [("--ignore /user", 1)]
 
 
-async def test_a_flag_is_priced_by_the_entries_with_hits_that_it_would_change(proxy):
-    for text in ["The time is 14:03. Name a bird."] * 3 + ["The time is 15:20. Name a bird."] + ["Else?"] * 2:
-        await proxy.ask(question(text))
-    for user in "ab":
-        await proxy.ask(question(user=user), intent="other")
-    (rule,) = (await advice(proxy))["rules"]
-    (invalidated,) = (await advice(proxy, intent="other"))["invalidations"]
-    assert rule["invalidates"] == {"entries": 1, "hits": 2, "tokensSpent": 30, "costUsd": 0.000123}
-    assert (invalidated["entries"], invalidated["hits"]) == (2, 3)
-
-
 async def test_a_refused_request_is_told_its_rule(proxy):
-    await proxy.ask(question("The time is 14:03. Name a bird."))
-    refused = await proxy.ask(question("The time is 15:20. Name a bird."), cache="only")
-    assert (await why(proxy, refused))["rule"]["flag"] == r"--mask 'The time is (\d+:\d+)'"
+    await proxy.ask(chat("Name a bird.", system="Sent at 14:03."))
+    refused = await proxy.ask(chat("Name a bird.", system="Sent at 15:20."), cache="only")
+    rule = (await why(proxy, refused))["rule"]
+    assert rule["flag"] == r"--mask '(?at=system)(?m)^Sent at (\d+:\d+)\b'"
+    assert rule["values"] == [{"what": "a time", "stored": "14:03", "sent": "15:20"}]
+    assert rule["flag"] in refused.message and "runic learn" in refused.message
+
+
+async def test_a_forgotten_preset_is_named_as_the_cause(proxy):
+    await run(proxy, ["8 passed in 0.34s"], preset="shell")
+    said = (await run(proxy, ["8 passed in 0.41s"]))[-1]
+    assert "made with --preset shell, and this one was not" in (await why(proxy, said))["message"]
 
 
 async def test_overlapping_batches_are_offered_per_input_until_it_is_taken_up(start_proxy):
@@ -123,9 +122,9 @@ async def test_the_command_follows_a_later_turn_back_to_the_parting(proxy, store
     second = await run(proxy, outputs("1.5s"))
     tip = (
         "1 miss differed only in a duration: 30 tokens, $0.000123\n"
-        "  --mask 'which took ([\\d.]+s)'\n"
+        f"  {TOOK}\n"
+        "  a duration: 0.34s → 1.5s\n"
         "  After that, 2 later turns missed too: 60 tokens, $0.000246\n"
-        "  It costs no existing hits.\n"
     )
     one = (await runic("explain", second[4].signature, "--store", store_path)).out
     assert all(part in one for part in (f"first missed at {second[2].signature[:12]}", "took 1.5s", tip))
@@ -152,7 +151,7 @@ async def test_the_presets_for_the_later_turns_come_with_those_for_the_first(sta
 async def test_an_id_that_is_most_of_a_prompt_does_not_make_it_new(proxy):
     for run_id in ("0b8f6c1e52aa4c7d9d117f3a2b9c4e50", "e41d07aa9b3c4f028a6ec05d91f2b7a3"):
         reply = await proxy.ask(question(f"Run id: {run_id}\nSay hi."))
-    assert (await why(proxy, reply))["rule"]["flag"] == "--mask 'Run id: ([0-9a-f]+)'"
+    assert (await why(proxy, reply))["rule"]["flag"] == r"--rename '(?at=user)(?m)^Run id: ([0-9a-f]{32})\b'"
 
 
 async def test_a_reminder_on_the_last_message_does_not_hide_the_later_turns():

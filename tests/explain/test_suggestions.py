@@ -30,6 +30,7 @@ async def test_dearest_first_with_what_they_cost(store):
         "tokensSpent": 30,
         "costUsd": 1.5e-6,
         "flag": "--ignore /metadata/user_id",
+        "values": [{"what": "/metadata/user_id", "stored": "0", "sent": "1"}],
     }
     assert (other["paths"], other["tokensSpent"]) == (("/user",), 999)
 
@@ -84,7 +85,6 @@ async def test_what_is_never_suggested(body):
         asking(question(user="b"), scope="key:b"),
         asking(question(user="b"), intent="b"),
         asking(question(user="b"), query="beta=true"),
-        asking(question(user="b"), ignore=("/x",)),
         asking(question(user="b", stream=True, stream_options={"x": 1})),
         replace(asking(question(user="b")), replaces=True),
     ],

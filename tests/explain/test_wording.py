@@ -3,7 +3,7 @@ import random
 import pytest
 
 from proxy import limits
-from proxy.explain.requests.values import Difference
+from proxy.explain.differences import Difference
 from proxy.explain.wording import sides
 from tests.client import question
 from tests.explain.filling import asking, holding, refusal

@@ -24,6 +24,10 @@ _SIDES = {
     "sent": anything("This request's value. Left out if it has none."),
 }
 _SPEND = {"misses": whole(), "tokensSpent": whole(), "costUsd": number()}
+_VALUES = list_of(
+    record({name: text() for name in ("what", "stored", "sent")}),
+    "Two values that each flag would make equal.",
+)
 
 EXPLANATIONS: dict[str, Schema] = {
     "Explanation": record(
@@ -63,6 +67,7 @@ EXPLANATIONS: dict[str, Schema] = {
         {
             "paths": list_of(text(), "JSON Pointers that alone kept these misses from being hits."),
             **_SPEND,
+            "values": _VALUES,
             "flag": text("The `--ignore` flags for them, quoted for a shell."),
         }
     ),
@@ -71,6 +76,7 @@ EXPLANATIONS: dict[str, Schema] = {
             "flag": text("Presets and masks, or `--embeddings per-input`, quoted for a shell."),
             "what": text("What differed, in words."),
             **_SPEND,
+            "values": _VALUES,
             "followingMisses": whole("Later turns of the conversations that parted there."),
             "followingTokensSpent": whole(),
             "followingCostUsd": number(),
@@ -82,7 +88,9 @@ EXPLANATIONS: dict[str, Schema] = {
     ),
     "Invalidated": record(
         {
-            "entries": whole("Entries that have had hits, and that the flag would stop from serving."),
+            "entries": whole(
+                "Entries that have had hits, and that `--embeddings per-input` would stop from serving."
+            ),
             "hits": whole(),
             "tokensSpent": whole("What those entries cost, and would cost once more."),
             "costUsd": number(),

@@ -5,7 +5,7 @@ from aiohttp import web
 from proxy.admin.request import FILTERS, AdminRequest, Route
 from proxy.admin.routes.entries import named_decision, visible
 from proxy.errors import RefusalError
-from proxy.explain.replies import explanation_json
+from proxy.explain.wording import explanation_json
 from proxy.http.replies import json_reply
 from proxy.util.pacing import aside
 

@@ -5,12 +5,17 @@ import click
 from proxy.cli import config, options
 from proxy.cli.commands.entries import no_entry, with_signature
 from proxy.cli.terminal import print_json
-from proxy.explain.advising.advice import Advice
-from proxy.explain.advising.tips import Rule, Spend, Suggestion
-from proxy.explain.explainer import Explainer
-from proxy.explain.explanation import Explanation, Finding
-from proxy.explain.replies import explanation_json
-from proxy.explain.wording import caveats, lead_in, named, sides, verdict
+from proxy.explain.advice import LISTED, Advice, Spend, Tip
+from proxy.explain.explainer import Explainer, Explanation, Finding
+from proxy.explain.wording import (
+    both_values,
+    caveats,
+    conclusion,
+    difference_lines,
+    explanation_json,
+    lead_in,
+    verdict,
+)
 from proxy.util.units import counted, printable, show_usd
 from storage.interfaces import Store
 from storage.location import Location
@@ -25,34 +30,35 @@ def _cost(spend: Spend) -> str:
     )
 
 
-def _cause(tip: Suggestion | Rule) -> str:
-    if isinstance(tip, Suggestion):
-        return f"differed only in {', '.join(tip.paths)}"
-    if tip.inputs:
-        return f"held {tip.inputs_repeated:,} of {counted(tip.inputs, 'input')} that had been embedded before"
-    return f"differed only in {printable(tip.what)}"
-
-
-def _print_tip(tip: Suggestion | Rule) -> None:
+def _print_tip(tip: Tip) -> None:
     missed, following, lost = Spend.of(tip.missed), Spend.of(tip.following), tip.invalidated
-    print(f"{counted(missed.misses, 'miss', 'misses')} {_cause(tip)}: {_cost(missed)}\n  {tip.flag}")
+    cause = f"differed only in {printable(', '.join(tip.paths) or tip.what)}"
+    if tip.inputs:
+        cause = (
+            f"held {tip.inputs_repeated:,} of {counted(tip.inputs, 'input')} that had been embedded before"
+        )
+    print(f"{counted(missed.misses, 'miss', 'misses')} {cause}: {_cost(missed)}\n  {tip.flag}")
+    for offer in tip.offers:
+        if offer.stored or offer.sent:
+            print(f"  {both_values(offer)}")
     if following.misses:
         print(f"  After that, {counted(following.misses, 'later turn')} missed too: {_cost(following)}")
     if lost.misses:
         stored = f"{counted(lost.misses, 'stored answer')} with {counted(tip.invalidated_hits, 'hit')} so far"
-        print(f"  With it, {stored} would be paid for once more: {_cost(lost)}\n")
-    else:
-        print("  It costs no existing hits.\n")
+        print(f"  With it, {stored} would be paid for once more: {_cost(lost)}")
+    print()
 
 
 def _print_explanation(explanation: Explanation) -> None:
-    paths, other = named(explanation) if explanation.reason is not Finding.CONTINUED else ([], [])
-    print(f"{lead_in(explanation)}:" if paths or other else verdict(explanation))
-    for name, difference in paths + other:
-        stored, sent = sides(difference)
-        print(f"\n{name}\n  stored  {stored}\n  sent    {sent}")
-    if explanation.left_out:
-        print(f"\nAnd {counted(explanation.left_out, 'more path')}.")
+    found = explanation.comparison
+    if explanation.reason is Finding.CONTINUED or not (found.differences or found.other):
+        print(verdict(explanation))
+    else:
+        print(f"{lead_in(explanation)}:")
+        for line in difference_lines(found):
+            print(line if line.startswith("  ") else f"\n{line}")
+        if sentences := conclusion(found):
+            print("", *sentences, sep="\n")
     if explanation.rule:
         print()
         _print_tip(explanation.rule)
@@ -60,14 +66,10 @@ def _print_explanation(explanation: Explanation) -> None:
 
 
 def _print_advice(advice: Advice) -> None:
-    tips: list[Suggestion | Rule] = [*advice.rules, *advice.suggestions]
-    for tip in sorted(tips, key=lambda tip: tip.rank):
+    for tip in advice.tips[: 2 * LISTED]:
         _print_tip(tip)
     searched = counted(advice.extent.searched, "entry", "entries")
-    nothing = (
-        f"Searched {searched}, and found no field or changing text that alone kept a miss from being a hit."
-    )
-    print(CAUTION if tips else nothing)
+    print(CAUTION if advice.tips else f"Searched {searched}, and found no rule that is safe to advise.")
 
 
 @click.command()
@@ -80,7 +82,7 @@ def explain(prefix: str | None, store: Location, where: Filter, as_json: bool) -
     """Show why one request missed or, with no signature, what keeps misses from being hits."""
 
     async def find(store: Store) -> Advice | list[Explanation]:
-        """Of a later turn, also the explanation of its conversation's first miss."""
+        """For a later turn, also explain its conversation's first miss."""
         explainer = Explainer(store)
         if prefix is None:
             return await explainer.advice(where)

@@ -1,0 +1,351 @@
+"""Finds the flags that would have turned the newest misses into hits, and what those misses cost.
+
+Requests that could be the same call of several runs are grouped. Comparing neighbours in a group proposes
+flags. Each proposal is then tried on the whole group, which both counts its hits and rules out a wrong one.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+from proxy import presets
+from proxy.decision.signature import canonical
+from proxy.dialects.apis.embeddings import EMBEDDINGS, inputs_of
+from proxy.explain.comparison import (
+    KeptRequest,
+    circumstances,
+    compare,
+    merged_wrongly,
+    objection_to,
+    preset_rules,
+)
+from proxy.explain.conversations import History, Linker, Turn, history_of, question_of, without_answers
+from proxy.explain.differences import unparse
+from proxy.explain.offers import CLIENT_MADE, PER_INPUT, TEXT_FIELDS, Offer, flags_of, with_offers
+from proxy.explain.search import Corpus, Extent
+from proxy.explain.volatile import ROUGH_PATTERNS
+from proxy.util.pacing import aside, paced
+from proxy.util.rules import Rules
+from proxy.util.units import usd
+from storage.interfaces import Ledger
+from storage.records import Entry, Filter
+
+LISTED = 20
+PROPOSERS = 12
+"""How many of a group's newest requests propose flags."""
+NEIGHBOURS = 3
+"""How many earlier requests each of them is compared with."""
+
+Offers = tuple[Offer, ...]
+
+
+class Spend(NamedTuple):
+    """What some misses cost."""
+
+    misses: int = 0
+    tokens: int = 0
+    cost_nano_usd: int = 0
+
+    @classmethod
+    def of(cls, entries: Iterable[Entry]) -> "Spend":
+        """Add up entries, counting once those that one call made."""
+        paid = {entry.miss_id or id(entry): entry.usage for entry in entries}.values()
+        return cls(len(paid), sum(usage.tokens for usage in paid), sum(usage.cost_nano_usd for usage in paid))
+
+    def json(
+        self, misses: str = "misses", tokens: str = "tokensSpent", cost: str = "costUsd"
+    ) -> dict[str, Any]:
+        return {misses: self.misses, tokens: self.tokens, cost: usd(self.cost_nano_usd)}
+
+
+@dataclass
+class Tip:
+    """Flags that would have turned some misses into hits."""
+
+    offers: Offers
+    missed: list[Entry] = field(default_factory=list)
+    following: list[Entry] = field(default_factory=list)
+    """The later turns of the conversations that parted at those misses."""
+    # For `--embeddings per-input` alone. Rules reach back, so they cost no stored answer.
+    inputs: int = 0
+    inputs_repeated: int = 0
+    invalidated: Spend = field(default_factory=Spend)
+    invalidated_hits: int = 0
+
+    @property
+    def flag(self) -> str:
+        return flags_of(self.offers)
+
+    @property
+    def what(self) -> str:
+        return " and ".join(dict.fromkeys(offer.what for offer in self.offers))
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        """The fields to ignore, if that is all that it takes."""
+        ignores_only = all(offer.option == "ignore" for offer in self.offers)
+        return tuple(offer.value for offer in self.offers) if ignores_only else ()
+
+    def invalidated_json(self) -> dict[str, Any]:
+        return self.invalidated.json("entries") | {"hits": self.invalidated_hits}
+
+    def json(self) -> dict[str, Any]:
+        values = [offer.json() for offer in self.offers if offer.stored or offer.sent]
+        common = {**Spend.of(self.missed).json(), "flag": self.flag, "values": values}
+        if self.paths:
+            return {"paths": self.paths, **common}
+        return {
+            **common,
+            **Spend.of(self.following).json("followingMisses", "followingTokensSpent", "followingCostUsd"),
+            "invalidates": self.invalidated_json(),
+            "what": self.what,
+            "example": max(reversed(self.missed), key=lambda entry: entry.created_ms).signature,
+            **({"inputs": self.inputs, "inputsRepeated": self.inputs_repeated} if self.inputs else {}),
+        }
+
+
+class Advice(NamedTuple):
+    tips: list[Tip]
+    """Dearest first."""
+    extent: Extent
+
+    @property
+    def suggestions(self) -> list[Tip]:
+        return [tip for tip in self.tips if tip.paths][:LISTED]
+
+    @property
+    def rules(self) -> list[Tip]:
+        return [tip for tip in self.tips if not tip.paths][:LISTED]
+
+    def json(self) -> dict[str, Any]:
+        return {
+            "suggestions": [tip.json() for tip in self.suggestions],
+            "invalidations": [tip.invalidated_json() for tip in self.suggestions],
+            "rules": [tip.json() for tip in self.rules],
+            **self.extent.json(),
+        }
+
+
+def _history(request: KeptRequest) -> History:
+    return history_of(request.view(request.rules))
+
+
+def link(oldest_first: Sequence[KeptRequest]) -> list[Turn]:
+    """Link stored requests. Hits leave no entry, so a rerun shows as a later branch of the earlier run."""
+    linker = Linker()
+    for request in paced(oldest_first):
+        entry, labels = request.entry, request.entry.labels
+        group = labels.scope, labels.intent, labels.session, entry.sample
+        linker.add(request.memoised(_history), entry.generation_id, group)
+    return linker.turns
+
+
+def skeleton(request: KeptRequest) -> int:
+    """Hash the question, less all that a rule could hide. Requests that share it are worth comparing."""
+    view = request.view(request.rules + preset_rules() + Rules(CLIENT_MADE, mask=ROUGH_PATTERNS))
+    return hash(unparse([view[name] for name in view if name in TEXT_FIELDS]))
+
+
+def _question(request: KeptRequest) -> int:
+    return hash(tuple(question_of(request.params())))
+
+
+def _mending_offers(sent: KeptRequest, stored: KeptRequest) -> Offers:
+    found = compare(stored, sent)
+    return tuple(found.offers) if found.is_mended else ()
+
+
+def _without_answers(request: KeptRequest) -> KeptRequest:
+    """Drop the model's turns, which after a hit would have been the stored ones."""
+    return KeptRequest.of(request.entry, canonical(without_answers(request.params())))
+
+
+def _offers_without_answers(sent: KeptRequest, stored: KeptRequest) -> Offers:
+    """Return the offers for a later turn of two runs. Its ids are the model's, so none is ignored."""
+    ids = Rules(ignore=CLIENT_MADE)
+    found = compare(_without_answers(stored), _without_answers(sent), sent.rules + ids)
+    return tuple(found.offers) if found.is_mended else ()
+
+
+def _answers_serve(
+    stored: KeptRequest, sent: KeptRequest, later: list[tuple[KeptRequest, KeptRequest]], rules: Rules
+) -> bool:
+    """Check the stored answer, and those of the later turns for as long as the two runs stay equal."""
+    if objection_to(stored, sent, rules):
+        return False
+    rules += Rules(ignore=CLIENT_MADE)
+    for pair in later[:LISTED]:
+        sent, stored = map(_without_answers, pair)
+        if stored.key(rules) != sent.key(rules):
+            break
+        if objection_to(stored, sent, rules):
+            return False
+    return True
+
+
+def is_batch(request: KeptRequest) -> bool:
+    """Tell whether `--embeddings per-input` would take it apart."""
+    ignores_input = any(pointer.split("/")[1] in ("input", "*") for pointer in request.rules.ignore)
+    whole = request.entry.labels.route == EMBEDDINGS.route and request.entry.share is None
+    return whole and request.takes_rules and not ignores_input
+
+
+def _input_hashes(request: KeptRequest) -> list[int]:
+    params = request.params()
+    others = repr(params | {"input": None})
+    return [hash((others, repr(item))) for item in inputs_of(params) or ()]
+
+
+def _marks(rules: Rules, *, per_input: bool) -> set[str]:
+    """Name each option that these settings show to be in force."""
+    own = {*rules.ignore, *rules.preset_ignore, *rules.mask, *rules.rename}
+    named = {presets.preset_of(rule) or "" for rule in (*rules.mask, *rules.rename)}
+    return own | named | ({PER_INPUT.value} if per_input else set())
+
+
+class _Adviser:
+    """Works out the tips for some requests, which are given oldest first."""
+
+    def __init__(self, requests: Sequence[KeptRequest], rules: Rules, per_input: bool) -> None:
+        self._requests = requests
+        self._flags = _marks(rules, per_input=per_input)
+        self._last_used = {
+            (*request.entry.labels[:2], mark): request.entry.position
+            for request in requests
+            if request.entry.position
+            for mark in _marks(request.rules, per_input=request.entry.share is not None)
+        }
+        self._proposals: list[tuple[list[Turn], list[Offers]]] = []
+        self._tips: dict[Offers, Tip] = {}
+
+    def _lacking(self, offers: Offers, missed: Entry) -> Offers:
+        """Keep the offers that neither the server's flags nor a later request's headers have taken up."""
+        used = ((o, self._last_used.get((*missed.labels[:2], o.value), 0)) for o in offers)
+        return tuple(o for o, last in used if o.value not in self._flags and not 0 < missed.position < last)
+
+    def _groups(self) -> Iterator[list[Turn]]:
+        """Group the turns that could be one turn of several runs."""
+        places: dict[Hashable, list[Turn]] = defaultdict(list)
+        for turn, request in paced(zip(link(self._requests), self._requests, strict=True)):
+            if request.takes_rules:
+                setting = request.entry.labels[:2], unparse(circumstances(request.entry))
+                places[setting, len(request.memoised(_history).prefixes)].append(turn)
+        for place in places.values():
+            groups: dict[int, list[Turn]] = defaultdict(list)
+            if not all(turn.is_first_branch for turn in place[1:]):
+                for turn in paced(place):
+                    groups[self._requests[turn.index].memoised(skeleton)].append(turn)
+            yield from (group for group in groups.values() if len(group) > 1)
+
+    def _later_pairs(self, turn: Turn, other: Turn) -> list[tuple[KeptRequest, KeptRequest]]:
+        pairs = zip(turn.later_turns(), other.later_turns(), strict=False)
+        return [(self._requests[sent.index], self._requests[stored.index]) for sent, stored in pairs]
+
+    def _propose(self, turn: Turn, earlier: Sequence[Turn]) -> Iterator[Offers]:
+        """Yield what lets a turn follow an earlier run, and what lets it follow that run as far as it can."""
+        sent = self._requests[turn.index]
+        question = sent.memoised(_question)
+        same = [each for each in earlier if self._requests[each.index].memoised(_question) == question]
+        for other in dict.fromkeys([*same[: -NEIGHBOURS - 1 : -1], *earlier[: -NEIGHBOURS - 1 : -1]]):
+            if offers := sent.memoised(_mending_offers, self._requests[other.index]):
+                yield offers
+                yield from ((offer,) for offer in offers if offer.option == "ignore")
+                pairs = self._later_pairs(turn, other)
+                while pairs and not (later := pairs[-1][0].memoised(_offers_without_answers, pairs[-1][1])):
+                    del pairs[len(pairs) // 2 :]
+                if pairs:
+                    yield tuple(dict.fromkeys(offers + later))
+                return
+
+    def propose(self) -> set[KeptRequest]:
+        """Gather proposals, and return the requests whose answers are needed to try them."""
+        needed: set[KeptRequest] = set()
+        for group in self._groups():
+            partings = [n for n, turn in enumerate(group) if n and not turn.is_first_branch][-PROPOSERS:]
+            found = dict.fromkeys(
+                each for n in paced(partings) for each in self._propose(group[n], group[:n])
+            )
+            hiding = [offers for offers in found if not Tip(offers).paths]
+            # A miss is put down to as few fields as it takes, and gets the rules that reach furthest.
+            ignoring = sorted((offers for offers in found if offers not in hiding), key=len)
+            self._proposals.append((group, ignoring + sorted(hiding, key=len, reverse=True)))
+            if hiding:
+                needed.update(self._requests[t.index] for turn in group for t in (turn, *turn.later_turns()))
+        return needed
+
+    def _mended(self, group: list[Turn], offers: Offers) -> Iterator[tuple[Turn, int]]:
+        """Yield the turns that the offers would have made hits, each with how many of its later turns too."""
+        requests = [self._requests[turn.index] for turn in group]
+        if any(offer.option == "mask" for offer in offers) and merged_wrongly(
+            requests, requests[-1].rules, offers
+        ):
+            return
+        latest: dict[Hashable, Turn] = {}
+        rules = with_offers(requests[-1].rules, offers)
+        for turn, sent in paced(zip(group, requests, strict=True)):
+            other = latest.get(key := sent.key(rules))
+            latest[key] = turn
+            if other is None or turn.is_first_branch or sent.entry.replaces:
+                continue
+            stored, later = self._requests[other.index], self._later_pairs(turn, other)
+            if stored.key(sent.rules) != sent.key(sent.rules) and _answers_serve(stored, sent, later, rules):
+                equal = takewhile(lambda pair: pair[0].key(rules) == pair[1].key(rules), later)
+                yield turn, len(list(equal)) if Tip(offers).paths else 0
+
+    def _batch_tip(self) -> Tip:
+        """Find the batches of embeddings that paid again for inputs of earlier ones."""
+        tip = Tip((PER_INPUT,))
+        embedded: dict[Hashable, set[int]] = defaultdict(set)
+        for request in paced(filter(is_batch, self._requests)):
+            entry, inputs = request.entry, request.memoised(_input_hashes)
+            earlier = embedded[entry.labels[:2], entry.labels.session, entry.sample, entry.context]
+            repeated = sum(each in earlier for each in inputs)
+            earlier.update(inputs)
+            if repeated and not entry.replaces and self._lacking(tip.offers, entry):
+                tip.missed.append(entry)
+                tip.inputs += len(inputs)
+                tip.inputs_repeated += repeated
+        return tip
+
+    def conclude(self, answered: dict[KeptRequest, KeptRequest]) -> list[Tip]:
+        self._requests = [answered.get(request, request) for request in self._requests]
+        for group, proposals in self._proposals:
+            counted: set[Turn] = set()
+            for offers in proposals:
+                for turn, hits in [each for each in self._mended(group, offers) if each[0] not in counted]:
+                    counted.add(turn)
+                    entry = self._requests[turn.index].entry
+                    if lacking := self._lacking(offers, entry):
+                        tip = self._tips.setdefault(lacking, Tip(lacking))
+                        later = [self._requests[each.index].entry for each in turn.later_turns()]
+                        tip.missed += [entry, *later[:hits]]
+                        tip.following += later[hits:]
+        return [tip for tip in (*self._tips.values(), self._batch_tip()) if tip.missed]
+
+
+def _rank(tip: Tip) -> tuple[int, int, int, str]:
+    spend = Spend.of(tip.missed + tip.following)
+    return -spend.cost_nano_usd, -spend.tokens, -spend.misses, tip.flag
+
+
+async def advise(
+    corpus: Corpus,
+    ledger: Ledger,
+    where: Filter,
+    rules: Rules,
+    *,
+    per_input: bool,
+    refused: Sequence[KeptRequest] = (),
+) -> Advice:
+    """Advise on the newest entries, and on `refused` requests. The settings in force are never offered."""
+    newest_first, extent = await corpus.newest(where)
+    adviser = await aside(_Adviser, [*reversed(newest_first), *refused], rules, per_input)
+    tips = await aside(adviser.conclude, await corpus.with_answers(await aside(adviser.propose)))
+    for tip in (each for each in tips if each.inputs):
+        batches = [request.entry for request in newest_first if is_batch(request)]
+        hits = await ledger.hit_counts({entry.miss_id for entry in batches if entry.miss_id})
+        tip.invalidated = Spend.of(entry for entry in batches if entry.miss_id in hits)
+        tip.invalidated_hits = sum(hits.values())
+    return Advice(sorted(tips, key=_rank), extent)

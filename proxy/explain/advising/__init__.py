@@ -1,1 +1,0 @@
-"""Finds the flags that would turn misses into hits."""

@@ -1,0 +1,196 @@
+"""Finds where two JSON values differ, and within two strings, which words and values changed."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from difflib import SequenceMatcher
+from enum import Enum
+from itertools import accumulate, pairwise, zip_longest
+from typing import Any, NamedTuple
+
+from proxy.decision.signature import canonical
+from proxy.explain.volatile import LETTER, Volatile, changed_folder, classify, tokeniser
+
+MARGIN_CHARS = 300
+"""Kept of the ends that two texts share, so that a value which changed in part is seen whole."""
+MOST_CHARS = 2**19
+MOST_CELLS = 4_000_000
+"""The product of two lengths. Past either limit, a stretch of text is one change."""
+SAMPLED_CHARS = 4000
+GAP_CHARS = 3
+"""Changes of no known kind that lie this close are one."""
+LONGEST_GAP_CHARS = 20
+"""Between changes that are longer than it, so short a match is chance."""
+
+_WORD = re.compile(rf"{LETTER}{{1,64}}|\S")
+_SENTENCE = re.compile(r".*?(?:\n|\\n|\},|[a-z][.!?] (?=[A-Z])|。)|.+")
+
+Steps = tuple[str | int, ...]
+Span = tuple[int, int]
+
+
+class Absent(Enum):
+    ABSENT = "absent"
+
+
+ABSENT = Absent.ABSENT
+
+
+class Difference(NamedTuple):
+    steps: Steps
+    stored: Any
+    sent: Any
+
+
+class Change(NamedTuple):
+    """A stretch of the stored text, and the one that stands in its place in the sent text."""
+
+    stored: Span
+    sent: Span
+    volatile: Volatile | None = None
+
+    @property
+    def size(self) -> int:
+        return max(end - start for start, end in (self.stored, self.sent))
+
+
+def parse(canonical_text: bytes | str) -> Any:
+    """Parse JSON with each number as its digits in bytes. Then `==` is exact, where `True == 1` is not."""
+    return json.loads(canonical_text, parse_int=str.encode, parse_float=str.encode)
+
+
+def _with_numbers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_numbers(item) for item in value]
+    return json.loads(value) if isinstance(value, bytes) else value
+
+
+def unparse(value: Any) -> bytes:
+    return canonical(_with_numbers(value))
+
+
+def _shared_run(one: Any, two: Any, most: int, *, from_end: bool) -> int:
+    """Measure by bisection, which leaves the comparing to C."""
+    low, high = 0, most
+    while low < high:
+        middle = (low + high + 1) // 2
+        part = slice(-middle, -low or None) if from_end else slice(low, middle)
+        low, high = (middle, high) if one[part] == two[part] else (low, middle - 1)
+    return low
+
+
+def shared_ends(one: Sequence[Any], two: Sequence[Any]) -> tuple[int, int]:
+    """Count the items that both begin with, and the others that both end with."""
+    shorter = min(len(one), len(two))
+    head = _shared_run(one, two, shorter, from_end=False)
+    return head, _shared_run(one, two, shorter - head, from_end=True)
+
+
+def differences(stored: Any, sent: Any, steps: Steps = ()) -> Iterator[Difference]:
+    """List where two parsed values differ, in order of key and index."""
+    if stored == sent:
+        return
+    if isinstance(stored, dict) and isinstance(sent, dict):
+        for key in sorted(stored.keys() | sent.keys()):
+            yield from differences(stored.get(key, ABSENT), sent.get(key, ABSENT), (*steps, key))
+    elif isinstance(stored, list) and isinstance(sent, list):
+        # Without the shared end, a message that was inserted is one difference and does not shift the rest.
+        head, tail = shared_ends(stored, sent)
+        pairs = zip_longest(
+            stored[head : len(stored) - tail], sent[head : len(sent) - tail], fillvalue=ABSENT
+        )
+        for index, (old, new) in enumerate(pairs, head):
+            yield from differences(old, new, (*steps, index))
+    else:
+        yield Difference(steps, stored, sent)
+
+
+def _align(old: Sequence[Hashable], new: Sequence[Hashable]) -> Iterator[tuple[Span, Span]]:
+    """Pair items one to one where that is possible, equal ones included, and else as stretches."""
+    head, tail = shared_ends(old, new)
+    was, now = old[head : len(old) - tail], new[head : len(new) - tail]
+    in_step = len(was) == len(now) and not any(
+        map(all, pairwise(a != b for a, b in zip(was, now, strict=True)))
+    )
+    blocks = [(0, len(was), 0, len(now))]
+    if not in_step and len(was) * len(now) <= MOST_CELLS:
+        blocks = [opcode[1:] for opcode in SequenceMatcher(None, was, now).get_opcodes()]
+    ends = [(-head, 0, -head, 0)], [(len(was), len(was) + tail, len(now), len(now) + tail)]
+    for block in (*ends[0], *blocks, *ends[1]):
+        a, a_end, b, b_end = (head + offset for offset in block)
+        if a_end - a == b_end - b:
+            yield from (((a + n, a + n + 1), (b + n, b + n + 1)) for n in range(a_end - a))
+        else:
+            yield (a, a_end), (b, b_end)
+
+
+def _changed_pieces(old: str, new: str, within: Change, split: re.Pattern[str]) -> Iterator[Change]:
+    """Align the pieces of two stretches. Values of one shape count as alike, and so stay side by side."""
+    sides = list(split.finditer(old, *within.stored)), list(split.finditer(new, *within.sent))
+    was, now = (
+        list(accumulate((len(piece[0]) for piece in side), initial=span[0]))
+        for side, span in zip(sides, (within.stored, within.sent), strict=True)
+    )
+    shapes = ([piece.lastindex or piece[0] for piece in side] for side in sides)
+    for (a, a_end), (b, b_end) in _align(*shapes):
+        if old[was[a] : was[a_end]] != new[now[b] : now[b_end]]:
+            yield Change((was[a], was[a_end]), (now[b], now[b_end]))
+
+
+def _classified(old: str, new: str, within: Change, folder: str | None) -> Iterator[Change]:
+    """Split changed sentences into changed words and values. Paths are split last, with `folder` None."""
+    if within.size > MOST_CHARS:
+        yield within
+        return
+    for change in _changed_pieces(old, new, within, tokeniser(folder)):
+        (a, a_end), (b, b_end), _ = change
+        was, now = old[a:a_end], new[b:b_end]
+        if folder is None or not (_is_path(was, folder) and _is_path(now, folder)):
+            yield change._replace(volatile=classify(was, now, new[max(0, b - 20) : b]))
+            continue
+        if found := changed_folder(was, now, folder):
+            yield Change((a, a := a + len(found[0])), (b, b := b + len(found[1])), found[2])
+        yield from _classified(old, new, Change((a, a_end), (b, b_end)), None)
+
+
+def _is_path(text: str, folder: str) -> bool:
+    found = tokeniser(folder).match(text)
+    return found is not None and found.lastgroup == "path" and found.end() == len(text)
+
+
+def changes(old: str, new: str, folder: str = "") -> Iterator[Change]:
+    """List what changed from one text to another, in order. `folder` is the sender's working folder."""
+    head, tail = (max(0, shared - MARGIN_CHARS) for shared in shared_ends(old, new))
+    middles = Change((head, len(old) - tail), (head, len(new) - tail))
+    sentences = _changed_pieces(old, new, middles, _SENTENCE)
+    last = None
+    for change in (each for block in sentences for each in _classified(old, new, block, folder)):
+        if last and not (last.volatile or change.volatile) and _are_close(last, change):
+            change = Change((last.stored[0], change.stored[1]), (last.sent[0], change.sent[1]))
+        elif last:
+            yield last
+        last = change
+    if last:
+        yield last
+
+
+def _are_close(first: Change, second: Change) -> bool:
+    chance_gap = min(first.size // 2, second.size // 2, LONGEST_GAP_CHARS)
+    return second.stored[0] - first.stored[1] <= max(GAP_CHARS, chance_gap)
+
+
+def share_changed(old: Iterable[Hashable], new: Iterable[Hashable]) -> float:
+    """Tell what share of their words two texts do not have in common."""
+    was, now = Counter(old), Counter(new)
+    return 1 - 2 * (was & now).total() / (was.total() + now.total() or 1)
+
+
+def changed_chars(old: str, new: str) -> float:
+    """Estimate how many characters of two texts differ, from the words of a sample."""
+    head, tail = shared_ends(old, new)
+    middles = [text[head : len(text) - tail] for text in (old, new)]
+    samples = (_WORD.findall(middle, 0, SAMPLED_CHARS) for middle in middles)
+    return max(1, sum(map(len, middles)) * share_changed(*samples))

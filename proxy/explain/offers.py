@@ -1,0 +1,159 @@
+"""Turns one changed value into a narrow rule, and knows which parts of a request no rule may hide."""
+
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from proxy import presets
+from proxy.decision.rules.places import kind_of
+from proxy.decision.rules.pointers import ANY, pointer_to
+from proxy.dialects.jsontext import Json
+from proxy.explain.conversations import ASKING_FIELDS, SYSTEM_FIELDS
+from proxy.explain.differences import Change, Steps
+from proxy.explain.volatile import Kind, Volatile, literal
+from proxy.util.rules import Rules, held_to
+
+TEXT_FIELDS = frozenset({*ASKING_FIELDS, *SYSTEM_FIELDS, "tools"})
+"""The question. A rule may hide a value in its text, but never one of these fields."""
+FIXED_FIELDS = frozenset(
+    {
+        *("previous_response_id", "conversation", "model", "models", "preset", "cachedContent"),
+        *("tool_choice", "functions", "function_call", "plugins", "web_search_options", "toolConfig"),
+        *("response_format", "text", "output_config", "output_format", "modalities", "audio", "image_config"),
+        *("n", "top_n", "logprobs", "top_logprobs", "echo", "encoding_format", "dimensions", "input_type"),
+        *("generationConfig", "generation_config", "taskType", "outputDimensionality"),
+    }
+)
+"""An answer made for another value of these would be of no use to the caller."""
+CLIENT_MADE = (
+    *(
+        "/messages/*/id",
+        "/messages/*/tool_call_id",
+        "/messages/*/tool_calls/*/id",
+        "/messages/*/content/*/id",
+    ),
+    *("/messages/*/content/*/tool_use_id", "/input/*/id", "/input/*/call_id", "/messages/*/cache_control"),
+    *("/messages/*/content/*/cache_control", "/system/*/cache_control", "/tools/*/cache_control"),
+)
+"""What clients make up inside the question."""
+
+MOST_STEPS = 3
+MOST_KEY_CHARS = 128
+REACH_CHARS = 100
+
+_BEFORE_BREAK = re.compile(r"\n|\\n|›|[A-Za-z]*\d[A-Za-z\d]*")
+_CLAUSE_BREAK = re.compile(r"[.!?] +|[,;{|。、] *")
+_AFTER = re.compile(r"[^\w\n‹\\]{0,4}(?:[^\W\d]{1,24}+(?!\d))?")
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """One option that would hide a difference, with the two values that it covers."""
+
+    option: str
+    """A flag's name: mask, rename, ignore, preset or embeddings."""
+    value: str
+    what: str = field(compare=False)
+    stored: str = field(default="", compare=False)
+    sent: str = field(default="", compare=False)
+    forgotten: bool = field(default=False, compare=False)
+    """Whether the stored request was made under it."""
+
+    @property
+    def rules(self) -> Rules:
+        if self.option == "preset":
+            return presets.load(self.value)
+        return Rules() if self is PER_INPUT else Rules(**{self.option: (self.value,)})
+
+    def json(self) -> dict[str, Any]:
+        return {"what": self.what, "stored": self.stored, "sent": self.sent}
+
+
+PER_INPUT = Offer("embeddings", "per-input", "which inputs each batch held")
+
+
+def with_offers(rules: Rules, offers: Iterable[Offer]) -> Rules:
+    return sum((offer.rules for offer in offers), rules)
+
+
+def flags_of(offers: Sequence[Offer]) -> str:
+    """Write offers as flags for a shell. The presets share one."""
+    named = ",".join(sorted(offer.value for offer in offers if offer.option == "preset"))
+    others = [word for o in offers if o.option != "preset" for word in (f"--{o.option}", o.value)]
+    return shlex.join(["--preset", named] * bool(named) + others)
+
+
+def any_index(steps: Steps) -> str:
+    return pointer_to(ANY if isinstance(step, int) else step for step in steps)
+
+
+def _can_be_named(key: str | int) -> bool:
+    """`--ignore` splits at commas, trims, and reads `*` as any key."""
+    usable = isinstance(key, str) and key.isprintable() and "," not in key and key == key.rstrip()
+    return usable and key != ANY and len(str(key)) <= MOST_KEY_CHARS
+
+
+def ignorable_pointer(params: Json, steps: Steps) -> str | None:
+    """Return the pointer that would ignore a difference, if it lies outside the question."""
+    if steps[0] not in TEXT_FIELDS:
+        named = next((n for n, step in enumerate(steps) if not _can_be_named(step)), len(steps))
+        return None if steps[0] in FIXED_FIELDS else pointer_to(steps[: min(named, MOST_STEPS)]) or None
+    pointer = next((each for each in CLIENT_MADE if f"{any_index(steps)}/".startswith(f"{each}/")), None)
+    if pointer and pointer.endswith("*/id"):
+        item: Any = params
+        for step in steps[:-1]:
+            item = item[step]
+        if not any(value for name, value in item.items() if name not in ("id", "type")):
+            return None  # An item that is only an id stands for content that the upstream holds.
+    return pointer
+
+
+def _text_before(text: str, start: int, words: int) -> tuple[str, bool]:
+    """Return a pattern for the fixed words before a value, and whether it pins the value down."""
+    line = text[max(0, start - REACH_CHARS) : start]
+    fixed = _BEFORE_BREAK.split(line)[-1]
+    clause = _CLAUSE_BREAK.split(fixed)[-1] if words <= 2 else fixed
+    last_words = re.search(rf"(?:[^\W\d]{{1,24}}+\W*+){{1,{words}}}$", clause)
+    anchor = last_words[0] if last_words and len(re.findall(r"\w+", clause)) >= words else clause[-30:]
+    lead = text[max(0, start - len(anchor) - 2) : start - len(anchor)]
+    if lead.endswith("\\n"):
+        opening = r"(?m)(?:^|\\n)"
+    elif not lead or lead.endswith("\n"):
+        opening = "(?m)^"
+    else:
+        opening = r"\b" if re.match(r"(?a)\W\w", lead[-1] + anchor) else ""
+    return opening + literal(anchor).replace(r'\\"', r'\\?"'), bool(last_words) or "^" in opening
+
+
+def _text_after(text: str, end: int) -> str:
+    found = _AFTER.match(text, end)
+    fixed = found[0] if found else ""
+    ends_line = text[end + len(fixed) : end + len(fixed) + 1] in ("", "\n")
+    return literal(fixed) + "(?m:$)" * (ends_line and not fixed[-1:].isalnum())
+
+
+def _patterns(text: str, change: Change, volatile: Volatile) -> Iterator[str]:
+    """Yield patterns for the value, from the most general to the narrowest."""
+    (start, end), (kind, form) = change.sent, volatile
+    edge = r"\b" if re.fullmatch(r"(?a)\w\W?", text[end - 1 : end + 1]) and "[\\w-]" not in form else ""
+    if kind is Kind.TEMPORARY_PATH or form.startswith("0x") or (kind is Kind.PORT and ":" in form):
+        yield form + edge
+    for words in (2, 6):
+        before, pinned = _text_before(text, start, words)
+        needs_end = kind is Kind.FOLDER or not pinned or text[end : end + 1] in ("_", "-")
+        if not text[:start] and not text[end:]:
+            yield f"^{form}$"
+        else:
+            yield f"{before}({form}){(needs_end and _text_after(text, end)) or edge}"
+
+
+def offers_for(params: Json, steps: Steps, old: str, new: str, change: Change) -> Iterator[Offer]:
+    """Yield rules for one changed value, the most general first, each held to its kind of place."""
+    if change.volatile:
+        kind, place = change.volatile.kind, kind_of(params, steps) or any_index(steps)
+        for pattern in dict.fromkeys(_patterns(new, change, change.volatile)):
+            option = "rename" if kind.is_name else "mask"
+            values = old[slice(*change.stored)], new[slice(*change.sent)]
+            yield Offer(option, held_to(pattern, place), kind, *values)

@@ -1,1 +1,0 @@
-"""Requests as explanations see them: their turns, their question, and which continues which."""
