@@ -41,8 +41,8 @@ async def test_a_412_shows_the_edit_and_can_be_explained(proxy):
     refused = await proxy.ask(question("Background. " * 500 + "Answer in German."), cache="only")
     assert refused.status == 412 and len(refused.message) < 400
     assert all(part in refused.message for part in (refused.signature, "in French.", "in German."))
-    for key in (KEY, None):
-        assert (await why(proxy, refused, key)).json["nearest"] == stored.signature
+    assert (await why(proxy, refused, None)).status == 401
+    assert (await why(proxy, refused)).json["nearest"] == stored.signature
     assert (await why(proxy, refused, "other")).status == 404
 
 
