@@ -23,7 +23,7 @@ lint: $(VENV)/.lint
 openrouter-savings: $(VENV)/.base
 	$(BIN)/openrouter-savings $(ARGS)
 
-bench: $(VENV)/.test $(VENV)/.indexers
+bench: $(VENV)/.test $(VENV)/.indexers $(VENV)/.tensorzero
 	$(BIN)/python -m benchmarks.throughput $(ARGS)
 
 agents: $(VENV)/.test
@@ -49,8 +49,8 @@ $(VENV)/.lint: $(VENV)/.test
 	$(INSTALL) -e '.[lint]'
 	@touch $@
 
-# LangChain and LlamaIndex get an environment of their own, since they hold other libraries back.
-$(VENV)/.indexers: benchmarks/throughput/indexers.txt | $(VENV)/.base
-	$(PYTHON) -m venv $(VENV)/indexers
-	$(VENV)/indexers/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+# The benchmark's peers get environments of their own, since they hold other libraries back.
+$(VENV)/.indexers $(VENV)/.tensorzero: $(VENV)/.%: benchmarks/throughput/%.txt | $(VENV)/.base
+	$(PYTHON) -m venv $(VENV)/$*
+	$(VENV)/$*/bin/python -m pip install --quiet --disable-pip-version-check -r $<
 	@touch $@

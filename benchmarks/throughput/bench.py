@@ -37,6 +37,8 @@ class Plan:
     litellm: str | None = None
     indexers: Path = Path(sys.prefix, "indexers", "bin", "python")
     """The Python of an environment that has LangChain and LlamaIndex."""
+    tensorzero: Path = Path(sys.prefix, "tensorzero", "bin", "python")
+    """The Python of an environment that has TensorZero."""
 
     @property
     def long_rounds(self) -> int:

@@ -39,7 +39,7 @@ async def ledgered(bench: Bench, server: Server, since: Ledgered | None = None) 
 
 
 async def ask(bench: Bench, server: Server, body: bytes) -> None:
-    async with bench.client.post(server.origin + PATH, data=io.BytesIO(body)) as reply:
+    async with bench.client.post(server.origin + PATH, data=io.BytesIO(server.reword(body))) as reply:
         answer = await reply.read()
     check(
         reply.status == 200 and PHRASE.encode() in answer,

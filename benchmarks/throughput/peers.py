@@ -1,10 +1,11 @@
-"""Other caches: nginx and the LiteLLM proxy. Each raises AbsentError if it is not installed."""
+"""Other caches: nginx, LiteLLM and TensorZero. Each raises AbsentError if it is not installed."""
 
 import json
 import os
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.ports import free_port
@@ -13,7 +14,7 @@ from benchmarks.throughput.errors import AbsentError
 from benchmarks.throughput.servers import Server, base_url, spawned
 from benchmarks.throughput.traffic import API_KEY, MODEL, PATH, Shape
 
-NGINX, LITELLM = "nginx", "LiteLLM"
+NGINX, LITELLM, TENSORZERO = "nginx", "LiteLLM", "TensorZero"
 
 _NGINX_KEY = """
 function key(r) { return require('crypto').createHash('sha256').update(r.requestBuffer).digest('hex'); }
@@ -60,6 +61,40 @@ litellm.cache.cache.max_size_in_memory = 1_000_000
 nothing = CustomLogger()
 """
 _LITELLM_OFFLINE = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_TELEMETRY_DISABLED": "true"}
+
+_TENSORZERO_CONFIG = """
+[gateway]
+disable_pseudonymous_usage_analytics = true
+observability.enabled = false
+cache.backend = "valkey"
+
+[models.small]
+routing = ["local"]
+
+[models.small.providers.local]
+type = "openai"
+api_base = "{upstream}"
+model_name = "{model}"
+api_key_location = "none"
+"""
+# The gateway chooses its own port, so the script writes that down and then listens on the one it was given.
+_TENSORZERO_START = """
+import pathlib, signal, socket, subprocess, sys, time
+from tensorzero.tensorzero import _start_http_gateway
+
+valkey, valkey_port, ready_port = sys.argv[1:]
+subprocess.Popen([valkey, "--bind", "127.0.0.1", "--port", valkey_port, "--save", ""])
+while socket.socket().connect_ex(("127.0.0.1", int(valkey_port))):
+    time.sleep(0.01)
+gateway = _start_http_gateway(
+    config_file="tensorzero.toml", clickhouse_url=None, postgres_url=None,
+    valkey_url=f"redis://127.0.0.1:{valkey_port}", async_setup=False,
+)
+pathlib.Path("base_url").write_text(gateway.base_url)
+ready = socket.create_server(("127.0.0.1", int(ready_port)))
+signal.pause()
+"""
+_TENSORZERO_MODEL = b'"tensorzero::model_name::small","tensorzero::cache_options":{"enabled":"on"}'
 
 
 async def nginx(bench: Bench) -> Server:
@@ -121,12 +156,36 @@ async def litellm(bench: Bench) -> Server:
     return server
 
 
+async def tensorzero(bench: Bench) -> Server:
+    """Start the Rust gateway with Valkey as its cache, both on the servers' core."""
+    python, valkey = bench.plan.tensorzero, shutil.which("valkey-server")
+    if not python.exists() or valkey is None:
+        raise AbsentError("it needs the environment that `make bench` installs, and valkey-server on PATH")
+    bench.versions[TENSORZERO] = next(python.parent.parent.glob("lib/*/*/tensorzero-*")).stem.partition("-")[
+        2
+    ]
+    folder, port = bench.until_the_end.enter_context(scratch()), free_port()
+    config = _TENSORZERO_CONFIG.format(upstream=base_url(bench.upstream.origin), model=MODEL)
+    (folder / "tensorzero.toml").write_text(config)
+    command = [str(python), "-c", _TENSORZERO_START, valkey, str(free_port()), str(port)]
+    env = {"PATH": os.environ["PATH"], "HOME": str(folder), "RUST_LOG": "error"}
+    env["TENSORZERO_DISABLE_PSEUDONYMOUS_USAGE_ANALYTICS"] = "1"
+    server = await bench.until_the_end.enter_async_context(
+        spawned(bench, TENSORZERO, port, command, folder, env)
+    )
+    return replace(
+        server,
+        origin=(folder / "base_url").read_text().rstrip("/").removesuffix("/v1"),
+        reword=lambda body: body.replace(f'"{MODEL}"'.encode(), _TENSORZERO_MODEL, 1),
+    )
+
+
 async def installed(bench: Bench, *names: str) -> list[Server]:
     """Those of these peers that are installed. They start when first wanted, and stay for the run."""
     servers = []
     for name in names:
         try:
-            servers.append(await bench.once({NGINX: nginx, LITELLM: litellm}[name]))
+            servers.append(await bench.once({NGINX: nginx, LITELLM: litellm, TENSORZERO: tensorzero}[name]))
         except AbsentError as absence:
             bench.say(f"skipping {name}: {absence}")
     return servers

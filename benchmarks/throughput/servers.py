@@ -6,7 +6,7 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,6 +29,8 @@ class Server:
     origin: str
     process: psutil.Process
     has_ledger: bool = False
+    reword: Callable[[bytes], bytes] = bytes
+    """Changes a request's body to what this server needs in order to cache it."""
 
     def cpu_s(self) -> float:
         family = (self.process, *self.process.children(recursive=True))

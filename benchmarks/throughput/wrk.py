@@ -57,7 +57,7 @@ async def drive(bench: Bench, server: Server, load: Load) -> Burst:
     """Fails on any error status or broken connection."""
     seconds = PATIENCE_S if load.limit or load.meanwhile else bench.plan.seconds
     with scratch() as folder:
-        (folder / "template").write_bytes(load.shape.template())
+        (folder / "template").write_bytes(server.reword(load.shape.template()))
         wrk = await asyncio.create_subprocess_exec(
             *bench.pinned(server=False),
             *("wrk", "-t1", f"-c{load.connections}", f"-d{seconds}", "--timeout", "60", "-s", SCRIPT),

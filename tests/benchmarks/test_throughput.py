@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -21,15 +22,16 @@ from benchmarks.throughput.wrk import Load
 async def bench():
     if not shutil.which("wrk"):
         pytest.skip("wrk is not installed")
-    async with set_up(replace(QUICK, hot_entries=10, litellm="no-such-litellm"), cores=None) as bench:
+    plan = replace(QUICK, hot_entries=10, litellm="no-such-litellm", tensorzero=Path("no-such-python"))
+    async with set_up(plan, cores=None) as bench:
         yield bench
 
 
 async def test_hits_are_measured_and_an_absent_peer_is_named(bench):
-    against_bare, against_litellm = rows = await take(bench, "hits")
+    against_bare, against_litellm, against_tensorzero = rows = await take(bench, "hits")
 
     assert against_bare.verdict in (Verdict.MET, Verdict.MISSED)
-    assert against_litellm.verdict is Verdict.SKIPPED
+    assert against_litellm.verdict is against_tensorzero.verdict is Verdict.SKIPPED
     assert "| LiteLLM was not found |" in report.markdown(rows, bench)
     assert {RUNIC, BARE} <= set(ElementTree.fromstring(chart(bench.hit_rates)).itertext())
 

@@ -1,7 +1,10 @@
 """Hits on entries that the process has never read. The system's page cache is left as it is."""
 
-from benchmarks.throughput import checked
+from functools import partial
+
+from benchmarks.throughput import checked, peers
 from benchmarks.throughput.bench import CONNECTIONS, Bench, scratch
+from benchmarks.throughput.peers import TENSORZERO
 from benchmarks.throughput.rounds import race, rate_rows
 from benchmarks.throughput.rows import Row, Target
 from benchmarks.throughput.servers import BARE, RUNIC, bare_handler, runic
@@ -9,7 +12,7 @@ from benchmarks.throughput.stores import fill_entries
 from benchmarks.throughput.traffic import Shape
 from benchmarks.throughput.wrk import Burst, Load
 
-TARGETS = {BARE: Target("at least", 0.35)}
+TARGETS = {BARE: Target("at least", 0.45), TENSORZERO: Target("above", 1)}
 
 
 async def measure(bench: Bench) -> list[Row]:
@@ -23,7 +26,12 @@ async def measure(bench: Bench) -> list[Row]:
             async with runic(bench, folder / "runic.db") as proxy:
                 return await checked.hits(bench, proxy, load)
 
+        # The gateway keeps no answer in its own memory, so each of its hits is a cold one.
+        others = await peers.installed(bench, TENSORZERO)
+        for other in others:
+            await checked.ask_each(bench, other, load.shape, numbers)
+            await other.settle()
         async with bare_handler(bench) as bare:
-            turns = {BARE: lambda: checked.hits(bench, bare, load), RUNIC: fresh_process}
-            rates = await race(bench, turns, bench.plan.long_rounds)
+            turns = {server.name: partial(checked.hits, bench, server, load) for server in (bare, *others)}
+            rates = await race(bench, {**turns, RUNIC: fresh_process}, bench.plan.long_rounds)
     return rate_rows(f"Cold hits, {len(numbers):,} entries read once each", rates, TARGETS)

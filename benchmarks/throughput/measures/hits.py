@@ -5,18 +5,18 @@ from statistics import median
 
 from benchmarks.throughput import checked, peers
 from benchmarks.throughput.bench import Bench
-from benchmarks.throughput.peers import LITELLM, NGINX
+from benchmarks.throughput.peers import LITELLM, NGINX, TENSORZERO
 from benchmarks.throughput.rounds import race_servers, rate_rows
 from benchmarks.throughput.rows import Row, Target, size
 from benchmarks.throughput.servers import BARE, bare_handler, runic
 from benchmarks.throughput.traffic import KB, Shape
 
-SMALL_TARGETS = {BARE: Target("at least", 0.8), LITELLM: Target("at least", 60)}
-LARGE_TARGETS = {BARE: Target("at least", 0.55), NGINX: Target("above", 1)}
+SMALL_TARGETS = {BARE: Target("above", 0.85), LITELLM: Target("at least", 60), TENSORZERO: Target("above", 1)}
+LARGE_TARGETS = {BARE: Target("at least", 0.55), NGINX: Target("above", 1), TENSORZERO: Target("above", 1)}
 
 
 async def _measure(bench: Bench, shape: Shape, targets: Mapping[str, Target]) -> list[Row]:
-    others = await peers.installed(bench, NGINX, LITELLM)
+    others = await peers.installed(bench, NGINX, LITELLM, TENSORZERO)
     async with runic(bench) as proxy, bare_handler(bench, stream=shape.stream) as bare:
         load = await checked.warm(bench, shape, proxy, *others)
         await checked.ask_each(bench, bare, shape, load.numbers)

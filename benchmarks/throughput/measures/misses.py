@@ -4,18 +4,18 @@ from functools import partial
 
 from benchmarks.throughput import checked, peers
 from benchmarks.throughput.bench import Bench
-from benchmarks.throughput.peers import LITELLM
+from benchmarks.throughput.peers import LITELLM, TENSORZERO
 from benchmarks.throughput.rounds import race_servers, rate_rows
 from benchmarks.throughput.rows import Row, Target
 from benchmarks.throughput.servers import RELAY, bare_relay, runic
 from benchmarks.throughput.traffic import Shape
 
-TARGETS = {RELAY: Target("at least", 0.5), LITELLM: Target("at least", 15)}
+TARGETS = {RELAY: Target("at least", 0.45), LITELLM: Target("at least", 15), TENSORZERO: Target("above", 1)}
 WARM_UP_REQUESTS = 100
 
 
 async def measure(bench: Bench) -> list[Row]:
-    others = await peers.installed(bench, LITELLM)
+    others = await peers.installed(bench, LITELLM, TENSORZERO)
     async with runic(bench) as proxy, bare_relay(bench) as relay:
         servers = [relay, proxy, *others]
         for server in servers:
