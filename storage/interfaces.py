@@ -66,6 +66,12 @@ class Cache(Protocol):
     async def delete(self, where: Filter) -> int:
         """Erase entries, and the text in runs that is theirs or that the filter selects. Count entries."""
 
+    async def narrow(self, where: Filter, phrase: str) -> Filter:
+        """Narrow a filter to the entries that may hold a phrase in one line of their text. None is lost."""
+
+    async def index(self, text_of: Callable[[Entry], str]) -> bool:
+        """Index a few more entries for `narrow`. False if none was left. `text_of` runs on another thread."""
+
     async def outdate(self, where: Filter, generation_id: str) -> int:
         """Mark as `outdated` the entries whose miss has this id, list them as removals, and count them."""
 

@@ -124,8 +124,8 @@ class Event:
         """Make the event that completes this miss: at its time and labels, with what it lacked of `found`."""
         had = self.usage
         lacked = Usage(
-            0 if had.tokens_known or not found.tokens_known else max(0, found.tokens - had.tokens),
-            0 if had.cost_known or not found.cost_known else max(0, found.cost_nano_usd - had.cost_nano_usd),
+            0 if had.tokens_known else max(0, found.tokens - had.tokens),
+            0 if had.cost_known else max(0, found.cost_nano_usd - had.cost_nano_usd),
             found.tokens_known and not had.tokens_known,
             found.cost_known and not had.cost_known,
             list_price_known=had.list_price_known,
@@ -266,6 +266,8 @@ class Filter:
     keyed_by_rules: bool = False
     run_texts: bool = False
     """Also select the entries that are `run_only`."""
+    step_ids: Collection[bytes] = ()
+    """For a delete: also erase the differences of these steps."""
 
     # For events alone.
     kind: str | None = None

@@ -37,7 +37,7 @@ class Upkeep:
 
     async def keep_erasing(self, retain_s: float) -> None:
         while True:
-            expired = Filter(until_ms=max(0, now_ms() - round(retain_s * 1000)))
+            expired = Filter(until_ms=max(0, now_ms() - round(retain_s * 1000)), run_texts=True)
             try:
                 if await self._store.cache.scan(expired, limit=1):
                     log.info("--retain erased %s", counted(await self._delete(expired), "answer"))

@@ -205,6 +205,12 @@ class MemoryCache:
         self.on_delete(where)
         return sum(not entry.run_only for entry in doomed)
 
+    async def narrow(self, where: Filter, phrase: str) -> Filter:
+        return where
+
+    async def index(self, text_of: Callable[[Entry], str]) -> bool:
+        return False
+
     async def outdate(self, where: Filter, generation_id: str) -> int:
         paid = {miss.id for miss in self._misses.values() if miss.generation_id == generation_id}
         entries = [entry for entry in self._matching(where) if entry.miss_id in paid]

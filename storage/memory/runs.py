@@ -50,7 +50,8 @@ class MemoryRunLog:
         """Erase the text that steps and runs hold themselves, after a delete of entries."""
         for run_id, steps in self._steps.items():
             for step in (step for step in steps.values() if step.differences):
-                if not where.picks_entries and where.matches(step.labels, step.signature, step.timestamp_ms):
+                selected = where.matches(step.labels, step.signature, step.timestamp_ms)
+                if step.id in where.step_ids or (selected and not where.picks_entries):
                     step.differences, step.erased = "", True
                 elif len(self._cache.sources(step.id)) < len(step.sources):
                     step.differences = ""

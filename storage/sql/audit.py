@@ -46,8 +46,8 @@ _COUNTS = {
             SELECT 1 FROM {_MISS} AND m.id = e.miss AND e.outcome = '{Outcome.SETTLED}'
             AND (m.ts, -m.label, m.signature, m.outcome) = (e.ts, e.label, e.signature, e.first_outcome)
             AND m.unknown | e.unknown = {UNKNOWN_USAGE | UNKNOWN_COST}
-            AND (e.tokens = 0 OR e.unknown & {UNKNOWN_USAGE} = 0)
-            AND (e.cost = 0 OR e.unknown & {UNKNOWN_COST} = 0))""",
+            AND (e.tokens = 0 OR m.unknown & {UNKNOWN_USAGE} <> 0)
+            AND (e.cost = 0 OR m.unknown & {UNKNOWN_COST} <> 0))""",
     "entries without their miss": f"""
         SELECT COUNT(*) FROM entries n WHERE n.miss IS NOT NULL AND {SERVABLE} AND NOT EXISTS (
             SELECT 1 FROM {_MISS} AND m.id = n.miss AND (m.signature = n.signature OR n.batch_inputs > 0))""",

@@ -13,6 +13,7 @@ from storage.records import Entry, Filter, Removals, ScopeInfo
 from storage.sql import entry_rows, removals, runs
 from storage.sql.database import IN_ORDER, Database, id_list, lookup_each, marks, slices
 from storage.sql.entry_rows import RUN_ONLY, EntryRow
+from storage.sql.search import SearchIndex
 from storage.sql.selection import SERVABLE, all_of, naming_entries, of_entries
 from storage.sql.writer import SqlWriter
 
@@ -35,6 +36,8 @@ class SqlCache:
     def __init__(self, database: Database, writer: SqlWriter) -> None:
         self._database = database
         self._writer = writer
+        index = SearchIndex(database)
+        self.narrow, self.index = index.narrow, index.index
 
     async def get(self, keys: Collection[bytes]) -> list[Entry]:
         rows = sorted(

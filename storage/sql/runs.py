@@ -9,10 +9,9 @@ from typing import NamedTuple
 from storage.records import ALL, Entry, Filter, Labels, Run, Step, Totals
 from storage.sql import entry_rows, event_rows, totals
 from storage.sql.database import Database, Row, Statement, decode, encode, slices
-from storage.sql.selection import all_of, between, labelled, signed_as
+from storage.sql.selection import all_of, among, between, labelled, signed_as
 
-RUNS_PER_READ = 1000
-ENTRIES_PER_READ = 1000
+IDS_PER_STATEMENT = 1000
 
 _SAVE = """
     INSERT INTO runs (id, name, started_ms, command, options, exit_status, ended_ms)
@@ -31,6 +30,10 @@ _ADD_STEP = """
         (SELECT seq FROM events WHERE ts BETWEEN ? AND ? AND id = ? ORDER BY ts DESC LIMIT 1),
         ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
     ON CONFLICT DO NOTHING"""
+# One more source than it has links makes a step read as erased.
+_ERASE_DIFFERENCES = (
+    "UPDATE steps SET differences = NULL, sources = sources + 1 WHERE differences IS NOT NULL"
+)
 _ERASE_COMMANDS = """
     UPDATE runs SET command = '[]' WHERE command <> '[]'
     AND (SELECT 1 FROM steps s WHERE s.run_id = runs.id AND sources > 0 LIMIT 1) IS NOT NULL
@@ -75,16 +78,14 @@ def additions(steps: Sequence[Step], label_ids: Mapping[Labels, int]) -> list[St
 
 def erasures(where: Filter) -> list[Statement]:
     """Erase the text that steps and runs hold themselves, after a delete of entries."""
-    statements: list[Statement] = [(_ERASE_COMMANDS, ())]
+    chosen = [among("id", some) for some in slices(list(where.step_ids), IDS_PER_STATEMENT)]
     if not where.picks_entries:
-        labels, label_args = all_of(labelled("l", where))
-        matches, args = all_of([*signed_as("steps", where), between("ts", where.since_ms, where.until_ms)])
-        # One more source than it has links makes the step read as erased.
-        erase = f"""
-            UPDATE steps SET differences = NULL, sources = sources + 1 WHERE differences IS NOT NULL
-            AND label IN (SELECT id FROM labels l WHERE l.run_id IS NOT NULL AND {labels}) AND {matches}"""
-        statements.append((erase, [*label_args, *args]))
-    return statements
+        labels, args = all_of(labelled("l", where))
+        in_runs = (f"label IN (SELECT id FROM labels l WHERE l.run_id IS NOT NULL AND {labels})", args)
+        chosen.append(
+            all_of([in_runs, *signed_as("steps", where), between("ts", where.since_ms, where.until_ms)])
+        )
+    return [(_ERASE_COMMANDS, ()), *((f"{_ERASE_DIFFERENCES} AND {sql}", args) for sql, args in chosen)]
 
 
 class SqlRunLog:
@@ -120,7 +121,7 @@ class SqlRunLog:
             FROM runs r WHERE {matches} ORDER BY seq DESC LIMIT ?"""
         (rows,) = await self._database.read((query, [*label_args, *args, limit]))
         sums = await self._database.read(
-            *(totals.query_by_run(own, ids) for ids in slices([row[0] for row in rows], RUNS_PER_READ))
+            *(totals.query_by_run(own, ids) for ids in slices([row[0] for row in rows], IDS_PER_STATEMENT))
         )
         by_run = await totals.read((row for some in sums for row in some), None)
         return [
@@ -176,7 +177,7 @@ class SqlRunLog:
     async def _entries(self, links: Sequence[Row], *, bodies: bool, params: bool) -> dict[bytes, list[Entry]]:
         """Read the entries of each step, in order, from rows of a step, a place and an entry."""
         found: dict[int, Entry] = {}
-        for some in slices(sorted({position for _, _, position in links}), ENTRIES_PER_READ):
+        for some in slices(sorted({position for _, _, position in links}), IDS_PER_STATEMENT):
             for position, entry, _ in await entry_rows.read_at(
                 self._database, some, bodies=bodies, params=params
             ):

@@ -269,3 +269,11 @@ async def test_judged_totals_include_settlements(store):
     assert {o: (t.misses, t.spent_nano_usd, t.unknown_cost) for o, t in judged.items()} == {
         "off-schema": (1, 500, 0)
     }
+
+
+async def test_a_delete_may_name_the_steps_whose_differences_go(store):
+    paid, answer = await pay(store)
+    hits = [hit(paid), hit(paid)]
+    await store.ledger.append(hits, [], [step(each, sources=(answer.ref,), differences="x") for each in hits])
+    assert await store.cache.delete(Filter(positions=[], step_ids=[hits[0].id])) == 0
+    assert [(s.differences, s.erased) for s in await read(store)] == [("", False), ("", True), ("x", False)]

@@ -109,3 +109,10 @@ async def test_groups_by_team_and_month(store):
         Grouping.MONTH: {february_ms: 1, march_ms: 2},
     }.items():
         assert {key: totals.misses for key, totals in (await store.ledger.totals(ALL, by)).items()} == counts
+
+
+async def test_a_cost_that_is_reported_only_in_part_is_booked_and_stays_unknown(store):
+    first = unknown()
+    await store.ledger.append([first, first.settlement(b"s" * 16, Usage(0, 70, False, False))])
+    totals = (await store.ledger.totals(ALL))[None]
+    assert (totals.spent_nano_usd, totals.unknown_cost) == (70, 1)

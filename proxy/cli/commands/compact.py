@@ -4,6 +4,7 @@ import click
 
 from proxy.cli import options
 from proxy.cli.terminal import print_json, progress_bar
+from proxy.reports.texts import searchable_text
 from proxy.util.units import counted
 from storage.interfaces import Store
 from storage.location import Location
@@ -12,6 +13,8 @@ from storage.records import Compacted, Filter
 
 async def _compact(store: Store) -> Compacted:
     with progress_bar("Compacting", await store.cache.count(Filter())) as advance:
+        while await store.cache.index(searchable_text):
+            pass
         return await store.compact(advance)
 
 
@@ -19,7 +22,7 @@ async def _compact(store: Store) -> Compacted:
 @options.store
 @options.as_json
 def compact(store: Location, as_json: bool) -> None:
-    """Store older entries in the present way, and give free space back to the system.
+    """Store older entries in the present way, index them for search, and give free space back to the system.
 
     A server may be running, though its writes wait while space is given back. That step takes free space
     for a copy of what is left.
