@@ -1,5 +1,8 @@
 """From what a user typed as `--store` to an open store."""
 
+import asyncio
+import hashlib
+import os
 import re
 import tempfile
 from collections.abc import AsyncIterator
@@ -9,10 +12,11 @@ from enum import Enum, auto
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 import platformdirs
 
+from storage import spill
 from storage.interfaces import Store, StoreError
 from storage.memory import MemoryStore
 from storage.sql.store import SqlStore
@@ -22,6 +26,14 @@ from storage.sqlite.schema import MIGRATIONS
 
 if TYPE_CHECKING:
     from storage.postgres.database import PostgresDatabase
+
+_CHOOSES_STORE = re.compile(
+    "host|port|user|dbname|database|service|schema|search_path|options", re.IGNORECASE
+)
+
+
+def _data_folder() -> Path:
+    return platformdirs.user_data_path("runic", appauthor=False)
 
 
 class Kind(Enum):
@@ -43,7 +55,7 @@ class Location:
         """Parse a path, a URL or `memory`. None, or no text, is the default store."""
         text = (text or "").strip()
         if not text:
-            return cls(Kind.SQLITE, str(platformdirs.user_data_path("runic", appauthor=False) / "runic.db"))
+            return cls(Kind.SQLITE, str(_data_folder() / "runic.db"))
         if text.lower() in ("memory", ":memory:"):
             return cls(Kind.MEMORY, "memory")
         scheme, is_url, rest = text.partition("://")
@@ -55,6 +67,18 @@ class Location:
             raise ValueError(f"{scheme}:// is no kind of store; use a file path, memory or postgresql://…")
         urlsplit(text)
         return cls(Kind.POSTGRES, f"postgresql://{rest}")
+
+    @property
+    def spill_prefix(self) -> Path:
+        """How the paths of this store's spill files begin: beside a SQLite file, else in the data folder."""
+        if self.kind is Kind.SQLITE:
+            return Path(f"{Path(self.address).resolve()}-")
+        # All that chooses the database and the schema, and nothing that may change while they stay.
+        url = urlsplit(self.address)
+        params = [*parse_qsl(url.query), *(item for item in os.environ.items() if item[0].startswith("PG"))]
+        chosen = sorted(param for param in params if _CHOOSES_STORE.search(param[0]))
+        identity = repr((url.username, url.netloc.rpartition("@")[2], url.path, chosen))
+        return _data_folder() / f"postgres-{hashlib.sha256(identity.encode()).hexdigest()[:16]}-"
 
     def __str__(self) -> str:
         if self.kind is not Kind.POSTGRES:
@@ -106,14 +130,18 @@ async def _open(location: Location, create: bool, read_only: bool, closers: Asyn
 
 @asynccontextmanager
 async def opened(location: Location, *, create: bool = True, read_only: bool = False) -> AsyncIterator[Store]:
-    """Open a store for a block, and upgrade it if it is older. Without `create`, a missing file is an error.
+    """Open a store for a block: upgrade it if it is older, and take in its spill files.
 
-    `read_only` changes nothing: a store that is not made yet reads as empty, and an older one is read from
-    an upgraded temporary copy.
+    Without `create`, a missing file is an error. `read_only` changes nothing: a store that is not made yet
+    reads as empty, and an older one is read from an upgraded temporary copy.
     """
     async with AsyncExitStack() as closers:
         try:
             store = await _open(location, create, read_only, closers)
         except StoreError as error:
             raise StoreError(f"cannot use the store {location}: {error}") from error
+        if not (
+            read_only or location.kind is Kind.MEMORY or await spill.take_in_all(store, location.spill_prefix)
+        ):
+            closers.callback(asyncio.create_task(spill.keep_taking_in(store, location.spill_prefix)).cancel)
         yield store

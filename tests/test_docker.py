@@ -11,7 +11,7 @@ from pathlib import Path
 
 import yaml
 
-from proxy.cache.cache import FINAL_FLUSH_S
+from proxy.cache.writer import FINAL_WAIT_S
 from proxy.limits import SHUTDOWN_S
 from proxy.server.launch import launched
 
@@ -38,7 +38,7 @@ def test_compose_publishes_the_port_on_loopback_only():
 
 def test_every_way_to_run_the_image_waits_as_long_as_the_docs_advise():
     (advised,) = re.findall(r"Give the process (\d+) s", (ROOT / "docs/reference/guarantees.md").read_text())
-    assert int(advised) > SHUTDOWN_S + FINAL_FLUSH_S
+    assert int(advised) > SHUTDOWN_S + FINAL_WAIT_S
     replica = yaml.safe_load((ROOT / "docker/compose.team.yaml").read_text())["x-replica"]
     assert SERVICE["stop_grace_period"] == replica["stop_grace_period"] == f"{advised}s"
     assert f"--stop-timeout {advised} " in (ROOT / "docs/service.md").read_text()

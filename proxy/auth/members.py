@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from proxy import limits
 from proxy.cache.health import READ, Health
-from proxy.cache.patience import Patience
+from proxy.cache.timeout import StoreTimeout
 from proxy.decision.scope import Caller, team_scope
 from proxy.errors import RefusalError
 from storage.interfaces import StoreError, Tokens
@@ -23,10 +23,10 @@ class Member(NamedTuple):
 class Members:
     """Remembers each token for a moment. After that, all who bear it wait for one look at the store."""
 
-    def __init__(self, tokens: Tokens, health: Health, patience: Patience) -> None:
+    def __init__(self, tokens: Tokens, health: Health, timeout: StoreTimeout) -> None:
         self._tokens = tokens
         self._health = health
-        self._patience = patience
+        self._timeout = timeout
         self._known: dict[bytes, tuple[float, Member]] = {}
         self._checks: dict[bytes, asyncio.Task[Member | RefusalError]] = {}
 
@@ -44,7 +44,7 @@ class Members:
     async def _check(self, digest: bytes, known: Member | None) -> Member | RefusalError:
         began = time.monotonic()
         try:
-            async with self._patience.limit():
+            async with self._timeout.limit():
                 token = await self._tokens.find(digest)
         except (StoreError, TimeoutError) as error:
             if isinstance(error, TimeoutError):

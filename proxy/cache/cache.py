@@ -5,19 +5,17 @@ import contextlib
 from collections.abc import AsyncIterator, Collection, Sequence
 from functools import partial
 
-from proxy import limits
 from proxy.cache.claims import Claims
 from proxy.cache.health import WRITE, Health
-from proxy.cache.late import LateEntries
 from proxy.cache.order import Order
-from proxy.cache.patience import Patience
+from proxy.cache.outage import LateWrites
 from proxy.cache.reader import BatchReader
 from proxy.cache.results import Absent, Answer
 from proxy.cache.tiers import Tiers
+from proxy.cache.timeout import StoreTimeout
 from proxy.cache.upkeep import Upkeep
 from proxy.cache.writer import GroupCommitWriter
 from proxy.decision.decision import Decision
-from proxy.errors import RefusalError
 from proxy.settings import Settings
 from proxy.util.jobs import Job, in_background
 from proxy.util.units import now_ms
@@ -26,7 +24,7 @@ from storage.interfaces import Store, StoreError
 from storage.location import Kind
 from storage.records import Event, Filter, Outcome, Usage
 
-FINAL_FLUSH_S = 5.0
+FINAL_UPKEEP_S = 5.0
 WITHDRAW_S = 10.0
 
 
@@ -38,22 +36,23 @@ class Cache:
         self._keep_params = settings.keep_params
         self._retain_s = settings.retain_s
         self._health = health
-        self.patience = patience = Patience(
+        self.patience = timeout = StoreTimeout(
             lambda: WRITE not in health.faults and store.busy(), lambda: self._writer.probe()
         )
         self._reader = BatchReader(
-            store.cache, health, patience if settings.store.kind is Kind.POSTGRES else None
+            store.cache, health, timeout if settings.store.kind is Kind.POSTGRES else None
         )
         self._tiers = Tiers(store.cache, self._reader, health)
-        self._late = LateEntries(store.cache, self._tiers, self.delete)
+        self._late = LateWrites(settings.store.spill_prefix, store.cache, self._tiers, health, self.delete)
         self._writer: GroupCommitWriter = GroupCommitWriter(
-            store.ledger, health, patience, self._tiers.dequeued, self._late.note
+            store, health, timeout, self._late, self._tiers.dequeued
         )
-        self.claims = Claims(store.claims, health, patience) if settings.has_peers else None
+        self.claims = Claims(store.claims, health, timeout) if settings.has_peers else None
         """None if no other process shares calls with this one."""
-        self._order = Order(store.cache, self._tiers, health, patience)
+        self._order = Order(store.cache, self._tiers, health, timeout)
         self._upkeep = Upkeep(store, health, self.delete)
         self.look_up = self._tiers.look_up
+        self.check_room = self._writer.check_room
 
     def may_have_changed(self, decision: Decision, absent: Absent) -> bool:
         """Say whether this process has stored or removed anything under the key since that look-up."""
@@ -65,28 +64,12 @@ class Cache:
 
     @property
     def full(self) -> bool:
-        """Whether the store cannot be written, and the queue has no room for another answer."""
-        return self._out_of_room(limits.MAX_QUEUED_BYTES)
-
-    def _out_of_room(self, most_bytes: float) -> bool:
-        writer = self._writer
-        return (
-            writer.queued_events >= limits.MAX_QUEUED_EVENTS or writer.queued_bytes >= most_bytes
-        ) and WRITE in self._health.faults
-
-    def check_room(self, *, for_answer: bool = True) -> None:
-        """Refuse a request whose record could not be queued. Call it before serving or spending."""
-        if self._health.faults and self._out_of_room(limits.MAX_QUEUED_BYTES if for_answer else float("inf")):
-            raise RefusalError(
-                503,
-                "Runic cannot write to its store, and its queue of unwritten events is full. "
-                "Its log names the cause; retry once that is mended.",
-                headers={"Retry-After": "5"},
-            )
+        """Whether the store cannot be written, and another answer could not be kept."""
+        return not self._writer.has_room()
 
     @property
     def queued_events(self) -> int:
-        return self._writer.queued_events
+        return self._writer.queued_writes
 
     def unwritten_misses(self) -> list[Event]:
         """The misses and settlements that are queued. One that is being committed may be in the store too."""
@@ -114,7 +97,7 @@ class Cache:
         """Erase entries, those that are still queued too, and say how many."""
         try:
             async with asyncio.timeout(WITHDRAW_S):
-                withdrawn = await self._writer.withdraw(where.matches_entry)
+                withdrawn = await self._writer.erase(where)
         except TimeoutError:
             raise StoreError("it does not answer") from None
         try:
@@ -124,9 +107,9 @@ class Cache:
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """The block in which it can be used. Raises StoreError if it ends with events unwritten."""
+        """Run its jobs during a block. Raise StoreError if that ends with events that are lost."""
         jobs: list[Job] = [self._writer.run, self._reader.run, self._tiers.watch]
-        jobs += [self._late.watch, self._upkeep.keep_tidy]
+        jobs += [self._late.keep_saving, self._late.keep_applying_deletes, self._upkeep.keep_tidy]
         if self.claims:
             jobs.append(self.claims.run)
         if self._retain_s:
@@ -136,20 +119,15 @@ class Cache:
             try:
                 yield
             finally:
-                await self._flush()
-        if lost := self.queued_events:
-            causes = "; ".join(self._health.faults.values())
-            raise StoreError(f"stopped with {lost} events unwritten: {causes}")
+                with contextlib.closing(self._late):
+                    await self._writer.drain()
+                if not self.queued_events:
+                    await self._finish_upkeep()
 
-    async def _flush(self) -> None:
-        """A store that is only busy is waited for, however long the queue."""
-        while self.queued_events and WRITE not in self._health.faults:
-            await asyncio.sleep(0.01)
+    async def _finish_upkeep(self) -> None:
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(FINAL_FLUSH_S):
-                while self.queued_events:
-                    await asyncio.sleep(0.01)
-                await self._late.check()
+            async with asyncio.timeout(FINAL_UPKEEP_S):
+                await self._late.apply_deletes()
                 if self.claims:
                     await self.claims.sync()
                 await self._upkeep.tidy()

@@ -19,7 +19,7 @@ from collections.abc import AsyncIterator, Collection, Iterator
 
 from proxy import limits
 from proxy.cache.health import CLAIM, Health
-from proxy.cache.patience import Patience
+from proxy.cache.timeout import StoreTimeout
 from storage import interfaces
 from storage.interfaces import StoreError
 
@@ -38,10 +38,10 @@ def pauses() -> Iterator[float]:
 class Claims:
     """The claims of one process, which it takes, renews and releases in batches."""
 
-    def __init__(self, claims: interfaces.Claims, health: Health, patience: Patience) -> None:
+    def __init__(self, claims: interfaces.Claims, health: Health, timeout: StoreTimeout) -> None:
         self._claims = claims
         self._health = health
-        self._patience = patience
+        self._timeout = timeout
         self._owner = secrets.token_bytes(16)
         self._interest: Counter[bytes] = Counter()
         self._held: set[bytes] = set()
@@ -82,7 +82,7 @@ class Claims:
             await self.take(slots)
             if not self._health.stalled:
                 with contextlib.suppress(StoreError, TimeoutError):
-                    async with self._patience.limit():
+                    async with self._timeout.limit():
                         elsewhere = await self._claims.count(prefix, self._owner)
             yield elsewhere
 
@@ -109,7 +109,7 @@ class Claims:
                 if not answer.done():
                     answer.set_result(slots)
 
-        countdown = self._patience.countdown(give_up)
+        countdown = self._timeout.countdown(give_up)
         try:
             await self._take(asking, self._held & self._interest.keys() if renew else set())
             if done := self._held - self._interest.keys():

@@ -6,6 +6,7 @@ from storage.interfaces import StoreError
 
 READ = "read"
 WRITE = "write to"
+SPILL = "keep a spill file for"
 CLAIM = "claim calls in"
 
 log = logging.getLogger("runic")
@@ -16,9 +17,9 @@ class Health:
 
     def __init__(self) -> None:
         self.faults: dict[str, str] = {}
-        """By the activity that is failing."""
+        """The cause of each failure, by activity."""
         self.stalled: set[str] = set()
-        """Activities that used up a caller's patience. Nobody waits for one until it has recovered."""
+        """The activities that have timed out. Nobody waits for one until it has recovered."""
 
     def fail(self, activity: str, cause: str | Exception) -> None:
         if activity not in self.faults:

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from time import time_ns
 
 from proxy.cache.health import WRITE, Health
-from proxy.cache.patience import Patience
 from proxy.cache.tiers import Tiers
+from proxy.cache.timeout import StoreTimeout
 from storage import interfaces
 from storage.interfaces import StoreError
 
@@ -14,11 +14,11 @@ from storage.interfaces import StoreError
 class Order:
     """Gives each replacing call a number above that of every earlier call, in any process."""
 
-    def __init__(self, stored: interfaces.Cache, tiers: Tiers, health: Health, patience: Patience) -> None:
+    def __init__(self, stored: interfaces.Cache, tiers: Tiers, health: Health, timeout: StoreTimeout) -> None:
         self._stored = stored
         self._tiers = tiers
         self._health = health
-        self._patience = patience
+        self._timeout = timeout
         self._latest = 0
 
     async def next(self, keys: Collection[bytes]) -> int:
@@ -27,7 +27,7 @@ class Order:
         counted = None
         if WRITE not in self._health.stalled:
             with contextlib.suppress(StoreError, TimeoutError):
-                async with self._patience.limit():
+                async with self._timeout.limit():
                     counted = await self._stored.next_order(keys, number)
         if counted is None:  # Then it is above all that can be seen from here.
             seen = [entry.asked_us + 1 for key in keys for entry in await self._tiers.read(key)]

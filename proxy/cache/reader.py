@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from proxy.cache.gathering import gather
 from proxy.cache.health import READ, Health
-from proxy.cache.patience import Patience
+from proxy.cache.timeout import StoreTimeout
 from storage.interfaces import Cache, StoreError
 from storage.records import Entry
 
@@ -16,11 +16,11 @@ KEYS_PER_READ = 64
 class BatchReader:
     """Gathers look-ups, and answers them with one query."""
 
-    def __init__(self, cache: Cache, health: Health, patience: Patience | None) -> None:
-        """`patience` is for a store that can go silent. A local file is always worth waiting for."""
+    def __init__(self, cache: Cache, health: Health, timeout: StoreTimeout | None) -> None:
+        """`timeout` is for a store that can go silent. A local file is always worth waiting for."""
         self._cache = cache
         self._health = health
-        self._patience = patience
+        self._timeout = timeout
         self._waiting: list[tuple[bytes, asyncio.Future[list[Entry]]]] = []
         self._wake = asyncio.Event()
 
@@ -52,7 +52,7 @@ class BatchReader:
         if READ in self._health.stalled:
             return []
         try:
-            async with self._patience.limit() if self._patience else contextlib.nullcontext():
+            async with self._timeout.limit() if self._timeout else contextlib.nullcontext():
                 return await self._cache.get(keys)
         except TimeoutError:
             self._health.stall(READ)

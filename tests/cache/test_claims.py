@@ -8,7 +8,7 @@ import pytest
 from proxy import limits
 from proxy.cache.claims import Claims
 from proxy.cache.health import CLAIM, Health
-from proxy.cache.patience import Patience
+from proxy.cache.timeout import StoreTimeout
 from proxy.util.jobs import in_background
 from storage.memory import MemoryStore
 from tests.client import until
@@ -26,7 +26,7 @@ async def start_lock(claims):
     async with contextlib.AsyncExitStack() as stack:
 
         async def start(health=None):
-            lock = Claims(claims, health or Health(), Patience(lambda: False, lambda: None))
+            lock = Claims(claims, health or Health(), StoreTimeout(lambda: False, lambda: None))
             await stack.enter_async_context(in_background(lock.run))
             return lock
 

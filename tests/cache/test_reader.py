@@ -6,8 +6,8 @@ import pytest
 
 from proxy import limits
 from proxy.cache.health import READ, Health
-from proxy.cache.patience import Patience
 from proxy.cache.reader import KEYS_PER_READ, BatchReader
+from proxy.cache.timeout import StoreTimeout
 from proxy.util.jobs import in_background
 from storage.interfaces import StoreError
 from tests.records import entry, miss
@@ -22,7 +22,7 @@ class Rig:
         self.damaged = {}
         self.answers = asyncio.Event()
         self.answers.set()
-        self.reader = BatchReader(self, self.health, Patience(lambda: False, lambda: None))
+        self.reader = BatchReader(self, self.health, StoreTimeout(lambda: False, lambda: None))
 
     async def get(self, keys):
         self.reads.append(len(keys))

@@ -2,16 +2,19 @@
 
 import asyncio
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import pytest
 
 from proxy import limits
 from proxy.cache import writer as writer_module
 from proxy.cache.health import READ, WRITE, Health
-from proxy.cache.patience import Patience
+from proxy.cache.outage import LateWrites
+from proxy.cache.timeout import StoreTimeout
 from proxy.cache.writer import LARGE_BYTES, GroupCommitWriter
 from proxy.util.jobs import in_background
 from storage.interfaces import RecordRefusedError, StoreError, StoreFullError
+from storage.records import Filter
 from tests.client import until
 from tests.records import entry, hit, miss
 
@@ -24,17 +27,19 @@ class Write:
 
 
 class Rig:
-    def __init__(self):
+    def __init__(self, folder):
         self.health = Health()
         self.busy = False
         self.rule = None
         """Called for each write, if the test does not take them from `writes`."""
         self.writes = asyncio.Queue()
         self.events, self.entries, self.gone = [], [], []
-        patience = Patience(lambda: self.busy, lambda: None)
-        self.writer = GroupCommitWriter(self, self.health, patience, self.gone.append, lambda _: None)
+        self.ledger = self
+        self.late = LateWrites(folder / "store-", None, SimpleNamespace(cursor=0), self.health, None)
+        timeout = StoreTimeout(lambda: self.busy, lambda: None)
+        self.writer = GroupCommitWriter(self, self.health, timeout, self.late, self.gone.append)
 
-    async def append(self, events, entries=()):
+    async def append(self, events, entries, steps):
         if self.rule:
             self.rule(events, entries)
         else:
@@ -54,11 +59,11 @@ class Rig:
 
 
 @pytest.fixture
-async def rig(monkeypatch):
+async def rig(monkeypatch, tmp_path):
     monkeypatch.setattr(writer_module, "RETRY_S", 0.001)
     monkeypatch.setattr(limits, "STORE_WAIT_S", 30)
-    rig = Rig()
-    async with in_background(rig.writer.run):
+    rig = Rig(tmp_path)
+    async with in_background(rig.writer.run, rig.late.keep_saving):
         yield rig
 
 
@@ -66,7 +71,7 @@ async def test_what_arrives_during_one_commit_shares_the_next_and_each_waits_for
     first, first_done = rig.pay("first")
     write = await rig.writes.get()
     later = [rig.pay(n) for n in range(3)]
-    assert (write.events, first_done.done(), rig.writer.queued_events) == ([first], False, 4)
+    assert (write.events, first_done.done(), rig.writer.queued_writes) == ([first], False, 4)
 
     write.result.set_result(None)
     await first_done
@@ -74,7 +79,7 @@ async def test_what_arrives_during_one_commit_shares_the_next_and_each_waits_for
     assert rig.writer.unwritten_misses() == [event for event, _ in later]
     assert await rig.allow() == [event for event, _ in later]
     await asyncio.gather(*(done for _, done in later))
-    assert (rig.writer.queued_events, rig.writer.queued_bytes, len(rig.gone)) == (0, 0, 4)
+    assert (rig.writer.queued_writes, rig.writer.queued_bytes, len(rig.gone)) == (0, 0, 4)
 
 
 async def test_a_small_caller_waits_for_one_large_commit_and_not_for_all(rig):
@@ -86,15 +91,18 @@ async def test_a_small_caller_waits_for_one_large_commit_and_not_for_all(rig):
     assert [await rig.allow() for _ in range(3)] == [[small], [large[1]], [large[2], repeat]]
 
 
-async def test_a_store_that_hangs_lets_callers_go_and_loses_nothing(rig, monkeypatch):
+async def test_a_store_that_hangs_lets_callers_go_and_loses_nothing(rig, monkeypatch, tmp_path):
     monkeypatch.setattr(limits, "STORE_WAIT_S", 0.05)
     first, done = rig.pay("first")
     await done
-    second, done = rig.pay("second")
-    assert (done.done(), rig.health.stalled, rig.events) == (True, {WRITE}, [])
     monkeypatch.setattr(limits, "STORE_WAIT_S", 30)
+    await until(lambda: rig.health.stalled == {WRITE})
+    second, done = rig.pay("second")
+    await done
+    (spilled,) = tmp_path.glob("*.spill")
+    assert first.id in spilled.read_bytes() and second.id in spilled.read_bytes() and rig.events == []
     assert [await rig.allow(), await rig.allow()] == [[first], [second]]
-    await until(lambda: not rig.health.faults)
+    await until(lambda: not rig.health.faults and not any(tmp_path.iterdir()))
 
 
 @pytest.mark.parametrize("cause", ["busy", "slow read"])
@@ -161,14 +169,14 @@ async def test_an_event_that_the_store_refuses_holds_up_no_other(rig, caplog):
     assert bad.signature in caplog.text
 
 
-async def test_withdrawing_waits_for_the_commit_under_way_and_keeps_the_events(rig):
+async def test_erasing_waits_for_the_commit_under_way_and_keeps_the_events(rig):
     rig.pay("being written")
     write = await rig.writes.get()
     queued, _ = rig.pay("queued")
-    withdrawing = asyncio.create_task(rig.writer.withdraw(lambda _: True))
+    erasing = asyncio.create_task(rig.writer.erase(Filter()))
     await asyncio.sleep(0)
     write.result.set_result(None)
-    assert await withdrawing == 1
+    assert await erasing == 1
     write = await rig.writes.get()
     assert (write.events, write.entries, len(rig.gone)) == ([queued], [], 2)
 

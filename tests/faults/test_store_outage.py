@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import resource
+import stat
 import time
 
 import psutil
@@ -149,28 +150,112 @@ async def test_a_stop_waits_for_the_queue(start_server, store_path):
     assert stored_outcomes(store_path) == ["stored"]
 
 
-@outages
-async def test_a_kill_in_an_outage_loses_only_the_queue(start_server, store_path, outage):
-    server = await start_server(**lowered(STORE_WAIT_S=0.1))
+def spill_files(store):
+    return list(store.parent.glob("*.spill"))
+
+
+async def kill_in_an_outage(start_server, store, outage, asked):
+    """Leaves one miss in the store, and a miss and a hit for each of `asked` in a spill file."""
+    server = await start_server(**lowered(STORE_WAIT_S=0.3))
     await server.ask(question("Before"))
     await server.settled()
-    with outage(server, store_path):
-        await promptly(server.ask(question("During")))
+    with outage(server, store):
+        for text in asked * 2:
+            assert (await server.ask(question(text), intent=text)).status == 200
         server.process.kill()
         await server.exit_status()
-    assert stored_outcomes(store_path) == ["stored"]
+    assert stored_outcomes(store) == ["stored"]
+
+
+@outages
+async def test_a_kill_in_an_outage_loses_nothing_and_doubles_nothing(
+    start_server, upstream, store_path, outage
+):
+    await kill_in_an_outage(start_server, store_path, outage, ["During"])
+    (file,) = spill_files(store_path)
+    assert stat.S_IMODE(file.stat().st_mode) == 0o600
+    spilled = file.read_bytes()
+    for tail in (b"", spilled[:40]):  # Then as after a start that was killed before it removed the file.
+        file.write_bytes(spilled + tail)
+        server = await start_server()
+        assert stored_outcomes(store_path) == ["stored", "stored", "hit"]
+        assert not list(store_path.parent.glob(f"{file.stem}*"))
+    assert (await server.ask(question("During"), intent="During")).cache == "hit"
+    assert upstream.calls == 2
     await assert_sound(store_path)
+
+
+async def test_a_start_during_the_outage_takes_the_file_in_when_it_can(start_server, store_path):
+    await kill_in_an_outage(start_server, store_path, locked_store, ["During"])
+    with locked(store_path):
+        server = await start_server()
+        assert (await server.ask(question("Before"))).cache == "hit"
+    await until(lambda: not spill_files(store_path), 30)
+    assert sorted(stored_outcomes(store_path)) == ["hit", "hit", "stored", "stored"]
+
+
+@pytest.mark.parametrize("sees_the_file", [True, False])
+async def test_a_delete_covers_the_file_of_an_ended_process(start_server, store_path, sees_the_file):
+    await kill_in_an_outage(start_server, store_path, locked_store, ["doomed", "spared"])
+    (file,) = spill_files(store_path)
+    if not sees_the_file:  # As on another machine.
+        file.rename(hidden := file.with_suffix(".hidden"))
+    assert (await runic("entries", "delete", "--intent", "doomed", "--store", store_path)).status == 0
+    assert not spill_files(store_path)
+    if not sees_the_file:
+        hidden.rename(file)
+    server = await start_server()
+    assert (await server.summary())["misses"] == 3
+    assert [(await server.ask(question(t), intent=t)).cache for t in ("doomed", "spared")] == ["miss", "hit"]
+
+
+async def test_a_delete_erases_the_text_from_a_live_file(start_proxy, store_path, monkeypatch):
+    monkeypatch.setattr(limits, "STORE_WAIT_S", 0.3)
+    monkeypatch.setattr("storage.sqlite.writer.BUSY_TIMEOUT_S", 0.1)
+    proxy = await start_proxy()
+    with locked(store_path):
+        for name in ("doomed", "spared"):
+            await proxy.ask(question(f"{name} text"), intent=name)
+        assert (await proxy.send("DELETE", "/entries?intent=doomed")).status == 503
+        (file,) = spill_files(store_path)
+        assert b"doomed text" not in file.read_bytes() and b"spared text" in file.read_bytes()
+    await until(lambda: not spill_files(store_path))
+    assert stored_outcomes(store_path) == ["stored"] * 2
+
+
+async def test_a_stop_in_an_outage_is_clean_and_loses_nothing(start_server, store_path):
+    server = await start_server(**lowered(STORE_WAIT_S=0.3))
+    await server.ask(question("Before"))
+    with full_disk(server, store_path):
+        await server.ask(question("During"))
+        server.process.terminate()
+        assert await server.exit_status(60) == 0
+    assert (await (await start_server()).ask(question("During"))).cache == "hit"
+
+
+async def test_with_no_file_either_misses_are_refused_before_any_call(start_server, upstream, store_path):
+    server = await start_server(**lowered(STORE_WAIT_S=0.3))
+    await server.ask(question("Before"))
+    soft, hard = server.os_process.rlimit(resource.RLIMIT_FSIZE)
+    server.os_process.rlimit(resource.RLIMIT_FSIZE, (10, hard))
+    assert (await server.ask(question("Paid for"))).status == 200
+    refused = await server.ask(question("New"))
+    assert (refused.status, upstream.calls, await server.health()) == (503, 2, (503, "refusing"))
+    assert (await server.ask(question("Paid for"))).cache == "hit"
+    server.os_process.rlimit(resource.RLIMIT_FSIZE, (soft, hard))
+    await server.settled()
+    assert (await server.ask(question("New"))).cache == "miss"
+    assert stored_outcomes(store_path) == ["stored", "stored", "hit", "stored"]
 
 
 if SOAK:  # It takes as long as the server's patience.
 
-    @outages
-    async def test_a_stop_that_loses_queued_events_says_so(start_server, store_path, outage):
+    async def test_a_stop_that_loses_queued_events_says_so(start_server, store_path):
         server = await start_server()
         await server.ask(question("Before"))
-        with outage(server, store_path):
-            await promptly(server.ask(question("During")))
-            server.process.terminate()
-            assert await server.exit_status(60) != 0
+        server.os_process.rlimit(resource.RLIMIT_FSIZE, (10, 10))
+        await promptly(server.ask(question("During")))
+        server.process.terminate()
+        assert await server.exit_status(60) != 0
         await until(lambda: server.keep_log() or "unwritten" in server.log[-1])
         await assert_sound(store_path)

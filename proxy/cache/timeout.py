@@ -37,7 +37,7 @@ class Countdown:
         self._timer.cancel()
 
 
-class Patience:
+class StoreTimeout:
     """The limit on every wait for the store.
 
     Only a commit that fails or hangs lets callers go without theirs. So when anything else is slow,
@@ -53,7 +53,7 @@ class Patience:
 
     @contextlib.asynccontextmanager
     async def limit(self) -> AsyncIterator[None]:
-        """A block that ends in TimeoutError when patience runs out."""
+        """Raise TimeoutError in a block that has waited too long for the store."""
         async with asyncio.timeout(None) as timeout:
             countdown = self.countdown(lambda: timeout.reschedule(0))
             try:
