@@ -1,7 +1,8 @@
-"""Holds each access token to its budget, also when its calls come at once.
+"""Holds a payer, which is an access token or a run, to its budget, also when its calls come at once.
 
 A call's cost is known only when it ends. So a call starts only if the budget would still have room after
-all that are under way, in any process, at the price of the dearest recent call to their model.
+all that are under way, in any process, each reckoned at the dearest recent call to its model. A call that
+ended with no known cost keeps that reserve until it is settled.
 """
 
 import asyncio
@@ -9,19 +10,19 @@ import contextlib
 import hashlib
 import random
 import time
+from abc import ABC, abstractmethod
 from collections import Counter, defaultdict, deque
-from collections.abc import AsyncIterator, Awaitable, Callable
-from functools import partial
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from typing import NamedTuple
 
-from proxy.auth.budgets import counted_against, spent_by, window_of
+from proxy.auth.budgets import counted_against, spent_on, window_of
 from proxy.auth.members import Member
 from proxy.cache.cache import Cache
 from proxy.cache.claims import pauses
 from proxy.errors import RefusalError
-from proxy.util.units import show_usd
+from proxy.util.units import counted, show_usd
 from storage.interfaces import Ledger, StoreError
-from storage.records import NANO_PER_USD, AccessToken, Budget, Usage
+from storage.records import NANO_PER_USD, AccessToken, Event, Filter, Labels, Spent, Totals
 
 RECENT_CALLS = 20
 FIRST_PRICE_S = 2.0
@@ -29,112 +30,214 @@ FIRST_PRICE_S = 2.0
 UNKNOWN_PRICE = NANO_PER_USD
 """The room that is kept for a call with no price to go by. It is never booked."""
 
-
-class Bounds(NamedTuple):
-    """Of what was spent, in nano-dollars. The two differ only while events are being written."""
-
-    at_least: int
-    at_most: int
+Model = tuple[str, str | None]
+"""An upstream's name, and a model's."""
 
 
-class _Account:
-    """One token's calls in this process."""
+class Balance(NamedTuple):
+    """A budget and its spend, in nano-dollars. The bounds differ only while events are being written."""
 
-    def __init__(self) -> None:
-        self.under_way: Counter[str | None] = Counter()
-        self.costs: dict[str | None, deque[int]] = {}
-        self.paid = 0
-        self.line = asyncio.Lock()
+    limit: int
+    at_least: Spent
+    at_most: Spent
+    payer: str = "This run"
+    period: str = ""
+    cure: str = "raise --budget"
 
-    def price(self, model: str | None) -> int:
-        return max(self.costs.get(model, ()), default=UNKNOWN_PRICE)
-
-    def reserved(self) -> int:
-        return sum(self.price(model) * calls for model, calls in self.under_way.items())
-
-    def note(self, model: str | None, usage: Usage) -> None:
-        self.paid += usage.cost_nano_usd
-        costs = self.costs.setdefault(model, deque(maxlen=RECENT_CALLS))
-        if usage.cost_known and (usage.cost_nano_usd or usage.tokens):  # A failure's $0 is no price.
-            costs.append(usage.cost_nano_usd)
-
-    def end(self, model: str | None) -> None:
-        self.under_way -= Counter([model])
-
-
-class Accounts:
-    """Gives calls their turns. `member` gives a token as it is now, or refuses it."""
-
-    def __init__(self, ledger: Ledger, cache: Cache, member: Callable[[bytes], Awaitable[Member]]) -> None:
-        self._ledger = ledger
-        self._cache = cache
-        self._member = member
-        self._accounts: defaultdict[tuple[str, str], _Account] = defaultdict(_Account)
-
-    async def spent(self, token: AccessToken) -> Bounds:
-        """In its budget's window, with what is not yet written. Raises StoreError or TimeoutError."""
-        where = counted_against(token)
-        queued = [event for event in self._cache.unwritten_misses() if where.matches_event(event)]
-        async with self._cache.patience.limit():
-            stored = (await spent_by(self._ledger, token)).nano_usd
-            written = await self._ledger.misses([event.id for event in queued]) if queued else {}
-        return Bounds(
-            stored + sum(event.usage.cost_nano_usd for event in queued if event.id not in written),
-            stored + sum(event.usage.cost_nano_usd for event in queued),
+    def refusal(self, reserved: int = 0) -> RefusalError:
+        spent, unknown = self.at_least
+        held = f", and {show_usd(reserved)} is held for {counted(unknown, 'call')} of unknown cost"
+        used = f"{show_usd(spent)} of its {show_usd(self.limit)}{self.period}{held if reserved else ''}"
+        return RefusalError(
+            402, f"{self.payer} has spent {used}. Hits are still served; for more, {self.cure}."
         )
 
+
+def _sum_of(events: Iterable[Event]) -> Spent:
+    return Spent.of(Totals.sum(map(Totals.of, events)))
+
+
+def _plus(one: Spent, other: Spent) -> Spent:
+    return Spent(one.nano_usd + other.nano_usd, one.unknown_cost + other.unknown_cost)
+
+
+def _model_of(labels: Labels) -> Model:
+    return labels.upstream, labels.model
+
+
+class Account(ABC):
+    """One payer's calls in this process."""
+
+    def __init__(self) -> None:
+        self.spent_here = Spent()
+        self.exhausted = False
+        """Whether a call has been refused."""
+        self._under_way: Counter[Model] = Counter()
+        self._costs: defaultdict[Model, deque[int]] = defaultdict(lambda: deque(maxlen=RECENT_CALLS))
+        self._unknown: dict[bytes, Model] = {}
+        """The misses whose cost is still to come."""
+        self._priceless: set[Model] = set()
+        self._line = asyncio.Lock()
+
+    @abstractmethod
+    async def _balance(self) -> Balance | None:
+        """Return the budget as it stands, or None if there is none."""
+
+    async def _share_reserve(self, held: contextlib.AsyncExitStack, reserve: int) -> int:
+        """Show a call's reserve to other processes until `held` ends, and return the sum of theirs."""
+        return 0
+
+    def _price(self, model: Model) -> int:
+        return max(self._costs.get(model, ()), default=UNKNOWN_PRICE)
+
+    def note(self, event: Event, *, final: bool = False) -> None:
+        """Count a miss or a settlement. `final` says that no cost is to come for a miss that has none."""
+        spent, model, usage = _sum_of([event]), _model_of(event.labels), event.usage
+        self.spent_here = _plus(self.spent_here, spent)
+        costs = self._costs[model]
+        if spent.unknown_cost > 0:
+            self._unknown[event.id] = model
+            if final:
+                self._priceless.add(model)
+        else:
+            self._unknown.pop(event.miss_id or b"", None)
+            if spent.nano_usd or usage.tokens:  # A failure's $0 is no price.
+                costs.append(spent.nano_usd)
+
     @contextlib.asynccontextmanager
-    async def turn(self, token: AccessToken, model: str | None) -> AsyncIterator[Callable[[Usage], None]]:
-        """The block in which one call is made and recorded. What it gives is to be told the call's usage."""
-        account = self._accounts[token.team, token.name]
+    async def turn(self, labels: Labels) -> AsyncIterator[None]:
+        """Wait for room, and then hold it for one call, which must be noted inside the block."""
+        model, learn_until = _model_of(labels), time.monotonic() + FIRST_PRICE_S
         async with contextlib.AsyncExitStack() as held:
-            start = partial(self._start, held, account, token.digest, model, time.monotonic() + FIRST_PRICE_S)
-            if account.line.locked() or not await start():
-                async with account.line:
+            if self._line.locked() or not await self._try_start(held, model, learn_until):
+                async with self._line:
                     for pause_s in pauses():
-                        if await start():
+                        if await self._try_start(held, model, learn_until):
                             break
                         await asyncio.sleep(pause_s * random.random())  # Out of step with other processes.
-            yield partial(account.note, model)
+            yield
 
-    async def _start(
-        self,
-        held: contextlib.AsyncExitStack,
-        account: _Account,
-        digest: bytes,
-        model: str | None,
-        learn_until: float,
-    ) -> bool:
+    async def _try_start(self, held: contextlib.AsyncExitStack, model: Model, learn_until: float) -> bool:
         """Count the call as under way until `held` ends, if there is room for it."""
-        token = (await self._member(digest)).token  # It may have been revoked or edited during the wait.
         async with contextlib.AsyncExitStack() as trial:
-            if token.budget:
-                group = hashlib.sha256(ascii((token.team, token.name)).encode()).digest()
-                claims = self._cache.claims
-                elsewhere = await trial.enter_async_context(claims.count_peer_calls(group)) if claims else 0
-                room = await self._room(account, token, token.budget)
-                if room <= account.reserved() + elsewhere * account.price(model):
+            elsewhere = await self._share_reserve(trial, self._price(model))
+            before = self.spent_here
+            if balance := await self._balance():
+                busy = bool(elsewhere or self._under_way)
+                if refusal := self._refusal(balance, model, busy):
+                    self.exhausted = True
+                    raise refusal
+                # Calls may have ended while the balance was read.
+                spent, unknown = (
+                    m + n - b for m, n, b in zip(balance.at_most, self.spent_here, before, strict=True)
+                )
+                reserved = sum(self._price(each) * calls for each, calls in self._under_way.items())
+                if spent + self._held_for(unknown) + reserved + elsewhere >= balance.limit:
                     return False
-                others = elsewhere or account.under_way
-                if others and model not in account.costs and time.monotonic() < learn_until:
+                if busy and model not in self._costs and time.monotonic() < learn_until:
                     return False
-            account.under_way[model] += 1
-            trial.callback(account.end, model)
+            self._under_way[model] += 1
+            trial.callback(self._end, model)
             held.push_async_exit(trial.pop_all())
             return True
 
-    async def _room(self, account: _Account, token: AccessToken, budget: Budget) -> int:
-        """What is sure to be left of the budget. Raises the refusal if it is sure that nothing is."""
-        paid = account.paid
-        try:
-            spent = await self.spent(token)
-        except (StoreError, TimeoutError):
-            raise RefusalError(503, "Runic cannot read its store to check your budget. Retry soon.") from None
-        if spent.at_least >= budget.nano_usd:
-            raise RefusalError(
+    def _end(self, model: Model) -> None:
+        self._under_way -= Counter([model])
+
+    def _held_for(self, unknown: int) -> int:
+        """Return the reserve for so many calls of unknown cost.
+
+        Those of other processes are reckoned at the dearest price seen here. Until this process has made a
+        call they hold nothing, or else a restart could leave a payer with no way to learn any price.
+        """
+        own = sorted(map(self._price, self._unknown.values()), reverse=True)[: max(0, unknown)]
+        return sum(own) + max(0, unknown - len(own)) * max(map(self._price, self._costs), default=0)
+
+    def _refusal(self, balance: Balance, model: Model, busy: bool) -> RefusalError | None:
+        """Return the refusal if waiting for the calls under way would not help."""
+        spent, unknown = balance.at_least
+        if spent >= balance.limit:
+            return balance.refusal()
+        if model in self._priceless:
+            return RefusalError(
                 402,
-                f"This access token has spent {show_usd(spent.at_least)} of its {show_usd(budget.nano_usd)} "
-                f"per {window_of(budget)}. Hits are still served; for more, wait, or ask its admin to raise "
-                "the budget with `runic token edit`.",
+                f"{balance.payer} has a budget, but {model[1]} reports no cost and has no known price. "
+                f"Start Runic with --price '{model[1]}=IN,OUT', in dollars a million tokens.",
             )
-        return budget.nano_usd - spent.at_most - (account.paid - paid)  # Calls may have ended meanwhile.
+        held = self._held_for(unknown)
+        return balance.refusal(held) if not busy and spent + held >= balance.limit else None
+
+
+class RunBudget(Account):
+    """The `--budget` of a run, all of whose calls this process makes."""
+
+    def __init__(self, nano_usd: int) -> None:
+        super().__init__()
+        self._limit = nano_usd
+
+    async def _balance(self) -> Balance:
+        return Balance(self._limit, self.spent_here, self.spent_here)
+
+
+class SharedAccount(Account):
+    """A payer whose calls any process may make, so that only the ledger knows its spend."""
+
+    def __init__(self, identity: tuple[str, ...], ledger: Ledger, cache: Cache) -> None:
+        super().__init__()
+        self._group = hashlib.sha256(ascii(identity).encode()).digest()
+        self._ledger = ledger
+        self._cache = cache
+
+    async def spent(self, where: Filter) -> tuple[Spent, Spent]:
+        """Return the least and the most that these events cost, with those that are not yet written."""
+        ledger, queued = self._ledger, list(filter(where.matches_event, self._cache.unwritten_misses()))
+        try:
+            async with self._cache.patience.limit():
+                stored = await spent_on(ledger, where)
+                written = await ledger.misses([event.id for event in queued]) if queued else {}
+        except (StoreError, TimeoutError):
+            raise RefusalError(503, "Runic cannot read its store to check the budget. Retry soon.") from None
+        unwritten = [event for event in queued if event.id not in written and event.miss_id is None]
+        return _plus(stored, _sum_of(unwritten)), _plus(stored, _sum_of(queued))
+
+    async def _share_reserve(self, held: contextlib.AsyncExitStack, reserve: int) -> int:
+        claims = self._cache.claims
+        return reserve * await held.enter_async_context(claims.count_peer_calls(self._group)) if claims else 0
+
+
+class SharedRunBudget(SharedAccount):
+    """The budget of a run that a caller of `runic serve` names in its headers."""
+
+    def __init__(self, run_id: str, nano_usd: int, ledger: Ledger, cache: Cache) -> None:
+        super().__init__((run_id,), ledger, cache)
+        self._where, self._limit = Filter(run_id=run_id), nano_usd
+
+    async def _balance(self) -> Balance:
+        return Balance(self._limit, *await self.spent(self._where))
+
+
+class TokenAccount(SharedAccount):
+    """The spend of an access token, and of any earlier token with its team and name."""
+
+    def __init__(
+        self, token: AccessToken, ledger: Ledger, cache: Cache, member: Callable[[bytes], Awaitable[Member]]
+    ) -> None:
+        """`member` gives a token as it is now, or refuses it."""
+        super().__init__((token.team, token.name), ledger, cache)
+        self.token = token
+        self._member = member
+
+    async def _share_reserve(self, held: contextlib.AsyncExitStack, reserve: int) -> int:
+        return await super()._share_reserve(held, reserve) if self.token.budget else 0
+
+    async def _balance(self) -> Balance | None:
+        token = (await self._member(self.token.digest)).token  # It may have been revoked or edited meanwhile.
+        if token.budget is None:
+            return None
+        return Balance(
+            token.budget.nano_usd,
+            *await self.spent(counted_against(token)),
+            "This access token",
+            f" per {window_of(token.budget)}",
+            "wait, or ask its admin to raise the budget with `runic token edit`",
+        )

@@ -1,12 +1,12 @@
 """Who a caller is, and whether it may spend."""
 
-import contextlib
 import hmac
 import re
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
-from proxy.auth.accounts import Accounts
+from proxy.auth.accounts import TokenAccount
 from proxy.auth.members import Member, Members
 from proxy.cache.cache import Cache
 from proxy.cache.health import Health
@@ -17,17 +17,18 @@ from proxy.errors import RefusalError
 from proxy.settings import Settings
 from proxy.upstreams import Upstream
 from storage.interfaces import Store
-from storage.records import Usage
+from storage.records import AccessToken
 
-__all__ = ["Auth", "Credential", "Member", "Permit", "check_member_route"]
+__all__ = ["Auth", "Credential", "Member", "check_member_route"]
 
 _NAME = r"~?\w[\w.:@+-]*"
 _LISTING = re.compile(
     r"((embeddings|rerank|images|videos|audio/speech|audio/transcriptions)/)?models"
-    rf"(/count|/(?!user/){_NAME}/{_NAME}(/endpoints)?)?",
+    rf"(/count|/(?!user/){_NAME}/{_NAME}(/endpoints)?)?|model/{_NAME}/{_NAME}|providers",
     re.ASCII,
 )
-"""The public lists of models. `models/user` is not one: it tells of the key's owner."""
+"""The public lists of models and providers. `models/user` is not one: it tells of the key's owner."""
+_COUNTING = re.compile(r"(v1/)?messages/count_tokens")
 
 
 class Credential(NamedTuple):
@@ -36,18 +37,6 @@ class Credential(NamedTuple):
     caller: Caller
     is_admin: bool
     token_digest: bytes | None
-
-
-class Permit(NamedTuple):
-    """Leave to make one call."""
-
-    team_key: str | None = None
-    """The key that takes an access token's place."""
-    paid: Callable[[Usage], None] = lambda _: None
-    """To be told what the call used, once that is recorded."""
-
-
-_OWN_KEY = contextlib.nullcontext(Permit())
 
 
 class Auth:
@@ -59,7 +48,8 @@ class Auth:
         self._aliases = aliases
         self._settings = settings
         self.member = Members(store.tokens, health, cache.patience).get
-        self.accounts = Accounts(store.ledger, cache, self.member)
+        self._new_account = partial(TokenAccount, ledger=store.ledger, cache=cache, member=self.member)
+        self._accounts: dict[tuple[str, str], TokenAccount] = {}
 
     def recognise(self, secrets: tuple[bytes, ...]) -> Credential:
         if self._aliases:
@@ -72,40 +62,34 @@ class Auth:
         scope = named_scope(shared) if shared else ADMIN if is_admin else key_scope(secrets)
         return Credential(Caller(scope), is_admin, token_digest(token) if token and not is_admin else None)
 
-    def permit(
-        self, member: Member | None, upstream: Upstream, decision: Decision | None
-    ) -> contextlib.AbstractAsyncContextManager[Permit]:
-        """Allow one call, which is made and booked inside the block. A free call has no decision."""
-        return _OWN_KEY if member is None else self._permit_member(member, upstream, decision)
+    def account_of(self, token: AccessToken) -> TokenAccount:
+        if (account := self._accounts.get((token.team, token.name))) is None:
+            account = self._accounts[token.team, token.name] = self._new_account(token)
+        account.token = token
+        return account
 
-    @contextlib.asynccontextmanager
-    async def _permit_member(
-        self, member: Member, upstream: Upstream, decision: Decision | None
-    ) -> AsyncIterator[Permit]:
-        if decision and decision.traits.side_effects:
+    def team_key(self, upstream: Upstream, decision: Decision) -> str:
+        """Return the key that takes an access token's place in a call, or refuse the call."""
+        if decision.traits.side_effects:
             raise RefusalError(403, "An access token cannot use server tools that act. Use your own API key.")
-        if decision and decision.labels.route in MEDIA_DIALECTS and not self._settings.media:
+        if decision.labels.route in MEDIA_DIALECTS and not self._settings.media:
             raise _not_for_tokens()
         if upstream.team_key is None:
             raise RefusalError(
                 403, "This proxy has no --upstream-key for access tokens. Ask its admin to set one."
             )
-        if decision is None:
-            yield Permit(upstream.team_key)
-        else:
-            async with self.accounts.turn(member.token, decision.labels.model) as paid:
-                yield Permit(upstream.team_key, paid)
+        return upstream.team_key
 
 
 def check_member_route(method: str, path: str) -> None:
     """Refuse an access token on a route that is not cached, unless the route is free and public."""
-    if not (method == "GET" and _LISTING.fullmatch(path)):
+    if not (_LISTING.fullmatch(path) if method == "GET" else method == "POST" and _COUNTING.fullmatch(path)):
         raise _not_for_tokens()
 
 
 def _not_for_tokens() -> RefusalError:
     return RefusalError(
         403,
-        "An access token works on the cached routes and the lists of models alone, and on images, speech and "
-        "transcriptions if the proxy has --media. Use your own API key.",
+        "An access token works on the cached routes, count_tokens and the lists of models and providers, "
+        "and on images, speech and transcriptions if the proxy has --media. Use your own API key.",
     )

@@ -75,7 +75,7 @@ class CostClient:
             job = job_state(await self._get(reference.job, "", *JOB_MEMBERS))
             if job.running:
                 return None
-            if job.usage.cost_known:
+            if job.is_final:
                 return job.usage
             generation_id = job.generation_id or generation_id
         if generation_id is None:
@@ -117,7 +117,7 @@ class CostClient:
         if wait_s is not None or status == 429:
             pause_s = USUAL_PAUSE_S if wait_s is None else wait_s
             self._quiet_until = max(self._quiet_until, time.monotonic() + pause_s)
-        if status in (408, 429) or status >= 500:
+        if status in (402, 408, 429) or status >= 500:
             raise NoAnswerError(said)
 
     @contextlib.asynccontextmanager

@@ -27,9 +27,17 @@ class JobState(NamedTuple):
     """Nothing while it runs, since its figures may still grow."""
     generation_id: str | None
 
+    @property
+    def is_final(self) -> bool:
+        """Whether its usage is all that will be learned. A generation's record may know more."""
+        return self.usage.cost_known or (any(self.usage) and not self.generation_id)
+
 
 def job_state(job: Json) -> JobState:
-    running, job_id = as_text(job.get("status")).lower() in _RUNNING, as_text(job.get("id"))
+    status, job_id = as_text(job.get("status")).lower(), as_text(job.get("id"))
+    running = status in _RUNNING
     usage = Usage() if running else read_any_usage(as_object(job.get("usage")), final=True)
     generation_id = as_id(job.get("generation_id")) or (as_id(job_id) if job_id.startswith("gen-") else None)
+    if status == "failed" and job.get("usage") is None and generation_id is None:
+        usage = Usage(tokens_known=True, cost_known=True)  # It never ran, and has no record to ask for.
     return JobState(running, usage, generation_id)

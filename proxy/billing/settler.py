@@ -4,10 +4,11 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from weakref import WeakValueDictionary
 
 from proxy import limits
+from proxy.auth.accounts import Account
 from proxy.billing.cost_client import (
     MAX_ASKING,
     CostClient,
@@ -24,6 +25,7 @@ from proxy.http.upstream import UpstreamClient
 from proxy.observe.activity import SETTLED, Activity, Report
 from proxy.settings import Settings
 from proxy.upstreams import Upstream
+from proxy.util.lru import Lru
 from storage.interfaces import Ledger, StoreError
 from storage.records import Event, Usage
 
@@ -49,6 +51,7 @@ class Settler:
         self._client = client
         self._activity = activity
         self._waiting: dict[bytes, asyncio.Task[None]] = {}
+        self._payers: Lru[bytes, Sequence[Account]] = Lru(MAX_WAITING)
         self._polls: set[asyncio.Task[None]] = set()
         self._cost_clients = WeakValueDictionary[tuple[str, Credentials], CostClient]()
         self._turns = asyncio.Semaphore(MAX_ASKING)
@@ -70,13 +73,22 @@ class Settler:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
+    def asks(self, upstream: Upstream) -> bool:
+        return upstream.is_openrouter if self._asks is None else self._asks
+
     def ask_later(
-        self, upstream: Upstream, miss: Event, sent: Mapping[str, str], reference: CostReference | None = None
+        self,
+        upstream: Upstream,
+        miss: Event,
+        sent: Mapping[str, str],
+        reference: CostReference | None = None,
+        payers: Sequence[Account] = (),
     ) -> None:
-        """Keep asking for a miss's cost. `sent` are the headers that its call had."""
+        """Keep asking for a miss's cost. `sent` are its call's headers, and `payers` are told the cost."""
         reference = reference or CostReference.of(miss)
-        asks = upstream.is_openrouter if self._asks is None else self._asks
-        if not asks or not any(reference) or miss.id in self._waiting:
+        if payers and (miss.job or (any(reference) and self.asks(upstream))):
+            self._payers.put(miss.id, payers, 1)
+        if not self.asks(upstream) or not any(reference) or miss.id in self._waiting:
             return
         if self.waiting >= MAX_WAITING:
             if not self._warned:
@@ -122,7 +134,7 @@ class Settler:
         with contextlib.suppress(StoreError, TimeoutError):
             async with asyncio.timeout(STORE_PATIENCE_S):
                 miss = await self._miss_of(scope, spellings(path))
-            if miss and job.usage.cost_known:
+            if miss and job.is_final:
                 if await self._settle(miss, job.usage) and (asking := self._waiting.get(miss.id)):
                     asking.cancel()
             elif miss:
@@ -145,6 +157,8 @@ class Settler:
         with contextlib.suppress(StoreError):
             if await already_settled(self._ledger, settlement):
                 return False
+        for payer in self._payers.get(miss.id) or ():
+            payer.note(settlement)
         self._activity.note(Report(SETTLED, 200, 0, None, settlement, None))
         return True
 

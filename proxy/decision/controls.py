@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 from urllib.parse import unquote_to_bytes
 
 from proxy.decision.params import Recipe
@@ -28,6 +28,7 @@ CONTROL_HEADERS = tuple(
     for name in (
         *("Intent", "Session", "Cache", "Max-Age", "Params", "Sample", "Usage", "Embeddings"),
         *("Ignore", "Mask", "Rename", "Preset"),
+        *("Run", "Run-Id", "Run-Budget"),
     )
 )
 ACCOUNT_HEADERS = (
@@ -68,6 +69,16 @@ class Mode(Enum):
     ONLY = auto()
 
 
+class RunLabel(NamedTuple):
+    """The run that a request says it belongs to."""
+
+    name: str
+    id: str
+    """The caller's own, which tells apart runs of one name."""
+    budget: str | None
+    """In dollars, as written."""
+
+
 @dataclass(frozen=True, slots=True)
 class Controls:
     """The control headers of one request, with the server's settings for those that it leaves out."""
@@ -86,6 +97,7 @@ class Controls:
     per_input: bool = False
     answer_headers: dict[str, str] = field(default_factory=dict)
     """The headers that change an answer, and so tell entries apart."""
+    run: RunLabel | None = None
     credentials: tuple[bytes, ...] = field(default=(), repr=False)
 
 
@@ -177,6 +189,16 @@ def _rules(headers: _Headers, presets: Callable[[str], Rules]) -> Rules:
     )
 
 
+def _run(headers: _Headers) -> RunLabel | None:
+    name, run_id = headers.one("X-Runic-Run", _name, None), headers.one("X-Runic-Run-Id", _name, None)
+    budget = headers.one("X-Runic-Run-Budget", bytes.decode, None)
+    if name is None and (run_id, budget) != (None, None):
+        raise RefusalError(
+            400, "X-Runic-Run-Id and X-Runic-Run-Budget need an X-Runic-Run that names the run."
+        )
+    return RunLabel(name, run_id or name, budget) if name else None
+
+
 def _standard_mode(headers: _Headers, directives: list[str]) -> Mode:
     """`no-cache` is passed over: some clients send it on every stream."""
     if headers.text("x-openrouter-cache").lower() == "false":
@@ -223,6 +245,7 @@ def read_controls(
         zero_usage=headers.one("X-Runic-Usage", _keyword(zero=True, original=False), zero_usage),
         per_input=headers.one("X-Runic-Embeddings", _keyword(batch=False, **{"per-input": True}), per_input),
         answer_headers=answer_headers,
+        run=_run(headers),
         credentials=credentials_of(raw_headers, query),
     )
     if controls.recipe.explicit is not None and controls.intent is None:

@@ -13,6 +13,7 @@ from proxy.dialects.jsontext import dumps as dumps
 from storage.records import Share, Usage
 
 _VECTOR = re.compile(rb'"embedding"\s*+:\s*+(\[[^\]]*+\]|"[^"]*+")')
+_MODEL = re.compile(rb'"model":"([^"]*)"')
 _DATA = b'"data":[{'
 _END = b"}]}"
 _SEAM = b"\n"
@@ -55,6 +56,15 @@ def envelope_of(vector: bytes) -> Json:
     envelope: Json = load_exact(vector[: vector.index(_SEAM)] + _END)
     del envelope["data"]
     return envelope
+
+
+def kind_of(vector: bytes) -> tuple[bytes, int]:
+    """Return what must be equal for vectors to be comparable: their model, and their size."""
+    seam = vector.index(_SEAM)
+    model, start = _MODEL.search(vector, 0, seam), vector.rindex(b'"embedding":')
+    is_list = vector.endswith(b"]" + _END)
+    size = vector.count(b",", start) if is_list else len(vector) - start - vector.count(b"\\", start)
+    return model[1] if model else b"", size
 
 
 def put_together(envelope: Json, vectors: Sequence[bytes]) -> bytes:

@@ -29,6 +29,10 @@ class Admission:
         finally:
             self.buffered_bytes -= size
 
+    def is_crowded(self) -> bool:
+        """Say whether so much is held that nothing more should be, if it can be helped."""
+        return self.buffered_bytes > limits.MAX_BUFFERED_BYTES // 8
+
     def check_bytes(self) -> None:
         if self.buffered_bytes > limits.MAX_BUFFERED_BYTES:
             raise _busy(f"{limits.MAX_BUFFERED_BYTES // limits.MIB} MiB of requests and answers")

@@ -6,6 +6,7 @@ from typing import Any
 
 import aiohttp
 
+from proxy.http.upstream import BREAKS
 from proxy.limits import KIB
 
 INFLATED_PIECE_BYTES = 256 * KIB
@@ -16,13 +17,33 @@ class ReplyBody:
     """A body, decompressed as it arrives. aiohttp would take gzip that is cut short for a whole body."""
 
     def __init__(self, reply: aiohttp.ClientResponse) -> None:
+        self.release = reply.release
+        """Give the connection back, or close it if the body was not read to its end."""
         self._content = reply.content
+        self._peeked = b""
+        self._peek_error: Exception | None = None
         self._packed = reply.headers.get("Content-Encoding", "").strip().lower() not in ("", "identity")
         self._inflater: Any = None
         self._rest = b""
 
+    async def peek(self, most: int) -> bytes:
+        """Return the start of the body, which `read` will still give. A break is left for `read` too."""
+        start = b""
+        try:
+            while len(start) < most and (chunk := await self.read()):
+                start += chunk
+        except BREAKS as error:
+            self._peek_error = error
+        self._peeked = start
+        return start
+
     async def read(self) -> bytes:
-        """The next bytes, or none at the end. A break raises one of `BREAKS`."""
+        """Return the next bytes, or none at the end. A break raises one of `BREAKS`."""
+        if self._peeked:
+            data, self._peeked = self._peeked, b""
+            return data
+        if self._peek_error:
+            raise self._peek_error
         while not self._packed and not self._content.at_eof():
             if data := await self._content.readany():
                 return data

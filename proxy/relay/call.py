@@ -18,12 +18,14 @@ from proxy.dialects.parser import as_id
 from proxy.dialects.sse import is_event_stream
 from proxy.errors import RefusalError
 from proxy.http import headers
+from proxy.http.internals import was_connecting
 from proxy.http.prebuilt import PIECE_BYTES
 from proxy.http.reply_body import ReplyBody
 from proxy.http.upstream import BREAKS, UpstreamClient, silence
 from proxy.relay.flight import Flight, Head
 from proxy.relay.parts import Missing, Parts, reason_of
 from proxy.relay.reply import CALLER_LEFT, Reply
+from proxy.relay.thinking import MOST_ERROR_BYTES, ReplayedThinking, refuses_thinking
 from proxy.util.offload import offload_if_large
 from storage.records import Event, Outcome, Usage
 
@@ -43,6 +45,7 @@ class Call:
         wanted: Sequence[Missing],
         flight: Flight,
         team_key: str | None,
+        thinking: ReplayedThinking | None = None,
     ) -> None:
         self.request = parts.request
         self.reason = reason_of(wanted)
@@ -52,6 +55,8 @@ class Call:
         self._client = client
         self._query = public_query(self.request.target.query) if team_key else self.request.target.query
         self._parts = parts
+        self._thinking = thinking
+        self._may_be_billed = True
         self._wanted = wanted
         self._flight = flight
         self._started = perf_counter()
@@ -63,14 +68,14 @@ class Call:
         """Make the call, and return what is to be booked. A cancellation ends it early, and is not raised."""
         flight = self._flight
         try:
-            response = await self._send()
+            response, content = await self._open()
         except (asyncio.CancelledError, RefusalError) as error:
             return self._without_reply(error)
 
         head = self.head = Head(response.status, headers.to_caller(response.headers))
         self._begin(head, response, busy)
         try:
-            await self._receive(response)
+            await self._receive(content)
         except (*BREAKS, asyncio.CancelledError):
             flight.break_off()  # What was billed is booked anyway.
         finally:
@@ -86,13 +91,25 @@ class Call:
     async def close(self) -> None:
         """Do what is left once the reply is booked."""
 
-    async def _send(self) -> aiohttp.ClientResponse:
+    async def _open(self) -> tuple[aiohttp.ClientResponse, ReplyBody]:
+        """Send the request. A 400 for thinking that Runic replayed is not billed, and gets one more try."""
+        body = await self._parts.body_for(self._wanted)
+        content = ReplyBody(response := await self._send(body))
+        if response.status != 400 or not (self._thinking and self.request.has_rules):
+            return response, content
+        if refuses_thinking(await content.peek(MOST_ERROR_BYTES)) and (
+            mended := self._thinking.remove_from(body)
+        ):
+            content.release()
+            content = ReplyBody(response := await self._send(mended))
+        return response, content
+
+    async def _send(self, body: bytes) -> aiohttp.ClientResponse:
         request, sent = self.request, self.headers
         sent.popall("Content-Length", None)
         sent.popall("Content-Encoding", None)
         if self.reason.replaces or request.controls.mode is Mode.REFRESH or request.decision.sample > 0:
             sent["X-OpenRouter-Cache"] = "false"
-        body = await self._parts.body_for(self._wanted)
         # The client's own timer starts only once the body is written, and a large one can get stuck.
         can_stick = len(body) > SOCKET_BUFFER_BYTES
         try:
@@ -104,10 +121,15 @@ class Call:
             raise silence(request.upstream) from None
 
     def _without_reply(self, error: asyncio.CancelledError | RefusalError) -> Reply:
-        if isinstance(error, asyncio.CancelledError):
-            return Reply(CALLER_LEFT, "", None)
-        reply = Reply.refusing(error, self.request.path)
-        reply.result, reply.reason = self.reason.result, self.reason
+        """Book a call that was sent and then given up as one of unknown cost, since it may be billed."""
+        if isinstance(error, RefusalError):
+            reply, given_up = Reply.refusing(error, self.request.path), error.status == 504
+        else:
+            reply, given_up = Reply(CALLER_LEFT, "", None), not was_connecting(error)
+        if given_up and self._may_be_billed:
+            reply.event = self._miss(self._flight.cut or Outcome.INCOMPLETE, Usage(), None)
+        if reply.event or reply.refusal:
+            reply.result, reply.reason = self.reason.result, self.reason
         return reply
 
     def _begin(self, head: Head, response: aiohttp.ClientResponse, busy: bool) -> None:
@@ -137,11 +159,11 @@ class Call:
         # Many loops stop at the finish reason, and the usage comes after it.
         return limits.AFTER_OUTPUT_S if self._reader.finished else 0
 
-    async def _receive(self, response: aiohttp.ClientResponse) -> None:
+    async def _receive(self, content: ReplyBody) -> None:
         try:
-            await self._pump(ReplyBody(response))
+            await self._pump(content)
         finally:
-            response.release()  # Closes the connection unless the reply was read to its end.
+            content.release()
 
     async def _pump(self, content: ReplyBody) -> bool:
         """Feed the flight to the reply's end. False if the upstream left it open after its last event."""

@@ -4,10 +4,12 @@ import asyncio
 import contextlib
 from collections.abc import Sequence
 
+from proxy.auth.accounts import Account
 from proxy.auth.auth import Auth
 from proxy.billing.settler import Settler
 from proxy.cache.cache import Cache
 from proxy.cache.claims import Claims, pauses
+from proxy.dialects.billable import route_of
 from proxy.errors import RefusalError
 from proxy.http.admission import Admission
 from proxy.http.upstream import UpstreamClient
@@ -16,7 +18,10 @@ from proxy.relay.call import Call
 from proxy.relay.flight import Flight, NoCall
 from proxy.relay.parts import Missing, Parts
 from proxy.relay.relayed import RelayedCall
-from proxy.relay.reply import Reply
+from proxy.relay.reply import CALLER_LEFT, Reply
+from proxy.relay.request import Request
+from proxy.relay.thinking import ReplayedThinking
+from storage.records import Event, Outcome
 
 
 class Fetcher:
@@ -30,6 +35,7 @@ class Fetcher:
         admission: Admission,
         books: Bookkeeper,
         settler: Settler,
+        thinking: ReplayedThinking,
     ) -> None:
         self._client = client
         self._cache = cache
@@ -37,6 +43,7 @@ class Fetcher:
         self._admission = admission
         self._books = books
         self._settler = settler
+        self._thinking = thinking
 
     async def fetch(self, parts: Parts, wanted: Sequence[Missing], flight: Flight) -> None:
         """Look once more, and then call. With one flight for each slot at a time, nothing is paid twice."""
@@ -74,27 +81,46 @@ class Fetcher:
         request = parts.request
         replaced = [each.decision.key for each in wanted if each.absent.reason.replaces]
         order = await self._cache.next_order(replaced) if replaced else 0
-        paid_for = None if request.relayed else request.decision
-        async with self._auth.permit(request.member, request.upstream, paid_for) as permit:
+        team_key = self._auth.team_key(request.upstream, request.decision) if request.member else None
+        payers = self._payers(request)
+        async with contextlib.AsyncExitStack() as turns:
+            for payer in payers:
+                await turns.enter_async_context(payer.turn(request.decision.labels))
             if request.relayed:
-                call: Call = RelayedCall(self._client, parts, wanted, flight, permit.team_key, self._settler)
+                call: Call = RelayedCall(self._client, parts, wanted, flight, team_key, self._settler)
             else:
-                call = Call(self._client, parts, wanted, flight, permit.team_key)
+                call = Call(self._client, parts, wanted, flight, team_key, self._thinking)
             request.sent = parts.live
             try:
                 reply = await call.make(order, busy=self._admission.requests > 1)
                 if not reply.answers:
                     flight.close_to_joiners()  # A retry must reach the model, not this reply.
-                if reply.status >= 400:
+                if reply.status >= 400 and reply.status != CALLER_LEFT:
                     passed = call.head.headers if call.head else {}
-                    reply.describe_failure(
-                        request.caller, passed, request.controls.credentials, permit.team_key
-                    )
+                    reply.describe_failure(request.caller, passed, request.controls.credentials, team_key)
                 await self._books.finish(request, reply)
-                if miss := reply.event:
-                    permit.paid(miss.usage)
-                    if not miss.usage.cost_known:
-                        self._settler.ask_later(request.upstream, miss, call.headers)
+                if reply.event:
+                    self._charge(payers, call, reply.event)
             finally:
                 await call.close()
         return reply
+
+    def _payers(self, request: Request) -> list[Account]:
+        """List the accounts that the call counts against."""
+        if request.relayed and not route_of(request.http.method, request.path).billable:
+            return []
+        token = request.member and self._auth.account_of(request.member.token)
+        return [payer for payer in (token, request.run and request.run.budget) if payer]
+
+    def _charge(self, payers: list[Account], call: Call, miss: Event) -> None:
+        """Count a miss against its payers, and have its cost asked for if it has none."""
+        upstream = call.request.upstream
+        ended_well = (miss.judged or miss.outcome) not in (
+            Outcome.ABANDONED,
+            Outcome.INCOMPLETE,
+            Outcome.ERROR,
+        )
+        for payer in payers:
+            payer.note(miss, final=ended_well and not miss.job and not self._settler.asks(upstream))
+        if not miss.usage.cost_known:
+            self._settler.ask_later(upstream, miss, call.headers, payers=payers)

@@ -35,7 +35,7 @@ from proxy.relay.parts import Missing, Parts, reason_of
 from proxy.relay.relayed import dialect_of, identify, not_stored
 from proxy.relay.reply import Reply
 from proxy.relay.request import Request
-from proxy.relay.runs import RunHooks
+from proxy.relay.runs import NamedRuns, RunHooks
 from proxy.relay.sending import JOINED, Sender
 from proxy.settings import Settings
 from proxy.upstreams import Upstream
@@ -55,8 +55,10 @@ class Relay:
         flights: Flights,
         fetcher: Fetcher,
         books: Bookkeeper,
+        sender: Sender,
         refusals: Refusals,
         run: RunHooks | None,
+        named_runs: NamedRuns,
     ) -> None:
         self._settings = settings
         self._memo = memo
@@ -66,9 +68,10 @@ class Relay:
         self._flights = flights
         self._fetcher = fetcher
         self._books = books
-        self._sender = Sender(cache, admission, books, settings.stale_after_s)
+        self._sender = sender
         self._refusals = refusals
         self._run = run
+        self._named_runs = named_runs
 
     async def handle(
         self, http: web.BaseRequest, upstream: Upstream, path: str, query: str, dialect: Dialect | None
@@ -80,6 +83,8 @@ class Relay:
             token = parsed.credential.token_digest
             member = None if token is None else await self._auth.member(token)
             caller = (member or parsed.credential).caller
+            if run is None and parsed.controls.run:
+                run = self._named_runs.get(caller.scope, parsed.controls.run)
             if dialect or (run and run.reads_relayed_bodies):
                 body = await read_body(http, self._admission)
                 self._admission.buffered_bytes += len(body)
@@ -116,6 +121,8 @@ class Relay:
                 relayed,
                 not relayed,
             )
+            if params and dialect and self._admission.is_crowded():
+                request.parsed_params = params = None  # They are as large as the body, and can be made again.
             if run:
                 run.admit(request)
                 if replayed := await run.replay(request):

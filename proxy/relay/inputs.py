@@ -36,6 +36,23 @@ VECTOR = "vector"
 """The form of an entry that answers one input. Part of the stored format."""
 OTHER_CALLS_S = 2.0
 """How long a miss's commit waits for the calls that bring its other vectors, to count those as reused."""
+_FIELDS_OF_EACH_INPUT = frozenset(
+    {
+        *("model", "models", "input", "dimensions", "encoding_format", "input_type", "provider", "user"),
+        *(
+            "session_id",
+            "trace",
+            "metadata",
+            "task",
+            "normalized",
+            "embedding_type",
+            "truncate",
+            "truncation",
+        ),
+        *("output_dimension", "output_dtype"),
+    }
+)
+"""Fields that are known to leave each vector independent of the other inputs."""
 
 
 class Input(NamedTuple):
@@ -51,6 +68,17 @@ def _alone(item: object) -> object:
     return [item] if isinstance(item, dict) else item
 
 
+def _stands_alone(item: object) -> bool:
+    """Say whether an input is one text, its tokens or its parts, as opposed to a document of chunks."""
+    if isinstance(item, list):
+        return all(isinstance(token, int) for token in item)
+    return isinstance(item, str) or (isinstance(item, dict) and len(item) == 1)
+
+
+def _treats_inputs_alike(field: tuple[str, object]) -> bool:
+    return field[0] in _FIELDS_OF_EACH_INPUT or field[1] is None or field == ("late_chunking", False)
+
+
 def split(request: Request) -> tuple[Json, list[Input]] | None:
     """Return the request's fields and its inputs, or None if it must be treated as one decision."""
     recipe, skip = request.controls.recipe, request.plan.skip
@@ -58,7 +86,7 @@ def split(request: Request) -> tuple[Json, list[Input]] | None:
         return None
     body = EMBEDDINGS.parse(request.body, request.target.content_type)
     items = inputs_of(body)
-    if not items or not all(isinstance(item, str | list | dict) for item in items):
+    if not items or not all(map(_stands_alone, items)) or not all(map(_treats_inputs_alike, body.items())):
         return None
     # A pointer into the batch would mean something else in an input that stands alone.
     views = [{"input": view} for view in (body["input"], *map(_alone, items))]
@@ -90,7 +118,7 @@ class Inputs(Parts):
         self._paid: dict[bytes, Answer] = {}
         self._calls: list[tuple[Head, Event, Json]] = []
         """Those that brought vectors, each with all that its reply held besides them."""
-        self._asked = 0
+        self._asked = self._rounds_of_misfits = 0
         self._failed: tuple[Head, Reply] | None = None
         self._counted: set[int] = set()
 
@@ -99,14 +127,34 @@ class Inputs(Parts):
         return limits.MAX_VECTOR_BATCH_BYTES
 
     def incomplete(self) -> bool:
+        if not (self.missing or self._failed):
+            self._drop_misfits()
         return bool(self.missing) and not self._failed
+
+    def _drop_misfits(self) -> None:
+        """Make sure that all vectors are of one model and size, by asking again for those unlike the newest.
+
+        If that brings yet another kind, all are asked for in one call.
+        """
+        by_age = sorted(self.found.items(), key=lambda item: item[1].created_ms)
+        bodies = {key: stored.body for key, stored in by_age} | {k: a.body for k, a in self._paid.items()}
+        kinds = {key: vectors.kind_of(body) for key, body in bodies.items()}
+        *_, newest = kinds.values()
+        misfits = [key for key, kind in kinds.items() if kind != newest]
+        if misfits and self._rounds_of_misfits == 2:
+            raise RefusalError(502, "The upstream's vectors for one request differ in size.")
+        for key in kinds if misfits and self._rounds_of_misfits else misfits:
+            self.found.pop(key, None)
+            self._paid.pop(key, None)
+            self.missing[key] = Missing(self._by_key[key].decision, Absent(Reason.TOO_OLD))
+        self._rounds_of_misfits += bool(misfits)
 
     def miss_headers(self, reason: Reason) -> dict[str, str]:
         return super().miss_headers(reason) | {headers.INPUTS_REUSED: str(len(self._inputs) - self._asked)}
 
     async def body_for(self, wanted: Sequence[Missing]) -> bytes:
         self._asked = min(len(self._inputs), self._asked + len(wanted))
-        if len(wanted) == len(self._inputs):
+        if [each.decision.key for each in wanted] == [each.decision.key for each in self._inputs]:
             return self.request.body
         reduced = self._body | {"input": [self._by_key[each.decision.key].item for each in wanted]}
         return await offload_if_large(len(self.request.body), vectors.dumps, reduced)
@@ -131,7 +179,7 @@ class Inputs(Parts):
             del self.missing[answer.decision.key]
         self._calls.append((head, miss, vectors.envelope_of(pieces[0])))
         await self._wait_for_other_calls()
-        miss.inputs_reused, miss.apportioned = self._count_reuse()
+        miss.inputs_reused, miss.apportioned = self._count_reuse(vectors.kind_of(pieces[0]))
 
     async def _wait_for_other_calls(self) -> None:
         # A stop ends the wait too, and not the call: what was billed must be booked.
@@ -146,8 +194,11 @@ class Inputs(Parts):
     def _vector(self, each: Input) -> Entry | Answer:
         return self._paid.get(each.decision.key) or self.found[each.decision.key].entry
 
-    def _count_reuse(self, *, repeats_a_call: bool = False) -> tuple[int, Share]:
-        """Count the inputs that have a vector and were not counted before, and what they saved.
+    def _kind(self, each: Input) -> object:
+        return vectors.kind_of(self._vector(each).body)
+
+    def _count_reuse(self, kind: object, *, repeats_a_call: bool = False) -> tuple[int, Share]:
+        """Count the inputs that have a vector of this kind and were not counted before, and their saving.
 
         One use of each paid vector is no saving. A hit that repeats a call has that in its own numbers.
         """
@@ -155,7 +206,7 @@ class Inputs(Parts):
         for place, each in enumerate(self._inputs):
             if (key := each.decision.key) in spent:
                 spent.remove(key)
-            elif place not in self._counted and key not in self.missing:
+            elif place not in self._counted and key not in self.missing and self._kind(each) == kind:
                 self._counted.add(place)
                 shares.append(self._vector(each).share or Share())
         return len(shares), Share(*map(sum, zip(*shares, strict=True)))
@@ -173,7 +224,7 @@ class Inputs(Parts):
             return await self._send_failure(sender, *self._failed)
         if not self._calls:
             return await self._send_hit(sender)
-        head, miss, envelope = self._calls[0]
+        head, miss, envelope = self._calls[-1]
         if len(self._calls) > 1:
             envelope["usage"] = reduce(vectors.added, [each.get("usage") for _, _, each in self._calls])
         added = self.miss_headers(Reason(miss.reason or Reason.NEW))
@@ -198,7 +249,9 @@ class Inputs(Parts):
         reply = await self._join(envelope)
         numbers = (first.usage, first.upstream_ms, first.miss_id) if repeats else (Usage(), 0, None)
         hit = new_event(request.decision, *numbers)
-        hit.inputs_reused, hit.apportioned = self._count_reuse(repeats_a_call=repeats)
+        hit.inputs_reused, hit.apportioned = self._count_reuse(
+            vectors.kind_of(first.body), repeats_a_call=repeats
+        )
         reply.result, reply.event = "hit", hit
         added = sender.hit_headers(hit, min(entry.created_ms for entry in entries))
         added[headers.INPUTS_REUSED] = str(len(self._inputs))

@@ -96,6 +96,7 @@ class RelayedCall(Call):
         self._response: aiohttp.ClientResponse | None = None
         self._rest: ReplyBody | None = None
         """The reply's body, if it goes on after all that the ledger needs."""
+        self._may_be_billed = False
         self._length: int | None = None
         flight.most_bytes = limits.MAX_ENTRY_BYTES if request.run else 0
 
@@ -107,13 +108,13 @@ class RelayedCall(Call):
             reply.body = None
         return reply
 
-    async def _send(self) -> aiohttp.ClientResponse:
+    async def _send(self, whole_body: bytes) -> aiohttp.ClientResponse:
         request, http, upload = self.request, self.request.http, Upload(self.request.http)
-        body: bytes | AsyncIterable[bytes] | None = request.body or None
+        body: bytes | AsyncIterable[bytes] | None = whole_body or None
         if request.run and request.run.reads_relayed_bodies:
             self.headers.popall("Content-Length", None)
             self.headers.popall("Content-Encoding", None)
-            await offload_if_large(len(request.body), self._digest.feed, request.body)
+            await offload_if_large(len(whole_body), self._digest.feed, whole_body)
         elif http.body_exists:
             body = self._watched(upload)
             invite_body(http)
@@ -146,6 +147,7 @@ class RelayedCall(Call):
 
     def _note_sent(self) -> None:
         if self._route.billable and self._response is None:
+            self._may_be_billed = True
             self._flight.set_patience(None)
 
     def _begin(self, head: Head, response: aiohttp.ClientResponse, busy: bool) -> None:
@@ -174,8 +176,7 @@ class RelayedCall(Call):
             return super()._patience_s()
         return None if self._meter.reader.format is BodyFormat.JSON and self._route.billable else 0
 
-    async def _receive(self, response: aiohttp.ClientResponse) -> None:
-        content = ReplyBody(response)
+    async def _receive(self, content: ReplyBody) -> None:
         if not await self._pump(content):
             self._rest = content
 

@@ -69,6 +69,15 @@ class Request:
     def caller(self) -> Caller:
         return Caller(self.decision.labels.scope, self.decision.labels.caller)
 
+    @property
+    def has_budget(self) -> bool:
+        return bool((self.member and self.member.token.budget) or (self.run and self.run.budget))
+
+    @property
+    def has_rules(self) -> bool:
+        """Whether an answer that was made for other text may serve it."""
+        return bool(self.controls.recipe.rules) or self.controls.recipe.explicit is not None
+
     async def params(self) -> bytes:
         """Return the params as canonical JSON. A remembered decision lacks them, so this may parse."""
         if self.parsed_params is None:

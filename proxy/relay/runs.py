@@ -2,9 +2,19 @@
 
 import itertools
 
+from proxy.auth.accounts import Account, SharedRunBudget
+from proxy.cache.cache import Cache
 from proxy.cache.response import CachedResponse
+from proxy.decision.controls import RunLabel
+from proxy.errors import RefusalError
 from proxy.relay.reply import Reply
 from proxy.relay.request import Request
+from proxy.util.lru import Lru
+from proxy.util.units import parse_usd
+from storage.interfaces import Ledger
+from storage.records import scoped_run_id
+
+REMEMBERED_RUNS = 1000
 
 
 class RunHooks:
@@ -13,10 +23,13 @@ class RunHooks:
     reads_relayed_bodies = False
     """Whether bodies on the routes that are not cached are read whole, for `replay` to tell apart."""
 
-    def __init__(self, run_id: str, name: str) -> None:
+    budget: Account | None = None
+
+    def __init__(self, run_id: str, name: str, *, numbered: bool = True) -> None:
+        """A run that several processes may serve is not `numbered`. The store then numbers its steps."""
         self.id = run_id
         self.name = name
-        self._numbers = itertools.count(1)
+        self._numbers = itertools.count(1) if numbered else itertools.repeat(0)
 
     def admit(self, request: Request) -> None:
         """Make the request one of this run's. The relay calls this once, in the order of arrival."""
@@ -37,3 +50,23 @@ class RunHooks:
 
     def finished(self, request: Request, reply: Reply) -> None:
         """Take note of what a request got, once, as that is queued for the store."""
+
+
+class NamedRuns:
+    """The runs that callers of `runic serve` name in their headers."""
+
+    def __init__(self, ledger: Ledger, cache: Cache) -> None:
+        self._ledger = ledger
+        self._cache = cache
+        self._recent: Lru[tuple[str, RunLabel], RunHooks] = Lru(REMEMBERED_RUNS)
+
+    def get(self, scope: str, label: RunLabel) -> RunHooks:
+        if (run := self._recent.get((scope, label))) is None:
+            run = RunHooks(scoped_run_id(scope, label.id), label.name, numbered=False)
+            try:
+                if label.budget is not None:
+                    run.budget = SharedRunBudget(run.id, parse_usd(label.budget), self._ledger, self._cache)
+            except ValueError as error:
+                raise RefusalError(400, f"Bad X-Runic-Run-Budget: {error}.") from None
+            self._recent.put((scope, label), run, 1)
+        return run

@@ -17,6 +17,7 @@ from proxy.relay.bookkeeper import Bookkeeper
 from proxy.relay.flight import Flight, Head, Subscriber
 from proxy.relay.reply import Reply
 from proxy.relay.request import Request
+from proxy.relay.thinking import ReplayedThinking
 from proxy.util.offload import offload_if_large
 from proxy.util.units import format_usd, is_stale, now_ms
 from storage.records import Event
@@ -50,10 +51,18 @@ async def _end(
 class Sender:
     """Sends replies, and holds back the end of each until it is booked."""
 
-    def __init__(self, cache: Cache, admission: Admission, books: Bookkeeper, stale_after_s: float) -> None:
+    def __init__(
+        self,
+        cache: Cache,
+        admission: Admission,
+        books: Bookkeeper,
+        thinking: ReplayedThinking,
+        stale_after_s: float,
+    ) -> None:
         self._cache = cache
         self._admission = admission
         self._books = books
+        self._thinking = thinking
         self._stale_after_s = stale_after_s
 
     async def send_hit(
@@ -65,6 +74,8 @@ class Sender:
         self._cache.check_room(for_answer=False)
         if size > limits.INLINE_WORK_BYTES:
             admission.check_bytes()
+        if request.has_rules:
+            self._thinking.note(stored.body)
         hit = new_event(decision, stored.usage, stored.upstream_ms, stored.miss_id)
         hit.renamed, now = stored.renamed, hit.timestamp_ms
         keys = (stored.entry.key,) if in_store else ()

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Mapping
+from functools import partial
 
 from proxy.admin.request import AdminContext
 from proxy.admin.router import OwnRoutes
@@ -21,8 +22,11 @@ from proxy.relay.fetcher import Fetcher
 from proxy.relay.flight import Flights
 from proxy.relay.handler import Relay
 from proxy.relay.memo import RequestMemo
-from proxy.relay.runs import RunHooks
+from proxy.relay.runs import NamedRuns, RunHooks
+from proxy.relay.sending import Sender
+from proxy.relay.thinking import ReplayedThinking
 from proxy.reports.failures import Failures
+from proxy.reports.indexing import keep_indexing
 from proxy.server.app import App
 from proxy.settings import Settings
 from proxy.util.jobs import in_background
@@ -69,8 +73,23 @@ class Service:
         failures = Failures()
         activity.listeners.append(failures.note)
         books = Bookkeeper(cache, activity)
-        fetcher = Fetcher(client, cache, auth, admission, books, settler)
-        relay = Relay(settings, memo, auth, admission, cache, flights, fetcher, books, refusals, run)
+        thinking = ReplayedThinking(has_peers=settings.has_peers)
+        fetcher = Fetcher(client, cache, auth, admission, books, settler, thinking)
+        sender = Sender(cache, admission, books, thinking, settings.stale_after_s)
+        relay = Relay(
+            settings,
+            memo,
+            auth,
+            admission,
+            cache,
+            flights,
+            fetcher,
+            books,
+            sender,
+            refusals,
+            run,
+            NamedRuns(store.ledger, cache),
+        )
         context = AdminContext(
             settings, store, cache, auth, admission, health, self._metrics, refusals, failures, activity
         )
@@ -82,7 +101,7 @@ class Service:
             async with (
                 self.cache.running(),
                 self.settler.running(),
-                in_background(self._update_metrics, *self._offline_jobs),
+                in_background(self._update_metrics, partial(keep_indexing, self.store), *self._offline_jobs),
             ):
                 yield
         finally:

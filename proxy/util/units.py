@@ -9,6 +9,7 @@ from storage.records import NANO_PER_USD
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _DURATION = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,9})?) *([smhdwSMHDW]?)")
+_DOLLARS = re.compile(r"\$?\s*([0-9]{1,9}(?:\.[0-9]{0,9})?|\.[0-9]{1,9})")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # In a query string an unescaped "+" arrives as a space.
 _SPACED_OFFSET = re.compile(r"(?<=:[0-9]{2})(\.[0-9]+)? ([0-9]{2}:?[0-9]{2})$")
@@ -65,6 +66,13 @@ def parse_moment_ms(text: str, now: int) -> int:
 
 def format_moment(timestamp_ms: int) -> str:
     return f"{_EPOCH + timedelta(milliseconds=timestamp_ms):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def parse_usd(text: str) -> int:
+    """Read dollars, such as 1.50 or $2, as nano-dollars."""
+    if not (match := _DOLLARS.fullmatch(text.strip())):
+        raise ValueError(f"{text!r} is not an amount of dollars, such as 1.50")
+    return int(Decimal(match[1]) * NANO_PER_USD)
 
 
 def usd(nano_usd: int) -> float:

@@ -143,5 +143,5 @@ def test_a_window_is_a_calendar_period_or_counts_back(typed, shown, start):
 
 @pytest.mark.parametrize("typed", ["50", "50/", "50/year", "50/0", "-5/day", "50/1M", "1,5/day"])
 def test_a_budget_in_doubt_is_refused(typed):
-    with pytest.raises(ValueError, match=r"50/month|ambiguous"):
+    with pytest.raises(ValueError, match=r"50/month|ambiguous|amount of dollars"):
         parse_budget(typed)

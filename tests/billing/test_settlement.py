@@ -8,7 +8,10 @@ import time
 import pytest
 
 from proxy.billing import settler
-from proxy.billing.cost_client import MAX_ASKING, CostClient
+from proxy.billing.cost_client import MAX_ASKING, CostClient, CostReference, NoAnswerError
+from proxy.http.upstream import UpstreamClient
+from proxy.upstreams import Upstream
+from proxy.util.units import now_ms
 from tests import answers
 from tests.billing.calls import books, call, settlements
 from tests.billing.invoice import JOBS, nano, path_of
@@ -163,3 +166,41 @@ async def test_the_queue_and_the_questions_under_way_are_bounded(start_proxy, up
     assert (proxy.service.settler.waiting, len(upstream.inquiries())) == (room, MAX_ASKING)
     assert (await proxy.ask()).status == 200
     assert caplog.text.count("runic reconcile") == 1
+
+
+@pytest.mark.parametrize(
+    ("ending", "booked"),
+    [
+        ({"status": "failed"}, (1, 0, 0)),
+        (
+            {"status": "completed", "usage": {"total_tokens": 9, "cost": 0.5, "is_byok": True}},
+            (1, 5 * 10**8, 1),
+        ),
+    ],
+    ids=["failed", "byok"],
+)
+@pytest.mark.parametrize("polled", [True, False])
+async def test_a_batch_that_ends_with_no_whole_cost_is_settled_with_what_it_reported(
+    start_proxy, upstream, hurried, ending, booked, polled
+):
+    proxy = await start_proxy(settle=not polled)
+    upstream.reply(b'{"id":"b","status":"queued"}', status=202)
+    upstream.reply(json.dumps({"id": "b"} | ending).encode())
+    await call(proxy, "batches")
+    if polled:
+        await proxy.get("/v1/batches/b")
+    await idle(proxy)
+    assert await books(proxy) == booked
+
+
+@pytest.mark.parametrize("status", [402, 429])
+async def test_a_refused_question_is_no_answer_and_a_limits_reset_is_waited_for(upstream, status):
+    reset = {"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": str(now_ms() + 3_600_000)}
+    upstream.reply(b"{}", status=status, headers=reset)
+    client = UpstreamClient()
+    costs = CostClient(client, Upstream("default", upstream.url), (), asyncio.Semaphore())
+    for words in (f"status {status}", "a pause of 3,"):
+        with pytest.raises(NoAnswerError, match=words):
+            await costs.cost(CostReference("gen-1"))
+    await client.close()
+    assert len(upstream.calls) == 1

@@ -180,7 +180,7 @@ async def test_silence_is_a_504_before_the_head_and_a_break_after_it(start_rig, 
         mute, (_, clean) = await asyncio.gather(rig.ask(question("Other"), path=path), drain(response))
     assert (mute.status, clean) == (504, False)
     assert "silent" in mute.message
-    await assert_recovers(rig, ["incomplete"] if path == CHAT else [])
+    await assert_recovers(rig, ["incomplete"] * 2 if path == CHAT else [])
 
 
 @routes

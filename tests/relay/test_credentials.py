@@ -4,7 +4,10 @@ import asyncio
 
 import pytest
 
+from storage.records import Budget
+from tests.admin.test_team import add_token
 from tests.client import question
+from tests.explain.team import ADMIN
 
 HEADERS = ["x-api-key", "api-key", "X-Goog-Api-Key"]
 FOREIGN = {
@@ -69,3 +72,16 @@ async def test_only_if_cached_never_spends_whatever_else_is_sent(proxy, upstream
     assert (await proxy.ask(question(), headers=headers)).status == 412
     assert (await proxy.get("/api/v1/models", headers=headers)).status == 412
     assert upstream.calls == []
+
+
+@pytest.mark.parametrize(
+    ("method", "path"), [("GET", "model/acme/small"), ("GET", "providers"), ("POST", "messages/count_tokens")]
+)
+async def test_an_access_token_may_use_the_free_public_routes(start_proxy, upstream, method, path):
+    proxy = await start_proxy(admin_token=ADMIN, upstream_key="sk-team")
+    token = await add_token(proxy, "cy", budget=Budget(0, 3600))
+    assert (await proxy.send(method, f"/v1/{path}?key={token}", key=None)).status == 200
+    assert (upstream.calls[0].target, upstream.calls[0].headers["Authorization"]) == (
+        f"/api/v1/{path}",
+        "Bearer sk-team",
+    )

@@ -266,3 +266,42 @@ async def test_the_cache_alone_serves_what_it_has_and_says_what_it_lacks(proxy, 
     refused = await embed(proxy, ["b", "c", "a"], cache="only")
     assert (refused.status, "1 of the 3 inputs" in refused.message, len(upstream.calls)) == (412, True, 1)
     assert refused.signature in refused.message
+
+
+@pytest.mark.parametrize(
+    "fields", [{"late_chunking": True}, {"brand_new": 1}, {"input": [["a", "b"], ["c"]]}], ids=str
+)
+async def test_a_request_whose_inputs_may_bear_on_each_other_is_cached_whole(proxy, upstream, fields):
+    body = {"model": "acme/embed", "input": ["a", "b"]} | fields
+    if "input" in fields:
+        chunks = [{"document_index": d, "index": n, "embedding": [1, 2]} for d, n in ((0, 0), (0, 1), (1, 0))]
+        upstream.reply(json.dumps({"data": chunks}).encode())
+    replies = [await proxy.ask(body, path=PATH) for _ in range(2)]
+    assert [(r.status, r.cache, reused(r)) for r in replies] == [(200, "miss", None), (200, "hit", None)]
+
+
+def vectors_reply(count, vector, model="acme/embed"):
+    data = [{"index": n, "embedding": vector} for n in range(count)]
+    return json.dumps({"model": model, "data": data, "usage": {"total_tokens": count}}).encode()
+
+
+@pytest.mark.parametrize("old", [([1, 2, 3], "acme/embed"), ([1, 2], "acme/older")], ids=["size", "model"])
+@pytest.mark.parametrize("both_stored", [False, True])
+async def test_one_reply_never_mixes_two_kinds_of_vector(proxy, upstream, old, both_stored):
+    upstream.reply(vectors_reply(1, *old))
+    await proxy.ask({"model": "acme/embed", "input": ["a"]}, path=PATH)
+    if both_stored:
+        await asyncio.sleep(0.005)
+        await embed(proxy, ["b"])
+        assert (await embed(proxy, ["a", "b"], cache="only")).status == 412
+    replies = [await embed(proxy, ["a", "b"]) for _ in range(2)]
+    assert [(reply.cache, reused(reply)) for reply in replies] == [("miss", int(both_stored)), ("hit", 2)]
+    assert upstream.batches == [["a"], ["b"], ["a"]]
+
+
+async def test_if_the_kind_changes_again_all_inputs_go_in_one_call(proxy, upstream):
+    for vector in ([1, 2, 3], [1, 2, 3, 4], [1, 2, 3]):
+        upstream.reply(vectors_reply(1, vector))
+    await proxy.ask({"model": "acme/embed", "input": ["a"]}, path=PATH)
+    assert (await embed(proxy, ["a", "b"])).status == 200
+    assert upstream.batches == [["a"], ["b"], ["a"], ["b", "a"]]

@@ -3,20 +3,16 @@
 from aiohttp import web
 
 from proxy.admin.request import AdminRequest, Route
-from proxy.auth.budgets import window_of
+from proxy.auth.budgets import counted_against, window_of
 from proxy.http.replies import json_reply
 from proxy.util.units import usd
-from storage.interfaces import StoreError
 
 
 async def _budget(request: AdminRequest) -> dict[str, object] | None:
     token = request.viewer.token
     if token is None or token.budget is None:
         return None
-    try:
-        spent = (await request.context.auth.accounts.spent(token)).at_least
-    except TimeoutError:
-        raise StoreError("it does not answer") from None
+    spent = (await request.context.auth.account_of(token).spent(counted_against(token)))[0].nano_usd
     return {
         "limitUsd": usd(token.budget.nano_usd),
         "spentUsd": usd(spent),
