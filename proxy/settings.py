@@ -1,17 +1,17 @@
 """What a server is told at its start."""
 
 import ipaddress
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from urllib.parse import urlsplit
 
 from proxy.errors import UsageError
-from proxy.upstreams import Upstream
+from proxy.upstreams import BUILT_IN, DEFAULT, OPENROUTER, Price, Upstream, parse_url
 from proxy.util.rules import Rules
 from storage.location import Kind, Location
 
 DEFAULT_PORT = 8790
-DEFAULT_UPSTREAM = "https://openrouter.ai/api/v1"
+DEFAULT_UPSTREAM = OPENROUTER.url
 
 
 def is_loopback(host: str) -> bool:
@@ -22,14 +22,7 @@ def is_loopback(host: str) -> bool:
 
 
 def parse_upstream(text: str) -> str:
-    """One spelling for one upstream, since it is part of every entry's key. Raises ValueError."""
-    url = urlsplit(text.strip())
-    if "@" in url.netloc or url.query or url.fragment:
-        raise ValueError("it must be a base URL, with no credentials, query or fragment")
-    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or " " in url.geturl():
-        raise ValueError(f"{text!r} is not a URL such as {DEFAULT_UPSTREAM}")
-    default_port = ":443" if url.scheme == "https" else ":80"
-    return f"{url.scheme}://{url.netloc.lower().removesuffix(default_port)}{url.path.rstrip('/')}"
+    return parse_url(text)
 
 
 def parse_port(text: str) -> int:
@@ -58,6 +51,9 @@ class Settings:
     host: str = "127.0.0.1"
     port: int = DEFAULT_PORT
     upstream: str = DEFAULT_UPSTREAM
+    named_upstreams: Mapping[str, str] = field(default_factory=dict)
+    """The base URLs of the upstreams that were added or moved."""
+    prices: Mapping[str, Price] = field(default_factory=dict)
     stale_after_s: float = 86_400
     require_intent: bool = False
     offline: bool = False
@@ -76,6 +72,8 @@ class Settings:
     admin_token_is_made: bool = False
     """Whether Runic made the admin token, since it was given none."""
     upstream_key: str | None = field(default=None, repr=False)
+    named_keys: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """What `upstream_key` is to the default upstream, for the named ones."""
     workers: int = 1
     log_format: str = "text"
     portable_entries: bool = False
@@ -84,8 +82,10 @@ class Settings:
     def __post_init__(self) -> None:
         if self.scope is not None and not self.on_loopback:
             raise UsageError("--scope gives every caller the same entries, so it needs a loopback --host")
-        if self.upstream_key is not None and self.admin_token is None:
+        if (self.upstream_key or self.named_keys) and self.admin_token is None:
             raise UsageError("--upstream-key needs an --admin-token, or anyone could read the team's entries")
+        if self.named_keys.keys() - self.upstreams.keys():
+            raise UsageError(f"--upstream-key names an upstream other than {', '.join(self.upstreams)}")
         if self.workers > 1 and self.store.kind is Kind.MEMORY:
             raise UsageError("--workers cannot share --store memory, which lives in one process; name a file")
 
@@ -99,17 +99,15 @@ class Settings:
         return is_loopback(self.host)
 
     @cached_property
-    def is_openrouter(self) -> bool:
-        return self.default_upstream.is_openrouter
+    def upstreams(self) -> dict[str, Upstream]:
+        """By name, with the default one first."""
+        urls = {vendor.name: vendor.url for vendor in BUILT_IN} | dict(self.named_upstreams)
+        named = {name: Upstream(name, url, self.named_keys.get(name)) for name, url in urls.items()}
+        return {DEFAULT: self.default_upstream, **named}
 
     @cached_property
     def default_upstream(self) -> Upstream:
-        return Upstream("default", self.upstream, self.upstream_key)
-
-    @cached_property
-    def entry_upstream(self) -> str | None:
-        """The upstream that is part of each entry's key."""
-        return None if self.portable_entries else self.upstream
+        return Upstream(DEFAULT, self.upstream, self.upstream_key)
 
     @property
     def has_peers(self) -> bool:

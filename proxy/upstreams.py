@@ -9,23 +9,21 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from proxy.errors import RefusalError
-from storage.records import DEFAULT_UPSTREAM as DEFAULT
+from storage.records import DEFAULT_UPSTREAM
 
+DEFAULT = DEFAULT_UPSTREAM
 VIA = "/via/"
 """A named upstream is served below this path and its name."""
-
-
-def is_openrouter_host(host: str) -> bool:
-    return f".{host.lower().removesuffix('.')}".endswith(".openrouter.ai")
 
 
 class Vendor(NamedTuple):
     title: str
     key_start: bytes
     """A pattern for how its keys begin. Empty if nothing tells them apart."""
+    key_variable: str
     domains: tuple[str, ...] = ()
     name: str = ""
-    """The name of its built-in upstream, if it has one."""
+    """An upstream of this name is the vendor's, wherever it is."""
     url: str = ""
     """The base URL of its own SDK."""
     openai_path: str = ""
@@ -36,11 +34,15 @@ class Vendor(NamedTuple):
     stream_usage_on_request: bool = False
 
 
-OPENROUTER = Vendor("OpenRouter", rb"sk-or-", ("openrouter.ai",), url="https://openrouter.ai/api/v1")
+OPENROUTER = Vendor(
+    "OpenRouter", rb"sk-or-", "OPENROUTER_API_KEY", ("openrouter.ai",), url="https://openrouter.ai/api/v1"
+)
 AZURE = Vendor(
     "Azure",
     b"",
+    "AZURE_OPENAI_API_KEY",
     ("openai.azure.com", "cognitiveservices.azure.com", "services.ai.azure.com"),
+    "azure",
     key_header="api-key",
     price_list="azure",
 )
@@ -48,6 +50,7 @@ BUILT_IN = (
     Vendor(
         "OpenAI",
         rb"sk-(?:(?:proj|svcacct|admin|service|None)-|\w{20}T3BlbkFJ)",
+        "OPENAI_API_KEY",
         ("api.openai.com",),
         "openai",
         "https://api.openai.com/v1",
@@ -57,6 +60,7 @@ BUILT_IN = (
     Vendor(
         "Anthropic",
         rb"sk-ant-",
+        "ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN",
         ("api.anthropic.com",),
         "anthropic",
         "https://api.anthropic.com",
@@ -67,6 +71,7 @@ BUILT_IN = (
     Vendor(
         "Google",
         rb"AIza|AQ\.|ya29\.",
+        "GEMINI_API_KEY",
         ("generativelanguage.googleapis.com",),
         "gemini",
         "https://generativelanguage.googleapis.com",
@@ -75,22 +80,22 @@ BUILT_IN = (
         price_list="google",
     ),
 )
-_UNNAMED = Vendor("another vendor", rb"sk-[0-9A-Za-z]{32}")
+_UNNAMED = Vendor("another vendor", rb"sk-[0-9A-Za-z]{32}", "OPENAI_API_KEY")
 """Such as DeepSeek. OpenAI's oldest keys look the same, so only OpenRouter is sure not to have issued one."""
 _VENDORS = (
     OPENROUTER,
     AZURE,
     *BUILT_IN,
-    Vendor("Groq", rb"gsk_", ("api.groq.com",)),
-    Vendor("xAI", rb"xai-", ("api.x.ai",)),
-    Vendor("Perplexity", rb"pplx-", ("api.perplexity.ai",)),
-    Vendor("Cerebras", rb"csk-", ("api.cerebras.ai",)),
-    Vendor("Fireworks", rb"fw_", ("api.fireworks.ai",)),
-    Vendor("Together", rb"tgp_", ("api.together.xyz", "api.together.ai")),
-    Vendor("NVIDIA", rb"nvapi-", ("api.nvidia.com",)),
-    Vendor("Hugging Face", rb"hf_"),
-    Vendor("GitHub", rb"gh[opsu]_|github_pat_"),
-    Vendor("Amazon", rb"ABSK|bedrock-api-key-"),
+    Vendor("Groq", rb"gsk_", "GROQ_API_KEY", ("api.groq.com",)),
+    Vendor("xAI", rb"xai-", "XAI_API_KEY", ("api.x.ai",)),
+    Vendor("Perplexity", rb"pplx-", "PERPLEXITY_API_KEY", ("api.perplexity.ai",)),
+    Vendor("Cerebras", rb"csk-", "CEREBRAS_API_KEY", ("api.cerebras.ai",)),
+    Vendor("Fireworks", rb"fw_", "FIREWORKS_API_KEY", ("api.fireworks.ai",)),
+    Vendor("Together", rb"tgp_", "TOGETHER_API_KEY", ("api.together.xyz", "api.together.ai")),
+    Vendor("NVIDIA", rb"nvapi-", "NVIDIA_API_KEY", ("api.nvidia.com",)),
+    Vendor("Hugging Face", rb"hf_", "HF_TOKEN"),
+    Vendor("GitHub", rb"gh[opsu]_|github_pat_", "GITHUB_TOKEN"),
+    Vendor("Amazon", rb"ABSK|bedrock-api-key-", "AWS_BEARER_TOKEN_BEDROCK"),
     _UNNAMED,
 )
 
@@ -112,14 +117,14 @@ class Upstream:
 
     @cached_property
     def vendor(self) -> Vendor | None:
-        """The one whose host it is on, or else whose built-in upstream it has moved."""
+        """The one whose host it is on, or else whose name it has."""
         host = "." + (urlsplit(self.url).hostname or "").removesuffix(".")
         by_host = (vendor for vendor in _VENDORS if any(host.endswith(f".{d}") for d in vendor.domains))
-        return next(by_host, None) or next((vendor for vendor in BUILT_IN if vendor.name == self.name), None)
+        return next(by_host, None) or next((vendor for vendor in _VENDORS if vendor.name == self.name), None)
 
     @cached_property
     def is_openrouter(self) -> bool:
-        return is_openrouter_host(urlsplit(self.url).hostname or "")
+        return self.vendor is OPENROUTER
 
     def key_header(self, path: str, key: str) -> tuple[str, str]:
         """Return the header that carries a key to this path."""
@@ -134,11 +139,12 @@ class Upstream:
         for key in keys:
             owner = vendor_of(key) or (AZURE if "api-version=" in query else self.vendor)
             if owner is not self.vendor and (owner is not _UNNAMED or self.is_openrouter):
-                own = f"{VIA}{owner.name}" if owner.name else "an --upstream of its own"
+                own = f"{VIA}{owner.name}" if owner in BUILT_IN else "an --upstream of its own"
                 raise RefusalError(
                     401,
                     f"This key is {owner.title}'s, and Runic will not send it to {self.vendor.title}. "
-                    f"Give the client a key of {self.vendor.title}'s, or point it at {own}.",
+                    f"Point the client at {own}, or put {self.vendor.title}'s key in {owner.key_variable}, "
+                    "or wherever the client reads it.",
                 )
 
 

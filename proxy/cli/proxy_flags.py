@@ -17,9 +17,11 @@ from proxy.decision.controls import check_name
 from proxy.decision.rules.patterns import check_patterns
 from proxy.decision.rules.pointers import parse_pointers
 from proxy.decision.rules.reading import rules_from_table
-from proxy.settings import Settings
+from proxy.settings import Settings, parse_secret
+from proxy.upstreams import DEFAULT, OPENROUTER, parse_price, parse_url, split_name
 from proxy.util.rules import Rules
 
+_BETWEEN_PAIRS = re.compile(r"[\r\n]|(?<![=,\s])[,\s]+(?=[^\s,=]+=[^=\s]|https?://)")
 RULE_KINDS = ("ignore", "mask", "rename", "preset")
 
 
@@ -88,6 +90,66 @@ def take_rules(given: dict[str, Any]) -> Rules:
     return rules
 
 
+def named_values(variable: str) -> list[str]:
+    """Split a variable into `NAME=VALUE` pairs, at line ends, commas or spaces."""
+    return list(filter(str.strip, _BETWEEN_PAIRS.split(os.environ.get(variable, "").removeprefix("\ufeff"))))
+
+
+class NamedSetting(Setting):
+    """A repeatable flag of `NAME=VALUE` pairs. Name by name, it beats the variable and the file."""
+
+    def consume_value(self, ctx: click.Context, opts: Mapping[str, Any]) -> tuple[Any, ParameterSource]:
+        typed = opts.get(str(self.name))
+        layers = [
+            (ctx.default_map or {}).get(str(self.name), ()),
+            named_values(str(self.envvar)),
+            typed if isinstance(typed, list) else (),
+        ]
+        for layer in layers:
+            pairs = set(self.type_cast_value(ctx, layer))
+            if len(dict(pairs)) < len(pairs):
+                raise click.BadParameter("it has two values for one name; give each its NAME=", ctx, self)
+        return [pair for layer in layers for pair in layer], ParameterSource.COMMANDLINE
+
+
+def _named_flag(flag: str, dest: str, metavar: str, parse: Callable[[str], object], help_: str) -> Function:
+    parser = Parser(metavar, parse)
+    return click.option(
+        flag,
+        dest,
+        cls=NamedSetting,
+        type=parser,
+        multiple=True,
+        callback=lambda _, __, pairs: dict(pairs),
+        help=help_,
+    )
+
+
+def _with_name(parse: Callable[[str], object]) -> Callable[[str], object]:
+    def parse_pair(text: str) -> tuple[str, object]:
+        name, value = split_name(text)
+        return name, parse(value)
+
+    return parse_pair
+
+
+upstream_flag = _named_flag(
+    "--upstream",
+    "named_upstreams",
+    "[NAME=]URL",
+    _with_name(parse_url),
+    "The default upstream's base URL, which is OpenRouter's unless given. With a NAME, one to serve below "
+    "/via/NAME/; openai, anthropic and gemini are built in. Repeat it for more.",
+)
+upstream_key_flag = _named_flag(
+    "--upstream-key",
+    "named_keys",
+    "[NAME=]KEY",
+    _with_name(parse_secret),
+    "The API key that access tokens spend, at the default upstream or a named one. Repeat it for more.",
+)
+
+
 def _working_folders() -> tuple[str, ...]:
     """Spell the folder as the system does, and as the shell does if it came there through a link."""
     folders = []
@@ -102,13 +164,22 @@ def _pass_settings(command: Function) -> Function:
     @functools.wraps(command)
     def with_settings(**given: Any) -> Any:
         fields = options.take_fields(Settings, given)
+        fields["upstream"] = fields["named_upstreams"].pop(DEFAULT, OPENROUTER.url)
+        fields["upstream_key"] = fields.get("named_keys", {}).pop(DEFAULT, None)
         return command(Settings(**fields, rules=take_rules(given), folders=_working_folders()), **given)
 
     return with_settings
 
 
 proxy_flags = options.combine(
-    options.upstream,
+    upstream_flag,
+    _named_flag(
+        "--price",
+        "prices",
+        "MODEL=IN,OUT",
+        parse_price,
+        "A model's list price, in dollars a million input and output tokens. Repeat it for more.",
+    ),
     options.store,
     options.stale_after,
     setting("--require-intent", is_flag=True, help="Cache only requests that name an intent."),

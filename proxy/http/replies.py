@@ -30,7 +30,7 @@ def json_reply(value: object, *, status: int = 200, headers: Mapping[str, str] |
 def error_body(refusal: RefusalError, upstream_path: str = "") -> bytes:
     """In OpenRouter's shape, or Anthropic's on its routes."""
     status, message = refusal.status, refusal.message
-    if upstream_path.partition("/")[0] != "messages":
+    if upstream_path.removeprefix("v1/").partition("/")[0] != "messages":
         return orjson.dumps({"error": {"code": status, "message": message, "metadata": refusal.metadata}})
     kind = _ANTHROPIC_TYPES.get(status, "invalid_request_error" if status < 500 else "api_error")
     return orjson.dumps({"type": "error", "error": {"type": kind, "message": message}})

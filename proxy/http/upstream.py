@@ -15,6 +15,7 @@ from yarl import URL
 from proxy import limits
 from proxy.errors import RefusalError
 from proxy.http.internals import Connector
+from proxy.settings import is_loopback
 from proxy.upstreams import Upstream
 
 BREAKS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, TimeoutError, OSError)
@@ -27,7 +28,8 @@ USUAL_BASE = "/api/v1"
 def _proxy_for(base_url: str) -> str | None:
     """Looked up once. aiohttp's `trust_env` would do it on every call, and add credentials from .netrc."""
     url = urlsplit(base_url)
-    proxy = None if urllib.request.proxy_bypass(url.netloc) else urllib.request.getproxies().get(url.scheme)
+    direct = is_loopback(url.hostname or "") or urllib.request.proxy_bypass(url.netloc)
+    proxy = None if direct else urllib.request.getproxies().get(url.scheme)
     return proxy if not proxy or "://" in proxy else f"http://{proxy}"
 
 

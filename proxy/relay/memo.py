@@ -8,7 +8,6 @@ from blake3 import blake3
 
 from proxy import limits, presets
 from proxy.auth.auth import Auth, Credential
-from proxy.auth.vendors import refuse_foreign_keys
 from proxy.decision.controls import Controls, is_control, read_controls
 from proxy.decision.decision import Decision, Target, decide
 from proxy.decision.params import Recipe
@@ -16,6 +15,7 @@ from proxy.decision.policy import Plan, plan_for
 from proxy.decision.scope import KEY_HEADERS, Caller, credentials_of
 from proxy.errors import RefusalError
 from proxy.settings import Settings
+from proxy.upstreams import Upstream
 from proxy.util.lru import Lru
 from proxy.util.offload import offload_if_large
 
@@ -70,18 +70,19 @@ class RequestMemo:
         self._headers: Lru[tuple[str, RawHeaders], ParsedHeaders] = Lru(limits.KNOWN_HEADER_BYTES)
         self._decisions: Lru[RequestKey, tuple[Decision, Plan, None]] = Lru(limits.KNOWN_BODY_BYTES)
 
-    def headers(self, request: web.BaseRequest) -> ParsedHeaders:
+    def headers(self, request: web.BaseRequest, upstream: Upstream | None = None) -> ParsedHeaders:
+        upstream = upstream or self._settings.default_upstream
         matters, target = self._matters, request.raw_path
         raw = tuple([header for header in request.raw_headers if matters[header[0]]])
         parsed = self._headers.get((target, raw))
         if parsed is None:
             text = ascii((target, raw)).encode()
-            parsed = self._parse(hashlib.sha256(text).digest(), raw, target.partition("?")[2])
+            parsed = self._parse(hashlib.sha256(text).digest(), raw, target.partition("?")[2], upstream)
             size = len(text) * (2 if parsed.controls.recipe.explicit is None else PARSED_JSON_FACTOR)
             self._headers.put((target, raw), parsed, size + HEADERS_OVERHEAD_BYTES)
         return parsed
 
-    def _parse(self, digest: bytes, raw: RawHeaders, query: str) -> ParsedHeaders:
+    def _parse(self, digest: bytes, raw: RawHeaders, query: str, upstream: Upstream) -> ParsedHeaders:
         secrets = credentials_of(raw, query)
         credential = self._auth.recognise(secrets)
         if credential.is_admin:
@@ -89,8 +90,10 @@ class RequestMemo:
                 401, "The admin token is for Runic's own routes. Send an API key or an access token."
             )
         settings = self._settings
-        if settings.is_openrouter and not settings.offline and credential.token_digest is None:
-            refuse_foreign_keys(secrets)
+        if any(secret.startswith(b"AWS4-") for secret in secrets):
+            raise RefusalError(400, "Runic cannot relay a request that is signed for AWS, as Bedrock's are.")
+        if not settings.offline and credential.token_digest is None:
+            upstream.refuse_foreign_keys(secrets, query)
         controls = read_controls(
             raw,
             query,

@@ -1,99 +1,88 @@
-"""The variables that send a command's calls to the run's proxy, and what the user is told about them."""
+"""The variables in which SDKs look for their base URL and their key."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from yarl import URL
-
-from proxy.auth.vendors import vendor_of
 from proxy.run.agents import CODEX_URL_VARIABLE
-from proxy.run.keys import dummy_keys
-from proxy.settings import Settings
-from proxy.upstreams import is_openrouter_host
 
 LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
+OWN_URL_VARIABLE = "RUNIC_BASE_URL"
+AZURE_URL_VARIABLE = "AZURE_OPENAI_ENDPOINT"
+SHORTEST_UNSENT_KEY = 20
+"""In characters. A variable that no request uses may hold a mere word, such as "placeholder"."""
 
 
-class Family(NamedTuple):
-    """The variables that one vendor's SDK, and the frameworks built on it, read."""
+class Sdk(NamedTuple):
+    """The variables that one vendor's SDK, and the frameworks built on it, read. Its own come first."""
 
     urls: tuple[str, ...]
     path: str
+    """What its base URL ends in, to reach the default upstream. Empty if it never goes there."""
     keys: tuple[str, ...] = ()
+    upstream: str = ""
+    """The name of its own vendor's upstream."""
 
 
-FAMILIES = (
-    Family(("OPENAI_BASE_URL", "OPENAI_API_BASE"), "/api/v1", ("OPENAI_API_KEY",)),
-    Family(("OPENROUTER_BASE_URL", "OPENROUTER_API_BASE"), "/api/v1", ("OPENROUTER_API_KEY",)),
-    Family(
+SDKS = (
+    Sdk(("OPENAI_BASE_URL", "OPENAI_API_BASE"), "/api/v1", ("OPENAI_API_KEY",), "openai"),
+    Sdk(("OPENROUTER_BASE_URL", "OPENROUTER_API_BASE"), "/api/v1", ("OPENROUTER_API_KEY",)),
+    Sdk(
         ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL"),
         "/api",
         ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+        "anthropic",
     ),
-    Family(("RUNIC_BASE_URL",), "/api/v1"),
-    Family((CODEX_URL_VARIABLE,), "/api/v1", ("CODEX_API_KEY",)),
+    Sdk(("GOOGLE_GEMINI_BASE_URL",), "", ("GEMINI_API_KEY", "GOOGLE_API_KEY"), "gemini"),
+    Sdk((AZURE_URL_VARIABLE,), "", ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"), "azure"),
+    Sdk((CODEX_URL_VARIABLE,), "/api/v1", ("CODEX_API_KEY",), "openai"),
+    Sdk((OWN_URL_VARIABLE,), "/api/v1"),
 )
+SDK_OF = {variable: sdk for sdk in SDKS for variable in sdk.urls}
+FAMILIES = SDKS
+KEY_VARIABLES = tuple(variable for sdk in SDKS for variable in sdk.keys)
+_ALWAYS_DUMMIES = ("OPENAI_API_KEY", "OPENROUTER_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
+"""Without these their SDKs refuse to start."""
+_UNSEEN_CLIENTS = {
+    "AWS_BEARER_TOKEN_BEDROCK": "Bedrock",
+    "CLAUDE_CODE_USE_BEDROCK": "Bedrock",
+    "CLAUDE_CODE_USE_VERTEX": "Vertex AI",
+    "GOOGLE_GENAI_USE_VERTEXAI": "Vertex AI",
+    "OLLAMA_HOST": "Ollama's own API",
+}
 
 
-class ForeignKey(NamedTuple):
-    """A key in the environment that is not for OpenRouter."""
-
-    key: bytes
-    variable: str
-    owner: str
+def is_key_variable(name: str) -> bool:
+    return name.endswith(("_KEY", "_TOKEN"))
 
 
-def redirected(environment: Mapping[str, str], origin: str, *, offline: bool) -> dict[str, str]:
-    changed = {name: origin + family.path for family in FAMILIES for name in family.urls}
+def key_in(environment: Mapping[str, str], variable: str) -> bytes:
+    return os.fsencode(environment.get(variable, "").strip())
+
+
+def likely_secrets(environment: Mapping[str, str]) -> set[bytes]:
+    """Return the keys that an agent would put in a prompt by printing its environment."""
+    return {key for name in KEY_VARIABLES if len(key := key_in(environment, name)) >= SHORTEST_UNSENT_KEY}
+
+
+def dummy_keys(environment: Mapping[str, str], recorded: Iterable[str]) -> dict[str, str]:
+    """Make an offline command's keys. Each names its variable, so that the proxy knows what it stands for."""
+    names = (*_ALWAYS_DUMMIES, *filter(environment.get, KEY_VARIABLES), *filter(is_key_variable, recorded))
+    return {name: "offline-" + name.lower().replace("_", "-") for name in names}
+
+
+def without_proxy_on_loopback(environment: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables that keep the command's calls to the run from going through the user's proxy."""
     exempt = environment.get("no_proxy") or environment.get("NO_PROXY")
-    if exempt != "*" and any(
-        name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in environment
-    ):
-        changed |= dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(filter(None, (exempt, *LOOPBACK_NAMES))))
-    return {**environment, **changed, **(dummy_keys(environment) if offline else {})}
+    if exempt == "*" or not {"http_proxy", "https_proxy", "all_proxy"} & set(map(str.lower, environment)):
+        return {}
+    return dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(filter(None, (exempt, *LOOPBACK_NAMES))))
 
 
-def _host_of(url: str) -> str | None:
-    """With its port, if that is unusual, and never with a password."""
-    url = url.strip().strip("\"'")
-    try:
-        return URL(url if "://" in url else f"https://{url}").host_port_subcomponent if url else None
-    except ValueError:
-        return None
-
-
-def _other_hosts(environment: Mapping[str, str], family: Family, upstream: str) -> dict[str, str]:
-    hosts = {name: _host_of(environment.get(name, "")) for name in family.urls}
-    return {name: host for name, host in hosts.items() if host and host != _host_of(upstream)}
-
-
-def foreign_keys(environment: Mapping[str, str], settings: Settings) -> Iterator[ForeignKey]:
-    """Those that the upstream must not get: a key is known by its shape, or by the base URL set beside it."""
-    for family in FAMILIES if settings.is_openrouter and not settings.offline else ():
-        hosts = _other_hosts(environment, family, settings.upstream).values()
-        other = next((host for host in hosts if not is_openrouter_host(host)), None)
-        for name in family.keys:
-            key = os.fsencode(environment.get(name, "").strip())
-            if vendor := vendor_of(key):
-                yield ForeignKey(key, name, vendor.name)
-            elif other and key and not key.startswith((b"sk-or-", b"runic_")):
-                yield ForeignKey(key, name, other)
-
-
-def notices(environment: Mapping[str, str], settings: Settings) -> Iterator[str]:
-    """Where the command's calls will not go as its environment meant them to."""
-    upstream = _host_of(settings.upstream)
-    goal = (
-        "are answered offline"
-        if settings.offline
-        else f"go to {upstream}, unless you give another --upstream"
-    )
-    for family in FAMILIES:
-        for name, host in _other_hosts(environment, family, settings.upstream).items():
-            yield f"{name} named {host}. In this run its calls {goal}."
-    for _, name, owner in foreign_keys(environment, settings):
-        yield (
-            f"{name} holds {owner}'s key, which is never sent to OpenRouter. "
-            "If the command uses it, put an OpenRouter key there."
-        )
+def unseen_clients(environment: Mapping[str, str]) -> list[str]:
+    """Warn of the services that the environment is set up for, and whose calls go around Runic."""
+    return [
+        f"{name} is set. Calls to {service} go around Runic, also offline, and are not in the bill."
+        for name, service in _UNSEEN_CLIENTS.items()
+        if environment.get(name, "").strip().lower() not in ("", "0", "false")
+    ]

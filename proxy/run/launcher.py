@@ -2,7 +2,7 @@
 
 import contextlib
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,10 +13,10 @@ from proxy.http.replies import error_reply
 from proxy.run.agents import Program
 from proxy.run.command import run_command
 from proxy.run.guard import SECRET_VARIABLE, admit, new_secret
+from proxy.run.routing import Router
 from proxy.server.serving import Handler, serving
 from proxy.server.sockets import allow_many_connections, listen, origin_of
 from proxy.server.wiring import Service
-from proxy.settings import Settings
 
 
 class Ended(NamedTuple):
@@ -30,32 +30,30 @@ class Ended(NamedTuple):
 
 async def launch(
     program: Program,
-    settings: Settings,
+    router: Router,
     service: Service,
     handler: Handler,
-    redirect: Callable[[str], dict[str, str]],
     *,
     intercept: bool,
 ) -> Ended:
-    """Serve the program until it ends. `redirect` makes its environment, given the proxy's root URL."""
+    """Serve the program until it ends."""
     allow_many_connections()
     (listener,) = listen("127.0.0.1", 0)
     secret, requests, interception = new_secret(), 0, None
-    environment = redirect(f"{origin_of(listener)}/{secret}") | {SECRET_VARIABLE: secret}
+    environment = router.redirect(f"{origin_of(listener)}/{secret}") | {SECRET_VARIABLE: secret}
 
     async def count(request: web.BaseRequest) -> web.StreamResponse:
         nonlocal requests
         requests += 1
-        return await handler(request)
+        return await handler(router.route(request))
 
     async def guard(request: web.BaseRequest) -> web.StreamResponse:
         try:
             if interception and interception.caught(request):
                 return await interception.handle(request)
-            request = admit(request, secret)
+            return await count(admit(request, secret))
         except RefusalError as refusal:
             return error_reply(refusal)
-        return await count(request)
 
     async with contextlib.AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="runic-")))
@@ -63,7 +61,7 @@ async def launch(
         if intercept:
             from proxy.run.intercept.interception import Interception  # Its libraries are slow to load.
 
-            interception = Interception(settings, count, listener.getsockname()[1], secret)
+            interception = Interception(router.settings, count, listener.getsockname()[1], secret)
             environment = await stack.enter_async_context(interception.applied_to(environment, folder))
         status = await run_command(program.command_line(environment, folder), environment, hurry.set)
     return Ended(status, requests, interception.notes() if interception else ())

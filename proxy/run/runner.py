@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 from aiohttp import web
@@ -12,12 +11,12 @@ from proxy.observe.log import Log
 from proxy.run import report
 from proxy.run.agents import program_for
 from proxy.run.entrance import Entrance
-from proxy.run.environment import foreign_keys, notices, redirected
-from proxy.run.keys import dummy_aliases, likely_secrets
+from proxy.run.environment import likely_secrets
 from proxy.run.launcher import Ended, launch
 from proxy.run.matching import terms_for
 from proxy.run.recorder import Recorder
 from proxy.run.recording import Recording
+from proxy.run.routing import Router
 from proxy.server.wiring import Service
 from proxy.settings import Settings
 from proxy.util.prose import print_prose
@@ -53,10 +52,7 @@ class Run:
         self._settings = settings = sum(terms[1:], terms[0]).applied_to(settings)
         self._recorder = Recorder(settings, terms, recording.records if recording else None)
         self._tally = report.RunTotals()
-        self._entrance = Entrance(
-            foreign_keys(self._program.environment, settings),
-            notes_secrets=bool(recording) and not settings.offline,
-        )
+        self._entrance = Entrance()
 
     async def status(self) -> int:
         recording = self._recording
@@ -70,18 +66,17 @@ class Run:
                 return status
 
     async def _serve(self, store: Store, recorded: Cache | None) -> Ended:
-        settings, environment = self._settings, self._program.environment
-        aliases = dummy_aliases(environment) if self._settings.offline and not self._recording else None
-        service = Service(self._settings, store, run=self._recorder, compared_with=recorded, aliases=aliases)
+        router = Router(self._program.environment, self._settings, {}, cassette=bool(self._recording))
+        settings = router.settings
+        service = Service(settings, store, run=self._recorder, compared_with=recorded, aliases=router.aliases)
         service.activity.listeners.append(self._tally.count)
 
         async def handle(request: web.BaseRequest) -> web.StreamResponse:
-            refusal = self._entrance.refusal_of(request)
-            return await service.app.handle(request) if refusal is None else refusal
+            self._entrance.note(request)
+            return await service.app.handle(request)
 
-        say(*notices(environment, settings))
-        redirect = partial(redirected, environment, offline=settings.offline)
-        return await launch(self._program, settings, service, handle, redirect, intercept=self._intercept)
+        say(*router.notices)
+        return await launch(self._program, router, service, handle, intercept=self._intercept)
 
     def _judge(self, ended: Ended) -> int:
         status, requests, notes = ended

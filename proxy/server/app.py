@@ -1,10 +1,12 @@
 """Sends each request to the relay or to the proxy's own routes."""
 
+from functools import lru_cache
+
 from aiohttp import web
 
 from proxy.admin.router import OwnRoutes
 from proxy.decision.controls import Mode
-from proxy.dialects import DIALECTS
+from proxy.dialects import DIALECTS, Dialect, dialect_for
 from proxy.errors import RefusalError
 from proxy.http import headers
 from proxy.http.admission import Admission
@@ -13,11 +15,18 @@ from proxy.http.upstream import BESIDE, USUAL_BASE
 from proxy.relay.handler import Relay
 from proxy.relay.memo import RequestMemo
 from proxy.settings import Settings
+from proxy.upstreams import VIA, Upstream
 
 _PREFIXES = ("/api/v1/", "/v1/")
-_SERVED = {prefix + route: dialect for route, dialect in DIALECTS.items() for prefix in (*_PREFIXES, "/")}
-_CACHED = {path: dialect for path, dialect in _SERVED.items() if not dialect.media}
-_BESIDE = tuple(f"/{prefix}" for prefix in BESIDE)
+_ELSEWHERE = (
+    (("/v1beta/", "/v1alpha/"), f"Gemini's API is served below {VIA}gemini. Add that to the base URL."),
+    (
+        ("/api/chat", "/api/generate", "/api/embed", "/api/tags"),
+        "Runic does not cache Ollama's own API. Use its /v1 routes, with --upstream ollama=URL.",
+    ),
+    (("/model/",), "Runic does not serve Bedrock's own API."),
+)
+"""The paths of other APIs that a client may try at the root, and what it is told."""
 
 
 class App:
@@ -31,56 +40,80 @@ class App:
         relay: Relay,
         own: OwnRoutes,
     ) -> None:
+        self._settings = settings
         self._admission = admission
         self._memo = memo
         self._relay = relay
-        self._upstream = settings.default_upstream
         self._own = own
         self._shares_scope = settings.scope is not None
-        self._caches_media = settings.media
-        self._beside = _BESIDE if settings.upstream.endswith(USUAL_BASE) else ()
+        self._locate = lru_cache(maxsize=256)(self._find_upstream)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         admission = self._admission
         path, _, query = request.raw_path.partition("?")
-        dialect = _CACHED.get(path) if request.method == "POST" else None
-        upstream_path = dialect.route if dialect else self._upstream_path(path)
+        located = None
         admission.requests += 1
         try:
+            located = self._locate(path)
             if admission.draining:
                 raise RefusalError(503, "Runic is stopping. Retry.", headers={"Connection": "close"})
-            if upstream_path is None:
+            if located is None:
                 return await self._own.handle(request, path)
             if self._shares_scope and "Origin" in request.headers:
                 raise RefusalError(
                     403, "With --scope any web page could read the cache, so browsers are refused."
                 )
-            if dialect is None:
+            upstream, below, dialect = located
+            if request.method != "POST":
+                dialect = None
                 if request.method == "OPTIONS" and "Access-Control-Request-Method" in request.headers:
                     return headers.preflight(request)
-                if request.method == "POST" and path in _SERVED and self._wants_media_cached(request):
-                    dialect = _SERVED[path]
-            return await self._relay.handle(request, self._upstream, upstream_path, query, dialect)
+                if request.headers.get("Upgrade", "").lower() == "websocket":
+                    raise RefusalError(426, "Runic does not relay WebSockets. Have the client use HTTP.")
+            elif dialect and dialect.media and not self._wants_media_cached(request, upstream):
+                dialect = None
+            return await self._relay.handle(request, upstream, below, query, dialect)
         except RefusalError as refusal:
-            if upstream_path is None:
+            if located is None:
                 return error_reply(refusal)
-            return await self._relay.refuse(request, upstream_path, refusal)
+            return await self._relay.refuse(request, located[1], refusal)
         except ConnectionError:
             return web.Response(status=499)  # The caller has gone, so nothing is sent.
         finally:
             admission.requests -= 1
 
-    def _upstream_path(self, path: str) -> str | None:
-        """The path as the upstream's client takes it, or None if this is no model route."""
-        for prefix in _PREFIXES:
-            if path.startswith(prefix):
-                return path.removeprefix(prefix)
-        return path[1:] if path == "/models" or path in _SERVED or path.startswith(self._beside) else None
+    def _find_upstream(self, path: str) -> tuple[Upstream, str, Dialect | None] | None:
+        """Return a path's upstream, the path below its base URL, and its dialect. None for Runic's own."""
+        upstream, upstreams = self._settings.default_upstream, self._settings.upstreams
+        if path.startswith(VIA):
+            name, _, below = path.removeprefix(VIA).partition("/")
+            if (named := upstreams.get(name.lower())) is None:
+                raise RefusalError(
+                    404,
+                    f"There is no upstream named {name[:64]!r}, only {', '.join(upstreams)}. "
+                    "Add it with --upstream NAME=URL.",
+                )
+            upstream = named
+            if name == "anthropic" and below.startswith("messages") and not upstream.url.endswith("/v1"):
+                below = f"v1/{below}"  # Vercel's provider expects the base URL to hold it.
+        elif prefix := next(filter(path.startswith, _PREFIXES), None):
+            below = path.removeprefix(prefix)
+        elif path.startswith("/api/messages"):
+            below = path.removeprefix("/api/")
+        else:
+            below = path[1:]
+            beside = below.startswith(BESIDE) and upstream.url.endswith(USUAL_BASE)
+            if not (beside or below == "models" or below in DIALECTS):
+                for starts, advice in _ELSEWHERE:
+                    if path.startswith(starts):
+                        raise RefusalError(404, advice)
+                return None
+        return upstream, below, dialect_for(below)
 
-    def _wants_media_cached(self, request: web.BaseRequest) -> bool:
+    def _wants_media_cached(self, request: web.BaseRequest, upstream: Upstream) -> bool:
         """A header cannot open the media routes to an access token. Only `--media` does."""
-        if self._caches_media:
+        if self._settings.media:
             return True
-        parsed = self._memo.headers(request)
+        parsed = self._memo.headers(request, upstream)
         asked = headers.CACHE in request.headers and parsed.controls.mode is not Mode.OFF
         return asked and parsed.credential.token_digest is None

@@ -2,13 +2,13 @@ import functools
 
 import pytest
 
-from proxy.run.environment import FAMILIES
+from proxy.run.environment import KEY_VARIABLES, SDK_OF
 from tests.run.rig import running
 
 
 @pytest.fixture(autouse=True)
 def no_real_keys(monkeypatch):
-    for name in (name for family in FAMILIES for name in (*family.keys, *family.urls)):
+    for name in (*KEY_VARIABLES, *SDK_OF):
         monkeypatch.delenv(name, raising=False)
 
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 import sys
 
+from proxy.upstreams import BUILT_IN
 from tests.client import Ran, connected, start_runic
 
 WAITING = (
@@ -16,6 +17,10 @@ WAITING = (
 @contextlib.asynccontextmanager
 async def running(*flags, status=0, **options):
     """A `Client` with the command's `environment`, and afterwards the `status` and `err` of the run."""
+    if "--upstream" in flags:  # No key may lead a test to a real vendor.
+        mock = flags[flags.index("--upstream") + 1].rpartition("=")[2]
+        moved = " ".join(f"{vendor.name}={mock}/{vendor.name}" for vendor in BUILT_IN)
+        options["env"] = {"RUNIC_UPSTREAM": moved} | (options.get("env") or {})
     process = await start_runic("run", *flags, "--", *WAITING, **options)
     try:
         line = await process.stdout.readline()

@@ -33,8 +33,8 @@ async def test_it_reports_its_own_spending_and_passes_on_the_status(proxy, upstr
         "For a different answer each time, add --repeats fresh.",
     ]
     names = ("OPENAI_BASE_URL", "OPENROUTER_API_BASE", "ANTHROPIC_BASE_URL", "OPENAI_API_KEY")
-    base = f"{run.origin}/api"
-    assert [run.environment[name] for name in names] == [f"{base}/v1", f"{base}/v1", base, KEY]
+    urls = [f"{run.origin}/sdk/{name}/api{end}" for name, end in zip(names, ("/v1", "/v1", ""), strict=False)]
+    assert [run.environment[name] for name in names] == [*urls, KEY]
 
 
 async def test_offline_a_dummy_key_finds_what_the_real_one_stored(proxy, upstream, store_path):

@@ -252,7 +252,8 @@ async def test_what_cannot_be_caught_is_named(secure, upstream, tmp_path):
     )
     process = await runic(*flags, caught.url, "sh", "-c", '"$@" 2>/dev/null', "sh", *pinned)
     assert "If it refused the certificate" in process.err and caught.calls == []
-    assert "--upstream is not one" in (await runic(*flags, upstream.url, "true")).err
+    plain = [f"--upstream={name}={upstream.url}" for name in ("openai", "anthropic", "gemini")]
+    assert "no --upstream is one" in (await runic(*flags, upstream.url, *plain, "true")).err
     socks = await runic(*flags, caught.url, "true", env={"ALL_PROXY": "socks5://localhost"})
     assert socks.status == 1 and "only to an HTTP proxy" in socks.err
 

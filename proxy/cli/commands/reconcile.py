@@ -6,16 +6,17 @@ from typing import NamedTuple
 
 import click
 
-from proxy.auth.vendors import refuse_foreign_keys
 from proxy.billing.cost_client import MAX_ASKING, CostClient, KeyRefusedError
 from proxy.billing.reconcile import Reconciler
 from proxy.billing.statement import Statement
 from proxy.cli import options
+from proxy.cli.proxy_flags import named_values, upstream_flag
 from proxy.cli.terminal import print_json, print_table, progress_bar
 from proxy.decision.scope import ACCESS_TOKEN_PREFIX, key_scope, team_scope
 from proxy.errors import RefusalError, UsageError
 from proxy.http.upstream import UpstreamClient
-from proxy.settings import Settings, parse_secret
+from proxy.settings import parse_secret
+from proxy.upstreams import DEFAULT, OPENROUTER, Upstream, split_name
 from proxy.util.prose import print_prose
 from storage.interfaces import Store
 from storage.location import Location
@@ -36,7 +37,8 @@ def _payer(key_env: str | None, upstream_key: str | None) -> _Payer:
     given = options.parsed("--upstream-key", parse_secret, upstream_key or "")
     if own and given and own != given:
         raise UsageError("--key-env and --upstream-key hold different keys; reconcile one at a time")
-    of_teams = options.parsed(_TEAM_KEY_VARIABLE, parse_secret, os.environ.get(_TEAM_KEY_VARIABLE, ""))
+    team_keys = dict(map(split_name, named_values(_TEAM_KEY_VARIABLE)))
+    of_teams = options.parsed(_TEAM_KEY_VARIABLE, parse_secret, team_keys.get(DEFAULT, ""))
     if not (key := own or given or of_teams):
         raise UsageError("name the key: --key-env OPENROUTER_API_KEY, or --upstream-key for the teams' calls")
     if key.startswith(ACCESS_TOKEN_PREFIX.decode()):
@@ -67,7 +69,7 @@ async def _reconcile(reconciler: Reconciler, since_ms: int | None) -> Statement:
     flag_value="",
     help=f"Settle the teams' calls. Without a value, the key is --key-env's or {_TEAM_KEY_VARIABLE}.",
 )
-@options.upstream
+@upstream_flag
 @options.store
 @options.setting("--scope", type=options.SCOPE, help="The server's --scope, if it has one.")
 @click.option(
@@ -77,20 +79,21 @@ async def _reconcile(reconciler: Reconciler, since_ms: int | None) -> Statement:
 def reconcile(
     key_env: str | None,
     upstream_key: str | None,
-    upstream: str,
+    named_upstreams: dict[str, str],
     store: Location,
     scope: str | None,
     since_ms: int | None,
     as_json: bool,
 ) -> None:
     """Settle calls whose cost is unknown, and compare the ledger with the upstream's own count."""
-    payer, settings = _payer(key_env, upstream_key), Settings(store, upstream=upstream)
+    payer = _payer(key_env, upstream_key)
+    upstream = Upstream(DEFAULT, named_upstreams.get(DEFAULT, OPENROUTER.url))
 
     async def work(opened: Store) -> Statement:
         client = UpstreamClient()
         try:
             credentials = (("Authorization", f"Bearer {payer.key}"),)
-            costs = CostClient(client, settings.default_upstream, credentials, asyncio.Semaphore(MAX_ASKING))
+            costs = CostClient(client, upstream, credentials, asyncio.Semaphore(MAX_ASKING))
             scopes = await _scopes(opened, payer, scope)
             statement = await _reconcile(Reconciler(opened.ledger, costs, scopes), since_ms)
             while await opened.tidy():  # No server may be there to fold the settlements into the roll-ups.
@@ -100,8 +103,7 @@ def reconcile(
             await client.close()
 
     try:
-        if settings.is_openrouter:
-            refuse_foreign_keys([payer.key.encode()])
+        upstream.refuse_foreign_keys([payer.key.encode()])
         statement = options.with_store(store, work, write=True)
     except RefusalError as refusal:
         raise UsageError(refusal.message) from None

@@ -49,8 +49,8 @@ def run(
             raise UsageError(f"there is no cassette {cassette}; record it by running once without --offline")
     elif prune:
         raise UsageError("--prune needs a --cassette; for the store, there is `runic prune`")
-    if intercept and not settings.upstream.startswith("https:"):
-        raise UsageError("--intercept catches https URLs, and --upstream is not one")
+    if intercept and not any(each.url.startswith("https:") for each in settings.upstreams.values()):
+        raise UsageError("--intercept catches https URLs, and no --upstream is one")
     one = Run(settings, command, cassette, fresh_repeats=repeats == "fresh", prune=prune, intercept=intercept)
     try:
         return loop.run(one.status())

@@ -8,11 +8,10 @@ import click
 import orjson
 
 from proxy.auth.admin_token import kept_token, signed_in_link
-from proxy.auth.vendors import vendor_of
 from proxy.cli import config
 from proxy.cli.options import Parser, one_of, setting
-from proxy.cli.proxy_flags import proxy_flags
-from proxy.errors import UsageError
+from proxy.cli.proxy_flags import proxy_flags, upstream_key_flag
+from proxy.errors import RefusalError, UsageError
 from proxy.server import loop
 from proxy.server.serving import serve as serve_alone
 from proxy.server.sockets import listen, origin_of
@@ -39,6 +38,7 @@ def _announce(settings: Settings, origin: str) -> None:
     print(
         f"Runic is serving. Set base_url to {origin}/api/v1\n"
         f"  Anthropic SDKs  {origin}/api\n"
+        f"  Other vendors   {origin}/via/NAME, for {', '.join(list(settings.upstreams)[1:])}\n"
         f"  Dashboard       {dashboard}\n"
         f"  Upstream        {upstream}\n"
         f"  Store           {printable(str(settings.store))}",
@@ -62,17 +62,20 @@ def _announce(settings: Settings, origin: str) -> None:
     help="Erase entries older than this: 30d.",
 )
 @setting("--admin-token", type=Parser("TOKEN", parse_secret), help="Opens every scope on Runic's own routes.")
-@setting("--upstream-key", type=Parser("KEY", parse_secret), help="The API key that access tokens spend.")
+@upstream_key_flag
 @setting("--workers", type=click.IntRange(1, 256), default=1, help="Processes to run.")
 @setting("--log-format", type=one_of(("text", "json")), default="text", help="How the log is written.")
 @proxy_flags
 def serve(settings: Settings) -> None:
     """Run the proxy."""
-    if settings.is_openrouter and (vendor := vendor_of(os.fsencode(settings.upstream_key or ""))):
-        raise UsageError(
-            f"--upstream-key is {vendor.name}'s, and Runic will not send it to OpenRouter; "
-            "put an OpenRouter key in RUNIC_UPSTREAM_KEY"
-        )
+    for upstream in settings.upstreams.values():
+        try:
+            upstream.refuse_foreign_keys([os.fsencode(upstream.team_key or "")])
+        except RefusalError as refusal:
+            cause = refusal.message.partition(". ")[0]
+            raise UsageError(
+                f"--upstream-key: {cause}. Check each NAME=KEY, also in RUNIC_UPSTREAM_KEY"
+            ) from None
     if settings.admin_token is None:
         settings = replace(settings, admin_token=kept_token(settings.store), admin_token_is_made=True)
     listeners = listen(settings.host, settings.port, settings.workers)

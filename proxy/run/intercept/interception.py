@@ -8,7 +8,6 @@ from aiohttp import web
 from yarl import URL
 
 from proxy import presets
-from proxy.auth.vendors import refuse_foreign_keys
 from proxy.decision.controls import read_controls
 from proxy.decision.policy import ban_on
 from proxy.decision.scope import ACCESS_TOKEN_PREFIX, credentials_of
@@ -23,17 +22,17 @@ from proxy.run.intercept.tunnels import Tunnels
 from proxy.run.intercept.variables import preloading, proxied, users_proxy
 from proxy.server.serving import Handler
 from proxy.settings import Settings
-from proxy.upstreams import Upstream
+from proxy.upstreams import VIA, Upstream
 
 
-def _route_of(upstream: URL, target: str) -> str | None:
-    """Find where the proxy serves what the upstream has at this target."""
-    base = upstream.raw_path.rstrip("/")
+def _route_of(name: str, url: URL, target: str) -> str | None:
+    """Find where the proxy serves what an upstream has at this target."""
+    base = url.raw_path.rstrip("/")
     if target.startswith(f"{base}/"):
-        return USUAL_BASE + target.removeprefix(base)
+        return VIA + name + target.removeprefix(base)
     root = base.removesuffix(USUAL_BASE)
     if root != base and target.startswith(tuple(f"{root}/{path}" for path in BESIDE)):
-        return target.removeprefix(root)
+        return VIA + name + target.removeprefix(root)
     return None
 
 
@@ -43,7 +42,9 @@ class Interception:
     def __init__(self, settings: Settings, handler: Handler, run_port: int, secret: str) -> None:
         self._settings = settings
         self._handler = handler
-        self._urls = urls = [URL(settings.upstream)]
+        every = {name: URL(upstream.url) for name, upstream in settings.upstreams.items()}
+        self._urls = {name: url for name, url in every.items() if url.scheme == "https"}
+        urls = list(self._urls.values())
         self._authority, tls = issue(list(dict.fromkeys(url.raw_host or "" for url in urls)))
         self._tunnels = Tunnels(urls, tls, run_port, secret, users_proxy())
         self._client = UpstreamClient()
@@ -56,7 +57,7 @@ class Interception:
             stack.push_async_callback(self._client.close)
             await stack.enter_async_context(self._tunnels.open())
             yield (
-                proxied(environment, self._urls, self._tunnels.url)
+                proxied(environment, list(self._urls.values()), self._tunnels.url)
                 | preloading(environment, self._tunnels, self._authority)
                 | trusting(self._authority, environment, folder)
             )
@@ -76,16 +77,17 @@ class Interception:
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         host = request.host.lower().removesuffix(":443").removesuffix(".")
-        urls = [url for url in self._urls if url.host_port_subcomponent == host]
-        if not urls:
+        on_host = [(name, url) for name, url in self._urls.items() if url.host_port_subcomponent == host]
+        if not on_host:
             raise RefusalError(421, f"The Host header, {host!r}, is not the host that was connected to.")
-        self._heard_from.add(urls[0].host)
-        for url in urls:
-            if route := _route_of(url, request.raw_path):
+        on_host.sort(key=lambda each: -len(each[1].raw_path))  # One base URL may lie below another.
+        self._heard_from.add(on_host[0][1].host)
+        for name, url in on_host:
+            if route := _route_of(name, url, request.raw_path):
                 return await self._handler(request.clone(rel_url=URL(route, encoded=True)))
-        return await self._relay_page(request, Upstream("site", str(urls[0].origin())))
+        return await self._relay_page(request, Upstream(name, str(url.origin())))
 
-    def _check_page(self, request: web.BaseRequest, path: str) -> None:
+    def _check_page(self, request: web.BaseRequest, site: Upstream, path: str) -> None:
         """Keep from the rest of the host what must not reach the upstream's API."""
         if ban := ban_on(read_controls(request.raw_headers, presets=presets.load), self._settings):
             raise RefusalError(412, f"/{path} is no part of the upstream's API, and {ban}.")
@@ -94,12 +96,11 @@ class Interception:
             raise RefusalError(
                 403, f"/{path} is no part of the upstream's API, so an access token is of no use."
             )
-        if self._settings.is_openrouter:
-            refuse_foreign_keys(secrets)
+        site.refuse_foreign_keys(secrets)
 
     async def _relay_page(self, request: web.BaseRequest, site: Upstream) -> web.StreamResponse:
         path, _, query = request.raw_path.removeprefix("/").partition("?")
-        self._check_page(request, path)
+        self._check_page(request, site, path)
         passed, body = (
             headers.to_upstream(request.headers, None),
             request.content if request.body_exists else None,

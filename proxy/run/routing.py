@@ -1,0 +1,217 @@
+"""Points a command's SDKs at the run, and sends each of their requests on to the right upstream.
+
+Each base URL variable gets a path of its own, `/sdk/VARIABLE`, so a request shows which one its client read.
+If that variable was set before the run, the request goes where it pointed. Otherwise the key decides.
+
+Offline there are only dummy keys, and the variables may be unset. So a run notes its *routes*: for each base
+URL variable and key variable, the upstream that their requests went to. An offline run follows those.
+"""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from aiohttp import web
+from yarl import URL
+
+from proxy.decision.scope import credentials_of
+from proxy.errors import RefusalError
+from proxy.run.environment import (
+    AZURE_URL_VARIABLE,
+    OWN_URL_VARIABLE,
+    SDK_OF,
+    dummy_keys,
+    is_key_variable,
+    key_in,
+    unseen_clients,
+    without_proxy_on_loopback,
+)
+from proxy.run.guard import SECRET_VARIABLE
+from proxy.settings import Settings
+from proxy.upstreams import AZURE, BUILT_IN, DEFAULT, VIA, Vendor, parse_url, vendor_of
+
+_SDK_PATH = "/sdk/"
+_OPENAI_PATHS = {vendor.name: vendor.openai_path for vendor in BUILT_IN}
+
+
+def _vendor_of(keys: Iterable[bytes]) -> Vendor | None:
+    return next(filter(None, map(vendor_of, keys)), None)
+
+
+class Router:
+    def __init__(
+        self,
+        environment: Mapping[str, str],
+        settings: Settings,
+        recorded: Mapping[str, str],
+        *,
+        cassette: bool,
+    ) -> None:
+        """`recorded` has earlier routes, as `routes` gives them. They count only offline."""
+        self.settings = settings
+        """With the upstreams that the variables and the recorded routes add."""
+        self.notices = unseen_clients(environment)
+        self._environment = environment
+        self._cassette = cassette
+        self._recorded = {route: self._recall(to) for route, to in recorded.items() if settings.offline}
+        self._used: dict[str, str] = {}
+        self._preset: dict[str, str] = {}
+        """The upstream that each variable named before the run."""
+        self._left_alone: set[str] = set()
+        for variable in SDK_OF:
+            self._adopt(variable)
+        recorded_keys = (route.partition(" ")[2] for route in self._recorded)
+        self._dummies = dummy_keys(environment, recorded_keys) if settings.offline else {}
+        self._variables_of: dict[bytes, list[str]] = {}
+        given = {**environment, **self._dummies}
+        for name in sorted(filter(is_key_variable, given)):
+            self._variables_of.setdefault(key_in(given, name), []).append(name)
+
+    @property
+    def aliases(self) -> dict[bytes, bytes]:
+        """The key that each dummy replaced. It counts as that key, to which stored entries are private."""
+        dummies = {} if self._cassette else self._dummies
+        return {os.fsencode(dummy): key_in(self._environment, name) for name, dummy in dummies.items()}
+
+    def routes(self, *, with_urls: bool) -> dict[str, str]:
+        """Return the routes that this run took. A store needs the URLs, since they are part of its keys."""
+        urls = self.settings.named_upstreams if with_urls else {}
+        return {route: f"{to}={urls[to]}" if to in urls else to for route, to in sorted(self._used.items())}
+
+    def redirect(self, root: str) -> dict[str, str]:
+        """Make the command's environment, given the proxy's root URL."""
+        urls = {
+            variable: root + (_SDK_PATH + variable) * (variable != OWN_URL_VARIABLE) + sdk.path
+            for variable, sdk in SDK_OF.items()
+            if variable not in self._left_alone and (variable != AZURE_URL_VARIABLE or self._knows_azure())
+        }
+        return {**self._environment, **urls, **without_proxy_on_loopback(self._environment), **self._dummies}
+
+    def route(self, request: web.BaseRequest) -> web.BaseRequest:
+        """Return the request with the path at which the proxy serves its upstream. Raises RefusalError."""
+        variable, target = OWN_URL_VARIABLE, request.raw_path
+        if target.startswith(_SDK_PATH):
+            named, slash, rest = target.removeprefix(_SDK_PATH).partition("/")
+            variable, target = (named, slash + rest) if named in SDK_OF else (variable, target)
+        keys = credentials_of(request.raw_headers, target.partition("?")[2])
+        if target.startswith(VIA):
+            name = target.removeprefix(VIA).partition("/")[0]
+            if name != DEFAULT and name in self.settings.upstreams:
+                self._note(VIA + name, keys, name)
+        elif target.startswith(base := SDK_OF[variable].path + "/"):
+            target = self._target(variable, target.removeprefix(base), keys)
+        if target == request.raw_path:
+            return request
+        return request.clone(rel_url=URL(target or "/", encoded=True))
+
+    def _target(self, variable: str, rest: str, keys: tuple[bytes, ...]) -> str:
+        # Azure's JavaScript client reads OPENAI_BASE_URL before its own variable.
+        if variable == "OPENAI_BASE_URL" and variable not in self._preset and "api-version=" in rest:
+            if self._knows_azure():
+                variable, rest = AZURE_URL_VARIABLE, f"openai/{rest}"
+            elif not self.settings.offline and self.settings.default_upstream.vendor is not AZURE:
+                raise RefusalError(
+                    400, f"This request is for Azure. Set {AZURE_URL_VARIABLE} for `runic run`."
+                )
+        sdk, name = SDK_OF[variable], self._choose(variable, keys)
+        self._note(variable, keys, name)
+        if name == DEFAULT and sdk.path:
+            return f"{sdk.path}/{rest}"
+        if sdk.path and name in _OPENAI_PATHS and name != sdk.upstream:
+            rest = _OPENAI_PATHS[name] + rest.removeprefix("v1/")
+        return f"{VIA}{name}/{rest}"
+
+    def _choose(self, variable: str, keys: tuple[bytes, ...]) -> str:
+        sdk, settings, aliases = SDK_OF[variable], self.settings, self.aliases
+        vendor = _vendor_of(aliases.get(key, key) for key in keys)
+        recorded = self._recorded_choice(variable, keys)
+        if self._cassette and settings.offline and (recorded or not self._recorded):
+            return recorded or DEFAULT  # A cassette with no routes was recorded with one upstream.
+        if name := self._preset.get(variable):
+            return name
+        if recorded and not (vendor and recorded in (DEFAULT, *_OPENAI_PATHS)):
+            return recorded
+        if not sdk.path:
+            return sdk.upstream
+        if vendor and vendor in BUILT_IN and vendor is not settings.default_upstream.vendor:
+            return vendor.name
+        return DEFAULT
+
+    def _routes_of(self, variable: str, keys: tuple[bytes, ...]) -> list[str]:
+        """Name a request's routes. A key that is in no variable goes by its vendor."""
+        names, vendor = [name for key in keys for name in self._variables_of.get(key, ())], _vendor_of(keys)
+        return [f"{variable} {name}" for name in names or [vendor.title if vendor else "other"]]
+
+    def _note(self, variable: str, keys: tuple[bytes, ...], name: str) -> None:
+        if not self.settings.offline:
+            self._used |= dict.fromkeys(self._routes_of(variable, keys), name)
+
+    def _recorded_choice(self, variable: str, keys: tuple[bytes, ...]) -> str | None:
+        """Find the route of this key's variable, or else any route of this base URL variable."""
+        others = sorted(route for route in self._recorded if route.startswith(f"{variable} "))
+        return next(filter(None, map(self._recorded.get, [*self._routes_of(variable, keys), *others])), None)
+
+    def _knows_azure(self) -> bool:
+        return (
+            AZURE_URL_VARIABLE in self._preset
+            or SDK_OF[AZURE_URL_VARIABLE].upstream in self.settings.upstreams
+        )
+
+    def _add(self, name: str, url: str) -> None:
+        self.settings = replace(self.settings, named_upstreams={**self.settings.named_upstreams, name: url})
+
+    def _recall(self, recorded: str) -> str:
+        """Return a recorded upstream's name, and add that upstream unless a flag gives it."""
+        name, _, url = recorded.partition("=")
+        if name not in self.settings.upstreams or (url and name not in self.settings.named_upstreams):
+            self._add(name, url or f"http://{name}.invalid")
+        return name
+
+    def _adopt(self, variable: str) -> None:
+        """Make an upstream of the URL that the variable holds, if it holds one."""
+        sdk, given = SDK_OF[variable], self._given_url(variable)
+        if not given:
+            self._follow_others(variable)
+            return
+        try:
+            url = parse_url(given)
+        except ValueError:
+            self._leave_alone(variable, "is not a plain base URL")
+            return
+        for upstream in self.settings.upstreams.values():
+            if url == upstream.url or (upstream.name, sdk.path, f"{url}/v1") == (
+                DEFAULT,
+                "/api",
+                upstream.url,
+            ):
+                self._preset[variable] = upstream.name
+                return
+        name = variable.lower().replace("_", "-")
+        if variable == AZURE_URL_VARIABLE and (self._recorded or not self._knows_azure()):
+            name = sdk.upstream
+        self._preset[variable] = name
+        self._add(name, url)
+
+    def _follow_others(self, variable: str) -> None:
+        """Deal with an unset variable, which would override the SDK's others if the run set it."""
+        own, *others = SDK_OF[variable].urls
+        if own in self._preset:
+            self._preset[variable] = self._preset[own]
+        elif own in self._left_alone:
+            self._left_alone.add(variable)
+        elif variable == own and (other := next(filter(self._given_url, others), None)):
+            self._leave_alone(variable, f"is not set, and would override {other}")
+
+    def _given_url(self, variable: str) -> str:
+        """Read a variable, unless an enclosing run set it."""
+        given, outer = self._environment.get(variable, ""), self._environment.get(SECRET_VARIABLE)
+        return (
+            "" if variable == OWN_URL_VARIABLE or (outer and outer in given) else given.strip().strip("\"'")
+        )
+
+    def _leave_alone(self, variable: str, why: str) -> None:
+        if not self.settings.offline:
+            self._left_alone.add(variable)
+            self.notices.append(
+                f"{variable} {why}, so it is left as it is. Calls that read it go around Runic."
+            )
