@@ -22,7 +22,7 @@ from proxy.http.headers import RESULT_HEADERS
 from proxy.limits import KIB, MIB
 from proxy.observe.activity import Activity
 from proxy.observe.metrics import Metrics
-from proxy.reports.events import FIELDS
+from proxy.reports.fields import EVENT_FIELDS
 from proxy.reports.summary import Summary
 from proxy.run.environment import FAMILIES
 from storage.records import MAX_COST_NANO_USD, MAX_TOKENS, NANO_PER_USD, Grouping, Outcome
@@ -73,7 +73,7 @@ NAMES = {
     "reasons": ("reference/headers.md", list(Reason)),
     "outcomes": ("reference/matching.md", list(Outcome)),
     "routes": ("reference/routes.md", [*DIALECTS, *(route.path for route in all_routes())]),
-    "event fields": ("reference/routes.md", FIELDS),
+    "event fields": ("reference/routes.md", [field.name for field in EVENT_FIELDS]),
     "summary fields": ("reference/routes.md", [*Summary({}, Grouping.DAY).json(), *Grouping]),
     "presets": ("reruns.md", [file.stem for file in Path(presets.__file__).parent.glob("*.toml")]),
     "metrics": ("service.md", metrics()),

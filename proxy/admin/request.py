@@ -25,7 +25,7 @@ from proxy.util.units import now_ms, parse_moment_ms
 from storage.interfaces import Store
 from storage.records import AccessToken, Filter
 
-FILTERS = ("since", "until", "intent", "model", "session", "caller")
+FILTERS = ("since", "until", "intent", "model", "session", "caller", "upstream", "run")
 
 T = TypeVar("T")
 
@@ -121,6 +121,8 @@ class AdminRequest:
             model=self.query.get("model"),
             session=self.query.get("session"),
             caller=self.query.get("caller"),
+            upstream=self.query.get("upstream"),
+            run=self.query.get("run"),
             since_ms=self.moment_ms("since"),
             until_ms=self.moment_ms("until"),
         )

@@ -9,7 +9,7 @@ from proxy.cli import options
 from proxy.cli.terminal import confirm, print_json
 from proxy.errors import UsageError
 from proxy.util.units import counted, format_moment
-from storage.interfaces import Cache, Store
+from storage.interfaces import Store
 from storage.location import Location
 from storage.records import Filter
 
@@ -23,7 +23,7 @@ deletion_flags = options.combine(
 def delete_entries(
     location: Location,
     where: Filter,
-    narrow: Callable[[Cache, Filter], Awaitable[Filter]] | None = None,
+    narrow: Callable[[Store, Filter], Awaitable[Filter]] | None = None,
     *,
     dry_run: bool,
     yes: bool,
@@ -35,10 +35,10 @@ def delete_entries(
     period = period and f" stored {period}"
 
     async def count(store: Store) -> int:
-        return await store.cache.count(await narrow(store.cache, where) if narrow else where)
+        return await store.cache.count(await narrow(store, where) if narrow else where)
 
     async def delete(store: Store) -> int:
-        return await store.cache.delete(await narrow(store.cache, where) if narrow else where)
+        return await store.cache.delete(await narrow(store, where) if narrow else where)
 
     if dry_run:
         found = options.with_store(location, count)

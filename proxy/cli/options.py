@@ -116,9 +116,12 @@ _FILTERS = {
     "model": click.option("--model", type=LABEL, help="Only this model."),
     "session": click.option("--session", type=LABEL, help="Only this session."),
     "caller": click.option("--caller", type=LABEL, help="Only this access token's name."),
+    "upstream": click.option("--upstream", type=LABEL, help="Only this upstream: default, or its name."),
+    "run": click.option("--run", type=LABEL, help="Only the runs of this name."),
     "scope": click.option("--scope", type=SCOPE, help="Only this scope, as `runic scopes` lists it."),
 }
 LABELS = ("intent", "model", "session", "caller", "scope")
+EVENT_LABELS = (*LABELS, "upstream", "run")
 
 
 def combine(*decorators: Decorator) -> Decorator:

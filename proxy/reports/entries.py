@@ -1,8 +1,9 @@
-"""Entries as JSON, read in pieces of bounded size."""
+"""Writes entries and decisions as JSON."""
 
 from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import orjson
@@ -10,13 +11,13 @@ import orjson
 from proxy.decision.rules.marks import marks
 from proxy.dialects.jsontext import load_object
 from proxy.limits import MAX_PAGE_SIZE, MIB
-from proxy.reports.paging import heavy_pages
-from proxy.reports.phrase import Phrase
-from proxy.reports.search import PATIENCE_S, Effort, find_entries
+from proxy.presets import preset_of
+from proxy.reports.fields import ENTRY_FIELDS, json_of
+from proxy.reports.search import FIRST_PAGE, Cursor, Search
 from proxy.reports.texts import is_binary
 from proxy.util.pacing import browsing
-from proxy.util.units import is_stale, now_ms, usd
-from storage.interfaces import Cache, Store
+from proxy.util.units import is_stale, now_ms
+from storage.interfaces import Store
 from storage.records import Entry, Filter
 
 SHOWN_ANSWERS = 100
@@ -25,52 +26,39 @@ SHOWN_ANSWER_BYTES = 16 * MIB
 SHOWN_MARKS = 1000
 
 
-async def _listed(store: Store, entries: Sequence[Entry], stale_after_s: float) -> list[dict[str, Any]]:
+async def _describe(store: Store, entries: Sequence[Entry], stale_after_s: float) -> list[dict[str, Any]]:
     hits = await store.ledger.hit_counts({entry.miss_id for entry in entries if entry.miss_id})
     now = now_ms()
     return [
-        {
-            "signature": entry.signature,
-            **entry.labels._asdict(),
-            "sample": entry.sample,
-            "form": entry.form,
-            "createdAt": entry.created_ms,
+        json_of(ENTRY_FIELDS, entry)
+        | {
             "age": max(0, now - entry.created_ms) // 1000,
             "stale": is_stale(entry.created_ms, now, stale_after_s),
-            "tokensSpent": entry.usage.tokens,
-            "costUsd": usd(entry.usage.cost_nano_usd),
             "hits": hits.get(entry.miss_id or b"", 0),
-            "id": str(entry.position),
-            "missId": entry.miss_id.hex() if entry.miss_id else None,
         }
         for entry in entries
     ]
 
 
 async def entries_json(
-    store: Store,
-    where: Filter,
-    stale_after_s: float,
-    *,
-    limit: int,
-    after: int | None = None,
-    phrase: Phrase | None = None,
-    patience_s: float | None = PATIENCE_S,
+    search: Search, where: Filter, stale_after_s: float, *, limit: int, after: Cursor = FIRST_PAGE
 ) -> dict[str, Any]:
-    effort = Effort(patience_s)
-    found, cursor = await find_entries(store.cache, where, phrase, effort, limit=limit, after=after)
-    listed = await _listed(store, [one.entry for one in found], stale_after_s)
+    found, cursor = await search.answers_first(partial(search.entries, where), limit, after)
+    described = await _describe(search.store, [one.entry for one in found], stale_after_s)
     return {
-        "entries": [entry | {"preview": one.preview} for entry, one in zip(listed, found, strict=True)],
+        "entries": [
+            entry | {"preview": one.preview} | one.match_json()
+            for entry, one in zip(described, found, strict=True)
+        ],
         "next": None if cursor is None else str(cursor),
-        **(effort.json() if phrase else {}),
+        **search.progress_json(),
     }
 
 
-async def _newest_answers(cache: Cache, where: Filter) -> list[Entry]:
+async def _newest_answers(store: Store, where: Filter) -> list[Entry]:
     answers: list[Entry] = []
     size = 0
-    async for page in heavy_pages(cache, where, most=SHOWN_ANSWERS, bodies=True):
+    async for page in Search(store).pages(where, most=SHOWN_ANSWERS, bodies=True):
         for entry in page:
             size += len(entry.body)
             if answers and size > SHOWN_ANSWER_BYTES:
@@ -79,20 +67,20 @@ async def _newest_answers(cache: Cache, where: Filter) -> list[Entry]:
     return answers
 
 
-async def with_params(cache: Cache, where: Filter) -> Entry | None:
-    """The newest entry that keeps its params, of those that `where` names."""
-    async for page in heavy_pages(cache, where, most=SHOWN_ANSWERS, params=True):
+async def _newest_with_params(store: Store, where: Filter) -> Entry | None:
+    async for page in Search(store).pages(where, most=SHOWN_ANSWERS, params=True):
         if kept := next((entry for entry in page if entry.params_text), None):
             return kept
     return None
 
 
 def _marks_json(entry: Entry) -> list[dict[str, Any]]:
-    """The text that the entry's masks and renames kept out of its signature."""
+    """Locate the text that the entry's masks and renames kept out of its signature."""
     context = load_object(entry.context.encode()) or {}
     if context.keys().isdisjoint(("mask", "rename")):
         return []
     found = marks(load_object(entry.params_text or b"") or {}, context, entry.names)
+    presets = {pattern: preset_of(pattern) for pattern in {mark[-1] for mark in found}}
     return [
         {
             "path": pointer.encode(errors="replace").decode(),
@@ -100,6 +88,7 @@ def _marks_json(entry: Entry) -> list[dict[str, Any]]:
             "end": end,
             "kind": kind,
             "pattern": pattern,
+            "preset": presets[pattern],
         }
         for pointer, start, end, kind, pattern in found[:SHOWN_MARKS]
     ]
@@ -111,8 +100,8 @@ def _body_json(entry: Entry) -> dict[str, str]:
     return {"body": entry.body.decode(errors="replace")}
 
 
-async def _count(store: Store, where: Filter, before: int) -> tuple[int, int]:
-    """How many entries there are below a position, and how many hits they have had."""
+async def _count_older(store: Store, where: Filter, before: int) -> tuple[int, int]:
+    """Count the entries below a position, and the hits that they have had."""
     entries = hits = 0
     while page := await store.cache.scan(where, limit=MAX_PAGE_SIZE, before=before):
         counts = await store.ledger.hit_counts({entry.miss_id for entry in page if entry.miss_id})
@@ -120,21 +109,35 @@ async def _count(store: Store, where: Filter, before: int) -> tuple[int, int]:
     return entries, hits
 
 
-async def _withheld(cache: Cache, where: Filter) -> int:
-    """How many more entries there are, which other callers in the scope paid for."""
+async def _count_withheld(store: Store, where: Filter) -> int:
+    """Count the further entries that other callers in the scope paid for."""
+    cache = store.cache
     return await cache.count(replace(where, caller=None)) - await cache.count(where) if where.caller else 0
 
 
+async def _count_alternatives(store: Store, entry: Entry, member: str | None) -> dict[str, int]:
+    """Count the other answers that could serve the entry's request, such as the same in another form."""
+    labels = entry.labels
+    where = Filter(labels.scope, session=labels.session, upstream=labels.upstream, signature=entry.signature)
+    payers = [
+        other.labels.caller
+        for other in await store.cache.scan(where, limit=MAX_PAGE_SIZE)
+        if (other.sample, other.context) == (entry.sample, entry.context) and other.position != entry.position
+    ]
+    own = sum(member in (None, payer) for payer in payers)
+    return {"own": own, "withheld": len(payers) - own}
+
+
 async def decision_json(store: Store, where: Filter, stale_after_s: float) -> dict[str, Any] | None:
-    """The decision that `where` names. Its age is that of its newest answer, and its hits are of them all."""
-    shown = await _newest_answers(store.cache, where)
+    """Describe the decision that `where` names, with the age of its newest answer and the hits of all."""
+    shown = await _newest_answers(store, where)
     if not shown:
         return None
-    answers = await _listed(store, shown, stale_after_s)
+    answers = await _describe(store, shown, stale_after_s)
     for answer, entry in zip(answers, shown, strict=True):
         answer.update(contentType=entry.content_type, **_body_json(entry))
-    left_out, their_hits = await _count(store, where, shown[-1].position)
-    kept = await with_params(store.cache, where)
+    left_out, their_hits = await _count_older(store, where, shown[-1].position)
+    kept = await _newest_with_params(store, where)
     return {
         **{name: answers[0][name] for name in ("signature", "intent", "createdAt", "age", "stale")},
         "hits": sum(answer["hits"] for answer in answers) + their_hits,
@@ -142,5 +145,6 @@ async def decision_json(store: Store, where: Filter, stale_after_s: float) -> di
         "marks": await browsing(_marks_json, kept) if kept else [],
         "answers": answers,
         "answersLeftOut": left_out,
-        "answersWithheld": await _withheld(store.cache, where),
+        "answersWithheld": await _count_withheld(store, where),
+        "alternatives": await _count_alternatives(store, shown[0], where.caller),
     }

@@ -1,16 +1,30 @@
-"""Events as JSON, JSON Lines and CSV."""
+"""Lists and exports the ledger: its events as they were written, or its calls with their late costs."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Collection
+from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Any
+from operator import attrgetter
+from time import perf_counter
+from typing import Any, TypeVar
 
 import orjson
 
 from proxy.limits import MAX_PAGE_SIZE
-from proxy.reports.spreadsheet import csv_of
-from proxy.util.units import format_usd, usd
-from storage.interfaces import Ledger
-from storage.records import Event, Filter, Labels, Usage
+from proxy.reports.fields import EVENT_FIELDS, LABEL_FIELDS, cells_of, csv_of, json_of
+from proxy.reports.search import Found, Search
+from proxy.reports.summary import COLUMNS
+from proxy.util.units import format_moment
+from storage.records import Entry, Event, Filter, Outcome, Totals
+
+FIRST_BATCH_EVENTS = 4
+MOST_BATCH_EVENTS = 250
+QUICK_BATCH_S = 0.05
+MOST_CHAINED_ENTRIES = 1000
+
+_WORDLESS_ROUTES = ("embed", "batchEmbed", "rerank", "images", "audio/speech")
+"""Their answers are large, and have nothing to preview."""
+
+Key = TypeVar("Key")
 
 
 class Kind(StrEnum):
@@ -23,65 +37,222 @@ class Format(StrEnum):
     JSONL = "jsonl"
 
 
-def event_json(event: Event) -> dict[str, Any]:
-    labels, usage = event.labels, event.usage
-    return {
-        "id": event.id.hex(),
-        "timestamp": event.timestamp_ms,
-        "kind": event.kind,
-        "signature": event.signature,
-        "missId": event.miss_id.hex() if event.miss_id else None,
-        "outcome": event.outcome,
-        "tokensSpent": usage.tokens,
-        "costUsd": usd(usage.cost_nano_usd),
-        "usageKnown": usage.tokens_known,
-        "costKnown": usage.cost_known,
-        "intent": labels.intent,
-        "model": labels.model,
-        "session": labels.session,
-        "route": labels.route,
-        "caller": labels.caller,
-        "scope": labels.scope,
-        "generationId": event.generation_id,
-        "upstreamMs": event.upstream_ms,
-        "reason": event.reason,
-        "judged": event.judged,
-        "inputsReused": event.inputs_reused,
-        "apportionedTokensSaved": event.apportioned.tokens,
-        "apportionedCostSavedUsd": usd(event.apportioned.cost_nano_usd),
-        "renamed": event.renamed,
-    }
+class View(StrEnum):
+    EVENTS = "events"
+    CALLS = "calls"
+    """A settlement has no row of its own: its figures complete its miss, and the hits of that miss."""
 
 
-FIELDS = tuple(event_json(Event(b"", 0, "", Labels("", "", None, "", ""), Usage())))
+@dataclass(slots=True)
+class Row:
+    """An event in a list, with what the entries say of its text."""
+
+    position: int
+    event: Event
+    settled: bool = False
+    found: Found | None = None
+
+    @property
+    def miss_id(self) -> bytes:
+        return self.event.miss_id or self.event.id
 
 
-def _csv_row(event: Event) -> list[object]:
-    fields = event_json(event) | {
-        "costUsd": format_usd(event.usage.cost_nano_usd),
-        "apportionedCostSavedUsd": format_usd(event.apportioned.cost_nano_usd),
-    }
-    return list(fields.values())
+def _cost_source(row: Row) -> str:
+    if row.event.usage.cost_known:
+        return "reported later" if row.settled else "reported"
+    return "list price" if row.event.usage.list_price_known else "unknown"
 
 
-async def event_pages(
-    ledger: Ledger, where: Filter, *, after: int | None = None, newest_first: bool = False
-) -> AsyncIterator[list[Event]]:
-    """All matching events, a page at a time."""
-    while page := await ledger.page(where, limit=MAX_PAGE_SIZE, after=after, newest_first=newest_first):
-        yield [event for _, event in page]
-        if len(page) < MAX_PAGE_SIZE:
+def _call_cells(row: Row) -> list[object]:
+    event = row.event
+    head = (format_moment(event.timestamp_ms), event.outcome or event.kind, _cost_source(row))
+    figures = cells_of(COLUMNS, Totals.of(event))
+    return [*head, *figures, *cells_of(LABEL_FIELDS, event), event.masked, event.signature, event.id.hex()]
+
+
+_CALL_HEADINGS = (
+    *("time_utc", "result", "cost_is"),
+    *(field.column for field in COLUMNS),
+    *(field.name for field in LABEL_FIELDS),
+    *("masked", "signature", "id"),
+)
+
+
+@dataclass(slots=True)
+class LedgerReader:
+    """Reads events, and beside them the entries, which alone keep the text of a request.
+
+    An event has the text of the entry that it paid for or was served from. If that is gone, or never was,
+    another entry of its decision can still tell its prompt, though not its answer.
+    """
+
+    search: Search
+    readable: Filter
+    """The entries that the viewer may read."""
+    view: View = View.EVENTS
+    previews: bool = False
+
+    async def _add_late_costs(self, rows: list[Row]) -> list[Row]:
+        calls = [row for row in rows if row.event.outcome is not Outcome.SETTLED]
+        lacking = [row for row in calls if not (row.event.usage.tokens_known and row.event.usage.cost_known)]
+        settlements = await self.search.store.ledger.settlements({row.miss_id for row in lacking})
+        for row in lacking:
+            had, late = row.event.usage, settlements.get(row.miss_id)
+            # A hit that came after the settlement has its figures already.
+            if late and (
+                late.usage.cost_known > had.cost_known or late.usage.tokens_known > had.tokens_known
+            ):
+                row.event, row.settled = replace(row.event, usage=had.settled(late.usage)), True
+        return calls
+
+    async def _newest_positions(
+        self, keys: set[Key], where_of: Callable[[set[Key]], Filter], key_of: Callable[[Entry], object]
+    ) -> list[int]:
+        """Find the newest entry of each key, though one key may have thousands."""
+        newest: dict[object, int] = {}
+        while wanted := keys - newest.keys():
+            page = await self.search.store.cache.scan(where_of(wanted), limit=MOST_BATCH_EVENTS)
+            newest.update((key_of(entry), entry.position) for entry in reversed(page))
+            if len(page) < MOST_BATCH_EVENTS:
+                break
+        return list(newest.values())
+
+    async def _own_texts(self, rows: Collection[Row], *, answers: bool) -> dict[bytes | None, Found | None]:
+        """Examine the rows' own entries, by miss. A preview needs only one input of a batch."""
+        misses = {row.miss_id for row in rows}
+        where = replace(self.readable, miss_ids=misses)
+        if not self.search.phrase:
+            newest = await self._newest_positions(
+                misses, lambda ids: replace(self.readable, miss_ids=ids), attrgetter("miss_id")
+            )
+            where = replace(self.readable, positions=newest)
+        own: dict[bytes | None, Found | None] = {}
+        async for page, found in self.search.examine(where, answers=answers):
+            for entry in page:
+                own.setdefault(entry.miss_id, None)
+            own.update((one.entry.miss_id, one) for one in found)
+        return own
+
+    async def _decision_texts(self, scope: str, signatures: set[str]) -> dict[str, Found]:
+        """Examine the newest entry of each decision, by signature."""
+        newest = await self._newest_positions(
+            signatures,
+            lambda wanted: replace(self.readable, scope=scope, signatures=wanted),
+            attrgetter("signature"),
+        )
+        pages = self.search.examine(replace(self.readable, positions=newest))
+        return {one.entry.signature: one async for _, found in pages for one in found}
+
+    async def _add_texts(self, rows: list[Row]) -> None:
+        own: dict[bytes | None, Found | None] = {}
+        for wordless in (False, True):
+            if some := [
+                row for row in rows if row.event.labels.route.startswith(_WORDLESS_ROUTES) == wordless
+            ]:
+                own |= await self._own_texts(some, answers=not wordless)
+        others: dict[str, list[Row]] = {}
+        for row in rows:
+            row.found = own.get(row.miss_id)
+            if row.miss_id not in own:
+                others.setdefault(row.event.labels.scope, []).append(row)
+        for scope, some in others.items():
+            texts = await self._decision_texts(scope, {row.event.signature for row in some})
+            for row in some:
+                if other := texts.get(row.event.signature):
+                    # An imported answer has no miss in this ledger, and so its hits name none.
+                    imported = not (row.event.outcome or row.event.miss_id or other.entry.miss_id)
+                    row.found = other if imported else other._replace(in_answer=None, answer_preview=None)
+
+    def _is_selected(self, row: Row) -> bool:
+        if self.search.phrase is None:
+            return True
+        return bool(
+            row.found and (row.found.in_answer or row.found.in_prompt) and self.search.is_on_side(row.found)
+        )
+
+    async def _number_chained_turns(self, rows: list[Row]) -> None:
+        """Number the turns that name a `previous_response_id`, by following it through older entries."""
+        waiting = [(row, row.found) for row in rows if row.found and row.found.previous_response_id]
+        if not waiting:
             return
-        after = page[-1][0]
+        earlier: dict[str | None, Found] = {}
 
+        def turn_of(found: Found) -> int | None:
+            for steps in range(len(earlier) + 1):
+                if found.turn:
+                    return found.turn + steps
+                if found.previous_response_id not in earlier:
+                    break
+                found = earlier[found.previous_response_id]
+            return None
 
-async def export(pages: AsyncIterator[list[Event]], form: Format) -> AsyncIterator[bytes]:
-    """The first piece comes only once the store has answered, and always comes."""
-    header = csv_of([FIELDS]) if form is Format.CSV else b""
-    async for page in pages:
-        if form is Format.CSV:
-            yield header + csv_of([_csv_row(event) for event in page])
-        else:
-            yield b"".join(orjson.dumps(event_json(event)) + b"\n" for event in page)
-        header = b""
-    yield header
+        where, newest = replace(self.readable, route="responses"), max(f.entry.position for _, f in waiting)
+        async for _, older in Search(self.search.store).examine(
+            where, most=MOST_CHAINED_ENTRIES, before=newest
+        ):
+            earlier.update((one.entry.generation_id, one) for one in older if one.entry.generation_id)
+            for row, found in waiting:
+                row.found = found._replace(turn=turn_of(found))
+            if not (waiting := [(row, found) for row, found in waiting if not turn_of(found)]):
+                return
+
+    async def _batches(
+        self, where: Filter, after: int | None, *, newest_first: bool, most: int = MAX_PAGE_SIZE
+    ) -> AsyncIterator[tuple[int, list[Row]]]:
+        """Yield a few events at a time: the last one's position, and those that were selected."""
+        ledger, phrase = self.search.store.ledger, self.search.phrase
+        size = FIRST_BATCH_EVENTS if phrase else min(most, MOST_BATCH_EVENTS) if self.previews else most
+        while page := await ledger.page(where, limit=size, after=after, newest_first=newest_first):
+            began, after, rows = perf_counter(), page[-1][0], [Row(*one) for one in page]
+            if self.view is View.CALLS:
+                rows = await self._add_late_costs(rows)
+            if phrase or self.previews:
+                await self._add_texts(rows)
+            self.search.searched += len(page)
+            yield after, list(filter(self._is_selected, rows))
+            if len(page) < size:
+                return
+            if phrase:
+                quick = perf_counter() - began < QUICK_BATCH_S
+                size = min(2 * size, MOST_BATCH_EVENTS) if quick else max(size // 2, FIRST_BATCH_EVENTS)
+
+    async def page(
+        self, where: Filter, limit: int, after: int | None, *, newest_first: bool = True
+    ) -> tuple[list[Row], int | None]:
+        """Return one page, and the position to go on from if there may be more."""
+        rows: list[Row] = []
+        position = None
+        async for reached, some in self._batches(where, after, newest_first=newest_first, most=limit + 1):
+            rows += some
+            if len(rows) > limit or self.search.check_time():
+                rows, position = rows[:limit], rows[limit - 1].position if len(rows) > limit else reached
+                break
+        if self.previews:
+            await self._number_chained_turns(rows)
+        return rows, position
+
+    def row_json(self, row: Row) -> dict[str, Any]:
+        fields, found = json_of(EVENT_FIELDS, row.event), row.found
+        if self.view is View.CALLS:
+            fields["settled"] = row.settled
+        if self.previews:
+            texts = (found.preview, found.answer_preview, found.turn) if found else (None, None, None)
+            fields.update(zip(("preview", "answerPreview", "turn"), texts, strict=True))
+            fields.update(found.match_json() if found else {})
+        return fields
+
+    async def export(
+        self, where: Filter, form: Format, *, after: int | None = None, newest_first: bool = False
+    ) -> AsyncIterator[bytes]:
+        """Yield all selected rows as text. The first piece comes only once the store has answered."""
+        of_calls = self.view is View.CALLS
+        names = _CALL_HEADINGS if of_calls else [field.name for field in EVENT_FIELDS]
+        heading = csv_of([names]) if form is Format.CSV else b""
+        async for _, rows in self._batches(where, after, newest_first=newest_first):
+            if form is Format.CSV:
+                cells = (_call_cells(row) if of_calls else cells_of(EVENT_FIELDS, row.event) for row in rows)
+                yield heading + csv_of(cells)
+            else:
+                yield b"".join(orjson.dumps(self.row_json(row)) + b"\n" for row in rows)
+            heading = b""
+        yield heading

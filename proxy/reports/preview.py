@@ -109,6 +109,11 @@ def turn_number(entry: Entry) -> int | None:
     return 1 + sum(is_model for is_model, _ in groupby(_turns(params), _is_from_model))
 
 
+def previous_response_id(entry: Entry) -> str | None:
+    params = load_object(entry.params_text or b"") if entry.labels.route == "responses" else None
+    return as_text((params or {}).get("previous_response_id")) or None
+
+
 def _answer_parts(entry: Entry) -> Iterator[Json]:
     """Yield every object on the way to the answer's texts and tool calls, in order, less its reasoning."""
     objects = list(answer_objects(entry))

@@ -1,100 +1,184 @@
-"""Goes through the stored entries in short steps, off the event loop. There is no index, so none to erase."""
+"""Reads stored entries a bounded page at a time, and searches them off the event loop."""
 
-from collections.abc import AsyncIterator
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from proxy.limits import MIB
-from proxy.reports.paging import Stride, heavy_pages
-from proxy.reports.phrase import Phrase, Side
-from proxy.reports.preview import preview
+from proxy.reports.phrase import Passage, Phrase, Side
+from proxy.reports.preview import answer_preview, preview, previous_response_id, turn_number
 from proxy.util.pacing import browsing, paced
-from storage.interfaces import Cache
+from storage.interfaces import Store
 from storage.records import Entry, Filter
 
+PAGE_ENTRIES = 256
+PAGE_BYTES = MIB
 PATIENCE_S = 0.6
 """How long one page of a search goes on before it gives what it has."""
 LEAST_RECORDS = 1000
 LEAST_BYTES = 2 * MIB
 """However busy the machine is, a page gets through one of these two amounts."""
 
+T = TypeVar("T")
 
-@dataclass(slots=True)
-class Effort:
-    """What one page of a search has done, and whether it gave up."""
 
-    patience_s: float | None = PATIENCE_S
-    """None goes on to the end."""
-    searched: int = 0
-    read_bytes: int = 0
-    stopped_early: bool = False
-    stride: Stride = field(default_factory=Stride)
-    _began: float = field(default_factory=perf_counter)
+class Cursor(NamedTuple):
+    """Where a list goes on. A search lists the answers that hold its phrase, and then the prompts."""
 
-    def gives_up(self) -> bool:
-        self.stopped_early = (
-            self.patience_s is not None
-            and perf_counter() - self._began > self.patience_s
-            and (self.searched >= LEAST_RECORDS or self.read_bytes >= LEAST_BYTES)
-        )
-        return self.stopped_early
+    position: int | None = None
+    side: Side = Side.ANSWER
 
-    def json(self) -> dict[str, Any]:
-        return {"searched": self.searched, "stoppedEarly": self.stopped_early}
+    @classmethod
+    def parse(cls, text: str) -> "Cursor":
+        if not (match := re.fullmatch("(p?)([0-9]{1,18})|(p)", text.strip())):
+            raise ValueError("it must be the `next` of the page before")
+        return cls(int(match[2]) if match[2] else None, Side.PROMPT if match[1] or match[3] else Side.ANSWER)
+
+    def __str__(self) -> str:
+        return "p" * (self.side is Side.PROMPT) + ("" if self.position is None else str(self.position))
+
+
+FIRST_PAGE = Cursor()
 
 
 class Found(NamedTuple):
-    """An entry that holds the phrase, without its params and body. With no phrase, any entry."""
+    """What a list says of an entry. The entry itself has lost its params and its body."""
 
     entry: Entry
     preview: str | None
-    in_prompt: bool
+    answer_preview: str | None
+    turn: int | None
+    previous_response_id: str | None
+    in_answer: Passage | None
+    in_prompt: Passage | None
+
+    def match_json(self) -> dict[str, Any]:
+        side, passage = (Side.ANSWER, self.in_answer) if self.in_answer else (Side.PROMPT, self.in_prompt)
+        return {"match": {"in": side, **passage._asdict()}} if passage else {}
 
 
-def _found(page: list[Entry], phrase: Phrase | None) -> list[Found]:
-    return [
-        Found(replace(entry, body=b"", params_text=None), preview(entry), in_prompt)
-        for entry in paced(page)
-        if (in_prompt := phrase is None or bool(phrase.find(entry, Side.PROMPT)))
-        or (phrase and phrase.find(entry, Side.ANSWER))
-    ]
+@dataclass(slots=True)
+class Search:
+    """One page's pass over the entries, for those that hold a phrase. With no phrase, it takes them all."""
+
+    store: Store
+    phrase: Phrase | None = None
+    patience_s: float | None = PATIENCE_S
+    """None goes on to the end."""
+    side: Side | None = None
+    """If set, only the entries whose answer holds the phrase, or only those whose prompt alone does."""
+    searched: int = 0
+    stopped_early: bool = False
+    _read_bytes: int = 0
+    _page_entries: int = 1
+    _began: float = field(default_factory=perf_counter)
+
+    def check_time(self) -> bool:
+        """Say whether the search should stop here, and remember that."""
+        self.stopped_early = (
+            self.phrase is not None
+            and self.patience_s is not None
+            and perf_counter() - self._began > self.patience_s
+            and (self.searched >= LEAST_RECORDS or self._read_bytes >= LEAST_BYTES)
+        )
+        return self.stopped_early
+
+    def progress_json(self) -> dict[str, Any]:
+        return {"searched": self.searched, "stoppedEarly": self.stopped_early} if self.phrase else {}
+
+    async def pages(
+        self,
+        where: Filter,
+        *,
+        most: int | None = None,
+        before: int | None = None,
+        bodies: bool = False,
+        params: bool = False,
+    ) -> AsyncIterator[list[Entry]]:
+        """Yield up to `most` entries, newest first. Pages grow only while their entries prove small."""
+        while most != 0:
+            limit = min(self._page_entries, most or PAGE_ENTRIES)
+            page = await self.store.cache.scan(
+                where, limit=limit, before=before, bodies=bodies, params_text=params
+            )
+            if page:
+                sizes = [entry.size for entry in page]
+                fitting = 1 + PAGE_BYTES // (1 + max(sizes))
+                self._page_entries = min(max(self._page_entries, 2 * len(page)), PAGE_ENTRIES, fitting)
+                self._read_bytes += sum(sizes)
+                yield page
+            if len(page) < limit:
+                return
+            most, before = most and most - len(page), page[-1].position
+
+    def _examine(self, entry: Entry) -> Found | None:
+        passages: list[Passage | None] = [None, None]
+        if phrase := self.phrase:
+            prompt = None if self.side is Side.ANSWER else phrase.find(entry, Side.PROMPT)
+            answer = phrase.find(entry, Side.ANSWER) if prompt or self.side is not Side.PROMPT else None
+            if not (prompt or answer):
+                return None
+            passages = [phrase.passage(text) if text else None for text in (answer, prompt)]
+        turn = turn_number(entry)
+        previous = None if turn else previous_response_id(entry)
+        bare = replace(entry, body=b"", params_text=None)
+        return Found(bare, preview(entry), answer_preview(entry), turn, previous, *passages)
+
+    def is_on_side(self, found: Found) -> bool:
+        return self.side is not Side.PROMPT or found.in_answer is None
+
+    async def examine(
+        self, where: Filter, *, most: int | None = None, before: int | None = None, answers: bool = False
+    ) -> AsyncIterator[tuple[list[Entry], list[Found]]]:
+        """Yield a few entries at a time, newest first, with those of them that hold the phrase."""
+
+        def examine_page(page: list[Entry]) -> list[Found]:
+            return list(filter(None, map(self._examine, paced(page))))
+
+        bodies = answers or self.phrase is not None
+        async for page in self.pages(where, most=most, before=before, bodies=bodies, params=True):
+            yield page, await browsing(examine_page, page)
+
+    async def entries(self, where: Filter, limit: int, after: int | None) -> tuple[list[Found], int | None]:
+        """Return one page of entries, and the position to go on from if there may be more."""
+        found: list[Found] = []
+        async for page, some in self.examine(where, most=None if self.phrase else limit + 1, before=after):
+            found += filter(self.is_on_side, some)
+            self.searched += len(page)
+            if len(found) > limit:
+                return found[:limit], found[limit - 1].entry.position
+            if self.check_time():
+                return found, page[-1].position
+        return found, None
+
+    async def answers_first(
+        self,
+        read_page: Callable[[int, int | None], Awaitable[tuple[list[T], int | None]]],
+        limit: int,
+        after: Cursor,
+    ) -> tuple[list[T], Cursor | None]:
+        """Fill a page from `read_page(limit, position)`: once for the answers, and then for the prompts.
+
+        A conversation repeats an answer in every later prompt, and those must not bury it.
+        """
+        self.side = after.side
+        items, position = await read_page(limit, after.position)
+        if position is None and self.phrase and self.side is Side.ANSWER:
+            self.side = Side.PROMPT
+            if len(items) == limit:
+                return items, Cursor(None, self.side)
+            more, position = await read_page(limit - len(items), None)
+            items += more
+        return items, None if position is None else Cursor(position, self.side)
 
 
-async def steps(
-    cache: Cache,
-    where: Filter,
-    phrase: Phrase | None,
-    effort: Effort,
-    *,
-    most: int | None = None,
-    before: int | None = None,
-) -> AsyncIterator[tuple[list[Entry], list[Found]]]:
-    """A few entries at a time, newest first, and what was found among them."""
-    pages = heavy_pages(
-        cache, where, most=most, before=before, bodies=phrase is not None, params=True, stride=effort.stride
-    )
-    async for page in pages:
-        effort.read_bytes += sum(entry.size for entry in page)
-        yield page, await browsing(_found, page, phrase)
+async def positions_holding(store: Store, where: Filter, phrase: Phrase) -> list[int]:
+    """Find every entry that holds the phrase, those of runs too, however long that takes."""
 
+    def holding(page: list[Entry]) -> list[int]:
+        return [entry.position for entry in paced(page) if any(phrase.find(entry, side) for side in Side)]
 
-async def find_entries(
-    cache: Cache, where: Filter, phrase: Phrase | None, effort: Effort, *, limit: int, after: int | None
-) -> tuple[list[Found], int | None]:
-    """One page, and the position to go on from if there may be more."""
-    found: list[Found] = []
-    most = None if phrase else limit + 1
-    async for page, some in steps(cache, where, phrase, effort, most=most, before=after):
-        found += some
-        effort.searched, after = effort.searched + len(page), page[-1].position
-        if len(found) > limit:
-            return found[:limit], found[limit - 1].entry.position
-        if phrase and effort.gives_up():
-            return found, after
-    return found, None
-
-
-async def positions_holding(cache: Cache, where: Filter, phrase: Phrase) -> list[int]:
-    """Of every entry that holds the phrase, however long that takes."""
-    return [one.entry.position async for _, some in steps(cache, where, phrase, Effort()) for one in some]
+    pages = Search(store).pages(replace(where, run_texts=True), bodies=True, params=True)
+    return [position async for page in pages for position in await browsing(holding, page)]

@@ -76,7 +76,7 @@ def answer_objects(entry: Entry) -> Iterator[Json]:
     """Yield the answer's JSON object, or each one of its stream."""
     body = entry.body.removeprefix(BOM)
     if is_event_stream(entry.content_type):
-        return (load_object(event.data) or {} for event in paced(events(body)))
+        return filter(None, (load_object(event.data) for event in paced(events(body))))
     parsed = (load_object(b'{"body":%b}' % body) or {}).get("body")
     return iter(as_objects(parsed if isinstance(parsed, list) else [parsed]))
 

@@ -25,6 +25,9 @@ async def test_an_entry_in_the_list_and_in_full(proxy):
             name: event[name]
             for name in ("signature", "intent", "model", "session", "route", "caller", "scope")
         },
+        **{name: event[name] for name in ("upstream", "run", "listPriceUsd", "listPriceKnown")},
+        "usageKnown": True,
+        "costKnown": True,
         "sample": 0,
         "form": "plain",
         "createdAt": event["timestamp"],

@@ -102,6 +102,7 @@ async def test_real_replies_match(api, upstream):
     assert (await api("GET /entries", q="hi"))["entries"]
     upstream.reply(answers.chat(""))
     await proxy.ask(cache="off")
+    await api("GET /report")
     assert (await api("GET /bypassed"))["groups"]
     upstream.reply(b"{}", status=429)
     await proxy.ask(cache="off")

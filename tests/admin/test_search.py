@@ -129,19 +129,6 @@ async def test_events_are_selected_by_result_and_say_why(proxy, upstream):
     assert (group["key"], group["misses"], group["costSpentUsd"]) == ("empty", 1, answers.COST)
 
 
-async def test_failures_are_listed_within_the_viewers_scope(proxy, upstream):
-    for key, status in ((KEY, 401), ("sk-other", 429)):
-        upstream.reply(b"{}", status=status)
-        await proxy.ask(key=key, intent="plan")
-    await proxy.ask()
-    proxy.service.activity.flush()
-    for key, expected in ((KEY, [401]), (None, [429, 401]), ("sk-idle", [])):
-        failures = (await proxy.get("/failures", key=key)).json["failures"]
-        assert [(one["status"], one["intent"]) for one in failures] == [
-            (status, "plan") for status in expected
-        ]
-
-
 async def test_the_ledger_command_selects_as_the_route_does(proxy, store_path):
     signature = (await proxy.ask(question("Ada?"))).signature
     for text in ("Ada?", "Other?"):
@@ -155,3 +142,26 @@ async def test_the_ledger_command_selects_as_the_route_does(proxy, store_path):
         assert [json.loads(line)["id"] for line in ran.out.splitlines()] == expected
     ran = await runic("ledger", "--store", str(store_path), "--format", "jsonl", "--session", "defualt")
     assert not ran.out and "Did you mean --session default?" in ran.err
+
+
+async def test_the_answer_that_holds_a_phrase_comes_before_the_prompts_that_repeat_it(
+    proxy, upstream, store_path
+):
+    upstream.reply(answers.chat("It is Ada."))
+    asked = [await proxy.ask(question(text)) for text in ("Who?", "Is Ada right?", "Other", "So it is ADA")]
+    expected = [(asked[n].signature, side) for n, side in ((0, "answer"), (3, "prompt"), (1, "prompt"))]
+    for limit in (1, 2, 100):
+        for route, query in (("entries", {}), ("ledger", {"order": "answers", "preview": "true"})):
+            records, _ = await found(proxy, route, q="is ada", limit=limit, **query)
+            assert [(one["signature"], one["match"]["in"]) for one in records] == expected
+    ran = await runic("entries", "list", "--store", store_path, "--search", "is ada", "--limit", 1)
+    assert "answer: It is Ada." in ran.out and "add --after p\n" in ran.out
+
+
+async def test_turns_are_numbered_through_previous_response_ids(proxy):
+    for previous in (None, "gen-1", "gone", "gen-2"):
+        await proxy.ask(
+            {"model": "m", "input": "And?", "previous_response_id": previous}, path="/v1/responses"
+        )
+    assert [event["turn"] for event in await proxy.events(preview="true")] == [1, 2, None, 3]
+    assert (await proxy.events(preview="true", order="newest", limit=1))[0]["turn"] == 3

@@ -47,13 +47,18 @@ async def test_summary_and_ledger_print_what_the_routes_return(used, run):
 
 async def test_the_table_keeps_text_as_text_and_shows_no_cost_that_was_not_reported(proxy, run):
     paid, silent = miss(tokens=1500, intent="[red]\x1b"), miss(tokens=0, cost=0, known=False, intent="silent")
-    free = [miss(cost=0, intent="free"), miss(tokens=0, cost=0, known=False, intent="free")]
+    free = [
+        miss(cost=0, intent="free"),
+        miss(intent="mixed"),
+        miss(tokens=0, cost=0, known=False, intent="mixed"),
+    ]
     await proxy.service.store.ledger.append([paid, hit(paid), silent, hit(silent), *free])
     ran = await run("summary", "--by", "intent")
     table = cells(ran)
     assert table[r"[red]\x1b"] == ["1", "1", "1,500", "1,500", "50.0%", "$0.0000005", "$0.0000005"]
     assert (table["silent"][-2:], table["free"][-2:]) == (["unknown"] * 2, ["$0.00"] * 2)
-    assert table["Total"][:2] == ["2", "4"]
+    assert table["mixed"][-2:] == ["$0.0000005 + unknown", "$0.00"]
+    assert table["Total"][:2] == ["2", "5"]
     assert "With no cost: 2" in ran.out
 
 

@@ -44,19 +44,21 @@ async def fill(path):
 async def load_ms(browser, url):
     async with await browser.new_page() as page:
         await page.add_init_script(SHOWN_AT)
-        await page.goto(url)
+        await page.goto(f"{url}&token=admin")
         return await (await page.wait_for_function("() => window.shownAt")).json_value()
 
 
 async def measure(path):
     async with (
-        launched("--store", path, "--offline") as full,
-        launched("--store", f"{path}.small", "--offline") as small,
+        launched("--store", path, "--offline", "--admin-token", "admin") as full,
+        launched("--store", f"{path}.small", "--offline", "--admin-token", "admin") as small,
         chromium() as browser,
     ):
         async with opened(Location.parse(f"{path}.small")) as store:
             await store.ledger.append([miss(at=now_ms())])
-        urls = {"one event": small.origin} | {view or "all time": f"{full.origin}/#{view}" for view in VIEWS}
+        urls = {"one event": f"{small.origin}/#all"} | {
+            view or "all time": f"{full.origin}/#{view}" for view in VIEWS
+        }
         rounds = [[await load_ms(browser, url) for url in urls.values()] for _ in range(ROUNDS)]
     medians = [statistics.median(times) for times in zip(*rounds, strict=True)]
     for name, ms in zip(urls, medians, strict=True):

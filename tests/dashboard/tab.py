@@ -69,7 +69,8 @@ class Tab:
 
     async def sign_in(self, key):
         await self("#key").fill(key)
-        await self("#key").press("Enter")
+        async with self.page.expect_event("load"):
+            await self("#key").press("Enter")
 
     async def open_request(self, position=0):
         await self("#recent tbody tr").nth(position).click()
@@ -78,6 +79,13 @@ class Tab:
     async def close_panel(self):
         await self.click("button", "Close")
         await self.page.wait_for_function("() => !location.hash.includes('decision')")
+
+    async def download(self, button):
+        """Returns the name and the text of the file that a button saves."""
+        async with self.page.expect_download() as started:
+            await self(button).click()
+        file = await started.value
+        return file.suggested_filename, (await file.path()).read_bytes().decode()
 
     async def search(self, phrase):
         await self("#phrase").fill(phrase)

@@ -5,7 +5,8 @@ from playwright.async_api import expect
 
 from proxy.decision.scope import token_digest
 from storage.records import AccessToken
-from tests.client import KEY
+from tests.client import KEY, question
+from tests.explain import team
 
 ADMIN = "admin-sécret"
 TOKEN = "runic_0123456789"
@@ -16,7 +17,7 @@ async def test_it_asks_for_a_key_and_says_whose_traffic_it_shows(start_proxy, vi
     await proxy.service.store.tokens.add(AccessToken(token_digest(TOKEN.encode()), "robot", "acme", 0))
     for key in (KEY, "sk-other", TOKEN, TOKEN):
         await proxy.ask(key=key)
-    tab = await visit(proxy.origin)
+    tab = await visit(proxy, key=None)
     tab.tolerated.append("401")
     await expect(tab("#key")).to_be_focused()
     await tab.sign_in("runic_unknown")
@@ -37,9 +38,11 @@ async def test_it_asks_for_a_key_and_says_whose_traffic_it_shows(start_proxy, vi
 
     await tab.page.reload()
     await tab.shows_requests(4)
+    await tab.search("Hi?")
     await tab.click("button", "Forget key")
     await expect(tab("#sign-in")).to_be_visible()
-    await expect(tab("#figures")).to_be_hidden()
+    left = await tab.page.content() + tab.page.url
+    assert not any(text in left for text in ("Hi?", "Hi%3F", "robot", "<data"))
     assert await tab.page.evaluate("[sessionStorage.length, localStorage.length, document.cookie]") == [
         0,
         0,
@@ -48,12 +51,31 @@ async def test_it_asks_for_a_key_and_says_whose_traffic_it_shows(start_proxy, vi
     assert not any(secret in url for url in tab.requested for secret in (KEY, TOKEN, "admin-s"))
 
 
+async def test_with_no_credential_it_shows_the_figures_and_how_to_get_in(proxy, visit):
+    for _ in range(2):
+        await proxy.ask(question("A secret"))
+    tab = await visit(proxy, key=None, view="view=requests")
+    await tab.shows_requests(2)
+    await expect(tab("#locked")).to_contain_text("runic open")
+    await expect(tab("#locked")).to_be_visible()
+    await expect(tab("#requests")).to_be_hidden()
+    await proxy.ask()
+    await tab.polls_until_text("#hit-rate", "1 of 3")
+
+    await tab.page.goto(f"{proxy.origin}/#token={team.ADMIN}")
+    await expect(tab("#recent")).to_contain_text("A secret")
+    await expect(tab("#locked")).to_be_hidden()
+    assert not any(team.ADMIN in url for url in (tab.page.url, *tab.requested))
+
+
 @pytest.fixture
 async def prefixed(proxy):
     """A reverse proxy that serves Runic under /tools/runic/, and nothing else."""
 
     async def forward(request):
-        reply = await proxy.send(request.method, request.raw_path.removeprefix("/tools/runic"), key=None)
+        reply = await proxy.send(
+            request.method, request.raw_path.removeprefix("/tools/runic"), key=team.ADMIN
+        )
         headers = {name: value for name, value in reply.headers.items() if name.startswith("Content-")}
         return web.Response(status=reply.status, body=reply.body, headers=headers)
 
@@ -64,7 +86,7 @@ async def prefixed(proxy):
 
 
 async def test_it_works_behind_a_path_prefix(proxy, prefixed, visit):
-    tab = await visit(prefixed)
+    tab = await visit(proxy, url=prefixed)
     await expect(tab("#snippet")).to_contain_text(f"{prefixed}api/v1/chat/completions")
     await proxy.ask()
     await tab.polls_until_text("#hit-rate", "0 of 1")

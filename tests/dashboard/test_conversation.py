@@ -47,7 +47,7 @@ async def test_every_kind_of_answer_is_readable(proxy, upstream, visit):
     artifact = {"intent": "plan", "params": {"id": 1}, "artifact": {"steps": 2}, "tokensSpent": 5}
     stored = await proxy.send("POST", "/decisions/store", artifact)
 
-    tab = await visit(proxy.origin)
+    tab = await visit(proxy)
     for reply, shown in expected:
         await show(tab, proxy, reply)
         await expect(tab(".answer .passage")).to_have_text(shown)
@@ -74,7 +74,7 @@ async def test_an_agents_messages_keep_the_question_in_sight_and_results_beside_
         thought = {"type": "thinking", "thinking": f"Step {n}", "signature": "s"}
         turns += [{"role": "assistant", "content": [thought, *calls]}, {"role": "user", "content": results}]
     await proxy.ask({"model": "acme/small", "system": "Be brief.", "messages": turns}, path="/v1/messages")
-    tab = await visit(proxy.origin)
+    tab = await visit(proxy)
     await tab.open_request()
     await expect(tab("#decision section").first).to_have_id("conversation")
     await expect(tab(".user .prose")).to_have_text("Mend the test.")
@@ -106,7 +106,7 @@ async def test_reasoning_images_sound_and_files_are_shown(start_proxy, upstream,
     sound = {"data": base64.b64encode(SAMPLES).decode(), "format": "pcm16"}
     heard = await proxy.ask({"model": "acme/ear", "input_audio": sound}, path="/v1/audio/transcriptions")
 
-    tab = await visit(proxy.origin)
+    tab = await visit(proxy)
     await show(tab, proxy, chat)
     await expect(tab(".answer .prose")).to_have_text(["Let me draw.", "Done.", "Hmm."])
     await pictures_load(tab, 2)
@@ -124,3 +124,98 @@ async def test_reasoning_images_sound_and_files_are_shown(start_proxy, upstream,
     await show(tab, proxy, heard)
     await plays_for(tab, 0.1)
     await expect(tab(".answer .prose")).to_have_text("Silence.")
+
+
+def blocks(*parts):
+    return {"messages": [{"role": "user", "content": list(parts)}]}
+
+
+SCREEN = {"type": "computer_screenshot", "image_url": f"data:image/png;base64,{PIXEL}"}
+TEXT = {"type": "text", "text": "Tides turn."}
+PARTS = [
+    (
+        {"input": [{"type": "apply_patch_call", "operation": {"path": "a.py", "diff": "-old\n+new"}}]},
+        "Tool call: apply_patch|path: a.py|diff:|  -old|  +new",
+    ),
+    (
+        {
+            "input": [
+                {"type": "computer_call", "call_id": "c", "action": None, "actions": [{"type": "wait"}]},
+                {"type": "computer_call_output", "call_id": "c", "output": SCREEN},
+            ]
+        },
+        'Tool call: computer|[|  {|    "type": "wait"|  }|]|Tool result|Screenshot',
+    ),
+    (
+        {
+            "input": [
+                {"type": "shell_call_output", "output": [{"stdout": "a\nb", "outcome": {"exit_code": 2}}]}
+            ]
+        },
+        "Tool result|a|b|Exit status 2",
+    ),
+    ({"input": [{"type": "mcp_approval_response", "approve": False}]}, "Declined the tool call."),
+    ({"input": [{"type": "novel_part", "id": "n", "depth": 2}]}, 'Novel part|{|  "depth": 2|}'),
+    ({"input": [[5, 6, 7]]}, "3 token ids|5 6 7"),
+    ({"messages": [{"role": "tool", "content": '{"file": "one\\ntwo"}'}]}, "Tool result|file:|  one|  two"),
+    (
+        blocks({"type": "search_result", "title": "Sea", "source": "https://a.test", "content": [TEXT]}),
+        "Search result: Sea|https://a.test|Tides turn.",
+    ),
+    (
+        blocks({"type": "document", "title": "Sea", "source": {"type": "content", "content": [TEXT]}}),
+        "Document: Sea|Tides turn.",
+    ),
+    (
+        blocks({"type": "text_editor_code_execution_view_result", "file_type": "text", "content": "a\nb"}),
+        "a|b",
+    ),
+    (
+        {
+            "system_instruction": {"role": "user", "parts": [{"text": "Be brief."}]},
+            "contents": [
+                {"parts": [{"inline_data": {"mime_type": "text/plain", "data": "SGk_"}}]},
+                {
+                    "role": "model",
+                    "parts": [{"text": "Hm.", "thought": True}, *[{"functionCall": {"name": "f"}}] * 2],
+                },
+                {"parts": [{"functionResponse": {"name": "f", "response": {"result": n}}} for n in "AB"]},
+            ],
+        },
+        "Be brief.|File|Hi?|Reasoning|Hm.|Tool call: f|{}|Tool result|A|Tool call: f|{}|Tool result|B",
+    ),
+]
+SHOW = """async (request) => {
+    const { conversationView } = await import("./dashboard/conversation.js");
+    const { h } = await import("./dashboard/dom.js");
+    const view = h("div", null, conversationView(request));
+    const parts = [...view.querySelectorAll(".passage > :is(p, pre, .prose)")];
+    return parts.map((part) => part.textContent).join("\\n");
+}"""
+
+
+async def test_every_standard_part_reads_as_itself_and_an_unknown_one_shows_its_fields(proxy, visit):
+    tab = await visit(proxy)
+
+    async def shown(params=None, answer=None):
+        return (await tab.page.evaluate(SHOW, {"params": params, "answer": answer})).replace("\n", "|")
+
+    for params, expected in PARTS:
+        assert await shown(params) == expected
+    parts = [
+        {"text": "Ada Lo"},
+        {"text": "velace"},
+        {"executableCode": {"language": "PYTHON", "code": "f()"}},
+    ]
+    chunks = [{"candidates": [{"content": {"parts": [part]}}]} for part in parts]
+    forms = {
+        "application/json": json.dumps(chunks),
+        "text/event-stream": b"".join(answers.events(*chunks)).decode(),
+    }
+    for content_type, body in forms.items():
+        answer = {"route": "generateContent", "contentType": content_type, "body": body}
+        assert await shown(answer=answer) == "Ada Lovelace|Tool call: python|f()"
+
+    await show(tab, proxy, await proxy.ask(question([TEXT] * 51)))
+    await tab.click("button", "Show more (1 left)")
+    await expect(tab(".user .passage").last).to_be_focused()

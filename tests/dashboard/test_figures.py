@@ -57,11 +57,11 @@ async def agrees_with_summary(tab, proxy, **query):
 
 async def test_figures_equal_the_summary_in_every_range_and_filter(proxy, visit):
     await fill(proxy)
-    tab = await visit(proxy.origin)
+    tab = await visit(proxy)
     await agrees_with_summary(tab, proxy)
     await expect(tab("#figures .value")).to_have_text(["$24.70", "2,470,948", "66.7%", "54.5%", "240 ms"])
     await expect(tab("#waste tbody tr")).to_have_text(
-        ["emptyNo text or tool call1$0.00007", "abandonedEvery caller left the stream1unknown"]
+        ["emptyNo text or tool call1$0.00007", "abandonedEvery caller left before its end1unknown"]
     )
     await expect(tab("#unknown")).to_contain_text("no token count for 1 call and no cost for 1 call")
 
@@ -96,17 +96,14 @@ async def test_figures_equal_the_summary_in_every_range_and_filter(proxy, visit)
     await expect(tab("#span")).to_contain_text("to now (UTC)")
     await tab(".bar").first.hover()
     await expect(tab("#readout")).to_contain_text(", from ")
-    for button, path in (("#csv", "/ledger?"), ("#by-model header button", "/summary?by=model&")):
-        async with tab.page.expect_download() as started:
-            await tab(button).click()
-        saved = await (await started.value).path()
-        assert saved.read_bytes() == (await proxy.get(f"{path}format=csv&since=14d", key=None)).body
-
+    name, text = await tab.download("#by-model header button")
+    assert name.startswith("runic-by-model-") and text.count('"by model"') == 2
     await tab.click("link", "Last month")
     first = datetime.now(UTC).date().replace(day=1)
     last = first - timedelta(days=1)
     await expect(tab.page).to_have_url(f"{proxy.origin}/#since={last.replace(day=1)}&until={first}")
     await expect(tab("#last-day")).to_have_value(str(last))
+    assert (await tab.download("#download-report"))[0] == f"runic-report-{last:%Y-%m}.csv"
 
     await tab.click("link", "1 hour")
     await tab.shows_requests(0)
@@ -120,7 +117,7 @@ async def test_tokens_lead_when_no_cost_is_reported_and_tables_stay_bounded(prox
         for n in range(1, 2001)
     ]
     await proxy.service.store.ledger.append([*paid, hit(paid[-1], at=now_ms())])
-    tab = await visit(proxy.origin)
+    tab = await visit(proxy)
     await expect(tab("#figures .value").first).to_have_text("2,000")
     await expect(tab("#dollars-saved .value")).to_have_text("Unknown")
     await expect(tab("#readout")).to_have_text("Saved 2,000Spent 2,001,000")
@@ -129,11 +126,14 @@ async def test_tokens_lead_when_no_cost_is_reported_and_tables_stay_bounded(prox
     await expect(names).to_have_text([f"run-{2000 - n}" for n in range(6)])
     await tab.click("button", "Next")
     await expect(tab("#by-session .pager")).to_contain_text("7–12 of 2,000")
+    await tab.page.reload()
+    await expect(tab("#by-session .pager")).to_contain_text("7–12 of 2,000")
     await tab.click("link", "7 days")
     await expect(tab("#by-session .pager")).to_contain_text("1–6 of 2,000")
     for first in ("run-1", "run-2000"):
         await tab("#by-session").get_by_role("button", name="Name").click()
         await expect(names.first).to_have_text(first)
+    await expect(tab.page).to_have_url(f"{proxy.origin}/#since=7d&sort.session=-name")
     await tab("#by-session input").fill(" RUN-1234 ")
     await expect(names).to_have_text(["run-1234"])
     await expect(tab("#recent tbody tr")).to_have_count(20)
@@ -152,7 +152,7 @@ async def test_on_a_phone_the_top_saver_leads_names_are_whole_and_hours_do_not_c
     reuse = replace(hit(saver, at=now_ms()), miss_id=None, usage=Usage(0, 0, True, True))
     reuse = replace(reuse, inputs_reused=7, apportioned=Share(700, 5_000_000))
     await proxy.service.store.ledger.append([*paid[:-1], saver, hit(saver, at=now_ms()), reuse])
-    tab = await visit(f"{proxy.origin}/#since=24h", **PHONE)
+    tab = await visit(proxy, view="since=24h", **PHONE)
     await expect(tab("#by-intent tbody a").first).to_have_text(names[-1])
     assert await tab("#by-intent td.name").evaluate_all(
         "all => all.every(e => e.scrollWidth <= e.clientWidth)"
@@ -172,12 +172,12 @@ async def test_on_a_phone_the_top_saver_leads_names_are_whole_and_hours_do_not_c
 
 async def test_a_late_reply_is_dropped_and_a_bad_address_is_explained(proxy, visit):
     await fill(proxy)
-    tab = await visit(proxy.origin)
+    tab = await visit(proxy)
     await tab.shows_requests(11)
     held = []
     await tab.page.route("**/summary?since=7d*", lambda route: held.append(route))
     await tab.click("link", "7 days")
-    await until(lambda: len(held) == 7)
+    await until(lambda: len(held) == 9)
     await tab.click("link", "24 hours")
     await tab.shows_requests(3)
     await asyncio.gather(*(route.continue_() for route in held))
@@ -193,21 +193,21 @@ async def test_a_late_reply_is_dropped_and_a_bad_address_is_explained(proxy, vis
     await expect(tab("#problem")).to_be_hidden()
 
 
-async def test_a_member_sees_their_balance_and_a_settlement_completes_its_miss(start_proxy, visit):
+async def test_a_new_member_sees_their_balance_and_a_settlement_completes_its_miss(start_proxy, visit):
     proxy = await start_proxy(upstream_key="sk-team", admin_token="admin-secret")
     store, budget = proxy.service.store, Budget(5 * 10**9, 7 * 86_400)
     await store.tokens.add(AccessToken(token_digest(b"runic_al"), "al", "acme", 0, budget))
+    tab = await visit(proxy, "runic_al")
+    await expect(tab("#budget")).to_contain_text("$5.00 left of your $5.00 budget")
+    await expect(tab("#budget")).to_be_visible()
     left = miss(at=now_ms(), outcome=Outcome.ABANDONED, scope="team:acme", caller="al")
     left = replace(left, usage=Usage(10, 0, True, False))
     await store.ledger.append([left])
     await store.ledger.append([left.settlement(new_id(now_ms()), Usage(10, 2 * 10**9, True, True))])
-    tab = await visit(proxy.origin)
-    tab.tolerated.append("401")
-    await tab.sign_in("runic_al")
-    await expect(tab("#budget")).to_contain_text("$3.00 left of your $5.00 budget")
+    await tab.polls_until_text("#recent", "$2.00")
     await tab.shows_requests(1)
     await expect(tab("#recent tbody tr").first.locator(".badge, .number")).to_have_text(
-        ["settled", "", "$2.00"]
+        ["abandoned", "10", "$2.00"]
     )
-    await expect(tab("#waste tbody tr")).to_have_text(["abandonedEvery caller left the stream1$2.00"])
+    await expect(tab("#waste tbody tr")).to_have_text(["abandonedEvery caller left before its end1$2.00"])
     await expect(tab("#unknown")).to_have_count(0)

@@ -11,7 +11,7 @@ SET_HIDDEN = """hidden => {
 
 
 async def test_the_snippet_gives_way_to_traffic_and_polling_stays_light(proxy, upstream, visit):
-    tab = await visit(proxy.origin, permissions=["clipboard-read", "clipboard-write"])
+    tab = await visit(proxy, permissions=["clipboard-read", "clipboard-write"])
     await tab.click("button", "Python")
     await tab.click("button", "Copy")
     await expect(tab("#snippet button")).to_have_text("Copied")
@@ -62,7 +62,7 @@ async def test_the_snippet_gives_way_to_traffic_and_polling_stays_light(proxy, u
 async def test_a_refresh_keeps_the_focus_the_selection_and_the_row_under_the_pointer(proxy, visit):
     await proxy.ask(intent="first")
     await proxy.ask(intent="second")
-    tab = await visit(proxy.origin)
+    tab = await visit(proxy)
     names = tab("#by-intent tbody a")
     await expect(names).to_have_text(["first", "second"])
     await names.last.focus()
@@ -91,7 +91,7 @@ async def test_a_refresh_keeps_the_focus_the_selection_and_the_row_under_the_poi
 async def test_the_keyboard_alone_reads_the_chart_filters_and_opens_a_decision(proxy, visit):
     await proxy.ask(intent="greet")
     await proxy.ask(intent="other")
-    tab = await visit(proxy.origin)
+    tab = await visit(proxy)
     await tab.shows_requests(2)
     press = tab.page.keyboard.press
 

@@ -1,11 +1,25 @@
-// One flag that would have turned misses into hits: what they cost, and what the flag would.
+// Rules that would have turned misses into hits. The search for them is costly, so it runs only after new misses.
 
-import { copyable } from "./copy.js";
-import { h } from "./dom.js";
-import { count, figure, money, plural } from "./format.js";
-import { link } from "./view.js";
+import { filters, link } from "./address.js";
+import { call } from "./api.js";
+import { byId, h, replace } from "./dom.js";
+import { count, figure, money, plural, showInvisibles } from "./format.js";
+import { pauseAfter } from "./live.js";
+import { copyable, emptyNote } from "./widgets.js";
+
+const MAX_SUGGESTIONS = 5;
+
+const list = byId("suggestions");
+/** The latest search: how many misses it knew of, its reply, and when the next may start. */
+let search = null;
 
 const misses = (n, kind = "") => plural(n, `${kind}miss`, `${kind}misses`);
+
+/** Says what a search of the stored entries did not cover. */
+export const searchLimits = ({ searched, stoppedEarly, paramsMissing }) => [
+  stoppedEarly && ` The search stopped after the newest ${count(searched)} entries.`,
+  paramsMissing && " Entries that were stored without their params cannot be compared.",
+];
 
 function spend(tokensSpent, costUsd) {
   const tokens = [figure(tokensSpent), " tokens"];
@@ -19,31 +33,102 @@ function cause({ paths, what, inputs, inputsRepeated }) {
   return [" that differed only in ", where ?? h("bdi", null, what)];
 }
 
-function price({ entries, hits, tokensSpent, costUsd }) {
-  if (!entries) return "It costs no existing hits.";
-  const stored = `${plural(entries, "stored answer")} with ${plural(hits, "hit")} so far`;
-  return [`With it, ${stored} would be paid for once more: `, spend(tokensSpent, costUsd), "."];
+/** Shows both values of a text that the rule would hide. */
+function valuesView({ what, stored, sent }) {
+  const [before, after] = [stored, sent].map((value) =>
+    h("code", null, showInvisibles(typeof value === "string" ? value : (JSON.stringify(value) ?? "absent"))),
+  );
+  return h("p.hint", null, what && [h("bdi", null, what), ": "], before, " → ", after);
 }
 
-/** A rule or a suggestion of /explain. */
+/** Says what would be paid for again, which only a change to how embeddings are stored can cause. */
+function repurchase({ entries, hits, tokensSpent, costUsd } = {}) {
+  if (!entries) return null;
+  const stored = `${plural(entries, "stored answer")} with ${plural(hits, "hit")} so far`;
+  return h(
+    "p.hint",
+    null,
+    `With it, ${stored} would be paid for once more: `,
+    spend(tokensSpent, costUsd),
+    ".",
+  );
+}
+
+/** Shows a rule or a suggestion of /explain. */
 export function adviceView(advice) {
-  const { followingMisses, followingTokensSpent, followingCostUsd, invalidates, example } = advice;
+  const { followingMisses, followingTokensSpent, followingCostUsd, example, values = [] } = advice;
   const followed = followingMisses > 0 && [
     `. The conversations that parted there went on to ${misses(followingMisses, "more ")}: `,
     spend(followingTokensSpent, followingCostUsd),
   ];
-  const seeOne = example && [" ", h("a", { href: link({ decision: example }) }, "See where they parted")];
+  const wasted = [spend(advice.tokensSpent, advice.costUsd), ` went on ${misses(advice.misses)}`];
   return [
-    h(
-      "p",
-      null,
-      spend(advice.tokensSpent, advice.costUsd),
-      ` went on ${misses(advice.misses)}`,
-      cause(advice),
-      followed,
-      ".",
-    ),
+    h("p", null, wasted, cause(advice), followed, "."),
+    values.map(valuesView),
     copyable(advice.flag, "flag"),
-    h("p.hint", null, price(invalidates), !advice.inputs && seeOne),
+    repurchase(advice.invalidates),
+    example &&
+      !advice.inputs &&
+      h("p.hint", null, h("a", { href: link({ decision: example }) }, "See where they parted")),
   ];
 }
+
+function adviceList({ rules, suggestions, invalidations = [], ...searched }) {
+  const dollars = (advice) => advice.costUsd + (advice.followingCostUsd ?? 0);
+  const priced = suggestions.map((suggestion, index) => ({
+    ...suggestion,
+    invalidates: invalidations[index],
+  }));
+  const all = [...rules, ...priced].sort((a, b) => dollars(b) - dollars(a) || b.tokensSpent - a.tokensSpent);
+  const limits = searchLimits(searched);
+  if (!all.length)
+    return emptyNote("No field or changing text was found that alone turns hits into misses.", limits);
+  const rest = all.length - MAX_SUGGESTIONS;
+  return [
+    h(
+      "ul",
+      null,
+      all.slice(0, MAX_SUGGESTIONS).map((advice) => h("li", null, adviceView(advice))),
+    ),
+    h(
+      "p.hint",
+      null,
+      "Add a flag only if what it hides cannot change the answer.",
+      limits,
+      rest > 0 && [" ", h("code", null, "runic explain"), ` lists ${count(rest)} more.`],
+    ),
+  ];
+}
+
+export function forgetAdvice() {
+  search?.controller.abort();
+  search = null;
+  replace(list, emptyNote("Searching…"));
+}
+
+async function fetchAdvice(missCount) {
+  const controller = new AbortController();
+  const [before, began] = [search?.reply, performance.now()];
+  const own = (search = { controller, missCount, restsUntil: Infinity });
+  try {
+    const reply = await call("explain", filters(), { signal: controller.signal });
+    own.reply = JSON.stringify({ ...reply, searched: reply.stoppedEarly && reply.searched });
+    if (own.reply !== before) replace(list, adviceList(reply));
+  } catch (error) {
+    own.missCount = null;
+    if (!controller.signal.aborted) replace(list, h("p.notice", null, error.message));
+  }
+  own.restsUntil = performance.now() + pauseAfter(began);
+}
+
+/** Searches again if the number of misses in the view has changed, and the last search has had its rest. */
+export function followAdvice(missCount) {
+  if (!search || (missCount !== search.missCount && performance.now() >= search.restsUntil))
+    fetchAdvice(missCount);
+}
+
+byId("search-again").addEventListener("click", () => {
+  const missCount = search?.missCount;
+  forgetAdvice();
+  fetchAdvice(missCount);
+});

@@ -1,15 +1,15 @@
 // Turns a stored body, plain or streamed, into passages.
 
 import { parseExactly } from "./api.js";
-import { listOf, passagesOf, sources } from "./content.js";
 import { plural } from "./format.js";
-import { mediaOf } from "./media.js";
-import { prettyText } from "./passage.js";
+import { mediaPassage } from "./media.js";
+import { listOf, passagesOf, sources } from "./parts.js";
 import * as streams from "./streams.js";
+import { readableText } from "./text.js";
 
-const TOKEN_LIMITS = ["length", "max_tokens", "max_output_tokens"];
+const TOKEN_LIMITS = ["length", "max_tokens", "max_output_tokens", "MAX_TOKENS"];
 
-const ending = (reason) =>
+const cutNote = (reason) =>
   TOKEN_LIMITS.includes(reason) ? [{ note: "The answer was cut at its token limit.", failed: true }] : [];
 
 function choices(answer) {
@@ -18,7 +18,7 @@ function choices(answer) {
     ...answer.choices.flatMap(({ message, text, finish_reason }, index) => [
       ...(several ? [{ kind: "aside", note: `Choice ${index + 1}` }] : []),
       ...passagesOf({ content: text, ...message, role: "assistant" }),
-      ...ending(finish_reason),
+      ...cutNote(finish_reason),
     ]),
     ...sources(answer.search_results ?? answer.citations),
   ];
@@ -31,11 +31,24 @@ const responses = ({ reasoning, output, incomplete_details: cut }) => [
     reasoning: typeof reasoning === "string" && reasoning,
     content: output,
   }),
-  ...ending(cut?.reason),
+  ...cutNote(cut?.reason),
 ];
 
-function embeddings({ data }) {
-  const { embedding } = data[0];
+function candidates(answer) {
+  return answer.candidates.flatMap(
+    ({ content, finishReason, groundingMetadata, citationMetadata }, index) => [
+      ...(answer.candidates.length > 1 ? [{ kind: "aside", note: `Candidate ${index + 1}` }] : []),
+      ...passagesOf(content?.parts),
+      ...sources(groundingMetadata?.groundingChunks ?? citationMetadata?.citationSources),
+      ...cutNote(finishReason),
+    ],
+  );
+}
+
+function embeddings(answer) {
+  const items = listOf(answer.data ?? answer.embeddings ?? answer.embedding);
+  const data = items.flatMap((item) => item.data ?? item); // A document of chunks has a vector for each.
+  const embedding = data[0].embedding ?? data[0].values;
   const size = Array.isArray(embedding) ? ` of ${plural(embedding.length, "dimension")}` : ", in base64";
   return [{ text: plural(data.length, "vector") + size }];
 }
@@ -49,10 +62,10 @@ function rerank({ results, data }, params) {
 
 const images = ({ data }) =>
   data.flatMap(({ b64_json, revised_prompt, ...rest }) => [
-    mediaOf({ ...rest, type: "image", data: b64_json }),
+    mediaPassage({ ...rest, type: "image", data: b64_json }),
     ...passagesOf(revised_prompt),
   ]);
-const speech = ({ audio }) => [mediaOf({ type: "audio", data: audio })];
+const speech = ({ audio }) => [mediaPassage({ type: "audio", data: audio })];
 
 /** For each route: how to read the plain answer, and how to make one of a stream. */
 const READERS = new Map(
@@ -60,11 +73,15 @@ const READERS = new Map(
     "chat/completions": [choices, streams.foldChoices],
     completions: [choices, streams.foldChoices],
     messages: [
-      (answer) => [...passagesOf(answer.content), ...ending(answer.stop_reason)],
+      (answer) => [...passagesOf(answer.content), ...cutNote(answer.stop_reason)],
       streams.foldMessages,
     ],
     responses: [responses, streams.foldResponses],
     embeddings: [embeddings],
+    generateContent: [candidates, streams.foldCandidates],
+    streamGenerateContent: [candidates, streams.foldCandidates],
+    embedContent: [embeddings],
+    batchEmbedContents: [embeddings],
     rerank: [rerank],
     images: [images, streams.foldImages],
     "audio/speech": [speech, streams.foldSpeech],
@@ -77,14 +94,15 @@ const READERS = new Map(
 
 /** An artifact, or a shape that is not understood, is shown whole. */
 export function readAnswer({ route, contentType, body, bodyBase64 }, params) {
-  if (bodyBase64) return [mediaOf({ type: route === "images" ? "image" : "audio", data: bodyBase64 })];
+  if (bodyBase64) return [mediaPassage({ type: route === "images" ? "image" : "audio", data: bodyBase64 })];
   try {
     const [read, fold] = READERS.get(route);
     const streamed = contentType.toLowerCase().includes("event-stream");
-    const passages = read(streamed ? fold(streams.streamEvents(body)) : parseExactly(body.trim()), params);
+    const parsed = streamed ? streams.streamEvents(body) : parseExactly(body.trim());
+    const passages = read(Array.isArray(parsed) ? fold(parsed) : parsed, params);
     if (passages.length) return passages;
   } catch {
     // Upstreams differ, and the body itself is always a true account.
   }
-  return [{ code: prettyText(body) }];
+  return [{ code: readableText(body) }];
 }

@@ -1,23 +1,28 @@
 // Calls the proxy's own routes, by relative URL so that a path prefix does no harm.
 
+import { h } from "./dom.js";
+
 const STORAGE_KEY = "runic.credential";
+const BLOB_LIFE_MS = 60_000;
 
 let credential = "";
 try {
   credential = sessionStorage.getItem(STORAGE_KEY) ?? "";
 } catch {
-  // The browser blocks storage: a credential then lasts until the page is reloaded.
+  // The browser blocks storage, so a credential lasts only until the page is reloaded.
 }
 
 export const hasCredential = () => credential !== "";
 
+/** Returns whether the change survives a reload. */
 export function setCredential(text) {
   credential = text;
   try {
     if (text) sessionStorage.setItem(STORAGE_KEY, text);
     else sessionStorage.removeItem(STORAGE_KEY);
+    return true;
   } catch {
-    // As above.
+    return !text;
   }
 }
 
@@ -29,15 +34,19 @@ export class ApiError extends Error {
   }
 }
 
-/** Two seeds past 2^53 would otherwise look the same. */
-function keepDigits(_key, value, context) {
-  const rounded = typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER;
-  return rounded && context ? JSON.rawJSON(context.source) : value;
+export function nullIfAbsent(error) {
+  if (error.status !== 404) throw error;
+  return null;
 }
 
-export const parseExactly = (text) => JSON.parse(text, keepDigits);
+/** Parses JSON without rounding large integers: two seeds past 2^53 would otherwise look the same. */
+export const parseExactly = (text) =>
+  JSON.parse(text, (_key, value, context) => {
+    const rounded = typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER;
+    return rounded && context ? JSON.rawJSON(context.source) : value;
+  });
 
-/** The response, and its body as `read` gives it. */
+/** Returns the response, and its body as `read` gives it. */
 async function send(path, query, { signal, method }, read) {
   const search = String(new URLSearchParams(Object.entries(query).filter(([, value]) => value)));
   // A header's value is bytes, one to a character.
@@ -51,7 +60,7 @@ async function send(path, query, { signal, method }, read) {
   }
 }
 
-function parsed(response, text, parse) {
+function parseReply(response, text, parse) {
   if (!response.headers.get("Content-Type")?.startsWith("application/json")) {
     throw new ApiError(
       response.status,
@@ -67,11 +76,18 @@ function parsed(response, text, parse) {
 export async function call(path, query, { signal, method = "GET", parse = JSON.parse } = {}) {
   const [response, text] = await send(path, query, { signal, method }, (reply) => reply.text());
   signal?.throwIfAborted();
-  return parsed(response, text, parse);
+  return parseReply(response, text, parse);
 }
 
-/** A reply as a file's content. Throws an ApiError. */
+export function saveFile(blob, name) {
+  const href = URL.createObjectURL(blob);
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), BLOB_LIFE_MS);
+}
+
+/** Saves a reply under the name that it gives. A plain link would not carry the credential. */
 export async function download(path, query) {
   const [response, blob] = await send(path, query, {}, (reply) => reply.blob());
-  return response.ok ? blob : parsed(response, await blob.text(), JSON.parse);
+  if (!response.ok) parseReply(response, await blob.text(), JSON.parse);
+  saveFile(blob, response.headers.get("Content-Disposition")?.match(/filename="(.*)"/)?.[1] ?? "runic.csv");
 }

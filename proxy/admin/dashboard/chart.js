@@ -1,16 +1,61 @@
 // Spent against saved over time. A bar's whole height is what that time would have cost without Runic.
 
-import { axisOf, barsOf } from "./bars.js";
 import { byId, h, patch } from "./dom.js";
-import { amount, isUnknown, plural } from "./format.js";
+import { DAY_MS, HOUR_MS, amount, dateFormatter, fieldsOf } from "./format.js";
 
 const GRID_STEPS = 4;
 const TIME_TICKS = 6;
+const MAX_BARS = 100;
+const MIN_OPEN_ENDED_BARS = 12;
+
+const utcDay = dateFormatter({ month: "short", day: "numeric", timeZone: "UTC" });
+const utcDate = dateFormatter({ dateStyle: "medium", timeZone: "UTC" });
+const utcTime = dateFormatter({ timeStyle: "short", timeZone: "UTC" });
+const localDay = dateFormatter({ month: "short", day: "numeric" });
+const localTime = dateFormatter({ timeStyle: "short" });
 
 const chart = byId("chart");
 let shown = null;
 /** The start of the bar that the pointer or the arrow keys are on. */
 let pointedAt = null;
+
+/** `from` and `to` are what the view holds of the bar, which may be a part of it. */
+function barName(by, from, to) {
+  if (by === "hour") return `${localDay(from)}, ${localTime(from)} to ${localTime(to)}`;
+  const [first, last] = [utcDate(from), utcDate(to - 1)];
+  const opening = from % DAY_MS ? `${first}, from ${utcTime(from)}` : first;
+  const closing = to % DAY_MS ? `, until ${utcTime(to)}` : "";
+  return `${opening}${last === first ? "" : ` to ${last}`}${closing} (UTC)`;
+}
+
+/** Makes evenly spaced bars of a summary's groups. Quiet times get an empty bar, and a long range several days to one. */
+function barsOf({ groups, by, start, end }, unit) {
+  const bucketMs = by === "hour" ? HOUR_MS : DAY_MS;
+  const floor = (ms) => ms - (ms % bucketMs);
+  const times = groups.map((group) => Date.parse(group.key));
+  // The proxy's clock may differ from the browser's, so the axis stretches to hold every group.
+  const last = Math.max(floor(end - 1), times.at(-1) ?? 0);
+  const first = Math.min(floor(start ?? last - (MIN_OPEN_ENDED_BARS - 1) * bucketMs), times[0] ?? last);
+  const buckets = (last - first) / bucketMs + 1;
+  const barMs = bucketMs * (buckets > MAX_BARS ? 7 * Math.ceil(buckets / MAX_BARS / 7) : 1);
+  const fields = ["hits", "misses", ...fieldsOf(unit)];
+  const bars = Array.from({ length: Math.floor((last - first) / barMs) + 1 }, (_, index) => {
+    const from = first + index * barMs;
+    const to = Math.min(from + barMs, last + bucketMs);
+    const within = (ms) => ms > from && ms < to;
+    return {
+      from,
+      name: barName(by, within(start) ? start : from, within(end) ? end : to),
+      tick: by === "hour" ? [localTime(from), localDay(from)] : [utcDay(from)],
+      ...Object.fromEntries(fields.map((field) => [field, 0])),
+    };
+  });
+  groups.forEach((group, index) => {
+    const bar = bars[Math.floor((times[index] - first) / barMs)];
+    for (const field of fields) bar[field] += group[field];
+  });
+  return bars;
+}
 
 function gridStep(tallest, unit) {
   const least = Math.max(tallest / GRID_STEPS, unit.least);
@@ -19,11 +64,11 @@ function gridStep(tallest, unit) {
   return magnitude * factors.find((factor) => factor * magnitude >= least);
 }
 
-const isUnreported = (totals, unit) => ["spent", "saved"].some((side) => isUnknown(totals, unit, side));
+const hasGaps = (totals, unit) => ["spent", "saved"].some((side) => totals[unit.gaps[side]] > 0);
 
-function emptiness(totals, unit) {
+function whyEmpty(totals, unit) {
   const what = unit.name.toLowerCase();
-  return isUnreported(totals, unit)
+  return hasGaps(totals, unit)
     ? `The ${what} are unknown: the upstream reported none.`
     : `No ${what} spent or saved in this view.`;
 }
@@ -38,7 +83,7 @@ function draw() {
     h(
       bar.from === pointedAt ? "div.bar.pointed" : "div.bar",
       { "data-from": bar.from },
-      isUnreported(bar, unit) && h("span.gap", null, "?"),
+      hasGaps(bar, unit) && h("span.gap", null, "?"),
       part("saved", bar[unit.saved]),
       part("spent", bar[unit.spent]),
       index % every === Math.floor(every / 2) &&
@@ -57,26 +102,22 @@ function draw() {
       levels.map((level) => h("span", null, tallest ? unit.tick(level) : null)),
     ),
     h("div.bars", { "aria-hidden": true }, bars.map(column)),
-    !tallest && h("p.nothing", null, emptiness(totals, unit)),
+    !tallest && h("p.nothing", null, whyEmpty(totals, unit)),
   );
 
   const read = bars.find((bar) => bar.from === pointedAt) ?? totals;
-  const { name, [unit.unknown]: gaps } = read;
-  patch(byId("axis"), axisOf(totals.by));
+  const { name } = read;
+  patch(byId("axis"), [
+    unit.name.toLowerCase(),
+    totals.by === "hour" ? " by hour, local time" : " by UTC day",
+  ]);
   // Announced for the keyboard's moves, and not at every refresh.
   byId("readout").ariaLive = document.activeElement === chart && name ? "polite" : "off";
   patch(
     byId("readout"),
     h("span.muted", null, name),
     h("span", null, h("i.saved"), "Saved ", amount(read, unit, "saved")),
-    h(
-      "span",
-      null,
-      h("i.spent"),
-      "Spent ",
-      amount(read, unit, "spent"),
-      read[unit.spent] > 0 && gaps > 0 && ` and ${plural(gaps, "call")} unknown`,
-    ),
+    h("span", null, h("i.spent"), "Spent ", amount(read, unit, "spent")),
   );
 }
 

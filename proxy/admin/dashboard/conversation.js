@@ -1,74 +1,175 @@
-// A request and its answer, as the conversation that they were.
+// Shows a request and its answer as the conversation that they were.
 
 import { readAnswer } from "./answers.js";
-import { listOf } from "./content.js";
 import { h } from "./dom.js";
 import { plural } from "./format.js";
-import { mediaView } from "./media.js";
-import { inSteps, onDemand, textBlock } from "./passage.js";
-import { paired, turnsOf } from "./turns.js";
+import { mediaPassage, mediaView } from "./media.js";
+import { listOf, passagesOf, withCamelKeys } from "./parts.js";
+import { disclosure, inSteps, readable, textBlock } from "./text.js";
 
 const LATEST_TURNS = 8;
 const LEAST_FOLDED_TURNS = 4;
-const ROLES = ["system", "developer", "user", "assistant", "answer"];
+const STYLED_ROLES = ["system", "developer", "user", "assistant", "answer"];
 
-/** `marks` holds the spans to highlight in each text that has some. */
-function passageView({ kind, label, failed, text, code, note, media, own = [] }, marks) {
-  return h(
-    ["div.passage", kind, failed && "failed"].filter(Boolean).join("."),
-    null,
-    label && h("p.label", null, h("bdi", null, label)),
-    text !== undefined && textBlock("div.prose", text, marks.get(text)),
-    code !== undefined && textBlock("pre", code, marks.get(code)),
-    note && h("p.note", null, note),
-    media && mediaView(media),
-    inSteps(own, (inner) => passageView(inner, marks)),
+/** The fields that hold what was said, in reading order, each with the role of an item that names none. */
+const FIELDS = {
+  system: "system",
+  instructions: "system",
+  systemInstruction: "system",
+  messages: "user",
+  contents: "user",
+  content: "user",
+  query: "user",
+  prompt: "user",
+  input: "user",
+  inputReferences: "user",
+  suffix: "suffix",
+  documents: "documents",
+};
+
+function roleOf(item, fallback) {
+  if (fallback === "system") return fallback;
+  if (typeof item.role === "string") return item.role === "model" ? "assistant" : item.role;
+  if (/_output$/.test(item.type)) return "tool";
+  return /_call$|^(reasoning|compaction|program|mcp_list_tools|mcp_approval_request)$/.test(item.type)
+    ? "assistant"
+    : fallback;
+}
+
+function uploadedAudio({ input_audio: audio, file }) {
+  if (audio) return [mediaPassage({ type: "input_audio", input_audio: audio })];
+  return file ? [{ label: "Audio", note: "Uploaded as a file, of which only a hash is kept." }] : [];
+}
+
+const isTokenIds = (items) => Array.isArray(items) && items.length > 0 && items.every(Number.isInteger);
+const tokenIds = (ids) => ({ label: plural(ids.length, "token id"), code: ids.join(" ") });
+
+/** Reads params as turns, each a role with its passages. They can be any JSON, and need not be a conversation. */
+function turnsOf(params, route) {
+  const fields = withCamelKeys(params);
+  fields.content ??= listOf(params.requests).map((request) => request.content);
+  const turns = Object.entries(route === "decisions" ? {} : FIELDS).flatMap(([field, role]) =>
+    (isTokenIds(fields[field]) ? [fields[field]] : listOf(fields[field])).map((item) => ({
+      role: roleOf(item, role),
+      passages: isTokenIds(item) ? [tokenIds(item)] : passagesOf(item),
+    })),
+  );
+  if (route === "audio/transcriptions") turns.push({ role: "user", passages: uploadedAudio(params) });
+  const said = turns.filter(({ passages }) => passages.length);
+  return said.length ? said : [{ role: "params", passages: [{ code: readable(params) }] }];
+}
+
+/** Puts each tool's result inside its call, and joins neighbours of one role. A result with no call stays. */
+function pairResults(turns) {
+  const unanswered = [];
+  const merged = [];
+  function takeCall({ id, name }) {
+    const named = (call) =>
+      call.id === id || (name && call.name === name && (call.id === name || id === name));
+    const at = id ? unanswered.findIndex(named) : unanswered.length - 1;
+    return at >= 0 && unanswered.splice(at, 1)[0];
+  }
+  for (const turn of turns) {
+    if (turn.role === "user" && turn.passages.every(({ kind }) => kind !== "result")) unanswered.length = 0;
+    const passages = turn.passages.filter((passage) => {
+      if (passage.kind === "call") unanswered.push(passage);
+      const call = passage.kind === "result" && takeCall(passage);
+      if (call) call.inner.push(passage);
+      return !call;
+    });
+    const last = merged.at(-1);
+    if (last?.role === turn.role && turn.role !== "assistant") last.passages.push(...passages);
+    else if (passages.length) merged.push({ role: turn.role, passages });
+  }
+  return merged;
+}
+
+/** Returns a function that gives a text's spans to mark: those that rules hid, and what a search found. */
+function highlighter(hidden, found) {
+  const escape = (word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+  const phrase = found && new RegExp(found.trim().split(/\s+/).map(escape).join("\\s+"), "g");
+  return (text = "") => {
+    const matches = phrase ? [...text.matchAll(phrase)] : [];
+    const spans = matches.map(({ index, 0: { length } }) => ({
+      start: index,
+      end: index + length,
+      isFound: true,
+    }));
+    return [...spans, ...(hidden.get(text) ?? [])].sort((a, b) => a.start - b.start);
+  };
+}
+
+const holdsFound = ({ text, code, inner = [] }, spansOf) =>
+  [text, code].some((shown) => spansOf(shown).some((span) => span.isFound)) ||
+  inner.some((passage) => holdsFound(passage, spansOf));
+
+function passageViews(passages, spansOf) {
+  const view = ({ kind, label, failed, text, code, note, media, inner = [] }) =>
+    h(
+      ["div.passage", kind, failed && "failed"].filter(Boolean).join("."),
+      null,
+      label && h("p.label", null, h("bdi", null, label)),
+      typeof text === "string" && textBlock("div.prose", text, spansOf(text)),
+      typeof code === "string" && textBlock("pre", code, spansOf(code)),
+      note && h("p.note", null, note),
+      media && mediaView(media),
+      passageViews(inner, spansOf),
+    );
+  return inSteps(
+    passages,
+    view,
+    passages.findIndex((passage) => holdsFound(passage, spansOf)),
   );
 }
 
-function turnView({ role, passages }, marks) {
-  return h(
-    ROLES.includes(role) ? `li.turn.${role}` : "li.turn",
-    null,
-    h("p.role", null, h("bdi", null, role)),
-    inSteps(passages, (passage) => passageView(passage, marks)),
-  );
-}
-
-/** What the user said is never folded: only long stretches of the model's own work between. */
-function folded(turns, marks) {
-  const view = (turn) => turnView(turn, marks);
+/** Folds long stretches of the model's own work, but never what the user said or what a search found. */
+function turnViews(turns, spansOf) {
+  const view = ({ role, passages }) =>
+    h(
+      STYLED_ROLES.includes(role) ? `li.turn.${role}` : "li.turn",
+      null,
+      h("p.role", null, h("bdi", null, role)),
+      passageViews(passages, spansOf),
+    );
   const stretches = [];
   turns.forEach((turn, index) => {
-    const stays = turn.role === "user" || index >= turns.length - LATEST_TURNS;
+    const isLate = index >= turns.length - LATEST_TURNS;
+    const stays = isLate || turn.role === "user" || holdsFound({ inner: turn.passages }, spansOf);
     if (stays || stretches.at(-1)?.stays !== false) stretches.push({ stays, turns: [turn] });
     else stretches.at(-1).turns.push(turn);
   });
-  return stretches.map(({ turns: own }) =>
-    own.length < LEAST_FOLDED_TURNS
-      ? own.map(view)
-      : h(
-          "li",
-          null,
-          onDemand(plural(own.length, "step"), () => h("ol.turns", null, own.map(view))),
-        ),
+  const folded = (some) => disclosure(plural(some.length, "step"), () => h("ol.turns", null, some.map(view)));
+  return stretches.map(({ turns: some }) =>
+    some.length < LEAST_FOLDED_TURNS ? some.map(view) : h("li", null, folded(some)),
   );
 }
 
-function offered(params) {
-  const names = listOf(params?.tools).map((tool) => tool.function?.name ?? tool.name ?? tool.type);
+function offeredTools(params) {
+  const namesOf = (tool) =>
+    withCamelKeys(tool).functionDeclarations?.map?.(({ name }) => name) ??
+    tool.function?.name ??
+    tool.custom?.name ??
+    tool.name ??
+    tool.type ??
+    Object.keys(tool);
+  const names = listOf(params?.tools).flatMap(namesOf);
   return names.length > 0 && h("p.hint", null, "Tools offered: ", h("bdi", null, names.join(", ")));
 }
 
-/** Either of `params` and `answer` may be null. */
-export function conversationView({ params, answer, route, marks = new Map() }) {
+/**
+ * Either of `params` and `answer` may be null. `hidden` maps a text to the spans that rules hid in it, and
+ * `found` is a phrase to mark.
+ */
+export function conversationView({ params, answer, route, hidden = new Map(), found }) {
   const turns = [
     ...(params === null ? [] : turnsOf(params, route)),
     ...(answer ? [{ role: "answer", passages: readAnswer(answer, params) }] : []),
   ];
+  const earlier = params?.previous_response_id;
   return [
     params === null && h("p.muted", null, "The request's text was not kept."),
-    h("ol.turns", null, folded(paired(turns), marks)),
-    offered(params),
+    earlier && h("p.hint", null, "Goes on from the response ", h("code", null, String(earlier)), "."),
+    h("ol.turns", null, turnViews(pairResults(turns), highlighter(hidden, found))),
+    offeredTools(params),
   ];
 }

@@ -1,39 +1,31 @@
 // The delete buttons, which ask first: a deleted answer has to be paid for again.
 
-import { call } from "./api.js";
+import { call, nullIfAbsent } from "./api.js";
 import { h, replace } from "./dom.js";
 import { count, plural } from "./format.js";
-import { outdate } from "./liveness.js";
+import { refreshNow } from "./live.js";
 
-/** Promises a new call only when nothing is left that could serve the request. */
-function aftermath(deleted, { left, inSession, withheld }) {
+/** Says what was deleted, and whether another stored answer can still serve the same request. */
+function deletionMessage(deleted, { own, withheld }) {
   if (!deleted) return "Nothing was deleted: it had already been deleted or replaced.";
-  const rivals = [
-    inSession && "another of its answers",
+  const left = [
+    own > 0 && plural(own, "other answer"),
     withheld > 0 && `${plural(withheld, "answer")} that a teammate paid for`,
   ].filter(Boolean);
-  const future = rivals.length
-    ? `Such a request may still be served: the decision keeps ${rivals.join(" and ")}.`
-    : `The next such request${left ? " in this session" : ""} goes to the upstream.`;
+  const future = left.length
+    ? `Such a request may still be served: it has ${left.join(" and ")}.`
+    : "The next such request goes to the upstream.";
   return `Deleted ${plural(deleted, "answer")}. ${future}`;
 }
 
-/** What remains. It is asked for afresh, since answers may have come and gone while the panel was open. */
-async function remains({ signature, answersWithheld }, scope, answer) {
-  const exists = async (query) =>
-    (await call("entries", { signature, scope, limit: 1, ...query })).entries.length > 0;
-  const left = await exists({});
-  const inSession = left && (await exists(answer && { scope: answer.scope, session: answer.session }));
-  return { left, inSession, withheld: answersWithheld };
-}
-
 /** `answer` is the one on show, if any is. */
-export function deletion({ whole, answer, scope, onDeleted }) {
+export function deletionView({ decision, answer, scope, onDeleted }) {
   const section = h("section", { id: "deletion" });
-  const total = whole.answers.length + whole.answersLeftOut;
+  const path = `entries/${decision.signature}`;
+  const total = decision.answers.length + decision.answersLeftOut;
   const button = (selector, text, click) => h(selector, { type: "button", click }, text);
 
-  function offer(problem) {
+  function showButtons(problem) {
     const everything = total > 1 ? `Delete all ${count(total)} answers` : "Delete the stored answer";
     const buttons = [
       answer && button("button.danger", "Delete this answer", () => confirm("this answer", answer)),
@@ -45,7 +37,7 @@ export function deletion({ whole, answer, scope, onDeleted }) {
   }
 
   function confirm(what, only) {
-    const keep = button("button", "Keep", () => offer().focus());
+    const keep = button("button", "Keep", () => showButtons().focus());
     replace(
       section,
       h("p", null, `Delete ${what}, with the request's text? The ledger keeps its events.`),
@@ -62,15 +54,17 @@ export function deletion({ whole, answer, scope, onDeleted }) {
   async function remove(only) {
     replace(section, h("p.muted", null, "Deleting…"));
     try {
-      const query = { scope, id: only?.id, miss: only?.missId };
-      const { deleted } = await call(`entries/${whole.signature}`, query, { method: "DELETE" });
-      outdate();
-      onDeleted(aftermath(deleted, await remains(whole, scope, only)));
+      // Asked afresh, since answers may have come and gone while the panel was open.
+      const { own, withheld } =
+        (await call(path, { scope, id: answer?.id }).catch(nullIfAbsent))?.alternatives ?? {};
+      const { deleted } = await call(path, { scope, id: only?.id, miss: only?.missId }, { method: "DELETE" });
+      refreshNow();
+      onDeleted(deletionMessage(deleted, { own: only ? own : 0, withheld }));
     } catch (error) {
-      offer(error.message).focus();
+      showButtons(error.message).focus();
     }
   }
 
-  offer();
+  showButtons();
   return section;
 }

@@ -31,14 +31,14 @@ export function patch(parent, ...children) {
   patchChildren(parent, [...h("div", null, children).childNodes]);
 }
 
-function keyed(list) {
+function byKey(list) {
   let position = 0;
   return new Map(list.map((node) => [`${node.nodeName} ${node.dataset?.key ?? `#${position++}`}`, node]));
 }
 
 function patchChildren(parent, wanted) {
-  const old = keyed([...parent.childNodes]);
-  const next = [...keyed(wanted)].map(([key, node]) => (old.has(key) ? patchNode(old.get(key), node) : node));
+  const old = byKey([...parent.childNodes]);
+  const next = [...byKey(wanted)].map(([key, node]) => (old.has(key) ? patchNode(old.get(key), node) : node));
   const kept = new Set(next);
   for (const node of old.values()) if (!kept.has(node)) node.remove();
   next.forEach((node, index) => {
@@ -68,7 +68,7 @@ function patchNode(node, model) {
 }
 
 /** Shows a message, or hides the element when there is none. */
-export function say(element, message) {
+export function showMessage(element, message) {
   patch(element, message || null);
   element.hidden = !message;
 }

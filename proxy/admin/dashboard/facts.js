@@ -1,20 +1,25 @@
 // What the panel says about a request and its answer, apart from their text.
 
+import { viewLink } from "./address.js";
 import { h } from "./dom.js";
-import { duration, figure, fullTime, moment, money, plural, unknown } from "./format.js";
-import { badges, isOnlyReuse, lacks, outcomeOf } from "./outcomes.js";
-import { owner } from "./whose.js";
+import { duration, figure, fullTime, moment, ownerName, plural } from "./format.js";
+import { apportionedCostOf, costOf, eventBadges, isOnlyReuse, outcomeOf, tokensOf } from "./outcomes.js";
+import { dotted } from "./widgets.js";
 
 const fact = (name, ...value) => h("div", null, h("dt", null, name), h("dd", null, value));
-const dotted = (parts) =>
-  parts.filter(Boolean).map((part, index) => [index > 0 && " · ", h("bdi", null, part)]);
-/** Said only to one who sees more than their own. */
-const whose = (record, viewer) => (viewer.scope === null || record.caller) && owner(record);
+/** The owner is named only to a viewer who sees more than their own. */
+const whose = (record, viewer) => (viewer.scope === null || record.caller) && ownerName(record);
 
 export const eventLine = (event, viewer) => [
-  badges(event),
+  eventBadges(event),
   " ",
-  dotted([moment(event.timestamp), event.model, `session ${event.session}`, whose(event, viewer)]),
+  dotted([
+    moment(event.timestamp),
+    event.turn > 1 && `turn ${event.turn}`,
+    event.model,
+    `session ${event.session}`,
+    whose(event, viewer),
+  ]),
 ];
 
 export const answerLine = (answer, viewer) =>
@@ -28,13 +33,11 @@ export const answerLine = (answer, viewer) =>
     plural(answer.hits, "hit"),
   ]);
 
-/** Why there is no answer to show. `whole` is what is left of the decision. */
-export function absence(event, whole, viewer) {
+/** Says why there is no answer to show. `decision` has the answers that are left, if any are. */
+export function whyNoAnswer(event, decision, viewer) {
   if (!event)
     return "There is no entry to show: the answer was not stored, has been deleted, or is another caller's.";
-  const borrowed = whole ? " The request is shown as another call kept it." : "";
-  if (event.outcome === "settled")
-    return `This row is no request: it completes the figures of an earlier miss.${borrowed}`;
+  const borrowed = decision ? " The request is shown as another call kept it." : "";
   if (event.outcome && event.outcome !== "stored")
     return `The answer to this request was not stored. ${outcomeOf(event.outcome).meaning}.${borrowed}`;
   if (isOnlyReuse(event))
@@ -58,40 +61,34 @@ function age({ age: seconds, createdAt, stale }) {
 
 function eventFacts(event) {
   const side = event.kind === "hit" ? "saved" : "spent";
-  const apportioned = [
-    figure(event.apportionedTokensSaved),
-    " tokens, ",
-    money(event.apportionedCostSavedUsd),
-  ];
-  const reported = (name, known, value) =>
-    event[known] ? fact(`${name} ${side}`, value) : lacks(event, known) && fact(`${name} ${side}`, unknown());
+  const late = event.settled && h("span.muted", null, " reported later");
   return [
     !isOnlyReuse(event) && [
-      reported("Tokens", "usageKnown", figure(event.tokensSpent)),
-      reported("Dollars", "costKnown", money(event.costUsd)),
+      fact(`Tokens ${side}`, tokensOf(event)),
+      fact(`Dollars ${side}`, costOf(event), late),
     ],
     event.inputsReused > 0 && [
       fact("Inputs reused", figure(event.inputsReused)),
-      event.apportionedTokensSaved > 0 && fact("Saved, apportioned", apportioned),
+      fact("Saved, apportioned", figure(event.apportionedTokensSaved), " tokens, ", apportionedCostOf(event)),
     ],
+    event.run &&
+      fact("Run", h("a", { href: viewLink("runs", { show: event.run }) }, h("bdi", null, event.run))),
   ];
 }
 
 export function factsView(signature, event, answer) {
-  const paid = answer && [
-    answer.tokensSpent > 0 && fact("Tokens", figure(answer.tokensSpent)),
-    answer.costUsd > 0 && fact("Cost", money(answer.costUsd)),
-  ];
+  const { route, upstream } = event ?? answer ?? {};
   return [
     h(
       "dl.facts",
       null,
-      event ? eventFacts(event) : paid,
+      event ? eventFacts(event) : answer && [fact("Tokens", tokensOf(answer)), fact("Cost", costOf(answer))],
       answer && [
         fact("Answer's age", age(answer)),
         fact("Hits", h("span", { id: "entry-hits" }, figure(answer.hits))),
       ],
-      (event ?? answer) && fact("Route", (event ?? answer).route),
+      route && fact("Route", route),
+      upstream && upstream !== "default" && fact("Upstream", upstream),
     ),
     h("p.hint", null, "Signature ", h("code", null, signature)),
   ];

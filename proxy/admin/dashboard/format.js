@@ -1,4 +1,4 @@
-// Numbers and times as people read them.
+// Writes numbers, amounts, times and names as people read them.
 
 import { h } from "./dom.js";
 
@@ -13,11 +13,11 @@ const nanos = formatter({ ...USD, maximumFractionDigits: 9 });
 const tenths = formatter({ style: "percent", minimumFractionDigits: 1 });
 
 export const count = formatter({});
-export const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
+const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
 export const plural = (n, one, many = `${one}s`) => `${count(n)} ${n === 1 ? one : many}`;
 
 /** Cents from a dollar up, and three digits below, where most single requests are. */
-export function dollars(usd) {
+function dollars(usd) {
   const small = threeDigits(usd);
   return usd < 1 && small.length > "$0.00".length ? small : cents(usd);
 }
@@ -63,42 +63,86 @@ export const money = (usd) => figure(usd, dollars, nanos(usd));
 export const requests = (totals) => totals.hits + totals.misses;
 export const hitRate = (totals) => totals.hits / (requests(totals) || 1);
 
-/** The two ways to measure a summary's totals. */
+/** A price that was worked out and not reported, so it says that wherever it stands. */
+export const listPrice = (usd) => [money(usd), h("span.list", { title: "At list prices" }, " list")];
+
+export const unknown = () => h("span.muted", null, "unknown");
+
+const IN_DOLLARS = {
+  gaps: { spent: "unpriced", saved: "unpricedHits" },
+  lacking: "cost",
+  tick: dollars,
+  least: 1e-9,
+};
+
+/** The ways to measure a summary's totals. `gaps` names the counts of calls that each sum leaves out. */
 export const UNITS = {
   usd: {
+    ...IN_DOLLARS,
     name: "Dollars",
     spent: "costSpentUsd",
     saved: "costSavedUsd",
-    unknown: "unknownCost",
-    known: "costKnown",
     figure: money,
-    tick: dollars,
-    least: 1e-9,
+    other: "list",
+  },
+  list: {
+    ...IN_DOLLARS,
+    name: "List prices",
+    spent: "listPriceSpentUsd",
+    saved: "listPriceSavedUsd",
+    figure: listPrice,
+    other: "usd",
   },
   tokens: {
     name: "Tokens",
     spent: "totalSpent",
     saved: "totalSaved",
-    unknown: "unknownUsage",
-    known: "usageKnown",
+    gaps: { spent: "unknownUsage", saved: "unknownUsageHits" },
+    lacking: "token count",
     figure,
     tick: compact,
     least: 1,
   },
 };
 
-export const unknown = () => h("span.muted", null, "unknown");
+export const hasAny = (totals, unit) => totals[unit.spent] + totals[unit.saved] > 0;
 
-/** A 0 that comes of nothing being reported must not read as free. A hit repeats a miss, perhaps of another time. */
-export function isUnknown(totals, unit, side) {
-  if (totals[unit[side]] > 0) return false;
-  if (side === "spent") return totals[unit.unknown] > 0;
-  return totals.hits > 0 && (totals.misses > 0 ? totals[unit.unknown] > 0 : Boolean(unit.hasGaps));
-}
+/** The fields of a summary that `amount` reads. */
+export const fieldsOf = (unit) =>
+  [unit, UNITS[unit.other]]
+    .filter(Boolean)
+    .flatMap(({ spent, saved }) => [spent, saved])
+    .concat(Object.values(unit.gaps));
 
-/** What was spent or saved. */
+/** Shows what was "spent" or "saved", so that an unknown part reads neither as free nor as counted. */
 export function amount(totals, unit, side) {
-  return isUnknown(totals, unit, side) ? unknown() : unit.figure(totals[unit[side]]);
+  const gaps = totals[unit.gaps[side]];
+  const known = [unit, UNITS[unit.other]].filter((each) => each && totals[each[side]] > 0);
+  if (!known.length) return gaps > 0 ? unknown() : unit.figure(0);
+  const [first, ...rest] = known.map((each) => each.figure(totals[each[side]]));
+  if (gaps > 0) rest.push(`${count(gaps)} unknown`);
+  return [first, rest.map((part) => h("small", null, " + ", part))];
 }
 
-export const hasCost = (totals) => totals.costSpentUsd + totals.costSavedUsd > 0;
+/** A key is known only by the start of its hash. */
+export function scopeName(scope) {
+  const [kind, name] = scope.split(/:(.*)/s);
+  if (kind === "team") return `team ${name}`;
+  if (kind === "key") return `API key ${name.slice(0, 8)}`;
+  return name ? `the scope ${name}` : "callers with no key";
+}
+
+export const ownerName = ({ scope, caller }) =>
+  caller ? `${caller}, ${scopeName(scope)}` : scopeName(scope);
+
+const SYMBOLS = { "\n": "↵\n", "\r": "␍", "\t": "⇥" };
+const INVISIBLE = /(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]/gu;
+
+export const codePoint = (letter) =>
+  `‹U+${letter.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}›`;
+
+/** Spells out the characters that take no ink, and the spaces that could be overlooked. */
+export const showInvisibles = (text) =>
+  text
+    .replace(/^ +| +$| {2,}/gm, (spaces) => "␣".repeat(spaces.length))
+    .replace(INVISIBLE, (letter) => SYMBOLS[letter] ?? codePoint(letter));

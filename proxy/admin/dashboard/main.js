@@ -1,175 +1,180 @@
-// Keeps the page in step with the URL, the credential and the ledger.
+// Keeps the page in step with its address, the credential and the ledger.
 
 import { askForCredential, drawViewer, watchCredential } from "./access.js";
+import { address, filters, requestSelection, runSelection } from "./address.js";
+import { followAdvice, forgetAdvice } from "./advice.js";
 import { ApiError, call } from "./api.js";
 import { drawBreakdowns } from "./breakdowns.js";
+import { showCallPanel } from "./calls.js";
 import { drawChart } from "./chart.js";
-import { drawFilters, drawUnits, unitFor } from "./controls.js";
-import { closeDecision, showDecision } from "./decision.js";
+import { chooseUnit, drawControls, drawUnits } from "./controls.js";
 import { byId } from "./dom.js";
-import { drawFailures, forgetFailures } from "./failures.js";
+import { drawFailures } from "./failures.js";
 import { drawBudget, drawFigures } from "./figures.js";
-import { isSelecting, pause, setProblem, watched } from "./liveness.js";
-import { poll } from "./polling.js";
-import { drawRange } from "./range.js";
-import { followSuggestions, forgetSuggestions } from "./reach.js";
-import { drawRecent, shownEvent } from "./recent.js";
-import { fetchPulse, fetchReport } from "./report.js";
-import { drawPager, drawViews } from "./requests.js";
-import { fetchRequests } from "./search.js";
-import { filters, selection, view } from "./view.js";
+import { isSelecting, poll, setPaused, setProblem, warnIfSlow } from "./live.js";
+import { closePanel, showRequestPanel } from "./panel.js";
+import { fetchOverview, fetchRequests, fetchStatus } from "./queries.js";
+import { drawRequestControls, drawRequests, listedEvent } from "./requests.js";
+import { drawRuns, fetchRuns } from "./runs.js";
 import { drawWaste } from "./waste.js";
-import { drawProgress, drawWelcome } from "./welcome.js";
+import { drawFirstSteps, drawSnippet } from "./welcome.js";
 
 /** A range such as "24 hours" moves on even when no request arrives. */
 const REFRESH_IDLE_MS = 60_000;
 /** A search that went through more requests than this is repeated only when the user asks. */
 const MOST_SEARCHED_AGAIN = 1000;
 
-/** The view that is being followed, with its latest report and the means to stop. */
-let following = null;
+/** The view that is being polled: what the address asked for, its latest `data`, and the means to stop. */
+let current = null;
+let hasShownData = false;
 
-const wanted = () => ({ query: filters(), chosen: selection() });
+const wanted = () => ({ query: filters(), requests: requestSelection(), runs: runSelection() });
 const isSame = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 
 function showScreens(...ids) {
   for (const screen of ["sign-in", "welcome", "dashboard"]) byId(screen).hidden = !ids.includes(screen);
   byId("liveness").hidden = !ids.includes("dashboard");
+  byId("locked").hidden = ids.includes("sign-in");
 }
 
-function drawOverview(report, isNewView) {
-  const { totals, groups, bypassed } = report;
-  const unit = unitFor(report);
-  drawUnits(unit);
+function drawOverview({ totals, groups, bypassed }) {
+  const unit = chooseUnit(totals);
+  drawUnits(unit, totals);
   drawFigures(totals, unit);
   drawChart(totals, unit);
-  drawBreakdowns(groups, unit, isNewView);
+  drawBreakdowns(groups, unit);
   drawWaste(groups.outcome, bypassed, totals, unit);
 }
 
-function drawDecision({ viewer }) {
-  if (view().decision) showDecision(view(), shownEvent(view().event), viewer);
-  else closeDecision();
+function drawPanel({ viewer, runs, data }) {
+  const opened = address();
+  if (runs && opened.call) showCallPanel(opened, data);
+  else if (opened.decision && viewer.signedIn) showRequestPanel(opened, listedEvent(opened.event), viewer);
+  else closePanel();
 }
 
-function draw(state, report) {
-  const isNewView = !state.report;
-  state.report = report;
-  if (!state.chosen) drawOverview(report, isNewView);
-  drawRecent(report, isNewView);
-  drawPager(state.chosen && report);
+function draw(view, data) {
+  const isNewView = !view.data;
+  view.data = data;
+  hasShownData = true;
+  if (view.runs) drawRuns(data);
+  else drawRequests(data, isNewView);
+  if (!view.runs && !view.requests) drawOverview(data);
   if (isNewView) {
     byId("report").hidden = false;
     byId("report").ariaBusy = "false";
-    showScreens(...state.screens);
-    drawDecision(state);
+    showScreens(...view.screens);
+    drawPanel(view);
   }
 }
 
-function fetchView(state, signal) {
-  const { query, chosen, report } = state;
-  if (!chosen) return watched(fetchReport(query, signal));
+function fetchData(view, signal) {
+  const { viewer, query, requests, runs, data } = view;
+  if (runs) return warnIfSlow(fetchRuns(runs, signal));
+  if (!requests) return warnIfSlow(fetchOverview(viewer, query, signal));
   // What a first search has found is shown while it goes on.
-  return fetchRequests({ ...query, ...chosen }, signal, (page) => report || draw(state, page));
+  return fetchRequests({ ...query, ...requests }, signal, (page) => data || draw(view, page));
 }
 
-async function refresh(state, signal) {
-  if (!state.viewer) {
-    state.viewer = await watched(call("whoami", {}, { signal }));
-    drawViewer(state.viewer);
-    drawWelcome(state.viewer);
+async function refresh(view, signal) {
+  if (!view.viewer) {
+    view.viewer = await warnIfSlow(call("whoami", {}, { signal }));
+    if (!view.viewer.signedIn) view.requests = view.runs = null;
+    drawViewer(view.viewer);
+    drawSnippet(view.viewer);
+    showSections(view);
   }
-  // Read before the report, so that an event which the report misses is noticed at the next step.
-  const { newest, isOnly, failures, budget } = await watched(fetchPulse(state.viewer, signal));
+  const isOverview = !view.requests && !view.runs;
+  // Read before the data, so that an event which the data misses is noticed at the next step.
+  const status = await warnIfSlow(fetchStatus(view.viewer, view.query, signal));
+  const { version } = status;
   setProblem(null);
-  drawBudget(budget);
-  drawProgress(newest !== null, drawFailures(failures, state.query, newest !== null));
-  if (newest === null) return showScreens("welcome");
-  state.screens = isOnly && !state.chosen ? ["welcome", "dashboard"] : ["dashboard"];
-  if (state.report) showScreens(...state.screens);
+  drawBudget(status.budget);
+  drawFirstSteps(version !== null, drawFailures(status.failures, version !== null, view.viewer));
+  if (version === null && !view.runs) return showScreens("welcome");
+  view.screens = status.isFirstRequest && isOverview ? ["welcome", "dashboard"] : ["dashboard"];
+  if (view.data) showScreens(...view.screens);
 
-  const isCurrent = newest === state.newest && Date.now() - state.fetchedAt < REFRESH_IDLE_MS;
-  const isKept = state.newest !== undefined && state.report.searched > MOST_SEARCHED_AGAIN;
-  pause("a long search is shown", isKept);
-  const isHeld = () => state.report && isSelecting();
-  if (!isCurrent && !isKept && !isHeld()) {
-    const report = await fetchView(state, signal);
+  const isFresh =
+    version === view.version && Date.now() - view.fetchedAt < REFRESH_IDLE_MS && !view.data.isOpen;
+  const isLongSearch = view.version !== undefined && view.data.searched > MOST_SEARCHED_AGAIN;
+  setPaused("a long search is shown", isLongSearch);
+  const isHeld = () => view.data && isSelecting();
+  if (!isFresh && !isLongSearch && !isHeld()) {
+    const data = await fetchData(view, signal);
     signal.throwIfAborted();
-    if (isHeld() && !state.report.searching) return;
-    Object.assign(state, { newest, fetchedAt: Date.now() });
-    draw(state, report);
+    if (isHeld() && !view.data.searching) return;
+    Object.assign(view, { version, fetchedAt: Date.now() });
+    draw(view, data);
   }
-  if (!state.chosen) followSuggestions(state.report.totals.misses);
+  if (isOverview && view.viewer.signedIn) followAdvice(view.data.totals.misses);
 }
 
-function stop() {
-  following?.controller.abort();
-  following = null;
-  forgetSuggestions();
-  closeDecision();
+function showSections({ requests, runs }) {
+  byId("overview").hidden = byId("units").hidden = Boolean(requests || runs);
+  byId("runs").hidden = !runs;
+  byId("requests").hidden = byId("range-controls").hidden = Boolean(runs);
+}
+
+function stopPolling() {
+  current?.controller.abort();
+  current = null;
+  forgetAdvice();
+  closePanel();
   setProblem(null);
 }
 
-function forgetViewer(...screens) {
-  showScreens(...screens);
-  drawViewer(null);
-  forgetFailures();
-}
-
-function ask(refusal) {
-  stop();
-  forgetViewer("sign-in");
+function showSignIn(refusal) {
+  stopPolling();
+  // A credential that has stopped working must not leave its data in the page. The reload is refused too.
+  if (refusal && hasShownData) return location.reload();
+  showScreens("sign-in");
+  byId("failures").hidden = byId("budget").hidden = true;
   askForCredential(refusal);
 }
 
-function fail(error, state) {
-  if (error.status === 401) return ask(error);
-  if (!state.report) byId("report").hidden = true; // It belongs to another view.
-  if (error.status === 400) {
-    state.controller.abort();
+function showError(error, view) {
+  if (error.status === 401) return showSignIn(error);
+  if (!view.data) byId("report").hidden = true; // It belongs to another view.
+  if (error.status === 400 || error.status === 404) {
+    view.controller.abort();
     showScreens("dashboard");
     return setProblem(`This page's address has a mistake. ${error.message}`);
   }
-  setProblem(`${error.message} ${state.report ? "The figures may be out of date. " : ""}Trying again…`);
+  setProblem(`${error.message} ${view.data ? "The figures may be out of date. " : ""}Trying again…`);
 }
 
-function follow() {
-  stop();
-  const state = (following = { ...wanted(), controller: new AbortController() });
-  const { signal } = state.controller;
+function startPolling() {
+  stopPolling();
+  const view = (current = { ...wanted(), asked: wanted(), controller: new AbortController() });
+  const { signal } = view.controller;
   byId("report").ariaBusy = "true";
+  showSections(view);
   poll(async () => {
     try {
-      await refresh(state, signal);
+      await refresh(view, signal);
       setProblem(null);
     } catch (error) {
       if (signal.aborted) return;
       if (!(error instanceof ApiError)) reportError(error);
-      fail(error, state);
+      showError(error, view);
     }
   }, signal);
 }
 
 function navigate() {
-  const { query, chosen, report } = following ?? {};
-  drawViews();
-  drawRange();
-  drawFilters();
-  if (!isSame(selection(), chosen)) scrollTo(0, 0);
-  if (!isSame(wanted(), { query, chosen })) return follow();
-  if (report) {
-    drawDecision(following);
-    draw(following, report);
+  const { asked, data } = current ?? {};
+  drawControls();
+  drawRequestControls();
+  if (!isSame([requestSelection(), runSelection()], [asked?.requests, asked?.runs])) scrollTo(0, 0);
+  if (!isSame(wanted(), asked)) return startPolling();
+  if (data) {
+    drawPanel(current);
+    draw(current, data);
   }
 }
 
-watchCredential({
-  onAsk: ask,
-  onChange() {
-    forgetViewer();
-    follow();
-  },
-});
+watchCredential({ onAsk: showSignIn, onResume: startPolling });
 addEventListener("hashchange", navigate);
-addEventListener("outdated", () => delete following?.newest);
+addEventListener("outdated", () => delete current?.version);
 navigate();

@@ -1,7 +1,7 @@
-// The text that a mask or a rename kept out of a decision.
+// Shows the text that a mask or a rename kept out of a decision.
 
 import { h } from "./dom.js";
-import { inSteps } from "./passage.js";
+import { inSteps } from "./text.js";
 
 const CONTEXT_CHARACTERS = 40;
 const VERBS = { mask: "masked", rename: "renamed" };
@@ -13,8 +13,8 @@ const valueAt = (params, path) =>
     .slice(1)
     .reduce((value, step) => value?.[unescaped(step)], params);
 
-/** The marks with their strings. The proxy counts characters, and JavaScript counts UTF-16 units. */
-function located({ params, marks }) {
+/** Gives each mark its string. The proxy counts characters, and JavaScript counts UTF-16 units. */
+function locateMarks({ params, marks }) {
   return [...Map.groupBy(marks, (mark) => mark.path)].flatMap(([path, own]) => {
     const text = String(valueAt(params, path));
     const pairs = [...text.matchAll(/[\u{10000}-\u{10FFFF}]/gu)].map(({ index }, before) => index - before);
@@ -23,11 +23,11 @@ function located({ params, marks }) {
   });
 }
 
-/** For the conversation, which knows its texts and not their paths. */
-export function spansByText(request) {
-  const spans = located(request).map((mark) => ({
+/** Groups the marks by their text, for the conversation, which does not know its texts' paths. */
+export function hiddenSpans(request) {
+  const spans = locateMarks(request).map((mark) => ({
     ...mark,
-    title: `${VERBS[mark.kind]} by ${mark.pattern}`,
+    title: `${VERBS[mark.kind]} by ${mark.preset ? `the preset ${mark.preset}` : mark.pattern}`,
   }));
   return Map.groupBy(
     spans.toSorted((a, b) => a.start - b.start),
@@ -41,13 +41,19 @@ function markView({ text, start, end, path }) {
   return h("pre", { title: path }, from > 0 && "…", excerpt, to < text.length && "…");
 }
 
+const ruleName = ({ preset, pattern }) =>
+  preset ? h("span", null, "by the preset ", h("code", null, preset)) : h("code", null, pattern);
+
 export function marksView(request, event) {
-  const byRule = Map.groupBy(located(request), ({ kind, pattern }) => `${kind} ${pattern}`);
+  const byRule = Map.groupBy(
+    locateMarks(request),
+    ({ kind, preset, pattern }) => `${kind} ${preset ?? pattern}`,
+  );
   const rule = (marks) =>
     h(
       "div.difference",
       null,
-      h("p", null, h("span.badge", null, VERBS[marks[0].kind]), h("code", null, marks[0].pattern)),
+      h("p", null, h("span.badge", null, VERBS[marks[0].kind]), ruleName(marks[0])),
       inSteps(marks, markView),
     );
   return [
@@ -55,7 +61,7 @@ export function marksView(request, event) {
       "p.muted",
       null,
       "The marked text is no part of the decision. It is shown as the paid request had it",
-      event?.kind === "hit" ? "; this hit may have had other text there." : ".",
+      event?.masked || event?.renamed ? "; this hit had other text there." : ".",
       event?.renamed && " In the answer, this hit received its own names in place of the stored ones.",
     ),
     [...byRule.values()].map(rule),

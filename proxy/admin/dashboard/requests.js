@@ -1,21 +1,126 @@
-// The controls of the list of requests: the two views, the search box, the result filter, pages and the CSV.
+// The list of requests, with its search box, result filter, pages and CSV. A row opens the panel.
 
+import { filters, go, link, requestSelection, viewLink } from "./address.js";
 import { byId, h, patch } from "./dom.js";
-import { saveCsv } from "./download.js";
-import { plural } from "./format.js";
-import { outdate } from "./liveness.js";
-import { OUTCOME_KEYS } from "./outcomes.js";
-import { filters, go, link, overviewLink, requestsLink, selection } from "./view.js";
+import { moment, ownerName, plural } from "./format.js";
+import { refreshNow, setPaused } from "./live.js";
+import { OUTCOME_KEYS, eventBadges, usageCells } from "./outcomes.js";
+import { dotted, downloadFor, emptyNote, table, userText } from "./widgets.js";
 
-const [form, phrase, result] = ["search", "phrase", "result"].map(byId);
+const COLUMNS = [
+  ["Time", ".time.muted"],
+  ["Result", ".outcome"],
+  ["Request", ".name"],
+  ["Tokens", ".number"],
+  ["Cost", ".number"],
+];
 const NO_RESULT = { kind: null, outcome: null, judged: null };
+
+const [list, title, form, phrase, result] = ["recent", "recent-title", "search", "phrase", "result"].map(
+  byId,
+);
 
 /** The cursor of each page, by that of the page after it. */
 const newerPages = new Map();
 /** What the list shows, as a query of /ledger. */
-let listed = {};
+let listedQuery = {};
+/** The latest page that was fetched. */
+let fetched = { events: [] };
+/** The rows on show, which lag behind while the user is in the list. */
+let shown = [];
+let mustRedraw = false;
 
-function resultOptions({ kind, outcome, judged }) {
+function question({ preview, inputsReused }) {
+  if (preview) return userText(preview);
+  return h("span.muted", null, inputsReused > 0 ? "A batch of inputs" : "No text to show");
+}
+
+/** The passage that a search found, or else what the answer did. */
+function excerpt({ match, answerPreview }) {
+  if (!match) return answerPreview && h("p.excerpt", null, "→ ", userText(answerPreview));
+  const passage = h("bdi", null, match.before, h("mark", null, match.text), match.after);
+  return h("p.excerpt.match", null, h("strong", null, `In the ${match.in}: `), passage);
+}
+
+function row(event, showsOwner) {
+  const { signature, scope, id, timestamp, inputsReused } = event;
+  const labels = [
+    event.turn > 1 && `turn ${event.turn}`,
+    event.intent,
+    event.model,
+    event.upstream !== "default" && `via ${event.upstream}`,
+    event.session !== "default" && event.session,
+    event.run && `run ${event.run}`,
+    (showsOwner || event.caller) && ownerName(event),
+    inputsReused > 0 && `${plural(inputsReused, "input")} reused`,
+  ];
+  const href = link({ decision: signature, scope, event: id, at: timestamp });
+  const request = [h("a", { href }, question(event)), excerpt(event), h("small", null, dotted(labels))];
+  return { key: id, cells: [moment(timestamp), eventBadges(event), request, ...usageCells(event)] };
+}
+
+/** Rows must not move from under the pointer or the keyboard. */
+function isInUse() {
+  const pointedAt = matchMedia("(hover: hover)").matches && list.querySelector("tbody:hover");
+  return Boolean(pointedAt || list.querySelector(":focus-visible") || byId("decision").open);
+}
+
+const isBehind = () => shown[0]?.id !== fetched.events[0]?.id;
+
+function whyEmpty() {
+  if (fetched.searching) return emptyNote("Searching…");
+  const limits = " Only the prompts and answers that are stored, and that you may read, are searched.";
+  return requestSelection()?.q
+    ? emptyNote("No request was found with that phrase.", limits)
+    : emptyNote("No requests in this view.");
+}
+
+function drawRows() {
+  const updated = (old) => fetched.events.find(({ id }) => id === old.id) ?? old;
+  shown = isBehind() && isInUse() ? shown.map(updated) : fetched.events;
+  const severalScopes = shown.some((event) => event.scope !== shown[0].scope);
+  const rows = shown.map((event) => row(event, severalScopes));
+  patch(list, rows.length ? table(COLUMNS, rows) : whyEmpty());
+  setPaused("you are in the list", isBehind());
+}
+
+function progressText({ events, searched, searching, stoppedEarly }) {
+  const found = plural(events.length, "request");
+  if (searching) return `Searching… ${found} found among ${plural(searched, "request")} so far.`;
+  return stoppedEarly
+    ? `The search stopped early, with ${found} found among ${plural(searched, "request")}.`
+    : found;
+}
+
+function drawPager(page) {
+  const pager = byId("pages");
+  if (!page.query)
+    return patch(pager, h("span"), h("a.button", { href: viewLink("requests") }, "All requests"));
+  const { after, ...query } = page.query;
+  listedQuery = query;
+  if (page.next) newerPages.set(page.next, after ?? null);
+  const turn = (name, cursor) => h("a.button", { href: link({ after: cursor }), "data-key": name }, name);
+  patch(
+    pager,
+    h("span.muted", { role: "status" }, progressText(page)),
+    after && turn(newerPages.has(after) ? "Newer" : "Newest", newerPages.get(after) ?? null),
+    page.next && !page.searching && turn(page.stoppedEarly ? "Search older" : "Older", page.next),
+  );
+}
+
+/** `page` has the `events`, and a `query` unless it is the overview's short list. */
+export function drawRequests(page, isNewView) {
+  if (isNewView || (mustRedraw && page !== fetched)) [shown, mustRedraw] = [page.events, false];
+  fetched = page;
+  // The link that turned the page may be gone from the next one, which is read from its top.
+  if (isNewView && byId("pages").contains(document.activeElement)) title.focus({ preventScroll: true });
+  drawRows();
+  drawPager(page);
+}
+
+export const listedEvent = (id) => shown.find((event) => event.id === id);
+
+function drawResultFilter({ kind, outcome, judged }) {
   const chosen = String(
     new URLSearchParams(Object.entries({ kind, outcome, judged }).filter(([, value]) => value)),
   );
@@ -34,49 +139,20 @@ function resultOptions({ kind, outcome, judged }) {
   result.value = chosen;
 }
 
-export function drawViews() {
-  const chosen = selection();
-  const tab = (name, href, current) => h("a", { href, "aria-current": current }, name);
-  patch(
-    byId("views"),
-    tab("Overview", overviewLink(), !chosen),
-    tab("Requests", requestsLink(), Boolean(chosen)),
-  );
-  byId("overview").hidden = byId("units").hidden = Boolean(chosen);
-  result.hidden = !chosen;
-  byId("recent-title").textContent = chosen ? "Requests" : "Recent requests";
-  phrase.value = chosen?.q ?? "";
-  resultOptions(chosen ?? {});
-  listed = filters();
-}
-
-function progress({ events, searched, searching, stoppedEarly }) {
-  const found = plural(events.length, "request");
-  if (searching) return `Searching… ${found} found among ${plural(searched, "request")} so far.`;
-  return stoppedEarly
-    ? `The search stopped early, with ${found} found among ${plural(searched, "request")}.`
-    : found;
-}
-
-/** With no page, the list is the overview's. */
-export function drawPager(page) {
-  if (!page) return patch(byId("pages"), h("span"), h("a.button", { href: requestsLink() }, "All requests"));
-  const { after, ...query } = page.query;
-  listed = query;
-  if (page.next) newerPages.set(page.next, after ?? null);
-  const turn = (name, cursor) => h("a.button", { href: link({ after: cursor }), "data-key": name }, name);
-  patch(
-    byId("pages"),
-    h("span.muted", { role: "status" }, progress(page)),
-    after && turn(newerPages.has(after) ? "Newer" : "Newest", newerPages.get(after) ?? null),
-    page.next && !page.searching && turn(page.stoppedEarly ? "Search older" : "Older", page.next),
-  );
+export function drawRequestControls() {
+  const selection = requestSelection();
+  result.hidden = !selection;
+  title.textContent = selection ? "Requests" : "Recent requests";
+  phrase.value = selection?.q ?? "";
+  drawResultFilter(selection ?? {});
+  listedQuery = filters();
 }
 
 function search() {
   const q = phrase.value.trim();
-  if (q === selection()?.q) outdate();
-  if (q || selection()) go({ view: "requests", q });
+  if (q === requestSelection()?.q) refreshNow();
+  if (q || requestSelection())
+    location.hash = viewLink("requests", { ...requestSelection(), after: null, q });
 }
 
 form.addEventListener("submit", (event) => {
@@ -87,4 +163,10 @@ phrase.addEventListener("input", () => phrase.value || search());
 result.addEventListener("change", () =>
   go({ ...NO_RESULT, ...Object.fromEntries(new URLSearchParams(result.value)) }),
 );
-byId("csv").addEventListener("click", ({ target }) => saveCsv(target, "ledger", listed));
+byId("csv").addEventListener("click", ({ target }) =>
+  downloadFor(target, "ledger", { ...listedQuery, view: "calls", format: "csv" }),
+);
+// After the event, when the focus and the hover have moved on.
+for (const type of ["pointerleave", "focusout"]) list.addEventListener(type, () => setTimeout(drawRows));
+byId("decision").addEventListener("close", drawRows);
+addEventListener("outdated", () => (mustRedraw = true));

@@ -1,6 +1,6 @@
 // Folds the events of a stream into the plain answer, as far as is needed to show it.
 
-import { listOf } from "./content.js";
+import { listOf } from "./parts.js";
 import { joinBase64 } from "./media.js";
 
 export function streamEvents(body) {
@@ -83,13 +83,28 @@ export function foldMessages(events) {
   return { content, stop_reason: all(all(events, "delta"), "stop_reason").at(-1) };
 }
 
-/** The output is told up to three times: in the last event, as finished items and as deltas. */
+/** The output is sent up to three times: in the last event, as finished items and as deltas. */
 export function foldResponses(events) {
   const response = all(events, "response").at(-1);
   const ofType = (type) => events.filter((event) => event.type === `response.${type}`);
-  const told = [response?.output, all(ofType("output_item.done"), "item")];
-  const output = told.find((items) => items?.length) ?? joined(ofType("output_text.delta"), "delta");
+  const sent = [response?.output, all(ofType("output_item.done"), "item")];
+  const output = sent.find((items) => items?.length) ?? joined(ofType("output_text.delta"), "delta");
   return { ...response, output };
+}
+
+/** Gemini sends whole parts, but text in pieces. */
+export function foldCandidates(chunks) {
+  const candidates = groups(all(chunks, "candidates"), (candidate) => candidate.index ?? 0).map((pieces) => {
+    const parts = [];
+    for (const part of all(all(pieces, "content"), "parts")) {
+      const last = parts.at(-1);
+      const continues = "text" in part && last?.text !== undefined && !last.thought === !part.thought;
+      if (continues) last.text += part.text;
+      else parts.push(part);
+    }
+    return Object.assign({}, ...pieces, { content: { parts } });
+  });
+  return { candidates };
 }
 
 export const foldImages = (events) => ({ data: events.filter((event) => event.type?.endsWith("completed")) });

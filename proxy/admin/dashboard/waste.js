@@ -1,16 +1,16 @@
 // Paid answers that were not stored, and calls whose usage is unknown. A row leads to its requests.
 
+import { viewLink } from "./address.js";
 import { byId, h, patch } from "./dom.js";
-import { amount, figure, plural } from "./format.js";
-import { badge, outcomeOf } from "./outcomes.js";
-import { nothing, table } from "./table.js";
-import { requestsLink } from "./view.js";
+import { amount, fieldsOf, figure, plural } from "./format.js";
+import { outcomeBadge, outcomeOf } from "./outcomes.js";
+import { emptyNote, table } from "./widgets.js";
 
 function outcomeTable(heading, groups, unit) {
   const row = ({ key, judged, ...totals }) => ({
     key: [key, judged],
     cells: [
-      h("a", { href: requestsLink({ outcome: key, judged }) }, badge(judged ?? key)),
+      h("a", { href: viewLink("requests", { outcome: key, judged }) }, outcomeBadge(judged ?? key)),
       outcomeOf(judged ?? key).meaning + (judged ? ", not cached" : ""),
       figure(totals.misses),
       amount(totals, unit, "spent"),
@@ -25,40 +25,43 @@ function outcomeTable(heading, groups, unit) {
   return table(columns, groups.map(row));
 }
 
-function unknowns({ unknownUsage, unknownCost }) {
-  if (!unknownUsage && !unknownCost) return null;
-  const calls = (n) =>
+function unknownsNote({ unknownUsage, unknownCost, unpricedHits }) {
+  const strong = (n, noun) =>
     h(
       "strong",
       null,
-      figure(n, (value) => plural(value, "call")),
+      figure(n, () => plural(n, noun)),
     );
-  return h(
-    "p.hint",
-    { id: "unknown" },
+  const misses = (unknownUsage > 0 || unknownCost > 0) && [
     "The upstream reported ",
-    unknownUsage > 0 && ["no token count for ", calls(unknownUsage), unknownCost > 0 && " and "],
-    unknownCost > 0 && ["no cost for ", calls(unknownCost)],
-    ". What is unknown counts as 0, so the true totals may be higher.",
-  );
+    unknownUsage > 0 && ["no token count for ", strong(unknownUsage, "call"), unknownCost > 0 && " and "],
+    unknownCost > 0 && ["no cost for ", strong(unknownCost, "call")],
+    ". What is unknown counts as 0, so the true totals may be higher. ",
+  ];
+  const hits = unpricedHits > 0 && [
+    "The dollars saved are too low: they leave out ",
+    strong(unpricedHits, "hit"),
+    " served while the cost was not known.",
+  ];
+  return (misses || hits) && h("p.hint", { id: "unknown" }, misses, hits);
 }
 
-/** Money is taken away in whole nano-dollars, as the ledger keeps it. */
-function less(group, parts, unit) {
+/** Takes some groups' figures from another's, in whole nano-dollars as the ledger keeps money. */
+function subtract(group, parts, unit) {
   const left = (field) =>
     parts.reduce((sum, part) => sum - Math.round(part[field] * 1e9), Math.round(group[field] * 1e9));
   return {
     ...group,
-    ...Object.fromEntries(["misses", unit.spent, unit.unknown].map((field) => [field, left(field) / 1e9])),
+    ...Object.fromEntries(["misses", ...fieldsOf(unit)].map((field) => [field, left(field) / 1e9])),
   };
 }
 
 /** `bypassed` groups the bypassed answers by the outcome that they would have had. */
 export function drawWaste(outcomes, bypassed, totals, unit) {
-  const spoilt = bypassed.filter(({ key }) => outcomeOf(key).wasted);
+  const badBypassed = bypassed.filter(({ key }) => outcomeOf(key).wasted);
   const unstored = [
-    ...outcomes.map((group) => (group.key === "bypassed" ? less(group, spoilt, unit) : group)),
-    ...spoilt.map((group) => ({ ...group, key: "bypassed", judged: group.key })),
+    ...outcomes.map((group) => (group.key === "bypassed" ? subtract(group, badBypassed, unit) : group)),
+    ...badBypassed.map((group) => ({ ...group, key: "bypassed", judged: group.key })),
   ]
     .filter(({ key, misses }) => key !== "stored" && misses > 0)
     .sort((a, b) => b[unit.spent] - a[unit.spent]);
@@ -68,8 +71,8 @@ export function drawWaste(outcomes, bypassed, totals, unit) {
     byId("waste"),
     wasted.length
       ? outcomeTable("Wasted", wasted, unit)
-      : nothing("No failed, empty or abandoned answers in this view."),
+      : emptyNote("No failed, empty or abandoned answers in this view."),
     others.length > 0 && outcomeTable("Not stored", others, unit),
-    unknowns(totals),
+    unknownsNote(totals),
   );
 }

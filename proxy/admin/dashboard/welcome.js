@@ -1,7 +1,7 @@
 // What a proxy with hardly any traffic shows: how to point a client at it.
 
-import { copyable } from "./copy.js";
 import { byId, h, patch, replace } from "./dom.js";
+import { copyable } from "./widgets.js";
 
 const BASE_URL = new URL("api/v1", document.baseURI).href;
 
@@ -42,24 +42,24 @@ console.log(reply.choices[0].message.content);`,
 let keyVariable;
 let hasKey;
 
-function choose(chosen) {
+function chooseClient(chosen) {
   const choice = (client) =>
     h(
       "button",
-      { type: "button", "aria-pressed": String(client === chosen), click: () => choose(client) },
+      { type: "button", "aria-pressed": String(client === chosen), click: () => chooseClient(client) },
       client,
     );
   patch(byId("clients"), Object.keys(SNIPPETS).map(choice));
   replace(byId("snippet"), copyable(SNIPPETS[chosen](keyVariable), "snippet"));
 }
 
-export function drawWelcome({ scope, caller }) {
+export function drawSnippet({ scope, caller }) {
   keyVariable = caller ? "ACCESS_TOKEN" : "OPENROUTER_API_KEY";
   hasKey = scope?.startsWith("key:");
-  choose("curl");
+  chooseClient("curl");
 }
 
-export function drawProgress(hasOne, hasFailures) {
+export function drawFirstSteps(hasOne, hasFailures) {
   const [title, waiting] = hasOne
     ? ["One request so far", "Send it again to see a hit"]
     : hasFailures

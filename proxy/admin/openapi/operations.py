@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from proxy import limits
 from proxy.admin.openapi.shapes import Schema, choice, flag, ref, text, whole
-from proxy.reports.events import Format, Kind
+from proxy.reports.events import Format, Kind, View
+from proxy.reports.fields import TOTAL_FIELDS
 from proxy.reports.phrase import MAX_PHRASE_CHARACTERS
-from proxy.reports.summary import FIELDS
 from storage.records import Grouping, Outcome
 
 JSON = "application/json"
@@ -21,6 +21,8 @@ PARAMETERS: dict[str, Schema] = {
     "model": text("Only this model, as requested."),
     "session": text("Only this session."),
     "caller": text("Only the access token of this name."),
+    "run": text("Only the runs of this name."),
+    "upstream": text("Only this upstream: `default`, or its name."),
     "scope": text("Only this scope, as an event or an entry gives it."),
     "signature": text("A decision's signature, or its first digits.", pattern="^[0-9a-fA-F]{6,64}$"),
     "id": text("Only the answer with this `id`."),
@@ -29,15 +31,20 @@ PARAMETERS: dict[str, Schema] = {
     "outcome": choice(Outcome, "Only misses with this outcome."),
     "judged": choice(Outcome, "Only bypassed misses whose answer was bad in this way."),
     "q": text(
-        "A phrase in a kept prompt or answer that you may read, in any letter case.",
+        "A phrase in a kept prompt or answer that you may read, whatever its case, accents or emphasis.",
         maxLength=MAX_PHRASE_CHARACTERS,
     ),
     "preview": flag("Gives each event of a JSON page its `preview`."),
     "by": choice(Grouping, "Adds `groups`. Months, days and hours are in UTC."),
-    "sort": choice(FIELDS, "Puts the groups with the most of this first."),
+    "sort": choice([field.name for field in TOTAL_FIELDS], "Puts the groups with the most of this first."),
     "limit": whole("The size of a page.", 1, maximum=limits.MAX_PAGE_SIZE, default=limits.PAGE_SIZE),
     "after": text("The `next` of the page before."),
-    "order": choice(("oldest", "newest"), "Which come first.") | {"default": "oldest"},
+    "order": choice(
+        ("oldest", "newest", "answers"), "Which come first. `answers`: the newest whose answer holds `q`."
+    )
+    | {"default": "oldest"},
+    "view": choice(View, "`calls` folds each settlement into its miss, and into the hits before it.")
+    | {"default": "events"},
     "format": choice(("json", *Format), "`csv` and `jsonl` stream every page.") | {"default": "json"},
     "all": flag("Must be `true` to delete with no filter."),
     "file": text("The file's name."),
@@ -69,6 +76,12 @@ OPERATIONS = {
             | {"default": "json"},
         },
     ),
+    "GET /report": Operation(
+        "getReport",
+        "Download the totals and their breakdowns as one spreadsheet",
+        {"text/csv": text("A heading row, a row of totals, then one group a row.")},
+        parameters={"by": choice(Grouping, "Only this breakdown.")},
+    ),
     "GET /ledger": Operation(
         "listEvents",
         "List or export the ledger's events",
@@ -83,7 +96,7 @@ OPERATIONS = {
     ),
     "GET /failures": Operation(
         "listFailures",
-        "List this process's latest calls that ended in an error status",
+        "Count this process's calls that ended in an error status",
         {JSON: ref("Failures")},
     ),
     "GET /entries": Operation("listEntries", "List the stored answers", {JSON: ref("EntryPage")}),

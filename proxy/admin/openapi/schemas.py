@@ -1,5 +1,7 @@
 """The bodies of requests and replies."""
 
+from collections.abc import Callable, Iterable
+
 from proxy.admin.openapi.explanations import EXPLANATIONS
 from proxy.admin.openapi.shapes import (
     SIGNATURE,
@@ -15,56 +17,35 @@ from proxy.admin.openapi.shapes import (
     text,
     whole,
 )
+from proxy.reports.fields import ENTRY_FIELDS, EVENT_FIELDS, LABEL_FIELDS, TOTAL_FIELDS, Field, Type
+from proxy.reports.phrase import Side
 from storage.records import MAX_COST_NANO_USD, MAX_TOKENS, NANO_PER_USD, Outcome
+
+_TYPES: dict[Type, Callable[[str], Schema]] = {
+    Type.COUNT: whole,
+    Type.USD: number,
+    Type.FRACTION: lambda description: number(description, maximum=1),
+    Type.FLAG: flag,
+    Type.TEXT: text,
+    Type.OPTIONAL_TEXT: lambda description: or_null(text(description)),
+}
+
+
+def properties(fields: Iterable[Field]) -> dict[str, Schema]:
+    return {field.name: _TYPES[field.type](field.description) for field in fields}
+
 
 _MOMENT = whole("Milliseconds since 1970.")
 _NEXT = or_null(text("Pass it as `after` for the next page. Null on the last."))
 _STALE = flag("Older than `--stale-after`. It is served all the same.")
-_LABELS = {
-    "intent": text(),
-    "model": or_null(text("As requested.")),
-    "session": text(),
-    "route": text(),
-    "caller": or_null(text("The name of an access token.")),
-    "scope": text("Whose it is."),
-}
-_APPORTIONED = {
-    "inputsReused": whole("Embedding inputs that were served one by one from earlier calls."),
-    "apportionedTokensSaved": whole("Their part of those calls' usage, by length. It is in no other figure."),
-    "apportionedCostSavedUsd": number("Their part of the cost, likewise."),
-}
+_LABELS = properties(LABEL_FIELDS)
 _PREVIEW = or_null(text("The start of the question. Null if it is not kept, or not yours to read."))
 _SEARCHED = {
     "searched": whole("With `q`: how many were looked through."),
     "stoppedEarly": flag("With `q`: the search ran out of time, and `next` continues it."),
 }
-_TOTALS = {
-    "totalSpent": whole("Tokens of the misses."),
-    "totalSaved": whole("Tokens of the hits."),
-    "tokensWithoutRunic": whole("Spent and saved together."),
-    "savingsPercent": number("`totalSaved / tokensWithoutRunic`, from 0 to 1.", maximum=1),
-    "hits": whole(),
-    "misses": whole(),
-    "costSpentUsd": number(),
-    "costSavedUsd": number(),
-    "unknownUsage": whole("Misses for which no token count was reported."),
-    "unknownCost": whole("Misses for which no cost was reported."),
-    "upstreamMsSpent": whole("How long the misses took."),
-    "upstreamMsSaved": whole("How long the hits would have taken."),
-}
 _AGE = {"createdAt": _MOMENT, "age": whole("Seconds."), "stale": _STALE}
-_ENTRY = {
-    "signature": SIGNATURE,
-    **_LABELS,
-    "sample": whole(),
-    "form": text("`plain`, or a stream with its options."),
-    **_AGE,
-    "tokensSpent": whole(),
-    "costUsd": number(),
-    "hits": whole(),
-    "id": text("Names this one answer."),
-    "missId": or_null(text("The event that paid for it.")),
-}
+_ENTRY = {**properties(ENTRY_FIELDS), **_AGE, "hits": whole()}
 _DECISION = {"intent": text(minLength=1), "params": {"type": "object"}}
 
 SCHEMAS: dict[str, Schema] = {
@@ -84,6 +65,7 @@ SCHEMAS: dict[str, Schema] = {
         {
             "scope": or_null(text("The one scope that may be seen. Null for all.")),
             "caller": _LABELS["caller"],
+            "signedIn": flag("False with no credential, which sees only the figures."),
         },
         budget=or_null(
             record(
@@ -97,36 +79,31 @@ SCHEMAS: dict[str, Schema] = {
         ),
     ),
     "Summary": record(
-        _TOTALS, **_APPORTIONED, groups=list_of(ref("Group"), "With `by` only, in order of key.")
+        properties(TOTAL_FIELDS), groups=list_of(ref("Group"), "With `by` only, in order of key.")
     ),
     "Group": record(
-        {"key": or_null(text("Null for events that have none, as hits have no outcome.")), **_TOTALS},
-        **_APPORTIONED,
+        {"key": or_null(text("Null for events that have none, as hits have no outcome."))}
+        | properties(TOTAL_FIELDS)
     ),
     "Event": record(
-        {
-            "id": text(),
-            "timestamp": _MOMENT,
-            "kind": choice(("hit", "miss")),
-            "signature": SIGNATURE,
-            "missId": or_null(text("The miss that a hit repeats, or that a settlement completes.")),
-            "outcome": or_null(choice(Outcome, "Null on a hit.")),
-            "tokensSpent": whole("On a hit, those of its miss."),
-            "costUsd": number("On a hit, that of its miss."),
-            "usageKnown": flag(),
-            "costKnown": flag(),
-            **_LABELS,
-            "generationId": or_null(text("The upstream's id.")),
-            "upstreamMs": whole(),
-            "reason": or_null(text("Why a miss was not a hit, as in `X-Runic-Reason`.")),
-            "judged": or_null(choice(Outcome, "The outcome that a bypassed answer would have had.")),
-            **_APPORTIONED,
-            "renamed": flag("The hit's answer was rewritten with the request's own names."),
-        },
+        properties(EVENT_FIELDS)
+        | {"kind": choice(("hit", "miss")), "outcome": or_null(choice(Outcome, "Null on a hit."))},
+        settled=flag("With `view=calls`: a settlement completed these figures."),
         preview=_PREVIEW,
+        answerPreview=or_null(text("With `preview`: the tools that the answer called, or its first words.")),
+        turn=or_null(whole("With `preview`: its number in its conversation.", 1)),
+        match=ref("Match"),
+    ),
+    "Match": record(
+        {
+            "in": choice(Side),
+            "before": text(),
+            "text": text("The phrase, as it is spelt there."),
+            "after": text(),
+        }
     ),
     "EventPage": record({"events": list_of(ref("Event")), "next": _NEXT}, **_SEARCHED),
-    "Entry": record({**_ENTRY, "preview": _PREVIEW}),
+    "Entry": record({**_ENTRY, "preview": _PREVIEW}, match=ref("Match")),
     "EntryPage": record({"entries": list_of(ref("Entry")), "next": _NEXT}, **_SEARCHED),
     "Answer": record(
         {**_ENTRY, "contentType": text(), "body": text("As the upstream sent it.")},
@@ -142,6 +119,12 @@ SCHEMAS: dict[str, Schema] = {
             "answers": list_of(ref("Answer"), "Newest first."),
             "answersLeftOut": whole("How many older answers are not listed."),
             "answersWithheld": whole("How many more there are that a teammate paid for."),
+            "alternatives": record(
+                {
+                    "own": whole("How many other answers could serve the newest one's request."),
+                    "withheld": whole("How many more could, which a teammate paid for."),
+                }
+            ),
             "marks": list_of(ref("Mark"), "The text in `params` that is no part of the decision."),
         }
     ),
@@ -152,15 +135,26 @@ SCHEMAS: dict[str, Schema] = {
             "end": whole(),
             "kind": choice(("mask", "rename")),
             "pattern": text(),
+            "preset": or_null(text("The preset that has this pattern.")),
         }
     ),
-    "Failures": record({"failures": list_of(ref("Failure"), "Newest first.")}),
+    "Failures": record(
+        {
+            "failures": list_of(ref("Failure"), "One for each status and caller, newest first."),
+            "worker": text("Identifies the process, which counts only its own failures."),
+        }
+    ),
     "Failure": record(
         {
-            "timestamp": _MOMENT,
+            "timestamp": whole("Of the latest, in milliseconds since 1970."),
+            "firstTimestamp": _MOMENT,
+            "count": whole("How many there were since `firstTimestamp`.", 1),
             "status": whole("The HTTP status that the caller got.", minimum=400),
-            "refusal": or_null(text("The cause, if it was Runic that refused.")),
-            **{name: text() | {"type": ["string", "null"]} for name in _LABELS},
+            "refusal": or_null(text("The latest cause, if it was Runic that refused.")),
+            "message": or_null(text("The upstream's latest message, unless it was to a teammate.")),
+            "retryAfter": or_null(number("The seconds that the latest reply asked to wait.")),
+            "teamKey": flag("The calls were made with `--upstream-key`."),
+            **{name: or_null(text("Null if unknown, or not the same for all.")) for name in _LABELS},
         }
     ),
     "Deleted": record({"deleted": whole("How many entries were removed.")}),

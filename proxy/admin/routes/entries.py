@@ -8,7 +8,7 @@ from proxy.admin.request import FILTERS, AdminRequest, Route
 from proxy.errors import RefusalError
 from proxy.http.replies import json_reply
 from proxy.reports.entries import decision_json, entries_json
-from proxy.reports.search import positions_holding
+from proxy.reports.search import FIRST_PAGE, Cursor, Search, positions_holding
 from proxy.reports.signatures import narrowed, parse_prefix
 from storage.records import Filter
 
@@ -18,7 +18,7 @@ _NO_SCOPE = ""
 
 
 def visible(request: AdminRequest) -> Filter:
-    """The entries that the query selects, among those that the viewer may see."""
+    """Select the entries that the query asks for, among those that the viewer may see."""
     where, viewer = request.filter(), request.viewer
     if (before_ms := request.moment_ms("before")) is not None:
         where = replace(
@@ -31,15 +31,15 @@ def visible(request: AdminRequest) -> Filter:
 
 
 async def named_decision(request: AdminRequest) -> Filter:
-    """Those of them that have the signature in the path, which may be a short one."""
+    """Select the visible entries that have the signature in the path, which may be a short one."""
     try:
         return await narrowed(request.context.store.cache, visible(request), parse_prefix(request.tail))
     except ValueError as error:
         raise RefusalError(400, f"Bad signature in the path: {error}.") from None
 
 
-def _picked(request: AdminRequest, where: Filter) -> Filter:
-    """Narrows a filter to the answer with an id, or to those that one miss paid for."""
+def _one_answer(request: AdminRequest, where: Filter) -> Filter:
+    """Narrow a filter to the answer with an id, or to those that one miss paid for."""
     position, miss_id = request.position("id"), request.event_id("miss")
     return replace(
         where,
@@ -48,20 +48,19 @@ def _picked(request: AdminRequest, where: Filter) -> Filter:
     )
 
 
-async def listing(request: AdminRequest) -> web.Response:
+async def list_entries(request: AdminRequest) -> web.Response:
     page = await entries_json(
-        request.context.store,
-        _picked(request, visible(request)),
+        Search(request.context.store, request.phrase()),
+        _one_answer(request, visible(request)),
         request.context.settings.stale_after_s,
         limit=request.limit(),
-        after=request.position("after"),
-        phrase=request.phrase(),
+        after=request.value("after", Cursor.parse) or FIRST_PAGE,
     )
     return json_reply(page)
 
 
-async def show(request: AdminRequest) -> web.Response:
-    context, where = request.context, _picked(request, await named_decision(request))
+async def show_decision(request: AdminRequest) -> web.Response:
+    context, where = request.context, _one_answer(request, await named_decision(request))
     decision = await decision_json(context.store, where, context.settings.stale_after_s)
     if decision is None:
         raise RefusalError(404, f"You have no entry {request.tail}. GET /entries lists those that you have.")
@@ -72,12 +71,12 @@ async def _delete(request: AdminRequest, where: Filter) -> web.Response:
     context, phrase = request.context, request.phrase()
     context.refusals.forget(where)
     if phrase is not None:
-        where = replace(where, positions=await positions_holding(context.store.cache, where, phrase))
+        where = replace(where, positions=await positions_holding(context.store, where, phrase))
     return json_reply({"deleted": await context.cache.delete(where)})
 
 
 async def delete_one(request: AdminRequest) -> web.Response:
-    return await _delete(request, _picked(request, await named_decision(request)))
+    return await _delete(request, _one_answer(request, await named_decision(request)))
 
 
 async def delete_many(request: AdminRequest) -> web.Response:
@@ -89,8 +88,8 @@ async def delete_many(request: AdminRequest) -> web.Response:
 
 
 ROUTES = [
-    Route("GET", "/entries", listing, (*_FILTERS, "signature", "scope", "miss", "limit", "after")),
+    Route("GET", "/entries", list_entries, (*_FILTERS, "signature", "scope", "miss", "limit", "after")),
     Route("DELETE", "/entries", delete_many, (*_FILTERS, "all")),
-    Route("GET", "/entries/{signature}", show, _NARROWING),
+    Route("GET", "/entries/{signature}", show_decision, _NARROWING),
     Route("DELETE", "/entries/{signature}", delete_one, _NARROWING),
 ]

@@ -2,21 +2,24 @@
 
 from collections.abc import AsyncIterator
 from dataclasses import replace
+from functools import partial
 
 from aiohttp import web
 
 from proxy.admin.request import FILTERS, AdminRequest, Route
 from proxy.http.replies import break_off, json_reply
-from proxy.reports.event_search import EventSearch
-from proxy.reports.events import Format, Kind, event_json, event_pages, export
+from proxy.reports.events import Format, Kind, LedgerReader, View
+from proxy.reports.search import FIRST_PAGE, Cursor, Search
+from proxy.reports.summary import period_name
 from storage.interfaces import StoreError
 from storage.records import Filter, Outcome
 
 _CONTENT_TYPES = {Format.CSV: "text/csv; charset=utf-8", Format.JSONL: "application/x-ndjson"}
-_PARAMETERS = ("signature", "kind", "outcome", "judged", "q", "preview", "limit", "after", "order", "format")
+_SELECTORS = ("signature", "kind", "outcome", "judged", "q")
+_OPTIONS = ("view", "preview", "limit", "after", "order", "format")
 
 
-def _selected(request: AdminRequest) -> Filter:
+def _event_filter(request: AdminRequest) -> Filter:
     outcome, judged = (request.keyword(name, list(Outcome)) for name in ("outcome", "judged"))
     return replace(
         request.filter(),
@@ -26,12 +29,14 @@ def _selected(request: AdminRequest) -> Filter:
     )
 
 
-async def _download(request: AdminRequest, pieces: AsyncIterator[bytes], form: Format) -> web.StreamResponse:
+async def _download(
+    request: AdminRequest, pieces: AsyncIterator[bytes], name: str, form: Format
+) -> web.StreamResponse:
     first = await anext(pieces)  # A store that is down can still get its 503.
     response = web.StreamResponse(
         headers={
             "Content-Type": _CONTENT_TYPES[form],
-            "Content-Disposition": f'attachment; filename="runic-ledger.{form}"',
+            "Content-Disposition": f'attachment; filename="{name}.{form}"',
             "Cache-Control": "no-store",
         }
     )
@@ -47,28 +52,25 @@ async def _download(request: AdminRequest, pieces: AsyncIterator[bytes], form: F
 
 
 async def ledger(request: AdminRequest) -> web.StreamResponse:
-    where, limit, after = _selected(request), request.limit(), request.position("after")
-    newest_first = request.keyword("order", ("oldest", "newest")) == "newest"
+    where, limit = _event_filter(request), request.limit()
+    after = request.value("after", Cursor.parse) or FIRST_PAGE
+    order = request.keyword("order", ("oldest", "newest", "answers")) or "oldest"
     form = request.keyword("format", ("json", *Format)) or "json"
-    store, phrase, previews = request.context.store, request.phrase(), request.flag("preview")
-    search = EventSearch(store, request.readable(), phrase)
+    view = View(request.keyword("view", list(View)) or View.EVENTS)
+    search = Search(request.context.store, request.phrase())
+    reader = LedgerReader(search, request.readable(), view, request.flag("preview") and form == "json")
     if form != "json":
-        pages = (
-            search.pages(where, after=after, newest_first=newest_first)
-            if phrase
-            else event_pages(store.ledger, where, after=after, newest_first=newest_first)
-        )
-        return await _download(request, export(pages, Format(form)), Format(form))
+        pieces = reader.export(where, Format(form), after=after.position, newest_first=order != "oldest")
+        name = f"runic-calls-{period_name(where)}" if view is View.CALLS else "runic-ledger"
+        return await _download(request, pieces, name, Format(form))
 
-    if phrase or previews:
-        listed, cursor = await search.page(where, limit=limit, after=after, newest_first=newest_first)
-        events = [event_json(event) | ({"preview": text} if previews else {}) for _, event, text in listed]
+    cursor: Cursor | int | None
+    if order == "answers":
+        rows, cursor = await search.answers_first(partial(reader.page, where), limit, after)
     else:
-        page = await store.ledger.page(where, limit=limit + 1, after=after, newest_first=newest_first)
-        cursor = page[limit - 1][0] if len(page) > limit else None
-        events = [event_json(event) for _, event in page[:limit]]
-    reply = {"events": events, "next": None if cursor is None else str(cursor)}
-    return json_reply(reply | (search.effort.json() if phrase else {}))
+        rows, cursor = await reader.page(where, limit, after.position, newest_first=order == "newest")
+    reply = {"events": list(map(reader.row_json, rows)), "next": None if cursor is None else str(cursor)}
+    return json_reply(reply | search.progress_json())
 
 
-ROUTES = [Route("GET", "/ledger", ledger, (*FILTERS, *_PARAMETERS))]
+ROUTES = [Route("GET", "/ledger", ledger, (*FILTERS, *_SELECTORS, *_OPTIONS))]

@@ -1,4 +1,4 @@
-"""GET /summary"""
+"""GET /summary, /report, /bypassed and /failures: the routes that add things up."""
 
 import orjson
 from aiohttp import web
@@ -6,31 +6,57 @@ from aiohttp import web
 from proxy.admin.request import FILTERS, AdminRequest, Route, parse_whole
 from proxy.errors import RefusalError
 from proxy.http.replies import json_reply
-from proxy.reports.summary import Summary, parse_field
+from proxy.reports.summary import GROUP_BYTES, REPORT_GROUPINGS, Summary, parse_field, report_csv
 from proxy.util.offload import offload_if_large
 from storage.records import Grouping
 
-GROUP_BYTES = 400
-_AS_FILE = {"Content-Disposition": 'attachment; filename="runic-summary.csv"', "Cache-Control": "no-store"}
+
+def _csv_reply(name: str, text: bytes) -> web.Response:
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return web.Response(body=text, content_type="text/csv", charset="utf-8", headers=headers)
 
 
-def _written(report: Summary) -> orjson.Fragment:
-    return orjson.Fragment(orjson.dumps(report.json()))
+def _grouping(request: AdminRequest) -> Grouping | None:
+    word = request.keyword("by", list(Grouping))
+    return Grouping(word) if word else None
+
+
+def _serialize(totals: Summary) -> orjson.Fragment:
+    return orjson.Fragment(orjson.dumps(totals.json()))
 
 
 async def summary(request: AdminRequest) -> web.Response:
-    word, form = request.keyword("by", list(Grouping)), request.keyword("format", ("json", "csv"))
-    by = Grouping(word) if word else None
+    by, form = _grouping(request), request.keyword("format", ("json", "csv"))
     sort = request.value("sort", parse_field)
     limit = request.value("limit", lambda text: parse_whole(text, 1, 10**9))
     if (sort or limit) and not by:
         raise RefusalError(400, "The query parameters sort and limit choose among groups. Add by.")
-    report = Summary(await request.context.store.ledger.totals(request.filter(), by), by, sort, limit)
-    size = len(report.grouped) * GROUP_BYTES
+    totals = Summary(await request.context.store.ledger.totals(request.filter(), by), by, sort, limit)
+    size = len(totals.grouped) * GROUP_BYTES
     if form == "csv":
-        text = await offload_if_large(size, report.csv)
-        return web.Response(body=text, content_type="text/csv", charset="utf-8", headers=_AS_FILE)
-    return json_reply(await offload_if_large(size, _written, report))
+        return _csv_reply("runic-summary.csv", await offload_if_large(size, totals.csv))
+    return json_reply(await offload_if_large(size, _serialize, totals))
 
 
-ROUTES = [Route("GET", "/summary", summary, (*FILTERS, "by", "sort", "limit", "format"))]
+async def report(request: AdminRequest) -> web.Response:
+    by = _grouping(request)
+    name, text = await report_csv(request.context.store, request.filter(), [by] if by else REPORT_GROUPINGS)
+    return _csv_reply(name.replace("report", f"by-{by}") if by else name, text)
+
+
+async def bypassed(request: AdminRequest) -> web.Response:
+    """Total the bad answers among the bypassed ones, which /summary counts together with the good."""
+    judged = await request.context.store.ledger.judged(request.filter())
+    return json_reply(Summary(dict(judged.items()), Grouping.OUTCOME).json())
+
+
+async def failures(request: AdminRequest) -> web.Response:
+    return json_reply(request.context.failures.json(request.filter(), request.viewer.own.name))
+
+
+ROUTES = [
+    Route("GET", "/summary", summary, (*FILTERS, "by", "sort", "limit", "format")),
+    Route("GET", "/report", report, (*FILTERS, "by")),
+    Route("GET", "/bypassed", bypassed, FILTERS),
+    Route("GET", "/failures", failures, FILTERS),
+]

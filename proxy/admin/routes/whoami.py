@@ -22,9 +22,16 @@ async def _budget(request: AdminRequest) -> dict[str, object] | None:
 
 
 async def whoami(request: AdminRequest) -> web.Response:
-    """Any text passes for an API key, so nothing else tells a mistyped admin token from an idle proxy."""
+    """Say what a credential opens. Any text passes for an API key, a mistyped admin token too."""
     viewer = request.viewer
-    return json_reply({"scope": viewer.scope, "caller": viewer.own.name, "budget": await _budget(request)})
+    return json_reply(
+        {
+            "scope": viewer.scope,
+            "caller": viewer.own.name,
+            "signedIn": viewer.trusted or viewer.scope is not None,
+            "budget": await _budget(request),
+        }
+    )
 
 
 ROUTES = [Route("GET", "/whoami", whoami)]

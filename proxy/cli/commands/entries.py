@@ -16,7 +16,7 @@ from proxy.errors import UsageError
 from proxy.explain.wording import SHORT_SIGNATURE_DIGITS
 from proxy.reports.entries import decision_json, entries_json
 from proxy.reports.phrase import Phrase
-from proxy.reports.search import positions_holding
+from proxy.reports.search import FIRST_PAGE, Cursor, Search, positions_holding
 from proxy.reports.signatures import narrowed, parse_prefix
 from proxy.util.units import counted, format_duration, format_moment, printable, show_usd
 from storage.interfaces import Cache, Store
@@ -27,7 +27,7 @@ _search = click.option(
     "--search",
     "phrase",
     type=options.Parser("PHRASE", Phrase),
-    help="Only those with this in the prompt or answer, in any letter case.",
+    help="Only those with this in the prompt or answer, however it is typed.",
 )
 
 
@@ -59,7 +59,17 @@ def _age(entry: dict[str, Any]) -> str:
 
 
 def _cost(entry: dict[str, Any]) -> str:
-    return show_usd(round(entry["costUsd"] * NANO_PER_USD))
+    if entry["costKnown"]:
+        return show_usd(round(entry["costUsd"] * NANO_PER_USD))
+    list_price = show_usd(round(entry["listPriceUsd"] * NANO_PER_USD))
+    return f"{list_price} at list price" if entry["listPriceKnown"] else "cost unknown"
+
+
+def _text(entry: dict[str, Any]) -> str:
+    """Show the passage that a search found, or else the question."""
+    if match := entry.get("match"):
+        return " ".join("{in}: {before}{text}{after}".format_map(match).split())
+    return entry["preview"] or "-"
 
 
 def _row(entry: dict[str, Any]) -> tuple[object, ...]:
@@ -71,7 +81,7 @@ def _row(entry: dict[str, Any]) -> tuple[object, ...]:
     )
     form = entry["form"].partition("{")[0] + (f" #{entry['sample']}" if entry["sample"] else "")
     figures = entry["tokensSpent"], _cost(entry), entry["hits"]
-    return *names, form, _age(entry), entry["preview"] or "-", *figures
+    return *names, form, _age(entry), _text(entry), *figures
 
 
 @entries.command("list")
@@ -84,9 +94,7 @@ def _row(entry: dict[str, Any]) -> tuple[object, ...]:
     default=limits.PAGE_SIZE,
     help="The size of a page.",
 )
-@click.option(
-    "--after", type=click.IntRange(0, 2**63 - 1), metavar="CURSOR", help="Go on from the page before."
-)
+@click.option("--after", type=options.Parser("CURSOR", Cursor.parse), help="Go on from the page before.")
 @options.stale_after
 @options.as_json
 def list_(
@@ -94,21 +102,33 @@ def list_(
     where: Filter,
     phrase: Phrase | None,
     limit: int,
-    after: int | None,
+    after: Cursor | None,
     stale_after_s: float,
     as_json: bool,
 ) -> None:
-    """List entries, newest first."""
+    """List entries, newest first. A search lists those whose answer holds the phrase before the rest."""
     page = options.with_store(
         store,
         lambda store: entries_json(
-            store, where, stale_after_s, limit=limit, after=after, phrase=phrase, patience_s=None
+            Search(store, phrase, patience_s=None),
+            where,
+            stale_after_s,
+            limit=limit,
+            after=after or FIRST_PAGE,
         ),
     )
     if as_json:
         print_json(page)
     elif page["entries"]:
-        texts = ("Signature", "Intent", "Model", "Session", "Form", "Age", "Question")
+        texts = (
+            "Signature",
+            "Intent",
+            "Model",
+            "Session",
+            "Form",
+            "Age",
+            "Found in" if phrase else "Question",
+        )
         print_table((*texts, "Tokens", "Cost", "Hits"), map(_row, page["entries"]), text_columns=len(texts))
         if page["next"]:
             print(f"\nThere are more: add --after {page['next']}")
@@ -177,9 +197,9 @@ def delete(
             "that would delete every entry; give a signature, a filter such as --intent, or --all"
         )
 
-    async def narrow(cache: Cache, where: Filter) -> Filter:
+    async def narrow(store: Store, where: Filter) -> Filter:
         if prefix is not None:
-            where = await with_signature(cache, where, prefix)
-        return replace(where, positions=await positions_holding(cache, where, phrase)) if phrase else where
+            where = await with_signature(store.cache, where, prefix)
+        return replace(where, positions=await positions_holding(store, where, phrase)) if phrase else where
 
     delete_entries(store, where, narrow, **how)

@@ -8,45 +8,54 @@ from proxy.cli import options
 from proxy.cli.terminal import print_json, print_table
 from proxy.cli.unmatched import nothing_matches
 from proxy.errors import UsageError
-from proxy.reports.summary import Grouped, Summary, parse_field, reuse, savings_share, unknowns
+from proxy.reports.fields import Field, share_saved
+from proxy.reports.summary import Grouped, Summary, footnotes, parse_field
 from proxy.util.prose import print_prose
 from proxy.util.units import show_usd
 from storage.interfaces import Store
 from storage.location import Location
 from storage.records import Filter, Grouping, Totals
 
-_HEADINGS = ("Hits", "Misses", "Tokens spent", "Tokens saved", "Share saved", "Spent", "Saved")
+_HEADINGS = ("Hits", "Misses", "Tokens spent", "Tokens saved", "% of tokens saved", "Spent", "Saved")
+
+
+def _dollars(nano_usd: int, unknown_calls: int) -> str:
+    """Show a sum so that an unknown cost reads neither as free nor as complete."""
+    if not unknown_calls:
+        return show_usd(nano_usd)
+    return f"{show_usd(nano_usd)} + unknown" if nano_usd else "unknown"
 
 
 def _row(name: str, totals: Totals) -> tuple[object, ...]:
-    # $0.00 would read as free. Hits may repeat a cost from a miss outside the row, and that is shown.
-    unreported = 0 < totals.misses == totals.unknown_cost
     return (
         name,
         totals.hits,
         totals.misses,
         totals.tokens_spent,
         totals.tokens_saved,
-        f"{savings_share(totals):.1%}",
-        "unknown" if unreported else show_usd(totals.spent_nano_usd),
-        "unknown" if unreported and not totals.saved_nano_usd else show_usd(totals.saved_nano_usd),
+        f"{share_saved(totals.tokens_saved, totals.tokens_spent):.1%}",
+        _dollars(totals.spent_nano_usd, totals.unknown_cost),
+        _dollars(totals.saved_nano_usd, totals.unknown_saved_cost),
+        show_usd(totals.list_price_spent_nano_usd),
+        show_usd(totals.list_price_saved_nano_usd),
     )
 
 
 def _print_table(report: Summary) -> None:
     total = report.total()
-    rows = [_row(key or "(none)", totals) for key, totals in report.groups()]
-    print_table((report.by.title() if report.by else "", *_HEADINGS), [*rows, _row("Total", total)])
-    if total.unknown_usage or total.unknown_cost:
-        print_prose("", unknowns(total))
-    if total.inputs_reused:
-        print_prose("", reuse(total))
+    headings = [report.by.title() if report.by else "", *_HEADINGS]
+    if total.list_price_spent_nano_usd or total.list_price_saved_nano_usd:
+        headings += ["Spent at list price", "Saved at list price"]
+    rows = [*(_row(key or "(none)", totals) for key, totals in report.groups()), _row("Total", total)]
+    print_table(headings, [row[: len(headings)] for row in rows])
+    for note in footnotes(total):
+        print_prose("", note)
 
 
 @click.command()
 @options.store
 @click.option("--by", type=options.one_of(Grouping), help="One row for each.")
-@options.filters("since", "until", *options.LABELS)
+@options.filters("since", "until", *options.EVENT_LABELS)
 @click.option(
     "--sort",
     "field",
@@ -60,7 +69,7 @@ def summary(
     store: Location,
     by: Grouping | None,
     where: Filter,
-    field: str | None,
+    field: Field | None,
     limit: int | None,
     form: str,
     as_json: bool,

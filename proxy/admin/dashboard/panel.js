@@ -1,36 +1,35 @@
-// The panel for one request or decision: the conversation, why it missed, and the other answers.
+// The side panel. For a request it shows the conversation, why it missed, and the decision's other answers.
 
-import { call, parseExactly } from "./api.js";
+import { SIGNATURE, address, go, link } from "./address.js";
+import { call, nullIfAbsent, parseExactly } from "./api.js";
 import { conversationView } from "./conversation.js";
-import { deletion } from "./deletion.js";
+import { deletionView } from "./deletion.js";
 import { byId, h, replace } from "./dom.js";
 import { explanationView } from "./explanation.js";
-import { absence, answerLine, eventLine, factsView } from "./facts.js";
+import { answerLine, eventLine, factsView, whyNoAnswer } from "./facts.js";
 import { plural } from "./format.js";
-import { marksView, spansByText } from "./marks.js";
-import { codeOnDemand, inSteps, pretty } from "./passage.js";
-import { SIGNATURE, go, link, view } from "./view.js";
+import { hiddenSpans, marksView } from "./marks.js";
+import { codeDisclosure, inSteps, prettyJson } from "./text.js";
+import { section } from "./widgets.js";
 
 const [dialog, title, body] = ["decision", "decision-title", "decision-body"].map(byId);
+/** What the panel shows, and the means to stop loading it. */
 let open = null;
 
-const section = (id, heading, ...content) => h("section", { id }, h("h3", null, heading), content);
-
-function nullIfAbsent(error) {
-  if (error.status !== 404) throw error;
-  return null;
-}
-
-/** After a reload the list may no longer hold it. */
-async function findEvent({ signature, event: id, at }, signal) {
+/** Fetches the event that the address names, which after a reload the list may no longer hold. */
+async function fetchEvent({ signature, event: id, at }, signal) {
   if (!id || !/^\d{1,14}$/.test(at)) return null;
   const [since, until] = [0, 1].map((ms) => new Date(Number(at) + ms).toISOString());
-  const { events } = await call("ledger", { signature, since, until, limit: 1000 }, { signal });
+  const { events } = await call(
+    "ledger",
+    { signature, since, until, view: "calls", limit: 1000 },
+    { signal },
+  );
   return events.find((event) => event.id === id) ?? null;
 }
 
-/** What picks out the answer that an event received, or that the address names. Else the newest is shown. */
-function choiceOf(event, id) {
+/** Picks out the answer that an event received, or that the address names. Else the newest is shown. */
+function answerChooser(event, id) {
   if (!event) return { query: { id }, picks: (answer) => !id || answer.id === id };
   const miss = event.missId ?? (event.kind === "miss" ? event.id : null);
   const { session } = event;
@@ -39,17 +38,19 @@ function choiceOf(event, id) {
   return { query: miss ? { miss } : { session }, picks };
 }
 
-/** The whole decision, the chosen answer, and the request that it was made for. Any may be null. */
+/** Fetches the whole decision, the chosen answer, and the request that it was made for. Any may be null. */
 async function fetchEntries(get, { query, picks }) {
-  const whole = await get("entries").catch(nullIfAbsent);
-  const listed = whole?.answers.find(picks) ?? null;
+  const decision = await get("entries").catch(nullIfAbsent);
+  const listed = decision?.answers.find(picks) ?? null;
   // Under a mask or a rename, the requests of one decision differ in their text.
-  const isEnough = listed ? listed === whole.answers[0] || !whole.marks.length : !whole?.answersLeftOut;
+  const isEnough = listed
+    ? listed === decision.answers[0] || !decision.marks.length
+    : !decision?.answersLeftOut;
   const own = isEnough ? null : await get("entries", query).catch(nullIfAbsent);
-  return { whole, answer: own?.answers.find(picks) ?? listed, request: own ?? whole };
+  return { decision, answer: own?.answers.find(picks) ?? listed, request: own ?? decision };
 }
 
-/** The inputs of an embeddings call that were stored one by one. */
+/** Lists the inputs of an embeddings call that were stored one by one. */
 async function inputsView(miss, signal) {
   const { entries, next } = await call("entries", { miss }, { signal });
   const input = ({ signature, scope, preview }) =>
@@ -64,27 +65,27 @@ async function inputsView(miss, signal) {
   );
 }
 
-function othersView(whole, shown, viewer) {
-  const others = whole.answers.filter(({ id }) => id !== shown?.id);
+function otherAnswersView(decision, shown, viewer) {
+  const others = decision.answers.filter(({ id }) => id !== shown?.id);
   const row = (answer) => {
-    const href = link({ decision: whole.signature, scope: answer.scope, answer: answer.id });
+    const href = link({ decision: decision.signature, scope: answer.scope, answer: answer.id });
     return h("li", null, h("a", { href }, answerLine(answer, viewer)));
   };
-  const total = whole.answers.length + whole.answersLeftOut - (shown ? 1 : 0);
+  const total = decision.answers.length + decision.answersLeftOut - (shown ? 1 : 0);
   const heading = `${plural(total, shown ? "other answer" : "answer")} stored for this decision`;
   const rest =
     total > others.length && h("p.hint", null, `And ${plural(total - others.length, "older one")}.`);
   return total > 0 && section("others", heading, h("ul.lines", null, inSteps(others, row)), rest);
 }
 
-function rawViews(request, answer) {
+export function rawViews(request, answer) {
   return [
-    request?.params && codeOnDemand("All params as JSON", () => pretty(request.params)),
-    answer?.body && codeOnDemand("Raw body", () => answer.body),
+    request?.params && codeDisclosure("All params as JSON", () => prettyJson(request.params)),
+    answer?.body && codeDisclosure("Raw body", () => answer.body),
   ];
 }
 
-async function explain(into, get, event) {
+async function drawExplanation(into, get, event) {
   try {
     const explanation = await get("explain", { miss: event?.id });
     const { partedAt } = explanation;
@@ -95,16 +96,16 @@ async function explain(into, get, event) {
   }
 }
 
-async function load(wanted, listedEvent, viewer, signal) {
+async function loadRequest(wanted, listedEvent, viewer, signal) {
   const { signature, scope } = wanted;
   // The signature comes from the URL, and goes into the path of a delete.
   if (!SIGNATURE.test(signature)) throw new Error("This page's address has no valid signature.");
   const get = (route, query, of = signature) =>
     call(`${route}/${of}`, { scope, ...query }, { signal, parse: parseExactly });
-  const event = listedEvent ?? (await findEvent(wanted, signal));
-  const choice = choiceOf(event, wanted.answer);
-  const { whole, answer, request } = await fetchEntries(get, choice);
-  const mayHaveInputs = !whole && event?.route === "embeddings" && choice.query.miss;
+  const event = listedEvent ?? (await fetchEvent(wanted, signal));
+  const choice = answerChooser(event, wanted.answer);
+  const { decision, answer, request } = await fetchEntries(get, choice);
+  const mayHaveInputs = !decision && event?.route === "embeddings" && choice.query.miss;
   const inputs = mayHaveInputs && (await inputsView(choice.query.miss, signal));
 
   function onDeleted(message) {
@@ -113,12 +114,10 @@ async function load(wanted, listedEvent, viewer, signal) {
     body.firstChild.focus();
   }
   const why = h("div.stack", null, h("p.muted", null, "Comparing…"));
-  const missed = event
-    ? event.kind === "miss" && event.outcome !== "settled"
-    : answer?.id === whole?.answers[0].id;
+  const missed = event ? event.kind === "miss" : answer?.id === decision?.answers[0].id;
   const isTeammates = viewer.caller && event && event.caller !== viewer.caller;
-  const explains = missed && !isTeammates && (event || whole);
-  title.textContent = whole?.intent ?? event?.intent ?? "Decision";
+  const explains = missed && !isTeammates && (event || decision);
+  title.textContent = decision?.intent ?? event?.intent ?? "Decision";
   replace(
     body,
     h(
@@ -135,40 +134,51 @@ async function load(wanted, listedEvent, viewer, signal) {
             params: request.params,
             answer,
             route: request.answers[0].route,
-            marks: spansByText(request),
+            hidden: hiddenSpans(request),
+            found: event?.match?.text,
           }),
-        !answer && h("p.absence", { id: "not-stored" }, absence(event, whole, viewer)),
+        !answer && h("p.absence", { id: "not-stored" }, whyNoAnswer(event, decision, viewer)),
       ),
     request?.marks.length > 0 && section("marks", "Masked and renamed", marksView(request, event)),
     explains && section("why", event ? "Why it missed" : "Why this decision last missed", why),
     section(
       "details",
       "Details",
-      factsView(whole?.signature ?? signature, event, answer),
+      factsView(decision?.signature ?? signature, event, answer),
       rawViews(request, answer),
     ),
-    whole && [othersView(whole, answer, viewer), deletion({ whole, answer, scope, onDeleted })],
+    decision && [
+      otherAnswersView(decision, answer, viewer),
+      deletionView({ decision, answer, scope, onDeleted }),
+    ],
   );
-  if (explains) await explain(why, get, event);
+  const found = body.querySelector(event?.match?.in === "answer" ? ".answer mark.found" : "mark.found");
+  found?.scrollIntoView({ block: "center" });
+  if (explains) await drawExplanation(why, get, event);
 }
 
-/** `event` is the request that was chosen, if the page still lists it. */
-export function showDecision({ decision: signature, scope, event: id, at, answer }, event, viewer) {
-  const wanted = { signature, scope, event: id, at, answer };
+/** Opens the panel on `wanted`, unless it shows that already. `fill(body, signal)` loads its content. */
+export function openPanel(wanted, heading, fill) {
   if (open?.key === JSON.stringify(wanted)) return;
   open?.controller.abort();
   const controller = new AbortController();
   open = { key: JSON.stringify(wanted), controller };
-  title.textContent = event?.intent ?? "Decision";
+  title.textContent = heading;
   replace(body, h("p.muted", null, "Loading…"));
   if (dialog.open) byId("close-decision").focus();
   else dialog.showModal();
-  load(wanted, event, viewer, controller.signal).catch((error) => {
+  fill(body, controller.signal).catch((error) => {
     if (!controller.signal.aborted) replace(body, h("p.notice", { role: "alert" }, error.message));
   });
 }
 
-export function closeDecision() {
+/** `event` is the request that was chosen, if the page still lists it. */
+export function showRequestPanel({ decision: signature, scope, event: id, at, answer }, event, viewer) {
+  const wanted = { signature, scope, event: id, at, answer };
+  openPanel(wanted, event?.intent ?? "Decision", (_, signal) => loadRequest(wanted, event, viewer, signal));
+}
+
+export function closePanel() {
   open?.controller.abort();
   open = null;
   dialog.close();
@@ -177,7 +187,10 @@ export function closeDecision() {
 
 byId("close-decision").addEventListener("click", () => dialog.close());
 // `open` is still set if the user closed it, and not the address.
-dialog.addEventListener("close", () => open && !dialog.open && view().decision && go({}));
+dialog.addEventListener(
+  "close",
+  () => open && !dialog.open && (address().decision || address().call) && go({}),
+);
 dialog.addEventListener("pointerdown", ({ clientX }) => {
   if (clientX < dialog.getBoundingClientRect().left) dialog.close();
 });
