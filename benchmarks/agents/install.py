@@ -1,5 +1,6 @@
 """Installs each program in a folder of its own, once for each version."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -17,7 +18,7 @@ def installed(program: Program, root: Path) -> Path:
         binaries = folder / "bin"
         commands = [
             [sys.executable, "-m", "venv", str(folder)],
-            [str(binaries / "pip"), "install", "--no-compile", *program.packages],
+            [str(binaries / "pip"), "install", *program.packages],
         ]
     receipt = folder / "installed.txt"
     if not (receipt.exists() and receipt.read_text() == wanted):
@@ -25,4 +26,7 @@ def installed(program: Program, root: Path) -> Path:
         for command in commands:
             subprocess.run(command, check=True, capture_output=True, text=True)
         receipt.write_text(wanted)
+    if program.command == "node" and not (binaries / "node").exists():
+        binaries.mkdir(exist_ok=True)
+        (binaries / "node").symlink_to(shutil.which("node") or "node")
     return binaries / program.command

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable
 
 from aiohttp import web
 
-from benchmarks.agents.streams import Json, Turn, plain_chat, stream
+from benchmarks.agents.streams import Json, Turn, plain, stream
 
 Script = Callable[[Json], Turn]
 """The model's next turn, given the request."""
@@ -26,7 +26,7 @@ class Model:
         turn = self.script(request)
         turn = turn._replace(text=f"Take {secrets.token_hex(3)}. {turn.text}")
         if not request.get("stream"):
-            return web.json_response(plain_chat(turn))
+            return web.json_response(plain(http.match_info["route"], turn))
         return web.Response(text=stream(http.match_info["route"], turn), content_type="text/event-stream")
 
     @contextlib.asynccontextmanager

@@ -34,7 +34,7 @@ class Launch(NamedTuple):
 
 
 class Program(NamedTuple):
-    """A real program, under the name of its preset."""
+    """A real program, under the name of its preset if it has one."""
 
     name: str
     command: str
@@ -110,11 +110,15 @@ def _opencode_steps(file: Path) -> list[Turn]:
 
 
 def _opencode_launch(origin: str) -> Launch:
-    provider = {"options": {"baseURL": f"{origin}/api/v1"}, "models": {"acme/coder": {}}}
+    provider = {"options": {"baseURL": "{env:OPENROUTER_BASE_URL}"}, "models": {"acme/coder": {}}}
     config = {"provider": {"openrouter": provider}, "share": "disabled"}
     return Launch(
         ["run", "--model", "openrouter/acme/coder", TASK],
-        {"OPENCODE_DISABLE_MODELS_FETCH": "1", "OPENCODE_DISABLE_AUTOUPDATE": "1"},
+        {
+            "OPENROUTER_BASE_URL": f"{origin}/api/v1",
+            "OPENCODE_DISABLE_MODELS_FETCH": "1",
+            "OPENCODE_DISABLE_AUTOUPDATE": "1",
+        },
         {".config/opencode/opencode.json": json.dumps(config)},
     )
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import signal
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +20,15 @@ PATIENCE_S = 300
 
 class RunError(Exception):
     """A program did not come to a good end."""
+
+
+class Ended(NamedTuple):
+    """How a process ended, and how many of its requests reached the model."""
+
+    status: int
+    calls: int
+    output: str
+    errors: str
 
 
 class Ran(NamedTuple):
@@ -49,23 +59,30 @@ class Runner(NamedTuple):
 
     async def run(self, workspace: Workspace) -> Ran:
         workspace.create()
-        self.model.script, self.model.calls = partial(self.program.script, workspace), 0
         before = await _hits(self.origin)
-        output = await self._output(workspace)
-        return Ran(await _hits(self.origin) - before, self.model.calls, output)
+        ended = await self.execute(workspace)
+        if ended.status:
+            raise RunError(f"it ended with status {ended.status}: {ended.errors[-500:]}")
+        return Ran(await _hits(self.origin) - before, ended.calls, ended.output)
 
-    async def _output(self, workspace: Workspace) -> str:
+    async def execute(
+        self, workspace: Workspace, wrapper: Sequence[str] = (), arguments: Sequence[str] = ()
+    ) -> Ended:
+        self.model.script, self.model.calls = partial(self.program.script, workspace), 0
         launch = self.program.launch(self.origin)
         for name, text in launch.home_files.items():
             (workspace.home / name).parent.mkdir(parents=True, exist_ok=True)
             (workspace.home / name).write_text(text)
         # The model's server tunnels nothing, so as a proxy it keeps the program on loopback.
         confined = dict.fromkeys(("http_proxy", "https_proxy"), self.model.origin) | {"no_proxy": "127.0.0.1"}
+        modules = {"NODE_PATH": str(self.executable.parents[1])}
         process = await asyncio.create_subprocess_exec(
+            *wrapper,
             self.executable,
             *launch.arguments,
+            *arguments,
             cwd=workspace.project,
-            env=workspace.environment() | confined | launch.environment,
+            env=workspace.environment() | confined | modules | launch.environment,
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
@@ -78,8 +95,5 @@ class Runner(NamedTuple):
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-        if process.returncode:
-            raise RunError(
-                f"it ended with status {process.returncode}: {errors.decode(errors='replace')[-500:]}"
-            )
-        return output.decode(errors="replace")
+        texts = (text.decode(errors="replace") for text in (output, errors))
+        return Ended(await process.wait(), self.model.calls, *texts)

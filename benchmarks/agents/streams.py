@@ -44,9 +44,12 @@ def _chat_end(kind: str, turn: Turn, choice: Json) -> Json:
     }
 
 
-def plain_chat(turn: Turn) -> Json:
-    """Only the programs without tools ask for it."""
-    return _chat_end("chat.completion", turn, {"message": {"role": "assistant", "content": turn.text}})
+def _plain_chat(turn: Turn) -> Json:
+    message: Json = {"role": "assistant", "content": turn.text}
+    if turn.tool:
+        function = {"name": turn.tool, "arguments": json.dumps(turn.arguments)}
+        message["tool_calls"] = [{"id": _id("call"), "type": "function", "function": function}]
+    return _chat_end("chat.completion", turn, {"message": message})
 
 
 def _chat(turn: Turn) -> Iterator[Json]:
@@ -102,6 +105,11 @@ def _responses(turn: Turn) -> Iterator[Json]:
         yield from _item(1, output[1], {"arguments": ""}, "function_call_arguments", arguments)
     end = {"status": "completed", "output": output, "usage": _USAGE | {"total_tokens": 1000}}
     yield {"type": "response.completed", "response": response | end}
+
+
+def plain(route: str, turn: Turn) -> Json:
+    """No program here asks the Messages API for a plain answer."""
+    return _plain_chat(turn) if route == "chat/completions" else [*_responses(turn)][-1]["response"]
 
 
 def stream(route: str, turn: Turn) -> str:

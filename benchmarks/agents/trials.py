@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from benchmarks.agents.model import Model
 from benchmarks.agents.programs import INSPECT, Program
-from benchmarks.agents.runner import Ran, Runner
+from benchmarks.agents.runner import Runner
 from benchmarks.agents.workspace import FIRST_DAY, NEXT_DAY, RIGHT, SOURCE, Workspace
 from proxy.server.launch import launched
 
@@ -15,7 +15,8 @@ class Row(NamedTuple):
     """One rerun."""
 
     rerun: str
-    ran: Ran
+    paid: int
+    requests: int
     checks: dict[str, bool]
     """What was expected of it, and whether that held."""
 
@@ -35,7 +36,7 @@ async def _without_rules(runner: Runner, root: Path) -> AsyncIterator[Row]:
     first, second, _ = _workspaces(root)
     await runner.run(first)
     ran = await runner.run(second)
-    yield Row("without rules", ran, {"calls the model": ran.calls > 0})
+    yield Row("without rules", ran.calls, ran.requests, {"calls the model": ran.calls > 0})
 
 
 async def _agent(runner: Runner, root: Path) -> AsyncIterator[Row]:
@@ -48,10 +49,10 @@ async def _agent(runner: Runner, root: Path) -> AsyncIterator[Row]:
         "fixes its own file": RIGHT in second.source.read_text(),
         "leaves the first alone": first.source.read_text() == SOURCE,
     }
-    yield Row("with presets", ran, checks)
+    yield Row("with presets", ran.calls, ran.requests, checks)
     ran = await runner.run(failing)
     checks = {"misses only after the last test": (ran.hits, ran.calls) == (paid.requests - 1, 1)}
-    yield Row("and a failing test", ran, checks)
+    yield Row("and a failing test", ran.calls, ran.requests, checks)
 
 
 async def _eval(runner: Runner, root: Path) -> AsyncIterator[Row]:
@@ -61,7 +62,7 @@ async def _eval(runner: Runner, root: Path) -> AsyncIterator[Row]:
         "all hit": (ran.hits, ran.calls) == (paid.requests, 0),
         "same scores": ran.output == paid.output,
     }
-    yield Row("with presets", ran, checks)
+    yield Row("with presets", ran.calls, ran.requests, checks)
 
 
 async def reruns(program: Program, executable: Path, root: Path) -> AsyncIterator[Row]:

@@ -33,6 +33,8 @@ class Day(NamedTuple):
 
     zone: str
     files_age_s: int
+    days_ahead: int = 0
+    """What the framework agents add to their clock."""
 
 
 FIRST_DAY = Day("Etc/GMT+12", 200_000)
@@ -61,6 +63,7 @@ class Workspace(NamedTuple):
             "TMPDIR": str(self.home / "tmp"),
             "PWD": str(self.project),
             "TZ": self.day.zone,
+            "DAYS_AHEAD": str(self.day.days_ahead),
             "LANG": "C.UTF-8",
             "PYTHONDONTWRITEBYTECODE": "1",
             "OPENROUTER_API_KEY": DUMMY_KEY,
@@ -73,7 +76,11 @@ class Workspace(NamedTuple):
         self.project.mkdir(parents=True)
         (self.home / ".gitconfig").write_text("[user]\nname = runic\nemail = runic@example.test\n")
         then = int(time.time()) - self.day.files_age_s
-        for name, text in {"calc.py": SOURCE, "test_calc.py": _TEST, ".gitignore": ".aider*\n"}.items():
+        for name, text in {
+            "calc.py": SOURCE,
+            "test_calc.py": _TEST,
+            ".gitignore": ".aider*\nrunic.toml\n",
+        }.items():
             (self.project / name).write_text(text)
             os.utime(self.project / name, (then, then))
         for arguments in ("init -b main", "add .", f"commit -m Start --date {then}"):
