@@ -9,7 +9,6 @@ from proxy.cache.claims import Claims
 from proxy.cache.health import WRITE, Health
 from proxy.cache.order import Order
 from proxy.cache.outage import LateWrites
-from proxy.cache.reader import BatchReader
 from proxy.cache.results import Absent, Answer
 from proxy.cache.tiers import Tiers
 from proxy.cache.timeout import StoreTimeout
@@ -39,10 +38,7 @@ class Cache:
         self.patience = timeout = StoreTimeout(
             lambda: WRITE not in health.faults and store.busy(), lambda: self._writer.probe()
         )
-        self._reader = BatchReader(
-            store.cache, health, timeout if settings.store.kind is Kind.POSTGRES else None
-        )
-        self._tiers = Tiers(store.cache, self._reader, health)
+        self._tiers = Tiers(store, health, timeout if settings.store.kind is Kind.POSTGRES else None)
         self._late = LateWrites(settings.store.spill_prefix, store.cache, self._tiers, health, self.delete)
         self._writer: GroupCommitWriter = GroupCommitWriter(
             store, health, timeout, self._late, self._tiers.dequeued
@@ -56,7 +52,7 @@ class Cache:
 
     def may_have_changed(self, decision: Decision, absent: Absent) -> bool:
         """Say whether this process has stored or removed anything under the key since that look-up."""
-        return absent.version is not None and absent.version != self._tiers.version(decision.key)
+        return absent.version is not None and absent.version != self._tiers.version_of(decision)
 
     async def next_order(self, keys: Collection[bytes]) -> int:
         """For a call that is about to start, and whose answers are to replace those of these keys."""
@@ -108,13 +104,14 @@ class Cache:
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Run its jobs during a block. Raise StoreError if that ends with events that are lost."""
-        jobs: list[Job] = [self._writer.run, self._reader.run, self._tiers.watch]
+        jobs: list[Job] = [self._writer.run, *self._tiers.jobs]
         jobs += [self._late.keep_saving, self._late.keep_applying_deletes, self._upkeep.keep_tidy]
         if self.claims:
             jobs.append(self.claims.run)
         if self._retain_s:
             jobs.append(partial(self._upkeep.keep_erasing, self._retain_s))
         await self._tiers.catch_up()
+        await self._tiers.scanner.start()
         async with in_background(*jobs):
             try:
                 yield
@@ -128,6 +125,7 @@ class Cache:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(FINAL_UPKEEP_S):
                 await self._late.apply_deletes()
+                await self._tiers.scanner.save()
                 if self.claims:
                     await self.claims.sync()
                 await self._upkeep.tidy()

@@ -1,12 +1,15 @@
-"""A stored answer, made ready to send."""
+"""Makes a stored answer ready to send: in the form that a request wants, and checked against its rules."""
+
+from collections.abc import Sequence
 
 from proxy.decision.decision import PLAIN, Decision, converts
+from proxy.decision.matching import Adapted, HiddenValues, UnsafeAnswerError, adapt_answer
 from proxy.decision.policy import Plan, Reason
 from proxy.dialects import DIALECTS
 from proxy.http.prebuilt import entry_headers
 from proxy.util.offload import offload_if_large
 from proxy.util.units import now_ms
-from storage.records import Entry
+from storage.records import RULE_MARKERS, Alias, Entry
 
 OVERHEAD_BYTES = 1500
 """What a hot entry's objects take besides its text."""
@@ -19,8 +22,10 @@ class CachedResponse:
         "body",
         "content_type",
         "created_ms",
+        "differences",
         "entry",
         "head",
+        "masked",
         "miss_id",
         "renamed",
         "size",
@@ -28,60 +33,72 @@ class CachedResponse:
         "usage",
     )
 
-    def __init__(self, entry: Entry, content_type: str, body: bytes, renamed: bool = False) -> None:
+    def __init__(self, entry: Entry, content_type: str, answer: Adapted) -> None:
         self.entry = entry
-        self.body = body
+        self.body, self.renamed, self.masked, self.differences = answer
         self.created_ms = entry.created_ms
         self.miss_id = entry.miss_id
         self.usage = entry.usage
         self.upstream_ms = entry.upstream_ms
-        self.size = len(body) + (0 if body is entry.body else len(entry.body)) + OVERHEAD_BYTES
+        self.size = len(self.body) + (0 if self.body is entry.body else len(entry.body)) + OVERHEAD_BYTES
         self.content_type = content_type
-        self.renamed = renamed
-        self.head = entry_headers(entry, content_type, len(body), renamed)
+        self.head = entry_headers(entry, content_type, len(self.body), self.renamed, self.masked)
 
     def with_body(self, body: bytes) -> "CachedResponse":
-        return CachedResponse(self.entry, self.content_type, body, self.renamed)
+        answer = Adapted(body, self.renamed, self.masked, self.differences)
+        return CachedResponse(self.entry, self.content_type, answer)
 
 
 def young_enough(created_ms: int, max_age_ms: int | None) -> bool:
     return max_age_ms is None or max(0, now_ms() - created_ms) < max_age_ms
 
 
-async def choose(entries: list[Entry], decision: Decision, plan: Plan) -> CachedResponse | Reason:
-    """The response that one key's entries give to a request, or why they give none."""
+async def choose(
+    entries: Sequence[Entry], decision: Decision, plan: Plan, alias: Alias | None = None
+) -> CachedResponse | Reason:
+    """Make a response from the forms of one answer, or say why they give none.
+
+    `alias` is what led to them, unless they were stored for exactly this request.
+    """
     form, reason = decision.form, Reason.NEW
     fitting = [entry for entry in entries if entry.form == form]
     fitting += [entry for entry in entries if entry.form != form and converts(entry.form, form)]
     for entry in fitting:
-        if entry.form == form and entry.names == decision.names and not plan.zero_usage:
-            response: CachedResponse | Reason = CachedResponse(entry, entry.content_type, entry.body)
+        response: CachedResponse | Reason
+        if entry.form == form and alias is None and not plan.zero_usage:
+            response = CachedResponse(entry, entry.content_type, Adapted(entry.body))
         else:
-            response = await offload_if_large(len(entry.body), _reshaped, entry, decision, plan)
+            response = await offload_if_large(len(entry.body), _reshaped, entry, decision, plan, alias)
         if isinstance(response, Reason):
             reason = response if reason is Reason.NEW else reason
-        elif young_enough(entry.created_ms, plan.max_age_ms):
+        elif young_enough(entry.created_ms, plan.max_age_ms) and (plan.ban or not entry.outdated):
             return response
         else:
             reason = Reason.TOO_OLD
     return reason
 
 
-def _reshaped(entry: Entry, decision: Decision, plan: Plan) -> CachedResponse | Reason:
+def _reshaped(entry: Entry, decision: Decision, plan: Plan, alias: Alias | None) -> CachedResponse | Reason:
     dialect, form = DIALECTS[decision.labels.route], decision.form
-    content_type, body = entry.content_type, entry.body
+    content_type, answer = entry.content_type, Adapted(entry.body)
     if entry.form != form:
-        converted = dialect.convert(body, content_type, to_stream=form != PLAIN, lossy=plan.ban is not None)
+        converted = dialect.convert(
+            entry.body, content_type, to_stream=form != PLAIN, lossy=plan.ban is not None
+        )
         if converted is None:
             return Reason.NEW
-        content_type, body = "application/json" if form == PLAIN else "text/event-stream", converted
-    if renamed := entry.names != decision.names:
-        if len(entry.names) != len(decision.names):
+        content_type, answer = (
+            "application/json" if form == PLAIN else "text/event-stream",
+            Adapted(converted),
+        )
+    if alias:
+        if alias.position != entry.position and any(marker in entry.context for marker in RULE_MARKERS):
+            return Reason.NEW  # In formats 1 and 2, each form under a key could be for other hidden text.
+        stored = HiddenValues.parse(alias.hidden)
+        try:
+            answer = adapt_answer(dialect, answer.body, content_type, stored, decision.hidden)
+        except UnsafeAnswerError:
             return Reason.NAMES
-        rewritten = dialect.rename(body, content_type, dict(zip(entry.names, decision.names, strict=True)))
-        if rewritten is None:
-            return Reason.NAMES
-        body = rewritten
     if plan.zero_usage:
-        body = dialect.zero_usage(body, content_type)
-    return CachedResponse(entry, content_type, body, renamed)
+        answer = answer._replace(body=dialect.zero_usage(answer.body, content_type))
+    return CachedResponse(entry, content_type, answer)

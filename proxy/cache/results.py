@@ -38,26 +38,13 @@ class Answer(NamedTuple):
     share: Share | None = None
 
     def entry(self, miss: Event, answers: int, *, keep_params: bool) -> Entry:
-        """Its entry, as one of so many that the miss paid for."""
+        """Make its entry, as one of so many that the miss paid for."""
         decision = self.decision
-        return Entry(
-            decision.labels,
-            decision.signature,
-            decision.sample,
-            decision.context,
-            decision.form,
-            self.content_type,
-            self.body,
-            miss.timestamp_ms,
-            self.generation_id,
-            miss.id,
-            None,
-            self.order,
-            self.replaces,
-            miss.usage,
-            miss.upstream_ms,
-            params_text=self.params if keep_params else None,
-            names=decision.names,
-            share=self.share,
-            batch_inputs=0 if self.share is None else answers,
+        entry = decision.entry(
+            self.content_type, self.body, miss.timestamp_ms, self.params if keep_params else None
         )
+        entry.generation_id, entry.miss_id = self.generation_id, miss.id
+        entry.usage, entry.upstream_ms = miss.usage, miss.upstream_ms
+        entry.asked_us, entry.replaces = self.order, self.replaces
+        entry.share, entry.batch_inputs = self.share, 0 if self.share is None else answers
+        return entry

@@ -1,16 +1,19 @@
-"""From a request's body and controls to the decision that it asks for."""
+"""Turns a request's body and controls into the decision that it asks for."""
 
 import hashlib
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
+from proxy.decision.aliases import RuleRecord, alias_key, applied_text, folders_in, new_alias
 from proxy.decision.controls import ACCOUNT_HEADERS, PROVIDER_KEYS, Controls
 from proxy.decision.credentials import quoted_in, take_mcp_secrets, withhold
-from proxy.decision.matching import ContextFields, HiddenValues, ShapedRequest
+from proxy.decision.matching import ContextFields, HiddenValues
+from proxy.decision.params import Recipe
 from proxy.decision.parsing import refusing_bad_json
 from proxy.decision.scope import Caller, public_query
 from proxy.decision.signature import canonical, sign
-from proxy.dialects import Dialect, RequestTraits
+from proxy.dialects import DIALECTS, Dialect, RequestTraits
 from proxy.dialects.jsontext import Json, dumps, load_exact
 from proxy.errors import RefusalError
 from proxy.limits import MAX_NAME_BYTES
@@ -40,15 +43,30 @@ class Decision(NamedTuple):
 
     labels: Labels
     signature: str
+    """Of the params under the rules. It is the name that users see."""
     sample: int
     context: str
+    """What must match besides the params. It holds no rule."""
     key: bytes
+    """Finds the answer to exactly this request."""
     form: str
     traits: RequestTraits
     limit_in_signature: bool
     hidden: HiddenValues = HiddenValues()
     secrets: tuple[bytes, ...] = ()
     """The credentials that its body held. They are withheld from the kept answer, and restored in a hit."""
+    recipe: Recipe = Recipe()
+    """The rules in force."""
+    applied: str = ""
+    """Those that touched it, as canonical JSON."""
+    literal_signature: str | None = None
+    """Of the params as they are, if the rules changed them."""
+    alias: bytes | None = None
+    """Finds the answers to the requests that equal it under the rules. None if no rule touched it."""
+    repeat: int | None = None
+    """How many such requests came before it in its run, if that numbers its repeats."""
+    waits_for_equals: bool = True
+    """Whether a call for one of those is worth waiting for."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -56,12 +74,24 @@ class Decision(NamedTuple):
 
     @property
     def slot(self) -> bytes:
-        """What names its call, for those who would share it. Processes of any version agree on it."""
-        return hashlib.sha256(self.key + self.form.encode() + b"\n".join(self.secrets)).digest()
+        """Names its call, for those who would share it."""
+        shared = self.key
+        if self.alias and self.waits_for_equals:
+            shared = b"%b%d" % (self.alias, self.sample if self.repeat is None else self.repeat)
+        return hashlib.sha256(shared + self.form.encode() + b"\n".join(self.secrets)).digest()
 
-    def with_sample(self, sample: int) -> "Decision":
-        key = entry_key(self.labels.scope, self.signature, self.labels.session, sample, self.context)
-        return self._replace(sample=sample, key=key)
+    def with_sample(self, sample: int, repeat: int | None = None) -> "Decision":
+        """Copy it with this sample, and with keys that follow from its present labels and context."""
+        labels, signature = self.labels, self.literal_signature or self.signature
+        key = entry_key(labels.scope, signature, labels.session, sample, self.context)
+        if not self.applied:
+            return self._replace(sample=sample, key=key)
+        alias = alias_key(labels, self.signature, self.context, self.applied)
+        return self._replace(sample=sample, key=key, alias=alias, repeat=repeat)
+
+    def numbered(self, identical: int, equal: int) -> "Decision":
+        """Number it by how many requests of its run were identical to it, and equal under the rules."""
+        return self.with_sample(identical, equal)
 
     def without_order(self) -> "Decision | None":
         """Return this decision as formats 1 and 2 keyed it, if that differs: with no order of properties.
@@ -73,31 +103,45 @@ class Decision(NamedTuple):
         ):
             return None
         del context[_ORDER]
-        return self._replace(context=canonical(context).decode()).with_sample(self.sample)
+        return self._replace(context=canonical(context).decode()).with_sample(self.sample, self.repeat)
 
-    def unanswered(self, packed_params: bytes | None, now_ms: int) -> Entry:
-        """The entry that it would make, less an answer."""
-        return Entry(
+    def entry(self, content_type: str, body: bytes, created_ms: int, params: bytes | None) -> Entry:
+        """Make the entry for an answer to it, with its alias. `params` is None if prompts are not kept."""
+        hidden, repeat = self.hidden, self.repeat or 0
+        if self.alias and params is None:
+            hidden = hidden.without_prompt_text(DIALECTS[self.labels.route], body, content_type)
+        folders = folders_in(params or b"", self.recipe.folders)
+        record = RuleRecord(self.applied, folders, repeat, hidden.dump() if hidden.digest else "")
+        entry = Entry(
             self.labels,
             self.signature,
             self.sample,
             self.context,
             self.form,
-            "",
-            b"",
-            now_ms,
-            params=packed_params,
+            content_type,
+            body,
+            created_ms,
+            params_text=params,
+            literal_signature=self.literal_signature,
+            rules=record.dump() if self.applied or folders else None,
         )
+        if self.alias:
+            entry.alias = new_alias(self.alias, entry, hidden.dump(), repeat)
+        return entry
+
+    def unanswered(self, packed_params: bytes | None, now_ms: int) -> Entry:
+        """Make the entry that it would have, less an answer."""
+        return replace(self.entry("", b"", now_ms, b""), params=packed_params, params_text=None, alias=None)
 
 
 def converts(stored_form: str, wanted_form: str) -> bool:
-    """Whether one form may stand for the other. Unknown stream options could change what is sent."""
+    """Tell whether one form may stand for the other. Unknown stream options could change what is sent."""
     forms = (stored_form, wanted_form)
     return forms.count(PLAIN) == 1 and all(form in _ORDINARY_FORMS for form in forms)
 
 
 def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) -> tuple[Decision, bytes]:
-    """The decision, and its params as canonical JSON, with the real text of what is masked or renamed."""
+    """Return the decision, and its params as canonical JSON with no rule applied."""
     dialect = target.dialect
     secrets = quoted_in(raw_body, controls.credentials)
     with refusing_bad_json("The request body"):
@@ -116,7 +160,7 @@ def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) 
 
     intent = controls.intent or dialect.route
     signature = sign(intent, params.signed)
-    context = _context(body, target, params, controls, traits)
+    context = _context(body, target, controls, traits)
     model = _model_label(body)
     decision = Decision(
         Labels(
@@ -131,33 +175,32 @@ def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) 
         not params.hidden.hides_limit,
         params.hidden,
         secrets,
+        controls.recipe,
     )
+    if params.applied:
+        literal = None if params.signed == params.text else sign(intent, params.text)
+        applied = applied_text(params.applied)
+        decision = decision._replace(applied=applied, literal_signature=literal).with_sample(controls.sample)
     return decision, params.text
 
 
-def _context(
-    body: Json, target: Target, params: ShapedRequest, controls: Controls, traits: RequestTraits
-) -> str:
+def _context(body: Json, target: Target, controls: Controls, traits: RequestTraits) -> str:
     model, models = body.get("model"), body.get("models")
-    made = params.applied + controls.recipe.context_fields(body)
+    fields = controls.recipe.context_fields(body)
     if traits.structure.property_order and controls.recipe.explicit is None:
-        made += ((_ORDER, hashlib.sha256(dumps(traits.structure.property_order)).hexdigest()[:32]),)
+        fields += ((_ORDER, hashlib.sha256(dumps(traits.structure.property_order)).hexdigest()[:32]),)
     # The path's prefix counts as part of the base URL, so either may hold a `/v1`.
     prefix = target.dialect.prefix_of(target.path)
     if target.dialect.path_pattern or "deployments/" in prefix:
-        made += (("prefix", prefix),)  # It picks the API's version or the model, also in a portable entry.
+        fields += (("prefix", prefix),)  # It picks the API's version or the model, also in a portable entry.
     usual = isinstance(model, str) and len(model) <= MAX_NAME_BYTES and models is None
-    return (
-        _usual_context
-        if usual and not any(name in ("preset", "fallbacks") for name, _ in made)
-        else _any_context
-    )(
+    return (_usual_context if usual and controls.recipe.explicit is None else _any_context)(
         target.upstream and f"{target.upstream}/{prefix}".removesuffix("/"),
         target.dialect.route,
         public_query(target.query),
         model,
         models,
-        made,
+        fields,
         tuple(controls.answer_headers.items()),
     )
 
@@ -168,17 +211,17 @@ def _any_context(
     query: str,
     model: object,
     models: object,
-    made: ContextFields,
+    fields: ContextFields,
     headers: tuple[tuple[str, str], ...],
 ) -> str:
-    """What else must match, as text. It is part of the stored format, and leaves out what is usual."""
+    """Write what else must match. The text is part of the stored format, and leaves out what is usual."""
     context = {
         "upstream": upstream,
         "route": route,
         "query": query or None,
         "model": model,
         "models": models,
-        **{name: list(value) if isinstance(value, tuple) else value for name, value in made},
+        **dict(fields),
         "headers": dict(headers) or None,
     }
     present = {name: value for name, value in context.items() if value is not None}

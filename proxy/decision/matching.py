@@ -9,7 +9,7 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from proxy.decision.rules.pointers import reached, without
@@ -36,6 +36,7 @@ _ITEM_IDS = "/input/*/id"
 _FIELDS_OF_A_REFERENCE = frozenset({"id", "type", "status"})
 _MAX_IGNORED_CHARS = 200
 """A longer string of an ignored field is not looked for in the answer."""
+_STRING_OVERHEAD_BYTES = 60
 _ID = re.compile(r"(?=.*[a-zA-Z])(?=.*\d.*[a-zA-Z].*\d)[\w-]{8,}")
 
 
@@ -54,12 +55,18 @@ class HiddenValues(NamedTuple):
     visible: bytes = b""
     hides_limit: bool = False
 
+    @property
+    def size(self) -> int:
+        """About how many bytes it holds in memory."""
+        values = (*self.masked, *self.names, *self.ignored)
+        return len(self.visible) + sum(map(len, values)) + _STRING_OVERHEAD_BYTES * len(values)
+
     def dump(self) -> str:
         return json.dumps(self[:5], separators=(",", ":"))
 
     @classmethod
     def parse(cls, text: str) -> "HiddenValues":
-        masked, names, ignored, digest, repeated = json.loads(text)
+        masked, names, ignored, digest, repeated, *_ = json.loads(text)
         return cls(tuple(masked), tuple(names), tuple(ignored), digest, repeated)
 
     def without_prompt_text(self, dialect: Dialect, body: bytes, content_type: str) -> "HiddenValues":
@@ -88,6 +95,8 @@ class ShapedRequest(NamedTuple):
     hidden: HiddenValues = HiddenValues()
     spans: Callable[[], list[tuple[Steps, list[HiddenSpan]]]] = list
     """Lists each string that has masked or renamed parts."""
+    found_by: Mapping[str, set[str]] = {}
+    """The renames that found each name."""
     excess: str = ""
     """Why the masks and renames could not be applied, if they could not."""
 
@@ -134,6 +143,7 @@ def shape_request(
             masked.masked, masked.names, tuple(ignored_strings), "", False, masked.signed, hides_limit
         ),
         masked.spans,
+        masked.found_by,
         masked.excess,
     )
 
@@ -197,6 +207,8 @@ class Adapted(NamedTuple):
     """Whether the request has other names than the stored one."""
     masked: bool = False
     """Whether its masked text differs."""
+    differences: str = ""
+    """Each masked text and name that differs, as a JSON list of the stored one and this request's."""
 
 
 def adapt_answer(
@@ -231,9 +243,11 @@ def adapt_answer(
     )
     streamed = format_of(body, content_type) is BodyFormat.STREAM
     try:
-        return Adapted(rewritten(body, changes, dialect.places, streamed=streamed), renamed, differs)
+        body = rewritten(body, changes, dialect.places, streamed=streamed)
     except RecursionError:
         raise UnsafeAnswerError("the answer is nested too deeply to be checked") from None
+    differing = [*masked, *(pair for pair in names.items() if pair[0] != pair[1])]
+    return Adapted(body, renamed, differs, json.dumps(differing) if differing else "")
 
 
 def _masked_ids(pairs: list[tuple[str, str]], names: dict[str, str], visible: bytes) -> dict[str, str]:

@@ -19,6 +19,7 @@ class Reason(StrEnum):
     MEDIA = "media"
     RELAYED = "relayed"
     NAMES = "names"
+    """An answer matches under the rules, but may depend on the names or masked text that differ."""
 
     @property
     def bypasses(self) -> bool:
@@ -36,7 +37,7 @@ class Reason(StrEnum):
 
 
 _BYPASSES = frozenset({Reason.OFF, Reason.NO_INTENT, Reason.SIDE_EFFECTS, Reason.MEDIA, Reason.RELAYED})
-_REPLACEMENTS = frozenset({Reason.REFRESH, Reason.TOO_OLD, Reason.NAMES})
+_REPLACEMENTS = frozenset({Reason.REFRESH, Reason.TOO_OLD})
 
 
 class Ban(StrEnum):

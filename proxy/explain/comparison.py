@@ -10,17 +10,17 @@ import json
 import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache
 from itertools import islice
 from operator import eq
 from typing import Any, NamedTuple, TypeVar
 
 from proxy import limits, presets
+from proxy.decision.aliases import rules_of, shape_kept
 from proxy.decision.controls import PROVIDER_KEYS
 from proxy.decision.credentials import public_context
-from proxy.decision.matching import ShapedRequest, UnsafeAnswerError, adapt_answer, labelled, shape_request
+from proxy.decision.matching import ShapedRequest, UnsafeAnswerError, adapt_answer, labelled
 from proxy.decision.rules import places
-from proxy.decision.rules.marks import rules_in
 from proxy.decision.rules.pointers import pointer_to, reached, without
 from proxy.decision.signature import canonical
 from proxy.dialects import DIALECTS
@@ -67,11 +67,6 @@ class Text:
         return SEAM.join(self.pieces)
 
 
-@lru_cache(maxsize=256)
-def _rules_of(context: str) -> Rules:
-    return rules_in(json.loads(context))
-
-
 @dataclass(frozen=True, slots=True)
 class KeptRequest:
     """An entry with its params. Rules are checked against the entry's answer, if that was read."""
@@ -85,7 +80,7 @@ class KeptRequest:
 
     @property
     def rules(self) -> Rules:
-        return _rules_of(self.entry.context)
+        return rules_of(self.entry)
 
     @property
     def takes_rules(self) -> bool:
@@ -104,8 +99,7 @@ class KeptRequest:
         return params
 
     def shaped(self, rules: Rules) -> ShapedRequest:
-        folders = self.entry.names if FOLDER in self.rules.rename else ()
-        return shape_request(self.params(), rules, folders, already_ignored=self.rules.ignore)
+        return shape_kept(self.entry, self.params(), rules)
 
     def key(self, rules: Rules) -> Hashable:
         """Return what is equal for two requests whose params match under the rules."""

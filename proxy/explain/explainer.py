@@ -210,7 +210,9 @@ class Explainer:
         for where in (replace(same, positions=[sent.position]), same):
             for found in await self.store.cache.scan(where, limit=1, params_text=True):
                 if found.params_text:
-                    return KeptRequest.of(replace(sent, names=found.names), found.params_text)
+                    return KeptRequest.of(
+                        replace(sent, names=found.names, rules=found.rules), found.params_text
+                    )
         return None
 
     async def _among_earlier(self, sent: KeptRequest, where: Filter) -> Explanation:

@@ -57,7 +57,7 @@ class Refusals:
 
     async def _cause(self, decision: Decision, params: bytes) -> str:
         packed = await offload_if_large(len(params), pack, params)
-        sent = replace(decision.unanswered(packed, now_ms()), names=decision.names)
+        sent = replace(decision.entry("", b"", now_ms(), params), params=packed, params_text=None, alias=None)
         self._recent.put((sent.labels.scope, sent.signature), sent, len(packed) + OVERHEAD_BYTES)
         try:
             async with asyncio.timeout(self._patience_s), self._turn:

@@ -23,7 +23,7 @@ _OPENING = ("HTTP/1.1 200 OK\r\n" + _lines(headers.CORS | {headers.CACHE: "hit"}
 _LAYOUT = f"%b%bDate: %b\r\nAge: %d\r\n{headers.STALE}: %b\r\n%b\r\n%b".encode()
 
 
-def entry_headers(entry: Entry, content_type: str, length: int, renamed: bool) -> bytes:
+def entry_headers(entry: Entry, content_type: str, length: int, renamed: bool, masked: bool) -> bytes:
     fields = {
         "Content-Type": headers.writable(content_type),
         "Content-Length": str(length),
@@ -35,6 +35,8 @@ def entry_headers(entry: Entry, content_type: str, length: int, renamed: bool) -
         fields[headers.GENERATION_ID] = headers.writable(entry.generation_id)
     if renamed:
         fields[headers.RENAMED] = "true"
+    if masked:
+        fields[headers.MASKED] = "true"
     return _lines(fields).encode()
 
 

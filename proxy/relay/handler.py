@@ -79,7 +79,7 @@ class Relay:
         """Answer a request for `path` below the upstream's base. With no dialect it is only relayed."""
         received, run, body, caller, request = perf_counter(), self._run, b"", None, None
         try:
-            parsed = self._memo.headers(http)
+            parsed = self._memo.headers(http, upstream)
             token = parsed.credential.token_digest
             member = None if token is None else await self._auth.member(token)
             caller = (member or parsed.credential).caller
@@ -90,7 +90,12 @@ class Relay:
                 self._admission.buffered_bytes += len(body)
             entry_upstream = None if self._settings.portable_entries else upstream.url
             target = Target(
-                entry_upstream, dialect or dialect_of(http.method, path), query, parsed.content_type
+                entry_upstream,
+                dialect or dialect_of(http.method, path),
+                query,
+                parsed.content_type,
+                path,
+                upstream.name,
             )
             if dialect:
                 relayed, (decision, plan, params) = (
@@ -182,7 +187,11 @@ class Relay:
         request, wanted, slots, joinable = parts.request, [], [], None
         if not request.relayed or route_of(request.http.method, request.path).may_cost:
             self._cache.check_room(for_answer=not request.relayed)
-        for each in parts.missing.values():
+        for key, each in parts.missing.items():
+            if each.absent.reason is Reason.NAMES:  # Another's answer would most likely not do either.
+                each = parts.missing[key] = each._replace(
+                    decision=each.decision._replace(waits_for_equals=False)
+                )
             slot = each.decision.slot
             if each.shareable and (flight := self._flights.joinable(slot)):
                 joinable = flight
@@ -199,12 +208,17 @@ class Relay:
     ) -> web.StreamResponse | None:
         """Send the flight's reply if it is this request's. Otherwise wait for its end, and return None."""
         request, leader = parts.request, flight.decision
-        same = parts.live and (leader.key, leader.names) == (request.decision.key, request.decision.names)
+        same = parts.live and leader.key == request.decision.key
 
         async def keep_waiting() -> None:
             pays = launched and not flight.peer_is_alive
-            renamed = {headers.RENAMED: "true"} if leader.names != request.decision.names else {}
-            await request.keep_waiting(parts.miss_headers(reason) if pays else JOINED | renamed)
+            theirs, own = leader.hidden, request.decision.hidden
+            differs = {
+                headers.RENAMED: theirs.names != own.names,
+                headers.MASKED: theirs.masked != own.masked,
+            }
+            hit = JOINED | {name: "true" for name in differs if differs[name]}
+            await request.keep_waiting(parts.miss_headers(reason) if pays else hit)
 
         subscriber = flight.subscribe()
         try:

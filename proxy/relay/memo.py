@@ -27,7 +27,6 @@ SHORT_BODY_BYTES = 4 * limits.KIB
 """Keeping such a body costs less than making its digest."""
 HEADERS_OVERHEAD_BYTES = 1500
 DECISION_OVERHEAD_BYTES = 1200
-NAME_OVERHEAD_BYTES = 60
 PARSED_JSON_FACTOR = 30
 """How much larger than its text a parsed X-Runic-Params can be."""
 PATTERN_WORK_FACTOR = 32
@@ -125,7 +124,8 @@ class RequestMemo:
             + len(decision.context)
             + len(decision.form)
             + decision.traits.structure.size
-            + sum(len(name) + NAME_OVERHEAD_BYTES for name in decision.names)
+            + len(decision.applied)
+            + decision.hidden.size
             + DECISION_OVERHEAD_BYTES
         )
         self._decisions.put(key, (decision, plan, None), size)

@@ -22,7 +22,7 @@ class Rig:
         self.damaged = {}
         self.answers = asyncio.Event()
         self.answers.set()
-        self.reader = BatchReader(self, self.health, StoreTimeout(lambda: False, lambda: None))
+        self.reader = BatchReader(self.get, self.health, StoreTimeout(lambda: False, lambda: None))
 
     async def get(self, keys):
         self.reads.append(len(keys))

@@ -148,7 +148,7 @@ def test_the_result_says_what_differed():
     def flags(rules, new):
         return adapt_answer(
             DIALECTS[CHAT], chat_plain({"content": "Hi"}), PLAIN, hidden(rules, "a1b2"), hidden(rules, new)
-        )[1:]
+        )[1:3]
 
     assert (flags(MASK, "a1b2"), flags(MASK, "c3d4")) == ((False, False), (False, True))
     assert flags(RENAME, "c3d4") == (True, False)

@@ -1,7 +1,9 @@
 import json
+from dataclasses import replace
 
 import pytest
 
+from proxy.decision.aliases import original_alias
 from proxy.decision.controls import read_controls
 from proxy.decision.decision import Target, converts, decide
 from proxy.decision.rules.pointers import parse_pointers, without
@@ -24,12 +26,23 @@ def decided(body=BODY, headers=None, target=TARGET, scope="s"):
 
 
 def test_a_released_key_never_changes():
-    decision = decided(headers={"Anthropic-Version": "1", "X-Runic-Ignore": "/user"})
+    decision = decided(headers={"Anthropic-Version": "1"})
     assert decision.context == (
-        '{"headers":{"anthropic-version":"1"},"ignore":["/user"],"model":"m","route":"chat/completions",'
+        '{"headers":{"anthropic-version":"1"},"model":"m","route":"chat/completions",'
         '"upstream":"https://example.test/v1"}'
     )
-    assert decision.key.hex() == "1299a9362ca93a39005ebdd5a41e034ccce5aae6176ee53a183d3514880fd6d1"
+    assert decision.key.hex() == "b16c5b24155de72ec202a0f0f5ba2056ef6ab2b840dcd9a4491e84d03d316219"
+
+    # Format 2 listed the rules in the context.
+    old = replace(
+        decision.entry("", b"", 0, None),
+        context=decision.context.replace('"model"', '"ignore":["/user"],"model"'),
+    )
+    assert old.key.hex() == "1299a9362ca93a39005ebdd5a41e034ccce5aae6176ee53a183d3514880fd6d1"
+    assert (
+        original_alias(old).key
+        == decided(headers={"Anthropic-Version": "1", "X-Runic-Ignore": "/user"}).alias
+    )
     assert key_scope((b"sk-1",)) == "key:760dbcfc2192489f944cd461e5659000"
 
 
@@ -62,7 +75,6 @@ def test_everything_that_can_change_an_answer_has_its_own_key():
         decided(
             headers={"X-Runic-Intent": "chat/completions"}, target=Target(None, DIALECTS["messages"], "")
         ),
-        decided(headers={"X-Runic-Ignore": "/absent"}),
         decided(headers={"X-Runic-Intent": "chat/completions", "X-Runic-Params": json.dumps(BODY)}),
         decided(headers=EXPLICIT),
         decided(BODY | {"model": "n"}, EXPLICIT),

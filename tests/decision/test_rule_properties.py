@@ -10,12 +10,12 @@ import re2
 from hypothesis import given
 from hypothesis import strategies as st
 
+from proxy.decision.aliases import alias_of, hidden_parts, rules_of
 from proxy.decision.rules.finder import ExcessError, finder
-from proxy.decision.rules.marks import marks, rules_in
 from proxy.decision.signature import canonical
 from proxy.util.rules import Rules
 from tests.decision.test_fuzz import objects, seeded
-from tests.decision.test_rules import calling, saying, under, with_params
+from tests.decision.test_rules import calling, kept, saying, under, with_params
 
 NAMED = "<([^<>]+)>"
 NAMES = ["aaaa", "aaaa/b", "bbbb", 'q"uo', "b\\ck", "é😀é😀"]
@@ -52,7 +52,7 @@ def test_texts_share_an_entry_exactly_if_they_mean_the_same():
     choose = random.Random(1)
     words = [word for word in WORDS if "\0" not in word]
     sample = {"".join(choose.choices([*words, *" " * 6], k=choose.randint(1, 4))) for _ in range(3000)}
-    pairs = [(under(text, mask=[r"\d+"], rename=[NAMED]).key, meaning(text)) for text in sample]
+    pairs = [(under(text, mask=[r"\d+"], rename=[NAMED]).shared, meaning(text)) for text in sample]
     keys, meanings = map(set, zip(*pairs, strict=True))
     assert len(keys) == len(meanings) == len(set(pairs)) < len(sample)
 
@@ -65,8 +65,11 @@ def test_any_one_to_one_renaming_matches_and_no_other(others, uses, ensure_ascii
         return under(calling(arguments, " ".join(f"<{name}>" for name in names)), rename=[NAMED])
 
     stored = decision(NAMES[:3])
-    assert (decision(others[:3]).key, decision(others[:3]).names[:3]) == (stored.key, tuple(others[:3]))
-    assert decision([others[0], others[1], others[0]]).key != stored.key
+    assert (decision(others[:3]).shared, decision(others[:3]).hidden.names[:3]) == (
+        stored.shared,
+        tuple(others[:3]),
+    )
+    assert decision([others[0], others[1], others[0]]).shared != stored.shared
 
 
 @seeded
@@ -90,11 +93,11 @@ def test_one_pass_over_all_strings_finds_what_each_pattern_finds_in_each(strings
 @seeded
 @given(st.lists(texts, max_size=3), patterns, patterns)
 def test_the_rules_that_an_entry_names_give_its_decision_again(strings, masks, renames):
-    decision, params = with_params(saying(*strings), Rules(mask=masks, rename=renames))
-    stored = json.loads(params), json.loads(decision.context), decision.names
-    assert stored[0] == saying(*strings)
-    assert with_params(stored[0], rules_in(stored[1]))[0] == decision
-    assert bool(marks(*stored)) == (decision.key != under(saying(*strings)).key)
+    entry = kept(saying(*strings), Rules(mask=masks, rename=renames))
+    assert json.loads(entry.params_text) == saying(*strings)
+    assert kept(saying(*strings), rules_of(entry)) == entry
+    assert alias_of(kept(saying(*strings), Rules()), Rules(mask=masks, rename=renames)) == entry.alias
+    assert bool(hidden_parts(entry)) == bool(entry.alias)
 
 
 @seeded
@@ -106,9 +109,9 @@ def test_a_change_outside_every_match_is_a_miss(strings, masks, renames, data):
     decision, params = with_params(saying(*changed), Rules(mask=masks, rename=renames))
     hidden = any(
         mark.pointer == f"/messages/{index}/content" and mark.start <= at < mark.end
-        for mark in marks(json.loads(params), json.loads(decision.context), decision.names)
+        for mark in hidden_parts(decision.entry("", b"", 0, params))
     )
-    assert hidden or decision.key != under(saying(*strings), mask=masks, rename=renames).key
+    assert hidden or decision.shared != under(saying(*strings), mask=masks, rename=renames).shared
 
 
 @seeded

@@ -5,11 +5,12 @@ import json
 
 import pytest
 
+from proxy.decision.aliases import HiddenPart, hidden_parts, rules_of
 from proxy.decision.controls import read_controls
-from proxy.decision.decision import decide
+from proxy.decision.decision import Decision, decide
+from proxy.decision.matching import labelled, shape_request
 from proxy.decision.params import Recipe
 from proxy.decision.rules import finder, shaping
-from proxy.decision.rules.marks import Mark, marks, put_labels, rules_in
 from proxy.decision.rules.reading import rules_from_json
 from proxy.decision.scope import Caller
 from proxy.errors import RefusalError
@@ -24,10 +25,23 @@ def saying(*texts, **fields):
     return {"model": "m", "messages": [{"role": "user", "content": text} for text in texts]} | fields
 
 
+class Ruled(Decision):
+    @property
+    def shared(self):
+        """What requests have in common if they are equal under the rules."""
+        return self.alias or self.key
+
+
 def with_params(body, rules, folders=(), headers=None):
     body = saying(body) if isinstance(body, str) else body
     controls = read_controls(raw(headers or {}), recipe=Recipe(None, rules, folders))
-    return decide(json.dumps(body).encode(), TARGET, controls, Caller("s"))
+    decision, params = decide(json.dumps(body).encode(), TARGET, controls, Caller("s"))
+    return Ruled(*decision._replace(recipe=Recipe())), params
+
+
+def kept(body, rules):
+    decision, params = with_params(body, rules)
+    return decision.entry("", b"", 0, params)
 
 
 def under(body, folders=(), headers=None, **rules):
@@ -69,7 +83,7 @@ def calling(arguments, said):
     ],
 )
 def test_a_mask_hides_its_text_and_nothing_else(mask, one, other, same):
-    assert (under(one, mask=[mask]).key == under(other, mask=[mask]).key) is same
+    assert (under(one, mask=[mask]).shared == under(other, mask=[mask]).shared) is same
 
 
 def test_a_match_never_spans_two_strings():
@@ -78,7 +92,7 @@ def test_a_match_never_spans_two_strings():
 
 def test_a_mask_reaches_every_string_value_and_no_key_or_number():
     def key(value="v1", name="k1", number=1):
-        return under(saying("hi", tools=[{name: [value], "n": number}]), mask=[r"\d"]).key
+        return under(saying("hi", tools=[{name: [value], "n": number}]), mask=[r"\d"]).shared
 
     assert key() == key(value="v2")
     assert len({key(), key(name="k2"), key(number=2)}) == 3
@@ -86,7 +100,7 @@ def test_a_mask_reaches_every_string_value_and_no_key_or_number():
 
 def test_text_under_one_mask_does_not_match_text_under_another():
     masks = [r"\d+s", r"0x\w+"]
-    assert under("5s 0xa", mask=masks).key != under("0xa 5s", mask=masks).key
+    assert under("5s 0xa", mask=masks).shared != under("0xa 5s", mask=masks).shared
 
 
 @pytest.mark.parametrize(
@@ -108,11 +122,11 @@ def test_text_under_one_mask_does_not_match_text_under_another():
     ],
 )
 def test_requests_match_after_a_one_to_one_renaming(one, other, same):
-    assert (under(one, rename=[IN]).key == under(other, rename=[IN]).key) is same
+    assert (under(one, rename=[IN]).shared == under(other, rename=[IN]).shared) is same
 
 
 def test_names_are_listed_so_that_those_of_two_requests_correspond():
-    assert under("/zzz in /aaa in /zzz", rename=[IN]).names == ("/zzz", "/aaa")
+    assert under("/zzz in /aaa in /zzz", rename=[IN]).hidden.names == ("/zzz", "/aaa")
 
 
 @pytest.mark.parametrize("name", ['/a"b', "/a\\b", "/é😀/x", "/a/b"])
@@ -122,26 +136,26 @@ def test_a_name_is_found_in_tool_arguments_however_it_is_escaped(name, ensure_as
         arguments = json.dumps({"command": f"cd\n{folder}/x"}, ensure_ascii=ensure_ascii)
         return under(calling(arguments, f"in {folder}"), rename=[IN])
 
-    assert (decision(name).key, decision(name).names) == (decision("/plain").key, (name,))
+    assert (decision(name).shared, decision(name).hidden.names) == (decision("/plain").shared, (name,))
 
 
 def test_a_name_found_in_tool_arguments_ends_with_its_string():
-    assert under(calling('{"a":"in /one","b":1}', "hi"), rename=[IN]).names == ("/one",)
+    assert under(calling('{"a":"in /one","b":1}', "hi"), rename=[IN]).hidden.names == ("/one",)
 
 
 def test_a_name_is_renamed_in_a_key():
     one, other = (under(saying(f"in {name}", files={name: 1}), rename=[IN]) for name in ("/one", "/two"))
-    assert one.key == other.key
+    assert one.shared == other.shared
 
 
 def test_a_group_inside_a_word_is_renamed_with_that_word():
     one, other = (under(f"job-{name} and job-{name}", rename=[r"job-(\w+)"]) for name in ("1234", "abcde"))
-    assert (one.key, one.names) == (other.key, ("job-1234", "1234"))
+    assert (one.shared, one.hidden.names) == (other.shared, ("job-1234", "1234"))
 
 
 def test_the_starting_folder_is_a_name_wherever_it_stands():
     one, other = (under(f"open {name}/x", [name], rename=[FOLDER]) for name in ("/a (1)", "/b/two"))
-    assert (one.key, one.names) == (other.key, ("/a (1)",))
+    assert (one.shared, one.hidden.names) == (other.shared, ("/a (1)",))
     assert under("open /else/x", ["/b/two"], rename=[FOLDER]) == under("open /else/x")
     assert under("in /b/two", ["/b/two"], rename=[FOLDER, IN]) == under("in /b/two", rename=[IN])
 
@@ -158,7 +172,7 @@ def test_the_starting_folder_is_a_name_wherever_it_stands():
 def test_reasoning_is_neither_searched_nor_renamed(turn):
     def key(folder, thought):
         body = {"messages": [{"role": "user", "content": f"in {folder}"}, turn(thought)]}
-        return under(body, mask=[TOOK], rename=[IN]).key
+        return under(body, mask=[TOOK], rename=[IN]).shared
 
     assert key("/one", "in /one") == key("/two", "in /one")
     assert key("/one", "in /one") != key("/two", "in /two")
@@ -168,7 +182,7 @@ def test_reasoning_is_neither_searched_nor_renamed(turn):
 def test_a_tools_input_is_searched_whatever_its_keys_are_called():
     def key(text):
         block = {"type": "tool_use", "input": {"reasoning": text}}
-        return under({"messages": [{"role": "assistant", "content": [block]}]}, mask=[TOOK]).key
+        return under({"messages": [{"role": "assistant", "content": [block]}]}, mask=[TOOK]).shared
 
     assert key("took 1ms") == key("took 2ms")
 
@@ -179,7 +193,7 @@ def test_a_rule_that_matches_nothing_changes_nothing():
     assert under("took 1ms", **idle | {"mask": [TOOK, "never"]}) == under("took 1ms", mask=[TOOK])
 
 
-def test_an_entry_that_a_rule_shaped_serves_only_requests_under_that_rule():
+def test_each_way_of_applying_rules_has_its_own_alias_and_the_same_key():
     ways = [
         {},
         {"mask": [TOOK]},
@@ -188,11 +202,12 @@ def test_an_entry_that_a_rule_shaped_serves_only_requests_under_that_rule():
         {"rename": [r"\d+ms"]},
         {"preset_ignore": ["/user"]},
     ]
-    assert len({under(saying("took 1234ms", user="u"), **way).key for way in ways}) == len(ways)
+    decisions = [under(saying("took 1234ms", user="u"), **way) for way in ways]
+    assert (len({each.shared for each in decisions}), len({each.key for each in decisions})) == (len(ways), 1)
 
 
 def test_a_presets_ignore_that_reaches_something_is_an_ignore():
-    assert under(BODY | {"user": "a"}, preset_ignore=["/user"]) == under(BODY, ignore=["/user"])
+    assert under(BODY | {"user": "a"}, preset_ignore=["/user"]).alias == under(BODY, ignore=["/user"]).alias
 
 
 def test_headers_add_to_flags():
@@ -202,11 +217,14 @@ def test_headers_add_to_flags():
 
 
 def test_rules_do_not_reach_explicit_params():
-    assert under("took 1ms", headers=EXPLICIT, mask=[r"\w+"], rename=["took"]) == decided(headers=EXPLICIT)
+    assert (
+        under("took 1ms", headers=EXPLICIT, mask=[r"\w+"], rename=["took"]).shared
+        == decided(headers=EXPLICIT).key
+    )
 
 
 def test_the_model_is_never_hidden():
-    assert under(saying(model="m1"), mask=[r"\d"]).key != under(saying(model="m2"), mask=[r"\d"]).key
+    assert under(saying(model="m1"), mask=[r"\d"]).shared != under(saying(model="m2"), mask=[r"\d"]).shared
 
 
 @pytest.mark.parametrize("values", [{"preset": ("p1", "p2")}, {"fallbacks": (["f1"], ["f2"])}])
@@ -216,7 +234,10 @@ def test_the_model_is_never_hidden():
 def test_what_chooses_a_model_counts_when_params_leave_it_out(values, headers):
     ((field, choices),) = values.items()
     one, other = (decided(BODY | {field: choice}, headers) for choice in choices)
-    assert (one.signature == other.signature, one.key == other.key) == (True, False)
+    assert (one.signature == other.signature, (one.alias or one.key) == (other.alias or other.key)) == (
+        True,
+        False,
+    )
     assert field not in decided(BODY | {field: choices[0]}).context
 
 
@@ -252,7 +273,7 @@ def test_a_hundred_patterns_of_a_thousand_bytes_are_the_most():
 @pytest.mark.parametrize(("limit", "rules"), [("MAX_MATCHES", "mask"), ("MAX_NAMES", "rename")])
 def test_a_request_with_too_many_matches_is_refused(monkeypatch, limit, rules):
     monkeypatch.setattr(shaping, limit, 2)
-    assert under("1111 2222", **{rules: [r"\d+"]}).key == under("3333 4444", **{rules: [r"\d+"]}).key
+    assert under("1111 2222", **{rules: [r"\d+"]}).shared == under("3333 4444", **{rules: [r"\d+"]}).shared
     with pytest.raises(RefusalError, match="more than 2 ") as refusal:
         under("1111 2222 3333", **{rules: [r"\d+"]})
     assert refusal.value.status == 413
@@ -266,17 +287,15 @@ def test_a_pattern_that_would_take_quadratic_time_is_stopped_and_named(monkeypat
 
 def test_a_stored_entry_tells_what_was_masked_and_renamed():
     body = saying("😀 in /one took 12ms", "see /one/x")
-    decision, params = with_params(body, Rules(mask=[TOOK, "never"], rename=[IN]))
-    stored = json.loads(params), json.loads(decision.context), decision.names
-    assert stored[0] == body
-    assert rules_in(stored[1]) == Rules(mask=[TOOK], rename=[IN])
-    assert marks(*stored) == [
-        Mark("/messages/0/content", 5, 9, "rename", IN),
-        Mark("/messages/0/content", 15, 17, "mask", TOOK),
-        Mark("/messages/1/content", 4, 8, "rename", IN),
+    entry = kept(body, Rules(mask=[TOOK, "never"], rename=[IN]))
+    assert (json.loads(entry.params_text), rules_of(entry)) == (body, Rules(mask=[TOOK], rename=[IN]))
+    assert hidden_parts(entry) == [
+        HiddenPart("/messages/0/content", 5, 9, "rename", IN),
+        HiddenPart("/messages/0/content", 15, 17, "mask", TOOK),
+        HiddenPart("/messages/1/content", 4, 8, "rename", IN),
     ]
-    put_labels(body, shaping.mask_params(body, rules_in(stored[1]), ()))
-    assert body == saying("😀 in ‹name 1› took ‹masked›ms", "see ‹name 1›/x")
+    shown = labelled(body, shape_request(body, rules_of(entry)))
+    assert shown == saying("😀 in ‹name 1› took ‹masked›ms", "see ‹name 1›/x")
 
 
 def test_rules_survive_json():
@@ -292,7 +311,7 @@ def test_rules_that_are_not_well_formed_are_refused(value):
 
 def test_what_is_remembered_of_texts_is_bounded_and_changes_no_key(monkeypatch):
     monkeypatch.setattr(finder, "_KNOWN_BYTES", 5000)
-    keys = {under(f"remembered {n}", mask=[r"remembered (\d+)"]).key for n in range(100)}
+    keys = {under(f"remembered {n}", mask=[r"remembered (\d+)"]).shared for n in range(100)}
     assert len(keys) == 1
     assert 0 < len(finder.finder((r"remembered (\d+)",))._known) < 25
 

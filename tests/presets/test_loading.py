@@ -92,6 +92,6 @@ async def test_a_bad_flag_is_refused_by_name(arguments):
 async def test_a_variable_holds_one_pattern_a_line(upstream):
     env = {"RUNIC_MASK": "took (\\d{1,4}) ms\r\n\r\nat \\d+\r\n"}
     async with launched("--upstream", upstream.url, env=env) as running, connected(running.origin) as proxy:
-        texts = ("took 1 ms at 5", "took 22 ms at 6", "took 1 ms by 5")
+        texts = ("took 11 ms at 5", "took 22 ms at 6", "took 11 ms by 5")
         assert [(await proxy.ask(question(text))).cache for text in texts] == ["miss", "hit", "miss"]
     assert json.loads(upstream.calls[0].body) == question(texts[0])

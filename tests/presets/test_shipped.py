@@ -146,7 +146,7 @@ def places_that_hide(line, listed):
 
 
 def share_an_entry(bodies, listed):
-    return len({with_params(body, presets.load(listed))[0].key for body in bodies}) == 1
+    return len({with_params(body, presets.load(listed))[0].shared for body in bodies}) == 1
 
 
 @pytest.mark.parametrize(("name", "line"), [(name, line) for name in NOISE for line in NOISE[name]])

@@ -36,13 +36,26 @@ async def test_the_answer_has_this_requests_names(proxy, upstream, stream):
     assert [event["renamed"] for event in await proxy.events()] == [False, True, True, True, False]
 
 
-async def test_an_answer_that_cannot_be_rewritten_is_a_miss_and_gives_way(proxy, upstream):
+async def test_an_answer_that_cannot_be_rewritten_is_a_miss_that_replaces_nothing(proxy, upstream):
     answer = json.loads(answers.chat("/work/first is fixed."))
     answer["choices"][0]["logprobs"] = {"content": [{"token": "/work", "logprob": -1}]}
     upstream.reply(json.dumps(answer).encode())
     await proxy.ask(asking("/work/first"), **RULE)
-    replies = [await proxy.ask(asking("/work/second"), **RULE) for _ in range(2)]
-    assert [(reply.cache, reply.reason) for reply in replies] == [("miss", "names"), ("hit", None)]
+    replies = [await proxy.ask(asking(f"/work/{name}"), **RULE) for name in ("second", "first", "second")]
+    assert [reply.reason or reply.cache for reply in replies] == ["names", "hit", "hit"]
+    assert [text_of(reply) for reply in replies] == ["Answer 2", "/work/first is fixed.", "Answer 2"]
+
+
+async def test_callers_whom_no_answer_can_serve_do_not_wait_for_one_another(proxy, upstream):
+    upstream.reply(answers.chat("rm -r first"))
+    await proxy.ask(asking("/work/first"), **RULE)
+    go_on = asyncio.Event()
+    for _ in range(3):
+        upstream.reply(answers.chat("Done."), after=go_on)
+    asked = asyncio.gather(*(proxy.ask(asking(f"/work/next{n}"), **RULE) for n in range(3)))
+    await upstream.called(4)
+    go_on.set()
+    assert {reply.reason for reply in await asked} == {"names"}
 
 
 async def test_a_caller_who_joins_a_call_gets_its_own_names(proxy, upstream):

@@ -19,7 +19,7 @@ _JSON_STRING = re.compile(rf"({STRING.decode()})(\s*+:)?")
 _CODE_UNIT = re.compile(r"\\++(?:u([0-9a-fA-F]{4}))?")
 _SLASHES = re.compile(r"[\\/]+")
 _SPELLINGS: tuple[Callable[[str], str], ...] = (
-    lambda text: text.replace("\\", ""),
+    lambda text: text.replace("\\", "").replace("'", "").replace('"', ""),
     lambda text: _SLASHES.sub("/", text),
 )
 _COMMONPLACE = re.compile(r"[\W_]*(?:[\d.,]+|[^\W\d_]{1,20})[\W_]*|(?:[a-zA-Z]:|~|\.)?[/\\][^/\\]+[/\\]?")
