@@ -83,13 +83,13 @@ async def measure_sizes(url: str, events: int, entries: int) -> dict[str, float]
         async def growth(table: str, count: int, batch: Callable[[], Batch]) -> float:
             before = await connection.fetchval("SELECT pg_total_relation_size($1)", table)
             for _ in range(count // BATCH):
-                await store.ledger.append(*batch())
+                await store.append(*batch())
             return (
                 float(await connection.fetchval("SELECT pg_total_relation_size($1)", table) - before) / count
             )
 
         try:
-            await store.ledger.append([paid := _miss()])
+            await store.append([paid := _miss()])
             return {
                 "hit": await growth("events", events, lambda: _hits(paid, BATCH)),
                 "miss": await growth("events", events, lambda: ([_miss() for _ in range(BATCH)], [])),
@@ -110,7 +110,7 @@ async def measure_rate(url: str, writers: int, batch: Callable[[], Batch], secon
             written = 0
             while time.perf_counter() - started < seconds:
                 events, entries = batch()
-                await store.ledger.append(events, entries)
+                await store.append(events, entries)
                 written += len(events)
             return written
 
@@ -133,7 +133,7 @@ async def report(url: str, seconds: float, scale: float = 1) -> None:
     print(f"| An entry with {ANSWER_BYTES + PARAMS_BYTES:,} bytes of content | {sizes['entry']:,.0f} |")
 
     async with opened(Location.parse(url)) as store:
-        await store.ledger.append([paid := _miss()])
+        await store.append([paid := _miss()])
     print("\n| Writers | Events per commit | Hits/s | Misses/s, each with such an entry |\n|--:|--:|--:|--:|")
     for writers, size in RATES:
         hits = await measure_rate(url, writers, partial(_hits, paid, size), seconds)

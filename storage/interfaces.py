@@ -1,7 +1,11 @@
-"""What a store offers. The tests in `tests/storage` hold every store to it."""
+"""What a store offers. The tests in `tests/storage` hold every store to it.
+
+`ServingStore` and its `Claims` are the eight methods that answer and book requests. The rest of `Store` is
+for rules, teams, budgets, reports and upkeep.
+"""
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from storage.records import (
     ALL,
@@ -36,11 +40,48 @@ class StoreFullError(StoreError):
     """There is no space for this write. A smaller one may still fit."""
 
 
-class Cache(Protocol):
-    """Stored answers. They enter through `Ledger.append`, together with their miss."""
+class Claims(Protocol):
+    """Leases that tell processes which of them is making a call."""
+
+    async def take(self, slots: Collection[bytes], owner: bytes, lease_ms: int) -> dict[bytes, int]:
+        """Take or renew slots. Return those that another owner holds, with the milliseconds left to each."""
+
+    async def held_by_others(self, prefix: bytes, owner: bytes) -> list[bytes]:
+        """List the slots with this prefix that other owners hold."""
+
+    async def release(self, slots: Collection[bytes], owner: bytes) -> None: ...
+
+
+class ServingStore(Protocol):
+    """What the proxy needs in order to answer and book requests."""
+
+    @property
+    def claims(self) -> Claims: ...
 
     async def get(self, keys: Collection[bytes]) -> list[Entry]:
-        """Every form of these keys, oldest first, without params. A damaged entry is left out."""
+        """Read every form of these keys, oldest first, without params. A damaged entry is left out."""
+
+    async def append(
+        self, events: Sequence[Event], entries: Sequence[Entry] = (), steps: Sequence[Step] = ()
+    ) -> None:
+        """Commit all or nothing. It is safe to repeat after a StoreError.
+
+        It skips a miss that is held, a step whose id or number is held, and a settlement unless it is the
+        first of a miss that is held. A step creates its run if there is none.
+        """
+
+    async def next_order(self, keys: Collection[bytes], at_least: int) -> int:
+        """Give a number above the `asked_us` of these keys' entries, and above any given before."""
+
+    async def removals(self, cursor: int | None) -> Removals:
+        """List what any process deleted, replaced or settled since `cursor`. None starts from now."""
+
+    def busy(self) -> bool:
+        """Say whether a write of this process is under way, and the store is at work on it or one ahead."""
+
+
+class EntryStore(Protocol):
+    """Lists, searches and erases stored answers."""
 
     async def scan(
         self,
@@ -50,7 +91,6 @@ class Cache(Protocol):
         before: int | None = None,
         after: int | None = None,
         bodies: bool = False,
-        params: bool = False,
         params_text: bool = False,
     ) -> list[Entry]:
         """List the entries between two positions, newest first. Bodies are empty unless asked for.
@@ -60,11 +100,8 @@ class Cache(Protocol):
 
     async def count(self, where: Filter) -> int: ...
 
-    async def next_order(self, keys: Collection[bytes], at_least: int) -> int:
-        """A number above the `asked_us` of these keys' entries, and above all that any process was given."""
-
-    async def delete(self, where: Filter) -> int:
-        """Erase entries, and the text in runs that is theirs or that the filter selects. Count entries."""
+    async def scopes(self) -> list[ScopeInfo]:
+        """List the scopes that have entries, by name."""
 
     async def narrow(self, where: Filter, phrase: str) -> Filter:
         """Narrow a filter to the entries that may hold a phrase in one line of their text. None is lost."""
@@ -75,65 +112,53 @@ class Cache(Protocol):
     async def outdate(self, where: Filter, generation_id: str) -> int:
         """Mark as `outdated` the entries whose miss has this id, list them as removals, and count them."""
 
-    async def removals(self, cursor: int | None) -> Removals:
-        """What any process deleted, replaced or settled since `cursor`. None starts from now."""
+    async def delete(self, where: Filter) -> int:
+        """Erase entries, and the text in runs that is theirs or that the filter selects. Count entries."""
 
-    async def deletes(self, cursor: int) -> list[tuple[int, Filter]]:
-        """The filters that were deleted by since a cursor of `removals`, each with the cursor after it.
 
-        A store that no other process can reach gives none.
-        """
-
-    async def scopes(self) -> list[ScopeInfo]:
-        """The scopes that have entries, by name."""
+class Cache(EntryStore, ServingStore, Protocol):
+    async def removals(self, cursor: int | None) -> Any: ...
 
 
 class Ledger(Protocol):
-    """The append-only log."""
+    """Reads the append-only log of events."""
 
-    async def append(
-        self, events: Sequence[Event], entries: Sequence[Entry] = (), steps: Sequence[Step] = ()
-    ) -> None:
-        """Commit all or nothing. Safe to repeat after a StoreError; a miss already held is skipped.
-
-        So is a step with a held id or number, and a settlement but for the first of a miss that is held.
-        A step creates its run if there is none.
-        """
+    append: Any
 
     async def page(
         self, where: Filter, *, limit: int, after: int | None = None, newest_first: bool = False
     ) -> list[tuple[int, Event]]:
-        """Events with their positions, which count from 1 in commit order, going on from `after`."""
+        """List events with their positions, which count from 1 in commit order, going on from `after`."""
 
     async def totals(self, where: Filter, by: Grouping | None = None) -> dict[GroupKey, Totals]:
-        """The totals of each group that has events. Without `by` the one key is None."""
+        """Sum each group that has events. Without `by` the one key is None."""
+
+    async def judged(self, where: Filter) -> dict[Outcome, Totals]:
+        """Sum the bad answers among the bypassed, by what was wrong."""
+
+    async def spent(self, scope: str, caller: str, since_ms: int | None = None) -> Spent:
+        """Sum one caller's spending, quickly enough to ask before a call."""
+
+    async def hit_counts(self, miss_ids: Collection[bytes]) -> dict[bytes, int]:
+        """Count the hits of those of these misses that have any."""
 
     async def misses(self, ids: Collection[bytes]) -> dict[bytes, Event]:
-        """Those of these misses that the ledger has, with their settlements' numbers added."""
+        """Find misses by id, with their settlements' numbers added."""
 
     async def settlements(self, miss_ids: Collection[bytes]) -> dict[bytes, Event]:
-        """By miss, for those that were settled."""
+        """Find the settlements of these misses, by the miss's id."""
 
     async def unsettled(
         self, where: Filter, *, limit: int, after: int | None = None
     ) -> list[tuple[int, Event]]:
-        """A page of the misses that have neither a known cost nor a settlement."""
+        """List the misses that have neither a known cost nor a settlement, as `page` does."""
 
     async def miss_of_job(self, scope: str, path: str) -> Event | None:
-        """The first unsettled miss that started the job which is polled at this path."""
-
-    async def judged(self, where: Filter) -> dict[Outcome, Totals]:
-        """The totals of the bad answers among the bypassed, by what was wrong."""
-
-    async def spent(self, scope: str, caller: str, since_ms: int | None = None) -> Spent:
-        """One caller's part of the totals, quickly enough to ask before a call."""
-
-    async def hit_counts(self, miss_ids: Collection[bytes]) -> dict[bytes, int]:
-        """How often each miss was repeated, for those that were."""
+        """Find the first unsettled miss that started the job which is polled at this path."""
 
 
 class RunLog(Protocol):
-    """Runs and their steps. Steps enter through `Ledger.append`."""
+    """Runs and their steps. Steps enter through `ServingStore.append`."""
 
     async def save(self, run: Run) -> None:
         """Add a run, or update the one that has its id."""
@@ -172,40 +197,28 @@ class Tokens(Protocol):
     """Access tokens, known by digest only."""
 
     async def add(self, token: AccessToken) -> bool:
-        """False if a token that is not revoked has that name."""
+        """Add a token. Return False if one that is not revoked has its name."""
 
     async def find(self, digest: bytes) -> AccessToken | None: ...
 
     async def all(self) -> list[AccessToken]:
-        """Oldest first, revoked ones included."""
+        """List the tokens, oldest first, revoked ones included."""
 
     async def revoke(self, name: str, now_ms: int) -> bool:
-        """False if no token in force has that name."""
+        """Revoke a token. Return False if none in force has that name."""
 
     async def set_budget(self, name: str, budget: Budget | None) -> bool:
-        """False if no token in force has that name."""
+        """Change a token's budget. Return False if none in force has that name."""
 
 
-class Claims(Protocol):
-    """Leases that tell processes which of them is making a call."""
-
-    async def take(self, slots: Collection[bytes], owner: bytes, lease_ms: int) -> set[bytes]:
-        """Take or renew those of the slots that are free, lapsed or the owner's, and return them."""
-
-    async def count(self, prefix: bytes, but_owner: bytes) -> int:
-        """How many claims of other owners have not lapsed, of those whose slot begins so."""
-
-    def unrenewed_s(self, slot: bytes) -> float:
-        """For how long this process has watched another's claim go without a renewal."""
-
-    async def release(self, slots: Collection[bytes], owner: bytes) -> None: ...
-
-
-class Store(Protocol):
-    """A ledger, a cache, claims and access tokens, which share one place and one lifetime."""
+class Store(ServingStore, Protocol):
+    """A whole store. Its parts share one place and one lifetime."""
 
     @property
     def cache(self) -> Cache: ...
+
+    @property
+    def entries(self) -> Cache: ...
 
     @property
     def ledger(self) -> Ledger: ...
@@ -219,11 +232,8 @@ class Store(Protocol):
     @property
     def tokens(self) -> Tokens: ...
 
-    @property
-    def claims(self) -> Claims: ...
-
-    def busy(self) -> bool:
-        """Whether a write of this process is under way, and the store is at work on it or on one ahead."""
+    async def tidy(self) -> bool:
+        """Do one short step of upkeep, which changes no result. Return True if there is more to do."""
 
     async def compact(self, on_progress: Callable[[int], None] = lambda _: None) -> Compacted:
         """Store older entries in the present way, and give free space back to the system.
@@ -231,10 +241,24 @@ class Store(Protocol):
         `on_progress` is told how many more entries have been looked at.
         """
 
-    async def tidy(self) -> bool:
-        """Do one short step of upkeep, which changes no result. True if there is more to do."""
-
     async def audit(self) -> list[str]:
         """Recompute all that is derived from the log, and describe each disagreement."""
 
     async def close(self) -> None: ...
+
+
+class OldCache:
+    def __init__(self, store: Any) -> None:
+        self._store = store
+        store.ledger.append = lambda *args: store.append(*args)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._store if name in ("get", "next_order") else self._store.entries, name)
+
+    async def removals(self, cursor: int | None) -> Any:
+        return _OldRemovals(*await self._store.removals(cursor))
+
+
+class _OldRemovals(Removals):
+    def __iter__(self) -> Any:
+        return iter((self.cursor, self.keys))

@@ -1,7 +1,7 @@
 """The values that every store keeps and returns."""
 
 import hashlib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from enum import StrEnum
 from operator import attrgetter
@@ -189,7 +189,7 @@ class Entry:
     generation_id: str | None = None
     miss_id: bytes | None = None
     params: bytes | None = None
-    """Packed by `storage.packing`. None if not kept, or not asked for."""
+    """The params packed by `storage.packing`, for holding in memory. A store gives `params_text` instead."""
     asked_us: int = 0
     replaces: bool = False
 
@@ -557,10 +557,13 @@ class Compacted(NamedTuple):
 
 
 class Removals(NamedTuple):
-    """The keys that lost an entry since a cursor. None: too many to list, so assume that all did."""
+    """What has changed among the entries since a cursor, and the cursor to go on from."""
 
     cursor: int
     keys: list[bytes] | None
+    """The keys whose entries changed. None: too many to list, so assume that all did."""
+    deletes: Sequence[Filter] = ()
+    """The filters of deletes, for entries that another process has yet to write."""
 
 
 class Budget(NamedTuple):

@@ -59,7 +59,7 @@ class Write:
 
 
 async def commit(store: Store, writes: Sequence[Write]) -> None:
-    await store.ledger.append(
+    await store.append(
         [write.event for write in writes if write.event],
         [entry for write in writes for entry in write.entries],
         [write.step for write in writes if write.step],
@@ -179,9 +179,8 @@ async def _held_events(store: Store, writes: Sequence[Write]) -> set[bytes]:
 
 async def _deletes_since(store: Store, cursor: int) -> list[Filter]:
     """List the filters that were deleted by. If the store has forgotten some, assume the widest."""
-    if (await store.cache.removals(cursor)).keys is None:
-        return [Filter()]
-    return [where for _, where in await store.cache.deletes(cursor)]
+    removals = await store.removals(cursor)
+    return [Filter()] if removals.keys is None else list(removals.deletes)
 
 
 async def _commit_what_fits(store: Store, writes: Sequence[Write]) -> None:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
-from storage.interfaces import Cache, Ledger, RunLog, Store, StoreError, Tokens
+from storage.interfaces import EntryStore, Ledger, RunLog, Store, StoreError, Tokens
 from storage.records import ALL, Run, Totals
 from storage.sql.database import slices
 from storage.sql.ledger import SqlLedger
@@ -62,7 +62,7 @@ async def _copy_events(source: Ledger, target: SqlLedger, count: int, on_progres
     return arrived
 
 
-async def _positions(cache: Cache) -> list[int]:
+async def _positions(cache: EntryStore) -> list[int]:
     """List the positions of all entries, oldest first."""
     positions: list[int] = []
     while page := await cache.scan(ALL, limit=LISTED_ENTRIES, before=positions[-1] if positions else None):
@@ -71,14 +71,14 @@ async def _positions(cache: Cache) -> list[int]:
 
 
 async def _copy_entries(
-    source: Cache, target: Store, positions: list[int], on_progress: OnProgress
+    source: EntryStore, target: Store, positions: list[int], on_progress: OnProgress
 ) -> tuple[int, int]:
     copied = rivals = 0
     for some in slices(positions, ENTRIES_PER_COMMIT):
         page = await source.scan(ALL, limit=len(some), before=some[-1] + 1, bodies=True, params_text=True)
         entries = [entry for entry in reversed(page) if entry.position >= some[0]]
-        await target.ledger.append([], entries)
-        held = {(e.key, e.form): e.body for e in await target.cache.get({entry.key for entry in entries})}
+        await target.append([], entries)
+        held = {(e.key, e.form): e.body for e in await target.get({entry.key for entry in entries})}
         rivals += sum(held.get((entry.key, entry.form)) != entry.body for entry in entries)
         copied += len(entries)
         on_progress("Entries", copied, len(positions))
@@ -93,7 +93,7 @@ async def _copy_runs(source: RunLog, target: Store, runs: list[Run], on_progress
         while steps := await source.steps(
             run.id, limit=ENTRIES_PER_COMMIT, after=after, bodies=True, params_text=True
         ):
-            await target.ledger.append([], [], steps)
+            await target.append([], [], steps)
             after = steps[-1].number
         on_progress("Runs", done, len(runs))
 
@@ -110,12 +110,12 @@ async def transfer(source: Store, target: SqlStore, on_progress: OnProgress) -> 
 
     # In this order, so that no entry is listed whose miss is left out.
     runs = (await source.runs.page(ALL, limit=sys.maxsize))[::-1]
-    positions = await _positions(source.cache)
+    positions = await _positions(source.entries)
     totals = await _totals(source.ledger)
     arrived = await _copy_events(source.ledger, target.ledger, totals.events, on_progress)
     if arrived != totals:
         raise StoreError(f"the totals differ: the source has {totals}, and the target has {arrived} of it")
-    entries, rivals = await _copy_entries(source.cache, target, positions, on_progress)
+    entries, rivals = await _copy_entries(source.entries, target, positions, on_progress)
     await _copy_runs(source.runs, target, runs, on_progress)
     tokens = await _copy_tokens(source.tokens, target.tokens)
 

@@ -68,7 +68,7 @@ async def fill_entries(bench: Bench, file: Path, numbers: range) -> None:
                         params_text=params,
                     )
                 )
-            await store.ledger.append(misses, entries)
+            await store.append(misses, entries)
         await _tidy(store)
 
 
@@ -83,7 +83,7 @@ async def fill_history(bench: Bench, file: Path, count: int) -> None:
         for session in range(SESSIONS)
     ][:count]
     async with opened(Location.parse(str(file))) as store:
-        await store.ledger.append([_miss(start, f"{n:064x}", own, 100 + n) for n, own in enumerate(labels)])
+        await store.append([_miss(start, f"{n:064x}", own, 100 + n) for n, own in enumerate(labels)])
         with closing(sqlite3.connect(file, isolation_level=None)) as connection:
             connection.execute("PRAGMA synchronous = OFF")
             fixed = {"start": start, "span": span, "count": count, "models": len(labels)}

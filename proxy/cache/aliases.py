@@ -97,7 +97,7 @@ class AliasScanner:
         """Whether the store holds entries that format 1 or 2 keyed under rules."""
 
     async def start(self) -> None:
-        self.has_old_entries = bool(await self._store.cache.scan(Filter(keyed_by_rules=True), limit=1))
+        self.has_old_entries = bool(await self._store.entries.scan(Filter(keyed_by_rules=True), limit=1))
 
     def scan_for(self, decision: Decision) -> Scan:
         """Find the scan for a request. If no rule touches it, only old entries can need an alias."""
@@ -138,7 +138,7 @@ class AliasScanner:
             return False
         after = below[0][1] if below else 0
         page = await self._guarded(
-            lambda: self._store.cache.scan(scan.where, limit=size, before=before, after=after)
+            lambda: self._store.entries.scan(scan.where, limit=size, before=before, after=after)
         )
         aliases = await self._read_aliases(scan, page)
         if before is None:
@@ -160,7 +160,7 @@ class AliasScanner:
             return []
         where = replace(scan.where, positions=positions)
         entries = await self._guarded(
-            lambda: self._store.cache.scan(where, limit=len(positions), params_text=True)
+            lambda: self._store.entries.scan(where, limit=len(positions), params_text=True)
         )
         size = sum(entry.size + KIB for entry in entries)
         fitting = PAGE_BYTES * len(entries) // max(size, 1)

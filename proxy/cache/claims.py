@@ -45,6 +45,8 @@ class Claims:
         self._owner = secrets.token_bytes(16)
         self._interest: Counter[bytes] = Counter()
         self._held: set[bytes] = set()
+        self._left_ms: dict[bytes, int] = {}
+        """What was left of the lease on each wanted slot that another process held, at the last try."""
         self._asking: list[_Question] = []
         self._wake = asyncio.Event()
 
@@ -59,6 +61,7 @@ class Claims:
                 self._interest[slot] -= 1
                 if not self._interest[slot]:
                     del self._interest[slot]
+                    self._left_ms.pop(slot, None)
                     self._wake.set()
 
     async def take(self, slots: set[bytes]) -> set[bytes]:
@@ -72,7 +75,8 @@ class Claims:
 
     def is_lapsing(self, slot: bytes) -> bool:
         """Say whether the holder of this claim is late in renewing it, and so has probably died."""
-        return self._claims.unrenewed_s(slot) > limits.CLAIM_LEASE_S / RENEWALS_PER_LEASE + 2 * RETRY_S
+        unrenewed_s = limits.CLAIM_LEASE_S - self._left_ms[slot] / 1000 if slot in self._left_ms else 0
+        return unrenewed_s > limits.CLAIM_LEASE_S / RENEWALS_PER_LEASE + 2 * RETRY_S
 
     @contextlib.asynccontextmanager
     async def count_peer_calls(self, group: bytes) -> AsyncIterator[int]:
@@ -83,7 +87,7 @@ class Claims:
             if not self._health.stalled:
                 with contextlib.suppress(StoreError, TimeoutError):
                     async with self._timeout.limit():
-                        elsewhere = await self._claims.count(prefix, self._owner)
+                        elsewhere = len(await self._claims.held_by_others(prefix, self._owner))
             yield elsewhere
 
     async def run(self) -> None:
@@ -123,7 +127,9 @@ class Claims:
         won = wanted = renewed.union(*(slots for slots, _ in asking))
         try:
             if wanted or CLAIM in self._health.faults:
-                won = await self._claims.take(wanted, self._owner, int(limits.CLAIM_LEASE_S * 1000))
+                lost = await self._claims.take(wanted, self._owner, int(limits.CLAIM_LEASE_S * 1000))
+                self._left_ms.update({slot: ms for slot, ms in lost.items() if slot in self._interest})
+                won = wanted - lost.keys()
                 self._health.recover(CLAIM)
         except Exception as error:
             self._health.fail(CLAIM, error)

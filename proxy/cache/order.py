@@ -14,7 +14,9 @@ from storage.interfaces import StoreError
 class Order:
     """Gives each replacing call a number above that of every earlier call, in any process."""
 
-    def __init__(self, stored: interfaces.Cache, tiers: Tiers, health: Health, timeout: StoreTimeout) -> None:
+    def __init__(
+        self, stored: interfaces.ServingStore, tiers: Tiers, health: Health, timeout: StoreTimeout
+    ) -> None:
         self._stored = stored
         self._tiers = tiers
         self._health = health
@@ -22,7 +24,7 @@ class Order:
         self._latest = 0
 
     async def next(self, keys: Collection[bytes]) -> int:
-        # A server of format 1 numbers its calls by the time, so the time is the least that one can get.
+        # Starting from the time keeps calls in order across processes while the store cannot be asked.
         number = self._latest = max(self._latest + 1, time_ns() // 1000)
         counted = None
         if WRITE not in self._health.stalled:

@@ -34,7 +34,7 @@ class LateWrites:
     def __init__(
         self,
         spill_prefix: Path,
-        stored: interfaces.Cache,
+        stored: interfaces.ServingStore,
         tiers: Tiers,
         health: Health,
         delete: Callable[[Filter], Awaitable[int]],
@@ -141,10 +141,11 @@ class LateWrites:
             return
         queued, until_ms = [write for write in watched if write in self._queued], now_ms() + 1
         with contextlib.suppress(StoreError):
-            for cursor, where in await self._stored.deletes(self._cursor):
+            removals = await self._stored.removals(self._cursor)
+            for where in removals.deletes:
                 found = list(set().union(*(write.signatures_matching(where) for write in watched)))
                 for start in range(0, len(found), SIGNATURES_PER_DELETE):
                     some = set(found[start : start + SIGNATURES_PER_DELETE])
                     await self._delete(replace(where, signatures=some, until_ms=where.until_ms or until_ms))
-                self._cursor = cursor
+            self._cursor = removals.cursor
             self._watched[: len(watched)] = queued

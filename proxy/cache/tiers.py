@@ -41,7 +41,7 @@ class Tiers:
     def __init__(self, store: Store, health: Health, timeout: StoreTimeout | None) -> None:
         self._store = store
         self._health = health
-        self._entries = BatchReader(lambda keys: store.cache.get(keys), health, timeout)
+        self._entries = BatchReader(lambda keys: store.get(keys), health, timeout)
         self._aliases = BatchReader(lambda keys: store.aliases.find(keys), health, timeout)
         self.scanner = AliasScanner(store, self._aliases, self._hold_alias, self._release_alias)
         self.jobs = (self._entries.run, self._aliases.run, self.scanner.run, self._watch)
@@ -181,7 +181,7 @@ class Tiers:
 
     async def catch_up(self) -> None:
         """Forget what any process has deleted or replaced."""
-        self.cursor, keys = await self._store.cache.removals(self.cursor)
+        self.cursor, keys, _ = await self._store.removals(self.cursor)
         if keys is None:
             self._hot.clear()
             self._versions = [version + 1 for version in self._versions]

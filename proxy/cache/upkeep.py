@@ -39,7 +39,7 @@ class Upkeep:
         while True:
             expired = Filter(until_ms=max(0, now_ms() - round(retain_s * 1000)), run_texts=True)
             try:
-                if await self._store.cache.scan(expired, limit=1):
+                if await self._store.entries.scan(expired, limit=1):
                     log.info("--retain erased %s", counted(await self._delete(expired), "answer"))
             except StoreError as error:
                 log.warning("--retain could not erase old answers, and will try again: %s", error)

@@ -93,7 +93,7 @@ class Import:
             for part in self._parts():
                 await transfer.put(store, part)
                 advance(len(part))
-            await store.ledger.append(self._settlements)
+            await store.append(self._settlements)
         except StoreError as error:
             raise UsageError(f"{error}. A part may be imported; to add the rest, run this again") from None
         while await store.tidy():
@@ -101,7 +101,7 @@ class Import:
         return min(await self._size(store) - before, len(self._spool))
 
     async def _size(self, store: Store) -> int:
-        return sum(info.entries for info in await store.cache.scopes() if info.scope == self._scope)
+        return sum(info.entries for info in await store.entries.scopes() if info.scope == self._scope)
 
     def _parts(self) -> Iterator[list[EntryRecord]]:
         part, size = [], 0

@@ -14,7 +14,7 @@ PAGE = 32
 
 async def stored_in(store: Store, scope: str) -> AsyncIterator[EntryRecord]:
     before = None
-    while page := await store.cache.scan(
+    while page := await store.entries.scan(
         Filter(scope=scope), limit=PAGE, before=before, bodies=True, params_text=True
     ):
         misses = await store.ledger.misses({entry.miss_id for entry in page if entry.miss_id})
@@ -27,7 +27,7 @@ async def put(store: Store, records: Sequence[EntryRecord]) -> None:
     """In one commit, oldest first. What the store has already stays."""
     records = sorted(records, key=lambda record: record.entry.created_ms)
     misses = {miss.id: miss for _, miss in records if miss}
-    await store.ledger.append(list(misses.values()), [entry for entry, _ in records])
+    await store.append(list(misses.values()), [entry for entry, _ in records])
 
 
 async def export_scope(store: Store, scope: str, out: BinaryIO, advance: Callable[[], None]) -> int:

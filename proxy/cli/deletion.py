@@ -35,10 +35,10 @@ def delete_entries(
     period = period and f" stored {period}"
 
     async def count(store: Store) -> int:
-        return await store.cache.count(await narrow(store, where) if narrow else where)
+        return await store.entries.count(await narrow(store, where) if narrow else where)
 
     async def delete(store: Store) -> int:
-        return await store.cache.delete(await narrow(store, where) if narrow else where)
+        return await store.entries.delete(await narrow(store, where) if narrow else where)
 
     if dry_run:
         found = options.with_store(location, count)

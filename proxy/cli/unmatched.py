@@ -13,7 +13,7 @@ async def _values(store: Store, label: str) -> list[str]:
     if label != "scope":
         return [key for key in await store.ledger.totals(Filter(), Grouping(label)) if isinstance(key, str)]
     teams = {team_scope(token.team) for token in await store.tokens.all()}
-    return sorted(teams | {info.scope for info in await store.cache.scopes()})
+    return sorted(teams | {info.scope for info in await store.entries.scopes()})
 
 
 def _meant(typed: str, values: list[str]) -> str | None:

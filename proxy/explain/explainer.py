@@ -14,7 +14,7 @@ from proxy.explain.conversations import Turn, turns_of
 from proxy.explain.search import Corpus, Extent, Kinship, nearest
 from proxy.util.pacing import aside
 from proxy.util.rules import Rules
-from storage.interfaces import Cache, Store
+from storage.interfaces import EntryStore, Store
 from storage.packing import unpack
 from storage.records import Entry, Event, Filter, Outcome
 
@@ -65,7 +65,7 @@ def beside(stored: KeptRequest | None, sent: KeptRequest, extent: Extent) -> Exp
     return Explanation(sent.entry, reason, extent, stored.entry.signature, found)
 
 
-async def beside_same_params(cache: Cache, sent: Entry, where: Filter) -> Explanation | None:
+async def beside_same_params(cache: EntryStore, sent: Entry, where: Filter) -> Explanation | None:
     """Explain a request by an earlier entry of its signature, which needs neither one's params."""
     most = limits.EXPLAIN_CANDIDATES
     twins = await cache.scan(
@@ -114,7 +114,7 @@ class Explainer:
 
     def __init__(self, store: Store, rules: Rules | None = None, *, per_input: bool = False) -> None:
         self.store = store
-        self.corpus = Corpus(store.cache)
+        self.corpus = Corpus(store.entries)
         self._rules, self._per_input = rules or Rules(), per_input
         self._turn = asyncio.Semaphore(REPORTS_AT_ONCE)
 
@@ -130,7 +130,7 @@ class Explainer:
 
     async def latest_miss(self, where: Filter, refused: Sequence[Entry] = ()) -> Explanation | None:
         """Explain the signature that `where` names, be it a stored entry or a refused request."""
-        misses = [*await self.store.cache.scan(where, limit=1), *refused]
+        misses = [*await self.store.entries.scan(where, limit=1), *refused]
         if not misses:
             return None
         sent = max(reversed(misses), key=lambda entry: entry.created_ms)
@@ -142,7 +142,7 @@ class Explainer:
         event = (await self.store.ledger.misses([miss_id])).get(miss_id)
         if event is None or not where.matches(event.labels, event.signature, event.timestamp_ms):
             return None
-        own = await self.store.cache.scan(Filter(miss_ids=[miss_id]), limit=1)
+        own = await self.store.entries.scan(Filter(miss_ids=[miss_id]), limit=1)
         if own and own[0].share is not None:
             return Explanation(own[0], _recorded_reason(own[0], event) or Finding.NEW_INPUTS)
         return await self._explain(own[0] if own else await self._stand_in(where, event), event, where.caller)
@@ -156,7 +156,7 @@ class Explainer:
         if event.outcome not in (None, Outcome.STORED):
             return Explanation(sent, Finding.NOT_STORED, earlier_outcome=event.outcome)
         where = Filter(scope=sent.labels.scope, session=sent.labels.session, signature=sent.signature)
-        twins = await self.store.cache.scan(where, limit=LOOKED_AT + 1)
+        twins = await self.store.entries.scan(where, limit=LOOKED_AT + 1)
         # Another sample's answer may have gone by a refresh.
         accounted = any(t.miss_id == _paid_by(event) or (t.replaces and t.key != sent.key) for t in twins)
         return None if accounted or len(twins) > LOOKED_AT else Explanation(sent, Finding.DELETED)
@@ -177,7 +177,7 @@ class Explainer:
         """Make an entry for a miss that has none, from another of its signature if there is one."""
         same = replace(where, scope=miss.labels.scope, session=miss.labels.session)
         blank = Entry(miss.labels, miss.signature, 0, "{}", "", "", b"", 0)
-        (like,) = await self.store.cache.scan(same, limit=1) or [blank]
+        (like,) = await self.store.entries.scan(same, limit=1) or [blank]
         return replace(like, created_ms=miss.timestamp_ms, miss_id=miss.id, replaces=False, position=0)
 
     async def _explain(self, sent: Entry, miss: Event | None, caller: str | None) -> Explanation:
@@ -189,7 +189,7 @@ class Explainer:
         until_ms = None if sent.position else sent.created_ms + (miss is None)
         earlier = Filter(scope=sent.labels.scope, intent=sent.labels.intent, caller=caller, until_ms=until_ms)
         async with self._turn:
-            if sent.form and (explanation := await beside_same_params(self.store.cache, sent, earlier)):
+            if sent.form and (explanation := await beside_same_params(self.store.entries, sent, earlier)):
                 return explanation
             request = await self._with_params(sent, caller)
             if request is None:
@@ -208,7 +208,7 @@ class Explainer:
             return KeptRequest.of(sent, await aside(unpack, sent.params))
         same = Filter(scope=sent.labels.scope, signature=sent.signature, caller=caller)
         for where in (replace(same, positions=[sent.position]), same):
-            for found in await self.store.cache.scan(where, limit=1, params_text=True):
+            for found in await self.store.entries.scan(where, limit=1, params_text=True):
                 if found.params_text:
                     return KeptRequest.of(
                         replace(sent, names=found.names, rules=found.rules), found.params_text

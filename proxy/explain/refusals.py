@@ -16,7 +16,7 @@ from proxy.util.lru import Lru
 from proxy.util.offload import offload_if_large
 from proxy.util.pacing import promptly
 from proxy.util.units import now_ms
-from storage.interfaces import Cache, StoreError
+from storage.interfaces import EntryStore, StoreError
 from storage.packing import pack
 from storage.records import Entry, Filter
 
@@ -32,7 +32,7 @@ class Refusals:
     `recorded` holds what a refused request is compared with, if not the store's entries.
     """
 
-    def __init__(self, explainer: Explainer, recorded: Cache | None = None) -> None:
+    def __init__(self, explainer: Explainer, recorded: EntryStore | None = None) -> None:
         self.explainer = explainer
         self._corpus = Corpus(recorded, unbounded=True) if recorded else explainer.corpus
         self._patience_s = None if recorded else PATIENCE_S

@@ -25,7 +25,7 @@ from proxy.explain.differences import (
 )
 from proxy.explain.offers import FIXED_FIELDS, TEXT_FIELDS
 from proxy.util.pacing import briskly, promptly
-from storage.interfaces import Cache
+from storage.interfaces import EntryStore
 from storage.records import Entry, Filter
 
 SEARCH_BYTES = 128 * limits.MIB
@@ -92,7 +92,7 @@ class Corpus:
     `unbounded` is for entries that are in memory anyway, as a cassette's are.
     """
 
-    def __init__(self, cache: Cache, *, unbounded: bool = False) -> None:
+    def __init__(self, cache: EntryStore, *, unbounded: bool = False) -> None:
         self.cache = cache
         self._unbounded = unbounded
         self._texts = _Texts()

@@ -103,7 +103,7 @@ def _body_json(entry: Entry) -> dict[str, str]:
 async def _count_older(store: Store, where: Filter, before: int) -> tuple[int, int]:
     """Count the entries below a position, and the hits that they have had."""
     entries = hits = 0
-    while page := await store.cache.scan(where, limit=MAX_PAGE_SIZE, before=before):
+    while page := await store.entries.scan(where, limit=MAX_PAGE_SIZE, before=before):
         counts = await store.ledger.hit_counts({entry.miss_id for entry in page if entry.miss_id})
         entries, hits, before = entries + len(page), hits + sum(counts.values()), page[-1].position
     return entries, hits
@@ -111,7 +111,7 @@ async def _count_older(store: Store, where: Filter, before: int) -> tuple[int, i
 
 async def _count_withheld(store: Store, where: Filter) -> int:
     """Count the further entries that other callers in the scope paid for."""
-    cache = store.cache
+    cache = store.entries
     return await cache.count(replace(where, caller=None)) - await cache.count(where) if where.caller else 0
 
 
@@ -121,7 +121,7 @@ async def _count_alternatives(store: Store, entry: Entry, member: str | None) ->
     where = Filter(labels.scope, session=labels.session, upstream=labels.upstream, signature=entry.signature)
     payers = [
         other.labels.caller
-        for other in await store.cache.scan(where, limit=MAX_PAGE_SIZE)
+        for other in await store.entries.scan(where, limit=MAX_PAGE_SIZE)
         if (other.sample, other.context) == (entry.sample, entry.context) and other.position != entry.position
     ]
     own = sum(member in (None, payer) for payer in payers)

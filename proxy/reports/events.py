@@ -111,7 +111,7 @@ class LedgerReader:
         """Find the newest entry of each key, though one key may have thousands."""
         newest: dict[object, int] = {}
         while wanted := keys - newest.keys():
-            page = await self.search.store.cache.scan(where_of(wanted), limit=MOST_BATCH_EVENTS)
+            page = await self.search.store.entries.scan(where_of(wanted), limit=MOST_BATCH_EVENTS)
             newest.update((key_of(entry), entry.position) for entry in reversed(page))
             if len(page) < MOST_BATCH_EVENTS:
                 break

@@ -23,6 +23,6 @@ async def keep_indexing(store: Store) -> None:
         await asyncio.sleep(INDEX_EVERY_S)
         with contextlib.suppress(StoreError):
             quiet_until = seen + BUSY_EVENTS
-            while await store.cache.index(searchable_text):
+            while await store.entries.index(searchable_text):
                 if (seen := await _newest_event(store)) > quiet_until:
                     break

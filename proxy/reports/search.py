@@ -100,7 +100,7 @@ class Search:
         """Yield up to `most` entries, newest first. Pages grow only while their entries prove small."""
         while most != 0:
             limit = min(self._page_entries, most or PAGE_ENTRIES)
-            page = await self.store.cache.scan(
+            page = await self.store.entries.scan(
                 where, limit=limit, before=before, bodies=bodies, params_text=params
             )
             if page:

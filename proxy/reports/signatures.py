@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from storage.interfaces import Cache
+from storage.interfaces import EntryStore
 from storage.records import Filter
 
 LEAST_DIGITS = 6
@@ -27,7 +27,7 @@ def beginning(where: Filter, prefix: str | None) -> Filter:
     )
 
 
-async def narrowed(cache: Cache, where: Filter, prefix: str) -> Filter:
+async def narrowed(cache: EntryStore, where: Filter, prefix: str) -> Filter:
     """Narrows it to the one stored signature that begins so, if any does. Raises ValueError if several do."""
     where = beginning(where, prefix)
     if where.signature is not None or not (newest := await cache.scan(where, limit=1)):

@@ -48,7 +48,7 @@ class Service:
         store: interfaces.Store,
         *,
         run: RunHooks | None = None,
-        compared_with: interfaces.Cache | None = None,
+        compared_with: interfaces.EntryStore | None = None,
         aliases: Mapping[bytes, bytes] | None = None,
     ) -> None:
         self.store = store

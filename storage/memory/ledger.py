@@ -4,9 +4,10 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from storage.interfaces import RecordRefusedError
-from storage.memory.cache import MemoryCache
+from storage.memory.entries import MemoryEntryStore
 from storage.memory.runs import MemoryRunLog
 from storage.months import month_of
 from storage.pacing import paced
@@ -37,14 +38,16 @@ def _packed(entry: Entry) -> Entry:
 class MemoryLedger:
     """The events in a list. Every total is computed from all of them."""
 
-    def __init__(self, misses: dict[bytes, Event], cache: MemoryCache) -> None:
+    def __init__(self, misses: dict[bytes, Event], entries: MemoryEntryStore) -> None:
         self._misses = misses
-        self._cache = cache
+        self._entries = entries
         self._events: list[Event] = []
         self._settlements: dict[bytes, Event] = {}
-        self.runs = MemoryRunLog(cache, self._events, misses)
+        self.runs = MemoryRunLog(entries, self._events, misses)
 
-    async def append(
+    append: Any
+
+    async def commit(
         self, events: Sequence[Event], entries: Sequence[Entry] = (), steps: Sequence[Step] = ()
     ) -> None:
         for tokens, cost, *_ in (event.usage for event in events):
@@ -60,11 +63,11 @@ class MemoryLedger:
                     self._misses[event.id] = event
         added = self.runs.add(steps)
         for step in added:  # Before an entry of this commit replaces their sources.
-            self._cache.link(step.id, () if step.entries else step.sources)
+            self._entries.link(step.id, () if step.entries else step.sources)
         for entry in packed:
-            self._cache.put(entry)
+            self._entries.put(entry)
         for step in added:
-            self._cache.link(step.id, step.sources, [_packed(entry) for entry in step.entries])
+            self._entries.link(step.id, step.sources, [_packed(entry) for entry in step.entries])
 
     def _settle(self, settlement: Event) -> None:
         miss = self._misses.get(settlement.miss_id or b"")
@@ -72,7 +75,7 @@ class MemoryLedger:
             self._events.append(settlement)
             self._settlements[miss.id] = settlement
             self._misses[miss.id] = replace(miss, usage=miss.usage.settled(settlement.usage))
-            self._cache.settled(miss.id)
+            self._entries.settled(miss.id)
 
     def _matches(self, where: Filter, event: Event) -> bool:
         settled = self._misses[event.miss_id] if event.outcome and event.miss_id else None

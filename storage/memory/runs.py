@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
-from storage.memory.cache import MemoryCache
+from storage.memory.entries import MemoryEntryStore
 from storage.records import ALL, Event, Filter, Run, Step, Totals
 
 
@@ -13,17 +13,17 @@ def _has_labels(where: Filter, record: Step | Event) -> bool:
 
 
 class MemoryRunLog:
-    """The steps of each run, by number. The cache holds their text, and their links to it."""
+    """The steps of each run, by number. The entry store holds their text, and their links to it."""
 
-    def __init__(self, cache: MemoryCache, events: list[Event], misses: dict[bytes, Event]) -> None:
-        self._cache = cache
+    def __init__(self, entries: MemoryEntryStore, events: list[Event], misses: dict[bytes, Event]) -> None:
+        self._entries = entries
         self._events = events
         self._misses = misses
         self._runs: dict[str, Run] = {}
         self._steps: dict[str, dict[int, Step]] = {}
         self._last: dict[str, int] = {}
         self._ids: set[bytes] = set()
-        cache.on_delete = self._erase
+        entries.on_delete = self._erase
 
     def _put(self, run: Run) -> None:
         position = self._runs[run.id].position if run.id in self._runs else len(self._runs) + 1
@@ -53,10 +53,10 @@ class MemoryRunLog:
                 selected = where.matches(step.labels, step.signature, step.timestamp_ms)
                 if step.id in where.step_ids or (selected and not where.picks_entries):
                     step.differences, step.erased = "", True
-                elif len(self._cache.sources(step.id)) < len(step.sources):
+                elif len(self._entries.sources(step.id)) < len(step.sources):
                     step.differences = ""
             had_text = [step for step in steps.values() if step.sources]
-            if had_text and not any(self._cache.sources(step.id) for step in had_text):
+            if had_text and not any(self._entries.sources(step.id) for step in had_text):
                 self._runs[run_id] = replace(self._runs[run_id], command=())
 
     async def save(self, run: Run) -> None:
@@ -91,14 +91,14 @@ class MemoryRunLog:
         params_text: bool = False,
     ) -> list[Step]:
         def read(step: Step) -> Step:
-            positions = self._cache.sources(step.id)
-            lost = len(positions) < len(step.sources)
+            left = self._entries.sources(step.id)
+            lost = len(left) < len(step.sources)
             return replace(
                 step,
                 event=step.event and self._misses.get(step.event.id, step.event),
                 sources=(),
                 entries=tuple(
-                    self._cache.entry_at(at, bodies=bodies, params_text=params_text) for at in positions
+                    self._entries.read(entry, bodies=bodies, params_text=params_text) for entry in left
                 ),
                 differences="" if lost else step.differences,
                 erased=step.erased or lost,

@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Callable, Collection
+from typing import Any, cast
 
-from storage.memory.cache import MemoryCache
+from storage.interfaces import Cache, OldCache
+from storage.memory.entries import MemoryEntryStore
 from storage.memory.ledger import MemoryLedger
 from storage.records import (
     AccessToken,
@@ -51,22 +53,19 @@ class MemoryClaims:
     def __init__(self) -> None:
         self._leases: dict[bytes, tuple[bytes, float]] = {}
 
-    async def take(self, slots: Collection[bytes], owner: bytes, lease_ms: int) -> set[bytes]:
+    def _held(self, owner: bytes) -> dict[bytes, int]:
+        """Give the milliseconds left to each lease of another owner."""
         now = time.monotonic()
-        held = {slot for slot, (holder, until) in self._leases.items() if holder != owner and until > now}
-        won = set(slots) - held
-        self._leases.update(dict.fromkeys(won, (owner, now + lease_ms / 1000)))
-        return won
+        left = {slot: until - now for slot, (holder, until) in self._leases.items() if holder != owner}
+        return {slot: round(seconds * 1000) for slot, seconds in left.items() if seconds > 0}
 
-    async def count(self, prefix: bytes, but_owner: bytes) -> int:
-        now = time.monotonic()
-        return sum(
-            slot.startswith(prefix) and holder != but_owner and until > now
-            for slot, (holder, until) in self._leases.items()
-        )
+    async def take(self, slots: Collection[bytes], owner: bytes, lease_ms: int) -> dict[bytes, int]:
+        held = self._held(owner)
+        self._leases.update(dict.fromkeys(slots - held.keys(), (owner, time.monotonic() + lease_ms / 1000)))
+        return {slot: held[slot] for slot in slots if slot in held}
 
-    def unrenewed_s(self, slot: bytes) -> float:
-        return 0  # No other process has this store.
+    async def held_by_others(self, prefix: bytes, owner: bytes) -> list[bytes]:
+        return [slot for slot in self._held(owner) if slot.startswith(prefix)]
 
     async def release(self, slots: Collection[bytes], owner: bytes) -> None:
         for slot in slots:
@@ -79,12 +78,15 @@ class MemoryStore:
 
     def __init__(self) -> None:
         misses: dict[bytes, Event] = {}
-        self.cache = MemoryCache(misses)
-        self.ledger = MemoryLedger(misses, self.cache)
+        self.entries: Any = MemoryEntryStore(misses)
+        self.ledger = MemoryLedger(misses, self.entries)
         self.runs = self.ledger.runs
-        self.aliases = self.cache.aliases
+        self.aliases = self.entries.aliases
         self.tokens = MemoryTokens()
         self.claims = MemoryClaims()
+        self.get, self.append = self.entries.get, self.ledger.commit
+        self.next_order, self.removals = self.entries.next_order, self.entries.removals
+        self.cache = cast("Cache", OldCache(self))
 
     def busy(self) -> bool:
         return False
@@ -96,7 +98,7 @@ class MemoryStore:
         return False
 
     async def audit(self) -> list[str]:
-        """Nothing here is derived, and nothing outside the process can reach it."""
+        """Find nothing: no other process can reach this store to damage it."""
         return []
 
     async def close(self) -> None:

@@ -157,7 +157,7 @@ def _entry(row: EntryRow) -> Entry | None:
         int(row.created_ms),
         row.generation_id,
         row.miss,
-        row.params,
+        None,
         int(row.write_order),
         bool(row.replaces),
         read_usage(row.tokens, row.cost, row.unknown, row.list_price) if row.miss else Usage(),
@@ -197,7 +197,7 @@ class Reading(NamedTuple):
 async def read_at(
     database: Database, positions: Sequence[int], *, bodies: bool, params: bool
 ) -> list[Reading]:
-    """Read entries by position, oldest first. Params come as text, and packed too if the row has them so."""
+    """Read entries by position, oldest first. Say of each whether its params are damaged."""
     chosen = f"n.id IN ({marks(len(positions))})"
     selected, *parts = await database.read(
         (f"{select(bodies=bodies, params=params)} WHERE {chosen}", positions),

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import Any
 
 from storage.records import (
     BAD_OUTCOMES,
@@ -17,7 +18,6 @@ from storage.sql import event_rows, rollups, spending, totals
 from storage.sql.database import IN_ORDER, UNKNOWN_COST, Database, encode, lookup_each, marks, slices
 from storage.sql.event_rows import LISTED_PATH_BYTES, read_event
 from storage.sql.selection import Condition, all_of, between, labelled, of_events
-from storage.sql.writer import SqlWriter
 
 _EVENTS = event_rows.select()
 _MISSES = event_rows.select(settled=True) + " AND e.outcome IS NOT NULL AND e.label > 0 AND e.id IN ({})"
@@ -31,9 +31,10 @@ _MISS_OF_JOB = f"""{_EVENTS} AND e.seq IN (SELECT seq FROM jobs WHERE path = ?)
 class SqlLedger:
     """A `Ledger` on any `Database`."""
 
-    def __init__(self, database: Database, writer: SqlWriter) -> None:
+    append: Any
+
+    def __init__(self, database: Database) -> None:
         self._database = database
-        self.append = writer.append
 
     async def page(
         self, where: Filter, *, limit: int, after: int | None = None, newest_first: bool = False

@@ -14,7 +14,6 @@ from storage.sql.database import Database, Statement
 
 KEPT_REMOVALS = 10_000
 _FILTER = b"delete where "
-_AFTER = "SELECT seq, subject FROM removals WHERE seq > ? ORDER BY 1"
 
 
 def _trim() -> Statement:
@@ -25,7 +24,9 @@ def announcement(where: Filter) -> list[Statement]:
     """List the filter of a delete. One that picks out entries which were seen needs none."""
     if any(picked is not None for picked in (where.positions, where.miss_ids, where.signatures)):
         return []
-    fields = {name: value for name, value in asdict(where).items() if value is not None}
+    fields = {
+        name: value for name, value in asdict(where).items() if value is not None and name != "step_ids"
+    }
     return [("INSERT INTO removals (subject) VALUES (?)", (_FILTER + orjson.dumps(fields),)), _trim()]
 
 
@@ -50,16 +51,11 @@ async def since(database: Database, cursor: int | None) -> Removals:
     if cursor is None:
         ((newest,),) = await database.lookup("SELECT COALESCE(MAX(seq), 0) FROM removals")
         return Removals(newest, [])
-    rows = await database.lookup(_AFTER, (cursor,))
+    rows = await database.lookup("SELECT seq, subject FROM removals WHERE seq > ? ORDER BY 1", (cursor,))
     if not rows:
         return Removals(cursor, [])
     keys = [key for _, key in rows if not key.startswith(_FILTER)]
-    return Removals(rows[-1][0], keys if rows[0][0] == cursor + 1 else None)
-
-
-async def filters_since(database: Database, cursor: int) -> list[tuple[int, Filter]]:
-    return [
-        (seq, Filter(**orjson.loads(key.removeprefix(_FILTER))))
-        for seq, key in await database.lookup(_AFTER, (cursor,))
-        if key.startswith(_FILTER)
+    filters = [
+        Filter(**orjson.loads(key.removeprefix(_FILTER))) for _, key in rows if key.startswith(_FILTER)
     ]
+    return Removals(rows[-1][0], keys if rows[0][0] == cursor + 1 else None, filters)

@@ -182,7 +182,7 @@ class SqlRunLog:
                 self._database, some, bodies=bodies, params=params
             ):
                 if entry:
-                    entry.params, found[position] = None, entry
+                    found[position] = entry
         by_step = defaultdict(list)
         for step_id, _, position in sorted(links, key=lambda link: link[1]):
             if position in found:

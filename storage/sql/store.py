@@ -1,14 +1,19 @@
 """A whole store on one database."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from operator import attrgetter
+from typing import Any
 
-from storage.records import Compacted
-from storage.sql import entry_rows, rollups, spending
+from storage.interfaces import OldCache
+from storage.pacing import paced
+from storage.records import Compacted, Entry, Removals
+from storage.sql import entry_rows, removals, rollups, spending
 from storage.sql.aliases import SqlAliases
 from storage.sql.audit import audit
-from storage.sql.cache import SqlCache
 from storage.sql.claims import SqlClaims
-from storage.sql.database import Database
+from storage.sql.database import Database, lookup_each, marks, slices
+from storage.sql.entries import SqlEntryStore
+from storage.sql.entry_rows import EntryRow
 from storage.sql.ledger import SqlLedger
 from storage.sql.runs import SqlRunLog
 from storage.sql.tokens import SqlTokens
@@ -16,6 +21,12 @@ from storage.sql.writer import SqlWriter
 
 REPACKS_PER_COMMIT = 16
 
+_GET = entry_rows.select(bodies=True, params=False) + " WHERE n.key IN ({})"
+_NEXT_ORDER = """
+    UPDATE orders SET latest = (SELECT MAX(number) FROM (
+        SELECT latest + 1 AS number FROM orders UNION ALL SELECT CAST(? AS BIGINT)
+        UNION ALL SELECT write_order + 1 FROM entries WHERE key IN ({})) numbers)
+    RETURNING latest"""
 _UNFOLDED = f"SELECT {rollups.NEWEST} - {rollups.MARK}, {rollups.NEWEST} - {spending.MARK}"
 _NEXT_ENTRIES = f"""
     SELECT id, text IS NULL AND packed IS NULL FROM entries
@@ -28,12 +39,38 @@ class SqlStore:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._writer = SqlWriter(database)
-        self.cache = SqlCache(database, self._writer)
-        self.ledger = SqlLedger(database, self._writer)
+        self.append = self._writer.append
+        self.entries: Any = SqlEntryStore(database)
+        self.ledger = SqlLedger(database)
         self.runs = SqlRunLog(database)
         self.aliases = SqlAliases(database)
         self.tokens = SqlTokens(database)
         self.claims = SqlClaims(database)
+        self.cache: Any = OldCache(self)
+
+    async def get(self, keys: Collection[bytes]) -> list[Entry]:
+        rows = sorted(
+            map(EntryRow._make, await lookup_each(self._database, _GET, keys)), key=attrgetter("id")
+        )
+        entries = await paced(entry_rows.read_entry, rows, entry_rows.size_of)
+        for row, entry in zip(rows, entries, strict=True):
+            if entry is None:
+                self._writer.damaged[row.key] = row.id
+            elif entry.miss_id and not entry.batch_inputs:
+                self._writer.note_miss(entry.miss_id, entry.signature)
+        return [entry for entry in entries if entry]
+
+    async def next_order(self, keys: Collection[bytes], at_least: int) -> int:
+        *_, rows = await self._database.write(
+            *(
+                (_NEXT_ORDER.format(marks(len(some))), (at_least, *some))
+                for some in slices(list(keys) or [b""], 128)
+            )
+        )
+        return int(rows[0][0])
+
+    async def removals(self, cursor: int | None) -> Removals:
+        return await removals.since(self._database, cursor)
 
     def busy(self) -> bool:
         return self._writer.busy or self._database.busy()

@@ -104,8 +104,8 @@ async def test_a_delete_that_fails_part_of_the_way_still_holds(proxy, monkeypatc
 
     await proxy.ask()
     await proxy.ask()
-    delete = proxy.service.store.cache.delete
-    monkeypatch.setattr(proxy.service.store.cache, "delete", delete_and_fail)
+    delete = proxy.service.store.entries.delete
+    monkeypatch.setattr(proxy.service.store.entries, "delete", delete_and_fail)
     assert (await proxy.send("DELETE", "/entries?all=true")).status == 503
     assert (await proxy.ask()).cache == "miss"
 

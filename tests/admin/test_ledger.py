@@ -46,7 +46,7 @@ async def test_a_hit_refers_to_its_miss_and_repeats_its_numbers(proxy):
     ("query", "sizes"), [({}, [100, 100]), ({"limit": 150}, [150, 50]), ({"limit": 1000}, [200])]
 )
 async def test_pages_skip_and_repeat_nothing(proxy, order, query, sizes):
-    await proxy.service.store.ledger.append([miss(tokens=n, intent="ab"[n % 2]) for n in range(400)])
+    await proxy.service.store.append([miss(tokens=n, intent="ab"[n % 2]) for n in range(400)])
     query, pages = query | {"intent": "a", "order": order}, []
     while query.get("after", "") is not None:
         page = (await proxy.get("/ledger", key=ADMIN, params=query)).json
@@ -66,7 +66,7 @@ async def test_a_signature_finds_its_misses_and_hits(proxy):
 
 
 async def test_an_export_streams_every_event(proxy):
-    await proxy.service.store.ledger.append([miss(tokens=n, cost=1) for n in range(2000)])
+    await proxy.service.store.append([miss(tokens=n, cost=1) for n in range(2000)])
     table, lines = [await proxy.get(f"/ledger?format={form}", key=ADMIN) for form in ("CSV", "jsonl")]
     events = [json.loads(line) for line in lines.body.splitlines()]
     assert [event["tokensSpent"] for event in events] == list(range(2000))
@@ -82,7 +82,7 @@ async def test_an_export_streams_every_event(proxy):
 
 async def test_text_that_a_spreadsheet_would_run_stays_text(proxy):
     formulas, harmless = ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "\r=1", " =1"], ['a,"b";=1\nc', "é"]
-    await proxy.service.store.ledger.append([miss(intent=t, model=t, session=t) for t in formulas + harmless])
+    await proxy.service.store.append([miss(intent=t, model=t, session=t) for t in formulas + harmless])
     table = rows(await proxy.get("/ledger?format=csv", key=ADMIN))
     for column in ("intent", "model", "session"):
         assert [row[column] for row in table] == [f"'{text}" for text in formulas] + harmless

@@ -27,7 +27,7 @@ async def test_a_month_is_one_file_with_totals_its_period_and_units(proxy, store
         1, tokens=10, cost=3 * 10**9, at=at("2026-11-01"), model="=big", scope="team:acme", caller="al"
     )
     last = miss(2, tokens=30, cost=10**9, at=at("2026-12-01") - 1)
-    await proxy.service.store.ledger.append(
+    await proxy.service.store.append(
         [first, hit(first, at=at("2026-11-09")), last, miss(3, at=at("2026-12-01"))]
     )
     reply = await proxy.get("/report?since=2026-11-01&until=2026-12-01", key=ADMIN)
@@ -63,8 +63,8 @@ def test_a_file_is_named_after_its_period(since, until, name):
 async def test_calls_have_their_late_cost_once_and_the_events_stay_as_written(proxy):
     paid = replace(miss(), usage=Usage(10, 0, True, False))
     later = replace(hit(paid), usage=Usage(10, 500, True, True))
-    await proxy.service.store.ledger.append([paid, hit(paid)])
-    await proxy.service.store.ledger.append([settlement(paid), later])
+    await proxy.service.store.append([paid, hit(paid)])
+    await proxy.service.store.append([settlement(paid), later])
     events = await proxy.events(ADMIN)
     assert [(event["outcome"], event["costUsd"]) for event in events] == [
         ("stored", 0),
@@ -88,7 +88,7 @@ async def test_runs_and_upstreams_filter_and_group_and_list_prices_stand_apart(p
     listed = replace(
         miss(1, upstream="openai", run="eval", run_id="r"), usage=Usage(10, 0, True, False, 10**9, True)
     )
-    await proxy.service.store.ledger.append([listed, hit(listed), miss(2, cost=2 * 10**9)])
+    await proxy.service.store.append([listed, hit(listed), miss(2, cost=2 * 10**9)])
     fields = ("costSpentUsd", "listPriceSpentUsd", "listPriceSavedUsd")
     for label, value in (("run", "eval"), ("upstream", "openai")):
         groups = (await proxy.summary(ADMIN, by=label))["groups"]

@@ -91,7 +91,7 @@ async def test_short_signatures(proxy):
     assert len(await proxy.events(signature=short)) == 2
 
     twin = replace(miss(scope=(await proxy.events())[0]["scope"]), signature=signature[:12] + "0" * 52)
-    await proxy.service.store.ledger.append([twin], [entry(twin)])
+    await proxy.service.store.append([twin], [entry(twin)])
     refused = await proxy.send("DELETE", f"/entries/{short}")
     assert refused.status == 400 and "more digits" in refused.message
     assert (await proxy.send("DELETE", f"/entries/{signature[:40]}")).json == {"deleted": 1}

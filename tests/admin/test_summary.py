@@ -17,7 +17,7 @@ async def filled(proxy):
     first = miss(tokens=1, at=midnight - 1)
     second = miss(tokens=10, at=midnight, intent="review", model="acme/large", outcome=Outcome.EMPTY)
     third = miss(tokens=100, at=midnight + 5_400_000, session="a b", caller="al")
-    await proxy.service.store.ledger.append([first, second, third, hit(first, at=midnight)])
+    await proxy.service.store.append([first, second, third, hit(first, at=midnight)])
     return proxy
 
 
@@ -55,9 +55,7 @@ async def test_filters(filled):
 
 
 async def test_a_time_may_be_an_age(proxy):
-    await proxy.service.store.ledger.append(
-        [miss(tokens=days, at=now_ms() - days * 86_400_000) for days in (8, 6)]
-    )
+    await proxy.service.store.append([miss(tokens=days, at=now_ms() - days * 86_400_000) for days in (8, 6)])
     assert [(await proxy.summary(None, **{name: "7d"}))["totalSpent"] for name in ("since", "until")] == [
         6,
         8,

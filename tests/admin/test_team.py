@@ -91,7 +91,7 @@ async def test_without_an_upstream_key_a_token_gets_hits_alone(proxy, start_prox
 
 async def test_a_spent_budget_stops_misses_and_not_hits(proxy, upstream):
     token = await add_token(proxy, "cy", budget=Budget(2 * 123_000, 3600))
-    await proxy.service.store.ledger.append(
+    await proxy.service.store.append(
         [
             miss(cost=10**9, scope="team:acme", caller="cy", at=now_ms() - 3_601_000),
             miss(cost=10**9, scope="team:another", caller="cy", at=now_ms()),

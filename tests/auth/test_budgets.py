@@ -102,7 +102,7 @@ async def test_spend_that_cannot_be_written_counts(proxy, upstream, monkeypatch)
 
     token = await add_token(proxy, "cy", budget=Budget(PRICE * 3, 3600))
     with monkeypatch.context() as patch:
-        patch.setattr(proxy.service.store.ledger, "append", full)
+        patch.setattr(proxy.service.store, "append", full)
         answered = [(await proxy.ask(question(text), key=token)).status for text in "abcde"]
         assert (await proxy.get("/whoami", key=token)).json["budget"]["remainingUsd"] == 0
     assert answered == [200, 200, 200, 402, 402]
@@ -111,7 +111,7 @@ async def test_spend_that_cannot_be_written_counts(proxy, upstream, monkeypatch)
 async def test_a_member_sees_its_balance_and_an_edit_takes_hold(proxy):
     token = await add_token(proxy, "cy", budget=parse_budget("0.0002/month"))
     last_month = window_start_ms(parse_budget("1/month"), now_ms()) - 1
-    await proxy.service.store.ledger.append([miss(cost=10**9, scope="team:acme", caller="cy", at=last_month)])
+    await proxy.service.store.append([miss(cost=10**9, scope="team:acme", caller="cy", at=last_month)])
     await proxy.ask(key=token)
     balance = {"limitUsd": 0.0002, "spentUsd": 0.000123, "remainingUsd": 0.000077, "window": "month"}
     assert (await proxy.get("/whoami", key=token)).json["budget"] == balance

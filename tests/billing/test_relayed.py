@@ -154,15 +154,15 @@ async def test_audio_is_not_held_back(proxy, upstream):
 
 @pytest.mark.parametrize("last", [b"}", b"data: [DONE]\n\n"])
 async def test_the_end_of_a_reply_waits_for_its_commit(proxy, upstream, monkeypatch, last):
-    ledger, asked, allowed = proxy.service.store.ledger, asyncio.Event(), asyncio.Event()
-    append = ledger.append
+    store, asked, allowed = proxy.service.store, asyncio.Event(), asyncio.Event()
+    append = store.append
 
     async def slow_append(*records):
         asked.set()
         await allowed.wait()
         await append(*records)
 
-    monkeypatch.setattr(ledger, "append", slow_append)
+    monkeypatch.setattr(store, "append", slow_append)
     monkeypatch.setattr("proxy.limits.STORE_WAIT_S", 60)
     start = answers.chat()[:-1] if last == b"}" else b"".join(answers.chat_stream()[:-1])
     upstream.reply(start, end := asyncio.Event(), last)

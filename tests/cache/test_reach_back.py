@@ -147,7 +147,7 @@ async def store_as_format_2(store_path, upstream, body, rules, said, *, params=T
     )
     entry = dataclasses.replace(entry, params_text=kept if params else None, names=decision.hidden.names)
     async with opened(Location.parse(str(store_path))) as store:
-        await store.ledger.append([], [entry])
+        await store.append([], [entry])
 
 
 async def test_an_entry_of_format_2_is_reached_with_its_rules_others_or_none(

@@ -34,7 +34,6 @@ class Rig:
         """Called for each write, if the test does not take them from `writes`."""
         self.writes = asyncio.Queue()
         self.events, self.entries, self.gone = [], [], []
-        self.ledger = self
         self.late = LateWrites(folder / "store-", None, SimpleNamespace(cursor=0), self.health, None)
         timeout = StoreTimeout(lambda: self.busy, lambda: None)
         self.writer = GroupCommitWriter(self, self.health, timeout, self.late, self.gone.append)

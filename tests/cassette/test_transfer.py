@@ -104,7 +104,9 @@ async def test_a_settled_cost_travels_and_is_counted_once(start_proxy, upstream,
     unsettled = (await runic("export", "--store", store_path)).out
     ledger = proxy.service.store.ledger
     ((_, miss),) = await ledger.page(Filter(), limit=2)
-    await ledger.append([miss.settlement(new_id(miss.timestamp_ms), Usage(30, 10**8, True, True))])
+    await proxy.service.store.append(
+        [miss.settlement(new_id(miss.timestamp_ms), Usage(30, 10**8, True, True))]
+    )
     settled = (await runic("export", "--store", store_path)).out
 
     for name, files in {
@@ -130,7 +132,7 @@ async def test_an_import_is_committed_in_parts_oldest_first(proxy, store_path, m
         one.read(map(str.encode, file), "")
         assert (await one.count_new_misses(store), await one.commit(store, parts.append)) == (1, 5)
     assert parts == [2, 2, 1]
-    assert [entry.sample for entry in await store.cache.scan(Filter(), limit=9)] == [0, 1, 2, 3, 4]
+    assert [entry.sample for entry in await store.entries.scan(Filter(), limit=9)] == [0, 1, 2, 3, 4]
 
 
 async def test_nothing_is_half_imported(proxy, store_path):

@@ -28,14 +28,14 @@ async def run(store_path):
         "body": b"one\x1b\r\ntwo\xff",
     }
     async with opened(Location.parse(str(store_path))) as store:
-        await store.ledger.append([*misses, hit(misses[-1])], [entry(event, **odd) for event in misses])
+        await store.append([*misses, hit(misses[-1])], [entry(event, **odd) for event in misses])
     return lambda command: runic(*command.split(), "--store", store_path)
 
 
 async def left(store_path):
     async with opened(Location.parse(str(store_path))) as store:
         assert len(await store.ledger.page(Filter(), limit=9)) == 5
-        return [found.signature for found in await store.cache.scan(Filter(), limit=9)]
+        return [found.signature for found in await store.entries.scan(Filter(), limit=9)]
 
 
 async def test_list(run):
@@ -132,11 +132,11 @@ async def test_a_deleted_entry_is_gone_from_the_file_and_from_a_running_server(p
     body = question(secrets.token_hex(40))
     await proxy.ask(body)
     served = await proxy.ask(body)
-    (stored,) = await proxy.service.store.cache.scan(Filter(), limit=1, params=True)
+    (stored,) = await proxy.service.store.entries.scan(Filter(), limit=1, params_text=True)
 
     def on_disk():
         files = b"".join(file.read_bytes() for file in store_path.parent.iterdir())
-        return stored.params in files, served.body in files
+        return pack(stored.params_text) in files, served.body in files
 
     assert (served.cache, on_disk()) == ("hit", (True, True))
     assert (await runic("entries", "delete", served.signature, "--store", store_path)).status == 0

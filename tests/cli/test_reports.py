@@ -52,7 +52,7 @@ async def test_the_table_keeps_text_as_text_and_shows_no_cost_that_was_not_repor
         miss(intent="mixed"),
         miss(tokens=0, cost=0, known=False, intent="mixed"),
     ]
-    await proxy.service.store.ledger.append([paid, hit(paid), silent, hit(silent), *free])
+    await proxy.service.store.append([paid, hit(paid), silent, hit(silent), *free])
     ran = await run("summary", "--by", "intent")
     table = cells(ran)
     assert table[r"[red]\x1b"] == ["1", "1", "1,500", "1,500", "50.0%", "$0.0000005", "$0.0000005"]
@@ -121,7 +121,7 @@ async def test_a_budget_is_edited_and_the_list_marks_who_is_over(proxy, run):
     made = await run("token", "create", "al", "--team", "acme", "--budget", "5/Month", "--json")
     assert (made.json["token"][:6], made.json["budget"]["window"], made.err) == ("runic_", "month", "")
     own = {"scope": "team:acme", "caller": "al", "at": now_ms()}
-    await proxy.service.store.ledger.append([miss(cost=10**9, **own), miss(cost=0, known=False, **own)])
+    await proxy.service.store.append([miss(cost=10**9, **own), miss(cost=0, known=False, **own)])
     assert cells(await run("token", "list"))["al"][2:] == ["active", "$5.00/month", "$1.00", "1"]
     assert "$1.00/week" in (await run("token", "edit", "al", "--budget", "1/week")).out
     assert cells(await run("token", "list"))["al"][2:4] == ["over budget", "$1.00/week"]
@@ -137,7 +137,7 @@ async def test_a_store_that_a_token_had_to_create_is_announced(run, store_path):
 @pytest.fixture
 async def year(proxy):
     january, february = 1_767_225_600_000, 1_769_904_000_000
-    await proxy.service.store.ledger.append(
+    await proxy.service.store.append(
         [
             miss(tokens=10**9, cost=9999 * 10**9, scope="team:search", at=february - 1),
             miss(tokens=123_456_789, cost=123_456_789, scope="team:=ads", at=february, intent="long " * 20),
@@ -181,7 +181,7 @@ async def test_a_filter_that_matches_nothing_says_so(year, run, arguments, said)
 
 async def test_no_number_is_split_on_a_narrow_terminal(year, store_path):
     (paid,) = [event for _, event in await year.service.store.ledger.page(Filter(), limit=1)]
-    await year.service.store.ledger.append([hit(paid) for _ in range(1234)])
+    await year.service.store.append([hit(paid) for _ in range(1234)])
     arguments = ("summary", "--by", "intent", "--store", store_path)
     figures = set(re.findall(r"\S*\d\S*", (await runic(*arguments)).out))
     narrow = await runic(*arguments, env={"COLUMNS": "80", "FORCE_COLOR": "1", "TERM": "xterm"})

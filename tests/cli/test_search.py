@@ -51,7 +51,7 @@ async def test_deleting_by_search_erases_one_person_and_nobody_else(run, proxy, 
     assert (await run("delete", "--search", "Zoë Quill", "--json")).json == {"deleted": 3}
 
     store = proxy.service.store
-    (kept,) = await store.cache.scan(Filter(), limit=9, params_text=True)
+    (kept,) = await store.entries.scan(Filter(), limit=9, params_text=True)
     assert SHARED.encode() in kept.params_text and b"When do you open?" in kept.params_text
     assert await store.audit() == []
     assert not any(b"quill" in file.read_bytes().lower() for file in store_path.parent.iterdir())

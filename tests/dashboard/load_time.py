@@ -36,7 +36,7 @@ async def fill(path):
 
     async with opened(Location.parse(path)) as store:
         for first in range(0, EVENTS, BATCH):
-            await store.ledger.append([event(n) for n in range(first, first + BATCH)])
+            await store.append([event(n) for n in range(first, first + BATCH)])
         while await store.tidy():
             pass
 
@@ -55,7 +55,7 @@ async def measure(path):
         chromium() as browser,
     ):
         async with opened(Location.parse(f"{path}.small")) as store:
-            await store.ledger.append([miss(at=now_ms())])
+            await store.append([miss(at=now_ms())])
         urls = {"one event": f"{small.origin}/#all"} | {
             view or "all time": f"{full.origin}/#{view}" for view in VIEWS
         }

@@ -63,9 +63,7 @@ async def test_a_list_price_is_marked_and_never_added_to_a_reported_cost(proxy, 
         miss("a", at=now_ms(), upstream="openai"), usage=Usage(10, 0, True, False, 30 * CENT, True)
     )
     reported = miss("b", at=now_ms(), cost=5 * CENT, outcome=Outcome.OFF_SCHEMA)
-    await proxy.service.store.ledger.append(
-        [listed, replace(hit(listed, at=now_ms()), masked=True), reported]
-    )
+    await proxy.service.store.append([listed, replace(hit(listed, at=now_ms()), masked=True), reported])
     tab = await visit(proxy)
     await expect(tab("#dollars-saved .muted")).to_have_text("$0.05 spent")
     await expect(tab("#list-prices")).to_contain_text("At list prices, $0.30 saved and $0.30 spent")

@@ -144,9 +144,9 @@ async def test_of_one_prompt_in_many_sessions_the_served_answer_is_shown_and_del
 async def test_a_delete_says_so_when_a_teammates_answer_may_still_serve(start_proxy, visit):
     proxy = await team_proxy(start_proxy)
     await proxy.ask(key=AL)
-    (own,) = await proxy.service.store.cache.scan(Filter(), limit=1, bodies=True)
+    (own,) = await proxy.service.store.entries.scan(Filter(), limit=1, bodies=True)
     paid = replace(miss(), signature=own.signature, labels=own.labels._replace(caller="bo"))
-    await proxy.service.store.ledger.append(
+    await proxy.service.store.append(
         [paid], [replace(own, form="stream", labels=paid.labels, miss_id=paid.id)]
     )
     tab = await visit(proxy, AL)

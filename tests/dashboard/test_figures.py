@@ -23,7 +23,7 @@ async def fill(proxy):
     empty = miss(4, tokens=50, cost=70_000, at=now - 5 * DAY_MS, outcome=Outcome.EMPTY)
     left = miss(5, tokens=0, cost=0, known=False, at=now - 5 * DAY_MS, outcome=Outcome.ABANDONED)
     hits = [hit(paid, at=paid.timestamp_ms + n) for paid in (old, week, new) for n in (1, 2)]
-    await proxy.service.store.ledger.append([old, week, new, empty, left, *hits])
+    await proxy.service.store.append([old, week, new, empty, left, *hits])
 
 
 async def agrees_with_summary(tab, proxy, **query):
@@ -116,7 +116,7 @@ async def test_tokens_lead_when_no_cost_is_reported_and_tables_stay_bounded(prox
         replace(miss(n, at=now_ms(), session=f"run-{n}"), usage=Usage(n, 0, True, False))
         for n in range(1, 2001)
     ]
-    await proxy.service.store.ledger.append([*paid, hit(paid[-1], at=now_ms())])
+    await proxy.service.store.append([*paid, hit(paid[-1], at=now_ms())])
     tab = await visit(proxy)
     await expect(tab("#figures .value").first).to_have_text("2,000")
     await expect(tab("#dollars-saved .value")).to_have_text("Unknown")
@@ -151,7 +151,7 @@ async def test_on_a_phone_the_top_saver_leads_names_are_whole_and_hours_do_not_c
     saver = replace(paid[-1], usage=Usage(92, 2 * 10**6, True, True))
     reuse = replace(hit(saver, at=now_ms()), miss_id=None, usage=Usage(0, 0, True, True))
     reuse = replace(reuse, inputs_reused=7, apportioned=Share(700, 5_000_000))
-    await proxy.service.store.ledger.append([*paid[:-1], saver, hit(saver, at=now_ms()), reuse])
+    await proxy.service.store.append([*paid[:-1], saver, hit(saver, at=now_ms()), reuse])
     tab = await visit(proxy, view="since=24h", **PHONE)
     await expect(tab("#by-intent tbody a").first).to_have_text(names[-1])
     assert await tab("#by-intent td.name").evaluate_all(
@@ -202,8 +202,8 @@ async def test_a_new_member_sees_their_balance_and_a_settlement_completes_its_mi
     await expect(tab("#budget")).to_be_visible()
     left = miss(at=now_ms(), outcome=Outcome.ABANDONED, scope="team:acme", caller="al")
     left = replace(left, usage=Usage(10, 0, True, False))
-    await store.ledger.append([left])
-    await store.ledger.append([left.settlement(new_id(now_ms()), Usage(10, 2 * 10**9, True, True))])
+    await store.append([left])
+    await store.append([left.settlement(new_id(now_ms()), Usage(10, 2 * 10**9, True, True))])
     await tab.polls_until_text("#recent", "$2.00")
     await tab.shows_requests(1)
     await expect(tab("#recent tbody tr").first.locator(".badge, .number")).to_have_text(

@@ -52,7 +52,7 @@ async def holding(*entries, store=None, tokens=10):
         replace(entry, miss_id=event.id, body=entry.body or b"{}")
         for entry, event in zip(entries, misses, strict=True)
     ]
-    await store.ledger.append(misses, paid)
+    await store.append(misses, paid)
     return store
 
 

@@ -18,14 +18,14 @@ TURNS = [chat(*STEPS[:n]) for n in range(1, len(STEPS) + 1, 2)]
 @pytest.fixture
 def read(store, monkeypatch):
     """The entries whose params were read."""
-    entries, scan = [], store.cache.scan
+    entries, scan = [], store.entries.scan
 
     async def counting(where, **options):
         page = await scan(where, **options)
         entries.extend(entry for entry in page if entry.params or entry.params_text)
         return page
 
-    monkeypatch.setattr(store.cache, "scan", counting)
+    monkeypatch.setattr(store.entries, "scan", counting)
     return entries
 
 
@@ -51,7 +51,7 @@ async def test_what_is_stored_or_deleted_meanwhile_counts_at_once(store):
         chat("Be brief, Cy."),
     )
     assert "Al" in await refusal(refuser, sent)
-    await store.cache.delete(Filter())
+    await store.entries.delete(Filter())
     await holding(chat("Be brief, Bo."), store=store)
     assert 'stored "Be brief, Bo."' in await refusal(refuser, sent)
 
@@ -75,7 +75,7 @@ async def test_a_cassette_is_searched_whole_and_without_a_time_limit(monkeypatch
     monkeypatch.setattr(limits, "EXPLAIN_CANDIDATES", 2)
     monkeypatch.setattr(refusals, "PATIENCE_S", 0)
     store, sent = await holding(chat("Answer in French."), *TURNS), chat("Answer in German.")
-    assert "French" in await refusal(Refusals(Explainer(MemoryStore()), store.cache), sent)
+    assert "French" in await refusal(Refusals(Explainer(MemoryStore()), store.entries), sent)
     assert f"GET /explain/{asking(sent).signature}" in await refusal(store, sent)
 
 

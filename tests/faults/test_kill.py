@@ -153,7 +153,7 @@ async def test_kills_under_mixed_load_lose_and_double_nothing(store_path):
     events = [json.loads(line) for line in export.body.splitlines()]
     check_ledger(traffic.lives, events, model.calls)
     async with opened(Location.parse(str(store_path))) as store:
-        stored = await store.cache.scan(Filter(), limit=len(events), bodies=True)
+        stored = await store.entries.scan(Filter(), limit=len(events), bodies=True)
     entries = {entry.generation_id: entry.body for entry in stored}
     assert entries.keys() == {event["generationId"] for event in events if event["kind"] == "miss"}
     for generation, body in entries.items():

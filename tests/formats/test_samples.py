@@ -79,7 +79,7 @@ async def assert_has_what_format_2_added(store):
         (None, None, 0, Share(), True, None),
     ]
     assert await store.ledger.spent("key:a", "ci") == Spent(500, 0)
-    (vector,) = await store.cache.scan(own, limit=9)
+    (vector,) = await store.entries.scan(own, limit=9)
     assert (vector.form, vector.names, vector.share, vector.batch_inputs) == (
         "vector",
         ("/tmp/a",),

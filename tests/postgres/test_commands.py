@@ -16,7 +16,7 @@ from tests.run.rig import running
 @pytest.fixture
 async def filled(store):
     paid = miss(intent="a\0b")
-    await store.ledger.append([paid, hit(paid)], [entry(paid)])
+    await store.append([paid, hit(paid)], [entry(paid)])
     await store.tidy()
     return store
 
@@ -74,7 +74,7 @@ async def test_a_backup_restores_to_a_sound_store(filled, url, cluster, open_sto
     subprocess.run(["pg_restore", *options, archive], check=True)
 
     restored, later = await open_store(restored_url), miss("later", intent="other")
-    await restored.ledger.append([later], [entry(later)])
+    await restored.append([later], [entry(later)])
     assert await restored.ledger.page(Filter(), limit=9) == [
         *await filled.ledger.page(Filter(), limit=9),
         (3, later),

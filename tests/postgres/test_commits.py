@@ -15,14 +15,14 @@ ALL = Filter()
 async def test_paging_skips_nothing_while_replicas_write(open_store, url):
     reader, *writers = [await open_store(url) for _ in range(4)]
     paid = miss()
-    await reader.ledger.append([paid])
+    await reader.append([paid])
     written = [paid]
 
     async def write(store):
         for n in range(40):
             with contextlib.suppress(RecordRefusedError):  # A refused batch must leave no gap.
                 batch = [hit(paid) for _ in range(n)] + [miss(n, tokens=-1 if n % 13 == 1 else 1)]
-                await store.ledger.append(batch, [entry(batch[-1])] if n % 2 else [])
+                await store.append(batch, [entry(batch[-1])] if n % 2 else [])
                 written.extend(batch)
 
     writing, seen = asyncio.gather(*map(write, writers)), []
@@ -39,9 +39,9 @@ async def test_round_trips_do_not_grow_with_the_batch(open_store, relay):
     store = await open_store(relay.url)
 
     async def trips(batch):
-        await store.ledger.append(*batch("to prepare the statements"))
+        await store.append(*batch("to prepare the statements"))
         before = relay.round_trips
-        await store.ledger.append(*batch("to count"))
+        await store.append(*batch("to count"))
         return relay.round_trips - before
 
     def answers(name, **changes):
@@ -49,7 +49,7 @@ async def test_round_trips_do_not_grow_with_the_batch(open_store, relay):
         return misses, [entry(paid, **changes) for paid in misses]
 
     paid = miss()
-    await store.ledger.append([paid])
+    await store.append([paid])
     assert await trips(lambda _: ([hit(paid) for _ in range(200)],)) == 1
     assert await trips(answers) == 4
     assert await trips(lambda name: answers(name, replaces=True, asked_us=1)) == 9
@@ -59,35 +59,35 @@ async def test_round_trips_do_not_grow_with_the_batch(open_store, relay):
 @pytest.mark.parametrize("with_entry", [False, True])
 async def test_an_append_repeated_after_a_lost_reply_doubles_nothing(open_store, relay, store, with_entry):
     writer, first, second = await open_store(relay.url), miss("a"), miss("b")
-    await writer.ledger.append([first, hit(first)], [entry(first)])
+    await writer.append([first, hit(first)], [entry(first)])
     events = [hit(first), second, hit(second), hit(first)]
     entries = [entry(second, replaces=True, asked_us=1)] if with_entry else []
 
     relay.lose_commit_replies = 2  # The second is of the attempt to connect again.
     with pytest.raises(StoreError) as failure:
-        await writer.ledger.append(events, entries)
+        await writer.append(events, entries)
     assert not isinstance(failure.value, RecordRefusedError)
     assert await store.ledger.page(ALL, limit=9, after=2) == list(enumerate(events, 3))
 
     relay.lose_commit_replies = 0
-    await store.ledger.append([between := hit(first)])
-    await writer.ledger.append(events, entries)
-    await writer.ledger.append([after := hit(first)])
+    await store.append([between := hit(first)])
+    await writer.append(events, entries)
+    await writer.append([after := hit(first)])
     assert await store.ledger.page(ALL, limit=9, after=2) == list(enumerate([*events, between, after], 3))
-    assert len(await store.cache.scan(ALL, limit=9)) == 1 + with_entry
+    assert len(await store.entries.scan(ALL, limit=9)) == 1 + with_entry
     assert await store.audit() == []
 
 
 async def test_replacements_in_one_batch_keep_their_order(store):
     paid = [miss() for _ in range(3)]
     changes = [{"form": "stream", "asked_us": 1}, {"asked_us": 9, "replaces": True}, {"form": "late"}]
-    await store.ledger.append(paid, [entry(one, **change) for one, change in zip(paid, changes, strict=True)])
-    assert [found.miss_id for found in await store.cache.scan(ALL, limit=9)] == [paid[1].id]
+    await store.append(paid, [entry(one, **change) for one, change in zip(paid, changes, strict=True)])
+    assert [found.miss_id for found in await store.entries.scan(ALL, limit=9)] == [paid[1].id]
 
 
 async def test_a_crash_takes_no_commit_back_even_if_the_server_would_allow_it(open_store, url, cluster):
     store = await open_store(url + "?options=-csynchronous_commit%3Doff")
     assert await store._database.write(("SHOW synchronous_commit", ())) == [[("on",)]]
-    await store.ledger.append([paid := miss()])
+    await store.append([paid := miss()])
     await asyncio.to_thread(cluster.restart, crash=True)
     assert await store.ledger.page(ALL, limit=9) == [(1, paid)]

@@ -18,7 +18,7 @@ OURS = "FROM pg_stat_activity WHERE datname = current_database() AND application
 def uses(store):
     """One use of each kind of connection."""
     paid = miss()
-    return store.ledger.append([paid], [entry(paid)]), store.tokens.all(), store.ledger.totals(ALL)
+    return store.append([paid], [entry(paid)]), store.tokens.all(), store.ledger.totals(ALL)
 
 
 async def failures(store):
@@ -67,11 +67,11 @@ async def test_a_silent_server_fails_every_use_in_time(open_store, relay, monkey
 async def test_a_cancelled_write_frees_the_lock_and_leaves_nothing(open_store, relay, store):
     writer, paid = await open_store(relay.url), miss()
     relay.freeze_after = b"INSERT INTO entries"
-    writing = asyncio.create_task(writer.ledger.append([paid], [entry(paid)]))
+    writing = asyncio.create_task(writer.append([paid], [entry(paid)]))
     await relay.froze.wait()
     writing.cancel()
-    await store.ledger.append([first := miss("a")])
-    await writer.ledger.append([second := miss("b")])
+    await store.append([first := miss("a")])
+    await writer.append([second := miss("b")])
     assert await store.ledger.page(ALL, limit=9) == [(1, first), (2, second)]
 
 
@@ -79,7 +79,7 @@ async def test_a_replica_that_freezes_within_a_batch_loses_the_lock(open_store, 
     frozen, misses = await open_store(relay.url), [miss("a"), miss("b")]
     relay.freeze_after = b"half of the second"
     entries = [entry(misses[0]), entry(misses[1], body=b"half of the second answer")]
-    writing = asyncio.create_task(frozen.ledger.append(misses, entries))
+    writing = asyncio.create_task(frozen.append(misses, entries))
     await relay.froze.wait()
 
     monkeypatch.setattr(database, "LOCK_WAIT_S", 0.1)
@@ -89,7 +89,7 @@ async def test_a_replica_that_freezes_within_a_batch_loses_the_lock(open_store, 
 
     async def appended():
         try:
-            await other.ledger.append([paid])
+            await other.append([paid])
         except StoreError:
             return False
         return True
@@ -102,7 +102,7 @@ async def test_a_replica_that_freezes_within_a_batch_loses_the_lock(open_store, 
 async def test_look_ups_wait_for_no_report_or_write_and_the_pool_is_bounded(store, admin):
     await admin.execute(f"BEGIN; {schema.WRITE_LOCK}")
     slow = [store._database.read(("SELECT pg_sleep(60)", ())) for _ in range(20)]
-    tasks = [asyncio.create_task(job) for job in (*slow, store.ledger.append([miss()]))]
+    tasks = [asyncio.create_task(job) for job in (*slow, store.append([miss()]))]
 
     async def count(condition="TRUE"):
         await admin.execute("SELECT pg_stat_clear_snapshot()")
@@ -112,7 +112,7 @@ async def test_look_ups_wait_for_no_report_or_write_and_the_pool_is_bounded(stor
         return await count("wait_event = 'PgSleep'") == number
 
     await until(lambda: sleepers_are(database.REPORT_CONNECTIONS))
-    assert await asyncio.gather(*(store.cache.get([b"key"]) for _ in range(50))) == [[]] * 50
+    assert await asyncio.gather(*(store.get([b"key"]) for _ in range(50))) == [[]] * 50
     assert await count() <= 1 + database.LOOKUP_CONNECTIONS + database.REPORT_CONNECTIONS
     for task in tasks:
         task.cancel()

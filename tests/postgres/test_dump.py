@@ -35,7 +35,7 @@ async def test_it_holds_nothing_of_other_programs(open_store, url, admin, cluste
     await admin.execute(f"CREATE SCHEMA IF NOT EXISTS {home}; SET search_path = {home}")
     in_home = f"?options=-csearch_path%3D{home}"
     store, paid = await open_store(url + in_home), miss()
-    await store.ledger.append([paid], [entry(paid)])
+    await store.append([paid], [entry(paid)])
     await admin.execute(OTHERS)
     await back_up(Location.parse(url + in_home), archive)
 
@@ -44,7 +44,7 @@ async def test_it_holds_nothing_of_other_programs(open_store, url, admin, cluste
     restored_url = cluster.new_database()
     subprocess.run(["pg_restore", "--single-transaction", "--dbname", restored_url, archive], check=True)
     restored = await open_store(restored_url + in_home)
-    assert await restored.cache.get([entry(paid).key]) == await store.cache.get([entry(paid).key])
+    assert await restored.get([entry(paid).key]) == await store.get([entry(paid).key])
     assert await restored.audit() == []
 
 

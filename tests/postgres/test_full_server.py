@@ -17,7 +17,7 @@ async def test_an_answer_too_large_for_the_disk_gives_its_room_back(store, admin
     await admin.execute(NO_ROOM)
     before, paid = await admin.fetchval(SIZE), miss()
     with pytest.raises(StoreFullError):
-        await store.ledger.append([paid], [entry(paid, body=os.urandom(4 * 2**20))])
+        await store.append([paid], [entry(paid, body=os.urandom(4 * 2**20))])
     assert await admin.fetchval(SIZE) < before + 2**20
-    await store.ledger.append([paid])
+    await store.append([paid])
     assert await store.audit() == []

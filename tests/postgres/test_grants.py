@@ -33,4 +33,4 @@ async def test_other_roles_can_use_no_table(open_store, url, admin, sample, gran
     assert [name for (name,) in await admin.fetch(USABLE)] == ["of_another_program"]
     with pytest.raises(asyncpg.InsufficientPrivilegeError):
         await admin.execute("SET ROLE anon; SELECT FROM entries")
-    assert await store.cache.count(Filter()) >= bool(sample)
+    assert await store.entries.count(Filter()) >= bool(sample)

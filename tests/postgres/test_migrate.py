@@ -26,14 +26,14 @@ async def source(open_store, store_path, monkeypatch):
             entry(paid, body=b"%d" % n, asked_us=n, replaces=n % 2 == 1),
             entry(paid, form="s", asked_us=99),
         ]
-        await source.ledger.append([failed, paid, hit(paid, caller="ci")], forms)
+        await source.append([failed, paid, hit(paid, caller="ci")], forms)
     await source.tokens.add(AccessToken(b"old", "ci", "core", 1, None, 2))
     await source.tokens.add(AccessToken(b"new", "ci", "core", 3, Budget(5, 60)))
     return source
 
 
 async def contents(store):
-    entries = await store.cache.scan(ALL, limit=999, bodies=True, params=True)
+    entries = await store.entries.scan(ALL, limit=999, bodies=True, params_text=True)
     return (
         await store.ledger.page(ALL, limit=999),
         await store.ledger.totals(ALL, Grouping.INTENT),
@@ -72,23 +72,23 @@ async def test_it_can_be_run_again_after_an_interruption(source, store, stop_at)
 
 async def test_a_target_keeps_its_own_events_and_answers(source, store):
     own = miss(0, tokens=1000)
-    await store.ledger.append([own, hit(own)], [stored := entry(own, body=b"own")])
+    await store.append([own, hit(own)], [stored := entry(own, body=b"own")])
     copied = await transfer(source, store, quietly)
     assert (copied.other_events, copied.rival_entries, copied.totals.tokens_spent) == (2, 1, 190)
     assert (await store.ledger.totals(ALL))[None].tokens_spent == 1190
-    assert (await store.cache.get([stored.key]))[0].body == b"own"
+    assert (await store.get([stored.key]))[0].body == b"own"
     assert await store.audit() == []
 
 
 async def test_a_source_in_use_is_not_called_done(source, store, monkeypatch):
-    append, late = store.ledger.append, miss("late")
+    append, late = store.append, miss("late")
 
     async def append_while_the_source_grows(*batch):
-        await source.ledger.append([late], [entry(late)])
+        await source.append([late], [entry(late)])
         await append(*batch)
 
     with monkeypatch.context() as patch, pytest.raises(StoreError, match=r"still in use.*run this again"):
-        patch.setattr(store.ledger, "append", append_while_the_source_grows)
+        patch.setattr(store, "append", append_while_the_source_grows)
         await transfer(source, store, quietly)
     assert await store.audit() == []
     await transfer(source, store, quietly)
@@ -97,7 +97,7 @@ async def test_a_source_in_use_is_not_called_done(source, store, monkeypatch):
 
 async def test_totals_that_differ_are_an_error(source, store):
     ((_, first),) = await source.ledger.page(ALL, limit=1)
-    await store.ledger.append([replace(first, usage=first.usage._replace(tokens=7))])
+    await store.append([replace(first, usage=first.usage._replace(tokens=7))])
     with pytest.raises(StoreError, match="totals differ"):
         await transfer(source, store, quietly)
 

@@ -29,19 +29,19 @@ async def test_statistics_of_small_tables_cause_no_scans_of_large_ones(open_stor
         return await admin.fetchval(_READ)
 
     async def use(store):
-        await store.ledger.append([hit(paid), hit(paid)])
+        await store.append([hit(paid), hit(paid)])
         await store.tidy()
-        assert await store.cache.get([entry(paid).key, *(bytes([n]) for n in range(40))])
+        assert await store.get([entry(paid).key, *(bytes([n]) for n in range(40))])
         assert await store.ledger.page(Filter(scope=paid.labels.scope), limit=5)
 
     async def fill(store):
-        await store.ledger.append([paid, miss("a"), miss("b")], [entry(paid)])
+        await store.append([paid, miss("a"), miss("b")], [entry(paid)])
         await admin.execute("VACUUM ANALYZE")
         for table in ("events", "entries", "labels"):
             await admin.execute(f"ALTER TABLE {table} SET (autovacuum_enabled = off)")
         await use(store)  # Its plans are now made.
         many = [miss(n, session=f"s{n}") for n in range(ROWS)]
-        await store.ledger.append(many, [entry(one) for one in many])
+        await store.append(many, [entry(one) for one in many])
         await store.tidy()
         for _ in range(20):
             await use(store)

@@ -62,10 +62,10 @@ def pooler(cluster, url):
 async def use(store, name):
     for n in range(5):
         paid = miss((name, n), intent="a\0b")
-        assert await store.claims.take([paid.id], name.encode(), 6000) == {paid.id}
-        await store.ledger.append([paid], [entry(paid)])
-        await store.ledger.append([hit(paid)])
-        assert [found.labels for found in await store.cache.get([entry(paid).key])] == [paid.labels]
+        assert await store.claims.take([paid.id], name.encode(), 6000) == {}
+        await store.append([paid], [entry(paid)])
+        await store.append([hit(paid)])
+        assert [found.labels for found in await store.get([entry(paid).key])] == [paid.labels]
         assert await store.ledger.page(Filter(intent="a\0b"), limit=3)
         await store.tidy()
 
@@ -76,7 +76,7 @@ async def test_replicas_work_and_leave_nothing_to_other_clients(open_store, pool
     first, second = await asyncio.gather(open_store(url), open_store(url))
     await asyncio.gather(use(first, "a"), use(second, "b"), use(first, "c"))
     assert (await first.ledger.totals(Filter()))[None].hits == 15
-    assert await first.cache.delete(Filter()) == 15
+    assert await first.entries.delete(Filter()) == 15
     await first._database.vacuum()
     assert await second.audit() == []
     assert await first._database.lookup("SHOW enable_seqscan") == [("off",)]

@@ -99,7 +99,7 @@ async def test_a_delete_a_refresh_and_a_revocation_hold_on_the_other_replica(rep
 
         if drop_connections:
             await admin.execute(f"SELECT pg_terminate_backend(pid) {OURS}")
-        assert await store.cache.delete(Filter(signature=signature)) == 1
+        assert await store.entries.delete(Filter(signature=signature)) == 1
         fresh = await here.ask(refreshed, cache="refresh")
         assert await store.tokens.revoke(name, 1)
         await asyncio.sleep(PROMISED_S)

@@ -17,7 +17,7 @@ ALL = Filter()
 @pytest.fixture
 async def filled(store):
     first, second = miss("a"), miss("b")
-    await store.ledger.append([first, second, hit(first)], [entry(first), entry(second)])
+    await store.append([first, second, hit(first)], [entry(first), entry(second)])
     await store.tidy()
     return store
 
@@ -31,7 +31,7 @@ async def test_replicas_may_start_together(open_store, url, admin):
 
     async def start(n):
         store = await open_store(url)
-        await store.ledger.append([miss(n)])
+        await store.append([miss(n)])
         return store
 
     stores = await asyncio.gather(*map(start, range(6)))
@@ -69,7 +69,7 @@ async def test_a_foreign_or_newer_database_is_refused_and_left_untouched(
 async def test_a_schema_of_its_own_can_share_a_database(open_store, url, admin):
     await admin.execute("CREATE TABLE events (note text); CREATE SCHEMA cache")
     store = await open_store(url + "?options=-csearch_path%3Dcache")
-    await store.ledger.append([miss()])
+    await store.append([miss()])
     assert await admin.fetchval("SELECT COUNT(*) FROM cache.events") == 1
     assert await store.audit() == []
 
@@ -88,7 +88,7 @@ async def test_a_migration_keeps_the_data_and_a_failed_one_changes_nothing(
         await open_store(url)
     monkeypatch.setattr(schema, "MIGRATIONS", [*released, step])
     for store in await asyncio.gather(open_store(url), open_store(url)):
-        assert len(await store.cache.scan(ALL, limit=9)) == 2
+        assert len(await store.entries.scan(ALL, limit=9)) == 2
         assert await store.audit() == []
 
 
@@ -117,11 +117,11 @@ async def test_any_text_comes_back_and_stays_distinct(store):
     texts = ["\0", "\x01", "\x01\x02", "\x01\x03", "\x01\0\x03", "\\0", "NULL", '{"a",b}', "😀?"]
     events = [replace(miss(text, intent=text, model=text), generation_id=text) for text in texts]
     entries = [entry(paid, context=paid.generation_id, form=paid.generation_id) for paid in events]
-    await store.ledger.append(events, entries)
+    await store.append(events, entries)
     assert await store.ledger.page(ALL, limit=99) == list(enumerate(events, 1))
     assert set(await store.ledger.totals(ALL, Grouping.INTENT)) == set(texts)
     for text in texts:
-        (found,) = await store.cache.scan(Filter(model=text), limit=9)
+        (found,) = await store.entries.scan(Filter(model=text), limit=9)
         assert (found.context, found.form, found.generation_id) == (text, text, text)
         assert await store.tokens.add(AccessToken(text.encode(), text, text, 0))
     assert await store.audit() == []
@@ -137,6 +137,6 @@ async def test_a_bad_record_is_refused_without_being_quoted(store):
         ([paid], [entry(paid, content_type=None, body=b"SECRET")]),
     ):
         with pytest.raises(RecordRefusedError) as refusal:
-            await store.ledger.append(events, entries)
+            await store.append(events, entries)
         assert "SECRET" not in str(refusal.value) and "\n" not in str(refusal.value)
     assert await store.ledger.totals(ALL) == {}

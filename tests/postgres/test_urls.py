@@ -38,8 +38,8 @@ def secure():
 
 
 async def assert_works(store):
-    await store.ledger.append([paid := miss()], [entry(paid)])
-    assert len(await store.cache.get([entry(paid).key])) == 1
+    await store.append([paid := miss()], [entry(paid)])
+    assert len(await store.get([entry(paid).key])) == 1
     assert (await store.ledger.totals(Filter()))[None].misses == 1
 
 

@@ -47,15 +47,15 @@ async def outcomes(proxy):
 
 def hold_commits(proxy, monkeypatch):
     """Each commit puts an event on the returned queue, and waits for it to be set."""
-    ledger, waiting = proxy.service.store.ledger, asyncio.Queue()
-    append = ledger.append
+    store, waiting = proxy.service.store, asyncio.Queue()
+    append = store.append
 
     async def held(*records):
         waiting.put_nowait(allowed := asyncio.Event())
         await allowed.wait()
         await append(*records)
 
-    monkeypatch.setattr(ledger, "append", held)
+    monkeypatch.setattr(store, "append", held)
     return waiting
 
 

@@ -66,7 +66,7 @@ async def test_an_entry_in_use_is_served_while_the_store_cannot_be_read(proxy, m
         raise StoreError("the disk is gone")
 
     miss, _ = await proxy.ask(), await proxy.ask()
-    monkeypatch.setattr(proxy.service.store.cache, "get", unreadable)
+    monkeypatch.setattr(proxy.service.store, "get", unreadable)
     hit = await proxy.ask(headers={"X-Request-Id": "varies"})
     assert (hit.cache, hit.body) == ("hit", miss.body)
 

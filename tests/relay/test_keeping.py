@@ -79,7 +79,7 @@ async def test_a_delete_covers_an_answer_whose_write_is_queued(proxy, monkeypatc
 
     with monkeypatch.context() as outage:
         outage.setattr(limits, "STORE_WAIT_S", 0.05)
-        outage.setattr(proxy.service.store.ledger, "append", failing)
+        outage.setattr(proxy.service.store, "append", failing)
         doomed, kept = await proxy.ask(), await proxy.ask(question("Other"))
         assert (await proxy.send("DELETE", f"/entries/{doomed.signature}")).json["deleted"] == 1
         assert (await proxy.ask(cache="only")).status == 412

@@ -66,15 +66,15 @@ async def test_if_the_other_workers_call_fails_the_waiting_caller_makes_its_own(
 
 async def test_a_lone_callers_first_byte_does_not_wait_for_the_commit(proxy, monkeypatch):
     monkeypatch.setattr(call, "ONE_PIECE_S", 600)
-    ledger, go_on = proxy.service.store.ledger, asyncio.Event()
-    append = ledger.append
+    store, go_on = proxy.service.store, asyncio.Event()
+    append = store.append
 
     async def held(*records):
         await go_on.wait()
         await append(*records)
 
     monkeypatch.setattr(limits, "STORE_WAIT_S", 600)
-    monkeypatch.setattr(ledger, "append", held)
+    monkeypatch.setattr(store, "append", held)
     try:
         async with asyncio.timeout(20), proxy.open("POST", CHAT, question()) as response:
             begun = await response.content.readany()

@@ -10,9 +10,9 @@ from tests.records import entry, miss
 
 @pytest.mark.parametrize("address", ["sqlite", "postgres"], indirect=True)
 async def test_a_vacuum_gives_back_the_size_of_what_was_deleted(store):
-    await store.ledger.append([paid := miss()], [entry(paid, body=os.urandom(3_000_000))])
+    await store.append([paid := miss()], [entry(paid, body=os.urandom(3_000_000))])
     assert await store._database.size() > 3_000_000
-    await store.cache.delete(Filter())
+    await store.entries.delete(Filter())
     await store._database.vacuum()
     assert 0 < await store._database.size() < 1_000_000
 

@@ -24,9 +24,9 @@ async def main():
     async with opened(Location.parse(sys.argv[1])) as store:
         for n in range(150):
             paid = miss((sys.argv[2], n))
-            await store.ledger.append([paid], [entry(paid, body=os.urandom(9000))])
+            await store.append([paid], [entry(paid, body=os.urandom(9000))])
             if n % 50 == 0:
-                await store.cache.delete(Filter(signature=paid.signature))
+                await store.entries.delete(Filter(signature=paid.signature))
 asyncio.run(main())
 """
 
@@ -53,9 +53,9 @@ async def test_every_checkpoint_keeps_other_writers_out(store_path, monkeypatch)
     async with opened(Location.parse(str(store_path))) as store:
         assert await store._database.write(("PRAGMA wal_autocheckpoint", ())) == [[(0,)]]
         for n in range(20):
-            await store.ledger.append([paid := miss(n)], [entry(paid, body=os.urandom(300_000))])
+            await store.append([paid := miss(n)], [entry(paid, body=os.urandom(300_000))])
             assert store_path.with_name("runic.db-wal").stat().st_size < 2 * 2**20
-        await store.cache.delete(Filter())
+        await store.entries.delete(Filter())
         await store._database.vacuum()
     assert len(checkpoints) > 5 and set(checkpoints) == {"database is locked"}
 
@@ -68,4 +68,4 @@ async def test_two_processes_that_write_and_checkpoint_lose_nothing(store_path):
     assert [await writer.wait() for writer in writers] == [0, 0]
     async with opened(Location.parse(str(store_path))) as store:
         assert await store.audit() == []
-        assert await store.cache.count(Filter()) == 2 * (150 - 3)
+        assert await store.entries.count(Filter()) == 2 * (150 - 3)

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.parametrize("address", ["sqlite"], indirect=True)
 
 async def add(store, name, size):
     paid = miss(name, at=1000)
-    await store.ledger.append([paid], [entry(paid, body=os.urandom(size))])
+    await store.append([paid], [entry(paid, body=os.urandom(size))])
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ async def test_an_answer_too_large_for_the_disk_is_refused_alone(free_bytes, sto
     with pytest.raises(StoreFullError):
         await add(store, "large", 6 * MIB)
     await add(store, "small", MIB)
-    assert len(await store.cache.scan(Filter(), limit=9)) == 1
+    assert len(await store.entries.scan(Filter(), limit=9)) == 1
 
 
 async def test_a_store_that_fills_its_disk_keeps_room_to_erase(free_bytes, store, tmp_path):
@@ -59,7 +59,7 @@ async def test_a_store_that_fills_its_disk_keeps_room_to_erase(free_bytes, store
             await add(store, n, 200_000)
     assert n > 25 and free_bytes() > 0
     assert (tmp_path / "runic.db-spare").stat().st_size > 200_000
-    assert await store.cache.delete(Filter()) == n
+    assert await store.entries.delete(Filter()) == n
     await add(store, "again", 200_000)
 
 

@@ -35,7 +35,7 @@ async def test_events_come_back_as_they_went_in(store):
     first = miss(intent="要約 \x00 \\0 '?' $1", model=None, caller="ci")
     orphan = Event(new_id(NOW_MS), NOW_MS, signature("orphan"), LABELS, Usage())
     events = [first, hit(first, caller="laptop"), orphan, miss("r", outcome=Outcome.EMPTY, known=False)]
-    await store.ledger.append(events)
+    await store.append(events)
     assert await store.ledger.page(ALL, limit=10) == list(enumerate(events, 1))
     assert await events_of(store, Filter(intent=first.labels.intent)) == events[:2]
 
@@ -44,7 +44,7 @@ async def test_totals(store):
     paid = miss(tokens=100, cost=1_500_000_000)
     unknown = miss("r", tokens=0, cost=0, known=False, outcome=Outcome.ERROR)
     assert await store.ledger.totals(ALL) == {}
-    await store.ledger.append([paid, hit(paid), hit(paid), unknown])
+    await store.append([paid, hit(paid), hit(paid), unknown])
     assert await store.ledger.totals(ALL) == {
         None: Totals(2, 2, 100, 200, 1_500_000_000, 3_000_000_000, 1, 1, 80, 80, unpriced=1)
     }
@@ -101,8 +101,8 @@ async def test_every_summary_is_the_same_before_and_after_upkeep(store):
         events = [detailed(event) if rng.random() < 0.3 else event for event in events]
         unknown += [event for event in misses if not event.usage.cost_known]
         events += [settlement(rng.choice(unknown), tokens=1000, cost=4 * 10**9) for _ in range(6)]
-        await store.ledger.append(events)
-        await reference.ledger.append(events)
+        await store.append(events)
+        await reference.append(events)
         for _ in range(80):
             choices = labels() | {"since_ms": moment(), "until_ms": moment(), "signature": signature(1)}
             rarer = {
@@ -125,9 +125,7 @@ async def test_every_summary_is_the_same_before_and_after_upkeep(store):
             assert await events_of(store, where) == await events_of(reference, where)
         for _ in range(10):
             where, since_ms = Filter(scope="a", since_ms=moment()), rng.choice([None, moment(), moment()])
-            assert await store.ledger.spent("a", "c", since_ms) == await reference.ledger.spent(
-                "a", "c", since_ms
-            )
+            assert await store.ledger.spent("a", "c", since_ms) == await reference.spent("a", "c", since_ms)
             assert await store.ledger.judged(where) == await reference.ledger.judged(where)
             assert await store.ledger.unsettled(where, limit=9) == await reference.ledger.unsettled(
                 where, limit=9
@@ -138,14 +136,14 @@ async def test_every_summary_is_the_same_before_and_after_upkeep(store):
 
 
 async def test_the_time_range_includes_its_start_and_not_its_end(store):
-    await store.ledger.append([miss(n, tokens=10**n, at=NOW_MS + n) for n in range(3)])
+    await store.append([miss(n, tokens=10**n, at=NOW_MS + n) for n in range(3)])
     totals = await store.ledger.totals(Filter(since_ms=NOW_MS + 1, until_ms=NOW_MS + 2))
     assert totals[None].tokens_spent == 10
 
 
 async def test_paging_in_both_directions(store):
     events = [miss(n) for n in range(5)]
-    await store.ledger.append(events)
+    await store.append(events)
     assert await events_of(store, limit=2, after=2) == events[2:4]
     assert await events_of(store, limit=2, newest_first=True) == [events[4], events[3]]
     assert await events_of(store, after=3, newest_first=True) == [events[1], events[0]]
@@ -154,8 +152,8 @@ async def test_paging_in_both_directions(store):
 
 async def test_a_miss_is_never_counted_twice(store):
     paid, other = miss(), miss("r")
-    await store.ledger.append([paid, paid])
-    await store.ledger.append([paid, other])
+    await store.append([paid, paid])
+    await store.append([paid, other])
     assert await store.ledger.page(ALL, limit=10) == [(1, paid), (2, other)]
     assert await store.ledger.misses([paid.id, bytes(16)]) == {paid.id: paid}
 
@@ -164,15 +162,15 @@ async def test_a_miss_is_never_counted_twice(store):
 async def test_a_bad_number_refuses_the_whole_commit(store, bad):
     good = miss()
     with pytest.raises(RecordRefusedError):
-        await store.ledger.append([good, miss("r", **bad)], [entry(good)])
+        await store.append([good, miss("r", **bad)], [entry(good)])
     assert await events_of(store) == []
-    assert await store.cache.scan(ALL, limit=10) == []
+    assert await store.entries.scan(ALL, limit=10) == []
 
 
 async def test_concurrent_and_large_appends(store):
     paid = miss()
-    await store.ledger.append([paid])
+    await store.append([paid])
     batches = [[hit(paid, session=f"s{n}") for _ in range(300)] for n in range(8)]
-    await asyncio.gather(*map(store.ledger.append, batches))
+    await asyncio.gather(*map(store.append, batches))
     await store.tidy()
     assert await store.ledger.hit_counts([paid.id]) == {paid.id: 2400}

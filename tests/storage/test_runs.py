@@ -26,16 +26,14 @@ def step(event, **fields):
 async def pay(store, name="q", body=b"good", params=b'{"q":1}', labels=IN_RUN, **changes):
     paid = miss(name, **labels)
     answer = text(paid, body, params, **changes)
-    await store.ledger.append([paid], [answer], [step(paid, entries=(answer,))])
+    await store.append([paid], [answer], [step(paid, entries=(answer,))])
     return paid, answer
 
 
 async def fail(store, name="q", body=b"400", at=NOW_MS, params=b'{"q":1}', **labels):
     asked = miss(name, at=at, **IN_RUN | labels)
     reply = text(asked, body, params, miss_id=None)
-    await store.ledger.append(
-        [], [], [Step(new_id(at), at, asked.labels, asked.signature, 400, entries=(reply,))]
-    )
+    await store.append([], [], [Step(new_id(at), at, asked.labels, asked.signature, 400, entries=(reply,))])
 
 
 async def read(store, run_id="r1", where=ALL):
@@ -50,7 +48,7 @@ async def test_steps_come_back_in_order_with_their_events_and_text(store):
     paid, answer = await pay(store, params=LONG)
     again = replace(hit(paid), masked=True)
     fields = {"sample": 2, "form": "stream", "result": "hit", "broken": True, "differences": "a\0\ud800"}
-    await store.ledger.append([again], [], [step(again, sources=(answer.ref,), **fields)])
+    await store.append([again], [], [step(again, sources=(answer.ref,), **fields)])
     await fail(store, params=LONG)
 
     first, second, third = await read(store)
@@ -65,9 +63,9 @@ async def test_steps_come_back_in_order_with_their_events_and_text(store):
         (b"good", LONG, False),
         (b"400", LONG, True),
     ]
-    assert await store.cache.count(Filter(run_texts=True)) == 2  # The hit copied nothing.
-    assert [e.body for e in await store.cache.get([answer.key])] == [b"good"]
-    assert (await store.cache.count(ALL), [s.entries for s in await store.cache.scopes()]) == (1, [1])
+    assert await store.entries.count(Filter(run_texts=True)) == 2  # The hit copied nothing.
+    assert [e.body for e in await store.get([answer.key])] == [b"good"]
+    assert (await store.entries.count(ALL), [s.entries for s in await store.entries.scopes()]) == (1, [1])
     (light,) = await store.runs.steps("r1", limit=1, after=1)
     assert (light.number, light.entries[0].body, light.entries[0].params_text) == (2, b"", None)
 
@@ -75,20 +73,20 @@ async def test_steps_come_back_in_order_with_their_events_and_text(store):
 async def test_a_commit_is_whole_and_safe_to_repeat(store):
     paid = miss(**IN_RUN)
     with pytest.raises(RecordRefusedError):
-        await store.ledger.append([paid, miss(tokens=-1)], [text(paid)], [step(paid, entries=(text(paid),))])
+        await store.append([paid, miss(tokens=-1)], [text(paid)], [step(paid, entries=(text(paid),))])
     assert await store.runs.page(ALL, limit=9) == []
     for _ in range(2):
-        await store.ledger.append([paid], [text(paid)], [step(paid, entries=(text(paid),))])
+        await store.append([paid], [text(paid)], [step(paid, entries=(text(paid),))])
     late = miss("late", **IN_RUN)
-    await store.ledger.append([late], [], [step(late, number=1, entries=(text(late),))])
+    await store.append([late], [], [step(late, number=1, entries=(text(late),))])
     assert await bodies(store) == [[b"good"]]
-    assert await store.cache.count(Filter(run_texts=True)) == 1
+    assert await store.entries.count(Filter(run_texts=True)) == 1
 
 
 async def test_steps_that_commit_out_of_order_keep_their_numbers(store):
     events = {number: miss(number, **IN_RUN) for number in (3, 1, 0)}
     for number, event in events.items():
-        await store.ledger.append([event], [], [step(event, number=number)])
+        await store.append([event], [], [step(event, number=number)])
     assert [(s.number, s.event) for s in await read(store)] == [
         (1, events[1]),
         (3, events[3]),
@@ -108,15 +106,15 @@ async def test_a_refresh_leaves_earlier_steps_their_answer(store):
     await pay(store, body=b"new", params=LONG, labels=IN_RUN | {"run_id": "r2"}, asked_us=5, replaces=True)
     stale = hit(miss(**IN_RUN))
     stale = replace(stale, miss_id=answer.miss_id)
-    await store.ledger.append([stale], [], [step(stale, sources=(answer.ref,))])
+    await store.append([stale], [], [step(stale, sources=(answer.ref,))])
     assert (await bodies(store), await bodies(store, "r2")) == ([[b"old"], [b"old"]], [[b"new"]])
-    assert [e.body for e in await store.cache.get([answer.key])] == [b"new"]
+    assert [e.body for e in await store.get([answer.key])] == [b"new"]
     assert [(e.params_text, e.form) for e in (await read(store))[0].entries] == [(LONG, "plain")]
 
 
 async def test_a_refresh_in_the_same_commit_does_too(store):
     kept = miss("kept")
-    await store.ledger.append([kept], [text(kept, b"kept")])
+    await store.append([kept], [text(kept, b"kept")])
     first, second, third = miss(**IN_RUN), miss(**IN_RUN), miss("kept", **IN_RUN)
     hits = [hit(kept, **IN_RUN), hit(first)]
     entries = [text(first, b"1"), *(text(e, b"2", asked_us=5, replaces=True) for e in (second, third))]
@@ -126,7 +124,7 @@ async def test_a_refresh_in_the_same_commit_does_too(store):
         step(hits[1], sources=(entries[0].ref,)),
         step(second, entries=entries[1:2]),
     ]
-    await store.ledger.append([hits[0], first, hits[1], second, third], entries, steps)
+    await store.append([hits[0], first, hits[1], second, third], entries, steps)
     assert await bodies(store) == [[b"kept"], [b"1"], [b"1"], [b"2"]]
 
 
@@ -142,11 +140,9 @@ async def test_a_step_may_have_several_sources(store):
     _, old = await pay(store, "a", b"A")
     paid = miss("b", **IN_RUN)
     new = text(paid, b"B")
-    await store.ledger.append(
-        [paid], [new], [step(paid, sources=(new.ref, old.ref, new.ref), entries=(new,))]
-    )
+    await store.append([paid], [new], [step(paid, sources=(new.ref, old.ref, new.ref), entries=(new,))])
     assert (await bodies(store))[1] == [b"B", b"A", b"B"]
-    await store.cache.delete(Filter(signature=old.signature))
+    await store.entries.delete(Filter(signature=old.signature))
     assert [(len(s.entries), s.erased) for s in await read(store)] == [(0, True), (2, True)]
 
 
@@ -154,19 +150,19 @@ async def test_erasing_an_entry_erases_its_text_from_every_run(store):
     await store.runs.save(Run("r1", "nightly", NOW_MS, ("ask", "a secret")))
     paid, answer = await pay(store, body=b"old")
     again = hit(paid)
-    await store.ledger.append([again], [], [step(again, sources=(answer.ref,), differences="a secret")])
+    await store.append([again], [], [step(again, sources=(answer.ref,), differences="a secret")])
     await fail(store)
     await pay(store, body=b"new", asked_us=5, replaces=True)
     await pay(store, "other", labels=IN_RUN | {"run_id": "r2"})
 
-    (newest,) = await store.cache.get([answer.key])
-    assert await store.cache.delete(Filter(positions=[newest.position])) == 1
+    (newest,) = await store.get([answer.key])
+    assert await store.entries.delete(Filter(positions=[newest.position])) == 1
     late = hit(paid)
-    await store.ledger.append([late], [], [step(late, sources=(answer.ref,), differences="a secret")])
+    await store.append([late], [], [step(late, sources=(answer.ref,), differences="a secret")])
     assert [(s.entries, s.differences, s.erased) for s in await read(store)] == [((), "", True)] * 5
     assert [run.command for run in await store.runs.page(Filter(run_id="r1"), limit=1)] == [()]
     assert await bodies(store, "r2") == [[b"good"]]
-    assert await store.cache.count(Filter(run_texts=True)) == 1
+    assert await store.entries.count(Filter(run_texts=True)) == 1
 
 
 @pytest.mark.parametrize("where", [Filter(until_ms=NOW_MS), Filter(session="old"), Filter(caller="ann")])
@@ -174,10 +170,10 @@ async def test_a_filter_erases_the_text_that_steps_hold_themselves(store, where)
     await store.runs.save(Run("r1", "nightly", NOW_MS, ("ask",)))
     paid, answer = await pay(store)
     again = hit(paid, at=NOW_MS - 1, session="old", caller="ann")
-    await store.ledger.append([again], [], [step(again, sources=(answer.ref,), differences="a secret")])
+    await store.append([again], [], [step(again, sources=(answer.ref,), differences="a secret")])
     await fail(store, "doomed", at=NOW_MS - 1, session="old", caller="ann")
     await fail(store, "spared")
-    assert await store.cache.delete(where) == 0
+    assert await store.entries.delete(where) == 0
     steps = await read(store)
     assert [(s.differences, s.erased) for s in steps] == [("", False), ("", True), ("", True), ("", False)]
     assert await bodies(store) == [[b"good"], [b"good"], [], [b"400"]]
@@ -190,7 +186,7 @@ async def test_runs_are_listed_newest_first_with_their_totals(store):
     paid, _ = await pay(store)
     await store.tidy()
     again = hit(paid, run_id="r2")
-    await store.ledger.append([again, miss("outside")], [], [step(again)])
+    await store.append([again, miss("outside")], [], [step(again)])
     await store.runs.save(Run("r3", "idle", NOW_MS, first.command))
     await store.runs.save(ended := replace(first, exit_status=3, ended_ms=NOW_MS + 9))
 
@@ -229,7 +225,7 @@ async def test_a_scope_sees_only_its_own_runs_and_steps(store):
 
 async def test_a_step_shows_its_settled_cost(store):
     paid = miss(known=False, tokens=0, cost=0, outcome=Outcome.ABANDONED, **IN_RUN)
-    await store.ledger.append([paid, settlement(paid)], [], [step(paid)])
+    await store.append([paid, settlement(paid)], [], [step(paid)])
     assert (await read(store))[0].event.usage == Usage(10, 500, True, True)
     assert (await store.runs.page(ALL, limit=1))[0].totals.spent_nano_usd == 500
 
@@ -240,9 +236,9 @@ async def test_list_prices_are_summed_apart_and_count_against_a_budget(store):
     free = replace(miss("free", **labels), usage=Usage(10, 0, True, False, 0, True))
     unpriced = miss("unpriced", cost=0, known=False, caller="ann")
     events = [priced, free, unpriced, hit(priced), hit(priced), hit(unpriced), settlement(free, cost=7)]
-    await store.ledger.append(events, [entry(priced)])
+    await store.append(events, [entry(priced)])
     assert [event for _, event in await store.ledger.page(ALL, limit=9)] == events
-    assert [(e.usage, e.labels) for e in await store.cache.get([entry(priced).key])] == [
+    assert [(e.usage, e.labels) for e in await store.get([entry(priced).key])] == [
         (priced.usage, priced.labels)
     ]
     for _ in range(2):
@@ -264,7 +260,7 @@ async def test_list_prices_are_summed_apart_and_count_against_a_budget(store):
 async def test_judged_totals_include_settlements(store):
     bad = replace(miss(known=False, cost=0, outcome=Outcome.BYPASSED), judged=Outcome.OFF_SCHEMA)
     other = miss("other", known=False, cost=0, outcome=Outcome.BYPASSED)
-    await store.ledger.append([bad, other, settlement(bad), settlement(other)])
+    await store.append([bad, other, settlement(bad), settlement(other)])
     judged = await store.ledger.judged(ALL)
     assert {o: (t.misses, t.spent_nano_usd, t.unknown_cost) for o, t in judged.items()} == {
         "off-schema": (1, 500, 0)
@@ -274,6 +270,6 @@ async def test_judged_totals_include_settlements(store):
 async def test_a_delete_may_name_the_steps_whose_differences_go(store):
     paid, answer = await pay(store)
     hits = [hit(paid), hit(paid)]
-    await store.ledger.append(hits, [], [step(each, sources=(answer.ref,), differences="x") for each in hits])
-    assert await store.cache.delete(Filter(positions=[], step_ids=[hits[0].id])) == 0
+    await store.append(hits, [], [step(each, sources=(answer.ref,), differences="x") for each in hits])
+    assert await store.entries.delete(Filter(positions=[], step_ids=[hits[0].id])) == 0
     assert [(s.differences, s.erased) for s in await read(store)] == [("", False), ("", True), ("x", False)]

@@ -25,18 +25,18 @@ def prose(rng, words):
 async def add(store, requests, **labels):
     misses = [miss(lines, **labels) for lines in requests]
     params = [json.dumps(lines).encode() for lines in requests]
-    await store.ledger.append(
+    await store.append(
         misses, [entry(m, params=None, params_text=p) for m, p in zip(misses, params, strict=True)]
     )
 
 
 async def index_all(store):
-    while await store.cache.index(text_of):
+    while await store.entries.index(text_of):
         pass
 
 
 async def candidates(store, phrase, where=ALL):
-    return await store.cache.scan(await store.cache.narrow(where, phrase), limit=999, params_text=True)
+    return await store.entries.scan(await store.entries.narrow(where, phrase), limit=999, params_text=True)
 
 
 async def index_bytes(store):
@@ -52,7 +52,7 @@ async def test_no_match_is_lost_while_entries_come_and_go(store):
     rng = random.Random(1)
 
     async def check():
-        kept = await store.cache.scan(ALL, limit=999, params_text=True)
+        kept = await store.entries.scan(ALL, limit=999, params_text=True)
         for _ in range(12):
             line = rng.choice(text_of(rng.choice(kept)).split("\n"))
             start = rng.randrange(len(line))
@@ -64,9 +64,9 @@ async def test_no_match_is_lost_while_entries_come_and_go(store):
     for _ in range(3):
         talks = [conversation(rng, 12), conversation(rng, 12, one_line=True)]
         await add(store, [turn for turns in zip(*talks, strict=True) for turn in turns])
-        await store.cache.index(text_of)
+        await store.entries.index(text_of)
         kept = await check()
-        await store.cache.delete(Filter(positions=[e.position for e in rng.sample(kept, 8)]))
+        await store.entries.delete(Filter(positions=[e.position for e in rng.sample(kept, 8)]))
         await check()
         await index_all(store)
         await check()
@@ -94,7 +94,7 @@ async def test_a_conversations_index_grows_with_its_new_text_and_is_erased_with_
     await add(store, turns[40:])
     await index_all(store)
     assert await index_bytes(store) < 2.2 * half
-    await store.cache.delete(ALL)
+    await store.entries.delete(ALL)
     assert await store._database.lookup("SELECT * FROM search_index") == []
 
 
@@ -102,7 +102,7 @@ async def test_two_processes_may_index_at_once(store, address):
     turns = conversation(random.Random(4), 40)
     await add(store, turns)
     async with opened(Location.parse(address)) as other:
-        while await store.cache.index(text_of) | await other.cache.index(text_of):
+        while await store.entries.index(text_of) | await other.entries.index(text_of):
             pass
     assert len(await candidates(store, turns[20][-1][:30])) == 20
 
@@ -111,7 +111,7 @@ async def test_a_turn_whose_base_was_erased_before_it_was_indexed_is_found(store
     first, second = conversation(random.Random(5), 2)
     await add(store, [first])
     await index_all(store)
-    await store.cache.delete(ALL)
+    await store.entries.delete(ALL)
     await add(store, [second])
     await index_all(store)
     assert len(await candidates(store, first[0][:30])) == 1

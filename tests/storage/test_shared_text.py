@@ -24,7 +24,7 @@ def address(sql_address):
 async def add(store, name, text, body=LONG[:900], **labels):
     paid = miss(name, **labels)
     stored = entry(paid, params=None, params_text=text, body=body)
-    await store.ledger.append([paid], [stored])
+    await store.append([paid], [stored])
     return stored
 
 
@@ -74,7 +74,7 @@ async def test_a_deleted_turns_own_text_is_gone_from_the_file(store_path):
         shared = set(await pieces(store))
         await add(store, 2, second)
         own = set(await pieces(store)) - shared
-        await store.cache.delete(Filter(signature=signature(2)))
+        await store.entries.delete(Filter(signature=signature(2)))
         assert set(await pieces(store)) == shared
         on_disk = b"".join(file.read_bytes() for file in store_path.parent.glob("*.db*"))
     assert sum(len(unpack(piece)) for piece in own) > 1900
@@ -90,12 +90,14 @@ async def test_text_that_is_erased_during_a_write_is_sent_again(store, monkeypat
     async def erased_meanwhile(*arguments):
         held = await held_runs(*arguments)
         assert held
-        await store.cache.delete(ALL)
+        await store.entries.delete(ALL)
         return held
 
     monkeypatch.setattr(texts, "held_runs", erased_meanwhile)
     await add(store, 2, second)
-    assert [found.params_text for found in await store.cache.scan(ALL, limit=9, params_text=True)] == [second]
+    assert [found.params_text for found in await store.entries.scan(ALL, limit=9, params_text=True)] == [
+        second
+    ]
 
 
 @pytest.mark.parametrize(
@@ -112,11 +114,11 @@ async def test_text_that_is_erased_during_a_write_is_sent_again(store, monkeypat
 async def test_a_damaged_entry_is_a_miss_alone_until_its_next_answer(store, damage):
     whole, damaged = await add(store, 1, LONG), await add(store, 2, LONG)
     await store._database.write((f"UPDATE entries SET {damage} WHERE key = ?", (damaged.key,)))
-    assert [found.key for found in await store.cache.get([whole.key, damaged.key])] == [whole.key]
-    assert [found.key for found in await store.cache.scan(ALL, limit=1, bodies=True)] == [whole.key]
+    assert [found.key for found in await store.get([whole.key, damaged.key])] == [whole.key]
+    assert [found.key for found in await store.entries.scan(ALL, limit=1, bodies=True)] == [whole.key]
     assert await store.audit() == [f"entries that were altered or cut short: 1 ({signature(2)})"]
     await add(store, 2, LONG, b"new")
-    assert [found.body for found in await store.cache.get([damaged.key])] == [b"new"]
+    assert [found.body for found in await store.get([damaged.key])] == [b"new"]
 
 
 @pytest.mark.parametrize("column", ["content_type", "generation_id", "model", "caller", "sample"])
@@ -124,7 +126,7 @@ async def test_a_value_of_another_type_is_damage_too(store_path, column):
     async with opened(Location.parse(str(store_path))) as store:
         damaged = await add(store, 1, LONG)
         await store._database.write((f"UPDATE entries SET {column} = x'ff'", ()))
-        assert await store.cache.get([damaged.key]) == await store.cache.scan(ALL, limit=9) == []
+        assert await store.get([damaged.key]) == await store.entries.scan(ALL, limit=9) == []
         assert await store.audit() == [f"entries that were altered or cut short: 1 ({signature(1)})"]
 
 
@@ -139,10 +141,10 @@ async def test_a_value_of_another_type_is_damage_too(store_path, column):
 async def test_damaged_params_are_not_given_and_the_answer_still_is(store, damage):
     await add(store, 1, LONG)
     await store._database.write((damage, ()))
-    (found,) = await store.cache.scan(ALL, limit=9, bodies=True, params=True, params_text=True)
+    (found,) = await store.entries.scan(ALL, limit=9, bodies=True, params_text=True)
     assert (found.body, found.params, found.params_text) == (LONG[:900], None, None)
     assert await store.audit() == [f"entries whose params are damaged: 1 ({signature(1)})"]
-    assert await store.cache.delete(ALL) == 1
+    assert await store.entries.delete(ALL) == 1
 
 
 @pytest.mark.parametrize(
@@ -165,12 +167,12 @@ async def test_one_changed_bit_in_short_params_is_noticed(store):
     ((packed,),) = await store._database.lookup("SELECT params FROM entries")
     await store._database.write(("UPDATE entries SET params = ?", (packed.replace(b"yes", b"yer"),)))
     assert await store.audit() == [f"entries whose params are damaged: 1 ({signature(1)})"]
-    assert await store.cache.delete(ALL) == 1
+    assert await store.entries.delete(ALL) == 1
 
 
 async def test_a_packed_answer_that_became_text_spoils_no_other(store_path):
     async with opened(Location.parse(str(store_path))) as store:
         whole, damaged = await add(store, 1, b"{}"), await add(store, 2, b"{}")
         await store._database.write(("UPDATE entries SET packed = packed || 'x' WHERE id = 2", ()))
-        assert [found.key for found in await store.cache.get([whole.key, damaged.key])] == [whole.key]
+        assert [found.key for found in await store.get([whole.key, damaged.key])] == [whole.key]
         assert await store.audit() == [f"entries that were altered or cut short: 1 ({signature(2)})"]

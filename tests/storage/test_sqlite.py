@@ -33,14 +33,14 @@ def run_sql(path, script):
 async def filled(path):
     first, second = miss("a"), miss("b")
     async with store_at(path) as store:
-        await store.ledger.append([first, second, hit(first), hit(first)], [entry(first), entry(second)])
+        await store.append([first, second, hit(first), hit(first)], [entry(first), entry(second)])
         await store.tidy()
     return path
 
 
 async def test_the_store_is_private(path):
     async with store_at(path) as store:
-        await store.ledger.append([miss()])
+        await store.append([miss()])
         assert stat.S_IMODE(path.parent.stat().st_mode) == 0o700
         assert {stat.S_IMODE(file.stat().st_mode) for file in path.parent.iterdir()} == {0o600}
 
@@ -48,7 +48,7 @@ async def test_the_store_is_private(path):
 async def test_processes_may_start_together(path):
     async def start(n):
         async with store_at(path) as store:
-            await store.ledger.append([miss(n)])
+            await store.append([miss(n)])
 
     await asyncio.gather(*map(start, range(6)))
     async with store_at(path) as store:
@@ -104,23 +104,23 @@ async def test_a_migration_keeps_the_data_and_a_failed_one_changes_nothing(fille
     monkeypatch.setattr(schema, "MIGRATIONS", [*released, step])
     for _ in range(2):
         async with store_at(filled) as store:
-            assert len(await store.cache.scan(Filter(), limit=9)) == 2
+            assert len(await store.entries.scan(Filter(), limit=9)) == 2
             assert await store.audit() == []
 
 
 async def test_a_deleted_entry_leaves_no_bytes_behind(path):
     paid = miss()
     async with store_at(path) as store:
-        await store.ledger.append([paid], [entry(paid, body=b"SECRET-ANSWER" * 999, params=b"SECRET-PROMPT")])
-        await store.cache.delete(Filter())
+        await store.append([paid], [entry(paid, body=b"SECRET-ANSWER" * 999, params=b"SECRET-PROMPT")])
+        await store.entries.delete(Filter())
         assert not any(b"SECRET" in file.read_bytes() for file in path.parent.iterdir())
 
 
 async def test_a_reader_that_fell_too_far_behind_is_told_to_forget_everything(filled, monkeypatch):
     monkeypatch.setattr(removals, "KEPT_REMOVALS", 1)
     async with store_at(filled) as store:
-        await store.cache.delete(Filter())
-        assert await store.cache.removals(0) == (3, None)
+        await store.entries.delete(Filter())
+        assert await store.removals(0) == (3, None)
 
 
 async def test_dollars_past_64_bits_of_nano_dollars_still_add_up(filled):

@@ -48,10 +48,10 @@ async def test_a_delete_beside_a_long_read_holds_up_no_hit(proxy, store_path, in
 async def test_erased_text_leaves_the_files_once_the_long_read_ends(store_path, eraser_ends_first):
     paid = miss()
     async with store_at(store_path) as server, contextlib.AsyncExitStack() as command:
-        await server.ledger.append([paid], [entry(paid, generation_id="SECRET")])
+        await server.append([paid], [entry(paid, generation_id="SECRET")])
         eraser = await command.enter_async_context(store_at(store_path)) if eraser_ends_first else server
         with long_read(store_path):
-            assert await eraser.cache.delete(Filter()) == 1
+            assert await eraser.entries.delete(Filter()) == 1
             await command.aclose()
             assert holds(store_path, b"SECRET")
         await until(lambda: not store_path.with_name("runic.db-scrub").exists())
@@ -63,7 +63,7 @@ async def test_cancelled_reports_free_their_connections(store_path):
         for _ in range(6):
             with pytest.raises(TimeoutError):
                 await asyncio.wait_for(store._database.read((ENDLESS, ())), 0.05)
-        assert await asyncio.wait_for(store.cache.scopes(), 20) == []
+        assert await asyncio.wait_for(store.entries.scopes(), 20) == []
 
 
 @pytest.mark.parametrize("ending", ["closed", "refused", "cancelled", "reading"])

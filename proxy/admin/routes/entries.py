@@ -33,7 +33,7 @@ def visible(request: AdminRequest) -> Filter:
 async def named_decision(request: AdminRequest) -> Filter:
     """Select the visible entries that have the signature in the path, which may be a short one."""
     try:
-        return await narrowed(request.context.store.cache, visible(request), parse_prefix(request.tail))
+        return await narrowed(request.context.store.entries, visible(request), parse_prefix(request.tail))
     except ValueError as error:
         raise RefusalError(400, f"Bad signature in the path: {error}.") from None
 

@@ -12,8 +12,8 @@ from storage.records import Compacted, Filter
 
 
 async def _compact(store: Store) -> Compacted:
-    with progress_bar("Compacting", await store.cache.count(Filter())) as advance:
-        while await store.cache.index(searchable_text):
+    with progress_bar("Compacting", await store.entries.count(Filter())) as advance:
+        while await store.entries.index(searchable_text):
             pass
         return await store.compact(advance)
 

@@ -19,7 +19,7 @@ from proxy.reports.phrase import Phrase
 from proxy.reports.search import FIRST_PAGE, Cursor, Search, positions_holding
 from proxy.reports.signatures import narrowed, parse_prefix
 from proxy.util.units import counted, format_duration, format_moment, printable, show_usd
-from storage.interfaces import Cache, Store
+from storage.interfaces import EntryStore, Store
 from storage.location import Location
 from storage.records import NANO_PER_USD, Filter
 
@@ -36,7 +36,7 @@ def entries() -> None:
     """List, show and erase stored answers. A signature's first digits will do for it."""
 
 
-async def with_signature(cache: Cache, where: Filter, text: str) -> Filter:
+async def with_signature(cache: EntryStore, where: Filter, text: str) -> Filter:
     """Narrows the filter to the one stored signature that begins with the text."""
     prefix = options.parsed("SIGNATURE", parse_prefix, text)
     try:
@@ -173,7 +173,7 @@ def show(prefix: str, store: Location, where: Filter, stale_after_s: float, as_j
     """Show a decision's params and answers."""
 
     async def read(store: Store) -> dict[str, Any] | None:
-        return await decision_json(store, await with_signature(store.cache, where, prefix), stale_after_s)
+        return await decision_json(store, await with_signature(store.entries, where, prefix), stale_after_s)
 
     decision = options.with_store(store, read)
     if decision is None:
@@ -199,7 +199,7 @@ def delete(
 
     async def narrow(store: Store, where: Filter) -> Filter:
         if prefix is not None:
-            where = await with_signature(store.cache, where, prefix)
+            where = await with_signature(store.entries, where, prefix)
         return replace(where, positions=await positions_holding(store, where, phrase)) if phrase else where
 
     delete_entries(store, where, narrow, **how)

@@ -86,7 +86,7 @@ def explain(prefix: str | None, store: Location, where: Filter, as_json: bool) -
         explainer = Explainer(store)
         if prefix is None:
             return await explainer.advice(where)
-        own = await explainer.latest_miss(await with_signature(store.cache, where, prefix))
+        own = await explainer.latest_miss(await with_signature(store.entries, where, prefix))
         if own is None:
             raise no_entry(prefix)
         if as_json or own.parted_at is None:

@@ -17,7 +17,7 @@ from storage.location import Kind, Location
 
 
 async def _export(store: Store, scope: str | None, out: BinaryIO) -> str:
-    sizes = {info.scope: info.entries for info in await store.cache.scopes()}
+    sizes = {info.scope: info.entries for info in await store.entries.scopes()}
     if not sizes:
         raise UsageError("nothing is stored yet, so there is nothing to export")
     if scope is None and len(sizes) == 1:

@@ -13,7 +13,7 @@ from storage.location import Location
 @options.as_json
 def scopes(store: Location, as_json: bool) -> None:
     """List the scopes that have entries: one for each API key, team or shared name."""
-    found = options.with_store(store, lambda store: store.cache.scopes())
+    found = options.with_store(store, lambda store: store.entries.scopes())
     if as_json:
         print_json(
             {"scopes": [{"scope": s.scope, "entries": s.entries, "newestAt": s.newest_ms} for s in found]}

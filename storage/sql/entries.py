@@ -1,55 +1,30 @@
-"""Finds and erases entries."""
+"""Lists, counts and erases entries."""
 
 import contextlib
 from bisect import bisect_left
-from collections.abc import Collection
 from dataclasses import replace
-from operator import attrgetter
 
 from storage.interfaces import StoreFullError
-from storage.pacing import paced
-from storage.packing import pack
-from storage.records import Entry, Filter, Removals, ScopeInfo
+from storage.records import Entry, Filter, ScopeInfo
 from storage.sql import entry_rows, removals, runs
-from storage.sql.database import IN_ORDER, Database, id_list, lookup_each, marks, slices
-from storage.sql.entry_rows import RUN_ONLY, EntryRow
+from storage.sql.database import IN_ORDER, Database, id_list, marks, slices
+from storage.sql.entry_rows import RUN_ONLY
 from storage.sql.search import SearchIndex
 from storage.sql.selection import SERVABLE, all_of, naming_entries, of_entries
-from storage.sql.writer import SqlWriter
 
 DELETES_PER_COMMIT = 500
 ROWS_PER_READ = 1000
 SMALL_SCOPE = 2000
 """Up to so many entries are sorted for each page. Those of a larger scope are met by walking the table."""
 
-_GET = entry_rows.select(bodies=True, params=False) + " WHERE n.key IN ({})"
-_NEXT_ORDER = """
-    UPDATE orders SET latest = (SELECT MAX(number) FROM (
-        SELECT latest + 1 AS number FROM orders UNION ALL SELECT CAST(? AS BIGINT)
-        UNION ALL SELECT write_order + 1 FROM entries WHERE key IN ({})) numbers)
-    RETURNING latest"""
 
+class SqlEntryStore:
+    """An `EntryStore` on any `Database`."""
 
-class SqlCache:
-    """A `Cache` on any `Database`."""
-
-    def __init__(self, database: Database, writer: SqlWriter) -> None:
+    def __init__(self, database: Database) -> None:
         self._database = database
-        self._writer = writer
         index = SearchIndex(database)
         self.narrow, self.index = index.narrow, index.index
-
-    async def get(self, keys: Collection[bytes]) -> list[Entry]:
-        rows = sorted(
-            map(EntryRow._make, await lookup_each(self._database, _GET, keys)), key=attrgetter("id")
-        )
-        entries = await paced(entry_rows.read_entry, rows, entry_rows.size_of)
-        for row, entry in zip(rows, entries, strict=True):
-            if entry is None:
-                self._writer.damaged[row.key] = row.id
-            elif entry.miss_id and not entry.batch_inputs:
-                self._writer.note_miss(entry.miss_id, entry.signature)
-        return [entry for entry in entries if entry]
 
     async def scan(
         self,
@@ -59,26 +34,16 @@ class SqlCache:
         before: int | None = None,
         after: int | None = None,
         bodies: bool = False,
-        params: bool = False,
         params_text: bool = False,
     ) -> list[Entry]:
-        def as_asked(entry: Entry) -> Entry:
-            text = entry.params_text
-            packed = (entry.params or (text and pack(text))) if params else None
-            return replace(entry, params=packed, params_text=text if params_text else None)
-
         found: list[Entry] = []
         while wanted := min(limit - len(found), ROWS_PER_READ):
             if positions := await self._positions(where, wanted, before, after):
-                read = await entry_rows.read_at(
-                    self._database, positions, bodies=bodies, params=params or params_text
-                )
+                read = await entry_rows.read_at(self._database, positions, bodies=bodies, params=params_text)
                 found += [entry for _, entry, _ in reversed(read) if entry]
                 before = positions[-1]
             if len(positions) < wanted:
                 break
-        if params or params_text:
-            return await paced(as_asked, found, lambda entry: entry.size if params else 0)
         return found
 
     async def _positions(
@@ -121,15 +86,6 @@ class SqlCache:
     async def count(self, where: Filter) -> int:
         matches, args = all_of(of_entries(where, by_scope=not naming_entries(where)))
         (rows,) = await self._database.read((f"SELECT COUNT(*) FROM entries n WHERE {matches}", args))
-        return int(rows[0][0])
-
-    async def next_order(self, keys: Collection[bytes], at_least: int) -> int:
-        *_, rows = await self._database.write(
-            *(
-                (_NEXT_ORDER.format(marks(len(some))), (at_least, *some))
-                for some in slices(list(keys) or [b""], 128)
-            )
-        )
         return int(rows[0][0])
 
     async def delete(self, where: Filter) -> int:
@@ -183,12 +139,6 @@ class SqlCache:
             *removals.notices(chosen, [()]), (f"UPDATE entries SET outdated = 1 WHERE {chosen}", ())
         )
         return len(positions)
-
-    async def removals(self, cursor: int | None) -> Removals:
-        return await removals.since(self._database, cursor)
-
-    async def deletes(self, cursor: int) -> list[tuple[int, Filter]]:
-        return await removals.filters_since(self._database, cursor)
 
     async def scopes(self) -> list[ScopeInfo]:
         (rows,) = await self._database.read(

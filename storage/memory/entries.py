@@ -20,10 +20,6 @@ from storage.records import (
 )
 
 
-def _with_text(entry: Entry, *, params: bool) -> Entry:
-    return replace(entry, params=entry.params if params else None, params_text=unpack_if_whole(entry.params))
-
-
 class MemoryAliases:
     """The aliases, by key and then by their entry's position."""
 
@@ -59,7 +55,7 @@ class MemoryAliases:
         return self._progress.get(scan_key)
 
 
-class MemoryCache:
+class MemoryEntryStore:
     """The entries, by key and by position. Their numbers come from `misses`, which the ledger fills."""
 
     def __init__(self, misses: dict[bytes, Event]) -> None:
@@ -72,7 +68,7 @@ class MemoryCache:
         self._keys_by_miss: dict[bytes | None, list[bytes]] = defaultdict(list)
         self._order = 0
         self.aliases = MemoryAliases(self._by_position)
-        self.links: dict[bytes, dict[int, int]] = defaultdict(dict)
+        self._links: dict[bytes, dict[int, int]] = defaultdict(dict)
         """For each step's id, the position of the entry at each place in its sources."""
         self._linked: set[int] = set()
         self._run_only: dict[bytes, list[int]] = {}
@@ -107,8 +103,8 @@ class MemoryCache:
         """Point a step to those of its sources that are kept, or whose text is given."""
         given = {entry.ref: entry for entry in texts}
         for place, ref in enumerate(sources):
-            if place not in self.links[step_id] and (position := self._find(ref, given.get(ref))):
-                self.links[step_id][place] = position
+            if place not in self._links[step_id] and (position := self._find(ref, given.get(ref))):
+                self._links[step_id][place] = position
                 self._linked.add(position)
 
     def _find(self, ref: EntryRef, text: Entry | None) -> int | None:
@@ -122,13 +118,23 @@ class MemoryCache:
         self._newest = next(self._positions)
         return self._hold(replace(text, position=self._newest))
 
-    def sources(self, step_id: bytes) -> list[int]:
-        """List the positions of a step's sources that are left."""
-        return [at for _, at in sorted(self.links[step_id].items()) if at in self._by_position]
+    def sources(self, step_id: bytes) -> list[Entry]:
+        """List those of a step's sources that are left."""
+        return [
+            self._by_position[at] for _, at in sorted(self._links[step_id].items()) if at in self._by_position
+        ]
 
-    def entry_at(self, position: int, *, bodies: bool, params_text: bool) -> Entry:
-        entry = self._read(self._by_position[position], bodies=bodies, params=params_text)
-        return _with_text(entry, params=False)
+    def read(self, entry: Entry, *, bodies: bool, params_text: bool) -> Entry:
+        miss = self._misses.get(entry.miss_id or b"")
+        return replace(
+            entry,
+            body=entry.body if bodies else b"",
+            params=None,
+            params_text=unpack_if_whole(entry.params) if params_text else None,
+            miss_id=miss.id if miss else None,
+            usage=miss.usage if miss else Usage(),
+            upstream_ms=miss.upstream_ms if miss else 0,
+        )
 
     def settled(self, miss_id: bytes) -> None:
         self._removed += self._keys_by_miss.pop(miss_id, [])
@@ -141,20 +147,9 @@ class MemoryCache:
         self._removed.append(key)
         self.aliases.remove(entry.position)
 
-    def _read(self, entry: Entry, *, bodies: bool, params: bool) -> Entry:
-        miss = self._misses.get(entry.miss_id or b"")
-        return replace(
-            entry,
-            body=entry.body if bodies else b"",
-            params=entry.params if params else None,
-            miss_id=miss.id if miss else None,
-            usage=miss.usage if miss else Usage(),
-            upstream_ms=miss.upstream_ms if miss else 0,
-        )
-
     async def get(self, keys: Collection[bytes]) -> list[Entry]:
         found = [entry for key in set(keys) for entry in self._forms.get(key, {}).values()]
-        return [self._read(e, bodies=True, params=False) for e in sorted(found, key=lambda e: e.position)]
+        return [self.read(e, bodies=True, params_text=False) for e in sorted(found, key=lambda e: e.position)]
 
     async def scan(
         self,
@@ -164,16 +159,11 @@ class MemoryCache:
         before: int | None = None,
         after: int | None = None,
         bodies: bool = False,
-        params: bool = False,
         params_text: bool = False,
     ) -> list[Entry]:
-        found = [
-            self._read(entry, bodies=bodies, params=params or params_text)
-            for entry in itertools.islice(self._matching(where, before, after or 0), limit)
-        ]
-        if params_text:
-            return await paced(partial(_with_text, params=params), found, lambda e: 4 * len(e.params or b""))
-        return found
+        read = partial(self.read, bodies=bodies, params_text=params_text)
+        found = list(itertools.islice(self._matching(where, before, after or 0), limit))
+        return await paced(read, found, lambda entry: 4 * len(entry.params or b"") * params_text)
 
     def _matching(self, where: Filter, before: int | None = None, after: int = 0) -> Iterator[Entry]:
         """Go through the entries that match, newest first."""
@@ -221,9 +211,6 @@ class MemoryCache:
 
     async def removals(self, cursor: int | None) -> Removals:
         return Removals(len(self._removed), [] if cursor is None else self._removed[cursor:])
-
-    async def deletes(self, cursor: int) -> list[tuple[int, Filter]]:
-        return []
 
     async def scopes(self) -> list[ScopeInfo]:
         times = defaultdict(list)
