@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import re
 from urllib.parse import parse_qsl
 
 from aiohttp import web
@@ -47,12 +48,19 @@ class OwnRoutes:
         self._context = context
         self._routes: dict[str, dict[str, Route]] = {}
         for route in all_routes():
-            start, has_tail, _ = route.path.partition("{")
-            self._routes.setdefault(start + has_tail, {})[route.method] = route
+            self._routes.setdefault(route.path, {})[route.method] = route
+        self._patterns = [
+            (re.compile(re.sub(r"\{\w+\}", "([^/]+)", path)), methods)
+            for path, methods in self._routes.items()
+            if "{" in path
+        ]
 
     def _find(self, method: str, path: str) -> tuple[Route, str]:
-        folder, _, tail = path.rpartition("/")
-        methods = self._routes.get(path) or (self._routes.get(folder + "/{") if tail else None)
+        """Return the route, and what stands in the place of each `{name}`, joined by slashes."""
+        methods, tail = None if "{" in path else self._routes.get(path), ""
+        for pattern, candidates in () if methods else self._patterns:
+            if found := pattern.fullmatch(path):
+                methods, tail = candidates, "/".join(found.groups())
         if methods is None:
             raise RefusalError(404, f"Runic has no route {path!r}. The base URL for clients ends in /api/v1.")
         if (route := methods.get("GET" if method == "HEAD" else method)) is None:

@@ -18,16 +18,17 @@ from proxy.decision.signature import canonical
 from proxy.dialects.jsontext import Json
 from proxy.dialects.request_body import parse_object
 from proxy.errors import RefusalError
-from proxy.limits import MAX_NAME_BYTES, MAX_SAMPLE
+from proxy.limits import MAX_NAME_BYTES, MAX_PATTERN_BYTES, MAX_SAMPLE
 from proxy.util.rules import Rules
 
 DEFAULT_SESSION = "default"
+MAX_FOLDERS = 2
 PROVIDER_KEYS = "x-provider-api-keys"
 CONTROL_HEADERS = tuple(
     f"X-Runic-{name}"
     for name in (
         *("Intent", "Session", "Cache", "Max-Age", "Params", "Sample", "Usage", "Embeddings"),
-        *("Ignore", "Mask", "Rename", "Preset"),
+        *("Ignore", "Mask", "Rename", "Preset", "Folder"),
         *("Run", "Run-Id", "Run-Budget"),
     )
 )
@@ -176,6 +177,14 @@ class _Headers:
             raise RefusalError(400, f"Bad {name}: {cause}.") from None
 
 
+def _folders(lines: list[str]) -> tuple[str, ...]:
+    """Read the spellings of the caller's working folder, which the preset `cwd` then stands for."""
+    folders = tuple(unquote_to_bytes(line).decode() for line in lines)
+    if len(folders) > MAX_FOLDERS or not all(0 < len(folder) <= MAX_PATTERN_BYTES for folder in folders):
+        raise ValueError(f"it takes at most {MAX_FOLDERS} paths, of 1 to {MAX_PATTERN_BYTES:,} characters")
+    return folders
+
+
 def _no_presets(names: str) -> Rules:
     raise ValueError("it does not apply here; leave it out")
 
@@ -227,6 +236,8 @@ def read_controls(
 
     if not headers.values.keys().isdisjoint(_RULE_HEADERS):
         recipe = recipe._replace(rules=recipe.rules + _rules(headers, presets))
+    if "x-runic-folder" in headers.values:
+        recipe = recipe._replace(folders=headers.every("X-Runic-Folder", _folders))
     answer_headers = {name: headers.text(name) for name in _ANSWER_HEADERS if name in headers.values}
     if PROVIDER_KEYS in headers.values:
         answer_headers[PROVIDER_KEYS] = hashlib.sha256(headers.text(PROVIDER_KEYS).encode()).hexdigest()

@@ -76,6 +76,9 @@ class Dialect:
         if not self._telling_fields.isdisjoint(body):
             structure = structure_of(body, [_object_at(body, path) for path in self.format_paths])
             traits = RequestTraits(has_side_effects(body), structure, traits.stream)
+        sampling = as_object(body.get("generationConfig") or body.get("generation_config") or body)
+        if sampling.get("temperature") == 0 or sampling.get("seed") is not None:
+            traits = traits._replace(deterministic=True)
         return self.own_traits(body, traits) if self.own_traits else traits
 
     def reader(self, content_type: str) -> Reader:

@@ -39,6 +39,8 @@ class RequestTraits(NamedTuple):
     """Whether a vector in base64 is made of 32-bit floats."""
     wants_raw: bool = False
     """It asked for a transcript as bare text."""
+    deterministic: bool = False
+    """It has a temperature of 0 or a seed, so its repeats ask for one answer."""
 
     @property
     def has_schema(self) -> bool:

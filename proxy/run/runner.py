@@ -1,101 +1,144 @@
-"""One run, from loading its cassette to its exit status."""
+"""One `runic run`, from opening its store to its receipt and exit status."""
 
+import json
+import secrets
 import sys
 from collections.abc import Sequence
-from pathlib import Path
+from contextlib import aclosing
+from dataclasses import dataclass, replace
 
-from aiohttp import web
-
-from proxy.cassette.terms import Terms
+from proxy.cassette.secrets import clean_command
+from proxy.dialects.jsontext import Json
+from proxy.explain.run_calls import earlier_runs, find_run, run_json
+from proxy.explain.run_diff import diff_json
 from proxy.observe.log import Log
-from proxy.run import report
-from proxy.run.agents import program_for
-from proxy.run.entrance import Entrance
-from proxy.run.environment import likely_secrets
+from proxy.run.agents import Program
+from proxy.run.hooks import CommandHooks
 from proxy.run.launcher import Ended, launch
-from proxy.run.matching import terms_for
-from proxy.run.recorder import Recorder
-from proxy.run.recording import Recording
+from proxy.run.policy import RunOptions, RunPolicy
+from proxy.run.receipt import EARLIER_RUNS, NO_REQUESTS, TRY_INTERCEPT, Receipt, choose_earlier
 from proxy.run.routing import Router
 from proxy.server.wiring import Service
 from proxy.settings import Settings
 from proxy.util.prose import print_prose
-from proxy.util.units import counted
-from storage.interfaces import Cache, Store
+from proxy.util.units import now_ms, printable, usd
+from storage.interfaces import Store, StoreError
 from storage.location import opened
+from storage.memory import MemoryStore
+from storage.records import ALL, Run
+
+SHORT_ID_DIGITS = 8
+RUNS_WITH_ROUTES = 50
 
 
 def say(*lines: str) -> None:
-    """Standard output belongs to the command."""
+    """Write to standard error, since standard output belongs to the command."""
     print_prose(*(f"runic: {line}" for line in lines), file=sys.stderr)
 
 
-class Run:
-    """A command, the proxy that it is given, and the cassette if it has one."""
+async def recorded_routes(store: Store, command: Sequence[str]) -> dict[str, str]:
+    """Merge the routes that recent runs took, for an offline run to follow. The command's own count most."""
+    own = await store.runs.page(ALL, limit=RUNS_WITH_ROUTES, command=command)
+    routes: dict[str, str] = {}
+    for run in reversed([*own, *await store.runs.page(ALL, limit=RUNS_WITH_ROUTES)]):
+        if not (options := json.loads(run.options)).get("offline"):
+            routes |= options.get("routes", {})
+    return routes
 
-    def __init__(
-        self,
-        settings: Settings,
-        command: Sequence[str],
-        cassette: Path | None,
-        *,
-        fresh_repeats: bool,
-        prune: bool,
-        intercept: bool,
-    ) -> None:
-        self._program = program_for(command)
-        self._prune = prune
-        self._intercept = intercept
-        self._recording = recording = Recording(cassette, offline=settings.offline) if cassette else None
-        self._given = Terms.of(settings, fresh_repeats=fresh_repeats)
-        terms = terms_for(self._given, recording.terms if recording else (), offline=settings.offline)
-        self._settings = settings = sum(terms[1:], terms[0]).applied_to(settings)
-        self._recorder = Recorder(settings, terms, recording.records if recording else None)
-        self._tally = report.RunTotals()
-        self._entrance = Entrance()
 
-    async def status(self) -> int:
-        recording = self._recording
+@dataclass
+class Runner:
+    settings: Settings
+    program: Program
+    options: RunOptions
+    flags: Sequence[str]
+    """The arguments of `runic run` that would be the same for a fork of this run."""
+    intercept: bool
+
+    async def run_on_store(self) -> int:
         with Log("text").writing():
-            async with opened(self._settings.store) as store:
-                if recording is None:
-                    return self._judge(await self._serve(store, None))
-                say(*recording.additions(self._given))
-                status = self._judge(await self._serve(store, await recording.cue(store)))
-                await self._save(recording, store, succeeded=status == 0)
-                return status
+            async with opened(self.settings.store) as store:
+                run = self._new_run()
+                routes = await recorded_routes(store, run.command) if self.settings.offline else {}
+                router = Router(self.program.environment, self.settings, routes, cassette=False)
+                hooks = CommandHooks(run, self.options)
+                service = Service(router.settings, store, run=hooks, aliases=router.aliases)
+                service.activity.listeners.append(hooks.count)
+                await _save(store, run)
+                say(*router.notices)
+                ended = await launch(
+                    self.program, router, service, service.app.handle, intercept=self.intercept
+                )
+                run = self._ended_run(run, ended, hooks.receipt, router)
+                if await _save(store, run) and hooks.receipt.may_have_parted:
+                    hooks.receipt.diff = await _diff_with_earlier(store, run)
+                return self._report(run, ended, hooks.receipt, hooks.policy)
 
-    async def _serve(self, store: Store, recorded: Cache | None) -> Ended:
-        router = Router(self._program.environment, self._settings, {}, cassette=bool(self._recording))
-        settings = router.settings
-        service = Service(settings, store, run=self._recorder, compared_with=recorded, aliases=router.aliases)
-        service.activity.listeners.append(self._tally.count)
+    async def run_on_server(self, url: str) -> int:
+        from proxy.run.forwarding import Forwarder
 
-        async def handle(request: web.BaseRequest) -> web.StreamResponse:
-            self._entrance.note(request)
-            return await service.app.handle(request)
+        with Log("text").writing():
+            run, router = self._new_run(), Router(self.program.environment, self.settings, {}, cassette=False)
+            service = Service(router.settings, MemoryStore())
+            forwarder = Forwarder(url, run, self.options, router.settings, service)
+            say(*router.notices)
+            async with aclosing(forwarder):
+                ended = await launch(
+                    self.program, router, service, forwarder.handle, intercept=self.intercept
+                )
+                run = self._ended_run(run, ended, forwarder.receipt, router)
+                say(*await forwarder.finish(run))
+            return self._report(run, ended, forwarder.receipt, forwarder.policy)
 
-        say(*router.notices)
-        return await launch(self._program, router, service, handle, intercept=self._intercept)
+    def _new_run(self) -> Run:
+        run_id, environment = secrets.token_hex(12), self.program.environment
+        name, command = self.options.name or run_id[:SHORT_ID_DIGITS], self.program.command
+        return Run(run_id, name, now_ms(), clean_command(command, environment), self._options_json({}))
 
-    def _judge(self, ended: Ended) -> int:
-        status, requests, notes = ended
-        say(*notes)
-        if not requests:
-            say(*report.NO_REQUESTS, *([] if self._intercept else [report.TRY_INTERCEPT]))
-            return status or int(self._recording is not None or self._settings.offline)
-        say(*report.spending(self._tally.totals, self._recorder))
-        if misses := self._recorder.misses:
-            say(f"{counted(misses.total(), 'request')} had no recorded answer:", *report.listed(misses))
-            say("if the change is meant, run it once without --offline to record it.")
-        return status or int(bool(misses))
+    def _options_json(self, routes: dict[str, str]) -> str:
+        options, budget = self.options, self.options.budget_nano_usd
+        flags = clean_command(self.flags, self.program.environment)
+        described = {
+            **{name: getattr(options, name) for name in ("repeats", "session", "refresh", "fork")},
+            "offline": self.settings.offline,
+            "budgetUsd": None if budget is None else usd(budget),
+            "flags": [flag.encode(errors="replace").decode() for flag in flags],
+            "routes": routes,
+        }
+        return json.dumps(described)
 
-    async def _save(self, recording: Recording, store: Store, *, succeeded: bool) -> None:
-        """Also after a failure: the answers are paid for."""
-        say(*recording.warnings())
-        if self._prune and not succeeded:
-            say("nothing was pruned, since the run failed.")
-        secrets = self._entrance.secrets | likely_secrets(self._program.environment)
-        pruning_to = self._tally.repeated_misses if self._prune and succeeded else None
-        async for line in recording.save(store, self._recorder, secrets, pruning_to):
-            say(line)
+    def _ended_run(self, run: Run, ended: Ended, receipt: Receipt, router: Router) -> Run:
+        """Settle the exit status. A command that swallows a refusal must not make the run pass."""
+        failed = receipt.over_budget or (self.settings.offline and (receipt.unanswered or not ended.requests))
+        options = self._options_json(router.routes(with_urls=True))
+        return replace(run, options=options, exit_status=ended.status or int(bool(failed)), ended_ms=now_ms())
+
+    def _report(self, run: Run, ended: Ended, receipt: Receipt, policy: RunPolicy) -> int:
+        if ended.requests:
+            say(*receipt.lines(offline=self.settings.offline))
+        else:
+            say(*NO_REQUESTS, *([] if self.intercept else [TRY_INTERCEPT]))
+        if (fork := self.options.fork) and not policy.has_forked:
+            say(f"it made fewer than {fork:,} model calls, so --fork changed nothing.")
+        elif fork and not (self.options.session or self.options.name):
+            say(f"to replay this fork for free, add --session {printable(run.name)}.")
+        say(*ended.notes)
+        return run.exit_status or 0
+
+
+async def _save(store: Store, run: Run) -> bool:
+    """Keep the run's own row. A store that is out must not stop the run, whose steps are kept anyway."""
+    try:
+        await store.runs.save(run)
+    except StoreError as error:
+        say(f"cannot save the run's command line and exit status: {error}")
+        return False
+    return True
+
+
+async def _diff_with_earlier(store: Store, run: Run) -> Json | None:
+    if (kept := await find_run(store, run.id, ALL)) is None:
+        return None
+    earlier = {each.id: each for each in await earlier_runs(store, kept, ALL, EARLIER_RUNS)}
+    chosen = choose_earlier(list(map(run_json, earlier.values())))
+    return chosen and await diff_json(store, earlier[chosen["id"]], kept, ALL, limit=1)

@@ -42,11 +42,11 @@ class App:
     ) -> None:
         self._settings = settings
         self._admission = admission
-        self._memo = memo
+        self.memo = memo
         self._relay = relay
         self._own = own
         self._shares_scope = settings.scope is not None
-        self._locate = lru_cache(maxsize=256)(self._find_upstream)
+        self.locate = lru_cache(maxsize=256)(self._find_upstream)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         admission = self._admission
@@ -54,7 +54,7 @@ class App:
         located = None
         admission.requests += 1
         try:
-            located = self._locate(path)
+            located = self.locate(path)
             if admission.draining:
                 raise RefusalError(503, "Runic is stopping. Retry.", headers={"Connection": "close"})
             if located is None:
@@ -114,6 +114,6 @@ class App:
         """A header cannot open the media routes to an access token. Only `--media` does."""
         if self._settings.media:
             return True
-        parsed = self._memo.headers(request, upstream)
+        parsed = self.memo.headers(request, upstream)
         asked = headers.CACHE in request.headers and parsed.controls.mode is not Mode.OFF
         return asked and parsed.credential.token_digest is None

@@ -79,6 +79,10 @@ def usd(nano_usd: int) -> float:
     return nano_usd / NANO_PER_USD
 
 
+def to_nano_usd(dollars: float) -> int:
+    return round(dollars * NANO_PER_USD)
+
+
 def format_usd(nano_usd: int) -> str:
     """Exact, with no exponent and no trailing zeros."""
     dollars, nanos = divmod(nano_usd, NANO_PER_USD)

@@ -92,6 +92,15 @@ async def test_real_replies_match(api, upstream):
     stored = await api("POST /decisions/store", body=DECISION | {"artifact": [1], "tokensSpent": 5})
     assert (await api("POST /decisions/lookup", body=DECISION))["hit"]
 
+    for run, texts in (("first", ["Same?", "Old?"]), ("second", ["Same?", "New?", "More?"])):
+        for text in texts:
+            await proxy.ask(question(text), run=run)
+    await api("PUT /runs/{name}", tail="second", body={"command": ["true"], "exitStatus": 0})
+    assert (await api("GET /runs", limit=1))["next"]
+    assert (await api("GET /runs/{name}", tail="second"))["calls"]
+    assert (await api("GET /runs/{name}/steps/{step}", tail="second/steps/1"))["body"]
+    assert (await api("GET /runs/{a}/diff/{b}", tail="first/diff/second"))["partings"]
+
     await api("GET /summary")
     assert await api("GET /summary", by="model", sort="hits", limit=1, format="csv")
     for by in PARAMETERS["by"]["enum"]:

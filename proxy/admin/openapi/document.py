@@ -61,7 +61,7 @@ def _responses(route: Route, operation: Operation) -> dict[str, Any]:
 def _describe(route: Route) -> dict[str, Any]:
     operation = OPERATIONS[f"{route.method} {route.path}"]
     places = {
-        "path": re.findall("{(.*)}", route.path),
+        "path": re.findall("{(.*?)}", route.path),
         "query": route.parameters,
         "header": operation.headers,
     }

@@ -28,16 +28,19 @@ _VALUES = list_of(
     record({name: text() for name in ("what", "stored", "sent")}),
     "Two values that each flag would make equal.",
 )
+COMPARISON = {
+    "differences": list_of(ref("Difference")),
+    "differencesLeftOut": whole(),
+    "other": list_of(record({"what": text()}, **_SIDES), "What differed apart from the params."),
+    "edits": list_of(ref("Edit"), "One for each difference between two strings."),
+}
 
 EXPLANATIONS: dict[str, Schema] = {
     "Explanation": record(
         {
             "nearest": or_null(SIGNATURE) | {"description": "Null if no earlier entry is near."},
-            "differences": list_of(ref("Difference")),
-            "differencesLeftOut": whole(),
-            "other": list_of(record({"what": text()}, **_SIDES), "What differed apart from the params."),
+            **COMPARISON,
             **_SEARCH,
-            "edits": list_of(ref("Edit"), "One for each difference between two strings."),
             "reason": text("Such as `changed`, `new`, `later-turn`, `refresh` or `deleted`."),
             "message": text("The reason in words."),
             "partedAt": or_null(SIGNATURE) | {"description": "Its conversation's first miss."},

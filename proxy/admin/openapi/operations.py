@@ -47,6 +47,8 @@ PARAMETERS: dict[str, Schema] = {
     | {"default": "events"},
     "format": choice(("json", *Format), "`csv` and `jsonl` stream every page.") | {"default": "json"},
     "all": flag("Must be `true` to delete with no filter."),
+    **dict.fromkeys(("name", "a", "b"), text("A run's id, or a name, which means its newest run.")),
+    "step": whole("A call's `step`.", 1),
     "file": text("The file's name."),
     "X-Runic-Session": text("Keeps entries apart, and labels events.", default="default"),
     "X-Runic-Sample": whole("The n-th independent artifact.", maximum=limits.MAX_SAMPLE, default=0),
@@ -112,6 +114,21 @@ OPERATIONS = {
     ),
     "GET /explain/{signature}": Operation(
         "explainMiss", "Compare a decision with the nearest earlier entry", {JSON: ref("Explanation")}
+    ),
+    "GET /runs": Operation("listRuns", "List runs, newest first", {JSON: ref("RunPage")}),
+    "GET /runs/{name}": Operation("getRun", "Show a run with its calls", {JSON: ref("RunWithCalls")}),
+    "PUT /runs/{name}": Operation(
+        "endRun",
+        "Give one of your own runs its command line and exit status",
+        {JSON: ref("Run")},
+        ref("RunEnding"),
+        parameters={"name": text("The `X-Runic-Run-Id` of its requests, or else their `X-Runic-Run`.")},
+    ),
+    "GET /runs/{name}/steps/{step}": Operation(
+        "getStep", "Show one request of a run, and its reply", {JSON: ref("Step")}
+    ),
+    "GET /runs/{a}/diff/{b}": Operation(
+        "diffRuns", "Find where each conversation of run b parted from run a", {JSON: ref("RunDiff")}
     ),
     "POST /decisions/lookup": Operation(
         "lookUpArtifact",

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from proxy.admin.openapi.explanations import EXPLANATIONS
+from proxy.admin.openapi.runs import run_schemas
 from proxy.admin.openapi.shapes import (
     SIGNATURE,
     Schema,
@@ -159,6 +160,7 @@ SCHEMAS: dict[str, Schema] = {
     ),
     "Deleted": record({"deleted": whole("How many entries were removed.")}),
     **EXPLANATIONS,
+    **run_schemas(properties(TOTAL_FIELDS)),
     "LookupRequest": record(_DECISION),
     "Lookup": {
         "oneOf": [

@@ -1,0 +1,244 @@
+"""Reads a run's log as numbered model calls, grouped into conversations, and writes runs as JSON."""
+
+import hashlib
+import json
+import re
+from collections.abc import AsyncIterator, Hashable
+from dataclasses import dataclass, replace
+
+from proxy.decision.signature import canonical
+from proxy.dialects import DIALECTS
+from proxy.dialects.jsontext import Json, load_object
+from proxy.explain.conversations import History, Linker, Turn, history_of
+from proxy.limits import MIB
+from proxy.reports.preview import answer_preview, preview
+from proxy.reports.summary import Summary
+from proxy.reports.texts import answer_texts, is_binary
+from proxy.util.offload import offload_if_large
+from proxy.util.units import usd
+from storage.interfaces import Store
+from storage.records import Entry, Event, Filter, Outcome, Run, Step, Usage
+
+SHORT_VALUE_BYTES = 8
+"""A hidden value this short is swapped only where it stands alone."""
+PAGE_STEPS = 500
+PAGE_BYTES = 4 * MIB
+
+
+async def find_run(store: Store, name: str | None, where: Filter) -> Run | None:
+    """Find the newest run of this name, or else the one with this id. With no name, the newest of all."""
+    for chosen in (replace(where, run=name), replace(where, run_id=name)):
+        for run in await store.runs.page(chosen, limit=1):
+            return run
+    return None
+
+
+async def earlier_runs(store: Store, run: Run, where: Filter, limit: int = 1) -> list[Run]:
+    """List the runs of the same command before this one, newest first."""
+    return await store.runs.page(where, limit=limit, before=run.position, command=run.command)
+
+
+async def step_pages(store: Store, run: Run, where: Filter) -> AsyncIterator[list[Step]]:
+    """Yield a run's steps with their text, in order, in pages of bounded size."""
+    limit, after = 4, 0
+    while page := await store.runs.steps(
+        run.id, where, limit=limit, after=after, bodies=True, params_text=True
+    ):
+        yield page
+        limit, after = (
+            min(2 * limit, PAGE_STEPS, 1 + PAGE_BYTES // (1 + max(map(_size, page)))),
+            page[-1].number,
+        )
+
+
+def _size(step: Step) -> int:
+    return sum(entry.size for entry in step.entries)
+
+
+async def read_step(store: Store, run: Run, number: int, where: Filter) -> Step | None:
+    found = await store.runs.steps(run.id, where, limit=1, after=number - 1, bodies=True, params_text=True)
+    return found[0] if found and found[0].number == number else None
+
+
+def is_failure(status: int, result: str | None, event: Event | None) -> bool:
+    """Tell whether a call got an error or a bad answer, which a rerun will not get again."""
+    outcome = event and (event.judged or event.outcome)
+    return status >= 400 or result == "joined" or outcome not in (None, Outcome.STORED, Outcome.BYPASSED)
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    """One model call of a run. It holds digests and previews, and none of the text itself."""
+
+    step: Step
+    entry_id: int | None = None
+    """The stored answer that it got, if that is still served."""
+    request_keys: tuple[Hashable, ...] = ()
+    """Two calls asked the same if they share one of these."""
+    answer: Hashable = None
+    """None if it was erased."""
+    preview: str | None = None
+    answer_preview: str | None = None
+    history: History | None = None
+    response_id: str | None = None
+    n: int = 0
+    fork_at: int = 0
+    """Its number among the calls that a rerun makes, which leaves out those that failed."""
+    retried: bool = False
+    """Whether it failed, and a later call asked the same."""
+    conversation: int = 0
+    turn: int = 0
+    previous: "Call | None" = None
+
+    @property
+    def failed(self) -> bool:
+        return is_failure(self.step.status, self.step.result, self.step.event)
+
+    @property
+    def usage(self) -> Usage:
+        return self.step.event.usage if self.step.event else Usage()
+
+    @property
+    def kind(self) -> str:
+        return self.step.event.kind if self.step.event else "failed" if self.failed else "hit"
+
+
+def answer_text(entry: Entry) -> str:
+    """Return what an answer says, without the ids and times that differ between any two."""
+    if is_binary(entry.content_type):
+        return f"({len(entry.body):,} bytes, SHA-256 {hashlib.sha256(entry.body).hexdigest()[:12]})"
+    return "\n".join(dict.fromkeys(answer_texts(entry)))
+
+
+def _as_sent(entry: Entry, differences: str) -> Entry:
+    """Put a hit's own hidden values into the stored request, so that the turns after it continue it."""
+    if not (differences and entry.params_text):
+        return entry
+    swaps = {canonical(old)[1:-1]: canonical(new)[1:-1] for old, new in json.loads(differences) if old}
+    patterns = (
+        re.escape(old) if len(old) > SHORT_VALUE_BYTES else rb"(?:(?<!\w)|(?<=\\n))%b(?!\w)" % re.escape(old)
+        for old in sorted(swaps, key=len, reverse=True)
+    )
+    text = re.sub(b"|".join(patterns), lambda found: swaps.get(found[0], b""), entry.params_text)
+    return replace(entry, params_text=text) if load_object(text) else entry
+
+
+def _describe(step: Step) -> Call:
+    call = Call(replace(step, entries=()), request_keys=(step.signature,))
+    if step.entries:
+        entry = step.entries[0]
+        sent = _as_sent(entry, step.differences)
+        call.entry_id = None if entry.run_only else entry.position
+        call.preview, call.answer_preview = preview(sent), answer_preview(entry)
+        call.answer = step.status, hash(answer_text(entry))
+        call.response_id = entry.generation_id
+        if len(step.entries) == 1 and entry.params_text:
+            call.request_keys = (hash(entry.params_text), step.signature, entry.signature)
+            call.history = history_of(load_object(sent.params_text or b"") or {})
+    return call
+
+
+def _is_model_call(step: Step) -> bool:
+    return step.event is not None or step.labels.route in DIALECTS or step.result == "refused"
+
+
+async def read_calls(store: Store, run: Run, where: Filter) -> list[Call]:
+    """Read a run's model calls, in time and memory that grow in line with their number."""
+    calls: list[Call] = []
+    async for page in step_pages(store, run, where):
+        size = sum(map(_size, page))
+        calls += await offload_if_large(size, list, map(_describe, filter(_is_model_call, page)))
+    _number(calls)
+    return calls
+
+
+def _number(calls: list[Call]) -> None:
+    """Give each call its numbers. One that was retried shares the turn of its retry."""
+    retries: dict[Call, Call] = {}
+    next_alike: dict[str, Call] = {}
+    for call in reversed(calls):
+        if call.failed and (retry := next_alike.get(call.step.signature)):
+            call.retried, retries[call] = True, retry
+        else:
+            next_alike[call.step.signature] = call
+
+    linker, answered = Linker(), 0
+    by_turn: dict[Turn | None, Call] = {}
+    for n, call in enumerate(calls, 1):
+        call.n, call.fork_at = n, answered + 1
+        answered += not call.failed
+        if not call.retried:
+            turn = linker.add(call.history or {}, call.response_id, call.step.labels.scope)
+            call.conversation, call.turn = turn.conversation, turn.number
+            call.previous, by_turn[turn] = by_turn.get(turn.previous), call
+        call.history = None
+    for call, retry in retries.items():
+        call.conversation, call.turn, call.previous = retry.conversation, retry.turn, retry.previous
+
+
+def run_json(run: Run) -> Json:
+    return {
+        "id": run.id,
+        "name": run.name,
+        "command": [word.encode(errors="replace").decode() for word in run.command],
+        "options": json.loads(run.options),
+        "startedAt": run.started_ms,
+        "endedAt": run.ended_ms,
+        "exitStatus": run.exit_status,
+        **Summary({None: run.totals}).json(),
+    }
+
+
+def call_json(call: Call) -> Json:
+    step, usage, event = call.step, call.usage, call.step.event
+    return {
+        "n": call.n,
+        "step": step.number,
+        "forkAt": call.fork_at,
+        "kind": call.kind,
+        "result": step.result,
+        "status": step.status,
+        "signature": step.signature,
+        **{name: getattr(step.labels, name) for name in ("scope", "session", "model", "route", "upstream")},
+        "timestamp": step.timestamp_ms,
+        "eventId": event and event.id.hex(),
+        "missId": event.miss_id.hex() if event and event.miss_id else None,
+        "entryId": None if call.entry_id is None else str(call.entry_id),
+        "outcome": event and event.outcome,
+        "reason": event and event.reason,
+        "tokens": usage.tokens,
+        "costUsd": usd(usage.cost_nano_usd),
+        "costKnown": usage.cost_known,
+        "listPriceUsd": usd(usage.list_price_nano_usd) if usage.list_price_known else None,
+        "masked": bool(event and event.masked),
+        "renamed": bool(event and event.renamed),
+        "erased": step.erased,
+        "retried": call.retried,
+        "conversation": call.conversation,
+        "turn": call.turn,
+        "previous": call.previous and call.previous.n,
+        "preview": call.preview,
+        "answerPreview": call.answer_preview,
+    }
+
+
+async def runs_page_json(store: Store, where: Filter, limit: int, before: int | None = None) -> Json:
+    runs = await store.runs.page(where, limit=limit + 1, before=before)
+    cursor = str(runs[limit - 1].position) if len(runs) > limit else None
+    return {"runs": list(map(run_json, runs[:limit])), "next": cursor}
+
+
+async def run_with_calls_json(store: Store, run: Run, where: Filter) -> Json:
+    return run_json(run) | {"calls": list(map(call_json, await read_calls(store, run, where)))}
+
+
+def step_json(step: Step) -> Json:
+    entry: Entry | None = step.entries[0] if len(step.entries) == 1 else None
+    return {
+        "route": step.labels.route,
+        "status": step.status,
+        "params": entry and load_object(entry.params_text or b""),
+        "contentType": entry and entry.content_type,
+        "body": entry.body.decode(errors="replace") if entry and not is_binary(entry.content_type) else None,
+        "erased": step.erased,
+    }

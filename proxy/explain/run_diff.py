@@ -1,0 +1,178 @@
+"""Compares two runs, and finds where each conversation parted.
+
+Calls that asked the same are paired first, wherever they stand, since parallel conversations interleave by
+chance. Two runs part at the first pair whose answers differ, or else at the first call that has no pair. All
+that follows in that conversation is a consequence, and only counted.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from proxy.dialects.jsontext import Json
+from proxy.explain.comparison import Comparison, KeptRequest, compare
+from proxy.explain.differences import Difference, share_changed
+from proxy.explain.run_calls import Call, answer_text, read_calls, read_step, run_json
+from proxy.explain.wording import comparison_json, describe
+from proxy.util.offload import offload_if_large
+from proxy.util.units import counted, show_usd, to_nano_usd, usd
+from storage.interfaces import Store
+from storage.records import Entry, Filter, Run
+
+LISTED_PARTINGS = 100
+LISTED_ACTIONS = 10
+MOST_CANDIDATES = 20
+"""How many unpaired calls of the other run are weighed as a call's counterpart."""
+
+
+class Parting(NamedTuple):
+    """The first calls that differ in one conversation. None if a run made no such call."""
+
+    a: Call | None
+    b: Call | None
+    cause: str
+
+
+def _pair_by(
+    keys_of: Callable[[Call], Iterable[Hashable]],
+    a: Sequence[Call],
+    b: Sequence[Call],
+    pairs: dict[Call, Call],
+) -> None:
+    """Pair the calls that are still single and share a key, in order. `pairs` leads both ways."""
+    waiting: dict[Hashable, deque[Call]] = defaultdict(deque)
+    for call in a:
+        for key in keys_of(call):
+            waiting[key].append(call)
+    for call in b:
+        for queue in [waiting[key] for key in keys_of(call)]:
+            while queue and call not in pairs:
+                if (other := queue.popleft()) not in pairs:
+                    pairs[call], pairs[other] = other, call
+
+
+def _pair_changed(a: Sequence[Call], b: Sequence[Call]) -> Iterator[Parting]:
+    """Pair calls that stand in the same place and asked something else: by their question, then in order."""
+    pairs: dict[Call, Call] = {}
+    _pair_by(lambda call: [(call.step.labels.route, call.preview)], a, b, pairs)
+    single = deque(call for call in a if call not in pairs)
+    candidates: list[Call] = []
+    for call in b:
+        while single and len(candidates) < MOST_CANDIDATES:
+            candidates.append(single.popleft())
+        if (other := pairs.get(call)) is None and candidates:
+            words = (call.preview or "").split()
+            other = min(candidates, key=lambda each: share_changed((each.preview or "").split(), words))
+            candidates.remove(other)
+        yield Parting(other, call, "request")
+    yield from (Parting(call, None, "request") for call in (*candidates, *single))
+
+
+def _branches(calls: Iterable[Call]) -> dict[Call | None, list[Call]]:
+    """List the calls that continue each call. Those that open a conversation are under None."""
+    branches = defaultdict(list)
+    for call in calls:
+        if not call.retried:
+            branches[call.previous].append(call)
+    return branches
+
+
+class RunDiff:
+    def __init__(self, a: Sequence[Call], b: Sequence[Call]) -> None:
+        self._branches = _branches(a), _branches(b)
+        a, b = ([call for call in calls if not call.retried] for calls in (a, b))
+        pairs: dict[Call, Call] = {}
+        _pair_by(lambda call: [(key, call.answer) for key in call.request_keys], a, b, pairs)
+        _pair_by(lambda call: call.request_keys, a, b, pairs)
+        self.unreached = [call for call in a if call not in pairs or pairs[call].failed]
+        """The first run's calls that the second got no answer to."""
+        self.partings = sorted(self._walk(pairs), key=lambda each: (not each.b, (each.b or each.a or a[0]).n))
+
+    def _walk(self, pairs: dict[Call, Call]) -> Iterator[Parting]:
+        alike: list[tuple[Call | None, Call | None]] = [(None, None)]
+        while alike:
+            next_a, next_b = (
+                side.get(call, []) for side, call in zip(self._branches, alike.pop(), strict=True)
+            )
+            for call in next_b:
+                if other := pairs.get(call):
+                    if other.answer == call.answer or None in (other.answer, call.answer):
+                        alike.append((other, call))
+                    else:
+                        yield Parting(other, call, "answer")
+            yield from _pair_changed(*([c for c in calls if c not in pairs] for calls in (next_a, next_b)))
+
+    def calls_from(self, side: int, first: Call | None) -> list[Call]:
+        """List a call and all that continue it."""
+        found = [first] if first else []
+        for call in found:
+            found += self._branches[side].get(call, [])
+        return sorted(found, key=lambda call: call.n)
+
+
+def _rest_json(calls: Sequence[Call]) -> Json:
+    return {
+        "calls": [call.n for call in calls],
+        "did": [call.answer_preview for call in calls if call.answer_preview][:LISTED_ACTIONS],
+        "tokens": sum(call.usage.tokens for call in calls),
+        "costUsd": usd(sum(call.usage.cost_nano_usd for call in calls)),
+        "costSpentUsd": usd(sum(call.usage.cost_nano_usd for call in calls if call.kind == "miss")),
+        "listPriceUsd": usd(sum(call.usage.list_price_nano_usd for call in calls)),
+    }
+
+
+async def _compare(store: Store, runs: tuple[Run, Run], parting: Parting, where: Filter) -> Comparison:
+    entries: list[Entry] = []
+    for run, call in zip(runs, parting[:2], strict=True):
+        step = call and await read_step(store, run, call.step.number, where)
+        entries += step.entries[:1] if step else ()
+    if len(entries) < 2:
+        return Comparison()
+    if parting.cause == "answer":
+        return Comparison([Difference(("answer",), *map(answer_text, entries))])
+    stored, sent = map(KeptRequest.of, entries)
+    return await offload_if_large(stored.text.size + sent.text.size, compare, stored, sent)
+
+
+async def diff_json(store: Store, a: Run, b: Run, where: Filter, limit: int = LISTED_PARTINGS) -> Json:
+    diff, partings = RunDiff(await read_calls(store, a, where), await read_calls(store, b, where)), []
+    for parting in diff.partings[:limit]:
+        found = await _compare(store, (a, b), parting, where)
+        partings.append(
+            {
+                "a": parting.a and parting.a.n,
+                "b": parting.b and parting.b.n,
+                "cause": parting.cause,
+                **comparison_json(found),
+                "advice": describe(found),
+                "after": {
+                    name: _rest_json(diff.calls_from(n, parting[:2][n])) for n, name in enumerate("ab")
+                },
+            }
+        )
+    return {
+        "a": run_json(a),
+        "b": run_json(b),
+        "partings": partings,
+        "partingsLeftOut": len(diff.partings) - len(partings),
+        "unreached": _rest_json(diff.unreached),
+    }
+
+
+def describe_rest(rest: Json) -> str:
+    dollars = [show_usd(to_nano_usd(rest["costUsd"]))] * bool(rest["costUsd"] or not rest["listPriceUsd"])
+    dollars += [f"{show_usd(to_nano_usd(rest['listPriceUsd']))} at list prices"] * bool(rest["listPriceUsd"])
+    cost = f"{counted(rest['tokens'], 'token')} ({' and '.join(dollars)})"
+    return f"{counted(len(rest['calls']), 'call')} that cost {cost}"
+
+
+def describe_parting(parting: Json) -> list[str]:
+    """Say where the later run parted from the earlier, and then what differed and what to do."""
+    a, b = parting["a"], parting["b"]
+    if b is None:
+        return [f"by never making that run's call {a}."]
+    if a is None:
+        return [f"at call {b}, which that run never made."]
+    place = f"at call {b}" if a == b else f"at call {b} (there call {a})"
+    what = "the request changed" if parting["cause"] == "request" else "the same request got another answer"
+    return [f"{place}: {what}.", *parting["advice"]]

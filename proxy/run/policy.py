@@ -1,0 +1,131 @@
+"""Applies a run's flags to each of its requests: its session, its sample, and whether it is refreshed."""
+
+import hashlib
+import itertools
+from collections import defaultdict
+from collections.abc import Container, Hashable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from proxy.decision.decision import Decision
+from proxy.decision.policy import Plan, Reason
+from proxy.dialects.apis.embeddings import EMBEDDINGS, RERANK
+from proxy.dialects.apis.gemini import BATCH_EMBED_CONTENTS, EMBED_CONTENT
+from proxy.limits import MAX_NAME_BYTES
+
+SESSION_HEADER = "X-Runic-Session"
+SAMPLE_HEADER = "X-Runic-Sample"
+_UNSAMPLED_ROUTES = {dialect.route for dialect in (EMBEDDINGS, RERANK, EMBED_CONTENT, BATCH_EMBED_CONTENTS)}
+
+
+class Repeats(StrEnum):
+    AUTO = "auto"
+    FRESH = "fresh"
+    SAME = "same"
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    name: str | None = None
+    repeats: Repeats = Repeats.AUTO
+    session: str | None = None
+    refresh: bool = False
+    fork: int | None = None
+    budget_nano_usd: int | None = None
+
+
+class _Numbers:
+    """Hands out the lowest number that is not taken."""
+
+    def __init__(self) -> None:
+        self._taken: set[int] = set()
+        self._lowest_free = 0
+
+    def take(self) -> int:
+        number = next(n for n in itertools.count(self._lowest_free) if n not in self._taken)
+        self._taken.add(number)
+        self._lowest_free = number + 1
+        return number
+
+    def reserve(self, number: int) -> None:
+        self._taken.add(number)
+
+    def give_back(self, number: int) -> None:
+        self._taken.discard(number)
+        self._lowest_free = min(self._lowest_free, number)
+
+
+class Ruling(NamedTuple):
+    """A request as its run has changed it."""
+
+    decision: Decision
+    plan: Plan
+    borrowed: tuple[tuple[_Numbers, int], ...] = ()
+
+
+class RunPolicy:
+    """Rules on a run's model calls in their order of arrival, and must be told how each one ended."""
+
+    def __init__(self, options: RunOptions, name: str) -> None:
+        self._options = options
+        self.fork_session = (options.session or name) if options.fork else None
+        self.has_forked = False
+        self._calls = 0
+        """How many have been answered or are under way. One that failed does not recur on a rerun."""
+        self._numbers: dict[Hashable, _Numbers] = defaultdict(_Numbers)
+        self._refreshed: set[Hashable] = set()
+
+    def begin(self, decision: Decision, plan: Plan, sent_headers: Container[str]) -> Ruling:
+        options = self._options
+        self._calls += 1
+        self.has_forked |= self._calls == options.fork
+        if session := self._session(decision.labels.session if SESSION_HEADER in sent_headers else None):
+            labels = decision.labels._replace(session=session)
+            decision = decision._replace(labels=labels).with_sample(decision.sample)
+        if plan.skip and plan.skip.bypasses:
+            return Ruling(decision, plan)
+        ruling = self._number(decision, plan, sent_headers)
+        refreshes = options.refresh and plan.ban is None and (self.has_forked or not options.fork)
+        if refreshes and ruling.decision.key not in self._refreshed:
+            return ruling._replace(plan=plan._replace(skip=Reason.REFRESH))
+        return ruling
+
+    def _session(self, own: str | None) -> str | None:
+        """Choose the session that replaces the request's own. A fork keeps its callers' sessions apart."""
+        if not self._options.fork:
+            return None if own else self._options.session
+        if not self.has_forked:
+            return None
+        session = f"{own}/{self.fork_session}" if own else str(self.fork_session)
+        if len(session.encode()) > MAX_NAME_BYTES:
+            session = f"{session[: MAX_NAME_BYTES // 8]}…{hashlib.sha256(session.encode()).hexdigest()}"
+        return session
+
+    def _number(self, decision: Decision, plan: Plan, sent_headers: Container[str]) -> Ruling:
+        """Count the request among those identical to it, and among those equal to it under the rules."""
+        repeats = self._options.repeats
+        asks_for_one = (
+            decision.traits.deterministic
+            or decision.labels.route in _UNSAMPLED_ROUTES
+            or "X-Runic-Params" in sent_headers
+        )
+        if repeats is Repeats.SAME or (repeats is Repeats.AUTO and asks_for_one):
+            return Ruling(decision, plan)
+        key = decision.with_sample(0).key if decision.sample else decision.key
+        counters = [self._numbers[each, decision.form] for each in (key, decision.alias) if each]
+        if SAMPLE_HEADER in sent_headers:
+            for counter in counters:
+                counter.reserve(decision.sample)
+            return Ruling(decision, plan)
+        borrowed = tuple((counter, counter.take()) for counter in counters)
+        return Ruling(decision.numbered(borrowed[0][1], borrowed[-1][1]), plan, borrowed)
+
+    def end(self, ruling: Ruling, *, failed: bool) -> None:
+        """Take back a failed call's numbers. Its retry then gets what the first try will get on a rerun."""
+        if failed:
+            self._calls -= 1
+            for counter, number in ruling.borrowed:
+                counter.give_back(number)
+        elif ruling.plan.skip is Reason.REFRESH:
+            self._refreshed.add(ruling.decision.key)

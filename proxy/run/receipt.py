@@ -1,0 +1,93 @@
+"""What a run says when its command has ended."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from proxy.dialects.jsontext import Json
+from proxy.explain.run_diff import describe_parting, describe_rest
+from proxy.reports.summary import footnotes
+from proxy.util.units import counted, printable, show_usd
+from storage.records import Totals
+
+LISTED = 10
+EARLIER_RUNS = 20
+"""How many runs of the command are looked through for one to compare with."""
+
+NO_REQUESTS = (
+    "no request reached the proxy. If the code sets its own URL, change that line to read the variable:",
+    '  Python      base_url=os.environ.get("RUNIC_BASE_URL", "https://openrouter.ai/api/v1")',
+    '  JavaScript  baseURL: process.env.RUNIC_BASE_URL ?? "https://openrouter.ai/api/v1"',
+)
+TRY_INTERCEPT = "or leave the code as it is, and add --intercept."
+
+
+def listed(items: Counter[str]) -> Iterator[str]:
+    for item, times in list(items.items())[:LISTED]:
+        yield f"  {item}" + (f" ({times} times)" if times > 1 else "")
+    if len(items) > LISTED:
+        yield f"  and {len(items) - LISTED} more"
+
+
+def choose_earlier(runs: Sequence[Json]) -> Json | None:
+    """Pick the newest run that is worth comparing with: not an empty one, or an offline one that failed."""
+    made_calls = (run for run in runs if run["hits"] + run["misses"])
+    return next(
+        (run for run in made_calls if not (run["options"].get("offline") and run["exitStatus"])), None
+    )
+
+
+def _amount(tokens: int, nano_usd: int, list_price_nano_usd: int) -> str:
+    dollars = [show_usd(nano_usd)] * bool(nano_usd or not list_price_nano_usd)
+    dollars += [f"{show_usd(list_price_nano_usd)} at list prices"] * bool(list_price_nano_usd)
+    return f"{counted(tokens, 'token')} ({' and '.join(dollars)})"
+
+
+@dataclass
+class Receipt:
+    name: str
+    totals: Totals = Totals()  # noqa: RUF009
+    hits_under_rules: int = 0
+    replayed: int = 0
+    """Replies from a cassette that are not hits, such as errors."""
+    unanswered: Counter[str] = field(default_factory=Counter)
+    """The refusals of requests that had no stored answer and could not be sent."""
+    over_budget: bool = False
+    diff: Json | None = None
+    """Against the run before it."""
+
+    @property
+    def may_have_parted(self) -> bool:
+        """Whether some request went without a stored answer. Otherwise there is nothing to explain."""
+        return bool(self.totals.misses or self.unanswered or self.over_budget)
+
+    def lines(self, *, offline: bool) -> Iterator[str]:
+        totals = self.totals
+        spent = _amount(totals.tokens_spent, totals.spent_nano_usd, totals.list_price_spent_nano_usd)
+        saved = _amount(totals.tokens_saved, totals.saved_nano_usd, totals.list_price_saved_nano_usd)
+        misses, hits = counted(totals.misses, "miss", "misses"), counted(totals.hits, "hit")
+        ruled = f", {self.hits_under_rules:,} under a rule," * bool(self.hits_under_rules)
+        yield f"run {printable(self.name)}: {misses} spent {spent}; {hits}{ruled} saved {saved}."
+        yield from footnotes(totals)
+        if self.replayed:
+            yield f"replayed {counted(self.replayed, 'other reply', 'other replies')} from the cassette."
+        if self.over_budget:
+            yield "its --budget stopped it: misses got 402. Run it again to go on, since what it got is kept."
+        if offline and self.unanswered:
+            yield f"{counted(self.unanswered.total(), 'request')} had no recorded answer:"
+            yield from listed(self.unanswered)
+        if self.diff:
+            yield from self._parting_lines(self.diff, offline)
+        if offline and self.unanswered:
+            yield "if the change is meant, run it once without --offline to record it."
+
+    def _parting_lines(self, diff: Json, offline: bool) -> Iterator[str]:
+        earlier = printable(diff["a"]["name"])
+        for parting in diff["partings"][:1]:
+            headline, *details = describe_parting(parting)
+            yield f"it first parted from run {earlier} {headline}"
+            yield from (f"  {line}" for line in details)
+        if others := len(diff["partings"][1:]) + diff["partingsLeftOut"]:
+            yield f"{counted(others, 'more conversation')} parted; `runic runs diff` shows all."
+        if offline and diff["unreached"]["calls"]:
+            yield f"the rest of run {earlier} was {describe_rest(diff['unreached'])}, a preview of the bill."

@@ -1,0 +1,181 @@
+"""What the flags of `runic run` do to its requests, on a store of its own and through a team's server."""
+
+import asyncio
+import functools
+import re
+
+import pytest
+
+from benchmarks.ports import free_port
+from tests import answers
+from tests.client import question, runic
+from tests.run.rig import batch, running, text
+
+DATED = ("--mask", r"\d{4}-\d\d-\d\d")
+
+
+@pytest.fixture(params=["store", "server"])
+async def run(request, upstream, store_path, start_proxy):
+    if request.param == "store":
+        return functools.partial(running, "--store", store_path, "--upstream", upstream.url)
+    return functools.partial(running, "--server", f"{(await start_proxy()).origin}/api/v1")
+
+
+async def converse(client, *asked):
+    """Hold one conversation, and return its answers."""
+    messages = []
+    for content in asked:
+        messages.append({"role": "user", "content": content})
+        reply = await client.ask(question(messages=messages))
+        if reply.status != 200:
+            break
+        messages.append({"role": "assistant", "content": text(reply)})
+    return [message["content"] for message in messages[1::2]]
+
+
+def said(client):
+    return " ".join(client.err.split())
+
+
+async def test_repeats_are_samples_unless_they_ask_for_one_answer(run, upstream):
+    one_answer = [
+        {"body": question(temperature=0)},
+        {"body": question(seed=0)},
+        {"body": question("Named"), "sample": 0},
+        {"body": question("Own"), "intent": "own", "params": '{"n": 1}'},
+        {"body": batch("a"), "path": "/api/v1/embeddings"},
+    ]
+    for expected in ("miss", "hit"):
+        async with run() as client:
+            replies = [await client.ask(question(temperature=1)) for _ in range(2)]
+            replies += await asyncio.gather(*(client.ask(question(temperature=1)) for _ in range(3)))
+            assert sorted(map(text, replies)) == [f"Answer {n}" for n in range(1, 6)]
+            assert {reply.cache for reply in replies} == {expected}
+            for request in one_answer:
+                assert [(await client.ask(**request)).cache for _ in range(2)] == [expected, "hit"]
+    async with run("--repeats", "SAME") as client:
+        assert {text(await client.ask(question(temperature=1))) for _ in range(2)} == {"Answer 1"}
+    async with run(env={"RUNIC_REPEATS": "fresh"}) as client:
+        assert [(await client.ask(question(temperature=0))).cache for _ in range(2)] == ["hit", "miss"]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_a_failure_uses_up_no_number_and_a_named_sample_is_not_handed_out(run, upstream, stream):
+    async with run() as client:
+        upstream.reply(b"{}", status=429)
+        upstream.reply(*(answers.chat_stream("") if stream else [answers.chat("")]))
+        first = [(await client.ask(question(stream=stream))).body for _ in range(3)][-1]
+        named = await client.ask(question(stream=stream), sample=1)
+        third = await client.ask(question(stream=stream))
+        assert (named.cache, third.cache) == ("miss", "miss")
+    async with run("--offline") as client:
+        again = [(await client.ask(question(stream=stream))).body for _ in range(3)]
+    assert (again, client.status, len(upstream.calls)) == ([first, named.body, third.body], 0, 5)
+
+
+async def test_a_session_is_an_independent_trial_and_a_refresh_replaces(run, upstream):
+    async def answers_under(*flags):
+        async with run(*flags) as client:
+            asked = [{}, {}, {"session": "own"}]
+            return [text(await client.ask(question(temperature=0), **each))[-1] for each in asked]
+
+    assert await answers_under() == ["1", "1", "2"]
+    assert await answers_under("--session", "é trial") == ["3", "3", "2"]
+    assert await answers_under("--refresh") == ["4", "4", "5"]
+    assert await answers_under() == ["4", "4", "5"]
+    assert await answers_under("--session", "é trial") == ["3", "3", "5"]
+
+
+async def test_a_fork_asks_afresh_from_its_call_replaces_nothing_and_replays_free(run, upstream):
+    async def answers_under(*flags):
+        async with run(*flags) as client:
+            await client.get("/api/v1/models")  # No model call, so it does not count.
+            return [answer[-1] for answer in await converse(client, "a", "b", "c")]
+
+    assert await answers_under() == ["2", "3", "4"]
+    forked = await answers_under("--fork", 2, "--name", "other")
+    assert forked == ["2", "6", "7"]
+    assert await answers_under("--fork", 2, "--name", "other") == forked
+    assert await answers_under("--fork", 2, "--session", "other") == forked
+    assert await answers_under() == ["2", "3", "4"]
+    async with run("--fork", 3) as client:
+        assert (await converse(client, "a", "b", "c"))[:2] == ["Answer 2", "Answer 3"]
+    assert re.search(
+        r"at call 3: the same request got another answer.*add --session [0-9a-f]{8}", said(client)
+    )
+    assert sum(call.method == "POST" for call in upstream.calls) == 6
+
+
+async def test_a_budget_stops_misses_and_not_hits_and_fails_the_run(run, upstream):
+    for _ in range(9):
+        upstream.reply(answers.chat(cost=0.1))
+    async with run("--budget", "$0.25") as client:
+        replies = await asyncio.gather(*(client.ask(question(str(n), seed=1)) for n in range(9)))
+        assert sorted(reply.status for reply in replies) == [200] * 3 + [402] * 6
+        paid = next(n for n, reply in enumerate(replies) if reply.status == 200)
+        assert (await client.ask(question(str(paid), seed=1))).cache == "hit"
+    assert (client.status, len(upstream.calls)) == (1, 3)
+    assert "3 misses spent 90 tokens ($0.30)" in said(client) and "--budget" in said(client)
+    async with run("--budget", "0") as client:
+        assert (await client.ask(question(str(paid), seed=1))).cache == "hit"
+    assert client.status == 0
+
+
+async def test_the_receipt_says_where_it_parted_and_offline_previews_the_bill(run):
+    async with run("--name", "first") as client:
+        await converse(client, "Plan it.", "Use the red one.", "Go on.")
+    assert "run first: 3 misses spent 90 tokens" in said(client) and "parted" not in said(client)
+    for _ in range(2):  # The second is compared with the paid run too, and not with the one that failed.
+        async with run("--offline") as client:
+            await converse(client, "Plan it.", "Use the blue one.", "Go on.")
+        assert client.status == 1
+        assert re.search("parted from run first at call 2: the request changed.*red.*blue", said(client))
+        assert "the rest of run first was 2 calls that cost 60 tokens ($0.000246)" in said(client)
+
+
+async def test_rules_hold_and_are_counted(run, upstream, tmp_path):
+    for name, day, expected in (("one", "2026-01-01", "miss"), ("two", "2026-02-03", "hit")):
+        (folder := tmp_path / f"project-{name}").mkdir()
+        async with run(*DATED, "--preset", "cwd", "--ignore", "/user", cwd=folder) as client:
+            assert (await client.ask(question(f"On {day} in {folder}/a.py", user=name))).cache == expected
+    assert "1 hit, 1 under a rule, saved" in said(client)
+
+
+async def test_an_offline_run_that_saw_no_request_fails(run):
+    async with run("--offline") as client:
+        pass
+    assert client.status == 1 and "no request reached the proxy" in client.err
+
+
+async def test_a_server_keeps_each_run_apart_with_its_command_and_status(start_proxy):
+    server = await start_proxy()
+    for status in (3, 0):
+        async with running("--server", server.origin, "--name", "nightly/é", status=status) as client:
+            await client.ask()
+    newer, older = (await server.get("/runs")).json["runs"]
+    assert [(run["name"], run["exitStatus"], run["hits"]) for run in (older, newer)] == [
+        ("nightly/é", 3, 0),
+        ("nightly/é", 0, 1),
+    ]
+    assert newer["command"][1] == "-ISc"
+
+
+async def test_a_server_that_is_down_is_named():
+    async with running("--server", f"http://127.0.0.1:{free_port()}") as client:
+        reply = await client.ask()
+    assert reply.status == 502 and "127.0.0.1" in reply.message and "missing" in client.err
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        (("--fork", "0"), "--fork"),
+        (("--budget", "lots"), "--budget"),
+        (("--name", " "), "--name"),
+        (("--refresh", "--offline"), "--offline"),
+        (("--server", "team.internal"), "not a URL"),
+    ],
+)
+async def test_a_bad_flag_stops_it_before_the_command(flags, complaint):
+    ran = await runic("run", *flags, "--", "echo", "started")
+    assert ran.status and complaint in ran.err and not ran.out
