@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from proxy.errors import UsageError
-from proxy.upstreams import BUILT_IN, DEFAULT, OPENROUTER, Price, Upstream, parse_url
+from proxy.upstreams import BUILT_IN, DEFAULT, OPENROUTER, Price, Upstream
 from proxy.util.rules import Rules
 from storage.location import Kind, Location
 
 DEFAULT_PORT = 8790
-DEFAULT_UPSTREAM = OPENROUTER.url
 
 
 def is_loopback(host: str) -> bool:
@@ -19,10 +18,6 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower().removesuffix(".").rpartition(".")[2] == "localhost"
-
-
-def parse_upstream(text: str) -> str:
-    return parse_url(text)
 
 
 def parse_port(text: str) -> int:
@@ -50,7 +45,7 @@ class Settings:
     store: Location
     host: str = "127.0.0.1"
     port: int = DEFAULT_PORT
-    upstream: str = DEFAULT_UPSTREAM
+    upstream: str = OPENROUTER.url
     named_upstreams: Mapping[str, str] = field(default_factory=dict)
     """The base URLs of the upstreams that were added or moved."""
     prices: Mapping[str, Price] = field(default_factory=dict)
@@ -102,12 +97,14 @@ class Settings:
     def upstreams(self) -> dict[str, Upstream]:
         """By name, with the default one first."""
         urls = {vendor.name: vendor.url for vendor in BUILT_IN} | dict(self.named_upstreams)
-        named = {name: Upstream(name, url, self.named_keys.get(name)) for name, url in urls.items()}
+        named = {
+            name: Upstream(name, url, self.named_keys.get(name), self.prices) for name, url in urls.items()
+        }
         return {DEFAULT: self.default_upstream, **named}
 
     @cached_property
     def default_upstream(self) -> Upstream:
-        return Upstream(DEFAULT, self.upstream, self.upstream_key)
+        return Upstream(DEFAULT, self.upstream, self.upstream_key, self.prices)
 
     @property
     def has_peers(self) -> bool:

@@ -1,7 +1,7 @@
 """The APIs that Runic stands in front of, and what it knows of their vendors."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
@@ -106,6 +106,13 @@ def vendor_of(key: bytes) -> Vendor | None:
     return next((each for each in shaped if re.search(rb"(?:^|[\s\"'])(?:%b)" % each.key_start, key)), None)
 
 
+class Price(NamedTuple):
+    """Dollars for a million tokens."""
+
+    input: Decimal
+    output: Decimal
+
+
 @dataclass(frozen=True)
 class Upstream:
     """One API's base URL."""
@@ -114,6 +121,8 @@ class Upstream:
     url: str
     team_key: str | None = field(default=None, repr=False)
     """The key that takes the place of an access token."""
+    prices: Mapping[str, Price] = field(default_factory=dict, compare=False)
+    """The list prices that the user gave, by model."""
 
     @cached_property
     def vendor(self) -> Vendor | None:
@@ -146,13 +155,6 @@ class Upstream:
                     f"Point the client at {own}, or put {self.vendor.title}'s key in {owner.key_variable}, "
                     "or wherever the client reads it.",
                 )
-
-
-class Price(NamedTuple):
-    """Dollars for a million tokens."""
-
-    input: Decimal
-    output: Decimal
 
 
 def parse_url(text: str) -> str:

@@ -24,7 +24,7 @@ from proxy.observe.activity import Activity
 from proxy.observe.metrics import Metrics
 from proxy.reports.fields import EVENT_FIELDS
 from proxy.reports.summary import Summary
-from proxy.run.environment import FAMILIES
+from proxy.run.environment import SDK_OF
 from storage.records import MAX_COST_NANO_USD, MAX_TOKENS, NANO_PER_USD, Grouping, Outcome
 from tests.run.test_recipe import CONFTEST
 
@@ -68,7 +68,7 @@ def metrics():
 NAMES = {
     "flags": ("reference/settings.md", flags(RUNIC.commands["serve"]) + flags(RUNIC.commands["run"])),
     "commands": ("reference/settings.md", commands()),
-    "base URL variables": ("reference/settings.md", [name for family in FAMILIES for name in family.urls]),
+    "base URL variables": ("reference/settings.md", SDK_OF),
     "headers": ("reference/headers.md", [*CONTROL_HEADERS, *RESULT_HEADERS]),
     "reasons": ("reference/headers.md", list(Reason)),
     "outcomes": ("reference/matching.md", list(Outcome)),

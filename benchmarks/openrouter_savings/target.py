@@ -6,7 +6,7 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from benchmarks.openrouter_savings.errors import RunError
-from proxy.settings import DEFAULT_UPSTREAM, parse_upstream
+from proxy.upstreams import OPENROUTER, parse_url
 
 OPENROUTER_KEY_VARIABLE = "OPENROUTER_API_KEY"
 
@@ -53,7 +53,7 @@ def choose_target(
         # An OpenRouter key that happens to be in the environment was not meant for this server.
         return Target("upstream", _base_url(upstream), key)
     key = _key(env, OPENROUTER_KEY_VARIABLE)
-    return Target("openrouter", DEFAULT_UPSTREAM, key) if key else None
+    return Target("openrouter", OPENROUTER.url, key) if key else None
 
 
 def _key(env: Mapping[str, str], name: str) -> str:
@@ -65,6 +65,6 @@ def _key(env: Mapping[str, str], name: str) -> str:
 
 def _base_url(text: str) -> str:
     try:
-        return parse_upstream(text)
+        return parse_url(text)
     except ValueError as error:
         raise RunError(f"--upstream: {error}.") from None

@@ -28,7 +28,7 @@ _LISTING = re.compile(
     re.ASCII,
 )
 """The public lists of models and providers. `models/user` is not one: it tells of the key's owner."""
-_COUNTING = re.compile(r"(v1/)?messages/count_tokens")
+_COUNTING = re.compile(r"messages/count_tokens|responses/input_tokens|models/[\w.-]+:countTokens")
 
 
 class Credential(NamedTuple):
@@ -76,13 +76,15 @@ class Auth:
             raise _not_for_tokens()
         if upstream.team_key is None:
             raise RefusalError(
-                403, "This proxy has no --upstream-key for access tokens. Ask its admin to set one."
+                403,
+                f"This proxy has no --upstream-key for the {upstream.name} upstream. Ask its admin.",
             )
         return upstream.team_key
 
 
 def check_member_route(method: str, path: str) -> None:
     """Refuse an access token on a route that is not cached, unless the route is free and public."""
+    path = re.sub(r"^v1(beta)?/", "", path)
     if not (_LISTING.fullmatch(path) if method == "GET" else method == "POST" and _COUNTING.fullmatch(path)):
         raise _not_for_tokens()
 

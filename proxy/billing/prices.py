@@ -1,7 +1,6 @@
 """Works out the list price of a call whose upstream reports tokens but no dollars."""
 
 import asyncio
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
@@ -22,16 +21,14 @@ _thread = ThreadPoolExecutor(1, "runic-prices")
 """The price table takes a second to import, which must not hold up other callers."""
 
 
-async def with_list_price(
-    usage: Usage, report: UsageReport, upstream: Upstream, model: str | None, prices: Mapping[str, Price]
-) -> Usage:
+async def with_list_price(usage: Usage, report: UsageReport, upstream: Upstream, model: str | None) -> Usage:
     """Add the list price to a call's usage, if it has no cost. `model` is the one that was asked for.
 
     OpenRouter's calls get none, since it tells their cost later.
     """
     if usage.cost_known or not usage.tokens_known or upstream.is_openrouter:
         return usage
-    given = prices.get(model or "") or prices.get(report.model)
+    given = upstream.prices.get(model or "") or upstream.prices.get(report.model)
     if not (given or upstream.vendor or upstream.url.startswith("https:")):  # The table knows only those.
         return usage
     dollars = await asyncio.wrap_future(_thread.submit(_dollars, report, upstream, model or "", given))

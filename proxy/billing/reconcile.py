@@ -12,7 +12,7 @@ from proxy.dialects.jsontext import Json
 from proxy.util.units import format_moment, now_ms, parse_moment_ms
 from storage.ids import new_id
 from storage.interfaces import Ledger
-from storage.records import NANO_PER_USD, Event, Filter, Totals, Usage
+from storage.records import DEFAULT_UPSTREAM, NANO_PER_USD, Event, Filter, Totals, Usage
 
 PAGE_SIZE = 500
 RETRY_PAUSES_S = (0.5, 1.0, 2.0)
@@ -99,7 +99,7 @@ class Reconciler:
 
     async def _unsettled(self, since_ms: int | None) -> AsyncIterator[Iterator[Event]]:
         for scope in self._scopes:
-            where, after = Filter(scope, since_ms=since_ms), None
+            where, after = Filter(scope, since_ms=since_ms, upstream=DEFAULT_UPSTREAM), None
             while page := await self._ledger.unsettled(where, limit=PAGE_SIZE, after=after):
                 yield (miss for _, miss in page)
                 after = page[-1][0]
@@ -148,5 +148,8 @@ class Reconciler:
         return periods
 
     async def totals(self, since_ms: int | None) -> Totals:
-        each = [await self._ledger.totals(Filter(scope, since_ms=since_ms)) for scope in self._scopes]
+        each = [
+            await self._ledger.totals(Filter(scope, since_ms=since_ms, upstream=DEFAULT_UPSTREAM))
+            for scope in self._scopes
+        ]
         return Totals.sum(totals for grouped in each for totals in grouped.values())

@@ -89,6 +89,13 @@ class Cache:
                 await self._tiers.catch_up()  # So that the very next hit repeats it.
         return settlement
 
+    async def outdate(self, where: Filter, generation_id: str) -> None:
+        """Have the entries that hand out this id replaced at their next use. They still serve offline."""
+        with contextlib.suppress(StoreError, TimeoutError):
+            async with self.patience.limit():
+                await self._store.cache.outdate(where, generation_id)
+                await self._tiers.catch_up()
+
     async def delete(self, where: Filter) -> int:
         """Erase entries, those that are still queued too, and say how many."""
         try:

@@ -12,7 +12,6 @@ import click
 from proxy.decision.scope import key_scope, parse_scope
 from proxy.errors import UsageError
 from proxy.server import loop
-from proxy.settings import DEFAULT_UPSTREAM, parse_upstream
 from proxy.util.units import now_ms, parse_duration_s, parse_moment_ms
 from storage.interfaces import Store
 from storage.location import Kind, Location, opened
@@ -92,12 +91,6 @@ store = setting(
     default="",
     show_default="a SQLite file in your data folder",
     help="A file path, postgresql://… or memory.",
-)
-upstream = setting(
-    "--upstream",
-    type=Parser("URL", parse_upstream),
-    default=DEFAULT_UPSTREAM,
-    help="The upstream's base URL.",
 )
 stale_after = setting(
     "--stale-after", "stale_after_s", type=DURATION, default="24h", help="Mark older entries as stale."

@@ -4,8 +4,8 @@ from proxy.dialects.jsontext import as_object, dumps, load_exact, load_object
 from proxy.dialects.sse import blocks, data_in_place, take_whole_blocks
 from proxy.limits import KIB
 
-ROUTES = ("chat/completions", "completions")
-"""Those whose streams have usage only on request."""
+USAGE_ON_REQUEST = ("chat/completions", "completions")
+"""The routes whose streams have usage only on request."""
 _MAX_EVENT_BYTES = 64 * KIB
 
 
@@ -24,8 +24,7 @@ class UsageFilter:
     """Drops the event that holds nothing but usage from a stream as it passes."""
 
     def __init__(self) -> None:
-        self.dropped = 0
-        """How many of the bytes fed so far were dropped."""
+        self._kept = self._dropped = self._released = 0
         self._pending = bytearray()
 
     def feed(self, chunk: bytes) -> bytes:
@@ -36,8 +35,14 @@ class UsageFilter:
             whole += self._pending
             self._pending.clear()
         kept = b"".join(block for block in blocks(whole) if not _is_only_usage(block))
-        self.dropped += len(whole) - len(kept)
+        self._kept += len(kept)
+        self._dropped += len(whole) - len(kept)
         return kept
+
+    def release(self, released: int) -> int:
+        """Given how much of the unfiltered stream may go out, return how much of the filtered one may."""
+        self._released = max(self._released, min(self._kept, released - self._dropped))
+        return self._released
 
 
 def _is_only_usage(block: bytes) -> bool:

@@ -81,14 +81,14 @@ def writable(value: str) -> str:
     return value
 
 
-def to_upstream(headers: MultiMapping[str], team_key: str | None) -> CIMultiDict[str]:
-    """`team_key` takes the place of an access token, which never leaves the proxy."""
+def to_upstream(headers: MultiMapping[str], team_key: tuple[str, str] | None) -> CIMultiDict[str]:
+    """`team_key` is the header that takes the place of an access token, which never leaves the proxy."""
     passing = _passing(headers, _NOT_TO_UPSTREAM, ("x-runic-",))
     passing["Accept-Encoding"] = "gzip"
     if team_key is not None:
-        for name in KEY_HEADERS:
+        for name in ("Authorization", *KEY_HEADERS):
             passing.popall(name, None)
-        passing["Authorization"] = f"Bearer {team_key}"
+        passing.add(*team_key)
     return passing
 
 

@@ -9,6 +9,7 @@ import aiohttp
 from multidict import CIMultiDict
 
 from proxy import limits
+from proxy.billing.prices import with_list_price
 from proxy.cache.results import new_event
 from proxy.decision.controls import Mode
 from proxy.decision.decision import PLAIN
@@ -16,6 +17,7 @@ from proxy.decision.scope import public_query
 from proxy.dialects import Reader
 from proxy.dialects.parser import as_id
 from proxy.dialects.sse import is_event_stream
+from proxy.dialects.stream_usage import USAGE_ON_REQUEST, UsageFilter, asking_for_usage
 from proxy.errors import RefusalError
 from proxy.http import headers
 from proxy.http.internals import was_connecting
@@ -49,7 +51,8 @@ class Call:
     ) -> None:
         self.request = parts.request
         self.reason = reason_of(wanted)
-        self.headers = headers.to_upstream(self.request.http.headers, team_key)
+        key_header = self.request.upstream.key_header(self.request.path, team_key) if team_key else None
+        self.headers = headers.to_upstream(self.request.http.headers, key_header)
         """As the upstream gets them."""
         self.head: Head | None = None
         self._client = client
@@ -61,6 +64,7 @@ class Call:
         self._flight = flight
         self._started = perf_counter()
         self._reader: Reader | None = None
+        self._usage_filter: UsageFilter | None = None
         self._plain = True
         flight.most_bytes = parts.most_bytes
 
@@ -94,6 +98,10 @@ class Call:
     async def _open(self) -> tuple[aiohttp.ClientResponse, ReplyBody]:
         """Send the request. A 400 for thinking that Runic replayed is not billed, and gets one more try."""
         body = await self._parts.body_for(self._wanted)
+        if self._must_ask_for_usage() and (
+            asking := await offload_if_large(len(body), asking_for_usage, body)
+        ):
+            body, self._usage_filter = asking, UsageFilter()
         content = ReplyBody(response := await self._send(body))
         if response.status != 400 or not (self._thinking and self.request.has_rules):
             return response, content
@@ -103,6 +111,15 @@ class Call:
             content.release()
             content = ReplyBody(response := await self._send(mended))
         return response, content
+
+    def _must_ask_for_usage(self) -> bool:
+        """Tell whether this is a stream whose tokens would go unbooked unless Runic asks for them."""
+        request, vendor = self.request, self.request.upstream.vendor
+        if not request.decision.traits.stream or request.target.dialect.route not in USAGE_ON_REQUEST:
+            return False
+        return bool(vendor and vendor.stream_usage_on_request) or (
+            request.has_budget and not request.upstream.is_openrouter
+        )
 
     async def _send(self, body: bytes) -> aiohttp.ClientResponse:
         request, sent = self.request, self.headers
@@ -139,6 +156,8 @@ class Call:
         self._plain = not head.ok or (
             request.decision.form == PLAIN and not is_event_stream(head.content_type)
         )
+        if self._plain:
+            self._usage_filter = None
         arrived = content.is_eof() and content.total_bytes <= PIECE_BYTES
         at_once = busy and self._plain and arrived and "Content-Encoding" not in response.headers
         self._flight.begin(head, ONE_PIECE_S if at_once else 0)
@@ -164,6 +183,8 @@ class Call:
             await self._pump(content)
         finally:
             content.release()
+            if self._usage_filter and (rest := self._usage_filter.feed(b"")):
+                self._flight.feed(rest, self._usage_filter.release(0))
 
     async def _pump(self, content: ReplyBody) -> bool:
         """Feed the flight to the reply's end. False if the upstream left it open after its last event."""
@@ -180,6 +201,9 @@ class Call:
             if not chunk:
                 return True
             released, ended = self._read(chunk)
+            if usage_filter := self._usage_filter:
+                chunk = usage_filter.feed(chunk)
+                released = usage_filter.release(released)
             flight.feed(chunk, released)
             flight.set_patience(self._patience_s())
             if ended and close_by is None:
@@ -192,8 +216,9 @@ class Call:
         reader, flight, decision = self._reader, self._flight, self.request.decision
         assert reader is not None
         traits = decision.traits if self._parts.live else decision.traits._replace(inputs=len(self._wanted))
+        work = flight.size + limits.INLINE_WORK_BYTES * traits.has_schema
         verdict = await offload_if_large(
-            flight.size, reader.finish, traits, limit_in_signature=decision.limit_in_signature
+            work, reader.finish, traits, limit_in_signature=decision.limit_in_signature
         )
         outcome = verdict.outcome
         if flight.cut is Outcome.ABANDONED:
@@ -203,9 +228,16 @@ class Call:
         elif (head.status != 200 or (flight.cut and not reader.ended)) and outcome is not Outcome.ERROR:
             outcome = Outcome.INCOMPLETE
         reply.event = self._miss(
-            outcome, verdict.usage, generation_id_in(head.headers) or verdict.generation_id
+            outcome,
+            await self._priced(verdict.usage),
+            generation_id_in(head.headers) or verdict.generation_id,
         )
         await self._parts.keep(self._wanted, head, reply, order)
+
+    async def _priced(self, usage: Usage) -> Usage:
+        assert self._reader is not None
+        request, report = self.request, self._reader.parser.usage_report()
+        return await with_list_price(usage, report, request.upstream, request.decision.labels.model)
 
     def _miss(self, outcome: Outcome | None, usage: Usage, generation_id: str | None) -> Event:
         miss = new_event(self.request.decision, usage, round((perf_counter() - self._started) * 1000))

@@ -9,6 +9,7 @@ from proxy.auth.auth import Auth
 from proxy.billing.settler import Settler
 from proxy.cache.cache import Cache
 from proxy.cache.claims import Claims, pauses
+from proxy.dialects.apis.responses import RESPONSES, forgotten_id
 from proxy.dialects.billable import route_of
 from proxy.errors import RefusalError
 from proxy.http.admission import Admission
@@ -21,7 +22,8 @@ from proxy.relay.relayed import RelayedCall
 from proxy.relay.reply import CALLER_LEFT, Reply
 from proxy.relay.request import Request
 from proxy.relay.thinking import ReplayedThinking
-from storage.records import Event, Outcome
+from proxy.util.offload import offload_if_large
+from storage.records import Event, Filter, Outcome
 
 
 class Fetcher:
@@ -98,12 +100,21 @@ class Fetcher:
                 if reply.status >= 400 and reply.status != CALLER_LEFT:
                     passed = call.head.headers if call.head else {}
                     reply.describe_failure(request.caller, passed, request.controls.credentials, team_key)
+                    await self._note_forgotten_id(request, reply)
                 await self._books.finish(request, reply)
                 if reply.event:
                     self._charge(payers, call, reply.event)
             finally:
                 await call.close()
         return reply
+
+    async def _note_forgotten_id(self, request: Request, reply: Reply) -> None:
+        """Outdate the entries that hand out a response id which the upstream says it no longer has."""
+        labels = request.decision.labels
+        if labels.route == RESPONSES.route and reply.status in (400, 404):
+            size = len(request.body)
+            if forgotten := await offload_if_large(size, forgotten_id, request.body, reply.body or b""):
+                await self._cache.outdate(Filter(labels.scope, route=labels.route), forgotten)
 
     def _payers(self, request: Request) -> list[Account]:
         """List the accounts that the call counts against."""

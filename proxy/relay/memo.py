@@ -69,8 +69,7 @@ class RequestMemo:
         self._headers: Lru[tuple[str, RawHeaders], ParsedHeaders] = Lru(limits.KNOWN_HEADER_BYTES)
         self._decisions: Lru[RequestKey, tuple[Decision, Plan, None]] = Lru(limits.KNOWN_BODY_BYTES)
 
-    def headers(self, request: web.BaseRequest, upstream: Upstream | None = None) -> ParsedHeaders:
-        upstream = upstream or self._settings.default_upstream
+    def headers(self, request: web.BaseRequest, upstream: Upstream) -> ParsedHeaders:
         matters, target = self._matters, request.raw_path
         raw = tuple([header for header in request.raw_headers if matters[header[0]]])
         parsed = self._headers.get((target, raw))

@@ -197,6 +197,8 @@ class RelayedCall(Call):
             _, usage, id_in_job = job_state(meter.members)
             generation_id, id_in_body = id_in_job or generation_id, None
             job_at = job_path(route.name, as_text(meter.members.get("id")))
+        else:
+            usage = await self._priced(usage)
         if route.billable or any(usage):
             reply.event = self._miss(judged, usage, generation_id or id_in_body)
             reply.event.job = job_at

@@ -106,9 +106,14 @@ class Request:
 
     async def keep_waiting(self, added: dict[str, str]) -> None:
         """Send padding if the caller has heard nothing for a while. Audio and raw text cannot be padded."""
-        if not self.target.dialect.parser.reads_raw:
-            streamed = self.decision.form != PLAIN
-            self.early = self.early or EarlyReply(self.http, self.received, streamed=streamed)
+        parser = self.target.dialect.parser
+        if not parser.reads_raw:
+            # Gemini sends events only on request, and its Python SDK takes a comment for an error.
+            gemini = parser.ends_at_close
+            streamed = self.decision.form != PLAIN and (not gemini or "alt=sse" in self.target.query)
+            self.early = self.early or EarlyReply(
+                self.http, self.received, streamed=streamed, comments=not gemini
+            )
             await self.early.pad(added | {headers.SIGNATURE: self.decision.signature})
 
     @property

@@ -17,12 +17,13 @@ _COMMENT = b": OPENROUTER PROCESSING\n\n"
 class EarlyReply:
     """A 200 that begins before its answer is known, if the wait is long, and is padded as OpenRouter does."""
 
-    def __init__(self, http: web.BaseRequest, since: float, *, streamed: bool) -> None:
+    def __init__(self, http: web.BaseRequest, since: float, *, streamed: bool, comments: bool = True) -> None:
         self.response: web.StreamResponse | None = None
         """Set once it has begun. The answer must then go out through it."""
         self._http = http
         self._heard = since
         self._streamed = streamed
+        self._filler = _WHITESPACE if not streamed else _COMMENT if comments else b"\n\n"
         self._padding = b""
 
     async def pad(self, marks: dict[str, str]) -> None:
@@ -34,9 +35,8 @@ class EarlyReply:
             content_type = "text/event-stream" if self._streamed else "application/json"
             self.response = web.StreamResponse(headers=headers.CORS | marks | {"Content-Type": content_type})
             await self.response.prepare(self._http)
-        padding = _COMMENT if self._streamed else _WHITESPACE
-        self._padding += padding
-        await self.response.write(padding)
+        self._padding += self._filler
+        await self.response.write(self._filler)
 
     async def finish(self, body: bytes) -> web.StreamResponse:
         """Send the answer. Padding of its own that has gone out already is not sent again."""

@@ -39,7 +39,6 @@ SDKS = (
     Sdk((OWN_URL_VARIABLE,), "/api/v1"),
 )
 SDK_OF = {variable: sdk for sdk in SDKS for variable in sdk.urls}
-FAMILIES = SDKS
 KEY_VARIABLES = tuple(variable for sdk in SDKS for variable in sdk.keys)
 _ALWAYS_DUMMIES = ("OPENAI_API_KEY", "OPENROUTER_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
 """Without these their SDKs refuse to start."""

@@ -59,9 +59,8 @@ async def priced(name, route, body, *, url="http://127.0.0.1:1", asked="alias", 
     reader = DIALECTS[route].reader(STREAM if isinstance(body, bytes) else PLAIN)
     reader.feed(body if isinstance(body, bytes) else plain(body))
     usage = reader.finish(RequestTraits(), limit_in_signature=True).usage
-    found = await with_list_price(
-        usage, reader.parser.usage_report(), Upstream(name, url), asked, prices or {}
-    )
+    upstream = Upstream(name, url, prices=prices or {})
+    found = await with_list_price(usage, reader.parser.usage_report(), upstream, asked)
     assert found[:4] == usage[:4]
     return found.list_price_nano_usd / 1000 if found.list_price_known else None
 

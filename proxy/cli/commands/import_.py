@@ -12,8 +12,10 @@ from proxy.cassette.importing import Import
 from proxy.cassette.spool import spooling
 from proxy.cassette.terms import in_brief
 from proxy.cli import options
+from proxy.cli.proxy_flags import upstream_flag
 from proxy.cli.terminal import progress_bar
 from proxy.errors import UsageError
+from proxy.upstreams import DEFAULT, OPENROUTER
 from proxy.util.prose import print_prose
 from proxy.util.units import counted, printable
 from storage.interfaces import Store
@@ -24,9 +26,11 @@ from storage.location import Location
 @click.argument("file", type=click.File("rb"))
 @click.option("--scope", type=options.SCOPE, help="The scope that gets the entries.")
 @options.key_env
-@options.upstream
+@upstream_flag
 @options.store
-def import_(file: BinaryIO, scope: str | None, key_env: str | None, upstream: str, store: Location) -> None:
+def import_(
+    file: BinaryIO, scope: str | None, key_env: str | None, named_upstreams: dict[str, str], store: Location
+) -> None:
     """Add the entries of an export or a cassette to a scope. If a line is bad, none is added.
 
     A FILE of - is standard input. A cassette's entries name no upstream, and get that of --upstream.
@@ -48,7 +52,7 @@ def import_(file: BinaryIO, scope: str | None, key_env: str | None, upstream: st
 
     with spooling() as spool:
         importing = Import(file.name, target, spool)
-        importing.read(lines(), upstream)
+        importing.read(lines(), named_upstreams.get(DEFAULT, OPENROUTER.url))
         added, misses = options.with_store(store, commit, create=True)
     print_prose(
         f"Added {counted(added, 'entry', 'entries')} to {target} ({len(spool) - added:,} were there), "

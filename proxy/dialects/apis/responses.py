@@ -1,5 +1,6 @@
 """The Responses API."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -15,7 +16,7 @@ from proxy.dialects.jsontext import (
     with_halves_joined,
 )
 from proxy.dialects.names import is_reasoning
-from proxy.dialects.parser import TOKEN_LIMIT_REASONS, Output, RequestTraits, ResponseParser
+from proxy.dialects.parser import TOKEN_LIMIT_REASONS, Output, RequestTraits, ResponseParser, as_id
 from proxy.dialects.renaming.passages import in_responses
 from proxy.dialects.side_effects import items_offer_side_effects
 from proxy.dialects.sse import DONE, events
@@ -27,6 +28,7 @@ _TERMINAL_STATUS = {
     "response.failed": "failed",
 }
 _UNFINISHED = ("queued", "in_progress", "searching", "generating", "interpreting", "calling", "incomplete")
+_FORGOTTEN = re.compile(rb"(?i)previous_response_not_found|response[^\"]{0,300}(not found|has expired)")
 _ENDINGS = ("response.completed", "response.done", "response.incomplete")
 _PROGRESS = ("response.created", "response.queued", "response.in_progress", "keepalive", "ping")
 _PLACE_FIELDS = ("output_index", "item_id", "content_index", "summary_index")
@@ -115,6 +117,13 @@ def _read_output(item: Json, position: float, output: Output) -> None:
 
 def _traits(body: Json, traits: RequestTraits) -> RequestTraits:
     return traits._replace(side_effects=True) if items_offer_side_effects(body.get("input")) else traits
+
+
+def forgotten_id(request_body: bytes, error_body: bytes) -> str | None:
+    """Return the request's `previous_response_id`, if the error says that the upstream does not have it."""
+    if not _FORGOTTEN.search(error_body):
+        return None
+    return as_id(as_object(load_object(request_body)).get("previous_response_id"))
 
 
 def to_plain(body: bytes) -> bytes:
