@@ -73,7 +73,7 @@ async def test_a_flag_that_a_header_took_up_is_offered_only_for_later_misses_wit
 
     for user in "abc":
         await proxy.ask(question(user=user))
-    await proxy.ask(question(user="d"), ignore="/user")
+    await proxy.ask(question("Another?", user="d"), ignore="/user")
     assert await offered() == []
     await proxy.ask(question(user="e"))
     assert await offered() == [("--ignore /user", 1)]
@@ -145,7 +145,7 @@ async def test_the_presets_for_the_later_turns_come_with_those_for_the_first(sta
     partly = await start_proxy(rules=rules_of("--preset today"))
     assert [rule["flag"] for rule in (await advice(partly))["rules"]] == ["--preset claude-code,shell"]
     mended = await start_proxy(rules=rules_of(rule["flag"]))
-    assert [results(await rerun(mended, day)) for day in (3, 4)] == ["mmmm", "hhhh"]
+    assert [results(await rerun(mended, day)) for day in (3, 4)] == ["hhhh", "hhhh"]
 
 
 async def test_an_id_that_is_most_of_a_prompt_does_not_make_it_new(proxy):

@@ -111,7 +111,7 @@ async def test_the_flag_survives_a_shell_and_mends_the_miss(first, second, path)
     bodies = question(**first), question(**second)
     (found,) = (await advised(*bodies)).suggestions
     assert shlex.split(found.flag) == ["--ignore", path]
-    assert len({asking(body, ignore=parse_pointers([path])).key for body in bodies}) == 1
+    assert len({asking(body, ignore=parse_pointers([path])).alias for body in bodies}) == 1
 
 
 async def test_no_suggestion_promises_more_hits_than_its_flag_gives():
@@ -127,7 +127,7 @@ async def test_no_suggestion_promises_more_hits_than_its_flag_gives():
     for _ in range(40):
         bodies = list({asking(each).key: each for each in (body() for _ in range(25))}.values())
         for paths, misses in await advice(*bodies):
-            assert misses <= len(bodies) - len({asking(each, ignore=paths).key for each in bodies})
+            assert misses <= len(bodies) - len({asking(each, ignore=paths).alias for each in bodies})
             promised += misses
     assert promised > 100
 

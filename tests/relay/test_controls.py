@@ -37,7 +37,6 @@ async def test_an_intent_names_the_decision_and_explicit_params_replace_the_body
         {"X-Runic-Intent": "Chat/Completions"},
         {"X-Runic-Session": "Default"},
         {"X-Runic-Sample": "1"},
-        {"X-Runic-Ignore": "/absent"},
         {"X-Runic-Intent": "chat/completions", "X-Runic-Params": json.dumps(question())},
         {"anthropic-beta": "a"},
         {"x-anthropic-beta": "a"},

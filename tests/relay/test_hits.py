@@ -114,9 +114,9 @@ async def test_another_status_is_relayed_with_no_event(proxy, upstream):
 
 
 async def test_a_cut_answer_is_stored_only_if_its_limit_is_in_the_signature(proxy, upstream):
-    for controls in ({}, {"ignore": "/max_tokens"}):
+    for most, controls in ((1, {}), (2, {"ignore": "/max_tokens"})):
         upstream.reply(answers.chat(finish="length"))
-        await proxy.ask(question(max_tokens=1), **controls)
+        await proxy.ask(question(max_tokens=most), **controls)
     assert [event["outcome"] for event in await proxy.events()] == ["stored", "truncated"]
 
 

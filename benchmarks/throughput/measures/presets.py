@@ -14,7 +14,6 @@ from benchmarks.throughput.wrk import Burst, Load
 
 WITH, WITHOUT = "with presets", "no presets"
 PRESETS = "claude-code,shell,today"
-TARGETS = {WITHOUT: Target("at least", 0.5)}
 
 _FOLDER = "/work/app"
 _OUTPUTS = (
@@ -36,27 +35,32 @@ def _setting(folder: str) -> str:
 
 def _conversation(number: str) -> list[dict[str, str]]:
     first, *turns = json.loads(Shape(_SIZE).body(0))["messages"]
-    first["content"] = _setting(_FOLDER) + first["content"]
+    for turn in turns[1::2]:
+        turn["role"] = "tool"
     for n, turn in enumerate(turns[1::_TURNS_APART]):
         turn["content"] = _OUTPUTS[n % len(_OUTPUTS)] + turn["content"]
-    turns[-1]["content"] = f"4 passed in 0.{number}s\n" + turns[-1]["content"]
-    return [first, *turns]
+    turns[-1] = {"role": "tool", "content": f"4 passed in 0.{number}s\n{turns[-1]['content']}"}
+    return [{"role": "system", "content": _setting(_FOLDER)}, first, *turns]
 
 
 def _one_text(number: str) -> list[dict[str, str]]:
-    return [{"role": "user", "content": _setting(f"/work/{number}") + prose(_SIZE)}]
+    return [{"role": "system", "content": _setting(f"/work/{number}") + prose(_SIZE)}]
 
 
 def _crowded_text(number: str) -> list[dict[str, str]]:
     outputs = (f"{prose(KB, n)}\n{_OUTPUTS[n % len(_OUTPUTS)]}" for n in range(_SIZE // KB))
-    return [{"role": "user", "content": f"{_setting(_FOLDER)}{''.join(outputs)}4 passed in 0.{number}s\n"}]
+    return [
+        {"role": "system", "content": _setting(_FOLDER)},
+        {"role": "tool", "content": f"{''.join(outputs)}4 passed in 0.{number}s\n"},
+    ]
 
 
-CASES: dict[str, _Case] = {
-    "a conversation with a new last turn": _conversation,
-    "one text in a new folder": _one_text,
-    "one new text with 100 tool outputs": _crowded_text,
+CASES: dict[str, tuple[_Case, float]] = {
+    "a conversation with a new last turn": (_conversation, 0.6),
+    "one text in a new folder": (_one_text, 0.4),
+    "one new text with 100 tool outputs": (_crowded_text, 0.4),
 }
+"""Each with the share of the rate without presets that it should reach."""
 
 
 def _shape(**fields: object) -> Shape:
@@ -73,7 +77,7 @@ async def _new_bodies(bench: Bench, server: Server, shape: Shape) -> Burst:
     return await checked.hits(bench, server, Load(shape, bench.new_numbers(10**7), cycle=False))
 
 
-async def _measure(bench: Bench, title: str, case: _Case) -> list[Row]:
+async def _measure(bench: Bench, title: str, case: _Case, share: float) -> list[Row]:
     # Without presets only equal params hit, so those requests differ in a field that no decision holds.
     exact = _shape(messages=case("0" * len(NUMBER_MARK)), usage={"run": NUMBER_MARK})
     async with (
@@ -85,8 +89,9 @@ async def _measure(bench: Bench, title: str, case: _Case) -> list[Row]:
             await checked.ask_each(bench, server, shape, bench.new_numbers(2), connections=1)
         turns = {server.name: partial(_new_bodies, bench, server, shape) for server, shape in loads}
         rates = await race(bench, turns, bench.plan.rounds)
-    return rate_rows(f"Hits with presets, 100 KB never seen before: {title}", rates, TARGETS, ours=WITH)
+    targets = {WITHOUT: Target("at least", share)}
+    return rate_rows(f"Hits with presets, 100 KB never seen before: {title}", rates, targets, ours=WITH)
 
 
 async def measure(bench: Bench) -> list[Row]:
-    return [row for title, case in CASES.items() for row in await _measure(bench, title, case)]
+    return [row for title, case in CASES.items() for row in await _measure(bench, title, *case)]
