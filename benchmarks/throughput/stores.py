@@ -14,6 +14,7 @@ from proxy.decision.controls import Controls
 from proxy.decision.decision import Target, decide
 from proxy.decision.scope import Caller, key_scope
 from proxy.dialects.apis.chat import CHAT
+from proxy.reports.texts import searchable_text
 from proxy.util.units import now_ms
 from storage.ids import new_id
 from storage.interfaces import Store
@@ -46,8 +47,8 @@ async def _tidy(store: Store) -> None:
         pass
 
 
-async def fill_entries(bench: Bench, file: Path, numbers: range) -> None:
-    """In random order, so that asking in order jumps about the file."""
+async def fill_entries(bench: Bench, file: Path | str, numbers: range) -> None:
+    """Store and index entries in random order, so that asking in order jumps about the file."""
     bench.say(f"  storing {len(numbers):,} entries")
     target = Target(base_url(bench.upstream.origin), CHAT, "")
     caller, answer, now = Caller(key_scope((API_KEY.encode(),))), plain_answer(), now_ms()
@@ -69,6 +70,8 @@ async def fill_entries(bench: Bench, file: Path, numbers: range) -> None:
                     )
                 )
             await store.append(misses, entries)
+        while await store.entries.index(searchable_text):
+            pass
         await _tidy(store)
 
 

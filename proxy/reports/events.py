@@ -20,6 +20,7 @@ FIRST_BATCH_EVENTS = 4
 MOST_BATCH_EVENTS = 250
 QUICK_BATCH_S = 0.05
 MOST_CHAINED_ENTRIES = 1000
+MOST_CANDIDATES = 2000
 
 _WORDLESS_ROUTES = ("embed", "batchEmbed", "rerank", "images", "audio/speech")
 """Their answers are large, and have nothing to preview."""
@@ -196,11 +197,28 @@ class LedgerReader:
             if not (waiting := [(row, found) for row, found in waiting if not turn_of(found)]):
                 return
 
+    async def _candidate_events(self, where: Filter) -> Filter:
+        """Narrow a search to the events that may have the text of its candidates, if they are few."""
+        store, candidates = self.search.store, await self.search.candidates(self.readable)
+        if candidates.positions is None or len(candidates.positions) > MOST_CANDIDATES or where.miss_ids:
+            return where
+        entries = await store.entries.scan(candidates, limit=MOST_CANDIDATES)
+        alike = (
+            await store.ledger.page(Filter(signatures={e.signature for e in entries}), limit=MOST_CANDIDATES)
+            if entries
+            else []
+        )
+        if len(alike) == MOST_CANDIDATES:
+            return where
+        own = {entry.miss_id for entry in entries if entry.miss_id}
+        return replace(where, miss_ids=own | {event.miss_id or event.id for _, event in alike})
+
     async def _batches(
         self, where: Filter, after: int | None, *, newest_first: bool, most: int = MAX_PAGE_SIZE
     ) -> AsyncIterator[tuple[int, list[Row]]]:
         """Yield a few events at a time: the last one's position, and those that were selected."""
         ledger, phrase = self.search.store.ledger, self.search.phrase
+        where = await self._candidate_events(where) if phrase else where
         size = FIRST_BATCH_EVENTS if phrase else min(most, MOST_BATCH_EVENTS) if self.previews else most
         while page := await ledger.page(where, limit=size, after=after, newest_first=newest_first):
             began, after, rows = perf_counter(), page[-1][0], [Row(*one) for one in page]

@@ -60,7 +60,7 @@ class Phrase:
         fragments = {word[:FRAGMENT_CHARACTERS] for word in _NEVER_ESCAPED.findall(self.folded)}
         self._fragments = sorted(fragments, key=len, reverse=True)
 
-    def _is_in(self, text: str) -> bool:
+    def is_in(self, text: str) -> bool:
         # Markup that was typed must be there, or deleting by `__init__` would erase every "initial".
         return self._typed in fold(text, keep_markup=self._typed != self.folded)
 
@@ -81,15 +81,15 @@ class Phrase:
             texts = prompt_texts(entry)
         elif side is Side.ANSWER and self._may_be_in(entry.body, streamed=is_streamed(entry)):
             texts = answer_texts(entry)
-        return next(filter(self._is_in, texts), None)
+        return next(filter(self.is_in, texts), None)
 
     def passage(self, text: str) -> Passage:
         """Locate the phrase in a text that holds it. Folding changes lengths, so this bisects."""
         starts = range(0, len(text), WINDOW_CHARACTERS)
-        low = next((at for at in starts if self._is_in(text[at : at + 2 * WINDOW_CHARACTERS])), None)
+        low = next((at for at in starts if self.is_in(text[at : at + 2 * WINDOW_CHARACTERS])), None)
         low, high = (0, len(text)) if low is None else (low, low + 2 * WINDOW_CHARACTERS)
-        end = bisect_left(range(high), True, low, key=lambda at: self._is_in(text[low:at]))
-        start = bisect_left(range(end), True, low, key=lambda at: not self._is_in(text[at:end])) - 1
+        end = bisect_left(range(high), True, low, key=lambda at: self.is_in(text[low:at]))
+        start = bisect_left(range(end), True, low, key=lambda at: not self.is_in(text[at:end])) - 1
         first, last = max(0, start - CONTEXT_CHARACTERS), end + CONTEXT_CHARACTERS
         parts = (
             "…" * (first > 0) + text[first:start],

@@ -1,6 +1,7 @@
 """Reads stored entries a bounded page at a time, and searches them off the event loop."""
 
 import re
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from time import perf_counter
@@ -9,11 +10,13 @@ from typing import Any, NamedTuple, TypeVar
 from proxy.limits import MIB
 from proxy.reports.phrase import Passage, Phrase, Side
 from proxy.reports.preview import answer_preview, preview, previous_response_id, turn_number
+from proxy.reports.texts import json_values
 from proxy.util.pacing import browsing, paced
 from storage.interfaces import Store
 from storage.records import Entry, Filter
 
 PAGE_ENTRIES = 256
+PAGE_STEPS = 1000
 PAGE_BYTES = MIB
 PATIENCE_S = 0.6
 """How long one page of a search goes on before it gives what it has."""
@@ -73,6 +76,7 @@ class Search:
     stopped_early: bool = False
     _read_bytes: int = 0
     _page_entries: int = 1
+    _narrowed: tuple[Filter, Filter] | None = None
     _began: float = field(default_factory=perf_counter)
 
     def check_time(self) -> bool:
@@ -87,6 +91,14 @@ class Search:
 
     def progress_json(self) -> dict[str, Any]:
         return {"searched": self.searched, "stoppedEarly": self.stopped_early} if self.phrase else {}
+
+    async def candidates(self, where: Filter) -> Filter:
+        """Narrow a filter by the store's index, which is asked once for both sides."""
+        if self.phrase is None:
+            return where
+        if self._narrowed is None or self._narrowed[0] != where:
+            self._narrowed = where, await self.store.entries.narrow(where, self.phrase.folded)
+        return self._narrowed[1]
 
     async def pages(
         self,
@@ -144,6 +156,7 @@ class Search:
     async def entries(self, where: Filter, limit: int, after: int | None) -> tuple[list[Found], int | None]:
         """Return one page of entries, and the position to go on from if there may be more."""
         found: list[Found] = []
+        where = await self.candidates(where)
         async for page, some in self.examine(where, most=None if self.phrase else limit + 1, before=after):
             found += filter(self.is_on_side, some)
             self.searched += len(page)
@@ -174,11 +187,30 @@ class Search:
         return items, None if position is None else Cursor(position, self.side)
 
 
-async def positions_holding(store: Store, where: Filter, phrase: Phrase) -> list[int]:
-    """Find every entry that holds the phrase, those of runs too, however long that takes."""
+async def _steps_holding(store: Store, where: Filter, phrase: Phrase) -> list[bytes]:
+    """Find the steps whose own hidden values hold the phrase. No entry has those."""
+    found: list[bytes] = []
+    for run in await store.runs.page(where, limit=sys.maxsize):
+        after = 0
+        while steps := await store.runs.steps(run.id, where, limit=PAGE_STEPS, after=after):
+            found += [
+                step.id
+                for step in steps
+                if step.differences
+                and where.matches(step.labels, step.signature, step.timestamp_ms)
+                and any(map(phrase.is_in, json_values(step.differences)))
+            ]
+            after = steps[-1].number
+    return found
+
+
+async def select_holding(store: Store, where: Filter, phrase: Phrase) -> Filter:
+    """Narrow a delete to all that holds the phrase, in runs too, however long that takes."""
 
     def holding(page: list[Entry]) -> list[int]:
         return [entry.position for entry in paced(page) if any(phrase.find(entry, side) for side in Side)]
 
-    pages = Search(store).pages(replace(where, run_texts=True), bodies=True, params=True)
-    return [position async for page in pages for position in await browsing(holding, page)]
+    search = Search(store, phrase)
+    pages = search.pages(await search.candidates(replace(where, run_texts=True)), bodies=True, params=True)
+    positions = [position async for page in pages for position in await browsing(holding, page)]
+    return replace(where, positions=positions, step_ids=await _steps_holding(store, where, phrase))

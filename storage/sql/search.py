@@ -73,11 +73,11 @@ def _place_of(gram: int) -> tuple[int, int]:
 
 
 def _bloom_filter(segments: list[bytes]) -> bytes:
-    """Make a filter with about a third of its bits set."""
+    """Make a filter with about a quarter of its bits set."""
     if sum(map(len, segments)) > MOST_FILTERED_BYTES:
         return MATCHES_ALL
     grams = _grams(segments)
-    bits = bytearray(size := 1 + len(grams) // 3)
+    bits = bytearray(size := 1 + len(grams) // 2)
     for number, bit in map(_place_of, grams):
         bits[number % size] |= bit
     return bytes(bits)

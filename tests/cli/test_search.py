@@ -4,9 +4,10 @@ import asyncio
 
 import pytest
 
-from storage.records import Filter
+from storage.records import Filter, Step
 from tests import answers
 from tests.client import question, runic
+from tests.records import entry, miss
 
 SHARED = "Answer as the shop's assistant, kindly and briefly. " * 400
 
@@ -55,3 +56,33 @@ async def test_deleting_by_search_erases_one_person_and_nobody_else(run, proxy, 
     assert SHARED.encode() in kept.params_text and b"When do you open?" in kept.params_text
     assert await store.audit() == []
     assert not any(b"quill" in file.read_bytes().lower() for file in store_path.parent.iterdir())
+
+
+async def test_a_search_finds_the_same_with_the_index_and_reads_less(run, proxy, store_path):
+    async def search(route):
+        page = (await proxy.get(f"/{route}?q=zoe+quill")).json
+        return [found["signature"] for found in page.get("entries", page.get("events"))], page["searched"]
+
+    for n in range(9):
+        await proxy.ask(question(f"Another question, number {n}"))
+    assert (await runic("compact", "--store", store_path)).status == 0
+    for route in ("entries", "ledger"):
+        signatures, searched = await search(route)
+        assert (len(signatures), searched < 9) == (2, True)
+
+
+async def test_a_delete_erases_the_phrase_from_what_only_runs_keep(run, proxy):
+    store, paid = proxy.service.store, miss(run="r", run_id="r")
+    answer, bad = entry(paid), entry(paid, sample=1, body=b'{"error":"Zoe Quill"}', miss_id=None)
+
+    def step(n, **fields):
+        return Step(bytes([n]) * 16, paid.timestamp_ms, paid.labels, paid.signature, 200, **fields)
+
+    hits = [
+        step(n, sources=(answer.ref,), differences=f'["{name}"]')
+        for n, name in enumerate(["Zo\\u00eb Quill", "Al"])
+    ]
+    await store.append([paid], [answer], [*hits, step(9, entries=(bad,))])
+    assert (await run("delete", "--search", "zoë quill")).out.startswith("Deleted 3 entries.")
+    steps = await store.runs.steps("r", limit=9)
+    assert [(s.erased, s.differences) for s in steps] == [(True, ""), (False, '["Al"]'), (True, "")]

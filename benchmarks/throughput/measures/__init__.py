@@ -6,6 +6,7 @@ from benchmarks.throughput.bench import Bench
 from benchmarks.throughput.measures import (
     cold,
     conversation,
+    deletion,
     disk,
     embeddings,
     first_byte,
@@ -40,6 +41,7 @@ MEASURES: dict[str, Callable[[Bench], Awaitable[list[Row]]]] = {
     "vectors": embeddings.stored_batch,
     "refusals": refusals.measure,
     "search": search.measure,
+    "delete": deletion.measure,
     "stall": stall.measure,
     "scaling": scaling.measure,
     "postgres": postgres.measure,

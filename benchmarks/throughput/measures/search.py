@@ -1,5 +1,6 @@
-"""A search by phrase through many entries: how soon it first answers, and how long it holds up hits."""
+"""A search by phrase through many entries: what the index saves, and how long a full scan holds up hits."""
 
+import random
 from dataclasses import replace
 from statistics import median
 from time import perf_counter
@@ -7,51 +8,68 @@ from time import perf_counter
 from benchmarks.throughput import checked
 from benchmarks.throughput.bench import Bench, scratch
 from benchmarks.throughput.errors import check
-from benchmarks.throughput.rows import Row, Target, amount_row, duration, number
+from benchmarks.throughput.rows import Row, Target, amount_row, duration, number, ratio_row
 from benchmarks.throughput.servers import Server, runic
 from benchmarks.throughput.stores import fill_entries
 from benchmarks.throughput.traffic import Shape
 
 FIRST_REPLY = Target("under", 1000, "ms")
 FLOWING = Target("under", 100, "ms")
-NOWHERE = "a phrase that no entry holds"
-"""The worst case: nothing fills a page, so every page uses all its time."""
+INDEXED = Target("at most", 0.05)
+NOWHERE = "zqx"
+"""The worst case: too short for the index, and in no entry, so that every page uses all its time."""
 
 
-async def _pages(bench: Bench, proxy: Server, route: str, *, most: int | None) -> tuple[list[float], int]:
-    """The seconds of each page, and how many records they went through."""
-    query, seconds, searched = {"q": NOWHERE}, list[float](), 0
+async def _pages(
+    bench: Bench, proxy: Server, route: str, phrase: str, *, most: int | None = None
+) -> tuple[list[float], int]:
+    """Time each page of a search, and count what the pages found."""
+    query, seconds, found = {"q": phrase}, list[float](), 0
     while len(seconds) != most:
         started = perf_counter()
         async with bench.client.get(f"{proxy.origin}/{route}", params=query) as response:
             page = await response.json()
         seconds.append(perf_counter() - started)
-        check(response.status == 200 and not page.get("entries", page.get("events")), "a search went wrong")
-        searched += page["searched"]
+        check(response.status == 200, "a search went wrong")
+        found += len(page["entries" if route == "entries" else "events"])
         if page["next"] is None:
             break
         query["after"] = page["next"]
-    return seconds, searched
+    return seconds, found
+
+
+async def _search_rows(bench: Bench, proxy: Server, route: str, numbers: range) -> list[Row]:
+    scan, found = await _pages(bench, proxy, route, NOWHERE)
+    check(found == 0, f"a search of /{route} found a phrase that no entry holds")
+    rare = []
+    for wanted in random.Random(0).sample(numbers, bench.plan.rounds):
+        seconds, found = await _pages(bench, proxy, route, f"Case {wanted:012d}.")
+        check(found == 1, f"a search of /{route} found {found} entries, where one holds the phrase")
+        rare.append(sum(seconds))
+    name = f"search of /{route}, {len(numbers):,} entries"
+    pages = f"{duration(max(scan))} at most; all of them in {duration(sum(scan))}"
+    return [
+        amount_row(f"A page of a full {name}", pages, max(scan) * 1000, FIRST_REPLY),
+        ratio_row(
+            f"A rare phrase / a full {name}", duration(median(rare)), rare, [sum(scan)] * len(rare), INDEXED
+        ),
+    ]
 
 
 async def measure(bench: Bench) -> list[Row]:
-    count, rows = bench.plan.cold_entries, []
+    numbers, rows = bench.new_numbers(bench.plan.cold_entries), []
     with scratch() as folder:
-        await fill_entries(bench, folder / "runic.db", bench.new_numbers(count))
+        await fill_entries(bench, folder / "runic.db", numbers)
         async with runic(bench, folder / "runic.db") as proxy:
             for route in ("entries", "ledger"):
-                seconds, searched = await _pages(bench, proxy, route, most=None)
-                check(searched == count, f"a search of /{route} went through {searched:,} of {count:,}")
-                figures = f"{duration(max(seconds))} at most; all of them in {duration(sum(seconds))}"
-                name = f"A page of a search of /{route}, {count:,} entries"
-                rows.append(amount_row(name, figures, max(seconds) * 1000, FIRST_REPLY))
+                rows += await _search_rows(bench, proxy, route, numbers)
 
             busy_s: list[float] = []
 
             async def keep_searching() -> None:
                 until = perf_counter() + bench.plan.seconds
                 while perf_counter() < until:
-                    busy_s.extend((await _pages(bench, proxy, "entries", most=1))[0])
+                    busy_s.extend((await _pages(bench, proxy, "entries", NOWHERE, most=1))[0])
 
             load = await checked.warm(bench, Shape(), proxy)
             alone = await checked.hits(bench, proxy, load)

@@ -8,7 +8,7 @@ from proxy.admin.request import FILTERS, AdminRequest, Route
 from proxy.errors import RefusalError
 from proxy.http.replies import json_reply
 from proxy.reports.entries import decision_json, entries_json
-from proxy.reports.search import FIRST_PAGE, Cursor, Search, positions_holding
+from proxy.reports.search import FIRST_PAGE, Cursor, Search, select_holding
 from proxy.reports.signatures import narrowed, parse_prefix
 from storage.records import Filter
 
@@ -71,7 +71,7 @@ async def _delete(request: AdminRequest, where: Filter) -> web.Response:
     context, phrase = request.context, request.phrase()
     context.refusals.forget(where)
     if phrase is not None:
-        where = replace(where, positions=await positions_holding(context.store, where, phrase))
+        where = await select_holding(context.store, where, phrase)
     return json_reply({"deleted": await context.cache.delete(where)})
 
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-from dataclasses import replace
 from typing import Any
 
 import click
@@ -16,7 +15,7 @@ from proxy.errors import UsageError
 from proxy.explain.wording import SHORT_SIGNATURE_DIGITS
 from proxy.reports.entries import decision_json, entries_json
 from proxy.reports.phrase import Phrase
-from proxy.reports.search import FIRST_PAGE, Cursor, Search, positions_holding
+from proxy.reports.search import FIRST_PAGE, Cursor, Search, select_holding
 from proxy.reports.signatures import narrowed, parse_prefix
 from proxy.util.units import counted, format_duration, format_moment, printable, show_usd
 from storage.interfaces import EntryStore, Store
@@ -200,6 +199,6 @@ def delete(
     async def narrow(store: Store, where: Filter) -> Filter:
         if prefix is not None:
             where = await with_signature(store.entries, where, prefix)
-        return replace(where, positions=await positions_holding(store, where, phrase)) if phrase else where
+        return await select_holding(store, where, phrase) if phrase else where
 
     delete_entries(store, where, narrow, **how)
