@@ -9,7 +9,7 @@ from proxy.cache.claims import Claims
 from proxy.cache.health import WRITE, Health
 from proxy.cache.order import Order
 from proxy.cache.outage import LateWrites
-from proxy.cache.results import Absent, Answer
+from proxy.cache.results import Absent
 from proxy.cache.tiers import Tiers
 from proxy.cache.timeout import StoreTimeout
 from proxy.cache.upkeep import Upkeep
@@ -21,7 +21,7 @@ from proxy.util.units import now_ms
 from storage.ids import new_id
 from storage.interfaces import Store, StoreError
 from storage.location import Kind
-from storage.records import Event, Filter, Outcome, Usage
+from storage.records import Entry, Event, Filter, Outcome, Step, Usage
 
 FINAL_UPKEEP_S = 5.0
 WITHDRAW_S = 10.0
@@ -32,7 +32,6 @@ class Cache:
 
     def __init__(self, store: Store, settings: Settings, health: Health) -> None:
         self._store = store
-        self._keep_params = settings.keep_params
         self._retain_s = settings.retain_s
         self._health = health
         self.patience = timeout = StoreTimeout(
@@ -71,14 +70,13 @@ class Cache:
         """The misses and settlements that are queued. One that is being committed may be in the store too."""
         return self._writer.unwritten_misses()
 
-    def commit(self, event: Event, answers: Sequence[Answer] = ()) -> asyncio.Future[None]:
-        """Queue an event and the answers that it paid for, which are served from now on."""
-        if not answers:
-            return self._writer.append(event)
-        entries = [answer.entry(event, len(answers), keep_params=self._keep_params) for answer in answers]
+    def commit(
+        self, event: Event | None, entries: Sequence[Entry] = (), step: Step | None = None
+    ) -> asyncio.Future[None]:
+        """Queue what one request adds to the store. The entries are served from now on."""
         for entry in entries:
             self._tiers.queued(entry)
-        return self._writer.append(event, entries)
+        return self._writer.append(event, entries, step)
 
     async def record_settlement(self, first: Event, found: Usage) -> Event:
         """Commit what a miss lacked. The store keeps one settlement for each miss, and skips any other."""

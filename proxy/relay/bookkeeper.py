@@ -1,35 +1,61 @@
 """The one place where every request ends: its event, its entries and its step are committed together."""
 
+import re
+from collections.abc import Sequence
 from time import perf_counter
 
 from proxy.cache.cache import Cache
+from proxy.cache.results import Answer, new_event
+from proxy.decision.credentials import withhold
 from proxy.decision.scope import Caller
 from proxy.dialects.billable import route_of
 from proxy.errors import RefusalError
+from proxy.http.replies import error_body
 from proxy.observe.activity import Activity, Report
 from proxy.relay.reply import CALLER_LEFT, Reply
 from proxy.relay.request import Request
+from storage.records import Entry, Event, Step, Usage
+
+_CREDENTIAL_ROUTES = re.compile(r"(auth/)?keys(/.*)?")
+
+
+def _unlogged_result(request: Request, reply: Reply) -> str:
+    if reply.refusal:
+        return "refused"
+    if reply.status == CALLER_LEFT:
+        return "abandoned"
+    return "miss" if reply.booked else "relayed" if request.sent else "replayed"
 
 
 class Bookkeeper:
     """Books replies in the store, and reports them to the log and the metrics."""
 
-    def __init__(self, cache: Cache, activity: Activity) -> None:
+    def __init__(self, cache: Cache, activity: Activity, *, keep_params: bool) -> None:
         self._cache = cache
         self._activity = activity
+        self._keep_params = keep_params
 
     async def finish(self, request: Request, reply: Reply) -> None:
         """Commit what the request got. The end of the reply must not be sent before this returns."""
+        event, step = reply.event, None
+        entries: Sequence[Entry] = ()
+        if event and (answers := reply.answers):
+            entries = [answer.entry(event, len(answers), keep_params=self._keep_params) for answer in answers]
+            reply.sources = [entry.ref for entry in entries]
         if not (reply.partial or request.finished):
-            self._close(request, reply)
+            if request.run:
+                if not reply.sources:
+                    await request.params()
+                step = self._close_step(request, reply, entries)
+            request.finished = True
         try:
-            if reply.event:
-                await self._cache.commit(reply.event, reply.answers)
+            if event or step:
+                await self._cache.commit(event, entries, step)
         finally:
             if result := reply.result:
                 seconds, decision = perf_counter() - request.received, request.decision
                 self._activity.note(
-                    Report(result, reply.status, seconds, decision, reply.event, reply.reason, reply.failure)
+                    Report(result, reply.status, seconds, decision, event, reply.reason, reply.failure)
                 )
 
     async def finish_refused(
@@ -38,20 +64,56 @@ class Bookkeeper:
         """Book a refusal, unless a call has done so. Those on free routes stay out of the log."""
         reply = Reply.refusing(refusal, path)
         reply.describe_failure(caller, refusal.headers)
-        if route_of(method, path).billable:
-            reply.result, reply.reason = "refused", refusal.message.partition(". ")[0]
+        cause = refusal.message.partition(". ")[0]
+        if refusal.status == 412:  # The rest quotes other requests, and would outlive their erasure.
+            reply.body = error_body(RefusalError(412, f"{cause}.", metadata=refusal.metadata), path)
+        if (request and not request.relayed) or route_of(method, path).billable:
+            reply.result, reply.reason = "refused", cause
         if request is None and reply.result:
-            self._activity.note(
-                Report(reply.result, reply.status, 0, None, None, reply.reason, reply.failure)
-            )
+            self._activity.note(Report(reply.result, reply.status, 0, None, None, cause, reply.failure))
         elif request and not request.finished:
             await self.finish(request, reply)
 
-    def note_caller_left(self, request: Request) -> None:
-        """Close a request that ended before any reply to it was booked."""
-        self._close(request, Reply(CALLER_LEFT, "", None))
-
-    def _close(self, request: Request, reply: Reply) -> None:
+    def finish_unanswered(self, request: Request) -> None:
+        """Book a run's request that ended before it had a reply. Nobody is left to wait for the commit."""
         request.finished = True
-        if request.run:
-            request.run.finished(request, reply)
+        self._cache.commit(None, (), self._close_step(request, Reply(CALLER_LEFT, "", None), ()))
+
+    def _close_step(self, request: Request, reply: Reply, entries: Sequence[Entry]) -> Step:
+        """Tell the run what the request got, and make its step."""
+        assert request.run is not None
+        request.run.finished(request, reply)
+        decision, event = request.decision, reply.event or reply.booked
+        stamp = event or new_event(decision, Usage())
+        return Step(
+            stamp.id,
+            stamp.timestamp_ms,
+            decision.labels,
+            decision.signature,
+            reply.status,
+            request.number,
+            decision.sample,
+            decision.form,
+            reply.result or _unlogged_result(request, reply),
+            reply.broken or reply.body is None,
+            event,
+            tuple(reply.sources),
+            tuple(entries) if reply.sources else (self._own_entry(request, reply, stamp),),
+            reply.differences if self._keep_params else "",
+        )
+
+    def _own_entry(self, request: Request, reply: Reply, stamp: Event) -> Entry:
+        """Make the text that a step keeps of a reply which the cache does not hold."""
+        body, secrets = reply.body or b"", request.decision.secrets
+        if request.relayed or reply.status >= 400:
+            team_key = request.upstream.team_key
+            secrets += request.controls.credentials + ((team_key.encode(),) if team_key else ())
+        if request.relayed and _CREDENTIAL_ROUTES.fullmatch(request.decision.labels.route):
+            body = b""
+        params, body = request.parsed_params, withhold(body, reply.content_type, secrets)
+        answer = Answer(
+            request.decision, reply.content_type, body, params or b"", 0, False, stamp.generation_id
+        )
+        entry = answer.entry(stamp, 1, keep_params=self._keep_params and params is not None)
+        entry.miss_id, entry.alias = stamp.id if stamp.outcome else None, None
+        return entry

@@ -151,7 +151,7 @@ class Relay:
         finally:
             self._admission.buffered_bytes -= len(body)
             if run and request and not (request.finished or request.sent):
-                self._books.note_caller_left(request)
+                self._books.finish_unanswered(request)
 
     async def _send_replayed(self, request: Request, replayed: Reply | CachedResponse) -> web.StreamResponse:
         if isinstance(replayed, CachedResponse):

@@ -30,7 +30,7 @@ from proxy.relay.request import Request
 from proxy.relay.sending import Sender
 from proxy.util.offload import offload_if_large
 from proxy.util.units import counted
-from storage.records import Entry, Event, Outcome, Share, Usage
+from storage.records import Entry, EntryRef, Event, Outcome, Share, Usage
 
 VECTOR = "vector"
 """The form of an entry that answers one input. Part of the stored format."""
@@ -116,6 +116,7 @@ class Inputs(Parts):
         self._inputs = inputs
         self._by_key = {each.decision.key: each for each in inputs}
         self._paid: dict[bytes, Answer] = {}
+        self._refs: dict[bytes, EntryRef] = {}
         self._calls: list[tuple[Head, Event, Json]] = []
         """Those that brought vectors, each with all that its reply held besides them."""
         self._asked = self._rounds_of_misfits = 0
@@ -175,8 +176,9 @@ class Inputs(Parts):
             for missing, each, piece, share in zip(wanted, inputs, pieces, shares, strict=True)
         ]
         for answer in reply.answers:
-            self._paid[answer.decision.key] = answer
-            del self.missing[answer.decision.key]
+            key = answer.decision.key
+            self._paid[key], self._refs[key] = answer, EntryRef(key, VECTOR, miss.timestamp_ms, miss.id)
+            del self.missing[key]
         self._calls.append((head, miss, vectors.envelope_of(pieces[0])))
         await self._wait_for_other_calls()
         miss.inputs_reused, miss.apportioned = self._count_reuse(vectors.kind_of(pieces[0]))
@@ -228,12 +230,20 @@ class Inputs(Parts):
         if len(self._calls) > 1:
             envelope["usage"] = reduce(vectors.added, [each.get("usage") for _, _, each in self._calls])
         added = self.miss_headers(Reason(miss.reason or Reason.NEW))
-        return await sender.send_whole(self.request, await self._join(envelope), head.headers, added)
+        reply = await self._join(envelope)
+        reply.booked = miss
+        return await sender.send_whole(self.request, reply, head.headers, added)
 
     async def _join(self, envelope: Json) -> Reply:
         pieces = [self._vector(each).body for each in self._inputs]
         body = await offload_if_large(sum(map(len, pieces)), vectors.put_together, envelope, pieces)
-        return Reply(200, JSON, body, keys=[each.decision.key for each in self._inputs])
+        keys = [each.decision.key for each in self._inputs]
+        return Reply(
+            200,
+            JSON,
+            body,
+            sources=[self._refs[key] if key in self._paid else self.found[key].entry.ref for key in keys],
+        )
 
     async def _send_hit(self, sender: Sender) -> web.StreamResponse:
         """Repeat a miss if the inputs are exactly that call's. Any other saving is apportioned."""
@@ -252,9 +262,12 @@ class Inputs(Parts):
         hit.inputs_reused, hit.apportioned = self._count_reuse(
             vectors.kind_of(first.body), repeats_a_call=repeats
         )
+        hit.masked = any(stored.masked for stored in self.found.values())
         reply.result, reply.event = "hit", hit
         added = sender.hit_headers(hit, min(entry.created_ms for entry in entries))
         added[headers.INPUTS_REUSED] = str(len(self._inputs))
+        if hit.masked:
+            added[headers.MASKED] = "true"
         if repeats and first.generation_id:
             added[headers.GENERATION_ID] = headers.writable(first.generation_id)
         return await sender.send_whole(request, reply, CIMultiDict(headers.CORS), added)
@@ -270,5 +283,5 @@ class Inputs(Parts):
             new = counted(len(self.missing), "input")
             message = f"The upstream's reply lacks a good vector for some of the {new} that were new. Retry."
             raise RefusalError(502, message, headers=added)
-        reply = Reply(call.status, call.content_type, call.body, call.broken)
+        reply = Reply(call.status, call.content_type, call.body, call.broken, booked=call.event)
         return await sender.send_whole(self.request, reply, head.headers, added)

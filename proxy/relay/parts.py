@@ -90,7 +90,7 @@ class Parts:
         if reply.event and reply.event.outcome is Outcome.STORED and reply.body is not None:
             body = withhold(reply.body, head.content_type, self.request.decision.secrets)
             answer = answer_to(wanted[0], head, body, await self.request.params(), order)
-            reply.answers, reply.keys = [answer], [answer.decision.key]
+            reply.answers = [answer]
 
     async def refusal(self, refusals: Refusals, ban: Ban, reason: Reason) -> RefusalError:
         """Explain why nothing can be served, given that the upstream may not be called."""

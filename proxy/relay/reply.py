@@ -12,7 +12,7 @@ from proxy.errors import RefusalError
 from proxy.http.replies import error_body
 from proxy.http.upstream import wait_asked_s
 from proxy.observe.activity import Failure
-from storage.records import Event
+from storage.records import EntryRef, Event
 
 JSON = "application/json"
 CALLER_LEFT = 499
@@ -32,8 +32,10 @@ class Reply:
     result: str | None = None
     """What the log and the metrics call it, as in `Report`. None leaves it out of both."""
     event: Event | None = None
-    keys: Sequence[bytes] = ()
-    """The keys of the entries that hold it. There are none unless it is a good answer in the store."""
+    sources: Sequence[EntryRef] = ()
+    """The entries that hold it. There are none unless it is a good answer in the store."""
+    differences: str = ""
+    """For a hit under rules: the hidden values in which the request differs from the stored one."""
     answers: Sequence[Answer] = ()
     """The answers to store."""
     reason: str | None = None
@@ -43,6 +45,12 @@ class Reply:
     failure: Failure | None = None
     partial: bool = False
     """True for the call that brought some of a request's vectors. The request's own reply follows."""
+    booked: Event | None = None
+    """For that reply: the call's miss, which is already committed."""
+
+    @property
+    def keys(self) -> list[bytes]:
+        return [source.key for source in self.sources]
 
     @classmethod
     def refusing(cls, refusal: RefusalError, path: str) -> "Reply":

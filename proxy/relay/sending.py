@@ -20,7 +20,7 @@ from proxy.relay.request import Request
 from proxy.relay.thinking import ReplayedThinking
 from proxy.util.offload import offload_if_large
 from proxy.util.units import format_usd, is_stale, now_ms
-from storage.records import Event
+from storage.records import EntryRef, Event
 
 _KEPT_ON_A_HIT = ("Content-Type", headers.GENERATION_ID)
 JOINED = {headers.CACHE: "hit", headers.COALESCED: "true", "Age": "0", headers.STALE: "false"}
@@ -78,12 +78,13 @@ class Sender:
             self._thinking.note(stored.body)
         hit = new_event(decision, stored.usage, stored.upstream_ms, stored.miss_id)
         hit.renamed, now = stored.renamed, hit.timestamp_ms
-        keys = (stored.entry.key,) if in_store else ()
+        hit.masked, hit.signature = stored.masked, stored.entry.signature
+        reply = Reply(200, stored.content_type, stored.body, False, "hit", hit)
+        if in_store and request.run:
+            reply.sources, reply.differences = (stored.entry.ref,), stored.differences
         admission.buffered_bytes += size  # A slow reader keeps the body in memory.
         try:
-            await self._books.finish(
-                request, Reply(200, stored.content_type, stored.body, False, "hit", hit, keys)
-            )
+            await self._books.finish(request, reply)
             if request.early and (early := request.begun):
                 return await early.finish(stored.body)
             age_s = max(0, now - stored.created_ms) // 1000
@@ -151,7 +152,10 @@ class Sender:
         body = flight.body() if request.run else None
         reply = Reply(head.status, head.content_type, body, flight.cut is not None, "joined")
         if miss := flight.stored:
-            reply.result, reply.keys = "hit", [decision.key]
+            reply.result, reply.sources = (
+                "hit",
+                [EntryRef(decision.key, decision.form, miss.timestamp_ms, miss.id)],
+            )
             reply.event = new_event(decision, miss.usage, miss.upstream_ms, miss.id)
         reply.failure = flight.failure and flight.failure._replace(caller=request.caller)
         await self._books.finish(request, reply)

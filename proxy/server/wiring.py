@@ -72,7 +72,7 @@ class Service:
         self._offline_jobs = [refusals.read_ahead] if settings.offline else []
         failures = Failures()
         activity.listeners.append(failures.note)
-        books = Bookkeeper(cache, activity)
+        books = Bookkeeper(cache, activity, keep_params=settings.keep_params)
         thinking = ReplayedThinking(has_peers=settings.has_peers)
         fetcher = Fetcher(client, cache, auth, admission, books, settler, thinking)
         sender = Sender(cache, admission, books, thinking, settings.stale_after_s)

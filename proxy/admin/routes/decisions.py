@@ -173,7 +173,7 @@ async def store(request: AdminRequest) -> web.Response:
     answer = Answer(decision, "application/json", posted.artifact, posted.params, order, replaces=True)
     miss = new_event(decision, posted.usage)
     miss.outcome = Outcome.STORED
-    await context.cache.commit(miss, [answer])
+    await context.cache.commit(miss, [answer.entry(miss, 1, keep_params=context.settings.keep_params)])
     context.activity.note(Report("miss", 200, perf_counter() - received, decision, miss, None))
     return json_reply({"signature": decision.signature})
 
