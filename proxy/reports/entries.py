@@ -8,8 +8,7 @@ from typing import Any
 
 import orjson
 
-from proxy.decision.rules.marks import marks
-from proxy.dialects.jsontext import load_object
+from proxy.decision.aliases import hidden_parts
 from proxy.limits import MAX_PAGE_SIZE, MIB
 from proxy.presets import preset_of
 from proxy.reports.fields import ENTRY_FIELDS, json_of
@@ -76,10 +75,7 @@ async def _newest_with_params(store: Store, where: Filter) -> Entry | None:
 
 def _marks_json(entry: Entry) -> list[dict[str, Any]]:
     """Locate the text that the entry's masks and renames kept out of its signature."""
-    context = load_object(entry.context.encode()) or {}
-    if context.keys().isdisjoint(("mask", "rename")):
-        return []
-    found = marks(load_object(entry.params_text or b"") or {}, context, entry.names)
+    found = hidden_parts(entry)
     presets = {pattern: preset_of(pattern) for pattern in {mark[-1] for mark in found}}
     return [
         {

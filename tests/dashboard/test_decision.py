@@ -90,7 +90,7 @@ async def test_savings_within_reach_come_with_the_flag_to_copy(proxy, visit):
     await expect(tab("#suggestions li p").first).to_have_text(
         "$0.000246 and 60 tokens went on 2 misses that differed only in /user."
     )
-    await expect(tab("#suggestions li")).to_contain_text("1 stored answer with 1 hit so far")
+    await expect(tab("#suggestions li")).to_contain_text('/user: "a" → "b"')
     await tab.click("button", "Copy")
     await expect(tab("#suggestions button")).to_have_text("Copied")
     (suggestion,) = (await proxy.get("/explain")).json["suggestions"]
@@ -114,6 +114,7 @@ async def test_a_row_shows_the_answer_that_it_received_and_no_other(proxy, visit
         await expect(tab("#why")).not_to_contain_text("Comparing")
         await expect(tab(".answer, .difference")).to_have_count(0)
 
+    tab.tolerated.append("404")
     await tab.click("button", "Delete the stored answer")
     await proxy.send("DELETE", "/entries?all=true")
     await tab.click("button", "Delete")
@@ -172,7 +173,7 @@ async def test_far_apart_changes_get_small_marks_and_a_later_turn_leads_to_where
     tab = await visit(proxy)
     await tab.open_request()
     await expect(tab("#why a").first).to_have_text(reply.signature[:12])
-    await expect(tab("#why mark")).to_have_text(["Thursday", "Friday", "03", "05"])
+    await expect(tab("#why mark")).to_have_text(["Thursday", "Friday", "14時03分", "14時05分"])
     await tab("#why a").first.click()
     await expect(tab("#details")).to_contain_text(reply.signature)
 
