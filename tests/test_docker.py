@@ -11,9 +11,9 @@ from pathlib import Path
 
 import yaml
 
+from benchmarks.launch import launched
 from proxy.cache.writer import FINAL_WAIT_S
 from proxy.limits import SHUTDOWN_S
-from proxy.server.launch import launched
 
 ROOT = Path(__file__).parent.parent
 FINAL_STAGE = (ROOT / "docker/Dockerfile").read_text().replace("\\\n", " ").rpartition("\nFROM ")[2]

@@ -15,7 +15,7 @@ from benchmarks.agents.learning import learn_framework, learn_without_preset
 from benchmarks.agents.programs import PROGRAMS
 from benchmarks.agents.runner import RunError
 from benchmarks.agents.trials import Row, reruns
-from proxy.server.launch import LaunchError
+from benchmarks.launch import LaunchError
 
 
 async def _rows(name: str, programs: Path, root: Path, count: int) -> AsyncIterator[Row]:

@@ -8,7 +8,7 @@ from benchmarks.agents.model import Model
 from benchmarks.agents.programs import INSPECT, Program
 from benchmarks.agents.runner import Runner
 from benchmarks.agents.workspace import FIRST_DAY, NEXT_DAY, RIGHT, SOURCE, Workspace
-from proxy.server.launch import launched
+from benchmarks.launch import launched
 
 
 class Row(NamedTuple):

@@ -7,9 +7,9 @@ from decimal import Decimal
 
 import aiohttp
 
+from benchmarks.launch import launched
 from benchmarks.live.checks import Check
 from benchmarks.live.findings import Finding, Json, parse, usage_in
-from proxy.server.launch import launched
 
 LOOK_EVERY_S = 3.0
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import aiohttp
 
+from benchmarks.launch import LaunchError, launched
 from benchmarks.openrouter_savings import simulator
 from benchmarks.openrouter_savings.answers import NANO_PER_USD
 from benchmarks.openrouter_savings.cap import Cap
@@ -20,7 +21,6 @@ from benchmarks.openrouter_savings.errors import CapReachedError, NoEmbeddingsEr
 from benchmarks.openrouter_savings.tally import find_problems, tally
 from benchmarks.openrouter_savings.target import OPENROUTER_KEY_VARIABLE, Target
 from benchmarks.openrouter_savings.workloads import WORKLOADS, Workload
-from proxy.server.launch import LaunchError, launched
 
 MAX_QUOTED_CHARS = 300
 DEFAULT_EMBEDDING_MODEL = "openai/text-embedding-3-small"

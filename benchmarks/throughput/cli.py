@@ -14,6 +14,7 @@ import aiohttp
 import click
 import psutil
 
+from benchmarks.launch import LaunchError
 from benchmarks.throughput import report
 from benchmarks.throughput.bench import QUICK, Bench, Cores, Plan, set_up
 from benchmarks.throughput.chart import chart
@@ -21,7 +22,6 @@ from benchmarks.throughput.errors import AbsentError, BenchError
 from benchmarks.throughput.measures import MEASURES
 from benchmarks.throughput.rows import Row, Verdict
 from proxy.server import loop
-from proxy.server.launch import LaunchError
 from storage.interfaces import StoreError
 
 EXIT_FAILED, EXIT_CANNOT_RUN, EXIT_INTERRUPTED = 1, 2, 130

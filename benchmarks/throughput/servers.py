@@ -12,10 +12,10 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.launch import launched
 from benchmarks.ports import free_port
 from benchmarks.throughput.bench import PATIENCE_S, Bench, scratch
 from benchmarks.throughput.errors import BenchError
-from proxy.server.launch import launched
 
 RUNIC, BARE, RELAY = "Runic", "bare aiohttp", "bare relay"
 STOP_S = 5.0

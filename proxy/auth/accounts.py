@@ -192,7 +192,7 @@ class SharedAccount(Account):
         """Return the least and the most that these events cost, with those that are not yet written."""
         ledger, queued = self._ledger, list(filter(where.matches_event, self._cache.unwritten_misses()))
         try:
-            async with self._cache.patience.limit():
+            async with self._cache.timeout.limit():
                 stored = await spent_on(ledger, where)
                 written = await ledger.misses([event.id for event in queued]) if queued else {}
         except (StoreError, TimeoutError):
@@ -202,7 +202,7 @@ class SharedAccount(Account):
 
     async def _share_reserve(self, held: contextlib.AsyncExitStack, reserve: int) -> int:
         claims = self._cache.claims
-        return reserve * await held.enter_async_context(claims.count_peer_calls(self._group)) if claims else 0
+        return await held.enter_async_context(claims.share_amount(self._group, reserve)) if claims else 0
 
 
 class SharedRunBudget(SharedAccount):

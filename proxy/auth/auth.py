@@ -47,7 +47,7 @@ class Auth:
     ) -> None:
         self._aliases = aliases
         self._settings = settings
-        self.member = Members(store.tokens, health, cache.patience).get
+        self.member = Members(store.tokens, health, cache.timeout).get
         self._new_account = partial(TokenAccount, ledger=store.ledger, cache=cache, member=self.member)
         self._accounts: dict[tuple[str, str], TokenAccount] = {}
 

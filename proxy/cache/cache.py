@@ -34,7 +34,7 @@ class Cache:
         self._store = store
         self._retain_s = settings.retain_s
         self._health = health
-        self.patience = timeout = StoreTimeout(
+        self.timeout = timeout = StoreTimeout(
             lambda: WRITE not in health.faults and store.busy(), lambda: self._writer.probe()
         )
         self._tiers = Tiers(store, health, timeout if settings.store.kind is Kind.POSTGRES else None)
@@ -90,7 +90,7 @@ class Cache:
     async def outdate(self, where: Filter, generation_id: str) -> None:
         """Have the entries that hand out this id replaced at their next use. They still serve offline."""
         with contextlib.suppress(StoreError, TimeoutError):
-            async with self.patience.limit():
+            async with self.timeout.limit():
                 await self._store.cache.outdate(where, generation_id)
                 await self._tiers.catch_up()
 

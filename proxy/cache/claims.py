@@ -79,16 +79,19 @@ class Claims:
         return unrenewed_s > limits.CLAIM_LEASE_S / RENEWALS_PER_LEASE + 2 * RETRY_S
 
     @contextlib.asynccontextmanager
-    async def count_peer_calls(self, group: bytes) -> AsyncIterator[int]:
-        """Show one call of this group to other processes during the block, and yield how many they show."""
-        prefix, elsewhere = group[:16], 0
-        with self.interested(slots := {prefix + secrets.token_bytes(16)}):
+    async def share_amount(self, group: bytes, amount: int) -> AsyncIterator[int]:
+        """Show an amount to other processes during the block, and yield the sum of theirs in this group.
+
+        The amount is written in the slot of a claim. The sum is 0 if the store cannot say.
+        """
+        prefix, others = group[:16], []
+        with self.interested(slots := {prefix + amount.to_bytes(8) + secrets.token_bytes(8)}):
             await self.take(slots)
             if not self._health.stalled:
                 with contextlib.suppress(StoreError, TimeoutError):
                     async with self._timeout.limit():
-                        elsewhere = len(await self._claims.held_by_others(prefix, self._owner))
-            yield elsewhere
+                        others = await self._claims.held_by_others(prefix, self._owner)
+            yield sum(int.from_bytes(slot[16:24]) for slot in others)
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()

@@ -7,7 +7,7 @@ import random
 
 import pytest
 
-from proxy.server.launch import launched
+from benchmarks.launch import launched
 from tests.billing.calls import ADMIN, access_token, books, call, reconcile, settlements
 from tests.billing.invoice import JOBS, MEDIA, ROUTES, STREAMED, nano, path_of
 from tests.client import KEY, connected, question, runic, until

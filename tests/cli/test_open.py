@@ -3,9 +3,9 @@
 import pytest
 from yarl import URL
 
+from benchmarks.launch import launched
 from proxy.auth.admin_token import kept_token, token_file
 from proxy.errors import UsageError
-from proxy.server.launch import launched
 from storage.location import Location
 from tests.client import connected, runic, start_runic
 

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import pytest
 from yarl import URL
 
-from proxy.server.launch import launched
+from benchmarks.launch import launched
 from tests.client import KEY, connected, question, runic
 
 HOSTILE = "[red]a\x1b[2J\nb\x9b\u2028"

@@ -8,7 +8,7 @@ import sys
 import psutil
 import pytest
 
-from proxy.server.launch import launched
+from benchmarks.launch import launched
 from tests import answers
 from tests.admin.test_metrics import scrape, total
 from tests.client import connected, runic, until

@@ -5,7 +5,7 @@ import random
 import statistics
 import tempfile
 
-from proxy.server.launch import launched
+from benchmarks.launch import launched
 from proxy.util.units import now_ms
 from storage.location import Location, opened
 from storage.records import DAY_MS

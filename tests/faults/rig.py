@@ -12,8 +12,8 @@ from pathlib import Path
 import aiohttp
 import psutil
 
+from benchmarks.launch import launched
 from proxy.limits import MIB
-from proxy.server.launch import launched
 from tests.client import KEY, Client, runic, until
 from tests.faults import limited
 

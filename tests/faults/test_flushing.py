@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from proxy.server.launch import launched
+from benchmarks.launch import launched
 from tests import answers
 from tests.client import connected, question, until
 from tests.faults.rig import locked

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from proxy.server.launch import launched
+from benchmarks.launch import launched
 from storage.records import Filter
 from tests.client import KEY, connected, question, runic
 from tests.records import entry, hit, miss

@@ -8,7 +8,7 @@ from collections import Counter
 import aiohttp
 import pytest
 
-from proxy.server.launch import launched
+from benchmarks.launch import launched
 from storage.postgres.database import LOOKUP_CONNECTIONS, REPORT_CONNECTIONS
 from storage.records import Filter
 from tests import answers

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from benchmarks.launch import launched
 from proxy import presets
-from proxy.server.launch import launched
 from proxy.util.rules import Rules
 from tests.client import connected, question, runic
 
