@@ -103,6 +103,11 @@ def rules_of(entry: Entry) -> Rules:
     return _read(entry).rules
 
 
+def folders_of(entry: Entry) -> Sequence[str]:
+    """Return the folder that an entry's request came from, in each spelling that the request holds."""
+    return _read(entry).record.folders
+
+
 def shape_kept(entry: Entry, params: Json, rules: Rules) -> ShapedRequest:
     """Apply rules to an entry's params, as if its request had been sent under them."""
     read, dialect = _read(entry), DIALECTS.get(entry.labels.route)

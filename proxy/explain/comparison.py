@@ -16,7 +16,7 @@ from operator import eq
 from typing import Any, NamedTuple, TypeVar
 
 from proxy import limits, presets
-from proxy.decision.aliases import rules_of, shape_kept
+from proxy.decision.aliases import folders_of, rules_of, shape_kept
 from proxy.decision.controls import PROVIDER_KEYS
 from proxy.decision.credentials import public_context
 from proxy.decision.matching import ShapedRequest, UnsafeAnswerError, adapt_answer, labelled
@@ -205,11 +205,10 @@ def _preset_offer(name: str, *, forgotten: bool = False) -> Offer:
 class _RuleFinder:
     """Adds offers one at a time, keeping both requests' views under them."""
 
-    def __init__(
-        self, stored: KeptRequest, sent: KeptRequest, rules: Rules, rerun: bool, folder: str
-    ) -> None:
+    def __init__(self, stored: KeptRequest, sent: KeptRequest, rules: Rules, rerun: bool) -> None:
         self._requests = stored, sent
-        self._rules, self._rerun, self._folder = rules, rerun, folder
+        self._rules, self._rerun = rules, rerun
+        self._folder = next(iter(folders_of(sent.entry)), "")
         self._changes: dict[tuple[str, str], list[Change]] = {}
         self.offers: list[Offer] = []
         self._views, self.left = self._under([])
@@ -357,15 +356,14 @@ def compare(
     rules: Rules | None = None,
     *,
     rerun: bool = False,
-    folder: str = "",
 ) -> Comparison:
     """Compare two requests under the rules in force, which by default are the sent one's own.
 
     `rerun` says that both are the same call of one program, so that every volatile value may be hidden, and
-    nothing else. `folder` is then the program's working folder.
+    nothing else.
     """
     rules = sent.rules if rules is None else rules
-    finder = _RuleFinder(stored, sent, rules, rerun, folder)
+    finder = _RuleFinder(stored, sent, rules, rerun)
     found = Comparison(finder.left)
     # The model is in the params too, unless they were made otherwise.
     said = {("model",), ("models",)} & {difference.steps[:1] for difference in finder.left}

@@ -1,0 +1,210 @@
+"""Learns rules by pairing each request of a rerun with one of the recorded run."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from proxy.decision.aliases import RuleRecord, folders_of
+from proxy.decision.rules import places
+from proxy.decision.rules.strings import Strings
+from proxy.decision.signature import canonical
+from proxy.dialects.jsontext import Json
+from proxy.explain.advice import skeleton
+from proxy.explain.comparison import (
+    Comparison,
+    KeptRequest,
+    adapted_answer,
+    compare,
+    merged_wrongly,
+    objection_to,
+)
+from proxy.explain.differences import changes, differences
+from proxy.explain.offers import Offer, with_offers
+from proxy.explain.search import nearest, shortlist
+from proxy.explain.volatile import ANY_FOLDERS, Kind, shows_clock, tokeniser
+from proxy.util.rules import Rules, held_to, split_rule
+
+ANOTHER_FOLDER = "/some/other-folder"
+_RUNS_OWN = ("upstream", "sample", "session", "form")
+"""Set by the flags of a run, which `learn` need not repeat. An answer's form can be converted."""
+
+
+class PartedError(Exception):
+    """A request differs from the recorded ones in more than a rule may hide."""
+
+    def __init__(self, recorded: KeptRequest | None, found: Comparison) -> None:
+        self.recorded = recorded
+        self.found = found
+
+
+def _stronger(offer: Offer) -> list[Offer]:
+    """Return the rules to use in place of one, where an answer repeats its text or a part of it."""
+    if offer.option == "mask" and not offer.forgotten:
+        return [replace(offer, option="rename")]
+    if offer.what == Kind.TEMPORARY_PATH and ANY_FOLDERS in offer.value:
+        pattern, place = split_rule(offer.value)
+        name = held_to(f"/({pattern.removeprefix(ANY_FOLDERS)})", place)
+        stored, sent = (path.rpartition("/")[2] for path in (offer.stored, offer.sent))
+        return [offer, Offer("rename", name, Kind.ID, stored, sent)]
+    return [offer]
+
+
+def _count_changes(stored: Json, sent: Json) -> int:
+    texts = ((old, new) for _, old, new in differences(stored, sent))
+    return sum(len(list(changes(*pair))) if all(isinstance(s, str) for s in pair) else 1 for pair in texts)
+
+
+def _another(moment: str) -> str:
+    """Make up a date or time that is written like this one."""
+    changed = re.sub(r"\d(?!\d)", lambda digit: str(int(digit[0]) ^ 1), moment, count=1)
+    return changed if changed != moment else "Friday" if moment == "Monday" else "Monday"
+
+
+def _swapped(params: bytes, swaps: dict[str, str]) -> bytes:
+    """Replace texts in canonical JSON, where they are not part of a longer number or name."""
+    written = {canonical(real)[1:-1]: canonical(made_up)[1:-1] for real, made_up in swaps.items()}
+    longest_first = b"|".join(map(re.escape, sorted(written, key=len, reverse=True)))
+    return re.sub(rb"(?<!\d)(?:%b)(?![a-z\d])" % longest_first, lambda found: written[found[0]], params)
+
+
+class Learner:
+    """Holds the recorded requests, with their answers, and the rules that have been learned so far."""
+
+    def __init__(self, recorded: Sequence[KeptRequest], rules: Rules) -> None:
+        self._recorded = recorded
+        self._given = rules
+        self._unused = dict.fromkeys(recorded)
+        self._alike: dict[int, list[KeptRequest]] = defaultdict(list)
+        for request in recorded:
+            self._alike[request.memoised(skeleton)].append(request)
+        self._pairs: list[tuple[KeptRequest, KeptRequest]] = []
+        self._readings: dict[str, list[str]] = {}
+        self.offers: list[Offer] = []
+        self.rules = rules
+        self.warnings: dict[int, str] = {}
+        """By a call's number: why its answer will not serve on another day or in another folder."""
+
+    @property
+    def unused(self) -> int:
+        return len(self._unused)
+
+    def _accept(self, offers: Sequence[Offer]) -> None:
+        self.offers = list(dict.fromkeys(offers))
+        self.rules = with_offers(self._given, self.offers)
+
+    def answer(self, sent: KeptRequest) -> tuple[KeptRequest, bytes]:
+        """Find the recorded request for this one, and fit its answer to it. Raises PartedError."""
+        stored = self._pair(sent)
+        if not (sent.takes_rules and stored.entry.body):
+            return stored, stored.entry.body
+        answer = adapted_answer(stored, sent, self.rules)
+        self._foresee(stored, sent, answer)
+        return stored, answer
+
+    def _pair(self, sent: KeptRequest) -> KeptRequest:
+        """Find the recorded request whose answer serves, and learn what that takes."""
+        for stored in self._candidates(sent):
+            if (offers := self._mend(stored, sent)[0]) is not None:
+                self._accept(offers)
+                self._unused.pop(stored, None)
+                self._pairs.append((stored, sent))
+                return stored
+        match = nearest(sent, list(self._unused))
+        if match is None:
+            raise PartedError(None, Comparison())
+        raise PartedError(match.request, self._mend(match.request, sent)[1])
+
+    def _candidates(self, sent: KeptRequest) -> Iterator[KeptRequest]:
+        """Yield the unused requests that are equal already, then the least changed, then a used equal one."""
+        key, alike = sent.key(self.rules), self._alike.get(skeleton(sent), [])
+        unused = [each for each in alike if each in self._unused]
+        yield from (each for each in unused if each.memoised(KeptRequest.key, self.rules) == key)
+        near = shortlist(sent.text, unused or list(self._unused))
+        view = sent.view(self.rules)
+        yield from sorted(near, key=lambda each: _count_changes(each.view(self.rules), view))
+        yield from (each for each in alike if each.memoised(KeptRequest.key, self.rules) == key)
+
+    def _mend(self, stored: KeptRequest, sent: KeptRequest) -> tuple[list[Offer] | None, Comparison]:
+        """Return all the rules under which the stored answer serves, or None, and how the two compare."""
+        found = compare(stored, sent, self.rules, rerun=True)
+        found.other = [each for each in found.other if each.steps[0] not in _RUNS_OWN]
+        if found.unexplained or found.other:
+            return None, found
+        offers = [*self.offers, *found.offers]
+        if found.objection:
+            if not (offers := self._strengthened(stored, sent, offers)):
+                return None, found
+            found.objection = ""
+        if new := [offer for offer in offers if offer not in self.offers and offer.what != Kind.DURATION]:
+            groups = (group for group in self._alike.values() if len(group) > 1)
+            if any(merged_wrongly(group, self.rules, new) for group in groups):
+                found.objection = "it would give one answer to different requests of the recorded run"
+                return None, found
+        return offers, found
+
+    def _strengthened(self, stored: KeptRequest, sent: KeptRequest, offers: list[Offer]) -> list[Offer]:
+        """Make as few rules stronger as it takes to rewrite the answer. Empty if that cannot be done."""
+
+        def made(chosen: set[Offer]) -> list[Offer]:
+            return [each for offer in offers for each in (_stronger(offer) if offer in chosen else [offer])]
+
+        def serves(chosen: set[Offer]) -> bool:
+            return not objection_to(stored, sent, with_offers(self._given, made(chosen)))
+
+        possible = [offer for offer in offers if _stronger(offer) != [offer]]
+        if alone := next((offer for offer in possible if serves({offer})), None):
+            return made({alone})
+        chosen = set(possible)
+        for offer in possible:
+            if serves(chosen - {offer}):
+                chosen.remove(offer)
+        return made(chosen) if serves(chosen) else []
+
+    def _foresee(self, stored: KeptRequest, sent: KeptRequest, answer: bytes) -> None:
+        """Learn rules for the day's date and the working folder, which this rerun cannot show to change.
+
+        The request is compared with a copy of itself as it would be on another day, and in another folder.
+        """
+        today = KeptRequest(
+            replace(sent.entry, body=answer, content_type=stored.entry.content_type), sent.text
+        )
+        moved = {folder: ANOTHER_FOLDER for folder in folders_of(sent.entry) if folder.count("/") > 1}
+        elsewhere = replace(sent.entry, rules=RuleRecord(folders=[ANOTHER_FOLDER]).dump())
+        later = {moment: _another(moment) for moment in self._clock_readings(sent)}
+        for swaps, entry, when in (
+            (moved, elsewhere, "in another folder"),
+            (later, sent.entry, "on another day"),
+        ):
+            if swaps and (text := _swapped(sent.text.joined(), swaps)) != sent.text.joined():
+                known = set(self.offers)
+                offers, found = self._mend(today, KeptRequest.of(entry, text))
+                if offers is not None:
+                    self._accept([offer if offer in known else replace(offer, sent="") for offer in offers])
+                elif found.objection:
+                    self.warnings.setdefault(len(self._pairs), f"{when}, since {found.objection}")
+
+    def _clock_readings(self, sent: KeptRequest) -> Iterator[str]:
+        """Yield the request's dates and times that are of this very day.
+
+        A weekday or a time with no date could be so by chance, and counts only in the system prompt.
+        """
+        params = sent.params()
+        strings = Strings(params)
+        for index, text in enumerate(strings.texts):
+            if text not in self._readings:
+                moments = {
+                    token[0] for token in tokeniser(None).finditer(text) if token.lastgroup == "moment"
+                }
+                self._readings[text] = [each for each in moments if shows_clock(each, sent.entry.created_ms)]
+            for moment in self._readings[text]:
+                place = places.kind_of(params, strings.steps(index))
+                is_exact = re.search(r"\d", re.sub(r"^\d+:\d\d\D*$", "", moment))
+                if place in (places.SYSTEM, places.TOOLS) or (is_exact and place != places.ASSISTANT):
+                    yield moment
+
+    def check_all(self) -> None:
+        """Check that the later rules have not undone an earlier pair. Raises PartedError."""
+        for stored, sent in self._pairs:
+            if objection := objection_to(stored, sent, self.rules):
+                raise PartedError(stored, Comparison(objection=objection))

@@ -1,0 +1,168 @@
+"""Reruns a command against its recorded run, with no upstream, while a `Learner` makes rules."""
+
+import asyncio
+import json
+import shlex
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from proxy.cache.response import CachedResponse, choose
+from proxy.cassette.secrets import Secrets, clean_command, restore_secrets
+from proxy.decision.decision import Decision
+from proxy.dialects.jsontext import load_object
+from proxy.errors import RefusalError, UsageError
+from proxy.explain.comparison import KeptRequest
+from proxy.explain.learning import Learner, PartedError
+from proxy.explain.offers import Offer
+from proxy.explain.run_calls import step_pages
+from proxy.explain.wording import difference_lines
+from proxy.relay.inputs import split
+from proxy.relay.reply import Reply
+from proxy.relay.request import Request
+from proxy.relay.runs import RunHooks
+from proxy.run.agents import program_for
+from proxy.run.launcher import launch
+from proxy.run.receipt import NO_REQUESTS
+from proxy.run.routing import Router
+from proxy.run.runner import recorded_routes, say
+from proxy.server.wiring import Service
+from proxy.settings import Settings
+from proxy.util.units import counted, now_ms, printable
+from storage.interfaces import Store
+from storage.location import opened
+from storage.memory import MemoryStore
+from storage.records import ALL, Entry, Run, Step
+
+RUNS_LOOKED_AT = 50
+_PASSING_STATUSES = frozenset({401, 402, 408, 412, 429, 499, *range(500, 1000)})
+"""They tell of the account or the moment, not of the request."""
+
+
+class LearningHooks(RunHooks):
+    """Answers each request from the recorded steps. After the first that cannot be answered, refuses all."""
+
+    def __init__(self, steps: Sequence[Step], settings: Settings, secrets: Secrets | None) -> None:
+        """`secrets` is given if the steps are a cassette's, which holds none."""
+        super().__init__("learn", "learn")
+        self.scratch = MemoryStore()
+        self.answered = 0
+        self.stopped = False
+        self._secrets = secrets
+        self._one_at_a_time = asyncio.Lock()
+        self._relayed: dict[tuple[str, str], deque[Reply]] = defaultdict(deque)
+        self._statuses: dict[KeptRequest, int] = {}
+        for step in steps:
+            for entry in step.entries:
+                outline = load_object(entry.params_text or b"") or {}
+                if "bodySha256" in outline:
+                    reply = Reply(step.status, entry.content_type, entry.body)
+                    self._relayed[outline["method"], outline["path"]].append(reply)
+                else:
+                    self._statuses[KeptRequest.of(entry)] = step.status
+        self.learner = Learner(list(self._statuses), settings.rules)
+
+    async def replay(self, request: Request) -> Reply | CachedResponse | None:
+        if request.relayed:  # No rule reaches these, so their bodies are not compared.
+            replies = self._relayed[request.relayed.method, request.relayed.path]
+            return replace(replies.popleft() if len(replies) > 1 else replies[0]) if replies else None
+        if request.controls.per_input and (parts := split(request)):
+            vectors = [
+                (await self._answer(request.number, each.decision, each.params))[1] for each in parts[1]
+            ]
+            await self.scratch.append([], vectors)  # The relay then finds them, and joins them.
+            self.answered += 1
+            return None
+        status, entry = await self._answer(request.number, request.decision, await request.params())
+        self.answered += 1
+        plan = request.plan._replace(max_age_ms=None)
+        if status == 200 and isinstance(
+            found := await choose([entry], request.decision, plan), CachedResponse
+        ):
+            return found
+        return Reply(status, entry.content_type, entry.body)
+
+    async def _answer(self, number: int, decision: Decision, params: bytes) -> tuple[int, Entry]:
+        """Return the recorded status, and an entry for this request that holds the recorded answer."""
+        params, withheld = self._secrets.clean_params(params) if self._secrets else (params, [])
+        sent = decision.entry("", b"", now_ms(), params)
+        async with self._one_at_a_time:
+            try:
+                if not self.stopped:
+                    stored, body = await asyncio.to_thread(self.learner.answer, KeptRequest.of(sent))
+                    kept, body = stored.entry, restore_secrets(body, withheld)
+                    answer = replace(sent, body=body, form=kept.form, content_type=kept.content_type)
+                    return self._statuses[stored], answer
+            except PartedError as parted:
+                self.stop(f"request {number:,}", parted)
+        raise RefusalError(412, "`runic learn` has stopped: a request differs from the recorded run.")
+
+    def stop(self, where: str, parted: PartedError) -> None:
+        self.stopped = True
+        if parted.recorded is None:
+            say(f"stopped at {where}: the recorded run has no such request left.")
+            return
+        found = parted.found
+        say(f"stopped at {where}, which differs from the recorded run in a way that no rule may hide:")
+        say(*difference_lines(replace(found, differences=found.unexplained or found.differences)))
+        if found.objection:
+            say(f"the recorded answer cannot serve: {printable(found.objection)}.")
+
+
+async def _last_run(store: Store, command: Sequence[str]) -> Run:
+    """Find the command's last run that got answers. One that was interrupted or refused is a last resort."""
+    runs = await store.runs.page(ALL, limit=RUNS_LOOKED_AT, command=command)
+    answered = [run for run in runs if run.totals.hits + run.totals.misses]
+    if not answered:
+        typed = printable(shlex.join(command))
+        raise UsageError(f"this command has no recorded run to learn from; first run `runic run -- {typed}`")
+    return next(filter(_ran_to_its_end, answered), answered[0])
+
+
+def _ran_to_its_end(run: Run) -> bool:
+    if json.loads(run.options).get("offline"):
+        return run.exit_status == 0
+    return run.exit_status is not None and run.exit_status < 128
+
+
+async def _usable_steps(store: Store, run: Run) -> list[Step]:
+    steps = [step async for page in step_pages(store, run, ALL) for step in page]
+    usable = [step for step in steps if step.status not in _PASSING_STATUSES and not step.broken]
+    if any(entry.params_text is None for step in usable for entry in step.entries):
+        raise UsageError("the run was recorded with --no-keep-params, so there are no prompts to compare")
+    return usable
+
+
+async def learn_from_rerun(
+    settings: Settings, command: Sequence[str], cassette: Path | None, *, intercept: bool
+) -> list[Offer] | None:
+    """Return the rules that the rerun needed. If it failed, say why and return None."""
+    program, settings = program_for(command), replace(settings, offline=True)
+    if cassette:
+        raise NotImplementedError
+    async with opened(settings.store, read_only=True) as store:
+        run = await _last_run(store, clean_command(command, program.environment))
+        steps, routes = await _usable_steps(store, run), await recorded_routes(store, run.command)
+    say(f"replaying run {printable(run.name)}; no upstream is called.")
+    hooks = LearningHooks(steps, settings, Secrets(program.environment) if cassette else None)
+    router = Router(program.environment, settings, routes, cassette=True)
+    service = Service(router.settings, hooks.scratch, run=hooks)
+    ended = await launch(program, router, service, service.app.handle, intercept=intercept)
+    try:
+        hooks.learner.check_all()
+    except PartedError as parted:
+        hooks.stop("the end", parted)
+    if not ended.requests:
+        say(*NO_REQUESTS)
+    elif hooks.stopped:
+        say("nothing was written. If the change is meant, pay for it with `runic run`, and then learn again.")
+    elif ended.status and not run.exit_status:
+        say(f"the command failed with status {ended.status}, so nothing was written.")
+    else:
+        say(f"{counted(hooks.answered, 'call')} answered from the recording.", *ended.notes)
+        if unused := hooks.learner.unused:
+            say(f"{counted(unused, 'recorded request')} did not come again.")
+        say(*(f"call {n:,} will miss {printable(why)}." for n, why in hooks.learner.warnings.items()))
+        return hooks.learner.offers
+    return None

@@ -1,0 +1,136 @@
+"""The learner, without a process: recorded requests with their answers, and then those of a rerun."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from proxy.decision.aliases import RuleRecord
+from proxy.explain.comparison import KeptRequest, adapted_answer
+from proxy.explain.learning import Learner, PartedError
+from proxy.util.rules import Rules
+from tests.explain.filling import asking, chat
+from tests.explain.test_masks import DATES, FOLDERS, NOW, UUIDS, answered, system, tool, user
+
+HERE = RuleRecord(folders=["/home/al/shop"]).dump()
+
+
+def learner(*recorded):
+    entries = [answered(each, "Done.") if isinstance(each, dict) else each for each in recorded]
+    return Learner([KeptRequest.of(entry) for entry in entries], Rules())
+
+
+def ask(learning, body):
+    """What the model is replayed as saying."""
+    _, answer = learning.answer(KeptRequest.of(replace(asking(body), rules=HERE)))
+    return json.loads(answer)["choices"][0]["message"]["content"]
+
+
+def serves(learning, recorded, body):
+    """What a later run gets under the learned rules, or None."""
+    stored, sent = KeptRequest.of(recorded), KeptRequest.of(asking(body))
+    if stored.key(learning.rules) != sent.key(learning.rules):
+        return None
+    return json.loads(adapted_answer(stored, sent, learning.rules))["choices"][0]["message"]["content"]
+
+
+def options(learning):
+    return [offer.option for offer in learning.offers]
+
+
+def test_a_time_is_masked_unless_an_answer_repeats_it():
+    for said, option in ("Done.", "mask"), ("It took 0.93s.", "rename"):
+        learning = learner(answered(tool("Tests took 0.93s"), said))
+        assert ask(learning, tool("Tests took 1.75s")) == said.replace("0.93s", "1.75s")
+        assert options(learning) == [option]
+
+
+def test_a_mask_becomes_a_rename_when_a_later_answer_repeats_its_text():
+    def turns(day):
+        return chat("Plan.", system=f"Heute: {day}"), chat("Plan.", "Done.", "Sign.", system=f"Heute: {day}")
+
+    first, second = turns(DATES[0])
+    learning = learner(first, answered(second, f"Signed {DATES[0]}"))
+    assert [ask(learning, body) for body in turns(DATES[1])] == ["Done.", f"Signed {DATES[1]}"]
+    assert options(learning) == ["rename"]
+
+
+def test_an_answer_may_hold_only_the_last_part_of_a_temporary_path():
+    names = [folder.rpartition("/")[2] for folder in FOLDERS]
+    learning = learner(recorded := answered(tool(f"Made {FOLDERS[0]}"), f"cd {names[0]}"))
+    assert ask(learning, tool(f"Made {FOLDERS[1]}")) == f"cd {names[1]}"
+    assert serves(learning, recorded, tool(f"Made {FOLDERS[2]}")) == f"cd {names[2]}"
+
+
+def test_the_days_date_and_the_working_folder_get_rules_before_they_change():
+    def prompt(day, folder):
+        return system(f"Today is {day}. You work in {folder}. Be brief.")
+
+    today = prompt(f"{NOW.day} {NOW:%B %Y}", "/home/al/shop")
+    learning = learner(recorded := answered(today, "cat /home/al/shop/a.py"))
+    assert ask(learning, today) == "cat /home/al/shop/a.py"
+    assert serves(learning, recorded, prompt("15 December 2031", "/srv/ci/job")) == "cat /srv/ci/job/a.py"
+    assert [(offer.what, offer.sent) for offer in learning.offers] == [
+        ("the working folder", ""),
+        ("a date", ""),
+    ]
+
+
+def test_an_answer_worked_out_from_the_date_gets_a_warning_and_no_rule():
+    today = chat("Book for tomorrow.", system=f"Today is {NOW:%Y-%m-%d}.")
+    learning = learner(answered(today, "Booked for 2099-01-02."))
+    assert ask(learning, today) == "Booked for 2099-01-02."
+    assert not learning.offers and "on another day" in next(iter(learning.warnings.values()))
+
+
+@pytest.mark.parametrize(
+    ("recorded", "sent"),
+    [
+        (tool("3 passed in 0.3s"), tool("2 passed in 0.4s")),
+        (tool(f'{{"id": "{UUIDS[0]}", "total": 45000}}'), tool(f'{{"id": "{UUIDS[1]}", "total": 52000}}')),
+        (tool("Read /data/a.txt"), tool("Read /data/b.txt")),
+        (chat("Hi?", seed=1), chat("Hi?", seed=2)),
+        (user("Name a bird."), user("Name a fish.")),
+    ],
+)
+def test_any_other_difference_stops_it(recorded, sent):
+    learning = learner(recorded)
+    with pytest.raises(PartedError) as parted:
+        ask(learning, sent)
+    assert parted.value.found.unexplained and not learning.offers
+
+
+def test_parallel_questions_get_their_own_answers_in_any_order():
+    def invoice(today, due):
+        return chat(f"Due Date: {due}", system=f"Date: {today}")
+
+    learning = learner(*(answered(invoice("2020-01-01", due), f"Invoice {n}") for n, due in enumerate(DATES)))
+    assert [ask(learning, invoice("2020-01-02", DATES[n])) for n in (2, 0, 1)] == [
+        f"Invoice {n}" for n in (2, 0, 1)
+    ]
+    assert len(learning.offers) == 1
+
+
+def test_no_rule_merges_the_questions_of_one_run():
+    learning = learner(*(user(f"Due Date: {due}") for due in DATES[:2]))
+    with pytest.raises(PartedError) as parted:
+        ask(learning, user(f"Due Date: {DATES[2]}"))
+    assert "one answer to different requests" in parted.value.found.objection
+
+
+def test_fields_outside_the_question_and_numbers_with_a_unit():
+    def body(run, took):
+        result = {"functionResponse": {"name": "run", "response": {"elapsed_ms": took}}}
+        return {"model": "m", "contents": [{"role": "user", "parts": [result]}], "labels": {"trace": run}}
+
+    learning = learner(recorded := answered(body(UUIDS[0], 35), "Done."))
+    ask(learning, body(UUIDS[1], 120))
+    assert serves(learning, recorded, body(UUIDS[2], 7)) == "Done."
+
+
+def test_the_rules_of_the_recorded_run_are_offered_again():
+    rules = Rules(mask=(r"seed \d+",))
+    recorded = answered(tool("seed 1"), "Done.")
+    learning = learner(replace(asking(tool("seed 1"), rules=rules), body=recorded.body))
+    ask(learning, tool("seed 2"))
+    assert learning.rules == rules
