@@ -47,27 +47,24 @@ async def _tidy(store: Store) -> None:
         pass
 
 
+def storing_order(numbers: range) -> list[int]:
+    """Shuffle the numbers, so that asking in order jumps about the file."""
+    return random.Random(0).sample(numbers, len(numbers))
+
+
 async def fill_entries(bench: Bench, file: Path | str, numbers: range) -> None:
-    """Store and index entries in random order, so that asking in order jumps about the file."""
     bench.say(f"  storing {len(numbers):,} entries")
     target = Target(base_url(bench.upstream.origin), CHAT, "")
     caller, answer, now = Caller(key_scope((API_KEY.encode(),))), plain_answer(), now_ms()
     async with opened(Location.parse(str(file))) as store:
-        for some in slices(random.Random(0).sample(numbers, len(numbers)), ENTRIES_PER_COMMIT):
+        for some in slices(storing_order(numbers), ENTRIES_PER_COMMIT):
             misses, entries = [], []
             for number in some:
                 decision, params = decide(Shape().body(number), target, Controls(), caller)
                 miss = _miss(now, decision.signature, decision.labels, 900)
-                entry = decision.unanswered(None, now)
                 misses.append(miss)
                 entries.append(
-                    replace(
-                        entry,
-                        content_type="application/json",
-                        body=answer,
-                        miss_id=miss.id,
-                        params_text=params,
-                    )
+                    replace(decision.entry("application/json", answer, now, params), miss_id=miss.id)
                 )
             await store.append(misses, entries)
         while await store.entries.index(searchable_text):

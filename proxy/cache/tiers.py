@@ -93,7 +93,8 @@ class Tiers:
         """Try the answers under the request's alias, and scan kept entries for more until one serves."""
         key, scanner, began = decision.alias or decision.key, self.scanner, time.monotonic()
         scan = scanner.scan_for(decision)
-        if scan.checked_at < (since := max(began - NEWER_ENTRIES_S, self._written_at)):
+        since = max(began - NEWER_ENTRIES_S, self._written_at)
+        if scan.checked_at < since and not scan.lock.locked():
             await scanner.advance(scan, since)
         while True:
             if reading is None or version != self.version_of(decision):
