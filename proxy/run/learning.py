@@ -6,7 +6,6 @@ import shlex
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from proxy.cache.response import CachedResponse, choose
 from proxy.cassette.secrets import Secrets, clean_command, restore_secrets
@@ -135,17 +134,15 @@ async def _usable_steps(store: Store, run: Run) -> list[Step]:
 
 
 async def learn_from_rerun(
-    settings: Settings, command: Sequence[str], cassette: Path | None, *, intercept: bool
+    settings: Settings, command: Sequence[str], *, intercept: bool
 ) -> list[Offer] | None:
     """Return the rules that the rerun needed. If it failed, say why and return None."""
     program, settings = program_for(command), replace(settings, offline=True)
-    if cassette:
-        raise NotImplementedError
     async with opened(settings.store, read_only=True) as store:
         run = await _last_run(store, clean_command(command, program.environment))
         steps, routes = await _usable_steps(store, run), await recorded_routes(store, run.command)
     say(f"replaying run {printable(run.name)}; no upstream is called.")
-    hooks = LearningHooks(steps, settings, Secrets(program.environment) if cassette else None)
+    hooks = LearningHooks(steps, settings, None)
     router = Router(program.environment, settings, routes, cassette=True)
     service = Service(router.settings, hooks.scratch, run=hooks)
     ended = await launch(program, router, service, service.app.handle, intercept=intercept)

@@ -2,13 +2,12 @@
 
 import os
 import sys
-from pathlib import Path
 
 import click
 
 from proxy.cassette.secrets import Secrets
 from proxy.cli import config
-from proxy.cli.options import PATH, setting
+from proxy.cli.options import setting
 from proxy.cli.proxy_flags import proxy_flags
 from proxy.cli.rules_file import add_rules, toml_value
 from proxy.cli.terminal import confirm
@@ -34,15 +33,12 @@ def _comment(offer: Offer) -> str:
 @click.argument("command", nargs=-1, required=True)
 @config.nearest_file
 @click.option("--yes", "-y", is_flag=True, help="Add the rules without asking.")
-@setting("--cassette", type=PATH, metavar="PATH", help="Replay this cassette, not the command's last run.")
 @setting("--intercept", is_flag=True, help="Also catch code that has the upstream's https URL written in.")
 @proxy_flags
-def learn(
-    settings: Settings, command: tuple[str, ...], yes: bool, cassette: Path | None, intercept: bool
-) -> int:
+def learn(settings: Settings, command: tuple[str, ...], yes: bool, intercept: bool) -> int:
     """Replay the last run of a COMMAND for free, and write rules for what changes between runs."""
     try:
-        offers = loop.run(learn_from_rerun(settings, command, cassette, intercept=intercept))
+        offers = loop.run(learn_from_rerun(settings, command, intercept=intercept))
     except NotStartedError as error:
         say(str(error))
         return error.status
