@@ -143,8 +143,7 @@ class Router:
         return [f"{variable} {name}" for name in names or [vendor.title if vendor else "other"]]
 
     def _note(self, variable: str, keys: tuple[bytes, ...], name: str) -> None:
-        if not self.settings.offline:
-            self._used |= dict.fromkeys(self._routes_of(variable, keys), name)
+        self._used |= dict.fromkeys(self._routes_of(variable, keys), name)
 
     def _recorded_choice(self, variable: str, keys: tuple[bytes, ...]) -> str | None:
         """Find the route of this key's variable, or else any route of this base URL variable."""
