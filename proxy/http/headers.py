@@ -36,6 +36,9 @@ CORS = {
     "Access-Control-Expose-Headers": ", ".join((*RESULT_HEADERS, "Age", GENERATION_ID, "*")),
 }
 
+PATH_AS_SENT = web.RequestKey("path_as_sent", str)
+"""Set on a request before its path is rewritten."""
+_UPLOAD_URL = "X-Goog-Upload-URL"
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _HOP_BY_HOP = {
     "connection",
@@ -96,6 +99,19 @@ def to_caller(headers: MultiMapping[str]) -> CIMultiDict[str]:
     passing = _passing(headers, _NOT_TO_CALLER, ("x-runic-", "access-control-"))
     passing.update(CORS)
     return passing
+
+
+def reroute_upload(passed: CIMultiDict[str], request: web.BaseRequest, base_url: str, below: str) -> None:
+    """Make the URL at which a Gemini upload goes on lead through Runic, as its first request did.
+
+    Google's SDKs put their base URL's host in it, but not their base URL's path.
+    """
+    if _UPLOAD_URL in passed:
+        prefix = request.get(PATH_AS_SENT, request.raw_path).partition("?")[0].removesuffix(below)
+        if prefix != "/":
+            rest = passed[_UPLOAD_URL].removeprefix(base_url)
+            rest = re.sub(r"^(https?://[^/]*)?/", "", rest)
+            passed[_UPLOAD_URL] = writable(f"{request.scheme}://{request.host}{prefix}{rest}")
 
 
 def preflight(request: web.BaseRequest) -> web.Response:

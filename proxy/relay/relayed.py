@@ -25,6 +25,7 @@ from proxy.dialects.reader import BodyFormat
 from proxy.dialects.request_body import boundary_of
 from proxy.errors import RefusalError
 from proxy.http.bodies import Upload, invite_body
+from proxy.http.headers import reroute_upload
 from proxy.http.reply_body import ReplyBody
 from proxy.http.upstream import BREAKS, UpstreamClient, silence
 from proxy.relay.call import Call, generation_id_in
@@ -152,6 +153,7 @@ class RelayedCall(Call):
 
     def _begin(self, head: Head, response: aiohttp.ClientResponse, busy: bool) -> None:
         flight, self._response = self._flight, response
+        reroute_upload(head.headers, self.request.http, self.request.upstream.url, self.request.path)
         if response.content_length is not None and "Content-Encoding" not in response.headers:
             self._length = response.content_length
             head.headers["Content-Length"] = str(self._length)

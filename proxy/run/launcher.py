@@ -9,6 +9,7 @@ from typing import NamedTuple
 from aiohttp import web
 
 from proxy.errors import RefusalError
+from proxy.http.headers import PATH_AS_SENT
 from proxy.http.replies import error_reply
 from proxy.run.agents import Program
 from proxy.run.command import run_command
@@ -48,6 +49,7 @@ async def launch(
         return await handler(router.route(request))
 
     async def guard(request: web.BaseRequest) -> web.StreamResponse:
+        request[PATH_AS_SENT] = request.raw_path
         try:
             if interception and interception.caught(request):
                 return await interception.handle(request)

@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from tests.client import runic
+from tests.client import question, runic
+from tests.run.rig import running
 from tests.vendors import KEYS, FakeVendors
 
 PROGRAM = """
@@ -20,10 +21,12 @@ for client in (
     print(client.chat.completions.create(model="gpt-4o-mini", messages=hi).choices[0].message.content)
 for chunk in openai.OpenAI().chat.completions.create(model="gpt-4o", messages=hi, stream=True):
     print(chunk.choices[0].delta.content)
-print(anthropic.Anthropic().messages.create(model="claude-haiku-4-5", max_tokens=9, messages=hi).content[0].text)
+claude = anthropic.Anthropic()
+print(claude.messages.create(model="claude-haiku-4-5", max_tokens=9, messages=hi).content[0].text)
 google = genai.Client()
 print(google.models.generate_content(model="gemini-2.5-flash", contents="Hi?").text)
-print(*(chunk.text for chunk in google.models.generate_content_stream(model="gemini-2.5-flash", contents="Hi?")))
+for chunk in google.models.generate_content_stream(model="gemini-2.5-flash", contents="Hi?"):
+    print(chunk.text)
 print(google.models.embed_content(model="gemini-embedding-001", contents="Hi?").embeddings[0].values)
 """
 OUTPUT = [*(f"Answer {n}" for n in range(1, 8)), "[0.5]"]
@@ -35,14 +38,14 @@ async def upstream():
         yield upstream
 
 
-@pytest.mark.parametrize("kept_in", ["cassette", "store"])
-async def test_one_paid_run_replays_offline_with_no_key(kept_in, upstream, tmp_path):
+@pytest.mark.timeout(300)  # The SDKs are slow to import.
+async def test_one_paid_run_replays_offline_from_one_cassette_with_no_key(upstream, tmp_path):
     env = {f"{name.upper()}_API_KEY": key for name, key in KEYS.items()} | {
         "OPENROUTER_API_KEY": "sk-or-v1-test",
         "AZURE_OPENAI_API_KEY": "azure-test",
         "AZURE_OPENAI_ENDPOINT": upstream.url.replace("api/v1", "azure"),
     }
-    where = ("--cassette", f"{tmp_path}/llm/") if kept_in == "cassette" else ("--scope", "me")
+    where = ("--cassette", f"{tmp_path}/llm/")
     command = ("--", sys.executable, "-c", PROGRAM)
     paid = await runic("run", *where, *upstream.flags, *command, env=env)
     assert (paid.status, paid.out.splitlines()) == (0, OUTPUT), paid.err
@@ -52,6 +55,35 @@ async def test_one_paid_run_replays_offline_with_no_key(kept_in, upstream, tmp_p
         sent = [name for name, key in keys.items() if any(key in value for value in call.headers.values())]
         assert sent == [call.target.split("/")[1]]
 
-    elsewhere = {"XDG_DATA_HOME": str(tmp_path / "ci")} if kept_in == "cassette" else {}
+    elsewhere = {"XDG_DATA_HOME": str(tmp_path / "ci")}
     replay = await runic("run", *where, "--offline", "--upstream", upstream.url, *command, env=elsewhere)
     assert (replay.status, replay.out, len(upstream.calls)) == (0, paid.out, len(OUTPUT)), replay.err
+
+
+async def test_the_store_remembers_where_each_sdk_went(upstream):
+    async def answers(*flags, env):
+        async with running("--scope", "me", *flags, env=env) as run:
+            return [
+                (await run.ask(question(), path=path, key=run.environment[key])).body
+                for path, key in (
+                    ("/sdk/OPENAI_BASE_URL/api/v1/chat/completions", "OPENAI_API_KEY"),
+                    ("/sdk/ANTHROPIC_BASE_URL/api/v1/messages", "ANTHROPIC_API_KEY"),
+                )
+            ]
+
+    env = {
+        "OPENAI_API_KEY": KEYS["openai"],
+        "ANTHROPIC_API_KEY": "k",
+        "ANTHROPIC_BASE_URL": upstream.url[:-6] + "own",
+    }
+    paid = await answers(*upstream.flags, env=env)
+    assert await answers("--offline", env={}) == paid
+    assert [call.target for call in upstream.calls] == ["/openai/chat/completions", "/own/v1/messages"]
+
+
+async def test_a_gemini_upload_goes_on_through_the_run(upstream):
+    rest = "/upload/v1beta/files?upload_id=1"
+    upstream.reply(b"{}", headers={"X-Goog-Upload-URL": upstream.urls["gemini"] + rest})
+    async with running("--store", "memory", *upstream.flags) as run:
+        begun = await run.ask(path="/sdk/GOOGLE_GEMINI_BASE_URL/upload/v1beta/files")
+    assert begun.headers["X-Goog-Upload-URL"] == run.environment["GOOGLE_GEMINI_BASE_URL"] + rest
