@@ -70,9 +70,8 @@ function pairResults(turns) {
     return at >= 0 && unanswered.splice(at, 1)[0];
   }
   for (const turn of turns) {
-    if (turn.role === "user" && turn.passages.every(({ kind }) => kind !== "result")) unanswered.length = 0;
     const passages = turn.passages.filter((passage) => {
-      if (passage.kind === "call") unanswered.push(passage);
+      if (passage.kind === "call" && passage.inner.length === 0) unanswered.push(passage);
       const call = passage.kind === "result" && takeCall(passage);
       if (call) call.inner.push(passage);
       return !call;

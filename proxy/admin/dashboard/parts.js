@@ -179,6 +179,10 @@ const READERS = [
   [/^(mcp_list_tools|mcp_tool_listing|additional_tools)$/, toolList],
   [/^tool_search_tool_search_result$/, (part) => passagesOf(part.tool_references)],
   [/^tool_reference$/, (part) => prose(`Offers the tool ${part.tool_name}`)],
+  [
+    /^tool_(addition|removal)$/,
+    ({ type, tool }) => ({ note: `${nameOfType(type)}: ${tool.name ?? tool.type}` }),
+  ],
   [/^item_reference$/, ({ id }) => ({ note: `Refers to ${id}, which the provider keeps.` })],
   [/(tool_result|execution|protocol|http)_error$/, toolError],
   [/code_execution_result$/, commandOutput],
