@@ -13,7 +13,7 @@ from proxy.dialects.jsontext import Json
 from proxy.explain.comparison import Comparison, KeptRequest, compare
 from proxy.explain.differences import Difference, share_changed
 from proxy.explain.run_calls import Call, answer_text, read_calls, read_step, run_json
-from proxy.explain.wording import comparison_json, describe
+from proxy.explain.wording import comparison_json, conclusion, describe
 from proxy.util.offload import offload_if_large
 from proxy.util.units import counted, show_usd, to_nano_usd, usd
 from storage.interfaces import Store
@@ -145,6 +145,7 @@ async def diff_json(store: Store, a: Run, b: Run, where: Filter, limit: int = LI
                 "cause": parting.cause,
                 **comparison_json(found),
                 "advice": describe(found),
+                "conclusion": conclusion(found),
                 "after": {
                     name: _rest_json(diff.calls_from(n, parting[:2][n])) for n, name in enumerate("ab")
                 },

@@ -25,7 +25,7 @@ async def test_failures_say_who_how_many_and_what_to_do(start_proxy, upstream, v
     rows = tab("#failed tbody tr")
     await expect(rows.locator(".badge")).to_have_text(["412", "429", "401", "401"])
     await expect(rows.locator(".number")).to_have_text(["122", "1", "1", "1"])
-    await expect(rows.nth(1)).to_contain_text("The wait that it named was 1 min 30 s.<b>No: 429")
+    await expect(rows.nth(1)).to_contain_text("The reply asked to wait 1 min 30 s.<b>No: 429")
     await expect(rows.nth(2)).to_contain_text("Check the key that the client sends")
     await expect(rows.nth(3)).to_contain_text("must correct --upstream-key.<b>No: 401al, team acme")
 

@@ -122,7 +122,7 @@ function passageViews(passages, spansOf) {
 }
 
 /** Folds long stretches of the model's own work, but never what the user said or what a search found. */
-function turnViews(turns, spansOf) {
+function turnViews(turns, spansOf, latest) {
   const view = ({ role, passages }) =>
     h(
       STYLED_ROLES.includes(role) ? `li.turn.${role}` : "li.turn",
@@ -132,14 +132,14 @@ function turnViews(turns, spansOf) {
     );
   const stretches = [];
   turns.forEach((turn, index) => {
-    const isLate = index >= turns.length - LATEST_TURNS;
+    const isLate = index >= turns.length - latest;
     const stays = isLate || turn.role === "user" || holdsFound({ inner: turn.passages }, spansOf);
     if (stays || stretches.at(-1)?.stays !== false) stretches.push({ stays, turns: [turn] });
     else stretches.at(-1).turns.push(turn);
   });
   const folded = (some) => disclosure(plural(some.length, "step"), () => h("ol.turns", null, some.map(view)));
   return stretches.map(({ turns: some }) =>
-    some.length < LEAST_FOLDED_TURNS ? some.map(view) : h("li", null, folded(some)),
+    some.length < Math.min(latest, LEAST_FOLDED_TURNS) ? some.map(view) : h("li", null, folded(some)),
   );
 }
 
@@ -157,9 +157,16 @@ function offeredTools(params) {
 
 /**
  * Either of `params` and `answer` may be null. `hidden` maps a text to the spans that rules hid in it, and
- * `found` is a phrase to mark.
+ * `found` is a phrase to mark. The `latest` turns, the answer among them, are never folded.
  */
-export function conversationView({ params, answer, route, hidden = new Map(), found }) {
+export function conversationView({
+  params,
+  answer,
+  route,
+  hidden = new Map(),
+  found,
+  latest = LATEST_TURNS,
+}) {
   const turns = [
     ...(params === null ? [] : turnsOf(params, route)),
     ...(answer ? [{ role: "answer", passages: readAnswer(answer, params) }] : []),
@@ -168,7 +175,7 @@ export function conversationView({ params, answer, route, hidden = new Map(), fo
   return [
     params === null && h("p.muted", null, "The request's text was not kept."),
     earlier && h("p.hint", null, "Goes on from the response ", h("code", null, String(earlier)), "."),
-    h("ol.turns", null, turnViews(pairResults(turns), highlighter(hidden, found))),
+    h("ol.turns", null, turnViews(pairResults(turns), highlighter(hidden, found), latest)),
     offeredTools(params),
   ];
 }

@@ -6,20 +6,21 @@ import { count, plural } from "./format.js";
 import { refreshNow } from "./live.js";
 
 /** Says what was deleted, and whether another stored answer can still serve the same request. */
-function deletionMessage(deleted, { own, withheld }) {
+function deletionMessage(deleted, { own, withheld, isUnderRules }) {
   if (!deleted) return "Nothing was deleted: it had already been deleted or replaced.";
   const left = [
     own > 0 && plural(own, "other answer"),
     withheld > 0 && `${plural(withheld, "answer")} that a teammate paid for`,
   ].filter(Boolean);
+  const unless = isUnderRules ? ", unless its rules make it equal to another stored one" : "";
   const future = left.length
     ? `Such a request may still be served: it has ${left.join(" and ")}.`
-    : "The next such request goes to the upstream.";
+    : `The next such request goes to the upstream${unless}.`;
   return `Deleted ${plural(deleted, "answer")}. ${future}`;
 }
 
 /** `answer` is the one on show, if any is. */
-export function deletionView({ decision, answer, scope, onDeleted }) {
+export function deletionView({ decision, answer, scope, isUnderRules, onDeleted }) {
   const section = h("section", { id: "deletion" });
   const path = `entries/${decision.signature}`;
   const total = decision.answers.length + decision.answersLeftOut;
@@ -59,7 +60,7 @@ export function deletionView({ decision, answer, scope, onDeleted }) {
         (await call(path, { scope, id: answer?.id }).catch(nullIfAbsent))?.alternatives ?? {};
       const { deleted } = await call(path, { scope, id: only?.id, miss: only?.missId }, { method: "DELETE" });
       refreshNow();
-      onDeleted(deletionMessage(deleted, { own: only ? own : 0, withheld }));
+      onDeleted(deletionMessage(deleted, { own: only ? own : 0, withheld, isUnderRules }));
     } catch (error) {
       showButtons(error.message).focus();
     }

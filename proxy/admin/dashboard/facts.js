@@ -15,7 +15,7 @@ export const eventLine = (event, viewer) => [
   " ",
   dotted([
     moment(event.timestamp),
-    event.turn > 1 && `turn ${event.turn}`,
+    event.turn && `turn ${event.turn}`,
     event.model,
     `session ${event.session}`,
     whose(event, viewer),

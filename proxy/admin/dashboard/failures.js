@@ -57,7 +57,7 @@ function row([key, alike], viewer) {
   ];
   const cause = [
     advice(latest),
-    retryAfter > 0 && ` The wait that it named was ${duration(retryAfter * 1000)}.`,
+    retryAfter > 0 && ` The reply asked to wait ${duration(retryAfter * 1000)}.`,
     message && h("p.excerpt", null, h("q", { title: message }, h("bdi", null, message))),
     h("small", null, dotted(labels)),
   ];

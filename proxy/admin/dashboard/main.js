@@ -49,7 +49,8 @@ function drawOverview({ totals, groups, bypassed }) {
 function drawPanel({ viewer, runs, data }) {
   const opened = address();
   if (runs && opened.call) showCallPanel(opened, data);
-  else if (opened.decision && viewer.signedIn) showRequestPanel(opened, listedEvent(opened.event), viewer);
+  else if (opened.decision && viewer.signedIn)
+    showRequestPanel(opened, runs ? null : listedEvent(opened.event), viewer);
   else closePanel();
 }
 

@@ -116,6 +116,7 @@ async function loadRequest(wanted, listedEvent, viewer, signal) {
   const why = h("div.stack", null, h("p.muted", null, "Comparing…"));
   const missed = event ? event.kind === "miss" : answer?.id === decision?.answers[0].id;
   const isTeammates = viewer.caller && event && event.caller !== viewer.caller;
+  const isUnderRules = event?.masked || event?.renamed || request?.marks.length > 0;
   const explains = missed && !isTeammates && (event || decision);
   title.textContent = decision?.intent ?? event?.intent ?? "Decision";
   replace(
@@ -149,7 +150,7 @@ async function loadRequest(wanted, listedEvent, viewer, signal) {
     ),
     decision && [
       otherAnswersView(decision, answer, viewer),
-      deletionView({ decision, answer, scope, onDeleted }),
+      deletionView({ decision, answer, scope, isUnderRules, onDeleted }),
     ],
   );
   const found = body.querySelector(event?.match?.in === "answer" ? ".answer mark.found" : "mark.found");

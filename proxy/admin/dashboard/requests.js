@@ -45,7 +45,7 @@ function excerpt({ match, answerPreview }) {
 function row(event, showsOwner) {
   const { signature, scope, id, timestamp, inputsReused } = event;
   const labels = [
-    event.turn > 1 && `turn ${event.turn}`,
+    event.turn && `turn ${event.turn}`,
     event.intent,
     event.model,
     event.upstream !== "default" && `via ${event.upstream}`,

@@ -23,15 +23,15 @@ const RUN_COLUMNS = [
   ["Started", ".time.muted"],
   ["Status", ".outcome"],
   ["Run", ".name"],
-  ["Hits", ".number"],
-  ["Spent", ".number"],
-  ["Saved", ".number"],
+  ["Hits", ".number.hits"],
+  ["Spent", ".number.spent"],
+  ["Saved", ".number.saved"],
 ];
 const CALL_COLUMNS = [
   ["Turn", ".time.muted"],
   ["Result", ".outcome"],
   ["What it did", ".name"],
-  ["Tokens", ".number"],
+  ["Tokens", ".number.tokens"],
   ["Cost", ".number"],
 ];
 
@@ -197,7 +197,19 @@ function restView(run, rest) {
   return h(
     "div.stack",
     null,
-    h("h4", null, userText(run.name)),
+    h(
+      "h4",
+      null,
+      userText(run.name),
+      calls.length > 0 &&
+        h(
+          "span.hint",
+          null,
+          ` · ${plural(calls.length, "call")} from here, `,
+          figure(rest.tokens),
+          " tokens",
+        ),
+    ),
     calls.length
       ? h("ol.lines", null, calls.slice(0, MOST_COMPARED_CALLS).map(item))
       : h("p.muted", null, "No such call."),
@@ -217,7 +229,7 @@ function partingCard(parting, earlier, run) {
     h("h3", null, first && `Turn ${first.turn}: `, h("bdi", null, cause)),
     first?.preview && h("p.excerpt.muted", null, userText(first.preview)),
     differencesView(parting, ["before", "after"]),
-    parting.advice.length > 0 && h("pre.muted", null, parting.advice.join("\n")),
+    parting.conclusion.length > 0 && h("p", null, parting.conclusion.join(" ")),
     h("div.sides", null, restView(earlier, parting.after.a), restView(run, parting.after.b)),
   );
 }

@@ -91,6 +91,7 @@ def run_schemas(totals: dict[str, Schema]) -> dict[str, Schema]:
                 "cause": choice(("request", "answer")),
                 **COMPARISON,
                 "advice": list_of(text(), "Lines that say what changed, and what to do."),
+                "conclusion": list_of(text(), "The last of those lines, which leave out the changed text."),
                 "after": record({"a": ref("Calls"), "b": ref("Calls")}),
             }
         ),

@@ -1,4 +1,4 @@
-"""GET /, and the files that the page loads"""
+"""Serves the dashboard's page and its files, under a policy that lets no text become markup."""
 
 from functools import cache
 from pathlib import Path
@@ -31,7 +31,7 @@ _HEADERS = {"Content-Security-Policy": "; ".join(_POLICY), "Referrer-Policy": "n
 
 @cache
 def _files() -> dict[str, bytes]:
-    """Read together, so that an upgrade under a running server cannot mix two versions of the page."""
+    """Read all the files at once, so that an upgrade under a running server cannot mix two versions."""
     paths = (path for path in FOLDER.iterdir() if path.suffix in (".html", *_CONTENT_TYPES))
     return {path.name: path.read_bytes() for path in paths}
 

@@ -1,4 +1,4 @@
-"""GET and DELETE /entries and /entries/{signature}"""
+"""GET and DELETE /entries and /entries/{signature}: list, show and erase stored answers."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""GET /explain and /explain/{signature}"""
+"""GET /explain and /explain/{signature}: why requests missed, and which rules would help."""
 
 from aiohttp import web
 

@@ -1,4 +1,4 @@
-"""GET /ledger"""
+"""GET /ledger: lists, searches and exports the ledger."""
 
 from collections.abc import AsyncIterator
 from dataclasses import replace

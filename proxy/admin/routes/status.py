@@ -1,4 +1,4 @@
-"""GET /healthz and /metrics"""
+"""GET /healthz and /metrics, for monitoring."""
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -9,7 +9,7 @@ from proxy.http.replies import json_reply
 
 
 async def healthz(request: AdminRequest) -> web.Response:
-    """200 while callers are answered: a restart for poor health would lose the queued writes."""
+    """Answer 200 as long as callers are served, even with a failing store: a restart would not help."""
     context = request.context
     if not context.health.faults:
         return json_reply({"status": "ok"})
