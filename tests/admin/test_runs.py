@@ -1,0 +1,136 @@
+"""Listing, showing and comparing runs, by route and by command."""
+
+import json
+
+from tests import answers
+from tests.client import question, runic
+from tests.run.rig import text
+
+
+class Talk:
+    """One conversation of a run."""
+
+    def __init__(self, proxy, run, **controls):
+        self.proxy, self.controls, self.messages = proxy, {"run": run, **controls}, []
+
+    async def say(self, *contents):
+        for content in contents:
+            asked = [*self.messages, {"role": "user", "content": content}]
+            reply = await self.proxy.ask(question(messages=asked), **self.controls)
+            if reply.status == 200 and text(reply):
+                self.messages = [*asked, {"role": "assistant", "content": text(reply)}]
+
+
+async def calls(proxy, run, *fields):
+    return [tuple(call[name] for name in fields) for call in (await proxy.get(f"/runs/{run}")).json["calls"]]
+
+
+async def partings(proxy, a, b):
+    found = (await proxy.get(f"/runs/{a}/diff/{b}")).json["partings"]
+    return [(each["a"], each["b"], each["cause"]) for each in found]
+
+
+async def test_a_run_reads_as_its_conversations_and_a_retry_keeps_its_turn(proxy, upstream):
+    one, two = Talk(proxy, "r"), Talk(proxy, "r")
+    await one.say("Plan")
+    await proxy.get("/api/v1/models", headers={"X-Runic-Run": "r"})
+    await two.say("Judge")
+    upstream.reply(b"{}", status=429)
+    upstream.reply(answers.chat(""))
+    upstream.reply(answers.chat("Paris", tool=True).replace(b'"content": null', b'"content": "On it"'))
+    await one.say("Go", "Go", "Go")
+    await two.say("Again")
+    assert await calls(proxy, "r", "n", "step", "forkAt", "conversation", "turn", "kind", "retried") == [
+        (1, 1, 1, 1, 1, "miss", False),
+        (2, 3, 2, 2, 1, "miss", False),
+        (3, 4, 3, 1, 2, "failed", True),
+        (4, 5, 3, 1, 2, "miss", True),
+        (5, 6, 3, 1, 2, "miss", False),
+        (6, 7, 4, 2, 2, "miss", False),
+    ]
+    assert (await calls(proxy, "r", "answerPreview"))[4] == ("weather(Paris)",)
+    step = (await proxy.get("/runs/r/steps/5")).json
+    assert (step["params"]["messages"][-1]["content"], step["body"]) == ("Go", answers.chat("").decode())
+    assert (await proxy.summary(run="r"))["misses"] == (await proxy.get("/runs/r")).json["misses"] == 5
+
+
+async def test_each_conversation_parts_once_however_they_interleave(proxy):
+    for opening in ("Plan the trip", "Judge the essay", "Sum the bill", "Only here"):
+        await Talk(proxy, "a").say(opening, "Next", "Last")
+    await Talk(proxy, "b", session="other").say("Sum the bill", "Next")
+    await Talk(proxy, "b").say("Judge the essay", "Next", "Last", "Extra")
+    await Talk(proxy, "b").say("Plan the trip", "Something else", "Last")
+    assert await partings(proxy, "a", "b") == [
+        (7, 1, "answer"),
+        (None, 6, "request"),
+        (2, 8, "request"),
+        (10, None, "request"),
+    ]
+    found = (await proxy.get("/runs/a/diff/b")).json
+    changed = found["partings"][2]
+    assert changed["differences"] == [
+        {"path": "/messages/2/content", "stored": "Next", "sent": "Something else"}
+    ]
+    assert [changed["after"][side]["calls"] for side in "ab"] == [[2, 3], [8, 9]]
+    assert changed["after"]["b"]["costSpentUsd"] == 2 * answers.COST
+    assert found["partings"][0]["differences"][0]["stored"] == "Answer 7"
+    assert await partings(proxy, "a", "a") == []
+
+
+async def test_changed_openings_are_paired_by_likeness_and_a_retried_failure_is_no_parting(proxy, upstream):
+    upstream.reply(b"{}", status=500)
+    await Talk(proxy, "a").say("Same", "Same")
+    for run, openings in (
+        ("a", ["Rate the red car", "Write a poem"]),
+        ("b", ["Write a song", "Rate the blue car"]),
+    ):
+        for opening in openings:
+            await Talk(proxy, run).say(opening)
+    await Talk(proxy, "b").say("Same")
+    assert await partings(proxy, "a", "b") == [(4, 1, "request"), (3, 2, "request")]
+
+
+async def test_a_miss_continues_the_hits_under_a_rule_before_it(proxy):
+    for run, job, last in (("a", "job-a1b2c3", "Old"), ("b", "job-d4e5f6", "New")):
+        await Talk(proxy, run, rename="job-[0-9a-f]{6}").say(f"Run {job}", "Next", last)
+    assert await calls(proxy, "b", "kind", "conversation", "turn") == [
+        ("hit", 1, 1),
+        ("hit", 1, 2),
+        ("miss", 1, 3),
+    ]
+    assert (await calls(proxy, "b", "preview"))[0] == ("Run job-d4e5f6",)
+    (parting,) = (await proxy.get("/runs/a/diff/b")).json["partings"]
+    assert (parting["b"], [each["path"] for each in parting["differences"]]) == (3, ["/messages/4/content"])
+
+
+async def test_a_run_is_private_and_erasing_an_entry_erases_it_there(proxy):
+    await Talk(proxy, "a/é").say("A secret plan")
+    await Talk(proxy, "b").say("A secret plan")
+    assert (await proxy.get("/runs", key="sk-other")).json["runs"] == []
+    ending = {"command": ["x"], "exitStatus": 0}
+    for method, path in (("GET", "b"), ("GET", "b/steps/1"), ("GET", "b/diff/b"), ("PUT", "b")):
+        assert (await proxy.send(method, f"/runs/{path}", ending, key="sk-other")).status == 404
+        assert (await proxy.send(method, f"/runs/{path}", ending, key=None)).status == 401
+    assert (await proxy.send("PUT", "/runs/b", {"command": "x"})).status == 400
+    assert b"secret" in (await proxy.get("/runs/a%2F%C3%A9")).body
+    await proxy.send("DELETE", "/entries?all=true")
+    for path in ("a%2F%C3%A9", "b", "b/steps/1", "a%2F%C3%A9/diff/b"):
+        reply = await proxy.get(f"/runs/{path}")
+        assert reply.status == 200 and b"secret" not in reply.body and b"Answer" not in reply.body
+    assert await calls(proxy, "b", "kind", "erased") == [("hit", True)]
+
+
+async def test_the_commands_default_to_the_last_run_and_the_one_of_its_command_before(proxy, store_path):
+    async def runs(*arguments):
+        return await runic("runs", *arguments, "--store", store_path)
+
+    assert "no run yet" in (await runs("show")).err
+    for name, command, asked in (("one", "x", "red"), ("other", "y", "green"), ("two", "x", "\x1b[31mblue")):
+        await Talk(proxy, name).say("Hello", asked)
+        await proxy.send("PUT", f"/runs/{name}", {"command": [command], "exitStatus": 0})
+    for arguments, route in ((["list"], ""), (["show"], "/two"), (["diff"], "/one/diff/two")):
+        assert (await runs(*arguments, "--json")).json == json.loads((await proxy.get(f"/runs{route}")).body)
+    shown = [(await runs(*each)).out for each in (["list"], ["show", "one"], ["diff", "other", "two"])]
+    assert "other" in shown[0] and "Hello → Answer 1" in shown[1] and "green" in shown[2]
+    assert "\x1b" not in "".join(shown)
+    assert "first run of its command" in (await runs("diff", "other")).err
