@@ -71,6 +71,8 @@ class Settings:
     """What `upstream_key` is to the default upstream, for the named ones."""
     workers: int = 1
     log_format: str = "text"
+    shares_calls: bool = False
+    """Whether to expect peers on any store: the shards of one recording must get the same answers."""
     portable_entries: bool = False
     """Whether entries serve any upstream and depend on no credential."""
 
@@ -109,4 +111,4 @@ class Settings:
     @property
     def has_peers(self) -> bool:
         """Whether other processes may be making the same calls."""
-        return self.workers > 1 or self.store.kind is Kind.POSTGRES
+        return self.shares_calls or self.workers > 1 or self.store.kind is Kind.POSTGRES

@@ -15,8 +15,9 @@ from proxy.decision.scope import Caller
 from proxy.errors import RefusalError
 from proxy.explain.refusals import Refusals
 from proxy.http.admission import Admission
-from proxy.observe.activity import Activity
 from proxy.observe.metrics import Metrics
+from proxy.relay.bookkeeper import Bookkeeper
+from proxy.relay.runs import RunHooks
 from proxy.reports.failures import Failures
 from proxy.reports.phrase import Phrase
 from proxy.reports.signatures import beginning, parse_prefix
@@ -49,7 +50,8 @@ class AdminContext:
     metrics: Metrics
     refusals: Refusals
     failures: Failures
-    activity: Activity
+    books: Bookkeeper
+    run: RunHooks | None
 
 
 class Viewer(NamedTuple):

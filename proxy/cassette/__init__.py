@@ -1,1 +1,1 @@
-"""The JSON Lines format of cassettes and exports."""
+"""Cassettes and exports: their formats, their secrets, and how they are replayed and brought up to date."""

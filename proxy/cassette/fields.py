@@ -1,92 +1,314 @@
-"""Reads one field of a line. The ledger cannot take anything back, so each is checked, or a ValueError."""
+"""Convert calls and options to and from the JSON objects that both forms of a cassette are made of.
+
+An import puts these numbers in the ledger, which cannot take anything back, so each field is checked.
+"""
 
 import base64
+import json
+from dataclasses import replace
 from decimal import Decimal
-from typing import Any, TypeVar
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
 
 from proxy import limits
-from proxy.decision.controls import check_name
+from proxy.cassette.calls import ANY, REPEATS, Call, MatchOptions, is_keyed_by_rules, relayed_entry
+from proxy.decision.controls import DEFAULT_SESSION, check_name
+from proxy.decision.decision import PLAIN
+from proxy.decision.rules.reading import rules_from_json
+from proxy.decision.signature import canonical, parse_signature, sign
+from proxy.dialects import vectors
 from proxy.dialects.jsontext import Json
-from storage.records import MAX_COST_NANO_USD, MAX_TOKENS, NANO_PER_USD, Share, Usage
+from proxy.relay.inputs import VECTOR
+from proxy.relay.request import RelayedRequest
+from storage.records import (
+    MAX_COST_NANO_USD,
+    MAX_TOKENS,
+    NANO_PER_USD,
+    Entry,
+    Event,
+    Labels,
+    Outcome,
+    Share,
+    Usage,
+)
 
-LAST_MOMENT_MS = 253_402_300_799_999
-"""The end of the year 9999."""
-_KINDS = {str: "text", int: "a whole number", bool: "true or false", dict: "an object", list: "a list"}
+FORMAT = "runic-cassette"
+VERSION = 3
+_REEDIT = "record it again instead of editing it"
 
-T = TypeVar("T")
-
-
-def required(fields: Json, name: str, kind: type[T]) -> T:
-    value = fields.get(name)
-    if type(value) is not kind:
-        raise ValueError(f"{name} must be {_KINDS[kind]}")
-    if isinstance(value, str):
-        value.encode()  # Half a surrogate pair is no text that a store can keep.
-    return value
-
-
-def optional(fields: Json, name: str, kind: type[T]) -> T | None:
-    return None if fields.get(name) is None else required(fields, name, kind)
-
-
-def whole(fields: Json, name: str, most: int, least: int = 0) -> int:
-    if not least <= (value := required(fields, name, int)) <= most:
-        raise ValueError(f"{name} must be from {least} to {most}")
-    return value
+Count = Annotated[int, Meta(ge=0, lt=2**31)]
+Moment = Annotated[int, Meta(ge=0, le=253_402_300_799_999)]  # To the end of the year 9999.
+Dollars = Annotated[float, Meta(ge=0, le=MAX_COST_NANO_USD // NANO_PER_USD)]
+HeaderValue = Annotated[str, Meta(pattern=r"\A[^\x00-\x08\x0a-\x1f\x7f]*\Z")]
 
 
-def label(fields: Json, name: str) -> str:
-    text = required(fields, name, str)
+class _Fields(msgspec.Struct, rename="camel", omit_defaults=True, kw_only=True):
+    def __post_init__(self) -> None:
+        for value in msgspec.structs.astuple(self):
+            if isinstance(value, str):
+                value.encode()  # Half a surrogate pair is no text that a store can keep.
+
+
+class _Header(_Fields):
+    format: str
+    version: Annotated[int, Meta(ge=1)]
+    rules: Json = {}
+    repeats: str = "same"
+    embeddings: Literal["batch", "per-input"] = "batch"
+    media: bool = False
+    routes: dict[str, str] = {}
+    header_presets: Json = {}
+
+
+class _Amount(_Fields):
+    tokens_spent: Annotated[int, Meta(ge=0, le=MAX_TOKENS)]
+    cost_usd: Dollars
+
+    @property
+    def share(self) -> Share:
+        return Share(self.tokens_spent, _nano_usd(self.cost_usd))
+
+
+class _Miss(_Amount):
+    id: Annotated[str, Meta(pattern=r"\A[0-9a-fA-F]{32}\Z")]
+    timestamp: Moment
+    usage_known: bool
+    cost_known: bool
+    upstream_ms: Count
+    list_price_usd: Dollars | None = None
+    generation_id: str | None = None
+    caller: str | None = None
+    reason: str | None = None
+    signature: str | None = None
+    inputs_reused: Count = 0
+    apportioned: _Amount | None = None
+
+
+class _Call(_Fields, kw_only=True):
+    type: Literal["entry", "reply"]
+    route: str
+    intent: str | None = None
+    model: str | None = None
+    upstream: str = ANY
+    session: str = DEFAULT_SESSION
+    sample: Annotated[int, Meta(ge=0, le=limits.MAX_SAMPLE)] = 0
+    sample_named: bool = False
+    form: str = PLAIN
+    context: Json
+    rules: str | None = None
+    names: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
+    signature: str | None = None
+    literal_signature: str | None = None
+    params: Json | None = None
+    turn: Annotated[int, Meta(ge=0, le=limits.MAX_SAMPLE)] | None = None
+    status: Annotated[int, Meta(ge=200, le=599)] = 200
+    broken: bool = False
+    content_type: HeaderValue | None = None
+    body: str | None = None
+    body_base64: str | None = None
+    generation_id: HeaderValue | None = None
+    created_at: Moment = 0
+    miss: _Miss | None = None
+    share: _Amount | None = None
+    batch_inputs: Count = 0
+
+
+class _OldRelayed(_Fields):
+    method: str
+    path: str
+    query: str
+    request_sha256: str
+
+
+def _nano_usd(dollars: float) -> int:
+    return round(Decimal(repr(dollars)) * NANO_PER_USD)
+
+
+def _label(name: str, text: str) -> str:
     try:
         return check_name(text)
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
 
 
-def optional_label(fields: Json, name: str) -> str | None:
-    return None if fields.get(name) is None else label(fields, name)
-
-
-def header_value(fields: Json, name: str) -> str:
-    value = optional(fields, name, str) or ""
-    if not value.replace("\t", " ").isprintable():
-        raise ValueError(f"{name} holds a character that no header can carry")
-    return value
-
-
-def body(fields: Json) -> bytes:
-    encoded = optional(fields, "bodyBase64", str)
-    content = (
-        required(fields, "body", str).encode()
-        if encoded is None
-        else base64.b64decode(encoded, validate=True)
+def read_options(fields: Json) -> MatchOptions:
+    """Read a header. Like `read_call`, raises ValueError."""
+    if fields.get("format") != FORMAT:
+        raise ValueError("this is not a Runic cassette or export")
+    if isinstance(version := fields.get("version"), int) and version > VERSION:
+        raise ValueError(f"it has format {version}, and this Runic reads up to {VERSION}; upgrade Runic")
+    header = msgspec.convert({name: value for name, value in fields.items() if value is not None}, _Header)
+    if (repeats := header.repeats.strip().lower()) not in REPEATS:
+        raise ValueError("repeats must be auto, same or fresh")
+    return MatchOptions(
+        rules_from_json(header.rules),
+        repeats,
+        header.embeddings == "per-input",
+        header.media,
+        frozenset(header.routes.items()),
+        frozenset((value, rules_from_json(rules)) for value, rules in header.header_presets.items()),
     )
-    if len(content) > limits.MAX_ENTRY_BYTES:
+
+
+def write_options(options: MatchOptions) -> Json:
+    header = _Header(
+        FORMAT,
+        VERSION,
+        options.rules.json(),
+        options.repeats,
+        "per-input" if options.per_input else "batch",
+        options.media,
+        dict(sorted(options.routes)),
+        {value: rules.json() for value, rules in sorted(options.header_presets, key=str)},
+    )
+    written: Json = msgspec.to_builtins(header)
+    return written
+
+
+def _read_miss(miss: _Miss, entry: Entry) -> Event:
+    price = miss.list_price_usd
+    return Event(
+        bytes.fromhex(miss.id),
+        miss.timestamp,
+        parse_signature(miss.signature or entry.signature),  # A vector's miss has its batch's.
+        entry.labels._replace(caller=miss.caller and _label("caller", miss.caller)),
+        Usage(*miss.share, miss.usage_known, miss.cost_known, _nano_usd(price or 0), price is not None),
+        miss.upstream_ms,
+        outcome=Outcome.STORED,
+        generation_id=miss.generation_id,
+        reason=miss.reason and _label("reason", miss.reason),
+        inputs_reused=miss.inputs_reused,
+        apportioned=miss.apportioned.share if miss.apportioned else Share(),
+    )
+
+
+def _read_request(line: _Call, scope: str, params: bytes | None) -> Entry:
+    intent = _label("intent", line.route if line.intent is None else line.intent)
+    literal = sign(intent, params) if params else line.literal_signature or line.signature
+    if literal is None or (line.literal_signature or line.signature or literal) != literal:
+        raise ValueError(f"its signature is not that of its intent and params; {_REEDIT}")
+    if not isinstance(line.context.get("headers", {}), dict):
+        raise ValueError("the context's headers must be an object")
+    if len(set(line.names)) < len(line.names):
+        raise ValueError("names must be a list of different texts")
+    labels = Labels(
+        scope,
+        intent,
+        line.model and _label("model", line.model),
+        line.session and _label("session", line.session),
+        _label("route", line.route),
+        upstream=line.upstream and _label("upstream", line.upstream),
+    )
+    signature, context = parse_signature(line.signature or literal), canonical(line.context).decode()
+    entry = Entry(labels, signature, line.sample, context, line.form, "", b"", 0, params_text=params)
+    apart = literal != signature and not is_keyed_by_rules(entry)
+    return replace(entry, literal_signature=parse_signature(literal) if apart else None, names=line.names)
+
+
+def read_call(fields: Json, scope: str, params: bytes | None = None) -> Call:
+    """Read a call. `params` are given if they are not among its fields."""
+    if fields.get("type") == "relayed":
+        old = msgspec.structs.astuple(msgspec.convert(fields, _OldRelayed))
+        asked = write_call(Call(relayed_entry(RelayedRequest(*old), ANY, ANY), good=False))
+        fields = {"body": None} | fields | {name: value for name, value in asked.items() if name != "body"}
+    line = msgspec.convert(fields, _Call)
+    if line.body is None and line.body_base64 is None:
+        raise ValueError("it has no body")
+    body = base64.b64decode(line.body_base64 or "", validate=True) or (line.body or "").encode()
+    if len(body) > limits.MAX_ENTRY_BYTES:
         raise ValueError(f"the body is past the limit of {limits.MAX_ENTRY_BYTES // limits.MIB} MiB")
-    return content
+    entry = _read_request(line, scope, params if line.params is None else canonical(line.params))
+    miss = _read_miss(line.miss, entry) if line.miss else None
+    entry = replace(
+        entry,
+        labels=miss.labels if miss else entry.labels,
+        content_type=line.content_type or "",
+        body=body,
+        created_ms=line.created_at,
+        generation_id=line.generation_id or None,
+        miss_id=miss.id if miss else None,
+        usage=miss.usage if miss else Usage(),
+        upstream_ms=miss.upstream_ms if miss else 0,
+        share=line.share.share if line.share else None,
+        batch_inputs=line.batch_inputs,
+        rules=line.rules,
+    )
+    if entry.form == VECTOR and not _is_vector(entry):
+        raise ValueError(f"it is not a vector as Runic wrote it; {_REEDIT}")
+    good = line.type == "entry"
+    return Call(entry, miss, good, line.status, line.broken, line.sample_named, turn=line.turn)
 
 
-def amount(fields: Json) -> Share:
-    cost: Any = fields.get("costUsd")
-    if type(cost) not in (int, float) or not 0 <= cost <= MAX_COST_NANO_USD // NANO_PER_USD:
-        raise ValueError(f"costUsd must be a number from 0 to {MAX_COST_NANO_USD // NANO_PER_USD}")
-    return Share(whole(fields, "tokensSpent", MAX_TOKENS), round(Decimal(repr(cost)) * NANO_PER_USD))
+def _is_vector(entry: Entry) -> bool:
+    try:
+        vectors.envelope_of(entry.body)
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return False
+    return entry.share is not None and entry.batch_inputs > 0
 
 
-def usage(fields: Json) -> Usage:
-    return Usage(*amount(fields), required(fields, "usageKnown", bool), required(fields, "costKnown", bool))
+def _write_amount(amount: Share) -> _Amount:
+    return _Amount(amount.tokens, amount.cost_nano_usd / NANO_PER_USD)
 
 
-def event_id(fields: Json) -> bytes:
-    id_ = required(fields, "id", str)
-    if len(id_) != 32 or id_.lower().strip("0123456789abcdef"):
-        raise ValueError("an id must be 32 hex digits")
-    return bytes.fromhex(id_)
+def _write_miss(miss: Event, entry: Entry) -> _Miss:
+    usage = miss.usage
+    return _Miss(
+        usage.tokens,
+        usage.cost_nano_usd / NANO_PER_USD,
+        miss.id.hex(),
+        miss.timestamp_ms,
+        usage.tokens_known,
+        usage.cost_known,
+        miss.upstream_ms,
+        usage.list_price_nano_usd / NANO_PER_USD if usage.list_price_known else None,
+        miss.generation_id,
+        miss.labels.caller,
+        miss.reason,
+        None if miss.signature == entry.signature else miss.signature,
+        miss.inputs_reused,
+        _write_amount(miss.apportioned) if miss.inputs_reused else None,
+    )
 
 
-def is_keyword(fields: Json, name: str, word: str, usual: str) -> bool:
-    """Whether a field that has two values has the unusual one."""
-    value = (optional(fields, name, str) or usual).strip().lower()
-    if value not in (word, usual):
-        raise ValueError(f"{name} must be {usual} or {word}")
-    return value == word
+def write_call(call: Call) -> Json:
+    """Write a call's fields, less those that have their usual value. The request comes first."""
+    entry = call.with_params()
+    labels, params = entry.labels, entry.params_text
+    literal = sign(labels.intent, params) if params else entry.literal_signature
+    body: dict[str, Any]
+    try:
+        body = {"body": entry.body.decode()}
+    except UnicodeDecodeError:
+        body = {"body_base64": base64.b64encode(entry.body).decode()}
+    line = _Call(
+        type="entry" if call.good else "reply",
+        route=labels.route,
+        intent=None if labels.intent == labels.route else labels.intent,
+        model=labels.model,
+        upstream=labels.upstream,
+        session=labels.session,
+        sample=entry.sample,
+        sample_named=call.sample_named,
+        form=entry.form,
+        context={},
+        rules=entry.rules,
+        signature=entry.signature,
+        literal_signature=None if literal == entry.signature else literal,
+        params={} if params else None,
+        status=call.status,
+        broken=call.broken,
+        content_type=entry.content_type or None,
+        generation_id=entry.generation_id,
+        created_at=entry.created_ms,
+        miss=_write_miss(call.miss, entry) if call.miss else None,
+        share=None if entry.share is None else _write_amount(entry.share),
+        batch_inputs=entry.batch_inputs,
+        **body,
+    )
+    # These may hold half a surrogate pair, or an integer past 64 bits, which only `json` keeps.
+    exact = {"context": json.loads(entry.context), "names": entry.names, "params": json.loads(params or "{}")}
+    written: Json = msgspec.to_builtins(line)
+    return written | {name: value for name, value in exact.items() if value}

@@ -1,42 +1,196 @@
-"""Between a store and records."""
+"""Move calls between a store and a cassette: export a scope, import a file, or open a cassette as a store."""
 
-from collections.abc import AsyncIterator, Callable, Sequence
-from typing import BinaryIO
+import pickle
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, BinaryIO, NamedTuple
 
-from proxy.cassette.records import EntryRecord, place_of
-from proxy.cassette.spool import spooling
-from proxy.cassette.writing import header_of, line_of, version_of
-from storage.interfaces import Store
-from storage.records import Filter
+from proxy import limits
+from proxy.cassette.calls import RELAYED, Call, ConflictDetector, MatchOptions
+from proxy.cassette.cassette import Cassette
+from proxy.cassette.files import line_of, write_lines
+from proxy.cassette.secrets import Secrets
+from proxy.decision.credentials import public_context
+from proxy.decision.signature import canonical
+from proxy.dialects import DIALECTS
+from proxy.errors import UsageError
+from proxy.upstreams import DEFAULT
+from proxy.util.units import now_ms
+from storage.ids import new_id
+from storage.interfaces import Store, StoreError
+from storage.memory import MemoryStore
+from storage.records import Entry, Event, Filter, Run, Step
 
+RUN_ID = "cassette"
 PAGE = 32
+PART_ENTRIES = 1000
+PART_BYTES = 8 * limits.MIB
 
 
-async def stored_in(store: Store, scope: str) -> AsyncIterator[EntryRecord]:
-    before = None
+class Spool:
+    """Sorts more than fits in memory: the items wait in a temporary file."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._index: list[tuple[Any, int, int]] = []
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    def add(self, order: Any, item: bytes) -> None:
+        self._index.append((order, self._file.tell(), self._file.write(item)))
+
+    def drain(self) -> Iterator[bytes]:
+        with self._file:
+            for _, offset, length in sorted(self._index):
+                self._file.seek(offset)
+                yield self._file.read(length)
+
+
+async def with_misses(store: Store, entries: Sequence[Entry]) -> list[Call]:
+    misses = await store.ledger.misses({entry.miss_id for entry in entries if entry.miss_id})
+    return [Call(entry, misses.get(entry.miss_id or b"")) for entry in entries]
+
+
+async def export_scope(
+    store: Store, scope: str, secrets: Secrets, out: BinaryIO, advance: Callable[[], None]
+) -> int:
+    spool, before = Spool(), None
     while page := await store.entries.scan(
         Filter(scope=scope), limit=PAGE, before=before, bodies=True, params_text=True
     ):
-        misses = await store.ledger.misses({entry.miss_id for entry in page if entry.miss_id})
-        for entry in page:
-            yield EntryRecord(entry, misses.get(entry.miss_id or b""))
-        before = page[-1].position
-
-
-async def put(store: Store, records: Sequence[EntryRecord]) -> None:
-    """In one commit, oldest first. What the store has already stays."""
-    records = sorted(records, key=lambda record: record.entry.created_ms)
-    misses = {miss.id: miss for _, miss in records if miss}
-    await store.append(list(misses.values()), [entry for entry, _ in records])
-
-
-async def export_scope(store: Store, scope: str, out: BinaryIO, advance: Callable[[], None]) -> int:
-    with spooling() as spool:
-        version = 1
-        async for record in stored_in(store, scope):
-            spool.add(place_of(record), line_of(record))
-            version = max(version, version_of(record))
+        for call in await with_misses(store, page):
+            entry, labels = call.entry, call.entry.labels
+            order = labels.session, labels.intent, entry.signature, entry.sample, entry.context, entry.form
+            spool.add(order, line_of(call.cleaned(secrets)))
             advance()
-        out.write(header_of((), version))
-        out.writelines(spool.in_order())
-        return len(spool)
+        before = page[-1].position
+    out.writelines(write_lines((), spool.drain()))
+    return len(spool)
+
+
+async def open_as_store(cassette: Cassette, *, bad_replies: bool = False) -> Store:
+    """Make a store in memory for looking into a cassette: one run, with a step for each call.
+
+    The good answers are its entries, and with `bad_replies` the other replies are too.
+    """
+    store, calls = MemoryStore(), cassette.calls
+    started_ms = min((call.entry.created_ms for call in calls if call.good), default=0)
+    await store.runs.save(Run(RUN_ID, cassette.path.name or RUN_ID, started_ms))
+    for call in calls:
+        labels = call.entry.labels._replace(run=cassette.path.name or RUN_ID, run_id=RUN_ID)
+        entry = replace(call.with_params(), labels=labels)
+        miss = call.miss and replace(call.miss, labels=labels)
+        step = Step(
+            new_id(started_ms),
+            entry.created_ms or started_ms,
+            labels,
+            entry.signature,
+            call.status,
+            sample=entry.sample,
+            form=entry.form,
+            result="relayed" if labels.route == RELAYED else "miss",
+            broken=call.broken,
+            event=miss,
+            entries=(entry,),
+        )
+        await store.append([miss] if miss else [], [entry] if call.good or bad_replies else [], [step])
+    return store
+
+
+class _MissLine(NamedTuple):
+    number: int
+    miss: Event
+
+
+def _agree(one: Event, other: Event) -> bool:
+    """Tell whether both can be one miss, before and after it was settled."""
+    first, settled = sorted((one.usage, other.usage), key=lambda usage: usage.cost_known)
+    if first.cost_known == settled.cost_known:
+        return one.signature == other.signature and first == settled
+    return one.signature == other.signature and (first.tokens == settled.tokens or not first.tokens_known)
+
+
+class Import:
+    """One file on its way into one scope. All of it is checked first, and then committed a part at a time."""
+
+    def __init__(self, place: str, scope: str, urls: Mapping[str, str]) -> None:
+        """`place` says what the items' numbers count, as in "llm.jsonl, line". `urls` go by upstream."""
+        self._urls = urls
+        self._place = place
+        self._scope = scope
+        self._misses: dict[bytes, _MissLine] = {}
+        self._settlements: list[Event] = []
+        self.entries = Spool()
+        self.passed_over = 0
+        self.options = MatchOptions()
+        self.conflicts = ConflictDetector()
+
+    def read(self, items: Iterable[tuple[int, MatchOptions | Call]]) -> None:
+        for number, call in items:
+            if isinstance(call, MatchOptions):
+                self.options |= call
+                continue
+            entry, context = call.with_params(), public_context(call.entry.context)
+            labels = entry.labels._replace(scope=self._scope, upstream=entry.labels.upstream or DEFAULT)
+            if labels.route in DIALECTS:  # A cassette's entries hold no URL, and a store's must.
+                context.setdefault("upstream", self._urls.get(labels.upstream))
+            if not call.good or context.get("upstream", "") is None:
+                self.passed_over += 1
+                continue
+            entry = replace(entry, labels=labels, context=canonical(context).decode())
+            self.conflicts.note(number, Call(entry))
+            self.entries.add(entry.created_ms, pickle.dumps(entry))
+            if call.miss:
+                self._note_miss(number, replace(call.miss, labels=labels))
+
+    def _note_miss(self, number: int, miss: Event) -> None:
+        """Of the lines that share a miss, one may have been written after it was settled."""
+        earlier = self._misses.get(miss.id)
+        if earlier and not _agree(earlier.miss, miss):
+            raise UsageError(f"{self._place} {number}: an earlier one has another miss with the same id")
+        if miss.usage.cost_known or not earlier:
+            self._misses[miss.id] = _MissLine(number, miss)
+
+    async def count_new_misses(self, store: Store) -> int:
+        """Refuse a miss that the ledger knows with other numbers, and settle one whose cost it lacks."""
+        ids, known = list(self._misses), 0
+        for start in range(0, len(ids), PART_ENTRIES):
+            for id_, ours in (await store.ledger.misses(ids[start : start + PART_ENTRIES])).items():
+                number, theirs = self._misses[id_]
+                if not _agree(ours, theirs):
+                    raise UsageError(f"{self._place} {number}: the ledger has another miss with the same id")
+                if theirs.usage.cost_known and not ours.usage.cost_known:
+                    self._settlements.append(ours.settlement(new_id(now_ms()), theirs.usage))
+                known += 1
+        return len(ids) - known
+
+    async def commit(self, store: Store, advance: Callable[[int], None]) -> int:
+        """Add the entries, oldest first, and return how many the scope lacked."""
+        before = await self._count_entries(store)
+        try:
+            for part in self._parts():
+                misses = {entry.miss_id: self._misses[entry.miss_id].miss for entry in part if entry.miss_id}
+                await store.append(list(misses.values()), part)
+                advance(len(part))
+            await store.append(self._settlements)
+        except StoreError as error:
+            raise UsageError(f"{error}. A part may be imported; to add the rest, run this again") from None
+        while await store.tidy():
+            pass
+        return min(await self._count_entries(store) - before, len(self.entries))
+
+    async def _count_entries(self, store: Store) -> int:
+        return sum(info.entries for info in await store.entries.scopes() if info.scope == self._scope)
+
+    def _parts(self) -> Iterator[list[Entry]]:
+        part, size = [], 0
+        for item in self.entries.drain():
+            part.append(pickle.loads(item))
+            size += len(item)
+            if len(part) == PART_ENTRIES or size >= PART_BYTES:
+                yield part
+                part, size = [], 0
+        if part:
+            yield part

@@ -1,7 +1,7 @@
 """Hold a conversation's requests without repeating their history, in memory and in a folder's files.
 
-A request's params become a tree in which equal parts are one object. A file has each request as its difference
-from an earlier one, with three marks:
+A request's params become a tree in which equal parts are one object. A file has each request as its
+difference from an earlier one, with three marks:
 
     {"$lines": ["a", "b"]}   the text "a\\nb", so that a diff shows the line that changed
     {"$same": [0, 4]}        in a list: items 0 up to 4 of the earlier request's list at this place
@@ -77,7 +77,7 @@ class Trees:
                     raise ValueError(f"{SAME} has no earlier value to stand for")
                 return base
             keys, earlier = tuple(key[1:] if _MARK.fullmatch(key) else key for key in value), _fields(base)
-            items = [self.decode(item, earlier.get(key)) for key, item in zip(keys, value.values(), strict=True)]
+            items = [*map(self.decode, value.values(), map(earlier.get, keys))]
             return self._branch(OBJECT, items, keys)
         if not isinstance(value, dict | list):
             return self.of(value)

@@ -153,10 +153,32 @@ def scope_of(scope: str | None, key_env: str | None) -> str | None:
     return key_scope((os.fsencode(key),))
 
 
+def _note_cassette(context: click.Context, _: click.Parameter, path: str | None) -> None:
+    context.meta["cassette"] = path
+
+
+or_cassette = click.option(
+    "--cassette",
+    type=click.Path(exists=True),
+    expose_value=False,
+    callback=_note_cassette,
+    help="Look into this cassette, in place of the store.",
+)
+
+
+async def _with_cassette(path: str, work: Callable[[Store], Awaitable[T]]) -> T:
+    from proxy.cassette.cassette import Cassette
+    from proxy.cassette.transfer import open_as_store
+
+    return await work(await open_as_store(Cassette(path)))
+
+
 def with_store(
     location: Location, work: Callable[[Store], Awaitable[T]], *, write: bool = False, create: bool = False
 ) -> T:
     """Open the store, do the work and close it. Only `write` or `create` lets it be changed or upgraded."""
+    if path := click.get_current_context().meta.get("cassette"):
+        return loop.run_command(_with_cassette(path, work))
     if location.kind is Kind.MEMORY:
         raise UsageError("a memory store lives inside its server; ask that server's routes instead")
 

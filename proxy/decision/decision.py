@@ -64,7 +64,7 @@ class Decision(NamedTuple):
     alias: bytes | None = None
     """Finds the answers to the requests that equal it under the rules. None if no rule touched it."""
     repeat: int | None = None
-    """How many such requests came before it in its run, if that numbers its repeats."""
+    """How many equal requests came before it in its run, if that numbers its repeats."""
     waits_for_equals: bool = True
     """Whether a call for one of those is worth waiting for."""
 
@@ -85,7 +85,7 @@ class Decision(NamedTuple):
         labels, signature = self.labels, self.literal_signature or self.signature
         key = entry_key(labels.scope, signature, labels.session, sample, self.context)
         if not self.applied:
-            return self._replace(sample=sample, key=key)
+            return self._replace(sample=sample, key=key, repeat=repeat)
         alias = alias_key(labels, self.signature, self.context, self.applied)
         return self._replace(sample=sample, key=key, alias=alias, repeat=repeat)
 

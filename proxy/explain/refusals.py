@@ -1,6 +1,7 @@
 """Words the 412 for a request that the cache cannot serve and that may not go to the upstream."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -25,16 +26,20 @@ PATIENCE_S = 10.0
 """With a store. A cassette's differences are always waited for, since nothing can ask for them later."""
 SEARCHES_AT_ONCE = 4
 
+OpenEntries = Callable[[], Awaitable[EntryStore]]
+
 
 class Refusals:
     """Words each 412, and remembers the latest requests that got one, so that they too can be explained.
 
-    `recorded` holds what a refused request is compared with, if not the store's entries.
+    `recorded` opens what a refused request is compared with, if not the store's entries.
     """
 
-    def __init__(self, explainer: Explainer, recorded: EntryStore | None = None) -> None:
+    def __init__(self, explainer: Explainer, recorded: OpenEntries | None = None) -> None:
         self.explainer = explainer
-        self._corpus = Corpus(recorded, unbounded=True) if recorded else explainer.corpus
+        self._corpus = explainer.corpus
+        self._recorded = recorded
+        self._opening = asyncio.Lock()
         self._patience_s = None if recorded else PATIENCE_S
         self._turn = asyncio.Semaphore(SEARCHES_AT_ONCE)
         self._recent: Lru[tuple[str, str], Entry] = Lru(limits.UNANSWERED_BYTES)
@@ -68,6 +73,9 @@ class Refusals:
             return "The store cannot be read just now."
 
     async def _search(self, sent: Entry, params: bytes) -> str:
+        async with self._opening:  # Not before it is needed, since it holds every request whole.
+            if self._recorded:
+                self._corpus, self._recorded = Corpus(await self._recorded(), unbounded=True), None
         where = Filter(scope=sent.labels.scope, intent=sent.labels.intent, caller=sent.labels.caller)
         known = await self.explainer.asked_before(sent, where.caller)
         if known := known or await beside_same_params(self._corpus.cache, sent, where):

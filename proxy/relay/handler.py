@@ -138,8 +138,7 @@ class Relay:
                 and dialect
                 and (inputs := await offload_if_large(len(body), split, request))
             ):
-                parts: Parts = Inputs(request, self._cache, *inputs)
-                await parts.look_up(parts.missing.values())
+                parts: Parts = await Inputs(request, self._cache, *inputs).look_up_all()
             else:
                 found = await self._cache.look_up(request.decision, request.plan)
                 if isinstance(found, CachedResponse):

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from multidict import CIMultiDict
 from proxy import limits
 from proxy.cache.cache import Cache
 from proxy.cache.claims import pauses
+from proxy.cache.response import CachedResponse
 from proxy.cache.results import Absent, Answer, new_event
 from proxy.decision.decision import Decision, decide
 from proxy.decision.policy import Ban, Reason
@@ -117,6 +119,8 @@ class Inputs(Parts):
         self._by_key = {each.decision.key: each for each in inputs}
         self._paid: dict[bytes, Answer] = {}
         self._refs: dict[bytes, EntryRef] = {}
+        self._replayed: set[bytes] = set()
+        """The vectors that the run gave, which the store lacks."""
         self._calls: list[tuple[Head, Event, Json]] = []
         """Those that brought vectors, each with all that its reply held besides them."""
         self._asked = self._rounds_of_misfits = 0
@@ -126,6 +130,20 @@ class Inputs(Parts):
     @property
     def most_bytes(self) -> int:
         return limits.MAX_VECTOR_BATCH_BYTES
+
+    async def look_up_all(self) -> "Inputs":
+        """Ask the request's run for each vector, and then the store for the rest."""
+        if run := self.request.run:
+            for key, each in self._by_key.items():
+                found = await run.replay(
+                    replace(self.request, decision=each.decision, parsed_params=each.params)
+                )
+                if isinstance(found, CachedResponse):
+                    self.found[key] = found
+                    self._replayed.add(key)
+                    del self.missing[key]
+        await self.look_up(self.missing.values())
+        return self
 
     def incomplete(self) -> bool:
         if not (self.missing or self._failed):
@@ -237,7 +255,11 @@ class Inputs(Parts):
     async def _join(self, envelope: Json) -> Reply:
         pieces = [self._vector(each).body for each in self._inputs]
         body = await offload_if_large(sum(map(len, pieces)), vectors.put_together, envelope, pieces)
-        keys = [each.decision.key for each in self._inputs]
+        keys = [
+            key
+            for each in self._inputs
+            if (key := each.decision.key) in self._paid or key not in self._replayed
+        ]
         return Reply(
             200,
             JSON,
@@ -257,7 +279,8 @@ class Inputs(Parts):
         if request.plan.zero_usage or not repeats:
             envelope = json.loads(EMBEDDINGS.zero_usage(vectors.dumps(envelope), JSON))
         reply = await self._join(envelope)
-        numbers = (first.usage, first.upstream_ms, first.miss_id) if repeats else (Usage(), 0, None)
+        miss_id = None if self._replayed else first.miss_id
+        numbers = (first.usage, first.upstream_ms, miss_id) if repeats else (Usage(), 0, None)
         hit = new_event(request.decision, *numbers)
         hit.inputs_reused, hit.apportioned = self._count_reuse(
             vectors.kind_of(first.body), repeats_a_call=repeats

@@ -76,7 +76,7 @@ class Sender:
             admission.check_bytes()
         if request.has_rules:
             self._thinking.note(stored.body)
-        hit = new_event(decision, stored.usage, stored.upstream_ms, stored.miss_id)
+        hit = new_event(decision, stored.usage, stored.upstream_ms, stored.miss_id if in_store else None)
         hit.renamed, now = stored.renamed, hit.timestamp_ms
         hit.masked, hit.signature = stored.masked, stored.entry.signature
         reply = Reply(200, stored.content_type, stored.body, False, "hit", hit)

@@ -10,6 +10,7 @@ from proxy.observe.activity import Report
 from proxy.relay.reply import Reply
 from proxy.relay.request import Request
 from proxy.relay.runs import RunHooks
+from proxy.reports.texts import ARTIFACT_ROUTE
 from proxy.run.policy import Ruling, RunOptions, RunPolicy
 from proxy.run.receipt import Receipt
 from storage.records import Run, Totals
@@ -31,7 +32,10 @@ class CommandHooks(RunHooks):
         self._rulings: dict[int, Ruling] = {}
 
     def begin(self, request: Request) -> None:
-        if not request.relayed or route_of(request.relayed.method, request.path).billable:
+        is_free = request.relayed and not route_of(request.relayed.method, request.path).billable
+        if is_free or request.decision.labels.route == ARTIFACT_ROUTE:  # These are no model calls.
+            request.decision = self.policy.in_session(request.decision, request.http.headers)
+        else:
             ruling = self.policy.begin(request.decision, request.plan, request.http.headers)
             self._rulings[request.number] = ruling
             request.decision, request.plan = ruling.decision, ruling.plan
@@ -42,7 +46,12 @@ class CommandHooks(RunHooks):
     def finished(self, request: Request, reply: Reply) -> None:
         if ruling := self._rulings.pop(request.number, None):
             is_cached = not (ruling.plan.skip and ruling.plan.skip.bypasses)
-            failed = not reply.keys if is_cached else is_failure(reply.status, reply.result, reply.event)
+            is_hit = reply.result == "hit"  # One from a cassette has no entry in the store.
+            failed = (
+                not (reply.keys or is_hit)
+                if is_cached
+                else is_failure(reply.status, reply.result, reply.event)
+            )
             self.policy.end(ruling, failed=failed)
         if reply.refusal and reply.status == 412:
             self.receipt.unanswered[reply.refusal.message] += 1

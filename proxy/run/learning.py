@@ -23,9 +23,9 @@ from proxy.relay.request import Request
 from proxy.relay.runs import RunHooks
 from proxy.run.agents import program_for
 from proxy.run.launcher import launch
-from proxy.run.receipt import NO_REQUESTS
+from proxy.run.receipt import NO_REQUESTS, say
 from proxy.run.routing import Router
-from proxy.run.runner import recorded_routes, say
+from proxy.run.runner import recorded_routes
 from proxy.server.wiring import Service
 from proxy.settings import Settings
 from proxy.util.units import counted, now_ms, printable

@@ -80,9 +80,7 @@ class RunPolicy:
         options = self._options
         self._calls += 1
         self.has_forked |= self._calls == options.fork
-        if session := self._session(decision.labels.session if SESSION_HEADER in sent_headers else None):
-            labels = decision.labels._replace(session=session)
-            decision = decision._replace(labels=labels).with_sample(decision.sample)
+        decision = self.in_session(decision, sent_headers)
         if plan.skip and plan.skip.bypasses:
             return Ruling(decision, plan)
         ruling = self._number(decision, plan, sent_headers)
@@ -90,6 +88,12 @@ class RunPolicy:
         if refreshes and ruling.decision.key not in self._refreshed:
             return ruling._replace(plan=plan._replace(skip=Reason.REFRESH))
         return ruling
+
+    def in_session(self, decision: Decision, sent_headers: Container[str]) -> Decision:
+        if session := self._session(decision.labels.session if SESSION_HEADER in sent_headers else None):
+            labels = decision.labels._replace(session=session)
+            return decision._replace(labels=labels).with_sample(decision.sample)
+        return decision
 
     def _session(self, own: str | None) -> str | None:
         """Choose the session that replaces the request's own. A fork keeps its callers' sessions apart."""

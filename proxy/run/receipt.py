@@ -1,5 +1,6 @@
 """What a run says when its command has ended."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field
 from proxy.dialects.jsontext import Json
 from proxy.explain.run_diff import describe_parting, describe_rest
 from proxy.reports.summary import footnotes
+from proxy.util.prose import print_prose
 from proxy.util.units import counted, printable, show_usd
 from storage.records import Totals
 
@@ -20,6 +22,11 @@ NO_REQUESTS = (
     '  JavaScript  baseURL: process.env.RUNIC_BASE_URL ?? "https://openrouter.ai/api/v1"',
 )
 TRY_INTERCEPT = "or leave the code as it is, and add --intercept."
+
+
+def say(*lines: str) -> None:
+    """Write to standard error, since standard output belongs to the command."""
+    print_prose(*(f"runic: {line}" for line in lines), file=sys.stderr)
 
 
 def listed(items: Counter[str]) -> Iterator[str]:

@@ -2,10 +2,10 @@
 
 import json
 import secrets
-import sys
 from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from proxy.cassette.secrets import clean_command
 from proxy.dialects.jsontext import Json
@@ -16,24 +16,21 @@ from proxy.run.agents import Program
 from proxy.run.hooks import CommandHooks
 from proxy.run.launcher import Ended, launch
 from proxy.run.policy import RunOptions, RunPolicy
-from proxy.run.receipt import EARLIER_RUNS, NO_REQUESTS, TRY_INTERCEPT, Receipt, choose_earlier
+from proxy.run.receipt import EARLIER_RUNS, NO_REQUESTS, TRY_INTERCEPT, Receipt, choose_earlier, say
 from proxy.run.routing import Router
 from proxy.server.wiring import Service
 from proxy.settings import Settings
-from proxy.util.prose import print_prose
 from proxy.util.units import now_ms, printable, usd
 from storage.interfaces import Store, StoreError
 from storage.location import opened
 from storage.memory import MemoryStore
 from storage.records import ALL, Run
 
+if TYPE_CHECKING:
+    from proxy.run.recording import Recording
+
 SHORT_ID_DIGITS = 8
 RUNS_WITH_ROUTES = 50
-
-
-def say(*lines: str) -> None:
-    """Write to standard error, since standard output belongs to the command."""
-    print_prose(*(f"runic: {line}" for line in lines), file=sys.stderr)
 
 
 async def recorded_routes(store: Store, command: Sequence[str]) -> dict[str, str]:
@@ -55,14 +52,18 @@ class Runner:
     """The arguments of `runic run` that would be the same for a fork of this run."""
     intercept: bool
 
-    async def run_on_store(self) -> int:
+    async def run_on_store(self, recording: "Recording | None" = None) -> int:
         with Log("text").writing():
             async with opened(self.settings.store) as store:
                 run = self._new_run()
                 routes = await recorded_routes(store, run.command) if self.settings.offline else {}
-                router = Router(self.program.environment, self.settings, routes, cassette=False)
-                hooks = CommandHooks(run, self.options)
-                service = Service(router.settings, store, run=hooks, aliases=router.aliases)
+                routes = recording.routes if recording else routes
+                router = Router(self.program.environment, self.settings, routes, cassette=bool(recording))
+                hooks = CommandHooks(run, self.options, recording.player.replay if recording else None)
+                recorded = recording.entries if recording and self.settings.offline else None
+                service = Service(
+                    router.settings, store, run=hooks, compared_with=recorded, aliases=router.aliases
+                )
                 service.activity.listeners.append(hooks.count)
                 await _save(store, run)
                 say(*router.notices)
@@ -72,7 +73,14 @@ class Runner:
                 run = self._ended_run(run, ended, hooks.receipt, router)
                 if await _save(store, run) and hooks.receipt.may_have_parted:
                     hooks.receipt.diff = await _diff_with_earlier(store, run)
-                return self._report(run, ended, hooks.receipt, hooks.policy)
+                status = self._report(run, ended, hooks.receipt, hooks.policy)
+                if recording is None:
+                    return status
+                if self.settings.offline and hooks.receipt.unanswered:
+                    recording.preview_bill()
+                succeeded, routes = bool(ended.requests) and not status, router.routes(with_urls=False)
+                saved = await recording.save(store, run.id, routes, succeeded=succeeded)
+                return status or int(not (succeeded and saved))
 
     async def run_on_server(self, url: str) -> int:
         from proxy.run.forwarding import Forwarder

@@ -12,7 +12,7 @@ from proxy.billing.settler import Settler
 from proxy.cache.cache import Cache
 from proxy.cache.health import Health
 from proxy.explain.explainer import Explainer
-from proxy.explain.refusals import Refusals
+from proxy.explain.refusals import OpenEntries, Refusals
 from proxy.http.admission import Admission
 from proxy.http.upstream import UpstreamClient
 from proxy.observe.activity import Activity
@@ -38,7 +38,7 @@ METRICS_S = 1.0
 class Service:
     """One proxy, put together.
 
-    `compared_with` holds what a refused request is compared with, if not the store's entries. A secret in
+    `compared_with` opens what a refused request is compared with, if not the store's entries. A secret in
     `aliases` counts as the one that it maps to.
     """
 
@@ -48,7 +48,7 @@ class Service:
         store: interfaces.Store,
         *,
         run: RunHooks | None = None,
-        compared_with: interfaces.EntryStore | None = None,
+        compared_with: OpenEntries | None = None,
         aliases: Mapping[bytes, bytes] | None = None,
     ) -> None:
         self.store = store
@@ -91,7 +91,7 @@ class Service:
             NamedRuns(store.ledger, cache),
         )
         context = AdminContext(
-            settings, store, cache, auth, admission, health, self._metrics, refusals, failures, activity
+            settings, store, cache, auth, admission, health, self._metrics, refusals, failures, books, run
         )
         self.app = App(settings, admission, memo, relay, OwnRoutes(context))
 

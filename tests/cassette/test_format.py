@@ -5,9 +5,8 @@ import json
 
 import pytest
 
-from proxy.cassette.reading import read_lines
-from proxy.cassette.terms import Terms
-from proxy.cassette.writing import header_of, line_of, version_of
+from proxy.cassette.calls import Call, MatchOptions
+from proxy.cassette.files import line_of, read_lines, write_lines
 from proxy.decision.signature import sign
 from proxy.errors import UsageError
 
@@ -54,16 +53,19 @@ FILE = HEADER + line(ENTRY) + line(REPLY) + line(RELAYED)
 
 def rewritten(file):
     items = [item for _, item in read_lines(io.BytesIO(file), "f", "name:a")]
-    terms = {item for item in items if isinstance(item, Terms)}
-    records = [item for item in items if item not in list(terms)]
-    return header_of(terms, max(map(version_of, records), default=1)) + b"".join(map(line_of, records))
+    options = {item for item in items if isinstance(item, MatchOptions)}
+    return b"".join(write_lines(options, [line_of(item) for item in items if isinstance(item, Call)]))
 
 
-def test_only_what_needs_version_2_is_written_as_that():
-    for fields in (NAMED, VECTOR):
-        assert rewritten(HEADER + line(fields)) == HEADER.replace(b"1", b"2") + line(fields)
-    assert rewritten(line(TERMS) + line(ENTRY)) == line(TERMS) + line(ENTRY)
-    assert rewritten(FILE.replace(b'"version":1', b'"version":2')) == FILE
+@pytest.mark.parametrize("fields", [ENTRY, REPLY, NAMED, VECTOR])
+def test_an_old_line_is_written_as_version_3_with_all_that_it_said(fields):
+    header, written = map(json.loads, rewritten(line(TERMS) + line(fields)).splitlines())
+    assert header == TERMS | {"version": 3}
+    usual = {"session": "default", "sample": 0, "form": "plain", "broken": False, "turn": 0, "miss": None}
+    usual |= {"literalSignature": ASKED["signature"]}
+    if "miss" in written:
+        written["miss"].setdefault("caller", None)
+    assert usual | written == usual | fields
 
 
 @pytest.mark.parametrize(
@@ -79,13 +81,13 @@ def test_only_what_needs_version_2_is_written_as_that():
     ids=["clean", "crlf", "bom", "blank lines", "no last line end", "joined"],
 )
 def test_a_file_reads_the_same_however_it_was_saved(saved):
-    assert rewritten(saved) == FILE
+    assert rewritten(saved) == rewritten(FILE)
 
 
 @pytest.mark.parametrize(
     ("bad", "cause"),
     [
-        (line({"format": "runic-cassette", "version": 3}), "upgrade Runic"),
+        (line({"format": "runic-cassette", "version": 4}), "upgrade Runic"),
         (line(TERMS | {"rules": {"mask": ["("]}}), "pattern"),
         (line(TERMS | {"repeats": "often"}), "same or fresh"),
         (line(NAMED | {"params": {"q": "Edited"}}), "record it again"),
@@ -93,13 +95,12 @@ def test_a_file_reads_the_same_however_it_was_saved(saved):
         (line(VECTOR | {"body": "{}"}), "not a vector"),
         (b"<<<<<<< HEAD\n", "merge conflict"),
         (b"[1]\n", "object"),
-        (line(ENTRY | {"type": "other"}), "type must be"),
+        (line(ENTRY | {"type": "other"}), "type"),
         (line(ENTRY | {"params": {"q": "Edited"}}), "record it again"),
         (line(ENTRY | {"contentType": "a\r\nSet-Cookie: b"}), "contentType"),
         (line(ENTRY | {"sample": -1}), "sample"),
         (line(ENTRY | {"miss": MISS | {"tokensSpent": 10**9 + 1}}), "tokensSpent"),
         (line(ENTRY | {"miss": MISS | {"costUsd": -1}}), "costUsd"),
-        (line(ENTRY | {"miss": MISS | {"tokensSpent": 31}}), "same id"),
         (line(RELAYED | {"bodyBase64": "?"}), "ase64"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -4,8 +4,8 @@ import asyncio
 import json
 import os
 
-from proxy.cassette import importing
-from proxy.cassette.spool import spooling
+from proxy.cassette import transfer
+from proxy.cassette.files import read_lines
 from proxy.decision.scope import key_scope
 from storage.ids import new_id
 from storage.memory import MemoryStore
@@ -125,12 +125,11 @@ async def test_an_import_is_committed_in_parts_oldest_first(proxy, store_path, m
     await proxy.ask()
     header, line = (await runic("export", "--store", store_path)).out.splitlines()
     file = [header, *(json.dumps(json.loads(line) | {"sample": n, "createdAt": 9 - n}) for n in range(5))]
-    monkeypatch.setattr(importing, "PART_ENTRIES", 2)
+    monkeypatch.setattr(transfer, "PART_ENTRIES", 2)
     store, parts = MemoryStore(), []
-    with spooling() as spool:
-        one = importing.Import("f", "name:a", spool)
-        one.read(map(str.encode, file), "")
-        assert (await one.count_new_misses(store), await one.commit(store, parts.append)) == (1, 5)
+    one = transfer.Import("f, line", "name:a", {})
+    one.read(read_lines(map(str.encode, file), "f", "name:a"))
+    assert (await one.count_new_misses(store), await one.commit(store, parts.append)) == (1, 5)
     assert parts == [2, 2, 1]
     assert [entry.sample for entry in await store.entries.scan(Filter(), limit=9)] == [0, 1, 2, 3, 4]
 
@@ -141,7 +140,12 @@ async def test_nothing_is_half_imported(proxy, store_path):
     rival = json.loads(good)
     rival["miss"]["tokensSpent"] += 1
     new = json.loads(good) | {"session": "other", "miss": rival["miss"] | {"id": "1" * 32}}
-    for bad, cause in ((good[:-9], "JSON"), (json.dumps(rival), "the ledger has another miss")):
+    twin = json.loads(good) | {"miss": new["miss"] | {"tokensSpent": 1}}
+    for bad, cause in (
+        (good[:-9], "JSON"),
+        (json.dumps(rival), "the ledger has another miss"),
+        (json.dumps(twin), "an earlier one has another miss"),
+    ):
         file = "\n".join((header, json.dumps(new), "", bad)).encode()
         ran = await runic("import", "-", "--scope", "ci", "--store", store_path, stdin=file)
         assert (ran.status, ran.err.count("\n")) == (1, 1) and "line 4: " in ran.err and cause in ran.err

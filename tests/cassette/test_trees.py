@@ -13,7 +13,9 @@ KEYS = st.sampled_from(["a", "b", "10", "2", "$same", "$$same", "$lines", "$ref"
 LEAVES = st.sampled_from(
     [None, True, 1, 1.5, 2**70, "", "\n", "a\r\nb", "\ud83d\n", "x" * 70, "x" * 70 + "\ny\nz\nw", "\\n"]
 )
-VALUES = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=5) | st.dictionaries(KEYS, inner), max_leaves=5)
+VALUES = st.recursive(
+    LEAVES, lambda inner: st.lists(inner, max_size=5) | st.dictionaries(KEYS, inner), max_leaves=5
+)
 
 
 @settings(derandomize=True, max_examples=100, deadline=None)

@@ -3,7 +3,7 @@ import functools
 import pytest
 
 from proxy.run.environment import KEY_VARIABLES, SDK_OF
-from tests.run.rig import running
+from tests.run.rig import InProcess
 
 
 @pytest.fixture(autouse=True)
@@ -18,13 +18,18 @@ def cassette(tmp_path):
 
 
 @pytest.fixture
-def record(cassette, upstream):
-    return functools.partial(running, "--cassette", cassette, "--upstream", upstream.url)
+def in_process(monkeypatch, capsys):
+    return InProcess(monkeypatch, capsys).running
 
 
 @pytest.fixture
-def replay(cassette, upstream):
+def record(in_process, cassette, upstream):
+    return functools.partial(in_process, "--cassette", cassette, "--upstream", upstream.url)
+
+
+@pytest.fixture
+def replay(in_process, cassette, upstream):
     """The upstream is another than the recording's, and is never called."""
     return functools.partial(
-        running, "--cassette", cassette, "--offline", "--upstream", f"{upstream.url}/other"
+        in_process, "--cassette", cassette, "--offline", "--upstream", f"{upstream.url}/other"
     )

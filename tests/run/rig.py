@@ -1,9 +1,19 @@
 """A `runic run` whose command only waits, so that the test itself can make the run's requests."""
 
+import asyncio
 import contextlib
+import contextvars
 import json
+import os
 import sys
+from unittest import mock
 
+from proxy.cli.main import runic
+from proxy.run import runner
+from proxy.run.launcher import Ended
+from proxy.server import loop
+from proxy.server.serving import serving
+from proxy.server.sockets import listen, origin_of
 from proxy.upstreams import BUILT_IN
 from tests.client import Ran, connected, start_runic
 
@@ -34,6 +44,41 @@ async def running(*flags, status=0, **options):
     ran = Ran(process.returncode, out.decode(), err.decode())
     assert ran.out == "" and "Traceback" not in ran.err, ran
     client.status, client.err = ran.status, ran.err
+
+
+class InProcess:
+    """Like `running`, but the run is in this process and has no command, which saves starting two Pythons."""
+
+    def __init__(self, monkeypatch, capsys):
+        self._capsys = capsys
+        self._launched = contextvars.ContextVar("launched")
+        monkeypatch.setattr(runner, "launch", self._launch)
+
+    async def _launch(self, program, router, service, handler, intercept):
+        started, ended = self._launched.get()
+        (listener,) = listen("127.0.0.1", 0)
+        async with serving(service, listener) as hurry:
+            started.set_result(origin_of(listener))
+            status = await ended
+            hurry.set()
+        return Ended(status, 1, [])
+
+    @contextlib.asynccontextmanager
+    async def running(self, *flags, status=0, env=None, cwd=None):
+        started, ended = asyncio.Future(), asyncio.Future()
+        self._launched.set((started, ended))
+        with mock.patch.dict(os.environ, env or {}), contextlib.chdir(cwd or "."):
+            with mock.patch.object(loop, "run", asyncio.create_task):
+                task = runic(["run", *map(str, flags), "--", "true"], standalone_mode=False)
+            await asyncio.wait([task, started], return_when=asyncio.FIRST_COMPLETED)
+        assert started.done(), await task
+        try:
+            async with connected(started.result()) as client:
+                yield client
+        finally:
+            ended.set_result(status)
+            result = await task
+        client.status, client.err = result, self._capsys.readouterr().err
 
 
 def lines(path):

@@ -9,20 +9,22 @@ from aiohttp import web
 
 from proxy import limits
 from proxy.admin.request import AdminRequest, Route
-from proxy.cache.results import Absent, Answer, new_event
+from proxy.cache.response import CachedResponse
+from proxy.cache.results import Answer, new_event
 from proxy.decision.controls import Controls, Mode, check_name, read_controls
-from proxy.decision.decision import PLAIN, Decision
+from proxy.decision.decision import PLAIN, Decision, Target
 from proxy.decision.parsing import refusing_bad_json
-from proxy.decision.policy import Plan
+from proxy.decision.policy import Plan, Reason
 from proxy.decision.signature import canonical, sign
-from proxy.dialects import RequestTraits
+from proxy.dialects import RequestTraits, usage_only
 from proxy.dialects.jsontext import Json
 from proxy.dialects.request_body import parse_json
 from proxy.dialects.usage import read_usage
 from proxy.errors import RefusalError
 from proxy.http.bodies import read_body
 from proxy.http.replies import json_reply
-from proxy.observe.activity import Report
+from proxy.relay.reply import JSON, Reply
+from proxy.relay.request import Request
 from proxy.util.offload import offload_if_large
 from proxy.util.units import is_stale, now_ms
 from storage.records import (
@@ -44,7 +46,7 @@ _FIELDS = ("intent", "params", "artifact", "tokensSpent", "costUsd")
 class _Posted(NamedTuple):
     intent: str
     signature: str
-    params: bytes = b""
+    params: bytes
     artifact: bytes = b""
     usage: Usage = Usage()
 
@@ -119,34 +121,42 @@ def _parse(raw_body: bytes, storing: bool) -> _Posted:
     if not isinstance(body.get("params"), dict):
         raise _bad("params", "it must be a JSON object, such as {}")
     if not storing:
-        return _Posted(intent, sign(intent, params))
+        return _Posted(intent, sign(intent, params), params)
     return _Posted(intent, sign(intent, params), params, _artifact(body), _usage(body))
 
 
-async def _read(request: AdminRequest, controls: Controls, *, storing: bool) -> tuple[Decision, _Posted]:
-    admission, caller = request.context.admission, request.viewer.own
-    body = await read_body(request.http, admission)
-    with admission.holding(len(body)):
-        posted = await offload_if_large(len(body), _parse, body, storing)
+async def _read(request: AdminRequest, controls: Controls, plan: Plan) -> tuple[Request, _Posted]:
+    """Read the body, and make of it a request like those that the relay books."""
+    received, context, caller = perf_counter(), request.context, request.viewer.own
+    body = await read_body(request.http, context.admission)
+    with context.admission.holding(len(body)):
+        posted = await offload_if_large(len(body), _parse, body, plan.skip is Reason.REFRESH)
     labels = Labels(caller.scope, posted.intent, None, controls.session, ROUTE, caller.name)
     key = entry_key(caller.scope, posted.signature, controls.session, controls.sample, _CONTEXT)
-    return Decision(
+    decision = Decision(
         labels, posted.signature, controls.sample, _CONTEXT, key, PLAIN, RequestTraits(), True
-    ), posted
+    )
+    upstream, target = context.settings.default_upstream, Target(None, usage_only(ROUTE), "")
+    asked = Request(
+        request.http, upstream, ROUTE, target, controls, None, b"", decision, plan, received, posted.params
+    )
+    if context.run:
+        context.run.admit(asked)
+    return asked, posted
 
 
 async def lookup(request: AdminRequest) -> web.Response:
-    received, cache = perf_counter(), request.context.cache
-    controls = _controls(request, Mode.USE, Mode.ON, Mode.ONLY)
-    decision, _ = await _read(request, controls, storing=False)
-    found = await cache.look_up(decision, Plan(max_age_ms=controls.max_age_ms))
-    if isinstance(found, Absent):
+    context, controls = request.context, _controls(request, Mode.USE, Mode.ON, Mode.ONLY)
+    asked, _ = await _read(request, controls, Plan(max_age_ms=controls.max_age_ms))
+    decision, replayed = asked.decision, await asked.run.replay(asked) if asked.run else None
+    found = replayed or await context.cache.look_up(decision, asked.plan)
+    if not isinstance(found, CachedResponse):
         return json_reply({"hit": False, "signature": decision.signature})
 
-    cache.check_room(for_answer=False)
-    hit = new_event(decision, found.usage, found.upstream_ms, found.miss_id)
-    await cache.commit(hit)
-    request.context.activity.note(Report("hit", 200, perf_counter() - received, decision, hit, None))
+    context.cache.check_room(for_answer=False)
+    hit = new_event(decision, found.usage, found.upstream_ms, None if replayed else found.miss_id)
+    sources = () if replayed else (found.entry.ref,)
+    await context.books.finish(asked, Reply(200, JSON, found.body, result="hit", event=hit, sources=sources))
     return json_reply(
         {
             "hit": True,
@@ -160,21 +170,25 @@ async def lookup(request: AdminRequest) -> web.Response:
 
 
 async def store(request: AdminRequest) -> web.Response:
-    received, context = perf_counter(), request.context
+    context = request.context
     if not (context.settings.on_loopback or request.viewer.trusted):
         raise RefusalError(
             403,
             "This proxy is not on loopback, so storing an artifact needs the admin token or an access token.",
         )
-    decision, posted = await _read(request, _controls(request, Mode.USE, Mode.ON, Mode.REFRESH), storing=True)
+    controls = _controls(request, Mode.USE, Mode.ON, Mode.REFRESH)
+    asked, posted = await _read(request, controls, Plan(Reason.REFRESH))
+    if asked.run:
+        await asked.run.replay(asked)  # A cassette takes note of it, and has no answer that would count.
 
     context.cache.check_room()
-    order = await context.cache.next_order([decision.key])
-    answer = Answer(decision, "application/json", posted.artifact, posted.params, order, replaces=True)
+    decision, order = asked.decision, await context.cache.next_order([asked.decision.key])
+    answer = Answer(decision, JSON, posted.artifact, posted.params, order, replaces=True)
     miss = new_event(decision, posted.usage)
     miss.outcome = Outcome.STORED
-    await context.cache.commit(miss, [answer.entry(miss, 1, keep_params=context.settings.keep_params)])
-    context.activity.note(Report("miss", 200, perf_counter() - received, decision, miss, None))
+    await context.books.finish(
+        asked, Reply(200, JSON, posted.artifact, result="miss", event=miss, answers=[answer])
+    )
     return json_reply({"signature": decision.signature})
 
 

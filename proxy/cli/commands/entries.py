@@ -85,6 +85,7 @@ def _row(entry: dict[str, Any]) -> tuple[object, ...]:
 
 @entries.command("list")
 @options.store
+@options.or_cassette
 @options.filters(*options.LABELS, "since", "before")
 @_search
 @click.option(
@@ -165,6 +166,7 @@ def _print_decision(decision: dict[str, Any]) -> None:
 @entries.command()
 @click.argument("prefix", metavar="SIGNATURE")
 @options.store
+@options.or_cassette
 @options.filters("session", "scope", "before")
 @options.stale_after
 @options.as_json

@@ -76,6 +76,7 @@ def _print_advice(advice: Advice) -> None:
 @click.argument("prefix", metavar="[SIGNATURE]", required=False)
 @config.nearest_file
 @options.store
+@options.or_cassette
 @options.filters("since", "until", *options.LABELS)
 @options.as_json
 def explain(prefix: str | None, store: Location, where: Filter, as_json: bool) -> None:

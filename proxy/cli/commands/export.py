@@ -1,11 +1,13 @@
 """The `runic export` command."""
 
+import os
 import sys
 from pathlib import Path
 from typing import BinaryIO
 
 import click
 
+from proxy.cassette.secrets import Secrets
 from proxy.cassette.transfer import export_scope
 from proxy.cli import options
 from proxy.cli.terminal import progress_bar
@@ -25,9 +27,11 @@ async def _export(store: Store, scope: str | None, out: BinaryIO) -> str:
     if scope is None or scope not in sizes:
         lack = f"{scope} has no entries" if scope else f"the store has {counted(len(sizes), 'scope')}"
         raise UsageError(f"{lack}; name one with --scope, from those that `runic scopes` lists")
+    secrets = Secrets(os.environ)
     with progress_bar("Exporting", sizes[scope]) as advance:
-        count = await export_scope(store, scope, out, advance)
-    return f"Exported {counted(count, 'entry', 'entries')} of {scope}."
+        count = await export_scope(store, scope, secrets, out, advance)
+    withheld = f" Withheld: {', '.join(sorted(secrets.withheld))}." if secrets.withheld else ""
+    return f"Exported {counted(count, 'entry', 'entries')} of {scope}.{withheld}"
 
 
 @click.command()

@@ -15,7 +15,7 @@ from proxy.explain.offers import Offer
 from proxy.explain.wording import both_values
 from proxy.run.command import NotStartedError
 from proxy.run.learning import learn_from_rerun
-from proxy.run.runner import say
+from proxy.run.receipt import say
 from proxy.server import loop
 from proxy.settings import Settings
 from proxy.util.units import counted, printable

@@ -2,6 +2,8 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import click
@@ -9,12 +11,14 @@ import click
 from proxy.cli import config
 from proxy.cli.options import Parser, one_of, setting, take_fields
 from proxy.cli.proxy_flags import proxy_flags
+from proxy.cli.terminal import confirm
 from proxy.decision.controls import check_name
 from proxy.errors import UsageError
 from proxy.run.agents import program_for
 from proxy.run.command import NotStartedError
 from proxy.run.policy import Repeats, RunOptions
-from proxy.run.runner import Runner, say
+from proxy.run.receipt import say
+from proxy.run.runner import Runner
 from proxy.server import loop
 from proxy.settings import Settings
 from proxy.upstreams import parse_url
@@ -28,6 +32,7 @@ _OF_ONE_RUN = {
     "--refresh": 0,
     "--offline": 0,
     "--prune": 0,
+    "--yes": 0,
     "--": 0,
 }
 """The flags that a fork would not share with its run, and how many values each takes."""
@@ -57,6 +62,13 @@ def _check(settings: Settings, options: RunOptions, server: str | None, intercep
             raise UsageError(f"{flag} cannot be used with --server, whose own setting counts")
 
 
+def _confirm_prune(yes: bool) -> bool:
+    if yes or (sys.stdin.isatty() and confirm("Drop them?")):
+        return True
+    say("nothing was pruned. Run the whole suite with --prune, or add --yes to drop them.")
+    return False
+
+
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("command", nargs=-1, required=True)
 @config.nearest_file
@@ -64,7 +76,7 @@ def _check(settings: Settings, options: RunOptions, server: str | None, intercep
 @setting(
     "--repeats",
     type=one_of(Repeats),
-    default="auto",
+    show_default="auto, or what the cassette was recorded with",
     help="With fresh, each repeat of a request is a new sample. Auto spares those that ask for one answer.",
 )
 @setting("--session", type=NAME, help="The session of requests that name none: an independent trial.")
@@ -75,18 +87,47 @@ def _check(settings: Settings, options: RunOptions, server: str | None, intercep
 @setting(
     "--budget", "budget_nano_usd", type=Parser("USD", parse_usd), help="Refuse misses once this is spent."
 )
+@setting(
+    "--cassette",
+    type=click.Path(readable=False),
+    metavar="PATH",
+    help="Replay from this folder/ or file, and record to it.",
+)
+@setting("--prune", is_flag=True, help="After a success, drop the cassette's calls that were not used.")
+@setting("--yes", is_flag=True, help="Prune without asking, even if most sessions go.")
 @setting("--server", type=Parser("URL", _parse_server), help="Use this `runic serve` as the cache.")
 @setting("--intercept", is_flag=True, help="Also catch code that has the upstream's https URL written in.")
 @proxy_flags
 def run(
-    settings: Settings, command: tuple[str, ...], server: str | None, intercept: bool, **given: Any
+    settings: Settings,
+    command: tuple[str, ...],
+    cassette: str | None,
+    prune: bool,
+    yes: bool,
+    server: str | None,
+    intercept: bool,
+    **given: Any,
 ) -> int:
     """Run a COMMAND, given after --, behind a private proxy, and report what it spent and saved."""
+    repeats, program, recording = given.pop("repeats"), program_for(command), None
     options = RunOptions(**take_fields(RunOptions, given))
     _check(settings, options, server, intercept)
-    runner = Runner(settings, program_for(command), options, list(_lasting_flags(command)), intercept)
+    if cassette and server:
+        raise UsageError(
+            "--cassette cannot be used with --server, since it is made from this machine's store"
+        )
+    if cassette:
+        from proxy.run.recording import Recording
+
+        may_prune = partial(_confirm_prune, yes) if prune else None
+        recording = Recording(cassette, settings, repeats, program.environment, may_prune)
+        settings, repeats = recording.settings, recording.repeats
+    elif prune:
+        raise UsageError("--prune needs a --cassette; for the store, there is `runic prune`")
+    options = replace(options, repeats=Repeats(repeats or Repeats.AUTO))
+    runner = Runner(settings, program, options, list(_lasting_flags(command)), intercept)
     try:
-        return loop.run(runner.run_on_server(server) if server else runner.run_on_store())
+        return loop.run(runner.run_on_server(server) if server else runner.run_on_store(recording))
     except NotStartedError as error:
         say(str(error))
         return error.status

@@ -70,6 +70,7 @@ def _headline(run: Json) -> str:
     "--after", type=click.IntRange(0, 2**63 - 1), metavar="NEXT", help="The `next` of the page before."
 )
 @options.store
+@options.or_cassette
 @options.as_json
 def list_runs(limit: int, after: int | None, store: Location, as_json: bool) -> None:
     """List runs, newest first."""
@@ -114,6 +115,7 @@ def _call_row(call: Json) -> list[object]:
 @click.argument("name", metavar="[RUN]", required=False)
 @config.nearest_file
 @options.store
+@options.or_cassette
 @options.as_json
 def show(name: str | None, store: Location, as_json: bool) -> None:
     """Show the calls of a RUN, by its name or id. The default is the last run."""

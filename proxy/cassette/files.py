@@ -1,0 +1,173 @@
+"""The two layouts of a cassette: JSON Lines, and a folder with an indented JSON file for each session."""
+
+import hashlib
+import json
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from proxy.cassette.calls import SCOPE, Call, ConflictDetector, MatchOptions, make_portable
+from proxy.cassette.fields import read_call, read_options, write_call, write_options
+from proxy.cassette.trees import Tree, Trees, encode, parts_of, text_of
+from proxy.decision.parsing import refusing_bad_json
+from proxy.dialects import DIALECTS
+from proxy.dialects.request_body import parse_object
+from proxy.errors import RefusalError, UsageError
+from proxy.reports.texts import answer_texts
+
+_CONFLICT_MARKER = re.compile(rb"^(<<<<<<<|=======|>>>>>>>)", re.MULTILINE)
+_SAME_MARK = re.compile(rb'\{\n +"\$same": [^}]*\}')
+_NAME_CHARS = 80
+_BASES_TRIED = 3
+
+
+@dataclass
+class CassetteFile:
+    """What one file holds. The calls of one request are in the order in which they replay."""
+
+    options: set[MatchOptions] = field(default_factory=set)
+    calls: list[Call] = field(default_factory=list)
+    conflicts: ConflictDetector = field(default_factory=ConflictDetector)
+
+    def add(self, number: int, call: Call) -> None:
+        call.entry = make_portable(call.entry)  # An export names its upstream, and replays all the same.
+        self.conflicts.note(number, call)
+        self.calls.append(call)
+
+
+@contextmanager
+def _naming(place: str, text: bytes = b"") -> Iterator[None]:
+    """Turn a fault in a file into a message that says where it is."""
+    try:
+        yield
+    except (ValueError, RefusalError, RecursionError) as error:
+        cause = str(error).removesuffix(".")
+        if _CONFLICT_MARKER.search(text):
+            cause = "a merge conflict; keep the calls of both sides, or of one, and remove the markers"
+        raise UsageError(f"{place}: {cause.replace('at line 1, column', 'at column')}") from None
+
+
+def _dumps(value: object, indent: int | None = None) -> bytes:
+    separators = (",", ": " if indent else ":")
+    text = json.dumps(value, ensure_ascii=False, indent=indent, separators=separators)
+    return text.encode(errors="backslashreplace")
+
+
+def _headers(every: Iterable[MatchOptions]) -> list[bytes]:
+    """Write one for each recording's options, so that a merge which keeps both sides keeps those of both."""
+    return sorted(_dumps(write_options(options)) for options in every) or _headers([MatchOptions()])
+
+
+def read_lines(lines: Iterable[bytes], name: str, scope: str) -> Iterator[tuple[int, MatchOptions | Call]]:
+    """Read JSON Lines, with each line's number. Files may be joined end to end."""
+    headed = False
+    for number, line in enumerate(lines, 1):
+        if line.decode("utf-8-sig", "replace").strip():
+            with _naming(f"{name}, line {number}", line):
+                with refusing_bad_json("it"):
+                    fields = parse_object(line.rstrip())
+                item = read_call(fields, scope) if headed and "format" not in fields else read_options(fields)
+            headed = True
+            yield number, item
+
+
+def write_lines(every: Iterable[MatchOptions], lines: Iterable[bytes]) -> Iterator[bytes]:
+    yield from (header + b"\n" for header in _headers(every))
+    yield from lines
+
+
+def line_of(call: Call) -> bytes:
+    return _dumps(write_call(call)) + b"\n"
+
+
+def read_lines_file(path: Path, trees: Trees) -> CassetteFile:
+    file = CassetteFile()
+    with path.open("rb") as lines:
+        for number, item in read_lines(lines, str(path), SCOPE):
+            if isinstance(item, Call):
+                file.add(number, item.held_in(trees))
+            else:
+                file.options.add(item)
+    file.calls = _with_turns_in_order(file.calls)
+    return file
+
+
+def _with_turns_in_order(calls: list[Call]) -> list[Call]:
+    """List the numbered replies of versions 1 and 2 in order. The good answer served the turns between."""
+    answers = {call.entry.key: call for call in calls if call.good}
+    numbered = {(call.turn, call.entry.key, call.entry.form): call for call in calls if call.turn is not None}
+    ordered, turns = [], Counter[object]()
+    for (turn, key, _), call in sorted(numbered.items()):
+        if key in answers:
+            ordered += [answers[key]] * (turn - turns[call.slot])
+        ordered.append(call)
+        turns[call.slot] = turn + 1
+    return ordered + [call for call in calls if call.turn is None]
+
+
+def file_name(session: str) -> str:
+    """Name a session's file. The hash tells apart what the letters, or a case-blind file system, do not."""
+    letters = unicodedata.normalize("NFKD", session).encode("ascii", "ignore").decode().lower()
+    readable = "-".join(re.findall(r"[a-z0-9_]+", letters))[-_NAME_CHARS:].strip("-") or "session"
+    return f"{readable}-{hashlib.sha256(session.encode()).hexdigest()[:12]}.json"
+
+
+def read_session_file(path: Path, trees: Trees) -> CassetteFile:
+    text = path.read_bytes()
+    with _naming(str(path), text):
+        match json.loads(text):
+            case {"session": str(session), "recordedWith": [*headers], "calls": [*calls]} if all(
+                isinstance(each, dict) for each in (*headers, *calls)
+            ):
+                file = CassetteFile({read_options(header) for header in headers})
+            case _:
+                raise ValueError("this is not a Runic cassette; give the cassette a folder of its own")
+    for number, fields in enumerate(calls, 1):
+        with _naming(f"{path}, call {number}"):
+            back, params = fields.pop("after", None), fields.pop("params", None)
+            if back is not None and not (isinstance(back, int) and 0 < back < number):
+                raise ValueError("after must count back to an earlier call")
+            if not isinstance(params, dict | None):
+                raise ValueError("params must be an object")
+            tree = None if params is None else trees.decode(params, file.calls[-back].tree if back else None)
+            call = read_call(fields | {"session": session}, SCOPE, tree and text_of(tree))
+            file.add(number, replace(call, entry=replace(call.entry, params_text=None), tree=tree))
+    return file
+
+
+def write_session_file(file: CassetteFile) -> Iterator[bytes]:
+    session, headers = _dumps(file.calls[0].session), b",\n".join(_headers(file.options))
+    yield b'{"session": %b,\n"recordedWith": [\n%b\n],\n"calls": [' % (session, headers)
+    introduced_by: dict[int, int] = {}
+    for index, call in enumerate(file.calls):
+        # The previous turn of its conversation is among the last calls that brought in one of its parts.
+        sources = {introduced_by.setdefault(part, index) for part in parts_of(call.tree)} - {index}
+        bases = {index - n: file.calls[n].tree for n in sorted(sources)[-_BASES_TRIED:]}
+        yield b"%b\n{\n%b\n}" % (b"," * bool(index), b",\n".join(_members(call, bases)))
+    yield b"\n]}\n"
+
+
+def _members(call: Call, bases: dict[int, Tree | None]) -> Iterator[bytes]:
+    """Lay out one call: what was asked, its params, the answer as text, its bytes, and what was paid."""
+    fields, entry = write_call(call), call.entry
+    fields.pop("session", None)
+    if call.tree is not None:
+        del fields["params"]
+        if "literalSignature" not in fields:
+            del fields["signature"]  # It follows from the params, and would change with every edit of them.
+    body = {name: fields.pop(name) for name in ("body", "bodyBase64") if name in fields}
+    paid = {name: fields.pop(name) for name in ("generationId", "createdAt", "miss") if name in fields}
+    yield b" " + _dumps(fields)[1:-1]
+    if call.tree is not None:
+        ways = [{"after": back, "params": encode(call.tree, base)} for back, base in bases.items()]
+        shortest = min(ways, key=lambda way: len(_dumps(way)), default=None)
+        text = _dumps(shortest or {"params": encode(call.tree, None)}, 1)[2:-2]
+        yield _SAME_MARK.sub(lambda mark: re.sub(rb"\n *", b"", mark[0]), text)
+    if "body" in body and entry.labels.route in DIALECTS and entry.labels.route != "embeddings":
+        preview = [line for text in dict.fromkeys(answer_texts(entry)) for line in text.split("\n")]
+        yield _dumps({"preview": preview}, 1)[2:-2]
+    yield from (b" " + _dumps(group)[1:-1] for group in (body, paid) if group)

@@ -1,0 +1,225 @@
+"""A run's cassette: replay from it while the command runs, and afterwards export the run's log into it."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Callable, Hashable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from proxy.cassette import merging, transfer
+from proxy.cassette.calls import (
+    SCOPE_NAME,
+    Call,
+    MatchOptions,
+    in_brief,
+    is_keyed_by_rules,
+    make_portable,
+    union,
+)
+from proxy.cassette.cassette import Cassette
+from proxy.cassette.files import CassetteFile
+from proxy.cassette.merging import Served
+from proxy.cassette.player import Asked, Player
+from proxy.cassette.secrets import Secrets
+from proxy.decision.aliases import RuleRecord, folders_of
+from proxy.errors import UsageError
+from proxy.relay.inputs import VECTOR
+from proxy.relay.reply import CALLER_LEFT
+from proxy.run.receipt import listed, say
+from proxy.settings import Settings
+from proxy.util.units import counted, printable, show_usd
+from storage.interfaces import EntryStore, Store
+from storage.location import Location
+from storage.records import Outcome, Step
+
+PASSING_STATUSES = frozenset({401, 402, 408, 429, CALLER_LEFT, *range(500, 1000)})
+"""They tell of the account or the moment, not of the request."""
+_CREDENTIAL_ROUTES = re.compile(r"(auth/)?keys(/.*)?")
+
+
+class Recording:
+    """One run's use of a cassette. The run must take its `settings` and `repeats`."""
+
+    def __init__(
+        self,
+        path: str,
+        settings: Settings,
+        repeats: str | None,
+        environment: Mapping[str, str],
+        confirm_prune: Callable[[], bool] | None,
+    ) -> None:
+        """`confirm_prune` is given if unused calls are to go. It is asked before most of the sessions do."""
+        if settings.offline and not Path(path).exists():
+            raise UsageError(f"there is no cassette {path}; record it by running once without --offline")
+        self._offline = settings.offline
+        self._confirm_prune = confirm_prune
+        self._cassette = cassette = Cassette(path)
+        self._secrets = Secrets(environment)
+        self._options = options = self._choose_options(settings, repeats)
+        self.repeats, self.routes = options.repeats, dict(sorted(union(cassette.options).routes))
+        settings = replace(settings, rules=options.rules, per_input=options.per_input, media=options.media)
+        if self._offline:
+            memory = Location.parse("memory")
+            settings = replace(
+                settings, store=memory, scope=SCOPE_NAME, portable_entries=True, keep_params=False
+            )
+        else:
+            cassette.check_writable()
+            settings = replace(settings, shares_calls=True)
+        self.settings = settings
+        self.player = Player(cassette, self._secrets, options.rules, offline=self._offline)
+        say(*cassette.warnings())
+
+    def _choose_options(self, settings: Settings, repeats: str | None) -> MatchOptions:
+        """A replay adds its flags to the cassette's. So does a recording, unless it is into a folder."""
+        recorded = self._cassette.options
+        kept = union(recorded)
+        # A file of version 1 says nothing of its options, and replays under the flags that it is given.
+        if not repeats or (self._offline and recorded - {MatchOptions()}):
+            repeats = kept.repeats if recorded else "auto"
+        given = MatchOptions(settings.rules, repeats, settings.per_input, settings.media)
+        if self._cassette.is_folder and not self._offline:
+            return given
+        if given.flags() and not self._offline and (more := sorted(set(kept.flags()) - set(given.flags()))):
+            say(f"{self._cassette.path} also keeps what it was recorded with: {in_brief(more)}")
+        return replace(given | kept, repeats=repeats)
+
+    async def entries(self) -> EntryStore:
+        """Open all the recorded requests as a store, for a refused one to be compared with."""
+        return (await transfer.open_as_store(self._cassette, bad_replies=True)).entries
+
+    def preview_bill(self) -> None:
+        """Say what was paid for the calls that a replay did not reach, in the sessions where it missed."""
+        asked = self.player.asked.values()
+        sessions, used = (
+            {each.session for each in asked if not each.served},
+            {c for a in asked for c in a.served},
+        )
+        rest = [call for call in self._cassette.calls if call.session in sessions and call not in used]
+        if paid := {call.miss.id: call.miss.usage for call in rest if call.miss}.values():
+            tokens, cost = sum(each.tokens for each in paid), sum(each.cost_nano_usd for each in paid)
+            amount = counted(tokens, "token") + f" ({show_usd(cost)})" * any(each.cost_known for each in paid)
+            say(f"its recording went on for {counted(len(paid), 'call')}, {amount}: a preview of the bill.")
+
+    async def save(self, store: Store, run_id: str, routes: Mapping[str, str], *, succeeded: bool) -> bool:
+        """Bring the cassette up to date, also after a failure. Returns whether all went as asked."""
+        cassette, runs = self._cassette, defaultdict[Path, list[Served]](list)
+        async for served in self._list_served(store, run_id):
+            runs[cassette.path_of(served.call.session)].append(served)
+        prune = self._may_prune({served.call.session for run in runs.values() for served in run}, succeeded)
+        options = self._secrets_removed(
+            replace(self._options, routes=self._options.routes | {*routes.items()})
+        )
+        counts, lost = Counter[str](), set[str]()
+
+        def change(path: Path, now: CassetteFile) -> CassetteFile:
+            found = {call.identity for call in cassette.files.get(path, CassetteFile()).calls}
+            added = [call for call in now.calls if call.identity not in found]
+            conflicts = merging.conflicting_sessions(added, runs[path], self.player.group_of)
+            lost.update(conflicts)
+            run = [served for served in runs[path] if served.call.session not in conflicts]
+            after = self._merged(now, run, options, found if prune and not conflicts else set())
+            old, new = ({call.identity for call in file.calls} for file in (now, after))
+            counts.update(written=len(new - old), removed=len(old - new))
+            return after
+
+        if prune or not self._offline:
+            cassette.update({*runs, *(cassette.files if prune else ())}, change)
+        written, removed = counts["written"], counts["removed"]
+        if written or removed:
+            say(f"{cassette.path}: {counted(written, 'call')} written, {removed:,} removed.")
+        if written and self._secrets.withheld:
+            say(f"withheld from the cassette: {', '.join(sorted(self._secrets.withheld))}.")
+        if prune:
+            say(f"--prune dropped {counted(removed, 'call')}.")
+        if lost:
+            say("another run has just recorded other answers to the same requests, so record this one again.")
+            say("these sessions were not written:", *listed(Counter(map(printable, sorted(lost)))))
+        return not lost and (prune or not self._confirm_prune)
+
+    def _may_prune(self, used: set[str], succeeded: bool) -> bool:
+        sessions = {call.session for call in self._cassette.calls}
+        if self._confirm_prune and not succeeded:
+            say("nothing was pruned, since the run failed.")
+        elif self._confirm_prune and 2 * len(unused := sorted(sessions - used)) > len(sessions):
+            say(f"--prune would drop {len(unused):,} of the {counted(len(sessions), 'session')}:")
+            say(*listed(Counter(map(printable, unused))))
+            return self._confirm_prune()
+        return succeeded and self._confirm_prune is not None
+
+    def _merged(
+        self, now: CassetteFile, run: list[Served], options: MatchOptions, prunable: set[Hashable]
+    ) -> CassetteFile:
+        calls, every, used = now.calls, now.options, {served.call.identity for served in run}
+        if records := run and not self._offline:
+            calls, used = merging.merge(calls, run, self.player.group_of)
+        calls = [call for call in calls if call.identity in used or call.identity not in prunable]
+        if records:  # The options of earlier recordings stay for as long as a call may need them.
+            every = {options} if all(call.identity in used for call in calls) else every | {options}
+        # Other tests' routes are no reason to write a file.
+        flags_before, flags_after = (
+            {replace(o, routes=frozenset()) for o in each} for each in (now.options, every)
+        )
+        if (calls, flags_after) == (now.calls, flags_before):
+            return now
+        # What an older release wrote may hold secrets too.
+        return CassetteFile(
+            every, [call.cleaned(self._secrets).held_in(self._cassette.trees) for call in calls]
+        )
+
+    def _secrets_removed(self, options: MatchOptions) -> MatchOptions:
+        rules = options.rules
+        mask, rename = (
+            tuple(pattern for pattern in patterns if self._secrets.clean_text(pattern) == pattern)
+            for patterns in (rules.mask, rules.rename)
+        )
+        return replace(options, rules=replace(rules, mask=mask, rename=rename))
+
+    async def _list_served(self, store: Store, run_id: str) -> AsyncIterator[Served]:
+        """Yield what each request of the run got, in order: from the cassette, or else from the run's log."""
+        left_out = Counter[str]()
+        for number, asked in sorted(self.player.asked.items()):
+            calls = list(asked.served)
+            if not self._offline and all(call.entry.form == VECTOR for call in calls):
+                steps = await store.runs.steps(
+                    run_id, limit=1, after=number - 1, bodies=True, params_text=True
+                )
+                for step in (step for step in steps if step.number == number):
+                    if fault := _why_left_out(step):
+                        left_out[f"{fault} for {step.labels.intent} {step.signature[:12]}"] += 1
+                    else:
+                        calls += await self._calls_of(store, step, asked)
+            for call in calls:
+                yield Served(call, asked.sample, asked.sample_named)
+        if left_out:
+            say("left out of the cassette:", *listed(left_out))
+
+    async def _calls_of(self, store: Store, step: Step, asked: Asked) -> list[Call]:
+        calls, good = [], step.event is not None and step.event.outcome in (None, Outcome.STORED)
+        for call in await transfer.with_misses(store, step.entries):
+            entry = call.entry
+            if asked.served and entry.form != VECTOR:
+                continue  # The step holds the reply that was put together from the cassette's vectors.
+            if asked.relayed:
+                entry = replace(asked.relayed, content_type=entry.content_type, body=entry.body)
+            elif entry.params_text and not is_keyed_by_rules(entry):  # No rule is part of a recorded request.
+                signature = entry.literal_signature or entry.signature
+                rules = RuleRecord(folders=folders_of(entry))
+                entry = replace(entry, signature=signature, literal_signature=None, rules=rules.dump())
+            entry = make_portable(replace(entry, sample=asked.sample))
+            if good:
+                call = Call(entry, call.miss and replace(call.miss, labels=entry.labels))
+            else:
+                call = Call(
+                    replace(entry, created_ms=0, generation_id=None), None, False, step.status, step.broken
+                )
+            calls.append(call.cleaned(self._secrets).held_in(self._cassette.trees))
+        return calls
+
+
+def _why_left_out(step: Step) -> str:
+    if step.status in PASSING_STATUSES:
+        return str(step.status)
+    if _CREDENTIAL_ROUTES.fullmatch(step.labels.route):
+        return "a reply that deals in credentials"
+    return "no whole reply" if step.erased or (step.broken and not step.entries[0].body) else ""
