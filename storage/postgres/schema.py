@@ -242,8 +242,8 @@ _FORMAT_3 = f"""
         text[], text[], text[], bigint[], bigint[], bigint[], smallint[], bytea[]);
     CREATE FUNCTION append_events(
         bytea[], bigint[], bigint[], integer[], bigint[], integer[], smallint[], bytea[], text[], bytea[],
-        text[], text[], text[], bigint[], bigint[], bigint[], smallint[], bytea[], bigint[], smallint[])
-        RETURNS void LANGUAGE plpgsql AS $$
+        text[], text[], text[] = NULL, bigint[] = NULL, bigint[] = NULL, bigint[] = NULL, smallint[] = NULL,
+        bytea[] = NULL, bigint[] = NULL, smallint[] = NULL) RETURNS void LANGUAGE plpgsql AS $$
     BEGIN
         {WRITE_LOCK};
         INSERT INTO events (seq, {_EVENT_COLUMNS_3})
@@ -288,6 +288,16 @@ _FORMAT_3 = f"""
     ALTER TABLE runs ALTER command SET STATISTICS 0;
     ALTER TABLE steps ALTER differences SET STATISTICS 0;
     ALTER TABLE search_index ALTER bits SET STATISTICS 0, ALTER bits SET STORAGE EXTERNAL;
+
+    -- The first answer of a form stays, and none enters that was asked for before one which replaces.
+    CREATE FUNCTION skip_rival() RETURNS trigger LANGUAGE plpgsql AS $$
+    BEGIN
+        PERFORM FROM entries WHERE key = NEW.key
+        AND (form IN (NEW.form, 'packed:' || NEW.form) OR (replaces = 1 AND write_order > NEW.write_order));
+        RETURN CASE WHEN NOT FOUND THEN NEW END;
+    END $$;
+    CREATE TRIGGER entries_first_stays BEFORE INSERT ON entries
+        FOR EACH ROW WHEN (length(NEW.key) = 32) EXECUTE FUNCTION skip_rival();
 
     CREATE FUNCTION erase_traces() RETURNS trigger LANGUAGE plpgsql AS $$
     BEGIN

@@ -8,7 +8,7 @@ Statement = tuple[str, Sequence[Any]]
 
 
 class EventRow(NamedTuple):
-    """The columns of `events` that are written. A plain hit's row ends at `miss`, and the rest is NULL."""
+    """The columns of `events` that are written. A row may end at `miss` or `reason`: the rest is NULL."""
 
     id: bytes
     ts: int

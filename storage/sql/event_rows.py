@@ -130,15 +130,24 @@ def _row(event: Event, label: int, signatures: Mapping[bytes | None, str]) -> Ro
         _unknown(usage),
         event.miss_id,
     )
-    is_plain = not (event.masked or event.renamed or event.inputs_reused or usage.list_price_known)
-    if repeats and is_plain and event.apportioned == NO_SHARE:
+    is_plain = event.apportioned == NO_SHARE and not (
+        event.masked
+        or event.renamed
+        or event.inputs_reused
+        or event.judged
+        or event.job
+        or usage.list_price_known
+    )
+    if repeats and is_plain:
         return short
+    signature, generation_id = (
+        (None, None) if repeats else (bytes.fromhex(event.signature), event.generation_id)
+    )
+    longer = (*short, event.outcome and event.outcome.value, signature, generation_id, event.reason)
+    if is_plain:
+        return longer
     return EventRow(
-        *short,
-        outcome=event.outcome and event.outcome.value,
-        signature=None if repeats else bytes.fromhex(event.signature),
-        generation_id=None if repeats else event.generation_id,
-        reason=event.reason,
+        *longer,
         judged=event.judged and event.judged.value,
         inputs_reused=event.inputs_reused or None,
         apportioned_tokens=event.apportioned.tokens or None,

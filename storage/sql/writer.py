@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
+from itertools import chain
 
 from storage.interfaces import RecordRefusedError
 from storage.pacing import paced
@@ -11,6 +12,7 @@ from storage.sql.database import Database, Row, Statement, lookup_each, marks, s
 from storage.sql.entry_rows import COLUMNS, PACKED, RUN_ONLY, Packed, pack_entry, values_of
 from storage.sql.removals import notices, removal
 
+ROWS_PER_INSERT = 16
 REMEMBERED = 20_000
 """How many labels' ids, and how many misses' signatures, are kept in memory."""
 
@@ -20,9 +22,7 @@ _ADD_LABELS = f"""
     ON CONFLICT (digest) DO NOTHING"""
 _SIGNATURES = "SELECT id, signature FROM events WHERE outcome IS NOT NULL AND id IN ({})"
 
-_INSERT = f"INSERT INTO entries ({', '.join(COLUMNS)}) SELECT {marks(len(COLUMNS))} WHERE "
-_ADD_ENTRY = f"""{_INSERT} NOT EXISTS (
-    SELECT 1 FROM entries WHERE key = ? AND (form IN (?, ?) OR (replaces = 1 AND write_order > ?)))"""
+_INSERT = f"INSERT INTO entries ({', '.join(COLUMNS)})"
 _REPACK = f"""
     UPDATE entries SET {", ".join(f"{name} = ?" for name in Packed._fields)}
     WHERE id = ? AND text IS NULL RETURNING 'repacked'"""
@@ -37,7 +37,8 @@ _SAME_ANSWER = "created_ms = ? AND COALESCE(miss = ?, TRUE) AND COALESCE(checksu
 _SERVABLE_SOURCE = f"(SELECT id FROM entries WHERE key = ? AND form IN (?, ?) AND {_SAME_ANSWER} LIMIT 1)"
 _HELD_SOURCE = "(SELECT id FROM entries WHERE key = ? AND form = ?)"
 _REPLACED_SOURCE = f"(SELECT id FROM entries WHERE key = ? AND {_SAME_ANSWER} LIMIT 1)"
-_HOLD = f"""{_INSERT} COALESCE({_SERVABLE_SOURCE}, {_HELD_SOURCE}) IS NULL AND EXISTS (
+_HOLD = f"""{_INSERT} SELECT {marks(len(COLUMNS))}
+    WHERE COALESCE({_SERVABLE_SOURCE}, {_HELD_SOURCE}) IS NULL AND EXISTS (
     SELECT 1 FROM steps s WHERE id = ?
     AND (SELECT 1 FROM step_entries WHERE step = s.id AND place = ?) IS NULL)"""
 _LINK = f"""
@@ -91,13 +92,17 @@ def _replace_older(entries: Sequence[Entry]) -> list[Statement]:
     ]
 
 
+def _insert(rows: Sequence[Row]) -> Statement:
+    """Insert entries. The schema skips one that has a rival, or that a later refresh has replaced."""
+    values = ",".join([f"({marks(len(COLUMNS))})"] * len(rows))
+    return f"{_INSERT} VALUES {values}", list(chain.from_iterable(rows))
+
+
 async def _add_entries(pairs: Sequence[Pair], held: Collection[bytes]) -> list[Statement]:
     statements: list[Statement] = []
     for some in _rounds(pairs):
-        inserts: list[Statement] = [
-            (_ADD_ENTRY, (*values_of(e.key, e.form, e, packed), e.key, e.form, PACKED + e.form, e.asked_us))
-            for e, packed in some
-        ]
+        rows = [values_of(entry.key, entry.form, entry, packed) for entry, packed in some]
+        inserts = [_insert(part) for part in slices(rows, ROWS_PER_INSERT)]
         statements += _replace_older([entry for entry, _ in some])
         statements += await _with_texts(inserts, some, held)
         statements += [aliases.addition(entry, entry.alias) for entry, _ in some if entry.alias]

@@ -186,6 +186,11 @@ _FORMAT_3 = (
     "CREATE TABLE search_index (entry INTEGER PRIMARY KEY, base INTEGER, bits BLOB)",
     "CREATE INDEX search_index_by_base ON search_index (base) WHERE base IS NOT NULL",
     "CREATE INDEX search_index_outdated ON search_index (entry) WHERE bits IS NULL",
+    # The first answer of a form stays, and none enters that was asked for before one which replaces.
+    """CREATE TRIGGER entries_first_stays BEFORE INSERT ON entries WHEN length(NEW.key) = 32 BEGIN
+        SELECT RAISE(IGNORE) FROM entries WHERE key = NEW.key
+        AND (form IN (NEW.form, 'packed:' || NEW.form) OR (replaces = 1 AND write_order > NEW.write_order));
+        END""",
     """CREATE TRIGGER entries_erased AFTER DELETE ON entries BEGIN
         DELETE FROM aliases WHERE entry = OLD.id;
         UPDATE steps SET differences = NULL
