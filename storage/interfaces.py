@@ -5,7 +5,7 @@ for rules, teams, budgets, reports and upkeep.
 """
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 from storage.records import (
     ALL,
@@ -116,14 +116,8 @@ class EntryStore(Protocol):
         """Erase entries, and the text in runs that is theirs or that the filter selects. Count entries."""
 
 
-class Cache(EntryStore, ServingStore, Protocol):
-    async def removals(self, cursor: int | None) -> Any: ...
-
-
 class Ledger(Protocol):
     """Reads the append-only log of events."""
-
-    append: Any
 
     async def page(
         self, where: Filter, *, limit: int, after: int | None = None, newest_first: bool = False
@@ -215,10 +209,7 @@ class Store(ServingStore, Protocol):
     """A whole store. Its parts share one place and one lifetime."""
 
     @property
-    def cache(self) -> Cache: ...
-
-    @property
-    def entries(self) -> Cache: ...
+    def entries(self) -> EntryStore: ...
 
     @property
     def ledger(self) -> Ledger: ...
@@ -245,20 +236,3 @@ class Store(ServingStore, Protocol):
         """Recompute all that is derived from the log, and describe each disagreement."""
 
     async def close(self) -> None: ...
-
-
-class OldCache:
-    def __init__(self, store: Any) -> None:
-        self._store = store
-        store.ledger.append = lambda *args: store.append(*args)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._store if name in ("get", "next_order") else self._store.entries, name)
-
-    async def removals(self, cursor: int | None) -> Any:
-        return _OldRemovals(*await self._store.removals(cursor))
-
-
-class _OldRemovals(Removals):
-    def __iter__(self) -> Any:
-        return iter((self.cursor, self.keys))

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from storage.interfaces import EntryStore, Ledger, RunLog, Store, StoreError, Tokens
 from storage.records import ALL, Run, Totals
 from storage.sql.database import slices
-from storage.sql.ledger import SqlLedger
 from storage.sql.store import SqlStore
 
 EVENTS_PER_COMMIT = 2000
@@ -50,22 +49,22 @@ async def _copy_tokens(source: Tokens, target: Tokens) -> int:
     return len(tokens)
 
 
-async def _copy_events(source: Ledger, target: SqlLedger, count: int, on_progress: OnProgress) -> Totals:
+async def _copy_events(source: Ledger, target: SqlStore, count: int, on_progress: OnProgress) -> Totals:
     """Copy the first `count`, and add up what the target then holds under their ids."""
     arrived, done = Totals(), 0
     while page := await source.page(ALL, limit=min(EVENTS_PER_COMMIT, count - done), after=done):
         events = [event for _, event in page]
         await target.append(events)
-        arrived += await target.totals_of([event.id for event in events])
+        arrived += await target.ledger.totals_of([event.id for event in events])
         done += len(page)
         on_progress("Events", done, count)
     return arrived
 
 
-async def _positions(cache: EntryStore) -> list[int]:
+async def _positions(entries: EntryStore) -> list[int]:
     """List the positions of all entries, oldest first."""
     positions: list[int] = []
-    while page := await cache.scan(ALL, limit=LISTED_ENTRIES, before=positions[-1] if positions else None):
+    while page := await entries.scan(ALL, limit=LISTED_ENTRIES, before=positions[-1] if positions else None):
         positions += [entry.position for entry in page]
     return positions[::-1]
 
@@ -112,7 +111,7 @@ async def transfer(source: Store, target: SqlStore, on_progress: OnProgress) -> 
     runs = (await source.runs.page(ALL, limit=sys.maxsize))[::-1]
     positions = await _positions(source.entries)
     totals = await _totals(source.ledger)
-    arrived = await _copy_events(source.ledger, target.ledger, totals.events, on_progress)
+    arrived = await _copy_events(source.ledger, target, totals.events, on_progress)
     if arrived != totals:
         raise StoreError(f"the totals differ: the source has {totals}, and the target has {arrived} of it")
     entries, rivals = await _copy_entries(source.entries, target, positions, on_progress)

@@ -11,7 +11,7 @@ from proxy.billing.settler import already_settled
 from proxy.dialects.jsontext import Json
 from proxy.util.units import format_moment, now_ms, parse_moment_ms
 from storage.ids import new_id
-from storage.interfaces import Ledger
+from storage.interfaces import Store
 from storage.records import DEFAULT_UPSTREAM, NANO_PER_USD, Event, Filter, Totals, Usage
 
 PAGE_SIZE = 500
@@ -76,9 +76,9 @@ async def _with_retries(ask: Callable[[], Awaitable[T]]) -> T:
 class Reconciler:
     """Works on the scopes in which one key's calls were booked. A server may be settling them meanwhile."""
 
-    def __init__(self, ledger: Ledger, costs: CostClient, scopes: Sequence[str]) -> None:
+    def __init__(self, store: Store, costs: CostClient, scopes: Sequence[str]) -> None:
         self.settling = Settling()
-        self._ledger = ledger
+        self._store = store
         self._costs = costs
         self._scopes = scopes
         self._failures_in_a_row = 0
@@ -100,7 +100,7 @@ class Reconciler:
     async def _unsettled(self, since_ms: int | None) -> AsyncIterator[Iterator[Event]]:
         for scope in self._scopes:
             where, after = Filter(scope, since_ms=since_ms, upstream=DEFAULT_UPSTREAM), None
-            while page := await self._ledger.unsettled(where, limit=PAGE_SIZE, after=after):
+            while page := await self._store.ledger.unsettled(where, limit=PAGE_SIZE, after=after):
                 yield (miss for _, miss in page)
                 after = page[-1][0]
 
@@ -110,8 +110,8 @@ class Reconciler:
             settling.no_id += 1
         elif found := await self._cost(reference):
             settlement = miss.settlement(new_id(now_ms()), found)
-            await self._ledger.append([settlement])
-            if not await already_settled(self._ledger, settlement):
+            await self._store.append([settlement])
+            if not await already_settled(self._store.ledger, settlement):
                 settling.settled += 1
                 settling.settled_nano_usd += settlement.usage.cost_nano_usd
 
@@ -149,7 +149,7 @@ class Reconciler:
 
     async def totals(self, since_ms: int | None) -> Totals:
         each = [
-            await self._ledger.totals(Filter(scope, since_ms=since_ms, upstream=DEFAULT_UPSTREAM))
+            await self._store.ledger.totals(Filter(scope, since_ms=since_ms, upstream=DEFAULT_UPSTREAM))
             for scope in self._scopes
         ]
         return Totals.sum(totals for grouped in each for totals in grouped.values())

@@ -38,13 +38,13 @@ class Cache:
             lambda: WRITE not in health.faults and store.busy(), lambda: self._writer.probe()
         )
         self._tiers = Tiers(store, health, timeout if settings.store.kind is Kind.POSTGRES else None)
-        self._late = LateWrites(settings.store.spill_prefix, store.cache, self._tiers, health, self.delete)
+        self._late = LateWrites(settings.store.spill_prefix, store, self._tiers, health, self.delete)
         self._writer: GroupCommitWriter = GroupCommitWriter(
             store, health, timeout, self._late, self._tiers.dequeued
         )
         self.claims = Claims(store.claims, health, timeout) if settings.has_peers else None
         """None if no other process shares calls with this one."""
-        self._order = Order(store.cache, self._tiers, health, timeout)
+        self._order = Order(store, self._tiers, health, timeout)
         self._upkeep = Upkeep(store, health, self.delete)
         self.look_up = self._tiers.look_up
         self.check_room = self._writer.check_room
@@ -91,7 +91,7 @@ class Cache:
         """Have the entries that hand out this id replaced at their next use. They still serve offline."""
         with contextlib.suppress(StoreError, TimeoutError):
             async with self.timeout.limit():
-                await self._store.cache.outdate(where, generation_id)
+                await self._store.entries.outdate(where, generation_id)
                 await self._tiers.catch_up()
 
     async def delete(self, where: Filter) -> int:
@@ -102,7 +102,7 @@ class Cache:
         except TimeoutError:
             raise StoreError("it does not answer") from None
         try:
-            return withdrawn + await self._store.cache.delete(where)
+            return withdrawn + await self._store.entries.delete(where)
         finally:
             await self._tiers.catch_up()  # A delete that failed may have got part of the way.
 

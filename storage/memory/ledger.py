@@ -4,7 +4,6 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 from storage.interfaces import RecordRefusedError
 from storage.memory.entries import MemoryEntryStore
@@ -45,9 +44,7 @@ class MemoryLedger:
         self._settlements: dict[bytes, Event] = {}
         self.runs = MemoryRunLog(entries, self._events, misses)
 
-    append: Any
-
-    async def commit(
+    async def append(
         self, events: Sequence[Event], entries: Sequence[Entry] = (), steps: Sequence[Step] = ()
     ) -> None:
         for tokens, cost, *_ in (event.usage for event in events):

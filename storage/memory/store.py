@@ -2,9 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection
-from typing import Any, cast
 
-from storage.interfaces import Cache, OldCache
 from storage.memory.entries import MemoryEntryStore
 from storage.memory.ledger import MemoryLedger
 from storage.records import (
@@ -78,15 +76,14 @@ class MemoryStore:
 
     def __init__(self) -> None:
         misses: dict[bytes, Event] = {}
-        self.entries: Any = MemoryEntryStore(misses)
+        self.entries = MemoryEntryStore(misses)
         self.ledger = MemoryLedger(misses, self.entries)
         self.runs = self.ledger.runs
         self.aliases = self.entries.aliases
         self.tokens = MemoryTokens()
         self.claims = MemoryClaims()
-        self.get, self.append = self.entries.get, self.ledger.commit
+        self.get, self.append = self.entries.get, self.ledger.append
         self.next_order, self.removals = self.entries.next_order, self.entries.removals
-        self.cache = cast("Cache", OldCache(self))
 
     def busy(self) -> bool:
         return False

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any
 
 from storage.records import (
     BAD_OUTCOMES,
@@ -30,8 +29,6 @@ _MISS_OF_JOB = f"""{_EVENTS} AND e.seq IN (SELECT seq FROM jobs WHERE path = ?)
 
 class SqlLedger:
     """A `Ledger` on any `Database`."""
-
-    append: Any
 
     def __init__(self, database: Database) -> None:
         self._database = database

@@ -2,9 +2,7 @@
 
 from collections.abc import Callable, Collection
 from operator import attrgetter
-from typing import Any
 
-from storage.interfaces import OldCache
 from storage.pacing import paced
 from storage.records import Compacted, Entry, Removals
 from storage.sql import entry_rows, removals, rollups, spending
@@ -40,13 +38,12 @@ class SqlStore:
         self._database = database
         self._writer = SqlWriter(database)
         self.append = self._writer.append
-        self.entries: Any = SqlEntryStore(database)
+        self.entries = SqlEntryStore(database)
         self.ledger = SqlLedger(database)
         self.runs = SqlRunLog(database)
         self.aliases = SqlAliases(database)
         self.tokens = SqlTokens(database)
         self.claims = SqlClaims(database)
-        self.cache: Any = OldCache(self)
 
     async def get(self, keys: Collection[bytes]) -> list[Entry]:
         rows = sorted(

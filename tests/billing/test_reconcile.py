@@ -94,7 +94,7 @@ async def test_an_upstream_that_keeps_failing_is_left_alone(proxy, upstream, mon
     inquiry = CostClient(
         client, Upstream("default", upstream.url), (("x-api-key", KEY),), asyncio.Semaphore(MAX_ASKING)
     )
-    reconciler = reconciling.Reconciler(proxy.service.store.ledger, inquiry, [key_scope((KEY.encode(),))])
+    reconciler = reconciling.Reconciler(proxy.service.store, inquiry, [key_scope((KEY.encode(),))])
     await reconciler.settle(None, lambda: None)
     await client.close()
     assert (reconciler.settling.unanswered, "status 503" in reconciler.settling.fault) == (60, True)

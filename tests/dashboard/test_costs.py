@@ -17,7 +17,7 @@ def unknown(name, **labels):
 
 
 async def test_a_late_cost_belongs_to_its_call_and_an_unknown_one_never_reads_as_free(proxy, visit):
-    ledger = proxy.service.store.ledger
+    store = proxy.service.store
     dropped = unknown("dropped", outcome=Outcome.ABANDONED, intent="dropped")
     bad = replace(unknown("bad", outcome=Outcome.BYPASSED, intent="off"), judged=Outcome.EMPTY)
     good = miss("good", at=now_ms(), cost=5 * CENT, outcome=Outcome.BYPASSED, intent="off")
@@ -25,14 +25,14 @@ async def test_a_late_cost_belongs_to_its_call_and_an_unknown_one_never_reads_as
     never = unknown("never", intent="mixed")
     reuse = replace(hit(never, at=now_ms()), miss_id=None, usage=Usage(0, 0, True, False))
     reuse = replace(reuse, inputs_reused=2, apportioned=Share(7, 0))
-    await ledger.append([dropped, bad, good, slow, hit(slow, at=now_ms()), never, reuse])
+    await store.append([dropped, bad, good, slow, hit(slow, at=now_ms()), never, reuse])
     tab = await visit(proxy)
     tab.tolerated.append("404")
     costs = tab("#recent tbody td:last-child")
     await expect(costs).to_have_text(["unknownapportioned", *["unknown"] * 3, "$0.05", "unknown", "unknown"])
 
     late = {dropped: 25, bad: 40, slow: 10}
-    await ledger.append([settlement(call, cost=cents * CENT) for call, cents in late.items()])
+    await store.append([settlement(call, cost=cents * CENT) for call, cents in late.items()])
     await tab.polls_until_text("#dollars-saved", "$0.80 spent, and 1 call and 2 hits of unknown cost")
     await expect(costs).to_have_text(
         ["unknownapportioned", "unknown", "$0.10known later", "$0.10", "$0.05", "$0.40", "$0.25"]

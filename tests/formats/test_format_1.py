@@ -42,6 +42,7 @@ async def test_a_store(start_proxy, old_store):
     assert (await proxy.get("/whoami", key=TOKEN)).json == {
         "scope": "team:core",
         "caller": "ci",
+        "signedIn": True,
         "budget": {"limitUsd": 50, "spentUsd": 0, "remainingUsd": 50, "window": "1d"},
     }
     await assert_answers(proxy)

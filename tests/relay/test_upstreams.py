@@ -251,7 +251,7 @@ async def test_an_entry_from_before_the_order_counted_serves_the_order_that_it_h
         old = decision.without_order().entry(
             "application/json", answers.chat('{"why": 1, "score": 2}'), 1, None
         )
-        await store.ledger.append([], [old])
+        await store.append([], [old])
     proxy = await start(offline=True)
     assert [(await proxy.ask(scored(*names))).status for names in (("why", "score"), ("score", "why"))] == [
         200,

@@ -120,7 +120,7 @@ async def test_a_reader_that_fell_too_far_behind_is_told_to_forget_everything(fi
     monkeypatch.setattr(removals, "KEPT_REMOVALS", 1)
     async with store_at(filled) as store:
         await store.entries.delete(Filter())
-        assert await store.removals(0) == (3, None)
+        assert await store.removals(0) == (3, None, [])
 
 
 async def test_dollars_past_64_bits_of_nano_dollars_still_add_up(filled):

@@ -95,7 +95,7 @@ def reconcile(
             credentials = (("Authorization", f"Bearer {payer.key}"),)
             costs = CostClient(client, upstream, credentials, asyncio.Semaphore(MAX_ASKING))
             scopes = await _scopes(opened, payer, scope)
-            statement = await _reconcile(Reconciler(opened.ledger, costs, scopes), since_ms)
+            statement = await _reconcile(Reconciler(opened, costs, scopes), since_ms)
             while await opened.tidy():  # No server may be there to fold the settlements into the roll-ups.
                 pass
             return statement
