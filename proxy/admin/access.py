@@ -2,8 +2,7 @@
 
 from aiohttp import web
 
-from proxy.admin.request import Viewer
-from proxy.auth.auth import Auth
+from proxy.admin.request import AdminContext, Viewer
 from proxy.decision.scope import credentials_of
 from proxy.errors import RefusalError
 from proxy.settings import Settings, is_loopback
@@ -37,8 +36,8 @@ def check_browser(request: web.BaseRequest, settings: Settings) -> None:
         raise RefusalError(403, "Pages from another Origin cannot use Runic's own routes.")
 
 
-async def viewer_of(request: web.BaseRequest, path: str, auth: Auth, settings: Settings) -> Viewer:
-    secrets = credentials_of(request.raw_headers)
+async def viewer_of(request: web.BaseRequest, path: str, context: AdminContext) -> Viewer:
+    auth, settings, secrets = context.auth, context.settings, credentials_of(request.raw_headers)
     caller, is_admin, token_digest = auth.recognise(secrets)
     if is_admin:
         return Viewer(None, caller, trusted=True)
@@ -46,6 +45,8 @@ async def viewer_of(request: web.BaseRequest, path: str, auth: Auth, settings: S
         caller, token = await auth.member(token_digest)
         return Viewer(caller.scope, caller, trusted=True, token=token)
     if secrets:
+        if path not in TEXTLESS_PATHS and settings.scope is None and not _is_local(request, settings):
+            await context.key_check.require_accepted(caller.scope, secrets[0])
         return Viewer(caller.scope, caller, trusted=False)
     if settings.figures_are_open and path in TEXTLESS_PATHS and _is_local(request, settings):
         return Viewer(None, caller, trusted=False)

@@ -9,6 +9,7 @@ from aiohttp import web
 
 from proxy import limits
 from proxy.auth.auth import Auth
+from proxy.auth.key_check import KeyCheck
 from proxy.cache.cache import Cache
 from proxy.cache.health import Health
 from proxy.decision.scope import Caller
@@ -52,6 +53,7 @@ class AdminContext:
     failures: Failures
     books: Bookkeeper
     run: RunHooks | None
+    key_check: KeyCheck
 
 
 class Viewer(NamedTuple):

@@ -72,10 +72,8 @@ class OwnRoutes:
         context, (route, tail) = self._context, self._find(request.method, path)
         if path != "/healthz":
             check_browser(request, context.settings)
-        viewer = (
-            await viewer_of(request, path, context.auth, context.settings) if route.needs_access else _NOBODY
-        )
         try:
+            viewer = await viewer_of(request, path, context) if route.needs_access else _NOBODY
             response = await route.handler(
                 AdminRequest(request, context, viewer, _query(request, route), tail)
             )

@@ -8,6 +8,7 @@ from functools import partial
 from proxy.admin.request import AdminContext
 from proxy.admin.router import OwnRoutes
 from proxy.auth.auth import Auth
+from proxy.auth.key_check import KeyCheck
 from proxy.billing.settler import Settler
 from proxy.cache.cache import Cache
 from proxy.cache.health import Health
@@ -91,7 +92,18 @@ class Service:
             NamedRuns(store.ledger, cache),
         )
         context = AdminContext(
-            settings, store, cache, auth, admission, health, self._metrics, refusals, failures, books, run
+            settings,
+            store,
+            cache,
+            auth,
+            admission,
+            health,
+            self._metrics,
+            refusals,
+            failures,
+            books,
+            run,
+            KeyCheck(settings, store, client),
         )
         self.app = App(settings, admission, memo, relay, OwnRoutes(context))
 

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from proxy.admin.router import all_routes
+from proxy.auth import key_check
 from tests.client import CHAT, KEY
 
 ADMIN = "admin-secret"
@@ -84,6 +85,40 @@ async def test_off_loopback_any_host_will_do_but_a_mere_key_cannot_store(start_p
     assert (await proxy.get("/summary", headers={"Host": "runic.example"})).status == 200
     stored = [await proxy.send("POST", "/decisions/store", ARTIFACT, key=key) for key in (KEY, ADMIN)]
     assert [reply.status for reply in stored] == [403, 200]
+
+
+@pytest.mark.parametrize(
+    ("settings", "headers"), [({"host": "0.0.0.0"}, {}), ({}, {"X-Forwarded-For": "192.0.2.1"})], ids=str
+)
+async def test_from_elsewhere_a_key_reads_only_while_its_upstream_accepts_it(
+    start_proxy, upstream, monkeypatch, settings, headers
+):
+    proxy = await start_proxy(admin_token=ADMIN, **settings)
+    signature = (await proxy.ask()).signature
+    reads = [("GET", path) for path in ("/entries", f"/entries/{signature}", "/ledger", "/runs", "/explain")]
+
+    async def statuses(key, requests=reads):
+        return {(await proxy.send(*request, key=key, headers=headers)).status for request in requests}
+
+    monkeypatch.setattr(key_check, "RECHECK_S", 0)
+    for said, shown in ((401, 401), (500, 503)):
+        for request in (*reads, ("DELETE", "/entries?all=true")):
+            upstream.reply(b"{}", status=said)
+            assert await statuses(KEY, [request]) == {shown}
+    assert await statuses(ADMIN) == await statuses(KEY, [("GET", "/summary")]) == {200}
+
+    monkeypatch.undo()
+    before = len(upstream.calls)
+    assert await statuses(KEY) == {200}
+    assert await statuses("mistyped-admin-secret", [("GET", "/entries")]) == {200}
+    assert [
+        (call.method, call.target, call.headers["Authorization"]) for call in upstream.calls[before:]
+    ] == [("GET", "/api/v1/key", f"Bearer {KEY}")]
+
+
+async def test_on_loopback_no_upstream_is_asked_about_a_key(proxy, upstream):
+    await proxy.ask()
+    assert ((await proxy.get("/entries")).status, len(upstream.calls)) == (200, 1)
 
 
 async def test_the_admin_token_is_never_forwarded(start_proxy, upstream):

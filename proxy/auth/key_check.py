@@ -1,0 +1,79 @@
+"""Asks an upstream whether it still accepts an API key, so that a revoked key reads no prompt."""
+
+import asyncio
+import time
+
+from multidict import CIMultiDict
+
+from proxy.errors import RefusalError
+from proxy.http.upstream import UpstreamClient
+from proxy.settings import Settings
+from proxy.upstreams import DEFAULT, Upstream, vendor_of
+from proxy.util.lru import Lru
+from storage.interfaces import Store
+from storage.records import Filter, Grouping
+
+RECHECK_S = 60.0
+TIMEOUT_S = 10.0
+REMEMBERED_KEYS = 10_000
+_FREE_PATHS = {"openai": "models", "anthropic": "v1/models", "gemini": "v1beta/models"}
+"""By vendor. Any other upstream is asked for `key` first, since OpenRouter's list of models needs no key."""
+_OTHER_WAYS = "Use the admin token or an access token."
+
+
+class KeyCheck:
+    """Remembers each key's verdict for a minute."""
+
+    def __init__(self, settings: Settings, store: Store, client: UpstreamClient) -> None:
+        self._settings = settings
+        self._store = store
+        self._client = client
+        self._verdicts: Lru[str, tuple[float, asyncio.Task[RefusalError | None]]] = Lru(REMEMBERED_KEYS)
+
+    async def require_accepted(self, scope: str, key: bytes) -> None:
+        """Refuse a key unless every upstream that it was used with still accepts it."""
+        if not (names := await self._upstreams_used(scope, key)):
+            return  # There is nothing to read, and a mistyped admin token must go to no vendor.
+        expires, verdict = self._verdicts.get(scope) or (0.0, None)
+        if verdict is None or time.monotonic() >= expires:
+            upstreams = [each for name, each in self._settings.upstreams.items() if name in names]
+            verdict = asyncio.create_task(self._ask(upstreams, key.decode(errors="surrogateescape")))
+            self._verdicts.put(scope, (time.monotonic() + RECHECK_S, verdict), 1)
+        if refusal := await asyncio.shield(verdict):
+            raise refusal.with_headers({})
+
+    async def _upstreams_used(self, scope: str, key: bytes) -> list[object]:
+        if booked := await self._store.ledger.totals(Filter(scope), Grouping.UPSTREAM):
+            return list(booked)
+        if not await self._store.entries.scan(Filter(scope), limit=1):
+            return []
+        vendor = vendor_of(key)  # The entries were imported, so no event names their upstream.
+        return [vendor.name if vendor and vendor.name in self._settings.upstreams else DEFAULT]
+
+    async def _ask(self, upstreams: list[Upstream], key: str) -> RefusalError | None:
+        if self._settings.offline or not upstreams:
+            return RefusalError(403, f"This proxy cannot ask this API key's upstream about it. {_OTHER_WAYS}")
+        statuses = set(await asyncio.gather(*(self._status(upstream, key) for upstream in upstreams)))
+        if statuses == {200}:
+            return None
+        if statuses & {400, 401, 403}:
+            return RefusalError(401, f"The upstream no longer accepts this API key. {_OTHER_WAYS}")
+        message = f"The upstream did not say whether it accepts this API key. {_OTHER_WAYS}"
+        return RefusalError(503, message, headers={"Retry-After": f"{RECHECK_S:.0f}"})
+
+    async def _status(self, upstream: Upstream, key: str) -> int | None:
+        """Make a free call with the key. None if no reply came."""
+        vendor = upstream.vendor.name if upstream.vendor else ""
+        try:
+            upstream.refuse_foreign_keys([key.encode(errors="surrogateescape")])
+            async with asyncio.timeout(TIMEOUT_S):
+                for path in dict.fromkeys((_FREE_PATHS.get(vendor, "key"), "models")):
+                    headers = CIMultiDict([upstream.key_header(path, key)])
+                    if vendor == "anthropic":
+                        headers["anthropic-version"] = "2023-06-01"
+                    async with await self._client.send(upstream, "GET", path, "", headers, None) as reply:
+                        if reply.status not in (404, 405) or upstream.is_openrouter:
+                            return reply.status
+        except (RefusalError, TimeoutError):
+            pass
+        return None
