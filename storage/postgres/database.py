@@ -130,6 +130,7 @@ class PostgresDatabase:
     """A `Database` on a PostgreSQL server."""
 
     now_ms = "CAST(EXTRACT(EPOCH FROM statement_timestamp()) * 1000 AS BIGINT)"
+    rows_per_insert = 1
 
     def __init__(self, url: Url) -> None:
         generic = {"plan_cache_mode": "force_generic_plan"}

@@ -1,6 +1,7 @@
 """What the portable SQL needs from a database. Placeholders are written `?`."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
 Row = Sequence[Any]
@@ -45,6 +46,8 @@ class Database(Protocol):
 
     now_ms: str
     """An SQL expression for the database's clock, which all its clients share."""
+    rows_per_insert: int
+    """1 where statements that differ only in their arguments share a trip anyway."""
 
     async def lookup(self, sql: str, args: Sequence[Any] = ()) -> Sequence[Row]:
         """A short read that a caller waits for. It never queues behind a report."""
@@ -106,6 +109,14 @@ def id_list(ids: Iterable[int]) -> str:
 
 def slices(items: Sequence[Any], size: int) -> list[Sequence[Any]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def inserts(sql: str, row_sql: str, rows: Sequence[Row], rows_each: int) -> list[Statement]:
+    """Make statements that each put up to `rows_each` copies of `row_sql` in the place of `{}`."""
+    return [
+        (sql.format(",".join([row_sql] * len(some))), list(chain.from_iterable(some)))
+        for some in slices(rows, rows_each)
+    ]
 
 
 async def lookup_each(database: Database, sql: str, values: Iterable[Any]) -> list[Row]:

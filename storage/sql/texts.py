@@ -5,7 +5,7 @@ where counting does not rewrite them.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence, Sized
+from collections.abc import Collection, Iterable, Sequence
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -13,13 +13,15 @@ from typing import Any
 from storage.pacing import paced
 from storage.packing import pack, unpack_if_whole, unpacked_size
 from storage.splitting import PIECE, RUN, TEXT, Piece, Run, Text, piece_digest, whole_digest
-from storage.sql.database import Database, Row, Statement, lookup_each, slices
+from storage.sql.database import Database, Row, Statement, inserts, lookup_each
 
 ROWS_PER_INSERT = 32
 JOINING_BYTES = 1024
 """What copying a run counts as, for pacing."""
 
 _ID = "(SELECT id FROM texts WHERE digest = ?)"
+_LIST_PIECES = "INSERT INTO texts (digest, level) VALUES {} ON CONFLICT DO NOTHING"
+_ADD_PIECES = "INSERT INTO pieces (id, packed) VALUES {} ON CONFLICT DO NOTHING"
 
 
 async def held_runs(database: Database, texts: Iterable[Text]) -> set[bytes]:
@@ -30,30 +32,13 @@ async def held_runs(database: Database, texts: Iterable[Text]) -> set[bytes]:
 
 
 def _whole_addition(level: int, digest: bytes, parts: Sequence[Piece] | Sequence[Run]) -> Statement:
+    ids = ",".join([f"({_ID})"] * len(parts))
     return (
         f"""INSERT INTO texts (digest, level, part_ids)
-            SELECT ?, {level}, json_group_array(column1) FROM (VALUES {_rows(f"({_ID})", parts)}) ids
+            SELECT ?, {level}, json_group_array(column1) FROM (VALUES {ids}) ids
             WHERE TRUE ON CONFLICT (digest) DO NOTHING""",
         [digest, *(part.digest for part in parts)],
     )
-
-
-def _piece_additions(rows: Sequence[Row]) -> list[Statement]:
-    """From rows of a digest and packed bytes."""
-    return [
-        (
-            f"INSERT INTO texts (digest, level) VALUES {_rows(f'(?, {PIECE})', rows)} ON CONFLICT DO NOTHING",
-            [digest for digest, _ in rows],
-        ),
-        (
-            f"INSERT INTO pieces (id, packed) VALUES {_rows(f'({_ID}, ?)', rows)} ON CONFLICT DO NOTHING",
-            list(chain.from_iterable(rows)),
-        ),
-    ]
-
-
-def _rows(row: str, items: Sized) -> str:
-    return ",".join([row] * len(items))
 
 
 async def additions(texts: Collection[Text], held: Collection[bytes]) -> list[Statement]:
@@ -64,7 +49,8 @@ async def additions(texts: Collection[Text], held: Collection[bytes]) -> list[St
         lambda digest: (digest, pack(pieces[digest])), pieces, lambda digest: len(pieces[digest])
     )
     return [
-        *chain.from_iterable(map(_piece_additions, slices(rows, ROWS_PER_INSERT))),
+        *inserts(_LIST_PIECES, f"(?, {PIECE})", [row[:1] for row in rows], ROWS_PER_INSERT),
+        *inserts(_ADD_PIECES, f"({_ID}, ?)", rows, ROWS_PER_INSERT),
         *(_whole_addition(RUN, *run) for run in runs.items()),
         *(_whole_addition(TEXT, *text) for text in texts),
     ]

@@ -2,17 +2,15 @@
 
 import contextlib
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
-from itertools import chain
 
 from storage.interfaces import RecordRefusedError
 from storage.pacing import paced
 from storage.records import Entry, EntryRef, Event, Labels, Outcome, Step
 from storage.sql import aliases, event_rows, runs, texts
-from storage.sql.database import Database, Row, Statement, lookup_each, marks, slices
+from storage.sql.database import Database, Row, Statement, inserts, lookup_each, marks, slices
 from storage.sql.entry_rows import COLUMNS, PACKED, RUN_ONLY, Packed, pack_entry, values_of
 from storage.sql.removals import notices, removal
 
-ROWS_PER_INSERT = 16
 REMEMBERED = 20_000
 """How many labels' ids, and how many misses' signatures, are kept in memory."""
 
@@ -92,19 +90,14 @@ def _replace_older(entries: Sequence[Entry]) -> list[Statement]:
     ]
 
 
-def _insert(rows: Sequence[Row]) -> Statement:
-    """Insert entries. The schema skips one that has a rival, or that a later refresh has replaced."""
-    values = ",".join([f"({marks(len(COLUMNS))})"] * len(rows))
-    return f"{_INSERT} VALUES {values}", list(chain.from_iterable(rows))
-
-
-async def _add_entries(pairs: Sequence[Pair], held: Collection[bytes]) -> list[Statement]:
+async def _add_entries(database: Database, pairs: Sequence[Pair], held: Collection[bytes]) -> list[Statement]:
+    """Add entries. The schema skips one that has a rival, or that a later refresh has replaced."""
     statements: list[Statement] = []
     for some in _rounds(pairs):
         rows = [values_of(entry.key, entry.form, entry, packed) for entry, packed in some]
-        inserts = [_insert(part) for part in slices(rows, ROWS_PER_INSERT)]
+        added = inserts(f"{_INSERT} VALUES {{}}", f"({marks(len(COLUMNS))})", rows, database.rows_per_insert)
         statements += _replace_older([entry for entry, _ in some])
-        statements += await _with_texts(inserts, some, held)
+        statements += await _with_texts(added, some, held)
         statements += [aliases.addition(entry, entry.alias) for entry, _ in some if entry.alias]
     return statements
 
@@ -191,7 +184,9 @@ class SqlWriter:
                 *first,
                 *(links if any(entry.replaces for entry in entries) else ()),  # Before their sources go.
                 *removal("id = ?", [(position,) for position in damaged.values()]),
-                *await _add_entries([(entry, packings[id(entry)]) for entry in entries], held),
+                *await _add_entries(
+                    self._database, [(entry, packings[id(entry)]) for entry in entries], held
+                ),
                 *await _link_to_texts(steps, packings, held),
                 *links,
                 *((_DROP_DIFFERENCES, (step.id,)) for step in steps if step.differences),

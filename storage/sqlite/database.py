@@ -5,19 +5,16 @@ import contextlib
 import os
 import sqlite3
 from collections.abc import Sequence
-from functools import cache
-from itertools import chain, groupby
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from storage.interfaces import StoreError
-from storage.sql.database import EVENT_COLUMNS, Row, Statement, marks, slices
+from storage.sql.database import EVENT_COLUMNS, Row, Statement, inserts, marks
 from storage.sqlite import schema
 from storage.sqlite.connection import REPORT_CONNECTIONS, Connection, ReportPool, fetch
 from storage.sqlite.wal import file_size
 from storage.sqlite.writer import Writer
-
-ROWS_PER_INSERT = 64
 
 
 def create_private(path: Path) -> None:
@@ -26,16 +23,11 @@ def create_private(path: Path) -> None:
     os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
 
 
-@cache
-def _insert(width: int, count: int) -> str:
-    values = ",".join([f"({marks(width)})"] * count)
-    return f"INSERT INTO events ({', '.join(EVENT_COLUMNS[:width])}) VALUES {values}"
-
-
 class SqliteDatabase:
     """A `Database` in one SQLite file."""
 
     now_ms = "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)"
+    rows_per_insert = 32  # `executemany` would fight the event loop for the GIL on every row.
 
     def __init__(self, path: Path, read_only: bool, closers: contextlib.AsyncExitStack) -> None:
         def connect_reader() -> Connection:
@@ -101,12 +93,11 @@ class SqliteDatabase:
         return self._open_writer is not None and self._open_writer.progress.busy
 
     def insert_events(self, rows: Sequence[Row]) -> list[Statement]:
-        # Many rows to a statement: `executemany` would fight the event loop for the GIL on every row.
-        return [
-            (_insert(width, len(some)), list(chain.from_iterable(some)))
-            for width, run in groupby(rows, len)
-            for some in slices(list(run), ROWS_PER_INSERT)
-        ]
+        statements = []
+        for width, alike in groupby(rows, len):
+            sql = f"INSERT INTO events ({', '.join(EVENT_COLUMNS[:width])}) VALUES {{}}"
+            statements += inserts(sql, f"({marks(width)})", list(alike), self.rows_per_insert)
+        return statements
 
     async def scrub(self) -> None:
         await self._writer.scrub()
