@@ -208,7 +208,10 @@ class Adapted(NamedTuple):
     masked: bool = False
     """Whether its masked text differs."""
     differences: str = ""
-    """Each masked text and name that differs, as a JSON list of the stored one and this request's."""
+    """Each masked text and name that differs, as a JSON list of the stored one and this request's.
+
+    A masked text is listed for each of its places, in order, since it may have changed differently in each.
+    """
 
 
 def adapt_answer(
@@ -246,7 +249,9 @@ def adapt_answer(
         body = rewritten(body, changes, dialect.places, streamed=streamed)
     except RecursionError:
         raise UnsafeAnswerError("the answer is nested too deeply to be checked") from None
-    differing = [*masked, *(pair for pair in names.items() if pair[0] != pair[1])]
+    changed = {old for old, now in (*masked, *names.items()) if old != now}
+    every = (*zip(stored.masked, new.masked, strict=False), *names.items())
+    differing = [pair for pair in every if pair[0] in changed]
     return Adapted(body, renamed, differs, json.dumps(differing) if differing else "")
 
 

@@ -1,11 +1,14 @@
 """Reads a run's log as numbered model calls, grouped into conversations, and writes runs as JSON."""
 
+import contextlib
 import hashlib
 import json
 import re
+from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Hashable
 from dataclasses import dataclass, replace
 
+from proxy.decision.matching import HiddenValues, UnsafeAnswerError, adapt_answer
 from proxy.decision.signature import canonical
 from proxy.dialects import DIALECTS
 from proxy.dialects.jsontext import Json, load_object
@@ -110,26 +113,44 @@ def answer_text(entry: Entry) -> str:
     return "\n".join(dict.fromkeys(answer_texts(entry)))
 
 
-def _as_sent(entry: Entry, differences: str) -> Entry:
+def _sent_params(params_text: bytes, differences: list[list[str]]) -> bytes:
     """Put a hit's own hidden values into the stored request, so that the turns after it continue it."""
-    if not (differences and entry.params_text):
-        return entry
-    swaps = {canonical(old)[1:-1]: canonical(new)[1:-1] for old, new in json.loads(differences) if old}
+    swaps: dict[bytes, deque[bytes]] = defaultdict(deque)
+    for old, new in differences:
+        swaps[canonical(old)[1:-1]].append(canonical(new)[1:-1])
+
+    def next_value(found: re.Match[bytes]) -> bytes:
+        values = swaps[found[0]]
+        return values.popleft() if len(values) > 1 else values[0]
+
     patterns = (
         re.escape(old) if len(old) > SHORT_VALUE_BYTES else rb"(?:(?<!\w)|(?<=\\n))%b(?!\w)" % re.escape(old)
         for old in sorted(swaps, key=len, reverse=True)
     )
-    text = re.sub(b"|".join(patterns), lambda found: swaps.get(found[0], b""), entry.params_text)
-    return replace(entry, params_text=text) if load_object(text) else entry
+    text = re.sub(b"|".join(patterns), next_value, params_text)
+    return text if load_object(text) else params_text
+
+
+def _as_exchanged(entry: Entry, step: Step) -> Entry:
+    """Give a stored request and answer the values that a hit under rules sent and received."""
+    differences = [pair for pair in json.loads(step.differences or "[]") if pair[0]]
+    dialect = DIALECTS.get(step.labels.route)
+    if not (differences and dialect and entry.params_text):
+        return entry
+    body, (old, new) = entry.body, zip(*dict(differences).items(), strict=True)
+    with contextlib.suppress(UnsafeAnswerError):
+        hidden = HiddenValues(names=old), HiddenValues(names=new)
+        body = adapt_answer(dialect, body, entry.content_type, *hidden).body
+    return replace(entry, params_text=_sent_params(entry.params_text, differences), body=body)
 
 
 def _describe(step: Step) -> Call:
     call = Call(replace(step, entries=()), request_keys=(step.signature,))
     if step.entries:
         entry = step.entries[0]
-        sent = _as_sent(entry, step.differences)
+        sent = _as_exchanged(entry, step)
         call.entry_id = None if entry.run_only else entry.position
-        call.preview, call.answer_preview = preview(sent), answer_preview(entry)
+        call.preview, call.answer_preview = preview(sent), answer_preview(sent)
         call.answer = step.status, hash(answer_text(entry))
         call.response_id = entry.generation_id
         if len(step.entries) == 1 and entry.params_text:
@@ -233,7 +254,7 @@ async def run_with_calls_json(store: Store, run: Run, where: Filter) -> Json:
 
 
 def step_json(step: Step) -> Json:
-    entry: Entry | None = step.entries[0] if len(step.entries) == 1 else None
+    entry = _as_exchanged(step.entries[0], step) if len(step.entries) == 1 else None
     return {
         "route": step.labels.route,
         "status": step.status,

@@ -103,6 +103,22 @@ async def test_a_miss_continues_the_hits_under_a_rule_before_it(proxy):
     assert (parting["b"], [each["path"] for each in parting["differences"]]) == (3, ["/messages/4/content"])
 
 
+async def test_a_hit_shows_its_own_values_though_the_stored_ones_were_all_the_same(proxy, upstream):
+    upstream.reply(answers.chat("Started job-a1b2c3."))
+    for run, job, times in (("a", "job-a1b2c3", (10, 10, 10)), ("b", "job-d4e5f6", (10, 11, 12))):
+        talk = Talk(proxy, run, rename="job-[0-9a-f]{6}", mask="09:[0-9]{2}")
+        await talk.say(*(f"Check {job} at 09:{minute}" for minute in times), f"End {run}")
+    assert await calls(proxy, "b", "kind", "conversation", "turn", "preview", "answerPreview") == [
+        ("hit", 1, 1, "Check job-d4e5f6 at 09:10", "Started job-d4e5f6."),
+        ("hit", 1, 2, "Check job-d4e5f6 at 09:11", "Answer 2"),
+        ("hit", 1, 3, "Check job-d4e5f6 at 09:12", "Answer 3"),
+        ("miss", 1, 4, "End b", "Answer 5"),
+    ]
+    assert await partings(proxy, "a", "b") == [(4, 4, "request")]
+    step = (await proxy.get("/runs/b/steps/1")).body
+    assert (step.count(b"job-d4e5f6"), step.count(b"job-a1b2c3")) == (2, 0)
+
+
 async def test_a_run_is_private_and_erasing_an_entry_erases_it_there(proxy):
     await Talk(proxy, "a/é").say("A secret plan")
     await Talk(proxy, "b").say("A secret plan")
