@@ -159,11 +159,13 @@ class Account(ABC):
         if spent >= balance.limit:
             return balance.refusal()
         if model in self._priceless:
-            return RefusalError(
-                402,
-                f"{balance.payer} has a budget, but {model[1]} reports no cost and has no known price. "
-                f"Start Runic with --price '{model[1]}=IN,OUT', in dollars a million tokens.",
+            cure = (
+                f"{model[1]} reports no cost and has no known price. Start Runic with --price "
+                f"'{model[1]}=IN,OUT', in dollars a million tokens. If it reports no tokens, only 0,0 helps."
+                if model[1]
+                else "such calls as this name no model and report no cost. Make them without a budget."
             )
+            return RefusalError(402, f"{balance.payer} has a budget, but {cure}")
         held = self._held_for(unknown)
         return balance.refusal(held) if not busy and spent + held >= balance.limit else None
 

@@ -43,7 +43,12 @@ class Auth:
     """Recognises credentials, and rules on what the bearer of an access token may do."""
 
     def __init__(
-        self, settings: Settings, store: Store, cache: Cache, health: Health, aliases: Mapping[bytes, bytes]
+        self,
+        settings: Settings,
+        store: Store,
+        cache: Cache,
+        health: Health,
+        aliases: Mapping[bytes, bytes | str],
     ) -> None:
         self._aliases = aliases
         self._settings = settings
@@ -52,14 +57,15 @@ class Auth:
         self._accounts: dict[tuple[str, str], TokenAccount] = {}
 
     def recognise(self, secrets: tuple[bytes, ...]) -> Credential:
-        if self._aliases:
-            secrets = tuple(filter(None, dict.fromkeys(self._aliases.get(s, s) for s in secrets)))
+        meant = dict.fromkeys(filter(None, (self._aliases.get(secret, secret) for secret in secrets)))
+        secrets = tuple(each for each in meant if isinstance(each, bytes))
+        own_scope = str(next(iter(meant))) if meant and not secrets else key_scope(secrets)
         admin_token, shared = self._settings.admin_token, self._settings.scope
         is_admin = admin_token is not None and any(
             hmac.compare_digest(s, admin_token.encode()) for s in secrets
         )
         token = next((secret for secret in secrets if secret.startswith(ACCESS_TOKEN_PREFIX)), None)
-        scope = named_scope(shared) if shared else ADMIN if is_admin else key_scope(secrets)
+        scope = named_scope(shared) if shared else ADMIN if is_admin else own_scope
         return Credential(Caller(scope), is_admin, token_digest(token) if token and not is_admin else None)
 
     def account_of(self, token: AccessToken) -> TokenAccount:

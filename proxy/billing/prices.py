@@ -4,7 +4,7 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
-from proxy.dialects.jsontext import Json, as_objects, as_text
+from proxy.dialects.jsontext import Json, as_object, as_objects, as_text
 from proxy.dialects.parser import UsageReport
 from proxy.upstreams import Price, Upstream
 from storage.records import MAX_COST_NANO_USD, NANO_PER_USD, Usage
@@ -12,6 +12,7 @@ from storage.records import MAX_COST_NANO_USD, NANO_PER_USD, Usage
 _LAYOUTS = (
     ("promptTokenCount", "google", "default"),
     ("completion_tokens", "openai", "chat"),
+    ("input_token_details", "openai", "realtime"),  # Transcriptions report as that API does.
     ("input_tokens_details", "openai", "responses"),
     ("output_tokens", "anthropic", "default"),
     ("prompt_tokens", "openai", "embeddings"),
@@ -26,10 +27,13 @@ async def with_list_price(usage: Usage, report: UsageReport, upstream: Upstream,
 
     OpenRouter's calls get none, since it tells their cost later.
     """
-    if usage.cost_known or not usage.tokens_known or upstream.is_openrouter:
+    if usage.cost_known or upstream.is_openrouter:
         return usage
     given = upstream.prices.get(model or "") or upstream.prices.get(report.model)
-    if not (given or upstream.vendor or upstream.url.startswith("https:")):  # The table knows only those.
+    if given and not any(given):
+        return usage._replace(list_price_known=True)  # It needs no count, which some APIs never report.
+    may_be_listed = upstream.vendor or upstream.url.startswith("https:")
+    if not (usage.tokens_known and (given or may_be_listed)):
         return usage
     dollars = await asyncio.wrap_future(_thread.submit(_dollars, report, upstream, model or "", given))
     if dollars is None or dollars * NANO_PER_USD > MAX_COST_NANO_USD:
@@ -45,13 +49,12 @@ def _dollars(report: UsageReport, upstream: Upstream, asked: str, given: Price |
     try:
         # Anthropic's totals leave out some of the passes that it lists, such as a compaction.
         for fields in as_objects(report.fields.get("iterations")) or [report.fields]:
-            layout, flavor = next((names for field, *names in _LAYOUTS if field in fields), ("", ""))
-            reply = {"usage": fields, "usageMetadata": fields}
+            layout, flavor = _layout_of(fields := _with_all_tokens(fields))
+            reply = {"usage": fields, "usageMetadata": fields, "response": {"usage": fields}}
             _, counts = table.find_provider(None, layout, None).extract_usage(reply, api_flavor=flavor)
             if given:
-                total += (
-                    int(counts.input_tokens) * given.input + int(counts.output_tokens) * given.output
-                ) / 10**6
+                millionths = int(counts.input_tokens) * given.input + int(counts.output_tokens) * given.output
+                total += millionths / 10**6
                 continue
             provider = table.find_provider(None, price_list, upstream.url)
             names = (as_text(fields.get("model")), report.model, asked)
@@ -62,6 +65,22 @@ def _dollars(report: UsageReport, upstream: Upstream, asked: str, given: Price |
     except (LookupError, ValueError):
         return None
     return total
+
+
+def _layout_of(fields: Json) -> tuple[str, str]:
+    if "image_tokens" in as_object(fields.get("input_tokens_details")):
+        return "openai", "images"
+    return next(((a, b) for field, a, b in _LAYOUTS if fields.get(field) is not None), ("", ""))
+
+
+def _with_all_tokens(fields: Json) -> Json:
+    """Count the tokens that only a chat answer's total has: Google's and xAI's reasoning, Mistral's audio."""
+    counts = [fields.get(f"{kind}_tokens") for kind in ("total", "prompt", "completion")]
+    total, *parts = [count for count in counts if isinstance(count, int)] or [0]
+    if len(parts) < 2 or total <= sum(parts):
+        return fields
+    short = "prompt_tokens" if "prompt_audio_seconds" in fields else "completion_tokens"
+    return fields | {short: fields[short] + total - sum(parts)}
 
 
 def _tiers(report: UsageReport) -> Json:

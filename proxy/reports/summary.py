@@ -21,17 +21,14 @@ REPORT_GROUPINGS = tuple(map(Grouping, ("team", "caller", "upstream", "model", "
 _KEY_LENGTHS: dict[Grouping | None, int] = {Grouping.MONTH: len("2026-01"), Grouping.DAY: len("2026-01-31")}
 
 
-def unknowns(totals: Totals) -> str:
-    return (
-        f"Misses with no final token count: {totals.unknown_usage:,}. "
-        f"With no cost: {totals.unknown_cost:,}. What was not reported counts as 0."
-    )
-
-
 def footnotes(totals: Totals) -> Iterator[str]:
     """Say in sentences what a table of reported figures leaves out."""
-    if totals.unknown_usage or totals.unknown_cost:
-        yield unknowns(totals)
+    if totals.unknown_usage or totals.unpriced:
+        lacking = "cost" if totals.unpriced == totals.unknown_cost else "cost or list price"
+        yield (
+            f"Misses with no final token count: {totals.unknown_usage:,}. "
+            f"With no {lacking}: {totals.unpriced:,}. What was not reported counts as 0."
+        )
     if totals.unpriced_hits:
         yield f"The dollars saved are too low: {counted(totals.unpriced_hits, 'hit')} had no known cost."
     if totals.list_price_spent_nano_usd or totals.list_price_saved_nano_usd:

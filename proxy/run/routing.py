@@ -5,6 +5,7 @@ If that variable was set before the run, the request goes where it pointed. Othe
 
 Offline there are only dummy keys, and the variables may be unset. So a run notes its *routes*: for each base
 URL variable and key variable, the upstream that their requests went to. An offline run follows those.
+A store's entries are private to their key, so its routes also hold the scope of each key variable.
 """
 
 import os
@@ -14,7 +15,7 @@ from dataclasses import replace
 from aiohttp import web
 from yarl import URL
 
-from proxy.decision.scope import credentials_of
+from proxy.decision.scope import credentials_of, key_scope
 from proxy.errors import RefusalError
 from proxy.run.environment import (
     AZURE_URL_VARIABLE,
@@ -31,6 +32,8 @@ from proxy.settings import Settings
 from proxy.upstreams import AZURE, BUILT_IN, DEFAULT, VIA, Vendor, parse_url, vendor_of
 
 _SDK_PATH = "/sdk/"
+_SCOPE_OF = "scope "
+"""Starts the name of a route that leads from a key variable to its scope."""
 _OPENAI_PATHS = {vendor.name: vendor.openai_path for vendor in BUILT_IN}
 
 
@@ -53,7 +56,11 @@ class Router:
         self.notices = unseen_clients(environment)
         self._environment = environment
         self._cassette = cassette
-        self._recorded = {route: self._recall(to) for route, to in recorded.items() if settings.offline}
+        recorded = recorded if settings.offline else {}
+        self._scopes = {route: to for route, to in recorded.items() if route.startswith(_SCOPE_OF)}
+        self._recorded = {
+            route: self._recall(to) for route, to in recorded.items() if route not in self._scopes
+        }
         self._used: dict[str, str] = {}
         self._preset: dict[str, str] = {}
         """The upstream that each variable named before the run."""
@@ -68,15 +75,19 @@ class Router:
             self._variables_of.setdefault(key_in(given, name), []).append(name)
 
     @property
-    def aliases(self) -> dict[bytes, bytes]:
-        """The key that each dummy replaced. It counts as that key, to which stored entries are private."""
+    def aliases(self) -> dict[bytes, bytes | str]:
+        """Map each dummy to the key that it replaced, or if none was set, to the scope that the key had."""
         dummies = {} if self._cassette else self._dummies
-        return {os.fsencode(dummy): key_in(self._environment, name) for name, dummy in dummies.items()}
+        return {
+            os.fsencode(dummy): key_in(self._environment, name) or self._scopes.get(_SCOPE_OF + name, b"")
+            for name, dummy in dummies.items()
+        }
 
-    def routes(self, *, with_urls: bool) -> dict[str, str]:
-        """Return the routes that this run took. A store needs the URLs, since they are part of its keys."""
-        urls = self.settings.named_upstreams if with_urls else {}
-        return {route: f"{to}={urls[to]}" if to in urls else to for route, to in sorted(self._used.items())}
+    def routes(self, *, for_store: bool) -> dict[str, str]:
+        """Return the routes that this run took. A store needs the URLs and scopes, which are in its keys."""
+        urls, scopes = (self.settings.named_upstreams, self._scopes) if for_store else ({}, {})
+        used = {route: f"{to}={urls[to]}" if to in urls else to for route, to in sorted(self._used.items())}
+        return used | scopes
 
     def redirect(self, root: str) -> dict[str, str]:
         """Make the command's environment, given the proxy's root URL."""
@@ -122,8 +133,9 @@ class Router:
         return f"{VIA}{name}/{rest}"
 
     def _choose(self, variable: str, keys: tuple[bytes, ...]) -> str:
-        sdk, settings, aliases = SDK_OF[variable], self.settings, self.aliases
-        vendor = _vendor_of(aliases.get(key, key) for key in keys)
+        sdk, settings = SDK_OF[variable], self.settings
+        own_keys = [key_in(self._environment, name) for name in self._variables_holding(keys)]
+        vendor = _vendor_of(keys if self._cassette else (*keys, *own_keys))
         recorded = self._recorded_choice(variable, keys)
         if self._cassette and settings.offline and (recorded or not self._recorded):
             return recorded or DEFAULT  # A cassette with no routes was recorded with one upstream.
@@ -137,13 +149,18 @@ class Router:
             return vendor.name
         return DEFAULT
 
+    def _variables_holding(self, keys: tuple[bytes, ...]) -> list[str]:
+        return [name for key in keys for name in self._variables_of.get(key, ())]
+
     def _routes_of(self, variable: str, keys: tuple[bytes, ...]) -> list[str]:
         """Name a request's routes. A key that is in no variable goes by its vendor."""
-        names, vendor = [name for key in keys for name in self._variables_of.get(key, ())], _vendor_of(keys)
+        names, vendor = self._variables_holding(keys), _vendor_of(keys)
         return [f"{variable} {name}" for name in names or [vendor.title if vendor else "other"]]
 
     def _note(self, variable: str, keys: tuple[bytes, ...], name: str) -> None:
         self._used |= dict.fromkeys(self._routes_of(variable, keys), name)
+        if not self.settings.offline:
+            self._scopes |= {_SCOPE_OF + each: key_scope(keys) for each in self._variables_holding(keys)}
 
     def _recorded_choice(self, variable: str, keys: tuple[bytes, ...]) -> str | None:
         """Find the route of this key's variable, or else any route of this base URL variable."""

@@ -78,7 +78,7 @@ class Runner:
                     return status
                 if self.settings.offline and hooks.receipt.unanswered:
                     recording.preview_bill()
-                succeeded, routes = bool(ended.requests) and not status, router.routes(with_urls=False)
+                succeeded, routes = bool(ended.requests) and not status, router.routes(for_store=False)
                 saved = await recording.save(store, run.id, routes, succeeded=succeeded)
                 return status or int(not (succeeded and saved))
 
@@ -118,7 +118,7 @@ class Runner:
     def _ended_run(self, run: Run, ended: Ended, receipt: Receipt, router: Router) -> Run:
         """Settle the exit status. A command that swallows a refusal must not make the run pass."""
         failed = receipt.over_budget or (self.settings.offline and (receipt.unanswered or not ended.requests))
-        options = self._options_json(router.routes(with_urls=True))
+        options = self._options_json(router.routes(for_store=True))
         return replace(run, options=options, exit_status=ended.status or int(bool(failed)), ended_ms=now_ms())
 
     def _report(self, run: Run, ended: Ended, receipt: Receipt, policy: RunPolicy) -> int:

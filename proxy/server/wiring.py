@@ -40,7 +40,7 @@ class Service:
     """One proxy, put together.
 
     `compared_with` opens what a refused request is compared with, if not the store's entries. A secret in
-    `aliases` counts as the one that it maps to.
+    `aliases` counts as the key, or has the scope, that it maps to.
     """
 
     def __init__(
@@ -50,7 +50,7 @@ class Service:
         *,
         run: RunHooks | None = None,
         compared_with: OpenEntries | None = None,
-        aliases: Mapping[bytes, bytes] | None = None,
+        aliases: Mapping[bytes, bytes | str] | None = None,
     ) -> None:
         self.store = store
         self.admission = admission = Admission()

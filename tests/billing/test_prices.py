@@ -52,6 +52,20 @@ GEMINI = {
     },
 }
 VECTORS = {"model": "text-embedding-3-small", "usage": {"prompt_tokens": 1000, "total_tokens": 1000}}
+GEMINI_VECTORS = {"modelVersion": "gemini-embedding-001", "usageMetadata": {"promptTokenCount": 1000}}
+UNLISTED_REASONING = {
+    "model": "gemini-2.5-flash",
+    "usage": {"prompt_tokens": 1000, "completion_tokens": 50, "total_tokens": 1200},
+}
+MEDIA = {"input_tokens": 400, "output_tokens": 200, "total_tokens": 600}
+IMAGE = {
+    "model": "gpt-image-1",
+    "usage": MEDIA | {"input_tokens_details": {"text_tokens": 100, "image_tokens": 300}},
+}
+TRANSCRIPT = {
+    "model": "gpt-4o-transcribe",
+    "usage": MEDIA | {"input_token_details": {"text_tokens": 100, "audio_tokens": 300}},
+}
 
 
 async def priced(name, route, body, *, url="http://127.0.0.1:1", asked="alias", prices=None):
@@ -81,8 +95,13 @@ async def priced(name, route, body, *, url="http://127.0.0.1:1", asked="alias", 
         ("anthropic", "messages", CLAUDE_STREAM, 100 * 1 + 1000 * 0.10 + 200 * 1.25 + 100 * 2 + 200 * 5),
         ("anthropic", "messages", CLAUDE | {"usage": PASSES[1] | {"iterations": PASSES}}, 1010 * 1 + 120 * 5),
         ("gemini", "generateContent", GEMINI, 600 * 0.30 + 400 * 0.03 + 200 * 2.50),
+        ("gemini", "chat/completions", UNLISTED_REASONING, 1000 * 0.30 + 200 * 2.50),
+        ("gemini", "batchEmbedContents", GEMINI_VECTORS, 1000 * 0.15),
+        ("openai", "embeddings", VECTORS | {"usage": {"total_tokens": 1000}}, 1000 * 0.02),
+        ("openai", "images", IMAGE, 100 * 5 + 300 * 10 + 200 * 40),
+        ("openai", "audio/transcriptions", TRANSCRIPT, 100 * 2.50 + 300 * 6 + 200 * 10),
     ],
-    ids=range(8),
+    ids=range(13),
 )
 async def test_the_list_price_equals_a_sum_by_hand(name, route, body, by_hand):
     assert await priced(name, route, body) == pytest.approx(by_hand)
@@ -101,6 +120,12 @@ async def test_a_given_price_comes_first_and_holds_for_any_upstream():
         await priced("local", "messages", CLAUDE, prices={CLAUDE["model"]: Price(Decimal(0), Decimal(0))})
         == 0
     )
+
+
+async def test_only_a_price_of_nothing_needs_no_token_count():
+    for price, found in ("0,0", 0), ("1,0", None):
+        prices = dict([parse_price(f"alias={price}")])
+        assert await priced("gemini", "batchEmbedContents", {"embeddings": []}, prices=prices) == found
 
 
 async def test_no_price_is_invented():

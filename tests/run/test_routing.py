@@ -114,7 +114,7 @@ def test_offline_with_no_variable_every_request_goes_where_it_went(cassette):
     paid = router(keys | urls, cassette=cassette)
     went = [sent(paid, *request) for request in requests]
     assert len(set(went)) == len(went)
-    offline = router({}, paid.routes(with_urls=not cassette), cassette=cassette)
+    offline = router({}, paid.routes(for_store=not cassette), cassette=cassette)
     assert [sent(offline, *request) for request in requests] == went
     assert cassette or offline.settings.named_upstreams == paid.settings.named_upstreams
 

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from proxy.run.environment import KEY_VARIABLES
 from tests.client import question, runic
 from tests.run.rig import running
 from tests.vendors import KEYS, FakeVendors
@@ -60,9 +61,9 @@ async def test_one_paid_run_replays_offline_from_one_cassette_with_no_key(upstre
     assert (replay.status, replay.out, len(upstream.calls)) == (0, paid.out, len(OUTPUT)), replay.err
 
 
-async def test_the_store_remembers_where_each_sdk_went(upstream):
+async def test_the_store_remembers_where_each_sdk_went_and_with_whose_key(upstream):
     async def answers(*flags, env):
-        async with running("--scope", "me", *flags, env=env) as run:
+        async with running(*flags, env=env) as run:
             return [
                 (await run.ask(question(), path=path, key=run.environment[key])).body
                 for path, key in (
@@ -78,7 +79,16 @@ async def test_the_store_remembers_where_each_sdk_went(upstream):
     }
     paid = await answers(*upstream.flags, env=env)
     assert await answers("--offline", env={}) == paid
+    assert not set(await answers("--offline", env=dict.fromkeys(KEY_VARIABLES, "another"))) & set(paid)
     assert [call.target for call in upstream.calls] == ["/openai/chat/completions", "/own/v1/messages"]
+
+
+@pytest.mark.parametrize(("flags", "status"), [((), 402), (("--price", "m=0,0"), 200)])
+async def test_a_budget_takes_a_model_that_reports_no_tokens_only_if_it_is_free(upstream, flags, status):
+    path = "/via/gemini/v1/models/m:batchEmbedContents"
+    async with running("--store", "memory", "--budget", "0.5", *flags, *upstream.flags) as run:
+        first, second = [await run.ask({"requests": [{"title": text}]}, path=path) for text in "ab"]
+    assert (first.status, second.status, b"0,0" in second.body) == (200, status, status == 402)
 
 
 async def test_a_gemini_upload_goes_on_through_the_run(upstream):

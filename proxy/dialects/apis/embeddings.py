@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from proxy.dialects.dialect import Dialect
 from proxy.dialects.jsontext import Json, as_object, as_objects, as_text, index_of
-from proxy.dialects.parser import RequestTraits, ResponseParser
+from proxy.dialects.parser import RequestTraits, ResponseParser, UsageReport
 from proxy.dialects.renaming.passages import in_rankings
 
 _NUMBER_TYPE_FIELDS = ("encoding_format", "output_dtype", "embed_dtype", "embedding_type", "endianness")
@@ -44,7 +44,17 @@ def are_good_vectors(vectors: Sequence[object], *, float32: bool) -> bool:
     return len(sizes) <= 1
 
 
-class EmbeddingsParser(ResponseParser):
+class _InputOnlyParser(ResponseParser):
+    def usage_report(self) -> UsageReport:
+        """Name the total as the prompt's tokens, where a server gives only the total."""
+        return (
+            super()
+            .usage_report()
+            ._replace(fields={"prompt_tokens": self.usage.get("total_tokens")} | self.usage)
+        )
+
+
+class EmbeddingsParser(_InputOnlyParser):
     """A document of chunks gets a `data` of its own, or else items that name its `document_index`."""
 
     def __init__(self) -> None:
@@ -98,7 +108,7 @@ def _has_bad_score(result: Json) -> bool:
     return score is None or (isinstance(score, float) and not math.isfinite(score))
 
 
-class RerankParser(ResponseParser):
+class RerankParser(_InputOnlyParser):
     def read_body(self, body: Json) -> None:
         results = body.get("results", body.get("data"))  # Some servers name the ranking `data`.
         self.complete = isinstance(results, list) and not any(map(_has_bad_score, as_objects(results)))
