@@ -117,7 +117,7 @@ async def _connect(url: Url, **options: Any) -> Connection:
 async def _connect_bound(url: Url, **options: Any) -> Connection:
     from storage.postgres.binding import BindingLoop
 
-    loop = BindingLoop()
+    loop = BindingLoop(url.password)
     try:
         connection = await _connect(url, loop=loop, direct_tls=False, **options)
     except (OSError, asyncpg.PostgresError) as error:

@@ -5,7 +5,7 @@ import os
 import shutil
 from contextlib import closing
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from storage.interfaces import StoreError
 from storage.postgres import catalog
@@ -52,12 +52,10 @@ async def _is_transaction_pooled(pool: Pool) -> bool:
 
 def _for_libpq(url: Url) -> tuple[str, dict[str, str]]:
     """Return a URL, and variables for its secrets, since other users can read a command line."""
-    base, variables = url.base, {"PGCONNECT_TIMEOUT": str(url.connect_s or int(CONNECT_S))}
-    if "password" in url.params:
-        variables["PGPASSWORD"] = url.params["password"]
-    if (password := urlsplit(base).password) is not None:
-        variables["PGPASSWORD"] = unquote(password)
-        base = base.replace(f":{password}@", "@", 1)
+    base = url.base.replace(f":{urlsplit(url.base).password}@", "@", 1)
+    variables = {"PGCONNECT_TIMEOUT": str(url.connect_s or int(CONNECT_S))}
+    if url.password:
+        variables["PGPASSWORD"] = url.password
     if url.binds_channel:
         variables["PGCHANNELBINDING"] = "require"
     params = {name: value for name, value in url.params.items() if name.startswith(_LIBPQ)}

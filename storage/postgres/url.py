@@ -9,7 +9,7 @@ import re
 import socket
 import ssl
 from dataclasses import dataclass
-from urllib.parse import parse_qsl, quote, urlencode, urlsplit
+from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 from storage.interfaces import StoreError
 
@@ -139,6 +139,12 @@ class Url:
     connect_s: int
     """0 if the URL does not say."""
     socket_options: list[tuple[int, int, int]]
+
+    @property
+    def password(self) -> str:
+        """The one in the URL or else in PGPASSWORD. Empty leaves the search to the driver."""
+        written = unquote(urlsplit(self.base).password or "") or self.params.get("password")
+        return written or os.environ.get("PGPASSWORD", "")
 
     @classmethod
     def parse(cls, text: str) -> "Url":

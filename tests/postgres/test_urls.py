@@ -119,6 +119,8 @@ async def test_channel_binding_is_met_by_the_store_a_command_and_a_backup(
     without_password = url.replace(f":{secure.password}", "")
     ran = await runic("summary", "--json", "--store", without_password, env={"PGPASSWORD": secure.password})
     assert ran.json["misses"] == 1
+    with pytest.raises(StoreError, match="in PGPASSWORD"):
+        await open_store(without_password)
     monkeypatch.setenv("PATH", str(secure.programs), prepend=os.pathsep)
     await back_up(Location.parse(url), tmp_path / "runic.dump")
     with pytest.raises(StoreError, match="password authentication failed"):
