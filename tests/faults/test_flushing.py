@@ -1,6 +1,7 @@
 """What reaches the disk before an answer ends, as the server's system calls show it."""
 
 import asyncio
+import itertools
 import re
 import shutil
 
@@ -34,7 +35,7 @@ async def traced(upstream, store_path, tmp_path):
 
 
 async def before_the_end(client, last_bytes, suffix):
-    """Names the calls on a file, up to the one that sent the answer's last bytes."""
+    """Names the calls on a file, from the first that wrote the answer's id until its last bytes were sent."""
 
     def sends():
         return [
@@ -42,7 +43,8 @@ async def before_the_end(client, last_bytes, suffix):
         ]
 
     await until(sends)
-    return [name for _, name, file, _ in client.calls()[: sends()[0]] if file.endswith(suffix)]
+    calls = [(name, rest) for _, name, file, rest in client.calls()[: sends()[0]] if file.endswith(suffix)]
+    return [name for name, _ in itertools.dropwhile(lambda call: "gen-" not in call[1], calls)]
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -50,9 +52,8 @@ async def test_a_miss_is_flushed_before_its_end_and_a_hit_within_a_second(traced
     body = b"".join(answers.chat_stream()) if stream else answers.chat()
     upstream.reply(whole(body, EVENTS if stream else JSON))
     miss = await traced.ask(question(stream=stream))
-    *_, write, flush = await before_the_end(traced, "[DONE]" if stream else LAST_CHUNK, "-wal")
+    write, *_, flush = await before_the_end(traced, "[DONE]" if stream else LAST_CHUNK, "-wal")
     assert (miss.cache, write) == ("miss", "pwrite64") and flush in FLUSHES
-    assert any("gen-" in rest for _, name, file, rest in traced.calls() if file.endswith("-wal"))
 
     await asyncio.sleep(2)  # Upkeep, which also commits, has then ended.
     before = len(traced.calls())

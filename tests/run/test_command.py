@@ -23,14 +23,13 @@ OFFLINE = ("run", "--offline", "--store", "memory", "--")
 async def test_it_reports_its_own_spending_and_passes_on_the_status(proxy, upstream, store_path):
     await proxy.ask()
     env = {"OPENAI_API_KEY": KEY, "http_proxy": "http://127.0.0.1:1", "no_proxy": "localhost,127.0.0.1"}
-    async with running("--store", store_path, "--upstream", upstream.url, status=7, env=env) as run:
-        assert [(await run.ask(question(q))).cache for q in ("Hi?", "Hi?", "New")] == ["hit", "hit", "miss"]
+    flags = ("--name", "mine", "--store", store_path, "--upstream", upstream.url)
+    async with running(*flags, status=7, env=env) as run:
+        assert [(await run.ask(question(q))).cache for q in ("Hi?", "Hi?", "New")] == ["hit", "miss", "miss"]
         await proxy.ask(question("Somebody else's"))
     assert run.status == 7
     assert run.err.splitlines() == [
-        "runic: 1 miss spent 30 tokens ($0.000123); 2 hits saved 60 tokens ($0.000246).",
-        "runic: 1 answer was a repeat within this run. "
-        "For a different answer each time, add --repeats fresh.",
+        "runic: run mine: 2 misses spent 60 tokens ($0.000246); 1 hit saved 30 tokens ($0.000123)."
     ]
     names = ("OPENAI_BASE_URL", "OPENROUTER_API_BASE", "ANTHROPIC_BASE_URL", "OPENAI_API_KEY")
     urls = [f"{run.origin}/sdk/{name}/api{end}" for name, end in zip(names, ("/v1", "/v1", ""), strict=False)]
@@ -159,9 +158,9 @@ def take_terminal(terminal):
     fcntl.ioctl(terminal, termios.TIOCSCTTY, 0)
 
 
-async def test_an_answer_that_outlasts_the_command_is_recorded(record, upstream, cassette):
+async def test_an_answer_that_outlasts_the_command_is_recorded(upstream, cassette):
     upstream.reply(answers.chat("Late"), after=(release := asyncio.Event()))
-    async with record(status=2) as run:
+    async with running("--cassette", cassette, "--upstream", upstream.url, status=2) as run:
         asking = asyncio.create_task(run.ask())
         await upstream.called()
         asking.cancel()

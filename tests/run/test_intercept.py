@@ -48,6 +48,11 @@ CLIENTS = {
     ),
     "aiohttp": (*PYTHON, AIOHTTP.format(loop="asyncio")),
     "aiohttp on uvloop": (*PYTHON, AIOHTTP.format(loop="uvloop")),
+    "urllib3": (
+        *PYTHON,
+        "import urllib3, sys;"
+        f"print(urllib3.PoolManager().request('POST', sys.argv[1] + '/chat/completions', json={ASK}).data)",
+    ),
     "http.client with its own authorities": (
         *PYTHON,
         "import certifi, http.client, ssl, sys; tls = ssl.create_default_context(cafile=certifi.where());"
@@ -135,9 +140,7 @@ async def test_a_url_that_is_written_in_is_recorded_and_replayed(client, secure,
     flags = ("run", "--intercept", "--cassette", cassette, "--upstream", upstream.url)
     for more, spent in (((), "1 miss"), (("--offline",), "0 misses")):
         ran = await runic(*flags, *more, "--", *CLIENTS[client], upstream.url)
-        assert (ran.status, "Caught" in ran.out, ran.err.startswith(f"runic: {spent}")) == (0, True, True), (
-            ran
-        )
+        assert ran.status == 0 and "Caught" in ran.out and f": {spent} spent" in ran.err, ran
     assert len(upstream.calls) == 1
 
 
@@ -199,7 +202,7 @@ async def test_the_hosts_api_is_found_under_any_base_and_its_pages_are_relayed(s
     upstream.reply(answers.chat("Based"))
     async with intercepting(f"{upstream.origin}/ai/v2") as run:
         for cache in ("miss", "hit"):
-            reply = await fetch(run, f"{upstream.origin}/ai/v2/chat/completions?a=%201", question())
+            reply = await fetch(run, f"{upstream.origin}/ai/v2/chat/completions?a=%201", question(seed=1))
             assert b"Based" in reply.body and reply.headers["X-Runic-Cache"] == cache
         assert b"acme/small" in (await fetch(run, f"{upstream.origin}/summary", {"n": 1})).body
         assert (await run.summary(key=None))["hits"] == 1
