@@ -57,10 +57,10 @@ def parse_place(at: str) -> Place:
     return Place(frozenset(kinds | {FOLLOW_UP} if USER in kinds else kinds), tuple(pointers))
 
 
-def turn_kind(turn: Json, *, answered: bool) -> str:
+def turn_kind(turn: Json, answered: bool) -> str:
     """Classify one message or item. `answered` says whether the model has had a turn before it."""
-    if kind := _ROLE_KINDS.get(as_text(turn.get("role"))):
-        return kind
+    if type(role := turn.get("role")) is str and role in _ROLE_KINDS:
+        return _ROLE_KINDS[role]
     item_type = as_text(turn.get("type"))
     if item_type.endswith("_output"):
         return TOOL_RESULT
@@ -91,6 +91,6 @@ def kind_of(params: Json, steps: Sequence[str | int]) -> str:
         kind = turn_kind(values[2], answered=answered)
     if kind not in (USER, FOLLOW_UP):
         return kind
-    if any(isinstance(value, dict) and is_tool_result(value) for value in values[2:]):
+    if any(isinstance(value, dict) and is_tool_result(value) for value in values[3:]):
         return TOOL_RESULT
     return SYSTEM if isinstance(values[-1], str) and is_system_note(values[-1]) else kind

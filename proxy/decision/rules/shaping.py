@@ -4,7 +4,7 @@ The result is signed, so how a placeholder is written is part of the stored form
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain, pairwise
 from typing import NamedTuple
@@ -77,22 +77,25 @@ class _PlacedRules:
         self._rules = rules
         every = (split_rule(rule)[1] for rule in rules.mask + rules.rename)
         self._places = {at: parse_place(at) for at in every if at}
-        self._by_pointer = [(at, place) for at, place in self._places.items() if place.pointers]
+        self._with_pointers = [(at, place) for at, place in self._places.items() if place.pointers]
         self._search_at = lru_cache(maxsize=64)(self._make_search)
 
     def searches(self, strings: Strings) -> Iterator[tuple[_Search, list[int]]]:
         """Yield each search with the indices of the texts that it applies to."""
-        groups: dict[Hashable, list[int]] = defaultdict(list)
-        for index, kind in enumerate(strings.kinds() if self._places else [""] * len(strings.texts)):
-            if index not in strings.key_indices:
-                groups[(kind, *self._pointed_at(strings, index)) if self._by_pointer else kind].append(index)
-        for group, indices in groups.items():
-            if search := self._search_at(*group) if isinstance(group, tuple) else self._search_at(group):
-                yield search, indices
+        for kind, indices in strings.by_kind().items():
+            for pointed_at, some in self._by_pointers(strings, indices).items():
+                if some and (search := self._search_at(kind, *pointed_at)):
+                    yield search, some
 
-    def _pointed_at(self, strings: Strings, index: int) -> list[str]:
-        steps = strings.steps(index)
-        return [at for at, place in self._by_pointer if place.covers(steps)]
+    def _by_pointers(self, strings: Strings, indices: list[int]) -> dict[tuple[str, ...], list[int]]:
+        """Group texts by the places whose pointers cover them."""
+        if not self._with_pointers:
+            return {(): indices}
+        groups = defaultdict(list)
+        for index in indices:
+            steps = strings.steps(index)
+            groups[tuple(at for at, place in self._with_pointers if place.covers(steps))].append(index)
+        return groups
 
     def _make_search(self, kind: str, *pointed_at: str) -> _Search | None:
         def by_pattern(rules: Iterable[str]) -> dict[str, list[str]]:

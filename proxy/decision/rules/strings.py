@@ -1,5 +1,6 @@
 """Writes params as canonical JSON, and lists the strings in it that a mask or a rename may reach."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -18,6 +19,7 @@ _Trail = tuple[Any, ...]
 _TURN_DEPTH = 2
 """The depth of a conversation's messages and items."""
 _BY_USER = (USER, FOLLOW_UP)
+_KEY = "key"
 _TOOL_INPUT = "tool-input"
 """The assistant's text, in which a key such as `reasoning` is ordinary data."""
 
@@ -32,10 +34,11 @@ class Strings:
         """The keys of each object, with what `members_of` makes of them."""
         self.key_indices: set[int] = set()
         """Which of the texts are keys."""
+        self._by_kind: dict[str, list[int]] = defaultdict(list)
         self._with_keys = with_keys
         self._answered = False
-        self._spots: list[tuple[_Trail, str, int, int]] = []
-        """For each text: its trail, its kind, and where in the JSON it starts and ends."""
+        self._spots: list[tuple[_Trail, int, int]] = []
+        """For each text: its trail, and where in the JSON it starts and ends."""
         self._out = bytearray()
         self._object(params, (), 0, "")
         self.json = bytes(self._out)
@@ -47,23 +50,23 @@ class Strings:
             steps.append(step)
         return tuple(reversed(steps))
 
-    def kinds(self) -> list[str]:
-        """Return the kind of each text, as `places.kind_of` would."""
-        return [
-            ASSISTANT
-            if kind is _TOOL_INPUT
-            else places.SYSTEM
-            if kind in _BY_USER and places.is_system_note(text)
-            else kind
-            for text, (_, kind, _, _) in zip(self.texts, self._spots, strict=True)
-        ]
+    def by_kind(self) -> dict[str, list[int]]:
+        """Return the indices of the values of each kind, as `places.kind_of` names them."""
+        groups = self._by_kind
+        groups.pop(_KEY, None)
+        groups[ASSISTANT] += groups.pop(_TOOL_INPUT, ())
+        for kind in _BY_USER:
+            if notes := {index for index in groups[kind] if places.is_system_note(self.texts[index])}:
+                groups[kind] = [index for index in groups[kind] if index not in notes]
+                groups[places.SYSTEM] += sorted(notes)
+        return groups
 
     def replaced(self, others: Iterable[tuple[int, bytearray]]) -> bytes:
         """Return the JSON with other bytes for some of the texts, which must come in order."""
         whole, done = memoryview(self.json), 0
         parts: list[bytearray | memoryview] = []
         for index, other in others:
-            _, _, start, end = self._spots[index]
+            _, start, end = self._spots[index]
             parts += (whole[done:start], other)
             done = end
         return b"".join([*parts, whole[done:]])
@@ -71,10 +74,11 @@ class Strings:
     def _value(self, value: Any, trail: _Trail, depth: int, kind: str) -> None:
         value_type, out = type(value), self._out
         if value_type is str:
+            self._by_kind[kind].append(len(self.texts))
             self.texts.append(value)
             start = len(out)
             out += quoted(value)
-            self._spots.append((trail, kind, start, len(out)))
+            self._spots.append((trail, start, len(out)))
         elif value_type is not dict and value_type is not list:
             out += canonical(value)
         elif depth >= MAX_JSON_DEPTH:
@@ -91,14 +95,14 @@ class Strings:
             out += b"]" if value else b"[]"
 
     def _object(self, value: Json, trail: _Trail, depth: int, kind: str) -> None:
-        out, is_turn = self._out, depth == _TURN_DEPTH
+        out, texts, is_turn = self._out, self.texts, depth == _TURN_DEPTH
         if is_turn and kind is USER and type(trail[1]) is int:
-            kind = places.turn_kind(value, answered=self._answered)
+            kind = places.turn_kind(value, self._answered)
             self._answered |= kind is ASSISTANT
-        if kind in _BY_USER and places.is_tool_result(value):
+        elif kind in _BY_USER and places.is_tool_result(value):
             kind = places.TOOL_RESULT
         by_model = kind is ASSISTANT
-        if (by_model or is_turn) and is_reasoning(value):
+        if (by_model or is_turn) and ("type" in value or "thought" in value) and is_reasoning(value):
             out += canonical(value, MAX_JSON_DEPTH - depth)
             return
         if (members := self.key_sets.get(keys := tuple(value))) is None:
@@ -108,18 +112,19 @@ class Strings:
                 kind, self._answered = places.FIELD_KINDS.get(key, ""), False
             if self._with_keys:
                 out += opening[:1]
-                self.key_indices.add(len(self.texts))
-                self._value(key, (trail, key), depth, kind)
+                self.key_indices.add(len(texts))
+                self._value(key, (trail, key), depth, _KEY)
                 opening = b":"
             out += opening
             item = value[key]
             if by_model and key in REASONING_FIELDS:
                 out += canonical(item, MAX_JSON_DEPTH - depth - 1)
             elif type(item) is str:  # Most values are, and a call for each would show in the profile.
-                self.texts.append(item)
+                self._by_kind[kind].append(len(texts))
+                texts.append(item)
                 start = len(out)
                 out += quoted(item)
-                self._spots.append(((trail, key), kind, start, len(out)))
+                self._spots.append(((trail, key), start, len(out)))
             else:
                 self._value(
                     item, (trail, key), depth + 1, _TOOL_INPUT if by_model and key in DATA_FIELDS else kind

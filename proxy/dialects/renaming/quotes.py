@@ -5,20 +5,19 @@ so only what is too short to tell from chance is let through.
 """
 
 import re
-from collections.abc import Iterator
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 _WORD = re.compile(r"[a-z0-9]+|[^\W_a-z0-9]+")
 _NUMBER = re.compile(r"(?<![a-su-z0-9.])\d+(?:[.:]\d+)*(?=[a-zµ]*(?![a-z0-9]))")
 """With or without a unit after it, or ISO 8601's T before it. The digits within an id are no number."""
 _FOLDER = re.compile(r"[^/\\]+")
-_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3})")
+_THOUSANDS = re.compile(r",(?<=\d,)(?=\d{3})")
 _MIN_WORD = 3
 _MIN_END = 4
 """The shortest start or end of an id that counts as a quote of it."""
 _MAX_END = 64
 _SURE_START = 7
-"""A start of this length counts whatever touches it."""
 
 _MONTH = (
     r"(?:jan|feb|f[eé]v|m[aä]r|apr|avr|abr|ma[iy]|ju[nl]|jui|giu|lug|aug|ago|ao[uû]|se[pt]|o[ck]t|out|ott|nov"
@@ -69,16 +68,20 @@ def _changed(old: list[str], new: list[str]) -> list[str]:
     return [*(part for part in old if part not in kept), *ends]
 
 
-def _ends(token: str, new: str) -> Iterator[str]:
-    """Yield the starts and ends by which one might shorten an id or a number."""
-    is_id = not token.isalpha()
-    for size in range(_MIN_END if is_id else _SURE_START - 1, min(len(token), _MAX_END)):
-        yield from (end for end in (token[:size], token[-size:]) if end not in new)
+class _Parts(NamedTuple):
+    """The parts of a value that have changed."""
+
+    tokens: frozenset[str]
+    """Words and numbers, and the starts and ends by which one might shorten them."""
+    hints: tuple[str, ...]
+    """A text that holds none of these holds no token. Looking for them is quicker than splitting it."""
+    folders: tuple[str, ...]
+    id_starts: tuple[str, ...]
+    """They count whatever touches them."""
 
 
 @lru_cache(maxsize=4096)
-def _parts(old: str, new: str) -> tuple[frozenset[str], tuple[str, ...], tuple[str, ...]]:
-    """Return the changed parts of a value: words and numbers, folders, and the sure starts of ids."""
+def _parts(old: str, new: str) -> _Parts:
     old_words, old_numbers = _WORD.findall(old), _numbers(old)
     words, numbers = _changed(old_words, _WORD.findall(new)), _changed(old_numbers, _numbers(new))
     folders = _changed(_FOLDER.findall(old), _FOLDER.findall(new)) if "/" in old or "\\" in old else []
@@ -90,13 +93,27 @@ def _parts(old: str, new: str) -> tuple[frozenset[str], tuple[str, ...], tuple[s
         tokens.update(
             piece for piece in pieces if len(piece) >= _MIN_WORD and (piece == number or piece not in new)
         )
-    tokens.update(end for token in (*words, *numbers) for end in _ends(token, new))
+    hints = set(tokens)
+    for token in (*words, *numbers):
+        sizes = range(_SURE_START - 1 if token.isalpha() else _MIN_END, min(len(token), _MAX_END))
+        for ends in [token[:size] for size in sizes], [token[-size:] for size in sizes]:
+            changed = [end for end in ends if end not in new]
+            tokens.update(changed)
+            hints.update(changed[:1])
     starts = (word[:_SURE_START] for word in words if len(word) >= _SURE_START and not word.isalpha())
-    return (
+    return _Parts(
         frozenset(tokens),
+        tuple(hints),
         tuple(folder for folder in folders if _WORD.search(folder)),
         tuple(start for start in starts if start not in new),
     )
+
+
+@lru_cache(maxsize=4096)
+def _moved_times(old: str, new: str) -> tuple[re.Pattern[str], ...]:
+    """Return the patterns for a value's date, year or time of day, if that has changed."""
+    patterns = (_DATE, _YEAR, _TIME) if is_time(old) or is_time(new) else ()
+    return tuple(pattern for pattern in patterns if pattern.findall(old) != pattern.findall(new))
 
 
 class AnswerText:
@@ -104,38 +121,38 @@ class AnswerText:
 
     def __init__(self, text: str) -> None:
         self._text = text
+        self._ungrouped = _THOUSANDS.sub("", text)
 
     @cached_property
     def _tokens(self) -> set[str]:
         numbers = _numbers(self._text)
-        words = (word for word in _WORD.findall(self._text) if len(word) >= _MIN_WORD or not word.isdigit())
-        return {*words, *numbers, *(number.rpartition(":")[0] for number in numbers)}
+        words = {*_WORD.findall(self._text), *_WORD.findall(self._ungrouped)}
+        kept = (word for word in words if len(word) >= _MIN_WORD or not word.isdigit())
+        return {*kept, *numbers, *(number.rpartition(":")[0] for number in numbers)}
 
     def quoted(self, old: str, new: str) -> str | None:
         """Return what the answer repeats of a value that has changed: all of it, a part, or None."""
-        whole = old.strip()
+        whole, text = old.strip(), self._text
         if not _WORD.search(whole):
             return None
-        if whole in self._tokens if _NUMBER.fullmatch(whole) else holds(self._text, whole):
+        if (
+            whole in self._ungrouped and whole in self._tokens
+            if _NUMBER.fullmatch(whole)
+            else holds(text, whole)
+        ):
             return whole
-        tokens, folders, starts = _parts(old, new)
+        parts = _parts(old, new)
         found = [
-            *(tokens & self._tokens),
-            *(folder for folder in folders if holds(self._text, folder)),
-            *(start for start in starts if start in self._text),
+            *(parts.tokens & self._tokens if any(hint in self._ungrouped for hint in parts.hints) else ()),
+            *(folder for folder in parts.folders if holds(text, folder)),
+            *(start for start in parts.id_starts if start in text),
         ]
         return max(sorted(found), key=len, default=None)
 
     def derived_time(self, changes: list[tuple[str, str]], request: bytes) -> str | None:
         """Return a date or a time that the model may have worked out from one that has changed."""
-        for pattern in (_DATE, _YEAR, _TIME):
-            if (said := pattern.findall(self._text)) and any(_moves(pattern, *each) for each in changes):
-                asked = request.decode(errors="replace").replace("\\n", "\n").lower()
-                if unknown := next((time for time in said if not holds(asked, time)), None):
-                    return str(unknown)
-        return None
-
-
-def _moves(pattern: re.Pattern[str], old: str, new: str) -> bool:
-    """Tell whether a value's date, year or time of day has changed. Four digits alone are no year."""
-    return pattern.findall(old) != pattern.findall(new) and (pattern is not _YEAR or is_time(old))
+        moved = dict.fromkeys(pattern for old, new in changes for pattern in _moved_times(old, new))
+        if not (said := [time for pattern in moved for time in pattern.findall(self._text)]):
+            return None
+        asked = request.decode(errors="replace").replace("\\n", "\n").lower()
+        return next((time for time in said if not holds(asked, time)), None)

@@ -12,15 +12,17 @@ from proxy.dialects.renaming.documents import Edit, UnsafeAnswerError, edited
 from proxy.dialects.renaming.quotes import holds
 
 SEPARATOR = "\0"
-"""Goes between texts that are searched together, and in place of a name that has been dealt with."""
+"""Goes between texts that are searched together."""
+_REPLACED = "\1"
+"""Goes in place of a name that has been dealt with."""
 
 _JSON_STRING = re.compile(rf"({STRING.decode()})(\s*+:)?")
 """A string, and the colon that makes it a key."""
-_CODE_UNIT = re.compile(r"\\++(?:u([0-9a-fA-F]{4}))?")
-_SLASHES = re.compile(r"[\\/]+")
+_CODE_UNIT = re.compile(r"\\\\*+(?:u([0-9a-fA-F]{4}))?")
+_SLASHES = re.compile(r"/{2,}")
 _SPELLINGS: tuple[Callable[[str], str], ...] = (
     lambda text: text.replace("\\", "").replace("'", "").replace('"', ""),
-    lambda text: _SLASHES.sub("/", text),
+    lambda text: _SLASHES.sub("/", text.replace("\\", "/")),
 )
 _COMMONPLACE = re.compile(r"[\W_]*(?:[\d.,]+|[^\W\d_]{1,20})[\W_]*|(?:[a-zA-Z]:|~|\.)?[/\\][^/\\]+[/\\]?")
 """A plain number, a word, or a path of one folder."""
@@ -72,7 +74,7 @@ class Substitution:
             key = read.text if string[2] else key
             for edit in self.edits(read.text, key=key):
                 edits.append(escaped(edit, read, ascii_only="\\u" in string[1], offset=string.start() + 1))
-        self._inspect(_JSON_STRING.sub(SEPARATOR, source), [], "")
+        self._inspect(_JSON_STRING.sub(_REPLACED, source), [], "")
         return edits
 
     def _inspect(self, text: str, edits: list[Edit], key: str) -> None:
@@ -91,13 +93,13 @@ class CheckedSubstitution(Substitution):
 
     def remaining_text(self) -> str:
         """Return all the texts so far, normalised, and less the names that were replaced."""
-        # Clients join an answer's texts, so a name may run from one into the next.
-        return normalised(SEPARATOR.join([*self._left, "".join(self._left)]))
+        return normalised(SEPARATOR.join(self._left))
 
     def check_none_left(self, remaining: str, fixed: str) -> None:
         """Refuse a changed name in the remaining text, or in the fields that cannot be rewritten."""
         for spell in _SPELLINGS if self.changes else ():
-            said, others = spell(remaining), spell(fixed)
+            # Clients join an answer's texts, so a name may run from one into the next.
+            said, others = spell(remaining.replace(SEPARATOR, "")), spell(fixed)
             for name in self.changes:
                 spelled = spell(normalised(name).rstrip("/\\")).strip() or name
                 if could_be_chance(name):
@@ -121,7 +123,7 @@ class CheckedSubstitution(Substitution):
                 raise UnsafeAnswerError(f"{edit.text!r} would need quoting in code or in a command")
         if self.changes and find_names(edited(text, edits), self._new) != self._moved(edits):
             raise UnsafeAnswerError("the answer already holds one of the new names")
-        self._left.append(edited(text, [edit._replace(text=SEPARATOR) for edit in edits]))
+        self._left.append(edited(text, [edit._replace(text=_REPLACED) for edit in edits]))
 
     def _moved(self, edits: list[Edit]) -> list[Span]:
         """Return where the edits put the new names."""
