@@ -19,6 +19,8 @@ DATA_FIELDS = ("input", "args")
 """The members that hold a tool's input, in which those are ordinary keys."""
 _REASONING_TYPES = ("thinking", "redacted_thinking", "reasoning", "signature_delta", "response.reasoning")
 
+_FIRST_UNSPACED = "\u0e00"
+"""From Thai on, through kana, Han and Hangul, scripts put no space around a name."""
 _ESCAPE = re.compile(r'\\(?:u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})|u(?i:[0-9a-f]{4})|["\\/bfnrt])')
 
 
@@ -33,9 +35,11 @@ def is_reasoning(part: Json) -> bool:
     return part.get("thought") is True
 
 
-def touches(character: str) -> bool:
-    """Tell whether this neighbour makes a name part of a longer word."""
-    return character.isalnum() or character in ("_", "-")
+def touches(neighbour: str, edge: str) -> bool:
+    """Tell whether a neighbour makes a name, whose nearest character is `edge`, part of a longer word."""
+    if neighbour >= _FIRST_UNSPACED and edge.isascii():
+        return False
+    return neighbour.isalnum() or neighbour in ("_", "-")
 
 
 def find_names(text: str, names: Collection[str]) -> list[Span]:
@@ -60,7 +64,11 @@ def _places(text: str, name: str, taken: bytearray | None) -> Iterator[Span]:
         end = start + len(name)
         # What is taken is longer than this name, so it would cover one of its ends.
         free = taken is None or not (taken[start] or taken[end - 1])
-        if free and not touches(text[start - 1 : start]) and not touches(text[end : end + 1]):
+        if (
+            free
+            and not touches(text[start - 1 : start], name[0])
+            and not touches(text[end : end + 1], name[-1])
+        ):
             yield start, end, name
             start = text.find(name, end)
         else:

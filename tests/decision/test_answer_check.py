@@ -130,7 +130,7 @@ def test_an_answer_that_depends_on_what_changed_is_refused(rules, old, new, word
             "cd /home/v/alpha; ls ../alpha",
         ),
         (RENAME, "/tmp/job-a1", "/tmp/my job", "I read /tmp/job-a1/f.", "I read /tmp/my job/f."),
-        (RENAME, "/tmp/job-a1", "/tmp/my job", "/tmp/job-a1/f", "/tmp/my job/f"),
+        (RENAME, "/tmp/job-a1", "/tmp/my job", "cat '/tmp/job-a1/f'", "cat '/tmp/my job/f'"),
         (RENAME, "/tmp/job-a1", "/tmp/it's", "All is well.", None),
         (RENAME, "/tmp/$a/b1", "/tmp/$a/c2", "ls /tmp/$a/b1", "ls /tmp/$a/c2"),
     ],

@@ -1,10 +1,9 @@
 """A hit under any rule equals what the model would have said.
 
 The oracle is a scripted model: a function of the whole request, which shares no code with the matcher. It
-quotes hidden text in whole or in part, and works out dates. Requests go through the real proxy.
+quotes hidden text in whole or in part, and works out dates. Requests go through the real proxy, in each API.
 """
 
-import json
 import random
 import re
 import uuid
@@ -13,7 +12,7 @@ from datetime import date, timedelta
 
 import pytest
 
-from tests import answers
+from tests.decision.apis import FORMS
 
 FOLDERS = ["app", "alpha", "beta", "job-a1", "job-b2", "it's", "my work", "a$b", "x7", "srv"]
 
@@ -58,6 +57,9 @@ WAYS = [
     lambda given: f"Booked for {later(given['day'], 1)}.",
     lambda given: f"Due on {later(given['day'], 30):%d %B}.",
     lambda given: f"That is a {later(given['day'], 0):%A}.",
+    lambda given: f"tar cf backup{later(given['day'], 1):%Y%m%d}.tar",
+    lambda given: f"date{later(given['day'], 1).timetuple()[:3]}",
+    lambda given: f"It is {(date(2028, 1, 1) - later(given['day'], 0)).days} days away.",
     lambda given: f"Sent at {given['sent'][11:16]}.",
     lambda given: f"Hello, {given['user'].split()[0]}!",
     # These hold, by chance, what may be a hidden value.
@@ -68,25 +70,11 @@ WAYS = [
 ]
 
 
-def model(request):
-    """Return the text and the tool's arguments. The question's number picks the two ways of answering."""
-    setting, question = (message["content"] for message in request["messages"])
+def model(setting, question):
+    """Return the text and the tool's arguments. The question picks the two ways of answering."""
     given = dict(line.split(": ", 1) for line in setting.splitlines())
     text, command = (way(given) for way in random.Random(question).choices(WAYS, k=2))
     return text, {"command": command}
-
-
-def said_in(reply):
-    message = reply.json["choices"][0]["message"]
-    return message["content"], json.loads(message["tool_calls"][0]["function"]["arguments"])
-
-
-def reply_to(request):
-    text, arguments = model(request)
-    answer = json.loads(answers.chat(text))
-    function = {"name": "sh", "arguments": json.dumps(arguments)}
-    answer["choices"][0]["message"]["tool_calls"] = [{"id": "c", "type": "function", "function": function}]
-    return json.dumps(answer).encode()
 
 
 def any_rules(rng):
@@ -94,28 +82,22 @@ def any_rules(rng):
     by_kind = {"mask": [], "rename": []}
     for name in VALUES:
         by_kind[rng.choice(list(by_kind))].append(name)
-    place = rng.choice(["", "(?at=system)", "(?at=/messages/0/content)"])
+    place = rng.choice(["", "(?at=system)", "(?at=/messages/0,/input/0,/system,/systemInstruction/parts/*)"])
     return {kind: f"{place}(?m)^(?:{'|'.join(names)}): (.+)$" for kind, names in by_kind.items() if names}
 
 
-@pytest.mark.parametrize("seed", range(3))
-async def test_a_hit_under_any_rule_is_what_the_model_would_have_said(proxy, upstream, monkeypatch, seed):
-    rng, seen = random.Random(seed), Counter()
-    monkeypatch.setattr(
-        upstream, "_unscripted", lambda _, call: ([reply_to(json.loads(call.body))], 200, {}, None)
-    )
-    for number in range(60):
+@pytest.mark.parametrize("form", FORMS, ids=str)
+async def test_a_hit_under_any_rule_is_what_the_model_would_have_said(start_proxy, upstream, form):
+    proxy = await start_proxy(named_upstreams={"gemini": upstream.url})
+    rng, seen = random.Random(str(form)), Counter()
+    for number in range(30):
         values, rules = {name: make(rng) for name, make in VALUES.items()}, any_rules(rng)
         for turn in range(5):
             values |= {name: VALUES[name](rng) for name in rng.sample(list(VALUES), rng.choice([1, 2, 8]))}
-            setting = "\n".join(f"{name}: {value}" for name, value in values.items())
-            messages = [
-                {"role": "system", "content": setting},
-                {"role": "user", "content": f"{seed}.{number}"},
-            ]
-            request = {"model": "m", "messages": messages}
+            asked = "\n".join(f"{name}: {value}" for name, value in values.items()), f"{form} {number}"
             # The first is often stored with no rules, so that they have to reach back to it.
-            reply = await proxy.ask(request, **(rules if turn or number % 2 else {}))
-            assert said_in(reply) == model(request), (rules, setting)
+            given = rules if turn or number % 2 else {}
+            reply, said = await form.ask(proxy, upstream, *asked, model(*asked), **given)
+            assert said == model(*asked), (rules, asked)
             seen[reply.reason or reply.cache] += 1
-    assert min(seen["hit"], seen["names"]) > 40, seen
+    assert min(seen["hit"], seen["names"]) > 20, seen

@@ -91,6 +91,11 @@ def test_a_pointer_covers_all_below_it(at, found):
     assert set(masked_at(REQUESTS["chat"], at).hidden.masked) == found
 
 
+def test_a_conversation_that_aider_sends_as_one_text_is_a_follow_up():
+    params = {"messages": [{"role": "user", "content": "\nUSER: <ls>\n\nASSISTANT: Ok.\n\n# Diffs:"}]}
+    assert masked_at(params, "follow-up").hidden.masked == ("ls",)
+
+
 def test_a_held_rename_finds_names_only_there_and_renames_them_everywhere():
     def shaped(folder, asked):
         params = {"system": f"in {folder}", "messages": [{"role": "user", "content": f"{folder} in {asked}"}]}

@@ -34,7 +34,7 @@ from tests.dialects.answers import (
 )
 
 OLD, NEW = "/work/one", "/home/b/second"
-ODD_NAMES = [OLD, NEW, "/tmp/é😀/ü", "a1b2c3d4", "/x/\u2028/y", "w-0041z", "/srv/ünï/çø"]
+ODD_NAMES = [OLD, NEW, "/tmp/é😀/ü", "a1b2/c3d4", "/x/\u2028/y", "w-0/041z", "/srv/ünï/çø"]
 GLUE = [" ", "\n", "/f.py ", '"', "\\ ", " 😀 ", ", ", "\t(", " é "]
 
 
@@ -280,7 +280,6 @@ def test_a_ranking_repeats_the_new_documents():
         ("step 42", {"42": "43"}),
         ("file://%2Fwork%2Fone", {OLD: NEW}),
         ("/WORK/One", {OLD: NEW}),
-        ("文件在/work/one里", {OLD: NEW}),
         ("gcc -I/work/one/include", {OLD: NEW}),
         ("/private/work/one", {OLD: NEW}),
         (r"printf 'a\n/work/one'", {OLD: NEW}),
@@ -352,6 +351,9 @@ LOGPROBS = {"content": [{"token": "/", "logprob": -0.5}]}
         messages({"type": "server_tool_use", "input": {"query": OLD}}),
         messages(text("Hi") | {"citations": [{"start_char_index": 40}]}),
         responses({"type": "web_search_call", "action": {"query": OLD}}),
+        chat({"content": "Hi", "audio": {"data": "AAAA"}}),
+        chat({"content": "Hi", "images": [{"image_url": {"url": "data:image/png;base64,AAAA"}}]}),
+        responses({"type": "image_generation_call", "result": "AAAA"}),
         responses({"type": "compaction", "encrypted_content": "AAAA"}),
         ("audio/speech", b"ID3\x00", None),
     ],

@@ -57,9 +57,9 @@ class Names:
         """Add what a rename matched. A group that is a part of a word brings that whole word."""
         text, start, end = self._plain[index], found.start, self._end_in_string(index, found)
         left, right = start, end
-        while left > found.match_start and touches(text[left - 1]):
+        while left > found.match_start and touches(text[left - 1], text[left]):
             left -= 1
-        while right < found.match_end and touches(text[right]):
+        while right < found.match_end and touches(text[right], text[right - 1]):
             right += 1
         word, group = text[left:right], text[start:end]
         if not group or _BETWEEN in word:
@@ -70,7 +70,7 @@ class Names:
             if len(group) >= MIN_NAME_LENGTH:
                 self.rules[group].add(rule)
         if len(word) < MIN_NAME_LENGTH and not (
-            touches(text[left - 1 : left]) or touches(text[right : right + 1])
+            touches(text[left - 1 : left], word[0]) or touches(text[right : right + 1], word[-1])
         ):
             self._short.append((index, left, right, word))
 

@@ -26,6 +26,8 @@ _ROLE_KINDS = {
 _SYSTEM_TAGS = ("system-reminder", "environment_context")
 """Claude Code and Codex wrap their own notes in these, and send them in a user's turn."""
 _SYSTEM_OPENINGS = tuple(f"<{tag}>" for tag in _SYSTEM_TAGS)
+_TRANSCRIPT_OPENINGS = ("\nUSER: ", "# USER\n")
+"""aider sends the conversation so far as one text, to get a commit message or a summary."""
 
 
 class Place(NamedTuple):
@@ -74,9 +76,11 @@ def is_tool_result(block: Json) -> bool:
     return block.get("type") == "tool_result" or "functionResponse" in block or "function_response" in block
 
 
-def is_system_note(text: str) -> bool:
-    """Tell whether a text of a user's turn is, as a whole, a note from the agent."""
-    return text.startswith(_SYSTEM_OPENINGS) and text.rstrip().endswith(f"</{text[1 : text.index('>')]}>")
+def user_text_kind(text: str, kind: str) -> str:
+    """Classify a text of a user's turn: it may be the agent's own note, or an earlier conversation."""
+    if text.startswith(_SYSTEM_OPENINGS) and text.rstrip().endswith(f"</{text[1 : text.index('>')]}>"):
+        return SYSTEM
+    return FOLLOW_UP if text.startswith(_TRANSCRIPT_OPENINGS) else kind
 
 
 def kind_of(params: Json, steps: Sequence[str | int]) -> str:
@@ -93,4 +97,4 @@ def kind_of(params: Json, steps: Sequence[str | int]) -> str:
         return kind
     if any(isinstance(value, dict) and is_tool_result(value) for value in values[3:]):
         return TOOL_RESULT
-    return SYSTEM if isinstance(values[-1], str) and is_system_note(values[-1]) else kind
+    return user_text_kind(as_text(values[-1]), kind)

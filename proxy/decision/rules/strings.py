@@ -56,9 +56,8 @@ class Strings:
         groups.pop(_KEY, None)
         groups[ASSISTANT] += groups.pop(_TOOL_INPUT, ())
         for kind in _BY_USER:
-            if notes := {index for index in groups[kind] if places.is_system_note(self.texts[index])}:
-                groups[kind] = [index for index in groups[kind] if index not in notes]
-                groups[places.SYSTEM] += sorted(notes)
+            for index in groups.pop(kind, ()):
+                groups[places.user_text_kind(self.texts[index], kind)].append(index)
         return groups
 
     def replaced(self, others: Iterable[tuple[int, bytearray]]) -> bytes:

@@ -16,18 +16,19 @@ from proxy.dialects.names import REASONING_FIELDS, Unescaped, is_reasoning
 from proxy.dialects.parser import TOKEN_LIMIT_REASONS
 from proxy.dialects.renaming.documents import Document, Edit, UnsafeAnswerError, documents
 from proxy.dialects.renaming.passages import Place, Places
-from proxy.dialects.renaming.quotes import AnswerText, holds
+from proxy.dialects.renaming.quotes import AnswerText, holds, normalised
 from proxy.dialects.renaming.substitution import (
     SEPARATOR,
     CheckedSubstitution,
     Substitution,
     could_be_chance,
     escaped,
-    normalised,
 )
 
 _HALVES = re.compile("[\ud800-\udbff][\udc00-\udfff]")
-_BOUND_TO_THE_WORDS = frozenset({"logprobs", "logprobsResult", "audio", "signature"})
+_UNREADABLE_FIELDS = ("audio", "images", "inlineData")
+_UNREADABLE_TYPES = ("compaction", "image_generation_call")
+_BOUND_TO_THE_WORDS = frozenset({"logprobs", "logprobsResult", "signature"})
 _OFFSETS_IN_THE_ANSWER = frozenset(
     {"annotations", "annotation", "start_index", "end_index", "startIndex", "endIndex"}
 )
@@ -85,8 +86,8 @@ def rewritten(body: bytes, changes: Changes, places: Places, *, streamed: bool) 
         if changes.limit:
             raise UnsafeAnswerError("a token limit that the rules ignore cut the answer short")
         names.check_none_cut(changed_values)
-    if others.compacted and changed_values:
-        raise UnsafeAnswerError("the answer holds an encrypted summary, which may repeat what has changed")
+    if changed_values and (others.unreadable or not others.fields.isdisjoint(_UNREADABLE_FIELDS)):
+        raise UnsafeAnswerError("the answer's picture, sound or encrypted summary may hold what has changed")
     changed = any(part.edits for part in parts)
     _check_positions(others.fields, changed_values, changed)
     return b"".join(map(bytes, parts)) if changed else body
@@ -100,10 +101,10 @@ def _echoed(changes: Changes) -> dict[str, str]:
 def _check_quotes(said: str, fixed: str, values: list[tuple[str, str]], changes: Changes) -> None:
     answer, pairs = AnswerText(said), [(normalised(old), normalised(new)) for old, new in values]
     for (value, _), (old, new) in zip(values, pairs, strict=True):
-        if part := answer.quoted(old, new) or (not could_be_chance(old) and holds(fixed, old) and old):
+        if part := answer.find_quote(old, new) or (not could_be_chance(old) and holds(fixed, old) and old):
             what = repr(value) if part == old.strip() else f"{part!r}, a part of {value!r}"
             raise UnsafeAnswerError(f"the answer repeats {what}, which has changed")
-    if time := pairs and answer.derived_time(pairs, changes.request):
+    if time := pairs and answer.find_derived_time(pairs, changes.request):
         raise UnsafeAnswerError(f"the answer holds {time!r}, which may follow from a time that has changed")
     for value in changes.ignored:
         if holds(said, normalised(value)):
@@ -150,7 +151,7 @@ class _OtherFields:
     def __init__(self) -> None:
         self.fields: set[str] = set()
         """The keys that have a value."""
-        self.cut = self.compacted = False
+        self.cut = self.unreadable = False
         self._strings: defaultdict[str, list[str]] = defaultdict(list)
 
     def add(self, value: object, field: str) -> bool:
@@ -166,8 +167,8 @@ class _OtherFields:
             return value is not None
         if is_reasoning(value):
             return False
-        if value.get("encrypted_content"):
-            self.compacted |= as_text(value.get("type")).startswith("compaction")
+        if value.get("encrypted_content") or value.get("result"):
+            self.unreadable |= as_text(value.get("type")).startswith(_UNREADABLE_TYPES)
         filled = [
             key
             for key, item in value.items()
@@ -186,7 +187,7 @@ class _OtherFields:
 def _check_positions(fields: Collection[str], values: list[tuple[str, str]], changed: bool) -> None:
     """Refuse an answer whose other fields describe the exact words of the old request or answer."""
     if changed and not _BOUND_TO_THE_WORDS.isdisjoint(fields):
-        raise UnsafeAnswerError("the answer's log probabilities, audio or signature belong to its old words")
+        raise UnsafeAnswerError("the answer's log probabilities or signature belong to its old words")
     offsets = _OFFSETS_IN_THE_REQUEST | _OFFSETS_IN_THE_ANSWER if changed else _OFFSETS_IN_THE_REQUEST
     if not offsets.isdisjoint(fields) and any(_sizes(old) != _sizes(new) for old, new in values):
         raise UnsafeAnswerError("the answer's citations would point at other words")

@@ -1,42 +1,76 @@
 """Detects that an answer depends on a hidden value: it quotes it, quotes a part, or derives a date from it.
 
-All texts here are in lower case. A false alarm costs one paid call, and a missed quote gives a wrong answer,
-so only what is too short to tell from chance is let through.
+Texts are compared once `normalised`. A false alarm costs one paid call, and a missed quote gives a wrong
+answer, so only what is too short to tell from chance is let through.
 """
 
+import html
 import re
+import unicodedata
+from collections.abc import Callable
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import NamedTuple
+from urllib.parse import unquote
 
+from proxy.dialects.jsontext import with_halves_joined
+from proxy.dialects.names import MIN_NAME_LENGTH
+from proxy.util.calendar_names import MONTHS, WEEKDAYS
+
+_CODE_UNIT = re.compile(r"\\\\*+(?:u([0-9a-fA-F]{4}))?")
+_DASH = re.compile("[\u2010-\u2015\u2212]")
+_MARKUP = re.compile(r"\\([nrt])?|\*|,(?<=\d,)(?=\d{3})")
+"""An escape in code or Markdown, a mark of emphasis, or a comma between thousands."""
 _WORD = re.compile(r"[a-z0-9]+|[^\W_a-z0-9]+")
-_NUMBER = re.compile(r"(?<![a-su-z0-9.])\d+(?:[.:]\d+)*(?=[a-zµ]*(?![a-z0-9]))")
+_NUMBER = re.compile(r"(?<![a-su-z0-9.])\d+(?:[.:]\d+)*(?=[a-z]*(?![a-z0-9]))")
 """With or without a unit after it, or ISO 8601's T before it. The digits within an id are no number."""
 _FOLDER = re.compile(r"[^/\\]+")
-_THOUSANDS = re.compile(r",(?<=\d,)(?=\d{3})")
 _MIN_WORD = 3
 _MIN_END = 4
 """The shortest start or end of an id that counts as a quote of it."""
 _MAX_END = 64
 _SURE_START = 7
+"""A start of this length counts whatever touches it."""
 
-_MONTH = (
-    r"(?:jan|feb|f[eé]v|m[aä]r|apr|avr|abr|ma[iy]|ju[nl]|jui|giu|lug|aug|ago|ao[uû]|se[pt]|o[ck]t|out|ott|nov"
-    r"|d[eéi][cz]|ene|gen)(?:uary?|ruary?|[ciyz]h?|il|[es]|ust|t?emb[er]{2}o?|t|ob[er]{2}|v?ier|ro|rero|zo|yo"
-    r"|[in]o|sto|ubre|t?iembre|n|llet|naio|braio|ile|gio|gno|lio)?\.?"
-)
+_LETTERS = re.compile(r"[^\0-`{-\x7f\u2000-\u303f]+(?:-feira)?")
+_MONTHS = {name.casefold()[:size] for name in MONTHS for size in (3, 4, None)} - {"out", "pro", "set"}
+"""With their abbreviations, but for those that often follow a number in English."""
+_DATES_ALONE = {
+    *(name.casefold() for name in (*WEEKDAYS, *(month for month in MONTHS if len(month) > 4))),
+    *("june", "july", "mon", "tue", "wed", "thu", "fri", "sat", "sun"),
+}
+_CALENDAR_WORDS = _MONTHS | _DATES_ALONE
 _DAY = r"\d\d?(?:st|nd|rd|th|er|\.)?"
 _UNIX_TIME = r"1[5-9]\d{8}(?:\d{3})?"
+_DATE_IN_A_WORD = r"\d{4}(?:[-/.]|, ?)\d\d?(?:[-/.]|, ?)\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|20\d\d[01]\d[0-3]\d"
 _DATE_FORMS = (
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d/\d\d|(?:19|20)\d\d-[01]\d",
-    rf"(?:19|20)\d\d[01]\d[0-3]\d|{_UNIX_TIME}",
-    rf"{_MONTH} +{_DAY}(?:,? \d{{4}})?|{_DAY} (?:de |of )?{_MONTH}(?:,? (?:de )?\d{{4}})?|{_MONTH} \d{{4}}",
-    r"\d\d? [^\W\d_a-z]{3,9} \d{4}|(?:\d{4} ?[年년] ?)?\d\d? ?[月월] ?\d\d? ?[日일号]",
-    r"(?:mon|tues|wednes|thurs|fri|satur|sun)day|(?<=the )\d\d(?:st|nd|rd|th)",
-    r"january|february|march|april|june|july|august|september|october|november|december",
+    rf"\d\d?/\d\d?/\d\d|\d\d/\d\d|(?:19|20)\d\d-[01]\d|{_UNIX_TIME}|\d\d? [^\W\d_a-z]{{3,9}} \d{{4}}",
+    r"(?:\d{4} ?[年년] ?)?\d\d? ?[月월] ?\d\d? ?[日일号]|(?:星期|周)[一二三四五六日天]|.曜日|.요일",
+    r"(?:(?<=on )|(?<=for ))\d\d?/\d\d?|(?<=the )\d\d(?:st|nd|rd|th)|(?<=on the )\d(?:st|nd|rd|th)",
+    r"""(?:day|month)["']? ?[\0:=][\0 "']*\d\d?""",  # A field in JSON, or an argument in code.
 )
-_DATE = re.compile(rf"(?<![a-z0-9])(?:{'|'.join(_DATE_FORMS)})(?![a-su-z0-9]|t[a-z])")
-_YEAR = re.compile(r"(?<![\w.])(?:19|20)\d\d(?!\w)")
-_TIME = re.compile(rf"(?<![\d:\[])(?:[0-2]?\d:[0-5]\d(?::[0-5]\d)?|\d\d? ?[ap]m\b|{_UNIX_TIME})(?!\d)")
+_DATE = re.compile(
+    rf"(?:(?<!\d)(?:{_DATE_IN_A_WORD})|(?<![a-z0-9])(?:{'|'.join(_DATE_FORMS)}))(?![a-su-z0-9]|t[a-z])"
+)
+_find_spans_of_days = re.compile(r"(?<![\w.])\d+ (?:more )?(?:day|week|month)s?\b").findall
+_find_years = re.compile(r"(?<![\w.])(?:19|20)\d\d(?!\w)").findall
+_find_clock_times = re.compile(
+    r"(?<![\d:\[])(?:[0-2]?\d:[0-5]\d(?::[0-5]\d)?|(?<![a-z])[0-2]?\d(?:h[0-5]\d| ?(?:[ap]m|uhr)\b)"
+    rf"|\d\d?[時时点시](?: ?\d\d?)?|{_UNIX_TIME})(?!\d)"
+).findall
+
+
+def normalised(text: str) -> str:
+    """Decode the escapes of URLs, HTML and source code, and fold case, dashes and look-alike characters."""
+    text = _CODE_UNIT.sub(lambda found: chr(int(found[1], 16)) if found[1] else found[0], text)
+    text = html.unescape(unquote(text))
+    if not text.isascii():
+        text = _DASH.sub("-", unicodedata.normalize("NFKC", with_halves_joined(text)))
+    return text.casefold()
+
+
+def _without_markup(text: str) -> str:
+    return _MARKUP.sub(lambda found: " " if found[1] else "", text)
 
 
 def holds(text: str, part: str) -> bool:
@@ -51,12 +85,19 @@ def holds(text: str, part: str) -> bool:
     return False
 
 
+def _find_dates(text: str) -> list[str]:
+    """Find dates in digits and in words. Only the calendar's words that the text holds go into a pattern."""
+    if not (words := _CALENDAR_WORDS.intersection(_LETTERS.findall(text))):
+        return _DATE.findall(text)
+    month, alone = ("|".join(sorted(words & each)) or "(?!)" for each in (_MONTHS, _DATES_ALONE))
+    day_first = rf"{_DAY}[ -](?:de |of )?(?:{month})(?:\.?,?[ -](?:de )?\d{{4}})?"
+    month_first = rf"(?:{month})\.? +(?:\d{{4}}|{_DAY}(?:,? \d{{4}})?)"
+    in_words = rf"(?<![a-z0-9])(?:{day_first}|{month_first}|{alone})(?![a-z0-9])"
+    return _DATE.findall(text) + re.findall(in_words, text)
+
+
 def is_time(value: str) -> bool:
-    return bool(_DATE.search(value) or _TIME.search(value))
-
-
-def _numbers(text: str) -> list[str]:
-    return _NUMBER.findall(_THOUSANDS.sub("", text))
+    return bool(_find_dates(value) or _find_clock_times(value))
 
 
 def _changed(old: list[str], new: list[str]) -> list[str]:
@@ -68,6 +109,12 @@ def _changed(old: list[str], new: list[str]) -> list[str]:
     return [*(part for part in old if part not in kept), *ends]
 
 
+def _changed_folders(old: str, new: str) -> list[str]:
+    """Return a path's changed folders, and each two that no longer follow one another."""
+    was, now = _FOLDER.findall(old), _FOLDER.findall(new)
+    return [*_changed(was, now), *map("/".join, set(pairwise(was)).difference(pairwise(now)))]
+
+
 class _Parts(NamedTuple):
     """The parts of a value that have changed."""
 
@@ -77,14 +124,16 @@ class _Parts(NamedTuple):
     """A text that holds none of these holds no token. Looking for them is quicker than splitting it."""
     folders: tuple[str, ...]
     id_starts: tuple[str, ...]
-    """They count whatever touches them."""
 
 
 @lru_cache(maxsize=4096)
 def _parts(old: str, new: str) -> _Parts:
-    old_words, old_numbers = _WORD.findall(old), _numbers(old)
-    words, numbers = _changed(old_words, _WORD.findall(new)), _changed(old_numbers, _numbers(new))
-    folders = _changed(_FOLDER.findall(old), _FOLDER.findall(new)) if "/" in old or "\\" in old else []
+    if old == new:  # They differ only in what was folded, so any part may have changed.
+        new = ""
+    old_words, old_numbers = _WORD.findall(old), _NUMBER.findall(_without_markup(old))
+    words = _changed(old_words, _WORD.findall(new))
+    numbers = _changed(old_numbers, _NUMBER.findall(_without_markup(new)))
+    folders = _changed_folders(old, new) if "/" in old or "\\" in old else []
     tokens = {word for word in words if len(word) >= _MIN_WORD or not (word.isalpha() or word.isdigit())}
     if len(old_numbers) == 1 and len(old_words) <= 3 and not folders:  # Such as "5 ms", or "job-7".
         tokens.update(numbers)
@@ -110,49 +159,48 @@ def _parts(old: str, new: str) -> _Parts:
 
 
 @lru_cache(maxsize=4096)
-def _moved_times(old: str, new: str) -> tuple[re.Pattern[str], ...]:
-    """Return the patterns for a value's date, year or time of day, if that has changed."""
-    patterns = (_DATE, _YEAR, _TIME) if is_time(old) or is_time(new) else ()
-    return tuple(pattern for pattern in patterns if pattern.findall(old) != pattern.findall(new))
+def _moved_times(old: str, new: str) -> tuple[Callable[[str], list[str]], ...]:
+    """Return the searches for what may follow from a value's date, year or time of day, if that changed."""
+    searches = (_find_dates, _find_years, _find_clock_times) if is_time(old) or is_time(new) else ()
+    moved = tuple(find for find in searches if find(old) != find(new))
+    return (*moved, _find_spans_of_days) if _find_dates in moved else moved
 
 
 class AnswerText:
     """All that a model said in one answer: its text and its tool arguments."""
 
     def __init__(self, text: str) -> None:
-        self._text = text
-        self._ungrouped = _THOUSANDS.sub("", text)
+        bare = _without_markup(text)
+        self._text = text if bare == text else f"{text}\n{bare}"
 
     @cached_property
     def _tokens(self) -> set[str]:
-        numbers = _numbers(self._text)
-        words = {*_WORD.findall(self._text), *_WORD.findall(self._ungrouped)}
-        kept = (word for word in words if len(word) >= _MIN_WORD or not word.isdigit())
-        return {*kept, *numbers, *(number.rpartition(":")[0] for number in numbers)}
+        numbers = _NUMBER.findall(self._text)
+        words = (word for word in _WORD.findall(self._text) if len(word) >= _MIN_WORD or not word.isdigit())
+        return {*words, *numbers, *(number.rpartition(":")[0] for number in numbers)}
 
-    def quoted(self, old: str, new: str) -> str | None:
+    def find_quote(self, old: str, new: str) -> str | None:
         """Return what the answer repeats of a value that has changed: all of it, a part, or None."""
         whole, text = old.strip(), self._text
         if not _WORD.search(whole):
             return None
-        if (
-            whole in self._ungrouped and whole in self._tokens
-            if _NUMBER.fullmatch(whole)
-            else holds(text, whole)
+        if whole in text and (
+            len(whole) >= MIN_NAME_LENGTH
+            or (whole in self._tokens if _NUMBER.fullmatch(whole) else holds(text, whole))
         ):
             return whole
         parts = _parts(old, new)
         found = [
-            *(parts.tokens & self._tokens if any(hint in self._ungrouped for hint in parts.hints) else ()),
+            *(parts.tokens & self._tokens if any(hint in text for hint in parts.hints) else ()),
             *(folder for folder in parts.folders if holds(text, folder)),
             *(start for start in parts.id_starts if start in text),
         ]
         return max(sorted(found), key=len, default=None)
 
-    def derived_time(self, changes: list[tuple[str, str]], request: bytes) -> str | None:
+    def find_derived_time(self, changes: list[tuple[str, str]], request: bytes) -> str | None:
         """Return a date or a time that the model may have worked out from one that has changed."""
-        moved = dict.fromkeys(pattern for old, new in changes for pattern in _moved_times(old, new))
-        if not (said := [time for pattern in moved for time in pattern.findall(self._text)]):
+        moved = dict.fromkeys(find for old, new in changes for find in _moved_times(old, new))
+        if not (said := [time for find in moved for time in find(self._text)]):
             return None
-        asked = request.decode(errors="replace").replace("\\n", "\n").lower()
+        asked = _without_markup(normalised(request.decode(errors="replace")))
         return next((time for time in said if not holds(asked, time)), None)

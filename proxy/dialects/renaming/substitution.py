@@ -1,15 +1,13 @@
 """Replaces names in the texts of one answer, and refuses where the result could be wrong."""
 
-import html
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping
-from urllib.parse import unquote
 
-from proxy.dialects.jsontext import STRING, parses, with_halves_joined
+from proxy.dialects.jsontext import STRING, parses
 from proxy.dialects.names import MIN_NAME_LENGTH, Span, Unescaped, find_names
 from proxy.dialects.renaming.documents import Edit, UnsafeAnswerError, edited
-from proxy.dialects.renaming.quotes import holds
+from proxy.dialects.renaming.quotes import holds, normalised
 
 SEPARATOR = "\0"
 """Goes between texts that are searched together."""
@@ -18,7 +16,6 @@ _REPLACED = "\1"
 
 _JSON_STRING = re.compile(rf"({STRING.decode()})(\s*+:)?")
 """A string, and the colon that makes it a key."""
-_CODE_UNIT = re.compile(r"\\\\*+(?:u([0-9a-fA-F]{4}))?")
 _SLASHES = re.compile(r"/{2,}")
 _SPELLINGS: tuple[Callable[[str], str], ...] = (
     lambda text: text.replace("\\", "").replace("'", "").replace('"', ""),
@@ -26,10 +23,12 @@ _SPELLINGS: tuple[Callable[[str], str], ...] = (
 )
 _COMMONPLACE = re.compile(r"[\W_]*(?:[\d.,]+|[^\W\d_]{1,20})[\W_]*|(?:[a-zA-Z]:|~|\.)?[/\\][^/\\]+[/\\]?")
 """A plain number, a word, or a path of one folder."""
-_SYNTAX = frozenset("\"'`$*?;&|<>()[]{}!#~%\\\t\r\n")
+_SYNTAX = frozenset("\"'`$*?;&|<>()[]{}!#~%\\/:=,^\t\r\n")
 """The characters that mean something in code or in a command. A space is judged by where it goes."""
+_PATH_KEY = re.compile(r"(?i).*(?:path|file|dir|folder|cwd).*")
 _COMMAND_KEYS = ("command", "commands", "cmd")
-_SENTENCE = re.compile(r"[-*\d. ]*[A-Z][a-z']*[ ,:]")
+_QUOTED_COMMAND = re.compile(r"(?i)(?: -l?c|eval|system|exec\w*|popen|run|call)[ (]+.$")
+_SENTENCE = re.compile(r"[-*\d. ]*[A-Z][a-z']*[ ,](?!.* -\w)[^<>|&$=]*[.!?:]\s*")
 
 
 def escaped(edit: Edit, read: Unescaped, *, ascii_only: bool, offset: int = 0) -> Edit:
@@ -41,12 +40,6 @@ def escaped(edit: Edit, read: Unescaped, *, ascii_only: bool, offset: int = 0) -
 def could_be_chance(name: str) -> bool:
     """Tell whether an answer might hold this text without meaning the name."""
     return len(name) < MIN_NAME_LENGTH or bool(_COMMONPLACE.fullmatch(name))
-
-
-def normalised(text: str) -> str:
-    """Return the text in lower case, with the escapes of URLs, HTML and source code decoded."""
-    text = _CODE_UNIT.sub(lambda found: chr(int(found[1], 16)) if found[1] else found[0], text)
-    return html.unescape(unquote(with_halves_joined(text))).lower()
 
 
 class Substitution:
@@ -68,13 +61,14 @@ class Substitution:
         return [edit for edit in edits if edit.text != text[edit.start : edit.end]]
 
     def _json_edits(self, source: str) -> list[Edit]:
-        edits, key = [], ""
+        edits, key, done = [], "", 0
         for string in _JSON_STRING.finditer(source):
-            read = Unescaped(string[1][1:-1])
+            self._inspect(source[done : string.start()], [], "")
+            read, done = Unescaped(string[1][1:-1]), string.end()
             key = read.text if string[2] else key
             for edit in self.edits(read.text, key=key):
                 edits.append(escaped(edit, read, ascii_only="\\u" in string[1], offset=string.start() + 1))
-        self._inspect(_JSON_STRING.sub(_REPLACED, source), [], "")
+        self._inspect(source[done:], [], "")
         return edits
 
     def _inspect(self, text: str, edits: list[Edit], key: str) -> None:
@@ -118,8 +112,9 @@ class CheckedSubstitution(Substitution):
 
     def _inspect(self, text: str, edits: list[Edit], key: str) -> None:
         for edit in edits:
-            gained = set(edit.text).difference(text[edit.start : edit.end])
-            if gained & _SYNTAX or (" " in gained and not _takes_a_space(text, edit, key)):
+            old = text[edit.start : edit.end]
+            gained, is_flag = set(edit.text).difference(old), edit.text[:1] == "-" != old[0]
+            if gained & _SYNTAX or is_flag or (" " in gained and not _takes_a_space(text, edit, key)):
                 raise UnsafeAnswerError(f"{edit.text!r} would need quoting in code or in a command")
         if self.changes and find_names(edited(text, edits), self._new) != self._moved(edits):
             raise UnsafeAnswerError("the answer already holds one of the new names")
@@ -136,17 +131,15 @@ class CheckedSubstitution(Substitution):
 
 
 def _takes_a_space(text: str, edit: Edit, key: str) -> bool:
-    """Tell whether a name is in quotes, is a whole argument, or is in a sentence.
+    """Tell whether a name is in quotes, begins an argument that takes a path, or is in a sentence.
 
     Anywhere else a shell might split it: `rm -r /my work/build` removes `/my`.
     """
     before = text[: edit.start]
     line = before.rpartition("\n")[2]
     if line.endswith(('"', "'")) and line.count(line[-1]) % 2:
+        return not _QUOTED_COMMAND.search(line)
+    if not before and _PATH_KEY.fullmatch(key):
         return True
-    if key in _COMMAND_KEYS:
-        return False
-    if not before and len(text[edit.end :].split()) <= 1 and not text[edit.end :].startswith(" "):
-        return True
-    in_code = before.count("```") % 2 or (line.count("`") % 2 and not line.endswith("`"))
-    return not in_code and bool(_SENTENCE.match(line))
+    in_code = key in _COMMAND_KEYS or before.count("```") % 2 or (line.count("`") % 2 and line[-1] != "`")
+    return not in_code and bool(_SENTENCE.fullmatch(line + text[edit.end :].partition("\n")[0]))
