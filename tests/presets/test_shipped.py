@@ -186,12 +186,16 @@ def test_only_today_hides_the_date(line):
     assert not places_that_hide(line, EVERY.replace("today", ""))
 
 
+CODEX_METADATA = "internal_chat_message_metadata_passthrough"
+
+
 @pytest.mark.parametrize(
     ("name", "fields"),
     [
         ("claude-code", lambda id: {"metadata": {"user_id": id}}),
         ("codex", lambda id: {"prompt_cache_key": id, "client_metadata": {"a": id}}),
         ("codex", lambda id: {"input": [{"id": id, "role": "user", "content": "hi"}]}),
+        ("codex", lambda id: {"input": [{CODEX_METADATA: {"turn_id": id, "create_time": id}}]}),
         ("opencode", lambda id: {"prompt_cache_key": id}),
     ],
 )
