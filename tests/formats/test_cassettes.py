@@ -39,10 +39,10 @@ async def ask_of_format_2(run, folder, time):
 async def test_format_1(replay):
     async with replay("cassette-1.jsonl", "--ignore", "/user", "--repeats", "fresh") as run:
         await ask_of_format_1(run)
-    assert run.status == 0 and "dropped 0 lines" in run.err and "2 hits saved 60 tokens" in run.err
+    assert run.status == 0 and "dropped 0 calls" in run.err and "2 hits saved 60 tokens" in run.err
 
 
 async def test_format_2(replay, tmp_path):
     async with replay("cassette-2.jsonl") as run:
         await ask_of_format_2(run, tmp_path, "17:45")
-    assert run.status == 0 and "dropped 0 lines" in run.err and "4 hits saved 80 tokens" in run.err
+    assert run.status == 0 and "dropped 0 calls" in run.err and "4 hits saved 80 tokens" in run.err

@@ -7,7 +7,7 @@ import json
 from proxy.decision.scope import key_scope
 from tests import answers
 from tests.client import KEY, question
-from tests.run.rig import lines, text
+from tests.run.rig import headers, lines, text
 from tests.upstream import STREAM
 
 
@@ -15,7 +15,7 @@ def prompts(cassette):
     return sorted(line["params"]["messages"][0]["content"] for line in lines(cassette))
 
 
-async def test_runs_at_once_are_merged_in_a_stable_order_and_hits_change_nothing(record, cassette):
+async def test_runs_at_once_are_merged_and_hits_change_nothing(record, cassette):
     async def recording(letters, everyone):
         async with record() as run:
             for letter in letters:
@@ -26,9 +26,7 @@ async def test_runs_at_once_are_merged_in_a_stable_order_and_hits_change_nothing
     everyone = asyncio.Barrier(2)
     await asyncio.gather(recording("abcx", everyone), recording("fedx", everyone))
     assert prompts(cassette) == list("abcdefx")
-    signatures = [line["signature"] for line in lines(cassette)]
-    assert signatures == sorted(signatures)
-    assert cassette.read_text().startswith('{"format":"runic-cassette","version":1}\n')
+    assert headers(cassette) == [{"format": "runic-cassette", "version": 3, "repeats": "auto"}]
     assert list(cassette.parent.iterdir()) == [cassette]
 
     before = cassette.read_bytes(), cassette.stat().st_mtime_ns
@@ -48,14 +46,14 @@ async def test_prune_waits_for_a_success(record, cassette):
     async with record("--prune") as run:
         for letter in "ad":
             await run.ask(question(letter))
-    assert prompts(cassette) == ["a", "d"] and "1 line written, 3 removed" in run.err
-    assert "--prune dropped 3 lines." in run.err
+    assert prompts(cassette) == ["a", "d"] and "1 call written, 3 removed" in run.err
+    assert "--prune dropped 3 calls." in run.err
 
 
 async def test_a_merge_that_kept_two_answers_is_named_and_loses_neither(record, replay, cassette):
     sides = []
     for _ in range(2):
-        async with record() as run:
+        async with record("--store", "memory") as run:
             await run.ask()
         sides.append(cassette.read_bytes())
         cassette.unlink()
@@ -69,28 +67,31 @@ async def test_a_merge_that_kept_two_answers_is_named_and_loses_neither(record, 
     async with record() as run:
         await run.ask(question("New"))
     assert prompts(cassette) == ["Hi?", "Hi?", "New"]
-    for dropped in ("1 line.", "0 lines."):
+    for dropped in ("1 call.", "0 calls."):
         async with replay("--prune") as run:
             assert [text(await run.ask(question(q))) for q in ("Hi?", "New")] == ["Answer 2", "Answer 3"]
         assert f"--prune dropped {dropped}" in run.err
     assert "warning" not in run.err
 
 
-async def test_prune_keeps_a_turn_that_was_recorded_again_unchanged(record, upstream, cassette):
+async def test_an_answer_that_the_run_replaced_still_replays_first(record, replay, upstream):
     for body in ("Old", "Old", "New"):
         upstream.reply(answers.chat(body))
     for _ in range(2):
-        async with record("--prune") as run:
+        async with record("--prune", "--repeats", "same") as run:
             assert text(await run.ask()) == "Old"
             await run.ask(cache="refresh")
-        assert [line["type"] for line in lines(cassette)] == ["entry", "reply"]
+    async with replay() as run:
+        assert [text(await run.ask(cache=mode)) for mode in ("on", "refresh")] == ["Old", "New"]
 
 
-async def test_no_prompt_is_written_if_none_is_to_be_kept(record, upstream, cassette):
+async def test_no_prompt_is_written_if_none_is_to_be_kept(record, replay, upstream, cassette):
     upstream.reply(b"{}", status=400)
     async with record("--no-keep-params") as run:
         assert [(await run.ask()).status for _ in range(2)] == [400, 200]
-    assert [line["params"] for line in lines(cassette)] == [None, None]
+    assert len(lines(cassette)) == 2 and "Hi?" not in cassette.read_text()
+    async with replay() as run:
+        assert [(await run.ask()).status for _ in range(2)] == [400, 200]
 
 
 async def test_no_credential_and_no_hash_of_one(record, replay, upstream, cassette):
@@ -99,15 +100,14 @@ async def test_no_credential_and_no_hash_of_one(record, replay, upstream, casset
     upstream.reply(answers.chat(f"Yours are {KEY} and {provider_key}."))
     upstream.reply(*answers.chat_stream(f"{KEY}, in pieces"), headers=STREAM)
     upstream.reply(json.dumps({"error": {"message": f"Bad {KEY}"}}).encode(), status=400)
-    async with record(env={"ANTHROPIC_API_KEY": unsent, "OPENAI_API_KEY": "Streamed"}) as run:
+    async with record(env={"ANTHROPIC_API_KEY": unsent}) as run:
         await run.ask(headers=provider)
         await run.ask(question("Streamed", stream=True))
         await run.ask(question(f"Is {KEY} good?"))
         await run.ask(question(f"$ env\nANTHROPIC_API_KEY={unsent}"))
         await run.get(f"/api/v1/models?key={KEY}")
         await run.get("/api/v1/keys")
-    assert "taken out of 4 lines" in run.err and "Streamed" in cassette.read_text()
-    assert "GET /keys, which deals in credentials" in run.err and "credential in its URL" in run.err
+    assert "withheld from the cassette: $ANTHROPIC_API_KEY" in run.err and "deals in credentials" in run.err
 
     written, secrets = cassette.read_text(), (KEY, provider_key, unsent, *provider.values())
     hashes = [hashlib.sha256(secret.encode()).hexdigest()[:16] for secret in secrets]

@@ -32,7 +32,7 @@ async def test_what_the_cache_would_not_keep_is_replayed_offline_only(record, re
     for body in (answers.chat(" "), answers.chat("Good"), b'{"data":[1]}', b'{"data":[2]}'):
         upstream.reply(body)
     upstream.reply(b"\xff\xfb\x00", headers={"Content-Type": "audio/mpeg"})
-    async with record() as run:
+    async with record("--repeats", "same") as run:
         recorded = await awkward_requests(run)
     assert run.status == 0 and [status for status, _, _ in recorded if status != 200] == [400, 412]
 
@@ -113,7 +113,7 @@ async def test_fresh_repeats_leave_no_gap_for_a_retry(record, replay, upstream, 
             asyncio.create_task(upstream.called(7)).add_done_callback(lambda _, gate=gate: gate.set())
         at_once = await asyncio.gather(*(patiently(run) for _ in range(4)))
     assert len({*in_turn, *at_once}) == 6
-    assert [line["sample"] for line in lines(cassette)] == [0, 1, 2, 3, 4, 5]
+    assert [line.get("sample", 0) for line in lines(cassette)] == [0, 1, 2, 3, 4, 5]
 
     async with replay("--repeats", "fresh") as run:
         assert [await patiently(run) for _ in range(2)] == in_turn

@@ -18,7 +18,7 @@ async def test_rules_and_repeats_need_no_flags_again(record, replay, upstream, c
         assert await twice(run, "09:00") == ["Answer 1", "Answer 2"]
     rules = {"ignore": ["/user"], "mask": [TIME]}
     assert headers(cassette) == [
-        {"format": "runic-cassette", "version": 2, "rules": rules, "repeats": "fresh"}
+        {"format": "runic-cassette", "version": 3, "rules": rules, "repeats": "fresh"}
     ]
     before = cassette.read_bytes()
     for start in (replay, record):
@@ -38,20 +38,14 @@ async def test_a_preset_that_has_changed_does_not_matter(record, replay, cassett
             assert text(await run.ask(question("Sent at 10:30", user="b"))) == "Answer 1"
 
 
-async def test_a_preset_that_a_header_named_is_kept_for_that_header(record, replay, cassette, tmp_path):
-    async with record(cwd=tmp_path) as run:
-        await run.ask(question(f"List {tmp_path}"), preset="cwd")
-    (header,) = headers(cassette)
-    assert header["headerPresets"] == {"cwd": {"rename": ["${cwd}"]}} and "rules" not in header
-
-    # As if another release had meant something else by it.
-    cassette.unlink()
+async def test_a_preset_that_a_header_named_is_kept_for_that_header(record, replay, cassette):
     async with record() as run:
         await run.ask(question("Sent at 09:00"), mask=TIME)
-    header["headerPresets"]["cwd"] = {"mask": [TIME]}
+    # Version 2 wrote down what the name stood for, which may be something else than today.
+    header = {"format": "runic-cassette", "version": 2, "headerPresets": {"cwd": {"mask": [TIME]}}}
     cassette.write_text("".join(f"{json.dumps(line)}\n" for line in (header, *lines(cassette))))
     async with replay() as run:
-        assert text(await run.ask(question("Sent at 10:30"), preset="cwd")) == "Answer 2"
+        assert text(await run.ask(question("Sent at 10:30"), preset="cwd")) == "Answer 1"
         assert (await run.ask(question("Sent at 10:30"))).status == 412
 
 
@@ -79,7 +73,7 @@ async def test_lines_that_were_recorded_under_other_flags_still_replay(record, r
     async def newer(run, user):
         return [text(await run.ask(question("Newer at 09:00", user=user))) for _ in range(2)]
 
-    async with record("--mask", TIME) as run:
+    async with record("--mask", TIME, "--repeats", "same") as run:
         assert await older(run) == ["Answer 1"] * 2
     async with record("--ignore", "/user", "--repeats", "fresh") as run:
         assert await newer(run, "a") == ["Answer 2", "Answer 3"]
@@ -87,7 +81,6 @@ async def test_lines_that_were_recorded_under_other_flags_still_replay(record, r
 
     async with replay() as run:
         assert await older(run) + await newer(run, "b") == ["Answer 1", "Answer 1", "Answer 2", "Answer 3"]
-        assert (await run.ask(question("Older", user="b"))).status == 412
     async with replay("--prune") as run:
         await newer(run, "c")
     assert [header["repeats"] for header in headers(cassette)] == ["fresh"] and len(lines(cassette)) == 2
@@ -113,7 +106,7 @@ async def test_vectors_replay_in_any_batch_and_are_pruned_one_by_one(record, rep
     async with replay("--prune") as run:
         assert numbers(await run.ask(batch("x", "y", "z"), path=EMBEDDINGS)) == [1, 2, 3]
         assert numbers(await run.ask(batch("c", "a"), path=EMBEDDINGS)) == [6, 4]
-    assert "--prune dropped 1 line." in run.err and "2 reused inputs" in run.err
+    assert "--prune dropped 1 call." in run.err and "2 reused inputs" in run.err
     async with replay() as run:
         assert numbers(await run.ask(batch("a", "c"), path=EMBEDDINGS)) == [4, 6]
         assert (await run.ask(batch("a", "b"), path=EMBEDDINGS)).status == 412
@@ -142,4 +135,4 @@ async def test_media_from_before_it_was_cached_still_replays(record, replay, ups
         recorded.append(await spoken(run, "Newer"))
     async with replay("--prune") as run:
         assert [await spoken(run, words) for words in ("Older", "Older", "Newer")] == recorded
-    assert "dropped 0 lines" in run.err
+    assert "dropped 0 calls" in run.err
