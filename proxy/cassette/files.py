@@ -92,8 +92,14 @@ def read_lines_file(path: Path, trees: Trees) -> CassetteFile:
                 file.add(number, item.held_in(trees))
             else:
                 file.options.add(item)
-    file.calls = _with_turns_in_order(file.calls)
+    file.calls = _with_turns_in_order(_without_copies(file.calls))
     return file
+
+
+def _without_copies(calls: list[Call]) -> list[Call]:
+    """Drop the copies of an answer that a merge leaves. Among other replies, a copy is a turn."""
+    in_turn, last = {call.slot for call in calls if not call.good}, {call.identity: call for call in calls}
+    return [call for call in calls if call.slot in in_turn or last[call.identity] is call]
 
 
 def _with_turns_in_order(calls: list[Call]) -> list[Call]:

@@ -70,6 +70,26 @@ async def export_scope(
     return len(spool)
 
 
+def steps_of(cassette: Cassette) -> Iterator[Step]:
+    """Read a cassette's calls as the steps of one run."""
+    for call in cassette.calls:
+        labels = call.entry.labels._replace(run=cassette.path.name or RUN_ID, run_id=RUN_ID)
+        entry = replace(call.with_params(), labels=labels)
+        yield Step(
+            new_id(entry.created_ms),
+            entry.created_ms,
+            labels,
+            entry.signature,
+            call.status,
+            sample=entry.sample,
+            form=entry.form,
+            result="relayed" if labels.route == RELAYED else "miss",
+            broken=call.broken,
+            event=call.miss and replace(call.miss, labels=labels),
+            entries=(entry,),
+        )
+
+
 async def open_as_store(cassette: Cassette, *, bad_replies: bool = False) -> Store:
     """Make a store in memory for looking into a cassette: one run, with a step for each call.
 
@@ -78,24 +98,10 @@ async def open_as_store(cassette: Cassette, *, bad_replies: bool = False) -> Sto
     store, calls = MemoryStore(), cassette.calls
     started_ms = min((call.entry.created_ms for call in calls if call.good), default=0)
     await store.runs.save(Run(RUN_ID, cassette.path.name or RUN_ID, started_ms))
-    for call in calls:
-        labels = call.entry.labels._replace(run=cassette.path.name or RUN_ID, run_id=RUN_ID)
-        entry = replace(call.with_params(), labels=labels)
-        miss = call.miss and replace(call.miss, labels=labels)
-        step = Step(
-            new_id(started_ms),
-            entry.created_ms or started_ms,
-            labels,
-            entry.signature,
-            call.status,
-            sample=entry.sample,
-            form=entry.form,
-            result="relayed" if labels.route == RELAYED else "miss",
-            broken=call.broken,
-            event=miss,
-            entries=(entry,),
-        )
-        await store.append([miss] if miss else [], [entry] if call.good or bad_replies else [], [step])
+    for call, step in zip(calls, steps_of(cassette), strict=True):
+        step = replace(step, timestamp_ms=step.timestamp_ms or started_ms)
+        entries = step.entries if call.good or bad_replies else ()
+        await store.append([step.event] if step.event else [], entries, [step])
     return store
 
 

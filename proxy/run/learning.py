@@ -4,11 +4,12 @@ import asyncio
 import json
 import shlex
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from proxy.cache.response import CachedResponse, choose
 from proxy.cassette.secrets import Secrets, clean_command, restore_secrets
+from proxy.cassette.transfer import steps_of
 from proxy.decision.decision import Decision
 from proxy.dialects.jsontext import load_object
 from proxy.errors import RefusalError, UsageError
@@ -24,6 +25,7 @@ from proxy.relay.runs import RunHooks
 from proxy.run.agents import program_for
 from proxy.run.launcher import launch
 from proxy.run.receipt import NO_REQUESTS, say
+from proxy.run.recording import PASSING_STATUSES, Recording
 from proxy.run.routing import Router
 from proxy.run.runner import recorded_routes
 from proxy.server.wiring import Service
@@ -35,8 +37,6 @@ from storage.memory import MemoryStore
 from storage.records import ALL, Entry, Run, Step
 
 RUNS_LOOKED_AT = 50
-_PASSING_STATUSES = frozenset({401, 402, 408, 412, 429, 499, *range(500, 1000)})
-"""They tell of the account or the moment, not of the request."""
 
 
 class LearningHooks(RunHooks):
@@ -125,24 +125,30 @@ def _ran_to_its_end(run: Run) -> bool:
     return run.exit_status is not None and run.exit_status < 128
 
 
-async def _usable_steps(store: Store, run: Run) -> list[Step]:
-    steps = [step async for page in step_pages(store, run, ALL) for step in page]
-    usable = [step for step in steps if step.status not in _PASSING_STATUSES and not step.broken]
+def _usable(steps: Iterable[Step]) -> list[Step]:
+    usable = [step for step in steps if step.status not in (412, *PASSING_STATUSES) and not step.broken]
     if any(entry.params_text is None for step in usable for entry in step.entries):
         raise UsageError("the run was recorded with --no-keep-params, so there are no prompts to compare")
     return usable
 
 
 async def learn_from_rerun(
-    settings: Settings, command: Sequence[str], *, intercept: bool
+    settings: Settings, command: Sequence[str], cassette: str | None, *, intercept: bool
 ) -> list[Offer] | None:
     """Return the rules that the rerun needed. If it failed, say why and return None."""
     program, settings = program_for(command), replace(settings, offline=True)
-    async with opened(settings.store, read_only=True) as store:
-        run = await _last_run(store, clean_command(command, program.environment))
-        steps, routes = await _usable_steps(store, run), await recorded_routes(store, run.command)
-    say(f"replaying run {printable(run.name)}; no upstream is called.")
-    hooks = LearningHooks(steps, settings, None)
+    if cassette:
+        recording = Recording(cassette, settings, None, program.environment, None)
+        settings, routes, secrets = recording.settings, recording.routes, recording.secrets
+        steps, source, had_failed = list(steps_of(recording.cassette)), cassette, False
+    else:
+        async with opened(settings.store, read_only=True) as store:
+            run = await _last_run(store, clean_command(command, program.environment))
+            steps = [step async for page in step_pages(store, run, ALL) for step in page]
+            routes = await recorded_routes(store, run.command)
+        secrets, source, had_failed = None, f"run {run.name}", bool(run.exit_status)
+    say(f"replaying {printable(source)}; no upstream is called.")
+    hooks = LearningHooks(_usable(steps), settings, secrets)
     router = Router(program.environment, settings, routes, cassette=True)
     service = Service(router.settings, hooks.scratch, run=hooks)
     ended = await launch(program, router, service, service.app.handle, intercept=intercept)
@@ -154,7 +160,7 @@ async def learn_from_rerun(
         say(*NO_REQUESTS)
     elif hooks.stopped:
         say("nothing was written. If the change is meant, pay for it with `runic run`, and then learn again.")
-    elif ended.status and not run.exit_status:
+    elif ended.status and not had_failed:
         say(f"the command failed with status {ended.status}, so nothing was written.")
     else:
         say(f"{counted(hooks.answered, 'call')} answered from the recording.", *ended.notes)

@@ -53,8 +53,8 @@ class Recording:
             raise UsageError(f"there is no cassette {path}; record it by running once without --offline")
         self._offline = settings.offline
         self._confirm_prune = confirm_prune
-        self._cassette = cassette = Cassette(path)
-        self._secrets = Secrets(environment)
+        self.cassette = cassette = Cassette(path)
+        self.secrets = Secrets(environment)
         self._options = options = self._choose_options(settings, repeats)
         self.repeats, self.routes = options.repeats, dict(sorted(union(cassette.options).routes))
         settings = replace(settings, rules=options.rules, per_input=options.per_input, media=options.media)
@@ -67,26 +67,29 @@ class Recording:
             cassette.check_writable()
             settings = replace(settings, shares_calls=True)
         self.settings = settings
-        self.player = Player(cassette, self._secrets, options.rules, offline=self._offline)
+        self.player = Player(cassette, self.secrets, options.rules, offline=self._offline)
         say(*cassette.warnings())
 
     def _choose_options(self, settings: Settings, repeats: str | None) -> MatchOptions:
         """A replay adds its flags to the cassette's. So does a recording, unless it is into a folder."""
-        recorded = self._cassette.options
+        recorded = self.cassette.options
         kept = union(recorded)
         # A file of version 1 says nothing of its options, and replays under the flags that it is given.
         if not repeats or (self._offline and recorded - {MatchOptions()}):
             repeats = kept.repeats if recorded else "auto"
         given = MatchOptions(settings.rules, repeats, settings.per_input, settings.media)
-        if self._cassette.is_folder and not self._offline:
+        more = [] if self._offline else sorted(set(kept.flags()) - set(given.flags()))
+        if self.cassette.is_folder and not self._offline:
+            if more:
+                say(f"this run lacks what {self.cassette.path} was recorded with: {in_brief(more)}")
             return given
-        if given.flags() and not self._offline and (more := sorted(set(kept.flags()) - set(given.flags()))):
-            say(f"{self._cassette.path} also keeps what it was recorded with: {in_brief(more)}")
+        if more and given.flags():
+            say(f"{self.cassette.path} also keeps what it was recorded with: {in_brief(more)}")
         return replace(given | kept, repeats=repeats)
 
     async def entries(self) -> EntryStore:
         """Open all the recorded requests as a store, for a refused one to be compared with."""
-        return (await transfer.open_as_store(self._cassette, bad_replies=True)).entries
+        return (await transfer.open_as_store(self.cassette, bad_replies=True)).entries
 
     def preview_bill(self) -> None:
         """Say what was paid for the calls that a replay did not reach, in the sessions where it missed."""
@@ -95,7 +98,7 @@ class Recording:
             {each.session for each in asked if not each.served},
             {c for a in asked for c in a.served},
         )
-        rest = [call for call in self._cassette.calls if call.session in sessions and call not in used]
+        rest = [call for call in self.cassette.calls if call.session in sessions and call not in used]
         if paid := {call.miss.id: call.miss.usage for call in rest if call.miss}.values():
             tokens, cost = sum(each.tokens for each in paid), sum(each.cost_nano_usd for each in paid)
             amount = counted(tokens, "token") + f" ({show_usd(cost)})" * any(each.cost_known for each in paid)
@@ -103,11 +106,11 @@ class Recording:
 
     async def save(self, store: Store, run_id: str, routes: Mapping[str, str], *, succeeded: bool) -> bool:
         """Bring the cassette up to date, also after a failure. Returns whether all went as asked."""
-        cassette, runs = self._cassette, defaultdict[Path, list[Served]](list)
+        cassette, runs = self.cassette, defaultdict[Path, list[Served]](list)
         async for served in self._list_served(store, run_id):
             runs[cassette.path_of(served.call.session)].append(served)
         prune = self._may_prune({served.call.session for run in runs.values() for served in run}, succeeded)
-        options = self._secrets_removed(
+        options = self._without_secrets(
             replace(self._options, routes=self._options.routes | {*routes.items()})
         )
         counts, lost = Counter[str](), set[str]()
@@ -128,8 +131,8 @@ class Recording:
         written, removed = counts["written"], counts["removed"]
         if written or removed:
             say(f"{cassette.path}: {counted(written, 'call')} written, {removed:,} removed.")
-        if written and self._secrets.withheld:
-            say(f"withheld from the cassette: {', '.join(sorted(self._secrets.withheld))}.")
+        if written and self.secrets.withheld:
+            say(f"withheld from the cassette: {', '.join(sorted(self.secrets.withheld))}.")
         if prune:
             say(f"--prune dropped {counted(removed, 'call')}.")
         if lost:
@@ -138,7 +141,7 @@ class Recording:
         return not lost and (prune or not self._confirm_prune)
 
     def _may_prune(self, used: set[str], succeeded: bool) -> bool:
-        sessions = {call.session for call in self._cassette.calls}
+        sessions = {call.session for call in self.cassette.calls}
         if self._confirm_prune and not succeeded:
             say("nothing was pruned, since the run failed.")
         elif self._confirm_prune and 2 * len(unused := sorted(sessions - used)) > len(sessions):
@@ -164,13 +167,13 @@ class Recording:
             return now
         # What an older release wrote may hold secrets too.
         return CassetteFile(
-            every, [call.cleaned(self._secrets).held_in(self._cassette.trees) for call in calls]
+            every, [call.cleaned(self.secrets).held_in(self.cassette.trees) for call in calls]
         )
 
-    def _secrets_removed(self, options: MatchOptions) -> MatchOptions:
+    def _without_secrets(self, options: MatchOptions) -> MatchOptions:
         rules = options.rules
         mask, rename = (
-            tuple(pattern for pattern in patterns if self._secrets.clean_text(pattern) == pattern)
+            tuple(pattern for pattern in patterns if self.secrets.clean_text(pattern) == pattern)
             for patterns in (rules.mask, rules.rename)
         )
         return replace(options, rules=replace(rules, mask=mask, rename=rename))
@@ -213,7 +216,7 @@ class Recording:
                 call = Call(
                     replace(entry, created_ms=0, generation_id=None), None, False, step.status, step.broken
                 )
-            calls.append(call.cleaned(self._secrets).held_in(self._cassette.trees))
+            calls.append(call.cleaned(self.secrets).held_in(self.cassette.trees))
         return calls
 
 

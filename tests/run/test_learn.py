@@ -60,7 +60,7 @@ def project(tmp_path, model):
     return command
 
 
-@pytest.mark.parametrize("flags", [()])
+@pytest.mark.parametrize("flags", [(), ("--cassette", "../llm/")])
 async def test_pay_once_then_free_on_any_day_and_in_any_folder(project, model, tmp_path, flags):
     assert (await project("run", *flags)).status == 0
     learned = await project("learn", "--yes", *flags)

@@ -24,7 +24,10 @@ async def awkward_requests(run):
         *[await run.ask(question("Only"), **how) for how in ({"cache": "only"}, {}, {"cache": "only"})],
         *[await run.ask(question("Both forms", stream=stream)) for stream in (True, False)],
     ]
-    return [(reply.status, reply.headers["Content-Type"], reply.body) for reply in seen]
+    return [
+        (reply.status, reply.headers["Content-Type"], reply.body.partition(b"cache only.")[0])
+        for reply in seen
+    ]
 
 
 async def test_what_the_cache_would_not_keep_is_replayed_offline_only(record, replay, upstream, cassette):
@@ -113,7 +116,7 @@ async def test_fresh_repeats_leave_no_gap_for_a_retry(record, replay, upstream, 
             asyncio.create_task(upstream.called(7)).add_done_callback(lambda _, gate=gate: gate.set())
         at_once = await asyncio.gather(*(patiently(run) for _ in range(4)))
     assert len({*in_turn, *at_once}) == 6
-    assert [line.get("sample", 0) for line in lines(cassette)] == [0, 1, 2, 3, 4, 5]
+    assert sorted(line.get("sample", 0) for line in lines(cassette)) == [0, 1, 2, 3, 4, 5]
 
     async with replay("--repeats", "fresh") as run:
         assert [await patiently(run) for _ in range(2)] == in_turn

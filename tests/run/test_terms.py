@@ -81,7 +81,7 @@ async def test_lines_that_were_recorded_under_other_flags_still_replay(record, r
 
     async with replay() as run:
         assert await older(run) + await newer(run, "b") == ["Answer 1", "Answer 1", "Answer 2", "Answer 3"]
-    async with replay("--prune") as run:
+    async with record("--prune", "--repeats", "fresh") as run:
         await newer(run, "c")
     assert [header["repeats"] for header in headers(cassette)] == ["fresh"] and len(lines(cassette)) == 2
 
@@ -106,7 +106,7 @@ async def test_vectors_replay_in_any_batch_and_are_pruned_one_by_one(record, rep
     async with replay("--prune") as run:
         assert numbers(await run.ask(batch("x", "y", "z"), path=EMBEDDINGS)) == [1, 2, 3]
         assert numbers(await run.ask(batch("c", "a"), path=EMBEDDINGS)) == [6, 4]
-    assert "--prune dropped 1 call." in run.err and "2 reused inputs" in run.err
+    assert "--prune dropped 1 call." in run.err and "Reused 2 embedding inputs" in run.err
     async with replay() as run:
         assert numbers(await run.ask(batch("a", "c"), path=EMBEDDINGS)) == [4, 6]
         assert (await run.ask(batch("a", "b"), path=EMBEDDINGS)).status == 412

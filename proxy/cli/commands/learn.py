@@ -33,12 +33,18 @@ def _comment(offer: Offer) -> str:
 @click.argument("command", nargs=-1, required=True)
 @config.nearest_file
 @click.option("--yes", "-y", is_flag=True, help="Add the rules without asking.")
+@setting(
+    "--cassette",
+    type=click.Path(readable=False),
+    metavar="PATH",
+    help="Replay this folder or file, in place of the last run.",
+)
 @setting("--intercept", is_flag=True, help="Also catch code that has the upstream's https URL written in.")
 @proxy_flags
-def learn(settings: Settings, command: tuple[str, ...], yes: bool, intercept: bool) -> int:
+def learn(settings: Settings, command: tuple[str, ...], yes: bool, cassette: str | None, intercept: bool) -> int:
     """Replay the last run of a COMMAND for free, and write rules for what changes between runs."""
     try:
-        offers = loop.run(learn_from_rerun(settings, command, intercept=intercept))
+        offers = loop.run(learn_from_rerun(settings, command, cassette, intercept=intercept))
     except NotStartedError as error:
         say(str(error))
         return error.status
