@@ -1,5 +1,6 @@
 """What a cassette holds: recorded calls, and the options that they were matched under."""
 
+import hashlib
 import json
 import shlex
 from collections.abc import Hashable, Iterable, Iterator
@@ -85,6 +86,8 @@ class Call:
     broken: bool = False
     sample_named: bool = False
     """Whether the caller chose its sample, and not the run."""
+    asked_by: str | None = None
+    """The id of the request that got it. It is kept only where the order of the calls would not tell."""
     tree: Tree | None = None
     """The params, in place of `entry.params_text`, while a cassette holds the call."""
     turn: int | None = None
@@ -123,6 +126,11 @@ class Call:
         entry, found = clean_request(self.with_params(), secrets)
         entry = replace(entry, body=secrets.clean_answer(entry.body, entry.content_type, found))
         return replace(self, entry=entry, tree=None)
+
+
+def request_id(entry: Entry) -> str:
+    """Identify a request by its text and its form, whatever its sample."""
+    return hashlib.sha256(replace(entry, sample=0).key + entry.form.encode()).hexdigest()[:16]
 
 
 def is_keyed_by_rules(entry: Entry) -> bool:

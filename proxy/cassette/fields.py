@@ -95,6 +95,7 @@ class _Call(_Fields, kw_only=True):
     session: str = DEFAULT_SESSION
     sample: Annotated[int, Meta(ge=0, le=limits.MAX_SAMPLE)] = 0
     sample_named: bool = False
+    asked_by: str | None = None
     form: str = PLAIN
     context: Json
     rules: str | None = None
@@ -238,7 +239,7 @@ def read_call(fields: Json, scope: str, params: bytes | None = None) -> Call:
     if entry.form == VECTOR and not _is_vector(entry):
         raise ValueError(f"it is not a vector as Runic wrote it; {_REEDIT}")
     good = line.type == "entry"
-    return Call(entry, miss, good, line.status, line.broken, line.sample_named, turn=line.turn)
+    return Call(entry, miss, good, line.status, line.broken, line.sample_named, line.asked_by, turn=line.turn)
 
 
 def _is_vector(entry: Entry) -> bool:
@@ -292,6 +293,7 @@ def write_call(call: Call) -> Json:
         session=labels.session,
         sample=entry.sample,
         sample_named=call.sample_named,
+        asked_by=call.asked_by,
         form=entry.form,
         context={},
         rules=entry.rules,

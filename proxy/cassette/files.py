@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from proxy.cassette.calls import SCOPE, Call, ConflictDetector, MatchOptions, make_portable
+from proxy.cassette.calls import SCOPE, Call, ConflictDetector, MatchOptions, make_portable, request_id
 from proxy.cassette.fields import read_call, read_options, write_call, write_options
 from proxy.cassette.trees import Tree, Trees, encode, parts_of, text_of
 from proxy.decision.parsing import refusing_bad_json
@@ -97,9 +97,9 @@ def read_lines_file(path: Path, trees: Trees) -> CassetteFile:
 
 
 def _without_copies(calls: list[Call]) -> list[Call]:
-    """Drop the copies of an answer that a merge leaves. Among other replies, a copy is a turn."""
-    in_turn, last = {call.slot for call in calls if not call.good}, {call.identity: call for call in calls}
-    return [call for call in calls if call.slot in in_turn or last[call.identity] is call]
+    """Drop the copies of a call that a merge leaves. One that is marked as a turn is no copy."""
+    last = {call.identity: call for call in calls}
+    return [call for call in calls if call.asked_by or call.turn is not None or last[call.identity] is call]
 
 
 def _with_turns_in_order(calls: list[Call]) -> list[Call]:
@@ -112,6 +112,7 @@ def _with_turns_in_order(calls: list[Call]) -> list[Call]:
             ordered += [answers[key]] * (turn - turns[call.slot])
         ordered.append(call)
         turns[call.slot] = turn + 1
+    ordered = [replace(call, asked_by=request_id(call.entry)) for call in ordered]
     return ordered + [call for call in calls if call.turn is None]
 
 

@@ -1,93 +1,102 @@
 """Merge what a run got into a cassette's calls, so that a replay gives the same again.
 
-Calls are grouped by request, under the rules in force. A group that the run asked for becomes the list of the
-replies that it got. Old good answers that it did not use stay after those; its other old replies go.
+Calls are grouped by request, under the rules in force. A group that already replays as the run went stays
+as it is. Any other becomes the replies that the run got, and then the old good answers that it did not use.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from proxy.cassette.calls import Call
+from proxy.cassette.order import Keys, ReplayOrder, Wanted
 
-GroupOf = Callable[[Call], Hashable]
+KeysOf = Callable[[Call], Keys]
 
 
 class Served(NamedTuple):
-    """The call that answered one request of a run, and the sample that the request was."""
+    """One request of a run, and the call that answered it."""
 
     call: Call
-    sample: int
+    wanted: Wanted
     sample_named: bool
 
-    def renumbered(self) -> Call:
-        entry = replace(self.call.entry, sample=self.sample)
-        return replace(self.call, entry=entry, sample_named=self.sample_named)
+    def as_turn(self) -> Call:
+        entry = replace(self.call.entry, sample=self.wanted.sample)
+        return replace(self.call, entry=entry, sample_named=self.sample_named, asked_by=self.wanted.id)
 
 
-def _grouped(calls: Iterable[Call], group_of: GroupOf) -> dict[Hashable, list[Call]]:
-    groups = defaultdict(list)
-    for call in calls:
-        groups[group_of(call)].append(call)
-    return groups
-
-
-def _replay_list(calls: list[Call]) -> list[Call]:
-    """Make the shortest list that replays like these calls of one group. The last reply serves for ever."""
-    last_good = {call.slot: call.answer for call in calls if call.good}
-    calls = [
-        replace(call, good=False, miss=None) if call.good and call.answer != last_good[call.slot] else call
-        for call in calls
+def _list_turns(run: list[Served]) -> list[Call]:
+    """Make a call for each request. An answer that the run itself replaced is served only offline."""
+    turns = [served.as_turn() for served in run]
+    last = {call.slot: call.answer for call in turns if call.good}
+    return [
+        replace(call, good=False, miss=None) if call.good and call.answer != last[call.slot] else call
+        for call in turns
     ]
-    if all(call.good for call in calls):
-        return list({call.identity: call for call in calls}.values())
-    while len(calls) > 1 and calls[-1].identity == calls[-2].identity:
-        calls.pop()
-    return calls
 
 
-def _is_replaced(old: Call, new: Call) -> bool:
-    """A refresh replaces an answer in every form."""
-    refreshed = new.miss is not None and new.miss.reason == "refresh" and new.entry.key == old.entry.key
-    return new.good and (refreshed or new.slot == old.slot)
+def _try_replay(calls: list[Call], run: list[Served], turns: list[Call], keys_of: KeysOf) -> list[Call]:
+    """Return the calls that a replay of one group would use, or none if it would not get these turns."""
+    order, taken = ReplayOrder(calls, keys_of), dict[Call, int]()
+    for served, turn in zip(run, turns, strict=True):
+        call = next(order.candidates(served.wanted, keys_of(served.call).group, taken), None)
+        if call is None or call.answer != turn.answer:
+            return []
+        taken[call] = served.wanted.sample
+    return list(taken)
 
 
-def merge(old: Sequence[Call], run: Sequence[Served], group_of: GroupOf) -> tuple[list[Call], set[Hashable]]:
+def _list_unused(old: list[Call], run: list[Served], turns: list[Call]) -> list[Call]:
+    """List the good answers that the run neither used nor replaced. A refresh replaces every form."""
+    used, slots = {served.call.identity for served in run}, {call.slot for call in turns if call.good}
+    refreshed = {call.entry.key for call in turns if call.miss and call.miss.reason == "refresh"}
+    return [
+        call
+        for call in old
+        if call.good and not (call.identity in used or call.slot in slots or call.entry.key in refreshed)
+    ]
+
+
+def _distinct(calls: list[Call]) -> list[Call]:
+    return [replace(call, asked_by=None) for call in {call.identity: call for call in calls}.values()]
+
+
+def merge(old: Sequence[Call], run: Sequence[Served], keys_of: KeysOf) -> tuple[list[Call], set[Hashable]]:
     """Return the new calls, and the identities of those that the run used. Unchanged ones stay in place."""
-    old_groups, asked = _grouped(old, group_of), defaultdict[Hashable, list[Served]](list)
+    before, asked = defaultdict[bytes, list[Call]](list), defaultdict[bytes, list[Served]](list)
+    for call in old:
+        before[keys_of(call).group].append(call)
     for served in run:
-        asked[group_of(served.call)].append(served)
-    used: set[Hashable] = set()
-    changed: dict[Hashable, list[Call]] = {}
-    left_over: list[Call] = []
+        asked[keys_of(served.call).group].append(served)
+    used, changed, left_over = list[Call](), dict[bytes, list[Call]](), list[Call]()
     for group, each in asked.items():
-        before, got = old_groups[group], _replay_list([served.call for served in each])
-        had, has = [call.identity for call in before], [call.identity for call in got]
-        only_answers = all(call.good for call in (*before, *got)) and set(has) <= set(had)
-        if not only_answers and (has != had[: len(has)] or not all(call.good for call in before[len(has) :])):
-            changed[group] = _replay_list([served.renumbered() for served in each])
-            unused = [call for call in before if call.good and call.identity not in has]
-            left_over += [call for call in unused if not any(_is_replaced(call, c) for c in changed[group])]
-        used.update(call.identity for call in changed.get(group, got))
+        turns = _list_turns(each)
+        if not (calls := _try_replay(before[group], each, turns, keys_of)):
+            unused, short = _distinct(_list_unused(before[group], each, turns)), _distinct(turns)
+            calls = changed[group] = short if _try_replay(short + unused, each, turns, keys_of) else turns
+            left_over += unused
+        used += calls
 
     # A new call goes after the one that the run made before it, so that a diff shows it beside the old one.
-    kept = [call for call in old if group_of(call) not in changed]
+    kept = [call for call in old if keys_of(call).group not in changed]
     places = {call.identity: place for place, call in enumerate(kept, 1)}
     inserted, place = defaultdict[int, list[Call]](list), 0
     for served in run:
         place = max(place, places.get(served.call.identity, 0))
-        if waiting := changed.get(group_of(served.call)):
+        if waiting := changed.get(keys_of(served.call).group):
             inserted[place].append(waiting.pop(0))
     merged = inserted[0] + [each for place, call in enumerate(kept, 1) for each in (call, *inserted[place])]
-    return merged + left_over, used
+    return merged + left_over, {call.identity for call in used}
 
 
-def conflicting_sessions(added: Sequence[Call], run: Sequence[Served], group_of: GroupOf) -> set[str]:
+def conflicting_sessions(added: Sequence[Call], run: Sequence[Served], keys_of: KeysOf) -> set[str]:
     """Name the sessions in which another run has meanwhile recorded another answer to one of the requests."""
-    theirs = {(group_of(c), c.entry.sample, c.entry.form): c.answer for c in added if c.good}
-    return {
-        call.session
-        for call, sample, _ in run
-        if call.good and theirs.get((group_of(call), sample, call.entry.form), call.answer) != call.answer
-    }
+
+    def slot_of(call: Call) -> Hashable:
+        return keys_of(call).group, call.entry.labels.upstream, call.entry.sample, call.entry.form
+
+    theirs = {slot_of(call): call.answer for call in added if call.good}
+    ours = {slot_of(call): call for served in run if (call := served.as_turn()).good} if theirs else {}
+    return {call.session for slot, call in ours.items() if theirs.get(slot, call.answer) != call.answer}

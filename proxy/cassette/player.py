@@ -1,17 +1,17 @@
-"""Answers a run's requests from a cassette. Each request has a list of recorded replies, taken in order."""
+"""Answers a run's requests from a cassette. It notes each request, for the recording to be merged."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
-from enum import IntEnum
-from typing import NamedTuple
+from functools import partial
 
 from proxy.cache.response import CachedResponse, choose
 from proxy.cassette.calls import ANY, Call, clean_request, make_portable, relayed_entry, union
 from proxy.cassette.cassette import Cassette
+from proxy.cassette.order import Keys, ReplayOrder, Wanted
 from proxy.cassette.secrets import Secrets, restore_secrets
-from proxy.decision.aliases import alias_of
 from proxy.decision.controls import PROVIDER_KEYS
 from proxy.decision.matching import HiddenValues
 from proxy.decision.policy import Plan, Reason
@@ -21,7 +21,7 @@ from proxy.relay.relayed import fingerprint
 from proxy.relay.reply import Reply
 from proxy.relay.request import RelayedRequest, Request
 from proxy.util.rules import Rules
-from storage.records import Alias, Entry
+from storage.records import Entry
 
 
 @dataclass
@@ -29,42 +29,11 @@ class Asked:
     """What the run's log does not say of one request."""
 
     session: str
-    sample: int
+    wanted: Wanted
     sample_named: bool
-    numbered: bool
-    """Whether its run gives each repeat of it a new sample."""
-    rules: Rules
-    relayed: Entry | None = None
+    relayed: Entry | None
     served: list[Call] = field(default_factory=list)
     """The cassette's calls that answered it: one, or some of its vectors, or none."""
-
-
-class _Claim(IntEnum):
-    """Why a recorded call may answer a request, the best reason first."""
-
-    NEXT = 1
-    AGAIN = 2
-    """It is the good answer that this sample got before."""
-    OTHER_SAMPLE = 3
-    """It is unused, and was numbered under other rules."""
-    LAST_RESORT = 4
-    """The list has run out, and its last reply serves again."""
-
-
-class _Keys(NamedTuple):
-    """What finds a request, whatever its sample: as it is, and under the rules."""
-
-    literal: bytes
-    alias: Alias | None
-
-    @classmethod
-    def of(cls, entry: Entry, rules: Rules) -> "_Keys":
-        entry = replace(entry, sample=0)
-        return cls(entry.key, alias_of(entry, rules))
-
-    @property
-    def group(self) -> bytes:
-        return self.alias.key if self.alias else self.literal
 
 
 class Player:
@@ -75,56 +44,54 @@ class Player:
         self._secrets = secrets
         self._rules = rules
         self._offline = offline
-        self._options = options = cassette.options
-        self._header_presets = union(options).header_presets
+        self._header_presets = union(options := cassette.options).header_presets
         self._mixed_repeats = offline and len({each.repeats for each in options}) > 1
-        self._keys: dict[tuple[Call, Rules], _Keys] = {}
-        self._indexes: dict[tuple[str, Rules], dict[bytes, list[tuple[int, Call]]]] = {}
+        self._keys: dict[tuple[Call, Rules], Keys] = {}
+        self._orders: dict[tuple[str, Rules], ReplayOrder] = {}
         self._renewed: set[Hashable] = set()
-        self._taken: dict[tuple[int, str], int] = {}
-        """For each place in the cassette that has served a session, the sample that took it."""
+        self._taken: dict[str, dict[Call, int]] = defaultdict(dict)
+        self._sessions: dict[str, list[Call]] = defaultdict(list)
+        for call in cassette.calls:
+            if call.good or offline:
+                self._sessions[call.session].append(call)
+        # A call without params can be found only under the very rules that it was recorded with.
+        lacks_params = offline and any(call.tree is None for call in cassette.calls)
+        self._recorded_rules = [each.rules for each in options if lacks_params]
 
-        self._sessions: dict[str, list[tuple[int, Call]]] = defaultdict(list)
-        calls = cassette.calls
-        last = {call.slot: call.answer for call in calls if call.good}
-        for place, call in enumerate(calls):
-            if call.answer == last[call.slot] if call.good else offline:
-                self._sessions[call.session].append((place, call))
-        self._lacks_params = any(call.tree is None for call in calls)
-
-    def group_of(self, call: Call) -> Hashable:
-        """Identify a call's request under the run's rules."""
-        return self._keys_of(call, self._rules).group
-
-    def _keys_of(self, call: Call, rules: Rules) -> _Keys:
+    def keys_of(self, call: Call, rules: Rules | None = None) -> Keys:
+        """Work out a call's keys under these rules, or else under the run's."""
+        rules = self._rules if rules is None else rules
         if (call, rules) not in self._keys:
-            self._keys[call, rules] = _Keys.of(call.with_params() if rules else call.entry, rules)
+            self._keys[call, rules] = Keys.of(call.with_params() if rules else call.entry, rules)
         return self._keys[call, rules]
 
     async def replay(self, request: Request) -> Reply | CachedResponse | None:
         """Answer a request, or one input of a batch, if the cassette can."""
-        asked, params = self._note(request), await request.params()
+        params, decision = await request.params(), request.decision
+        self._note_credentials(request)
+        readings = self._readings(request, params)
+        first = next(readings)
+        asked = self._note(request, first[0])
         if self._offline:  # Whatever a request got when it was recorded, it gets again.
             request.plan = request.plan._replace(skip=None, max_age_ms=None)
         elif self._goes_to_store(request):
             return None
-        for entry, found in self._readings(request, params):
-            for rules in self._rule_sets(asked):
-                keys = _Keys.of(entry, rules)
-                for place, call in self._candidates(asked, entry, keys, rules):
-                    slot = place, asked.session
-                    before, self._taken[slot] = self._taken.get(slot), asked.sample
-                    if response := await self._serve(request, call, keys, rules):
-                        asked.served.append(call)
-                        response = response.with_body(restore_secrets(response.body, found))
-                        reply = Reply(call.status, response.content_type, response.body, call.broken)
-                        return response if call.good else reply
-                    if before is None:
-                        del self._taken[slot]
+        named = request.http.headers.getall("X-Runic-Preset", ())
+        presets = (rules for value, rules in self._header_presets if value in named)
+        rule_sets = dict.fromkeys([sum(presets, request.controls.recipe.rules), *self._recorded_rules])
+        for entry, secrets in itertools.chain([first], readings):
+            for rules in rule_sets:
+                if response := await self._take(request, asked, entry, rules):
+                    call, response = (
+                        asked.served[-1],
+                        response.with_body(restore_secrets(response.body, secrets)),
+                    )
+                    reply = Reply(call.status, response.content_type, response.body, call.broken)
+                    return response if call.good else reply
         if self._offline:  # The 412 shows how it differs from what was recorded, and goes to a log.
             request.parsed_params = self._secrets.clean_params(params)[0]
         else:
-            self._renewed.add((request.decision.key, request.decision.form))
+            self._renewed.add((decision.key, decision.form))
         return None
 
     def _goes_to_store(self, request: Request) -> bool:
@@ -134,28 +101,17 @@ class Player:
             self._renewed.add(decision.alias or decision.key)
         return bool(skip or self._renewed & {(decision.key, decision.form), decision.alias or decision.key})
 
-    def _note(self, request: Request) -> Asked:
-        if request.number not in self.asked:
-            headers, decision = request.http.headers, request.decision
-            provider_keys = re.findall(r':\s*"([^"]+)"', headers.get(PROVIDER_KEYS, ""))
-            for key in (*(each.decode("latin-1") for each in request.controls.credentials), *provider_keys):
-                self._secrets.add("own-key", key)
-            named = headers.getall("X-Runic-Preset", ())
-            recorded = (rules for value, rules in self._header_presets if value in named)
-            self.asked[request.number] = Asked(
-                decision.labels.session,
-                decision.sample if decision.repeat is None else decision.repeat,
-                "X-Runic-Sample" in headers,
-                decision.repeat is not None,
-                sum(recorded, request.controls.recipe.rules),
-                request.relayed and next(self._relayed_readings(request)),
-            )
-        return self.asked[request.number]
+    def _note_credentials(self, request: Request) -> None:
+        provider_keys = re.findall(r':\s*"([^"]+)"', request.http.headers.get(PROVIDER_KEYS, ""))
+        for key in (*(each.decode("latin-1") for each in request.controls.credentials), *provider_keys):
+            self._secrets.add("own-key", key)
 
-    def _rule_sets(self, asked: Asked) -> list[Rules]:
-        """A call without params can be found only under the very rules that it was recorded with."""
-        others = [each.rules for each in self._options] if self._lacks_params and self._offline else []
-        return list(dict.fromkeys([asked.rules, *others]))
+    def _note(self, request: Request, entry: Entry) -> Asked:
+        decision, named = request.decision, "X-Runic-Sample" in request.http.headers
+        sample = decision.sample if decision.repeat is None else decision.repeat
+        wanted = Wanted.of(replace(entry, sample=sample), numbered=decision.repeat is not None)
+        asked = Asked(entry.labels.session, wanted, named, request.relayed and entry)
+        return self.asked.setdefault(request.number, asked)
 
     def _readings(self, request: Request, params: bytes) -> Iterator[tuple[Entry, list[str]]]:
         """Yield the request as it may have been recorded, with the secrets that were taken out of it."""
@@ -177,52 +133,35 @@ class Player:
             relayed = RelayedRequest(request.http.method, request.path, public_query(target.query), sha256)
             yield clean_request(relayed_entry(relayed, session, labels.upstream), self._secrets)[0]
 
-    def _index(self, session: str, rules: Rules) -> dict[bytes, list[tuple[int, Call]]]:
-        if (session, rules) not in self._indexes:
-            index = self._indexes[session, rules] = defaultdict(list)
-            for place, call in self._sessions[session]:
-                keys = self._keys_of(call, rules)
-                for key in {keys.literal, keys.group}:
-                    index[key].append((place, call))
-        return self._indexes[session, rules]
+    async def _take(
+        self, request: Request, asked: Asked, entry: Entry, rules: Rules
+    ) -> CachedResponse | None:
+        """Serve the best call that fits one reading of the request, and note that it is taken."""
+        session, taken, keys = entry.labels.session, self._taken[asked.session], Keys.of(entry, rules)
+        if (session, rules) not in self._orders:
+            keys_of = partial(self.keys_of, rules=rules)
+            self._orders[session, rules] = ReplayOrder(self._sessions[session], keys_of)
+        wanted = Wanted.of(replace(entry, sample=asked.wanted.sample), numbered=asked.wanted.numbered)
+        for call in self._orders[session, rules].candidates(
+            wanted, keys.group, taken, one_serves_all=self._mixed_repeats and wanted.numbered
+        ):
+            was_free, taken[call] = call not in taken, wanted.sample  # Before a parallel request can take it.
+            if response := await _fit_answer(request, keys, call, self.keys_of(call, rules)):
+                asked.served.append(call)
+                return response
+            if was_free:
+                del taken[call]
+        return None
 
-    def _claim_of(self, call: Call, taken_by: int | None, asked: Asked) -> _Claim | None:
-        if taken_by is None and call.entry.sample == asked.sample:
-            return _Claim.NEXT
-        if taken_by == asked.sample:
-            return _Claim.AGAIN if call.good else _Claim.LAST_RESORT
-        if asked.numbered and taken_by is None and not call.sample_named:
-            return _Claim.OTHER_SAMPLE
-        # In a cassette of several --repeats values, the call may be from a run that had one answer for all.
-        return _Claim.LAST_RESORT if asked.numbered and taken_by is not None and self._mixed_repeats else None
 
-    def _candidates(self, asked: Asked, entry: Entry, keys: _Keys, rules: Rules) -> list[tuple[int, Call]]:
-        """List the calls that may answer a request, the best first. Those for exactly its text come first."""
-        index = self._index(entry.labels.session, rules)
-        calls = {
-            place: call
-            for place, call in (*index.get(keys.literal, ()), *index.get(keys.group, ()))
-            if call.entry.labels.upstream in (ANY, entry.labels.upstream)
-            and (call.good or call.entry.form == entry.form)
-        }
-        in_turn = not all(call.good for call in calls.values())
-        ranks = {}
-        for place, call in calls.items():
-            taken_by = self._taken.get((place, asked.session))
-            if claim := self._claim_of(call, taken_by, asked):
-                inexact = self._keys_of(call, rules).literal != keys.literal
-                newest = () if in_turn else (call.entry.form != entry.form, -call.entry.created_ms)
-                order = call.entry.sample, *newest, place if taken_by is None else -place
-                ranks[place] = claim is _Claim.LAST_RESORT, inexact, claim, order
-        return [(place, calls[place]) for place in sorted(ranks, key=ranks.__getitem__)]
-
-    async def _serve(self, request: Request, call: Call, keys: _Keys, rules: Rules) -> CachedResponse | None:
-        """Put a call's answer in the request's form, and check it against the text that rules hid."""
-        decision, recorded = request.decision, self._keys_of(call, rules)
-        alias = recorded.alias if keys.alias and recorded.literal != keys.literal else None
-        if alias and keys.alias:
-            hidden = HiddenValues.parse(keys.alias.hidden)
-            hidden = hidden._replace(visible=decision.hidden.visible, hides_limit=decision.hidden.hides_limit)
-            decision = decision._replace(hidden=hidden)
-        response = await choose([call.entry], decision, request.plan if call.good else Plan(), alias)
-        return response if isinstance(response, CachedResponse) else None
+async def _fit_answer(request: Request, keys: Keys, call: Call, recorded: Keys) -> CachedResponse | None:
+    """Put a call's answer in the request's form, and check it against the text that rules hid."""
+    decision, alias = request.decision, None
+    if keys.alias and recorded.literal != keys.literal:
+        alias, own = recorded.alias, decision.hidden
+        hidden = HiddenValues.parse(keys.alias.hidden)._replace(
+            visible=own.visible, hides_limit=own.hides_limit
+        )
+        decision = decision._replace(hidden=hidden)
+    response = await choose([call.entry], decision, request.plan if call.good else Plan(), alias)
+    return response if isinstance(response, CachedResponse) else None

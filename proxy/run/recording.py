@@ -19,6 +19,7 @@ from proxy.cassette.calls import (
 from proxy.cassette.cassette import Cassette
 from proxy.cassette.files import CassetteFile
 from proxy.cassette.merging import Served
+from proxy.cassette.order import Wanted
 from proxy.cassette.player import Asked, Player
 from proxy.cassette.secrets import Secrets
 from proxy.decision.aliases import RuleRecord, folders_of
@@ -118,7 +119,7 @@ class Recording:
         def change(path: Path, now: CassetteFile) -> CassetteFile:
             found = {call.identity for call in cassette.files.get(path, CassetteFile()).calls}
             added = [call for call in now.calls if call.identity not in found]
-            conflicts = merging.conflicting_sessions(added, runs[path], self.player.group_of)
+            conflicts = merging.conflicting_sessions(added, runs[path], self.player.keys_of)
             lost.update(conflicts)
             run = [served for served in runs[path] if served.call.session not in conflicts]
             after = self._merged(now, run, options, found if prune and not conflicts else set())
@@ -155,7 +156,7 @@ class Recording:
     ) -> CassetteFile:
         calls, every, used = now.calls, now.options, {served.call.identity for served in run}
         if records := run and not self._offline:
-            calls, used = merging.merge(calls, run, self.player.group_of)
+            calls, used = merging.merge(calls, run, self.player.keys_of)
         calls = [call for call in calls if call.identity in used or call.identity not in prunable]
         if records:  # The options of earlier recordings stay for as long as a call may need them.
             every = {options} if all(call.identity in used for call in calls) else every | {options}
@@ -193,7 +194,9 @@ class Recording:
                     else:
                         calls += await self._calls_of(store, step, asked)
             for call in calls:
-                yield Served(call, asked.sample, asked.sample_named)
+                is_part = call.entry.form == VECTOR
+                wanted = Wanted.of(call.entry, numbered=False) if is_part else asked.wanted
+                yield Served(call, wanted, asked.sample_named)
         if left_out:
             say("left out of the cassette:", *listed(left_out))
 
@@ -209,7 +212,7 @@ class Recording:
                 signature = entry.literal_signature or entry.signature
                 rules = RuleRecord(folders=folders_of(entry))
                 entry = replace(entry, signature=signature, literal_signature=None, rules=rules.dump())
-            entry = make_portable(replace(entry, sample=asked.sample))
+            entry = make_portable(replace(entry, sample=asked.wanted.sample))
             if good:
                 call = Call(entry, call.miss and replace(call.miss, labels=entry.labels))
             else:

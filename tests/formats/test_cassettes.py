@@ -45,4 +45,8 @@ async def test_format_1(replay):
 async def test_format_2(replay, tmp_path):
     async with replay("cassette-2.jsonl") as run:
         await ask_of_format_2(run, tmp_path, "17:45")
-    assert run.status == 0 and "dropped 0 calls" in run.err and "4 hits, 2 under a rule, saved 80 tokens" in run.err
+    assert (
+        run.status == 0
+        and "dropped 0 calls" in run.err
+        and "4 hits, 2 under a rule, saved 80 tokens" in run.err
+    )

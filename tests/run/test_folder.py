@@ -151,8 +151,8 @@ async def test_adding_or_removing_a_rule_costs_nothing(record, replay, upstream,
     mask = ("--mask", r"at \d+")
     assert await at(record, (1, 2)) == ["Answer 1", "Answer 2"]
     assert await at(replay, (2, 1), *mask) == ["Answer 2", "Answer 1"]
-    assert set(await at(record, (3, 4), *mask)) == {"Answer 1", "Answer 2"}
-    assert set(await at(replay, (5, 6))) == {"Answer 1", "Answer 2"}
+    assert await at(record, (3, 4), *mask) == ["Answer 1", "Answer 2"]
+    assert await at(replay, (5, 6)) == ["Answer 1", "Answer 2"]
     assert await at(record, (1, 2)) == ["Answer 1", "Answer 2"]
     assert await at(replay, (1, 5)) == ["Answer 1", 412] and len(upstream.calls) == 2
 

@@ -41,7 +41,9 @@ def _comment(offer: Offer) -> str:
 )
 @setting("--intercept", is_flag=True, help="Also catch code that has the upstream's https URL written in.")
 @proxy_flags
-def learn(settings: Settings, command: tuple[str, ...], yes: bool, cassette: str | None, intercept: bool) -> int:
+def learn(
+    settings: Settings, command: tuple[str, ...], yes: bool, cassette: str | None, intercept: bool
+) -> int:
     """Replay the last run of a COMMAND for free, and write rules for what changes between runs."""
     try:
         offers = loop.run(learn_from_rerun(settings, command, cassette, intercept=intercept))

@@ -1,0 +1,93 @@
+"""Decides which recorded call answers a request. A replay and the check before a write both use it.
+
+A request has a list of recorded replies, taken in order. It looks first among the calls that it got itself,
+then among those for its text in another form, then among those that equal it under the rules.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from proxy.cassette.calls import ANY, Call, request_id
+from proxy.decision.aliases import alias_of
+from proxy.util.rules import Rules
+from storage.records import Alias, Entry
+
+
+class Keys(NamedTuple):
+    """What finds a request, whatever its sample: as it is, and under the rules."""
+
+    literal: bytes
+    alias: Alias | None
+
+    @classmethod
+    def of(cls, entry: Entry, rules: Rules) -> "Keys":
+        entry = replace(entry, sample=0)
+        return cls(entry.key, alias_of(entry, rules))
+
+    @property
+    def group(self) -> bytes:
+        return self.alias.key if self.alias else self.literal
+
+
+class Wanted(NamedTuple):
+    """A request, as far as it bears on which call answers it."""
+
+    id: str
+    literal: bytes
+    form: str
+    upstream: str
+    sample: int
+    numbered: bool
+    """Whether its run gives each repeat of it a new sample."""
+
+    @classmethod
+    def of(cls, entry: Entry, *, numbered: bool) -> "Wanted":
+        literal = replace(entry, sample=0).key
+        return cls(request_id(entry), literal, entry.form, entry.labels.upstream, entry.sample, numbered)
+
+
+class ReplayOrder:
+    """An index of calls. Of several good answers for one slot, it holds the last."""
+
+    def __init__(self, calls: Iterable[Call], keys_of: Callable[[Call], Keys]) -> None:
+        self._lists: dict[tuple[Hashable, int | None], list[Call]] = defaultdict(list)
+        calls = list(calls)
+        last = {call.slot: call.answer for call in calls if call.good}
+        for call in (call for call in calls if not call.good or call.answer == last[call.slot]):
+            keys = keys_of(call)
+            for key in {call.asked_by or request_id(call.entry), keys.literal, keys.group}:
+                self._lists[key, call.entry.sample].append(call)
+                self._lists[key, None].append(call)
+
+    def candidates(
+        self, wanted: Wanted, group: bytes, taken: dict[Call, int], *, one_serves_all: bool = False
+    ) -> Iterator[Call]:
+        """Yield the calls that may answer, the best first. `taken` has the sample that each has served.
+
+        With `one_serves_all`, a call that has served another sample is a last resort.
+        """
+        keys = dict.fromkeys((wanted.id, wanted.literal, group))
+
+        def fitting(calls: Iterable[Call]) -> Iterator[Call]:
+            for call in calls:
+                converts = call.good or call.asked_by == wanted.id or call.entry.form == wanted.form
+                if converts and call.entry.labels.upstream in (ANY, wanted.upstream):
+                    yield call
+
+        for key in keys:
+            yield from fitting(self._in_turn(key, wanted, taken))
+        for key in keys:  # The list has run out, so its last reply serves again.
+            used = (call for call in reversed(self._lists.get((key, None), ())) if call in taken)
+            yield from fitting(call for call in used if taken[call] == wanted.sample or one_serves_all)
+
+    def _in_turn(self, key: Hashable, wanted: Wanted, taken: dict[Call, int]) -> Iterator[Call]:
+        every, own = self._lists.get((key, None), []), self._lists.get((key, wanted.sample), [])
+        if key != wanted.id and not wanted.numbered and all(call.good for call in own):
+            yield from sorted(own, key=lambda call: (call.entry.form != wanted.form, -call.entry.created_ms))
+        yield from (call for call in own if call not in taken)
+        yield from (call for call in reversed(every) if call.good and taken.get(call) == wanted.sample)
+        if wanted.numbered:  # It may have been numbered under other rules, or have come in another order.
+            spare = (call for call in every if call not in taken and not call.sample_named)
+            yield from sorted(spare, key=lambda call: call.entry.sample)
