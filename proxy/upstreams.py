@@ -17,8 +17,10 @@ VIA = "/via/"
 
 
 class Vendor(NamedTuple):
+    """A company that issues keys, and the habits of its API."""
+
     title: str
-    key_start: bytes
+    key_prefix: bytes
     """A pattern for how its keys begin. Empty if nothing tells them apart."""
     key_variable: str
     domains: tuple[str, ...] = ()
@@ -80,7 +82,7 @@ BUILT_IN = (
         price_list="google",
     ),
 )
-_UNNAMED = Vendor("another vendor", rb"sk-[0-9A-Za-z]{32}", "OPENAI_API_KEY")
+_OTHER_VENDOR = Vendor("another vendor", rb"sk-[0-9A-Za-z]{32}", "OPENAI_API_KEY")
 """Such as DeepSeek. OpenAI's oldest keys look the same, so only OpenRouter is sure not to have issued one."""
 _VENDORS = (
     OPENROUTER,
@@ -96,14 +98,14 @@ _VENDORS = (
     Vendor("Hugging Face", rb"hf_", "HF_TOKEN"),
     Vendor("GitHub", rb"gh[opsu]_|github_pat_", "GITHUB_TOKEN"),
     Vendor("Amazon", rb"ABSK|bedrock-api-key-", "AWS_BEARER_TOKEN_BEDROCK"),
-    _UNNAMED,
+    _OTHER_VENDOR,
 )
 
 
 def vendor_of(key: bytes) -> Vendor | None:
     """Recognise a key, also with the quotes or the scheme that it was pasted with."""
-    shaped = (vendor for vendor in _VENDORS if vendor.key_start)
-    return next((each for each in shaped if re.search(rb"(?:^|[\s\"'])(?:%b)" % each.key_start, key)), None)
+    shaped = (vendor for vendor in _VENDORS if vendor.key_prefix)
+    return next((each for each in shaped if re.search(rb"(?:^|[\s\"'])(?:%b)" % each.key_prefix, key)), None)
 
 
 class Price(NamedTuple):
@@ -126,7 +128,7 @@ class Upstream:
 
     @cached_property
     def vendor(self) -> Vendor | None:
-        """The one whose host it is on, or else whose name it has."""
+        """Find the vendor whose host it is on, or else whose name it has."""
         host = "." + (urlsplit(self.url).hostname or "").removesuffix(".")
         by_host = (vendor for vendor in _VENDORS if any(host.endswith(f".{d}") for d in vendor.domains))
         return next(by_host, None) or next((vendor for vendor in _VENDORS if vendor.name == self.name), None)
@@ -147,7 +149,7 @@ class Upstream:
             return
         for key in keys:
             owner = vendor_of(key) or (AZURE if "api-version=" in query else self.vendor)
-            if owner is not self.vendor and (owner is not _UNNAMED or self.is_openrouter):
+            if owner is not self.vendor and (owner is not _OTHER_VENDOR or self.is_openrouter):
                 own = f"{VIA}{owner.name}" if owner in BUILT_IN else "an --upstream of its own"
                 raise RefusalError(
                     401,

@@ -8,7 +8,6 @@ from typing import NamedTuple, TypeVar
 
 from proxy.billing.cost_client import MAX_ASKING, CostClient, CostReference, NoAnswerError
 from proxy.billing.settler import already_settled
-from proxy.dialects.jsontext import Json
 from proxy.util.units import format_moment, now_ms, parse_moment_ms
 from storage.ids import new_id
 from storage.interfaces import Store
@@ -23,7 +22,7 @@ T = TypeVar("T")
 
 
 @dataclass
-class Settling:
+class SettleCounts:
     """What became of the misses whose cost was unknown."""
 
     settled: int = 0
@@ -58,7 +57,7 @@ class Period(NamedTuple):
         return None if upstream is None else upstream - self.ledger.spent_nano_usd
 
 
-def _nano_usd(amount: object) -> int | None:
+def _to_nano(amount: object) -> int | None:
     if isinstance(amount, bool) or not isinstance(amount, int | float) or not 0 <= amount < 2**53:
         return None
     return round(Decimal(repr(amount)) * NANO_PER_USD)
@@ -77,27 +76,27 @@ class Reconciler:
     """Works on the scopes in which one key's calls were booked. A server may be settling them meanwhile."""
 
     def __init__(self, store: Store, costs: CostClient, scopes: Sequence[str]) -> None:
-        self.settling = Settling()
+        self.settling = SettleCounts()
         self._store = store
         self._costs = costs
         self._scopes = scopes
         self._failures_in_a_row = 0
 
     async def settle(self, since_ms: int | None, on_miss: Callable[[], None]) -> None:
-        """Raises KeyRefusedError. What was settled before stays."""
+        """Ask for each unknown cost, and book it. Raises KeyRefusedError; what was settled before stays."""
 
         async def work(misses: Iterator[Event]) -> None:
             for miss in misses:
                 await self._settle(miss)
                 on_miss()
 
-        async for page in self._unsettled(since_ms):
+        async for page in self._page_unsettled(since_ms):
             workers = [work(page) for _ in range(MAX_ASKING)]
             for failure in await asyncio.gather(*workers, return_exceptions=True):
                 if failure:
                     raise failure
 
-    async def _unsettled(self, since_ms: int | None) -> AsyncIterator[Iterator[Event]]:
+    async def _page_unsettled(self, since_ms: int | None) -> AsyncIterator[Iterator[Event]]:
         for scope in self._scopes:
             where, after = Filter(scope, since_ms=since_ms, upstream=DEFAULT_UPSTREAM), None
             while page := await self._store.ledger.unsettled(where, limit=PAGE_SIZE, after=after):
@@ -108,15 +107,15 @@ class Reconciler:
         reference, settling = CostReference.of(miss), self.settling
         if not any(reference):
             settling.no_id += 1
-        elif found := await self._cost(reference):
+        elif found := await self._ask_for_cost(reference):
             settlement = miss.settlement(new_id(now_ms()), found)
             await self._store.append([settlement])
             if not await already_settled(self._store.ledger, settlement):
                 settling.settled += 1
                 settling.settled_nano_usd += settlement.usage.cost_nano_usd
 
-    async def _cost(self, reference: CostReference) -> Usage | None:
-        """If there is none, the call is counted by the cause."""
+    async def _ask_for_cost(self, reference: CostReference) -> Usage | None:
+        """Ask for a call's cost. If there is none, count the call under the cause."""
         if self._failures_in_a_row < MAX_FAILURES_IN_A_ROW:
             try:
                 found = await _with_retries(lambda: self._costs.cost(reference))
@@ -130,20 +129,17 @@ class Reconciler:
         self.settling.unanswered += 1
         return None
 
-    async def counts(self) -> Json:
-        """What the upstream has counted for the key, if it says. Raises KeyRefusedError."""
+    async def compare(self) -> dict[str, Period]:
+        """Set today and this month beside the upstream's count, if it has one. Raises KeyRefusedError."""
         try:
-            return await _with_retries(self._costs.key)
+            counts = await _with_retries(self._costs.key)
         except NoAnswerError as error:
-            self.settling.fault = str(error)
-            return {}
-
-    async def periods(self, counts: Json) -> dict[str, Period]:
+            counts, self.settling.fault = {}, str(error)
         now = now_ms()
         today, periods = format_moment(now)[:10], {}
         for name, start, suffix in (("day", today, "daily"), ("month", f"{today[:8]}01", "monthly")):
             since_ms = parse_moment_ms(start, now)
-            charged, byok = (_nano_usd(counts.get(f"{kind}_{suffix}")) for kind in ("usage", "byok_usage"))
+            charged, byok = (_to_nano(counts.get(f"{kind}_{suffix}")) for kind in ("usage", "byok_usage"))
             periods[name] = Period(since_ms, await self.totals(since_ms), charged, byok or 0)
         return periods
 

@@ -1,10 +1,10 @@
-"""What `runic reconcile` says."""
+"""Words the result of `runic reconcile`, as text and as JSON."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from proxy.billing.reconcile import Period, Settling
+from proxy.billing.reconcile import Period, SettleCounts
 from proxy.util.units import counted, format_moment, format_usd, usd
 from storage.records import Totals
 
@@ -24,8 +24,8 @@ _EITHER = (
 )
 
 
-def _dollars(nano_usd: int | None) -> str:
-    """With every digit, since two figures that differ must not look equal."""
+def _exact_usd(nano_usd: int | None) -> str:
+    """Format an amount with every digit, since two figures that differ must not look equal."""
     if nano_usd is None:
         return "unknown"
     dollars, _, fraction = format_usd(abs(nano_usd)).partition(".")
@@ -52,12 +52,12 @@ class Statement:
 
     HEADINGS = ("UTC", "Ledger", "Upstream", "Difference", "Unknown costs")
 
-    settling: Settling
+    settling: SettleCounts
     periods: dict[str, Period]
     ever: Totals
 
     def causes(self) -> list[str]:
-        """What can explain the differences that were found."""
+        """List what can explain the differences that were found."""
         differences = [period.difference_nano_usd or 0 for period in self.periods.values()]
         unknown = any(period.ledger.unknown_cost for period in self.periods.values())
         return [
@@ -84,7 +84,7 @@ class Statement:
 
     def settling_lines(self) -> Iterator[str]:
         settling = self.settling
-        yield f"Settled {counted(settling.settled, 'call')}, for {_dollars(settling.settled_nano_usd)}."
+        yield f"Settled {counted(settling.settled, 'call')}, for {_exact_usd(settling.settled_nano_usd)}."
         for count, why in (
             (settling.no_record, "the upstream has no cost so far. Run this again later"),
             (settling.no_id, "the reply gave no id to ask by"),
@@ -103,13 +103,13 @@ class Statement:
             amounts = (period.ledger.spent_nano_usd, period.upstream_nano_usd, period.difference_nano_usd)
             yield (
                 "Today" if name == "day" else "This month",
-                *map(_dollars, amounts),
+                *map(_exact_usd, amounts),
                 period.ledger.unknown_cost,
             )
 
     def explanation(self) -> Iterator[str]:
         if byok := self.periods["month"].byok_nano_usd:
-            yield f"The upstream's month includes {_dollars(byok)} spent on your own provider keys (BYOK)."
+            yield f"The upstream's month includes {_exact_usd(byok)} spent on your own provider keys (BYOK)."
         if causes := self.causes():
             yield "The difference is the upstream's count less the ledger's. It can come from:"
             yield from (f"  - {cause}" for cause in causes)

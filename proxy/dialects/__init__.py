@@ -10,21 +10,10 @@ from proxy.dialects.apis.messages import MESSAGES
 from proxy.dialects.apis.responses import RESPONSES
 from proxy.dialects.dialect import Dialect
 from proxy.dialects.jsontext import Json, as_object, as_objects
-from proxy.dialects.parser import RequestTraits, ResponseParser, Verdict
+from proxy.dialects.parser import RequestTraits, ResponseParser
 from proxy.dialects.reader import Reader
-from proxy.dialects.usage import read_any_usage
-from storage.records import Usage
 
-__all__ = [
-    "DIALECTS",
-    "MEDIA_DIALECTS",
-    "Dialect",
-    "Reader",
-    "RequestTraits",
-    "Verdict",
-    "dialect_for",
-    "usage_only",
-]
+__all__ = ["DIALECTS", "MEDIA_DIALECTS", "Dialect", "Reader", "RequestTraits", "dialect_for", "usage_only"]
 
 MEDIA_DIALECTS = {dialect.route: dialect for dialect in (IMAGES, SPEECH, TRANSCRIPTIONS)}
 """Those that are cached only on request."""
@@ -44,6 +33,7 @@ def dialect_for(path: str) -> Dialect | None:
 class _UsageParser(ResponseParser):
     """Notes the id and the usage of an answer whose API is not known."""
 
+    token_fields = ()
     terminal_types = frozenset().union(*(dialect.parser.terminal_types for dialect in DIALECTS.values()))
 
     def read_event(self, kind: str, event: Json) -> None:
@@ -53,9 +43,6 @@ class _UsageParser(ResponseParser):
                 self.usage |= {name: value for name, value in usage.items() if value is not None}
                 self.usage_final = kind != "message_start"
         self.finished |= any(choice.get("finish_reason") for choice in as_objects(event.get("choices")))
-
-    def read_usage(self) -> Usage:
-        return read_any_usage(self.usage, final=self.usage_final)
 
 
 def usage_only(route: str) -> Dialect:

@@ -15,7 +15,7 @@ from proxy.dialects.schemas import follows_order, structure_of
 from proxy.dialects.side_effects import SIDE_EFFECT_FIELDS, has_side_effects
 from proxy.dialects.zeroing import LiveZeroing
 
-_ORDINARY = {stream: RequestTraits(stream=stream) for stream in (False, True, None)}
+_DEFAULT_TRAITS = {stream: RequestTraits(stream=stream) for stream in (False, True, None)}
 PATH_PREFIX = r"(?P<prefix>(?:(?:v\d\w*|openai|anthropic|deployments/[^/]+)/)*)"
 """What vendors put before a route. Not just anything: a POST to `threads/ID/messages` is no model call."""
 
@@ -47,12 +47,12 @@ class Dialect:
     media: bool = False
     """Callers repeat its requests to get variations, so it is cached only on request."""
 
-    _telling_fields: frozenset[str] = field(init=False)
+    _trait_fields: frozenset[str] = field(init=False)
     _paths: re.Pattern[str] = field(init=False)
 
     def __post_init__(self) -> None:
         fields = SIDE_EFFECT_FIELDS | {"functions", *(path[0] for path in self.format_paths)}
-        object.__setattr__(self, "_telling_fields", fields)
+        object.__setattr__(self, "_trait_fields", fields)
         object.__setattr__(self, "_paths", re.compile(PATH_PREFIX + (self.path_pattern or self.route)))
 
     def match(self, path: str) -> re.Match[str] | None:
@@ -72,8 +72,8 @@ class Dialect:
 
     def traits(self, body: Json) -> RequestTraits:
         stream = body.get("stream")
-        traits = _ORDINARY[bool(stream) if stream is None or isinstance(stream, bool) else None]
-        if not self._telling_fields.isdisjoint(body):
+        traits = _DEFAULT_TRAITS[bool(stream) if stream is None or isinstance(stream, bool) else None]
+        if not self._trait_fields.isdisjoint(body):
             structure = structure_of(body, [_object_at(body, path) for path in self.format_paths])
             traits = RequestTraits(has_side_effects(body), structure, traits.stream)
         sampling = as_object(body.get("generationConfig") or body.get("generation_config") or body)
@@ -117,13 +117,9 @@ class Dialect:
             return body
         if self.media:
             return None  # A picture may show a name, and a voice say it.
+        streamed = format_of(body, content_type) is BodyFormat.STREAM
         try:
-            return rewritten(
-                body,
-                Changes(mapping),
-                self.places,
-                streamed=format_of(body, content_type) is BodyFormat.STREAM,
-            )
+            return rewritten(body, Changes(mapping), self.places, streamed=streamed)
         except (ValueError, RecursionError):
             return None
 

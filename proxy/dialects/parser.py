@@ -6,8 +6,8 @@ from collections.abc import Hashable
 from typing import ClassVar, NamedTuple
 
 from proxy.dialects.jsontext import Json, as_object, as_text, load, parses
-from proxy.dialects.schemas import Structure, breaks
-from proxy.dialects.usage import read_usage
+from proxy.dialects.schemas import Structure, breaks_schema
+from proxy.dialects.usage import read_any_usage, read_usage
 from proxy.limits import MAX_NAME_BYTES
 from storage.records import Outcome, Usage
 
@@ -145,10 +145,10 @@ class Output:
         calls, schemas = self.calls.values(), dict(asked.tool_schemas)
         if asked.forced_tool and all(call.name != asked.forced_tool for call in calls):
             return True
-        if any(breaks(call.value(), schemas[call.name]) for call in calls if call.name in schemas):
+        if any(breaks_schema(call.value(), schemas[call.name]) for call in calls if call.name in schemas):
             return True
         has_text = not (self.other or self.text.blank)
-        return has_text and bool(asked.schema) and breaks(self.text.value(), asked.schema)
+        return has_text and bool(asked.schema) and breaks_schema(self.text.value(), asked.schema)
 
     def json_values(self) -> list[object]:
         """Parse the text and the tool arguments that are JSON."""
@@ -160,6 +160,7 @@ class ResponseParser:
     """Gathers the facts about one answer. Each API's subclass says what its bodies and events mean."""
 
     token_fields: ClassVar[tuple[str, ...]] = ("total_tokens",)
+    """The counts to sum. If empty, the usage object itself shows which."""
     terminal_types: ClassVar[frozenset[str]] = frozenset()
     """The events that end a stream, as `[DONE]` does for every API."""
     ends_at_close: ClassVar[bool] = False
@@ -207,6 +208,8 @@ class ResponseParser:
         return True
 
     def read_usage(self) -> Usage:
+        if not self.token_fields:
+            return read_any_usage(self.usage, final=self.usage_final)
         return read_usage(self.usage, self.token_fields, final=self.usage_final)
 
     def usage_report(self) -> UsageReport:

@@ -42,19 +42,21 @@ def sniff(start: bytes | bytearray, content_type: str) -> BodyFormat | None:
     head = match[1] if (match := _HEAD.match(start)) else b""
     if known := _START.match(head):
         return BodyFormat.JSON if known[1] else BodyFormat.ARRAY if known[2] else BodyFormat.STREAM
-    return _labelled(content_type) if len(head) == _TELLING_BYTES else None
+    return _format_by_label(content_type) if len(head) == _TELLING_BYTES else None
 
 
 def format_of(body: bytes, content_type: str) -> BodyFormat:
-    return sniff(body, content_type) or _labelled(content_type)
+    return sniff(body, content_type) or _format_by_label(content_type)
 
 
-def _labelled(content_type: str) -> BodyFormat:
+def _format_by_label(content_type: str) -> BodyFormat:
     return BodyFormat.STREAM if is_event_stream(content_type) else BodyFormat.RAW
 
 
 class _JsonReader:
     """Reads an answer that is one JSON object, and holds back its closing brace."""
+
+    closing = b"}"
 
     def __init__(self, parser: ResponseParser) -> None:
         self._parser = parser
@@ -65,7 +67,7 @@ class _JsonReader:
 
     def feed(self, chunk: bytes) -> int:
         (self._skimmer.feed if self._skimmer else self._chunks.append)(chunk)
-        self._brace = closing_brace(chunk, self._fed, self._brace)
+        self._brace = closing_brace(chunk, self._fed, self._brace, self.closing)
         self._fed += len(chunk)
         return self._fed if self._brace is None else self._brace
 
@@ -90,32 +92,18 @@ class _JsonReader:
             parser.read_body(body)
 
 
-class _ArrayReader:
+class _ArrayReader(_JsonReader):
     """Reads a stream that is one JSON array, and holds back its closing bracket."""
 
-    def __init__(self, parser: ResponseParser) -> None:
-        self._parser = parser
-        self._text: bytearray | None = bytearray()
-        self._fed = 0
-        self._bracket: int | None = None
-
-    def feed(self, chunk: bytes) -> int:
-        if self._text is not None:
-            self._text += chunk
-        self._bracket = closing_brace(chunk, self._fed, self._bracket, b"]")
-        self._fed += len(chunk)
-        return self._fed if self._bracket is None else self._bracket
-
-    def overflow(self) -> None:
-        self._text = None
+    closing = b"]"
 
     def close(self, asked: RequestTraits) -> None:
-        text, self._text = self._text or b"", None
         with contextlib.suppress(ValueError):
-            for event in as_objects(load(text)):
+            for event in as_objects(load(b"".join(self._chunks))):
                 self._parser.note_error(event)
                 self._parser.read_event("", event)
             self._parser.read_close()
+        self._chunks.clear()
 
 
 class _RawReader:
@@ -155,7 +143,7 @@ class _StreamReader:
         if self._overflowed:
             self._parser.forget()
         if not (self._parser.ended or (self._parser.ends_at_close and self._parser.finished)):
-            self._released = max(self._released, self._safe_bytes())
+            self._released = max(self._released, self._find_safe_end())
         return self._released
 
     def overflow(self) -> None:
@@ -179,14 +167,16 @@ class _StreamReader:
             parser.read_done()
         elif value is None:
             parser.unreadable = True
-            terminal = _squeezed(event.data).startswith(_data_starts(parser.terminal_types))
+            terminal = _head_without_spaces(event.data).startswith(
+                _terminal_data_starts(parser.terminal_types)
+            )
         elif event.data:
             parser.read_event(kind, value)
         if terminal or kind in parser.terminal_types or name in parser.terminal_types:
             parser.ended = True
         self._released = max(self._released, event.start)
 
-    def _safe_bytes(self) -> int:
+    def _find_safe_end(self) -> int:
         """Find how far the stream can go out, whatever its unfinished event turns out to be."""
         framer, types = self._framer, self._parser.terminal_types
         if framer.start is None and not framer.line:
@@ -194,15 +184,15 @@ class _StreamReader:
         # Holding an oversized event from its start would take memory without bound.
         if not framer.oversized and (
             framer.name.decode("latin-1") in types
-            or (framer.data and _may_start(framer.data, _data_starts(types)))
-            or (framer.line and _may_start(framer.line, _line_starts(types)))
+            or (framer.data and _may_start_with(framer.data, _terminal_data_starts(types)))
+            or (framer.line and _may_start_with(framer.line, _terminal_line_starts(types)))
         ):
             return framer.line_start if framer.start is None else framer.start
         brace = framer.brace
         return framer.fed if brace is None else brace
 
 
-_FormatReader = _JsonReader | _ArrayReader | _StreamReader | _RawReader
+_FormatReader = _JsonReader | _StreamReader | _RawReader
 
 
 class Reader:
@@ -213,7 +203,7 @@ class Reader:
     def __init__(self, parser: ResponseParser, content_type: str) -> None:
         self.content_type = content_type
         """As given, unless the body has shown that to be wrong about whether it is a stream."""
-        self.format = BodyFormat.JSON if "json" in content_type.lower() else _labelled(content_type)
+        self.format = BodyFormat.JSON if "json" in content_type.lower() else _format_by_label(content_type)
         """As labelled, until the first bytes tell."""
         self.parser = parser
         self._inner: _FormatReader | None = None
@@ -239,7 +229,7 @@ class Reader:
             if (found := sniff(start, self.content_type)) is None:
                 self._start = start
                 return self._padding
-            self._inner, self._start, chunk = self._choose(found), b"", start
+            self._inner, self._start, chunk = self._start_reading(found), b"", start
         return self._padding + self._inner.feed(chunk)
 
     def overflow(self) -> None:
@@ -251,13 +241,13 @@ class Reader:
     def finish(self, asked: RequestTraits, *, limit_in_signature: bool) -> Verdict:
         """Judge what was fed, as a body that was closed cleanly. Call it once."""
         if self._inner is None:
-            self._inner = self._choose(_labelled(self.content_type))
+            self._inner = self._start_reading(_format_by_label(self.content_type))
             self._inner.feed(self._start)
         self._inner.close(asked)
         streamed = isinstance(self._inner, _StreamReader | _ArrayReader)
         return self.parser.verdict(asked, limit_in_signature, streamed=streamed)
 
-    def _choose(self, found: BodyFormat) -> _FormatReader:
+    def _start_reading(self, found: BodyFormat) -> _FormatReader:
         self.format, streamed = found, found is BodyFormat.STREAM
         if streamed != is_event_stream(self.content_type):
             self.content_type = "text/event-stream" if streamed else "application/json"
@@ -274,20 +264,20 @@ class Reader:
 
 
 @cache
-def _data_starts(types: frozenset[str]) -> tuple[bytes, ...]:
+def _terminal_data_starts(types: frozenset[str]) -> tuple[bytes, ...]:
     return (DONE, *(f'{{"type":"{kind}"'.encode() for kind in types))
 
 
 @cache
-def _line_starts(types: frozenset[str]) -> tuple[bytes, ...]:
+def _terminal_line_starts(types: frozenset[str]) -> tuple[bytes, ...]:
     names = (f"event:{kind}".encode() for kind in types)
-    return (*names, *(b"data:" + start for start in _data_starts(types)))
+    return (*names, *(b"data:" + start for start in _terminal_data_starts(types)))
 
 
-def _squeezed(text: bytes | bytearray) -> bytes:
+def _head_without_spaces(text: bytes | bytearray) -> bytes:
     return b"".join(text[:HEAD_BYTES].split())
 
 
-def _may_start(text: bytearray, starts: tuple[bytes, ...]) -> bool:
-    head = _squeezed(text)
+def _may_start_with(text: bytearray, starts: tuple[bytes, ...]) -> bool:
+    head = _head_without_spaces(text)
     return head.startswith(starts) or any(start.startswith(head) for start in starts)

@@ -41,10 +41,10 @@ class Structure(NamedTuple):
         tools = {name: schema for name, schema in tools.items() if named in ("", name)}
         return cls(
             wants_json,
-            _if_strict(output),
+            _dump_if_strict(output),
             named,
-            tuple((name, text) for name, schema in tools.items() if (text := _if_strict(schema))),
-            tuple(_property_lists([output.value, *(schema.value for schema in tools.values())])),
+            tuple((name, text) for name, schema in tools.items() if (text := _dump_if_strict(schema))),
+            tuple(_find_property_orders([output.value, *(schema.value for schema in tools.values())])),
         )
 
     @property
@@ -64,38 +64,40 @@ def structure_of(body: Json, formats: Sequence[Json]) -> Structure:
     choice = body.get("tool_choice") or body.get("function_call")
     kind = choice.get("mode") or choice.get("type", "function") if isinstance(choice, dict) else choice
     named = (
-        as_text(_definition(as_object(choice)).get("name")) if kind in ("function", "custom", "tool") else ""
+        as_text(_tool_definition(as_object(choice)).get("name"))
+        if kind in ("function", "custom", "tool")
+        else ""
     )
     offered = body.get("tools") or body.get("functions") if named or kind in ("required", "any") else None
     tools = {
         as_text(tool.get("name")): Schema(
             tool.get("parameters") or tool.get("input_schema"), tool.get("strict") is True
         )
-        for tool in map(_definition, as_objects(offered))
+        for tool in map(_tool_definition, as_objects(offered))
     }
     return Structure.of(bool(given), Schema(spec.get("schema"), strict), tools, named)
 
 
-def _definition(tool: Json) -> Json:
+def _tool_definition(tool: Json) -> Json:
     return as_object(tool.get("function") or tool.get("custom")) or tool
 
 
-def _if_strict(schema: Schema) -> bytes:
+def _dump_if_strict(schema: Schema) -> bytes:
     return dumps(schema.value) if schema.strict and isinstance(schema.value, dict) else b""
 
 
-def _property_lists(value: object) -> Iterator[tuple[str, ...]]:
+def _find_property_orders(value: object) -> Iterator[tuple[str, ...]]:
     """Walk in sorted order, so that the order of no other keys makes a difference."""
     if isinstance(value, list):
         for item in value:
-            yield from _property_lists(item)
+            yield from _find_property_orders(item)
     elif isinstance(value, dict):
         for key, item in sorted(value.items()):
             if key == "properties" and isinstance(item, dict):
                 if len(item) > 1:
                     yield tuple(item)
                 item = list(item.values())
-            yield from _property_lists(item)
+            yield from _find_property_orders(item)
 
 
 def follows_order(value: object, property_order: Sequence[Sequence[str]]) -> bool:
@@ -107,7 +109,7 @@ def follows_order(value: object, property_order: Sequence[Sequence[str]]) -> boo
     return not isinstance(value, list) or all(follows_order(item, property_order) for item in value)
 
 
-def breaks(value: object, schema: bytes) -> bool:
+def breaks_schema(value: object, schema: bytes) -> bool:
     """Tell whether a value is known to break a schema. One that cannot be checked in bounded work is not.
 
     The first call imports the validator, so call it off the event loop.
@@ -119,12 +121,12 @@ def breaks(value: object, schema: bytes) -> bool:
 
     steps = itertools.count()
     keywords = {**Draft202012Validator.VALIDATORS, **_OWN_KEYWORDS}
-    bounded = {name: _bounded(check, steps) for name, check in keywords.items()}
+    bounded = {name: _limit_steps(check, steps) for name, check in keywords.items()}
     extend: Any = validators.extend
     try:
         # An empty registry fetches no `$ref`.
         validator = extend(Draft202012Validator, bounded)(
-            load_exact(schema, object_hook=_standard), registry=Registry()
+            load_exact(schema, object_hook=_standardise), registry=Registry()
         )
         return not validator.is_valid(value)
     except Exception:  # The schema is the caller's, so it can be wrong in any way.
@@ -134,7 +136,7 @@ def breaks(value: object, schema: bytes) -> bool:
 _Keyword = Callable[[Any, Any, Any, Json], Any]
 
 
-def _bounded(check: _Keyword, steps: Iterator[int]) -> _Keyword:
+def _limit_steps(check: _Keyword, steps: Iterator[int]) -> _Keyword:
     def spend(count: int) -> None:
         if max(itertools.islice(steps, count)) > MAX_STEPS:
             raise TimeoutError
@@ -149,7 +151,7 @@ def _bounded(check: _Keyword, steps: Iterator[int]) -> _Keyword:
     return bounded
 
 
-def _standard(schema: Json) -> Json:
+def _standardise(schema: Json) -> Json:
     """Lower the case of Gemini's types, and drop `$schema`, which would bring in a stock validator."""
     if isinstance(schema.get("$schema"), str):
         del schema["$schema"]
@@ -158,7 +160,7 @@ def _standard(schema: Json) -> Json:
     return schema
 
 
-def _keyword(kind: str, holds: Callable[[Any, Any], bool]) -> _Keyword:
+def _make_keyword(kind: str, holds: Callable[[Any, Any], bool]) -> _Keyword:
     def check(validator: Any, rule: Any, value: Any, schema: Json) -> Any:
         return (
             validator.descend(None, False)
@@ -169,15 +171,19 @@ def _keyword(kind: str, holds: Callable[[Any, Any], bool]) -> _Keyword:
     return check
 
 
-def _matches(text: str, pattern: str) -> bool:
+def _matches_pattern(text: str, pattern: str) -> bool:
     with contextlib.suppress(re2.error, UnicodeError):  # Such as a lookahead, which RE2 lacks.
         return re2.search(pattern, text, _QUIET) is not None
     return True
 
 
 _OWN_KEYWORDS = {
-    "pattern": _keyword("string", _matches),
-    "uniqueItems": _keyword("array", lambda items, on: not on or len(set(map(repr, items))) == len(items)),
-    "multipleOf": _keyword("number", lambda number, unit: not Fraction(str(number)) % Fraction(str(unit))),
+    "pattern": _make_keyword("string", _matches_pattern),
+    "uniqueItems": _make_keyword(
+        "array", lambda items, on: not on or len(set(map(repr, items))) == len(items)
+    ),
+    "multipleOf": _make_keyword(
+        "number", lambda number, unit: not Fraction(str(number)) % Fraction(str(unit))
+    ),
 }
 """In place of the library's, which can backtrack, take quadratic time, and deny that 0.01 divides 0.07."""

@@ -16,18 +16,18 @@ def read_usage(reported: Json, token_fields: Sequence[str], *, final: bool) -> U
     """Sum the token fields and the cost. A number that is only part of the bill is kept, but not as known."""
     iterations = reported.get("iterations")
     passes = iterations if iterations and isinstance(iterations, list) else [reported]
-    counts = [_tokens([as_object(one).get(field) for field in token_fields]) for one in passes]
+    counts = [_sum_tokens([as_object(one).get(field) for field in token_fields]) for one in passes]
     if whole := None not in counts:
-        tokens = _tokens(list(counts))
+        tokens = _sum_tokens(list(counts))
     else:
-        tokens = _tokens([reported.get(field) for field in token_fields])
+        tokens = _sum_tokens([reported.get(field) for field in token_fields])
     # With deferred tools the counts are those of the last call alone, and the cost is of all.
     whole = whole and tokens is not None and not reported.get("deferred_tools_details")
     amounts = [reported.get("cost")]
     if reported.get("is_byok") is True:
         # Otherwise this amount is already inside `cost`.
         amounts.append(as_object(reported.get("cost_details")).get("upstream_inference_cost"))
-    cost = _nano_usd(amounts)
+    cost = _sum_nano_usd(amounts)
     return Usage(tokens or 0, cost or 0, final and whole, final and cost is not None and None not in amounts)
 
 
@@ -39,7 +39,7 @@ def read_any_usage(reported: Json, *, final: bool) -> Usage:
     return read_usage(reported, (), final=final)
 
 
-def _numbers(values: list[object], most: int) -> list[float]:
+def _valid_numbers(values: list[object], most: int) -> list[float]:
     """Return the reported values, or none at all if one is not a number from 0 to `most`."""
     numbers = []
     for value in values:
@@ -51,15 +51,15 @@ def _numbers(values: list[object], most: int) -> list[float]:
     return numbers
 
 
-def _tokens(values: list[object]) -> int | None:
-    counts = _numbers(values, MAX_TOKENS)
+def _sum_tokens(values: list[object]) -> int | None:
+    counts = _valid_numbers(values, MAX_TOKENS)
     if not counts or any(count % 1 for count in counts) or sum(counts) > MAX_TOKENS:
         return None
     return int(sum(counts))
 
 
-def _nano_usd(values: list[object]) -> int | None:
-    amounts = _numbers(values, MAX_COST_NANO_USD // NANO_PER_USD)
+def _sum_nano_usd(values: list[object]) -> int | None:
+    amounts = _valid_numbers(values, MAX_COST_NANO_USD // NANO_PER_USD)
     # repr gives back the decimal that was sent, so the sum is exact and is rounded only here.
     exact = Decimal(0)
     for amount in amounts:

@@ -9,8 +9,6 @@ from proxy.run.agents import CODEX_URL_VARIABLE
 LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
 OWN_URL_VARIABLE = "RUNIC_BASE_URL"
 AZURE_URL_VARIABLE = "AZURE_OPENAI_ENDPOINT"
-SHORTEST_UNSENT_KEY = 20
-"""In characters. A variable that no request uses may hold a mere word, such as "placeholder"."""
 
 
 class Sdk(NamedTuple):
@@ -57,11 +55,6 @@ def is_key_variable(name: str) -> bool:
 
 def key_in(environment: Mapping[str, str], variable: str) -> bytes:
     return os.fsencode(environment.get(variable, "").strip())
-
-
-def likely_secrets(environment: Mapping[str, str]) -> set[bytes]:
-    """Return the keys that an agent would put in a prompt by printing its environment."""
-    return {key for name in KEY_VARIABLES if len(key := key_in(environment, name)) >= SHORTEST_UNSENT_KEY}
 
 
 def dummy_keys(environment: Mapping[str, str], recorded: Iterable[str]) -> dict[str, str]:

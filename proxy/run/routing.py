@@ -9,7 +9,7 @@ A store's entries are private to their key, so its routes also hold the scope of
 """
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from aiohttp import web
@@ -29,7 +29,7 @@ from proxy.run.environment import (
 )
 from proxy.run.guard import SECRET_VARIABLE
 from proxy.settings import Settings
-from proxy.upstreams import AZURE, BUILT_IN, DEFAULT, VIA, Vendor, parse_url, vendor_of
+from proxy.upstreams import AZURE, BUILT_IN, DEFAULT, VIA, parse_url, vendor_of
 
 _SDK_PATH = "/sdk/"
 _SCOPE_OF = "scope "
@@ -37,11 +37,9 @@ _SCOPE_OF = "scope "
 _OPENAI_PATHS = {vendor.name: vendor.openai_path for vendor in BUILT_IN}
 
 
-def _vendor_of(keys: Iterable[bytes]) -> Vendor | None:
-    return next(filter(None, map(vendor_of, keys)), None)
-
-
 class Router:
+    """Chooses the upstream for each request of one run."""
+
     def __init__(
         self,
         environment: Mapping[str, str],
@@ -59,14 +57,16 @@ class Router:
         recorded = recorded if settings.offline else {}
         self._scopes = {route: to for route, to in recorded.items() if route.startswith(_SCOPE_OF)}
         self._recorded = {
-            route: self._recall(to) for route, to in recorded.items() if route not in self._scopes
+            route: self._add_recorded_upstream(to)
+            for route, to in recorded.items()
+            if route not in self._scopes
         }
         self._used: dict[str, str] = {}
-        self._preset: dict[str, str] = {}
+        self._upstream_of: dict[str, str] = {}
         """The upstream that each variable named before the run."""
         self._left_alone: set[str] = set()
         for variable in SDK_OF:
-            self._adopt(variable)
+            self._add_upstream_from(variable)
         recorded_keys = (route.partition(" ")[2] for route in self._recorded)
         self._dummies = dummy_keys(environment, recorded_keys) if settings.offline else {}
         self._variables_of: dict[bytes, list[str]] = {}
@@ -108,38 +108,41 @@ class Router:
         if target.startswith(VIA):
             name = target.removeprefix(VIA).partition("/")[0]
             if name != DEFAULT and name in self.settings.upstreams:
-                self._note(VIA + name, keys, name)
+                self._record_route(VIA + name, keys, name)
         elif target.startswith(base := SDK_OF[variable].path + "/"):
-            target = self._target(variable, target.removeprefix(base), keys)
+            target = self._path_at_upstream(variable, target.removeprefix(base), keys)
         if target == request.raw_path:
             return request
         return request.clone(rel_url=URL(target or "/", encoded=True))
 
-    def _target(self, variable: str, rest: str, keys: tuple[bytes, ...]) -> str:
+    def _path_at_upstream(self, variable: str, rest: str, keys: tuple[bytes, ...]) -> str:
         # Azure's JavaScript client reads OPENAI_BASE_URL before its own variable.
-        if variable == "OPENAI_BASE_URL" and variable not in self._preset and "api-version=" in rest:
+        if variable == "OPENAI_BASE_URL" and variable not in self._upstream_of and "api-version=" in rest:
             if self._knows_azure():
                 variable, rest = AZURE_URL_VARIABLE, f"openai/{rest}"
             elif not self.settings.offline and self.settings.default_upstream.vendor is not AZURE:
                 raise RefusalError(
                     400, f"This request is for Azure. Set {AZURE_URL_VARIABLE} for `runic run`."
                 )
-        sdk, name = SDK_OF[variable], self._choose(variable, keys)
-        self._note(variable, keys, name)
+        sdk, name = SDK_OF[variable], self._choose_upstream(variable, keys)
+        self._record_route(variable, keys, name)
         if name == DEFAULT and sdk.path:
             return f"{sdk.path}/{rest}"
         if sdk.path and name in _OPENAI_PATHS and name != sdk.upstream:
             rest = _OPENAI_PATHS[name] + rest.removeprefix("v1/")
         return f"{VIA}{name}/{rest}"
 
-    def _choose(self, variable: str, keys: tuple[bytes, ...]) -> str:
+    def _choose_upstream(self, variable: str, keys: tuple[bytes, ...]) -> str:
         sdk, settings = SDK_OF[variable], self.settings
         own_keys = [key_in(self._environment, name) for name in self._variables_holding(keys)]
-        vendor = _vendor_of(keys if self._cassette else (*keys, *own_keys))
-        recorded = self._recorded_choice(variable, keys)
+        vendors = list(filter(None, map(vendor_of, keys if self._cassette else (*keys, *own_keys))))
+        if settings.default_upstream.vendor is None:  # It would take any key that came along.
+            vendors.sort(key=lambda each: each not in BUILT_IN)
+        vendor = next(iter(vendors), None)
+        recorded = self._find_recorded_upstream(variable, keys)
         if self._cassette and settings.offline and (recorded or not self._recorded):
             return recorded or DEFAULT  # A cassette with no routes was recorded with one upstream.
-        if name := self._preset.get(variable):
+        if name := self._upstream_of.get(variable):
             return name
         if recorded and not (vendor and recorded in (DEFAULT, *_OPENAI_PATHS)):
             return recorded
@@ -152,78 +155,73 @@ class Router:
     def _variables_holding(self, keys: tuple[bytes, ...]) -> list[str]:
         return [name for key in keys for name in self._variables_of.get(key, ())]
 
-    def _routes_of(self, variable: str, keys: tuple[bytes, ...]) -> list[str]:
+    def _name_routes(self, variable: str, keys: tuple[bytes, ...]) -> list[str]:
         """Name a request's routes. A key that is in no variable goes by its vendor."""
-        names, vendor = self._variables_holding(keys), _vendor_of(keys)
+        names, vendor = self._variables_holding(keys), next(filter(None, map(vendor_of, keys)), None)
         return [f"{variable} {name}" for name in names or [vendor.title if vendor else "other"]]
 
-    def _note(self, variable: str, keys: tuple[bytes, ...], name: str) -> None:
-        self._used |= dict.fromkeys(self._routes_of(variable, keys), name)
+    def _record_route(self, variable: str, keys: tuple[bytes, ...], name: str) -> None:
+        self._used |= dict.fromkeys(self._name_routes(variable, keys), name)
         if not self.settings.offline:
             self._scopes |= {_SCOPE_OF + each: key_scope(keys) for each in self._variables_holding(keys)}
 
-    def _recorded_choice(self, variable: str, keys: tuple[bytes, ...]) -> str | None:
+    def _find_recorded_upstream(self, variable: str, keys: tuple[bytes, ...]) -> str | None:
         """Find the route of this key's variable, or else any route of this base URL variable."""
         others = sorted(route for route in self._recorded if route.startswith(f"{variable} "))
-        return next(filter(None, map(self._recorded.get, [*self._routes_of(variable, keys), *others])), None)
-
-    def _knows_azure(self) -> bool:
-        return (
-            AZURE_URL_VARIABLE in self._preset
-            or SDK_OF[AZURE_URL_VARIABLE].upstream in self.settings.upstreams
+        return next(
+            filter(None, map(self._recorded.get, [*self._name_routes(variable, keys), *others])), None
         )
 
-    def _add(self, name: str, url: str) -> None:
+    def _knows_azure(self) -> bool:
+        return AZURE_URL_VARIABLE in self._upstream_of or AZURE.name in self.settings.upstreams
+
+    def _add_upstream(self, name: str, url: str) -> None:
         self.settings = replace(self.settings, named_upstreams={**self.settings.named_upstreams, name: url})
 
-    def _recall(self, recorded: str) -> str:
+    def _add_recorded_upstream(self, recorded: str) -> str:
         """Return a recorded upstream's name, and add that upstream unless a flag gives it."""
         name, _, url = recorded.partition("=")
         if name not in self.settings.upstreams or (url and name not in self.settings.named_upstreams):
-            self._add(name, url or f"http://{name}.invalid")
+            self._add_upstream(name, url or f"http://{name}.invalid")
         return name
 
-    def _adopt(self, variable: str) -> None:
+    def _add_upstream_from(self, variable: str) -> None:
         """Make an upstream of the URL that the variable holds, if it holds one."""
-        sdk, given = SDK_OF[variable], self._given_url(variable)
+        sdk, given = SDK_OF[variable], self._read_url(variable)
         if not given:
-            self._follow_others(variable)
+            self._inherit_url(variable)
             return
         try:
             url = parse_url(given)
         except ValueError:
             self._leave_alone(variable, "is not a plain base URL")
             return
+        as_default = f"{url}/v1" if sdk.path == "/api" else url  # Anthropic's SDK adds the version itself.
         for upstream in self.settings.upstreams.values():
-            if url == upstream.url or (upstream.name, sdk.path, f"{url}/v1") == (
-                DEFAULT,
-                "/api",
-                upstream.url,
-            ):
-                self._preset[variable] = upstream.name
+            if upstream.url == url or (upstream.name, upstream.url) == (DEFAULT, as_default):
+                self._upstream_of[variable] = upstream.name
                 return
         name = variable.lower().replace("_", "-")
         if variable == AZURE_URL_VARIABLE and (self._recorded or not self._knows_azure()):
             name = sdk.upstream
-        self._preset[variable] = name
-        self._add(name, url)
+        self._upstream_of[variable] = name
+        self._add_upstream(name, url)
 
-    def _follow_others(self, variable: str) -> None:
+    def _inherit_url(self, variable: str) -> None:
         """Deal with an unset variable, which would override the SDK's others if the run set it."""
         own, *others = SDK_OF[variable].urls
-        if own in self._preset:
-            self._preset[variable] = self._preset[own]
+        if own in self._upstream_of:
+            self._upstream_of[variable] = self._upstream_of[own]
         elif own in self._left_alone:
             self._left_alone.add(variable)
-        elif variable == own and (other := next(filter(self._given_url, others), None)):
+        elif variable == own and (other := next(filter(self._read_url, others), None)):
             self._leave_alone(variable, f"is not set, and would override {other}")
 
-    def _given_url(self, variable: str) -> str:
+    def _read_url(self, variable: str) -> str:
         """Read a variable, unless an enclosing run set it."""
         given, outer = self._environment.get(variable, ""), self._environment.get(SECRET_VARIABLE)
-        return (
-            "" if variable == OWN_URL_VARIABLE or (outer and outer in given) else given.strip().strip("\"'")
-        )
+        is_a_runs = variable == OWN_URL_VARIABLE or (outer and outer in given)
+        return "" if is_a_runs else given.strip().strip("\"'")
 
     def _leave_alone(self, variable: str, why: str) -> None:
         if not self.settings.offline:

@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from proxy.dialects import DIALECTS
-from proxy.dialects.schemas import breaks
+from proxy.dialects.schemas import breaks_schema
 from storage.records import Outcome
 from tests.dialects.answers import (
     CHAT,
@@ -114,13 +114,13 @@ DOUBLING = {f"d{n}": {"anyOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in ran
     ids=range(13),
 )
 def test_awkward_schemas_are_checked_in_bounded_work_or_not_at_all(schema, value, broken):
-    assert breaks(value, plain(schema)) is broken
+    assert breaks_schema(value, plain(schema)) is broken
 
 
 def test_no_reference_is_fetched():
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.setblocking(False)
-        assert not breaks({}, plain({"$ref": f"http://127.0.0.1:{server.getsockname()[1]}/schema"}))
+        assert not breaks_schema({}, plain({"$ref": f"http://127.0.0.1:{server.getsockname()[1]}/schema"}))
         with pytest.raises(BlockingIOError):
             server.accept()
 

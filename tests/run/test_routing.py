@@ -45,6 +45,12 @@ def test_a_key_goes_to_its_own_vendor(variable, path, key, target):
     assert sent(router(), variable, path, key) == target
 
 
+def test_a_vendors_key_does_not_go_along_with_another_to_an_unknown_upstream():
+    path = f"/v1/messages?key={CLAUDE}"
+    run = router(upstream="http://localhost:2/v1")
+    assert sent(run, "ANTHROPIC_BASE_URL", path, OPENROUTER) == f"/via/anthropic{path}"
+
+
 def test_a_default_upstream_that_is_the_keys_vendor_keeps_it():
     regional = router(upstream="https://eu.api.openai.com/v1")
     assert sent(regional, "OPENAI_BASE_URL", CHAT, OPENAI) == f"/api/v1{CHAT}"

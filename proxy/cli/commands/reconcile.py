@@ -56,8 +56,7 @@ async def _reconcile(reconciler: Reconciler, since_ms: int | None) -> Statement:
     unknown = (await reconciler.totals(since_ms)).unknown_cost
     with progress_bar("Settling", unknown) as advance:
         await reconciler.settle(since_ms, advance)
-    periods = await reconciler.periods(await reconciler.counts())
-    return Statement(reconciler.settling, periods, await reconciler.totals(None))
+    return Statement(reconciler.settling, await reconciler.compare(), await reconciler.totals(None))
 
 
 @click.command()

@@ -4,18 +4,15 @@ from proxy.dialects.dialect import Dialect
 from proxy.dialects.jsontext import Json, as_objects, as_text
 from proxy.dialects.parser import RequestTraits, ResponseParser
 from proxy.dialects.request_body import parse_json_or_form
-from proxy.dialects.usage import read_any_usage
-from storage.records import Usage
 
 _TEXT_FORMATS = ("text", "srt", "vtt")
 
 
 class MediaParser(ResponseParser):
-    def read_usage(self) -> Usage:
-        return read_any_usage(self.usage, final=self.usage_final)
+    token_fields = ()
 
     def read_media(self, holder: Json, field: str) -> None:
-        """Takes an object that has its media as base64 in `field`, or else behind a URL."""
+        """Read an object that has its media as base64 in `field`, or else behind a URL."""
         self.note_error(holder)
         url = as_text(holder.get("url"))
         inline = url.startswith("data:")
