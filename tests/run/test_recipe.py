@@ -1,29 +1,16 @@
 """The recipe for pytest: a session for each test, so that each has answers of its own."""
 
 import getpass
-import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from tests import answers
 from tests.client import KEY, runic
 
-CONFTEST = """
-import hashlib
-from urllib.parse import quote
-
-import openai
-import pytest
-
-
-@pytest.fixture
-def llm(request):
-    test = request.node.nodeid.encode()
-    session = quote(test) if len(test) <= 256 else hashlib.sha256(test).hexdigest()
-    with openai.OpenAI(default_headers={"X-Runic-Session": session}) as client:
-        yield client
-"""
+MANUAL = (Path(__file__).parents[2] / "docs" / "testing.md").read_text("utf-8")
+CONFTEST = MANUAL.partition("```python")[2].partition("```")[0]
 SUITE = """
 def ask(llm, *texts):
     messages = [{"role": "user", "content": text} for text in texts]
@@ -42,7 +29,7 @@ def test_folder(llm, tmp_path):
 
 
 @pytest.fixture
-def run_suite(tmp_path, cassette, upstream):
+def run_suite(tmp_path, upstream):
     (tmp_path / "conftest.py").write_text(CONFTEST)
     (tmp_path / "temp").mkdir()
     env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "OPENAI_API_KEY": KEY, "TMPDIR": str(tmp_path / "temp")}
@@ -53,7 +40,7 @@ def run_suite(tmp_path, cassette, upstream):
         ran = await runic(
             "run",
             "--cassette",
-            cassette,
+            "llm/",
             "--upstream",
             upstream.url,
             *flags,
@@ -68,14 +55,14 @@ def run_suite(tmp_path, cassette, upstream):
     return run
 
 
-async def test_two_branches_merge_and_any_part_replays_in_any_order(run_suite, upstream, cassette, tmp_path):
+async def test_two_branches_merge_and_any_part_replays_in_any_order(run_suite, upstream, tmp_path):
     ours, theirs = CONVERSATION.format("ours"), CONVERSATION.format("théirs" + "_" * 300)
     for name, test in (("ours", ours), ("theirs", theirs)):
-        await run_suite([test], ["--repeats", "fresh"])
-        cassette.rename(tmp_path / name)
-    (tmp_path / "base").touch()
-    merge = ("git", "merge-file", "--union", "--stdout", "ours", "base", "theirs")
-    cassette.write_bytes(subprocess.check_output(merge, cwd=tmp_path))
+        await run_suite([test], [])
+        (tmp_path / "llm").rename(tmp_path / name)
+    (added,) = (tmp_path / "theirs").iterdir()
+    added.rename(tmp_path / "ours" / added.name)
+    assert len(list((tmp_path / "ours").rename(tmp_path / "llm").iterdir())) == 2
 
     assert "2 passed" in (await run_suite([theirs, ours], ["--offline"], "-n", "2")).out
     assert "1 passed" in (await run_suite([theirs, ours], ["--offline"], "-k", "ours")).out
