@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -16,6 +16,7 @@ from proxy.decision.controls import PROVIDER_KEYS
 from proxy.decision.matching import HiddenValues
 from proxy.decision.policy import Plan, Reason
 from proxy.decision.scope import public_query
+from proxy.dialects.apis.responses import forgotten_id
 from proxy.dialects.jsontext import parses
 from proxy.relay.relayed import fingerprint
 from proxy.relay.reply import Reply
@@ -51,8 +52,9 @@ class Player:
         self._renewed: set[Hashable] = set()
         self._taken: dict[str, dict[Call, int]] = defaultdict(dict)
         self._sessions: dict[str, list[Call]] = defaultdict(list)
+        forgotten = _find_forgotten_ids(cassette.calls)
         for call in cassette.calls:
-            if call.good or offline:
+            if offline or (call.good and not (call.miss and call.miss.generation_id in forgotten)):
                 self._sessions[call.session].append(call)
         # A call without params can be found only under the very rules that it was recorded with.
         lacks_params = offline and any(call.tree is None for call in cassette.calls)
@@ -152,6 +154,12 @@ class Player:
             if was_free:
                 del taken[call]
         return None
+
+
+def _find_forgotten_ids(calls: Iterable[Call]) -> set[str]:
+    """List the stored responses that a recorded error says the upstream no longer has."""
+    errors = (call.with_params() for call in calls if call.status >= 400)
+    return {found for entry in errors if (found := forgotten_id(entry.params_text or b"", entry.body))}
 
 
 async def _fit_answer(request: Request, keys: Keys, call: Call, recorded: Keys) -> CachedResponse | None:

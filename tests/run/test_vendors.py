@@ -1,10 +1,12 @@
 """A program that uses three vendors' own SDKs, beside OpenRouter and a local server. All are one mock."""
 
+import json
 import sys
 
 import pytest
 
 from proxy.run.environment import KEY_VARIABLES
+from tests import answers
 from tests.client import question, runic
 from tests.run.rig import running
 from tests.vendors import KEYS, FakeVendors
@@ -62,7 +64,7 @@ async def test_one_paid_run_replays_offline_from_one_cassette_with_no_key(upstre
 
 
 async def test_the_store_remembers_where_each_sdk_went_and_with_whose_key(upstream):
-    async def answers(*flags, env):
+    async def bodies(*flags, env):
         async with running(*flags, env=env) as run:
             return [
                 (await run.ask(question(), path=path, key=run.environment[key])).body
@@ -77,9 +79,9 @@ async def test_the_store_remembers_where_each_sdk_went_and_with_whose_key(upstre
         "ANTHROPIC_API_KEY": "k",
         "ANTHROPIC_BASE_URL": upstream.url[:-6] + "own",
     }
-    paid = await answers(*upstream.flags, env=env)
-    assert await answers("--offline", env={}) == paid
-    assert not set(await answers("--offline", env=dict.fromkeys(KEY_VARIABLES, "another"))) & set(paid)
+    paid = await bodies(*upstream.flags, env=env)
+    assert await bodies("--offline", env={}) == paid
+    assert not set(await bodies("--offline", env=dict.fromkeys(KEY_VARIABLES, "another"))) & set(paid)
     assert [call.target for call in upstream.calls] == ["/openai/chat/completions", "/own/v1/messages"]
 
 
@@ -89,6 +91,28 @@ async def test_a_budget_takes_a_model_that_reports_no_tokens_only_if_it_is_free(
     async with running("--store", "memory", "--budget", "0.5", *flags, *upstream.flags) as run:
         first, second = [await run.ask({"requests": [{"title": text}]}, path=path) for text in "ab"]
     assert (first.status, second.status, b"0,0" in second.body) == (200, status, status == 402)
+
+
+async def test_a_recording_replaces_an_answer_whose_id_the_upstream_has_forgotten(upstream, record, replay):
+    def reply_with(id_):
+        body = json.loads(answers.good("responses", "Hi")) | {"id": id_}
+        upstream.reply(json.dumps(body).encode(), headers={"X-Generation-Id": ""})
+
+    async def two_turns(running):
+        async with running() as run:
+            first = (await run.ask({"model": "m", "input": "a"}, path=path)).json["id"]
+            second = await run.ask({"model": "m", "input": "b", "previous_response_id": first}, path=path)
+        return first, second.status
+
+    path = "/api/v1/responses"
+    reply_with("resp_1")
+    upstream.reply(b'{"error": {"code": "previous_response_not_found"}}', status=400)
+    reply_with("resp_2")
+    reply_with("resp_3")
+    assert [await two_turns(each) for each in (record, replay, record, replay)] == [
+        *[("resp_1", 400)] * 2,
+        *[("resp_2", 200)] * 2,
+    ]
 
 
 async def test_a_gemini_upload_goes_on_through_the_run(upstream):
