@@ -61,11 +61,12 @@ class RuleRecord(NamedTuple):
 
 
 def folders_in(params: bytes, folders: Iterable[str]) -> list[str]:
+    """Pick the folders that the params name."""
     return [folder for folder in folders if len(folder) > 1 and quoted(folder)[1:-1] in params]
 
 
-class _Reading(NamedTuple):
-    """An entry of any format, in the terms of the present one."""
+class _EntryRules(NamedTuple):
+    """What an entry of any format says about its rules, in the terms of the present format."""
 
     record: RuleRecord
     rules: Rules
@@ -79,12 +80,12 @@ class _Reading(NamedTuple):
         return self.rules.ignore if self.keyed_by_rules else ()
 
 
-def _read(entry: Entry) -> _Reading:
-    return _read_fields(entry.context, entry.rules, entry.names)
+def _entry_rules(entry: Entry) -> _EntryRules:
+    return _parse_rules(entry.context, entry.rules, entry.names)
 
 
 @lru_cache(maxsize=64)
-def _read_fields(context: str, rules: str | None, names: tuple[str, ...]) -> _Reading:
+def _parse_rules(context: str, rules: str | None, names: tuple[str, ...]) -> _EntryRules:
     fields = load_exact(context.encode()) if context.startswith("{") else {}
     if keyed_by_rules := not fields.keys().isdisjoint(RULE_LISTS):
         applied = {name: fields.pop(name) for name in (*RULE_LISTS, *ROUTING_FIELDS) if name in fields}
@@ -95,22 +96,22 @@ def _read_fields(context: str, rules: str | None, names: tuple[str, ...]) -> _Re
         record = RuleRecord(**json.loads(rules or "{}"))
         applied = json.loads(record.applied or "{}")
     lists = {name: tuple(applied.get(name, ())) for name in RULE_LISTS}
-    return _Reading(record, Rules(**lists), context, keyed_by_rules)
+    return _EntryRules(record, Rules(**lists), context, keyed_by_rules)
 
 
 def rules_of(entry: Entry) -> Rules:
     """Return the rules that touched an entry's request when it was stored."""
-    return _read(entry).rules
+    return _entry_rules(entry).rules
 
 
 def folders_of(entry: Entry) -> Sequence[str]:
     """Return the folder that an entry's request came from, in each spelling that the request holds."""
-    return _read(entry).record.folders
+    return _entry_rules(entry).record.folders
 
 
 def shape_kept(entry: Entry, params: Json, rules: Rules) -> ShapedRequest:
     """Apply rules to an entry's params, as if its request had been sent under them."""
-    read, dialect = _read(entry), DIALECTS.get(entry.labels.route)
+    read, dialect = _entry_rules(entry), DIALECTS.get(entry.labels.route)
     if read.keyed_by_rules:
         params = params | dict(fields_given(json.loads(read.record.applied), ROUTING_FIELDS))
     return shape_request(
@@ -126,7 +127,7 @@ def new_alias(key: bytes, entry: Entry, hidden: str, repeat: int) -> Alias:
 
 def original_alias(entry: Entry) -> Alias | None:
     """Return the alias under the rules that an entry was stored under, without reading its params."""
-    record, _, context, _ = _read(entry)
+    record, _, context, _ = _entry_rules(entry)
     if not record.applied:
         return None
     key = alias_key(entry.labels, entry.signature, context, record.applied)
@@ -138,7 +139,7 @@ def alias_of(entry: Entry, rules: Rules) -> Alias | None:
 
     If they do not touch an entry of format 1 or 2 that other rules did, its alias is its literal key.
     """
-    read, labels = _read(entry), entry.labels
+    read, labels = _entry_rules(entry), entry.labels
     if entry.params_text is None:
         return original_alias(entry) if read.record.hidden else None
     takes_rules = labels.route in DIALECTS and '"explicit":true' not in read.context
@@ -195,12 +196,9 @@ def hidden_parts(entry: Entry) -> list[HiddenPart]:
     """List what the rules hid of an entry's request. Where several rules cover a part, one is named."""
     if not ((rules := rules_of(entry)) and entry.params_text):
         return []
-    shaped = shape_kept(entry, load_exact(entry.params_text), rules)
     return [
-        HiddenPart(pointer_to(steps), span.start, span.end, "rename", min(shaped.found_by[span.name]))
-        if span.name
-        else HiddenPart(pointer_to(steps), span.start, span.end, "mask", span.masks[0])
-        for steps, spans in shaped.spans()
+        HiddenPart(pointer_to(steps), span.start, span.end, "rename" if span.name else "mask", span.rules[0])
+        for steps, spans in shape_kept(entry, load_exact(entry.params_text), rules).spans()
         for span in spans
         if span.start < span.end
     ]

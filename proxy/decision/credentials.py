@@ -1,4 +1,4 @@
-"""Keep a request's credentials out of all that is stored or shown."""
+"""Keeps a request's credentials out of all that is stored or shown."""
 
 import json
 import re
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from proxy.decision.scope import credentials_of, public_query
-from proxy.dialects.jsontext import Json, load_object
+from proxy.dialects.jsontext import Json, as_objects, load_object
 from proxy.dialects.sse import blocks, data_in_place, is_event_stream, with_data
 
 SHORTEST_SECRET = 8
@@ -28,13 +28,10 @@ def public_context(context: str) -> Json:
     return fields | {"query": query} if query else fields
 
 
-def quoted_in(body: bytes, credentials: Sequence[bytes]) -> tuple[bytes, ...]:
-    """Pick the credentials that a body holds. Dummies such as "not-needed" are ordinary text."""
-    return tuple(
-        secret
-        for secret in credentials
-        if len(secret) >= SHORTEST_SECRET and secret in body and not _DUMMY.fullmatch(secret)
-    )
+def credentials_in(credentials: Sequence[bytes], *texts: bytes) -> tuple[bytes, ...]:
+    """Pick the credentials that any of the texts holds. Dummies such as "not-needed" are ordinary text."""
+    held = (secret for secret in credentials if any(secret in text for text in texts))
+    return tuple(secret for secret in held if len(secret) >= SHORTEST_SECRET and not _DUMMY.fullmatch(secret))
 
 
 def _placeholder(number: int) -> bytes:
@@ -82,18 +79,14 @@ def take_mcp_secrets(body: Json) -> tuple[bytes, ...]:
 
 def _mcp_servers(body: Json) -> Iterator[Json]:
     """Yield each object that says how to reach an MCP server, in the layout of any API."""
-    yield from _objects(body.get("mcp_servers"))
-    tools = [*_objects(body.get("tools")), *_objects(body.get("additional_tools"))]
-    tools += [tool for item in _objects(body.get("input")) for tool in _objects(item.get("tools"))]
+    yield from as_objects(body.get("mcp_servers"))
+    tools = [*as_objects(body.get("tools")), *as_objects(body.get("additional_tools"))]
+    tools += [tool for item in as_objects(body.get("input")) for tool in as_objects(item.get("tools"))]
     for tool in tools:
         if tool.get("type") in ("mcp", "openrouter:mcp"):
-            yield from _objects([tool, *tool.values()])
-        for server in _objects(tool.get("mcpServers") or tool.get("mcp_servers")):
-            yield from _objects([server, *server.values()])
-
-
-def _objects(value: object) -> list[Json]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+            yield from as_objects([tool, *tool.values()])
+        for server in as_objects(tool.get("mcpServers") or tool.get("mcp_servers")):
+            yield from as_objects([server, *server.values()])
 
 
 def _strings(value: object, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any, Any]]:

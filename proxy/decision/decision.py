@@ -1,13 +1,12 @@
 """Turns a request's body and controls into the decision that it asks for."""
 
 import hashlib
-from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
 from proxy.decision.aliases import RuleRecord, alias_key, applied_text, folders_in, new_alias
 from proxy.decision.controls import ACCOUNT_HEADERS, PROVIDER_KEYS, Controls
-from proxy.decision.credentials import quoted_in, take_mcp_secrets, withhold
+from proxy.decision.credentials import credentials_in, take_mcp_secrets, withhold
 from proxy.decision.matching import ContextFields, HiddenValues
 from proxy.decision.params import Recipe
 from proxy.decision.parsing import refusing_bad_json
@@ -26,7 +25,7 @@ _ORDINARY_FORMS = (PLAIN, STREAM, 'stream{"include_usage":true}', 'stream{"inclu
 
 
 class Target(NamedTuple):
-    """Where a request is going."""
+    """Where a request is going: its upstream, API, path and query."""
 
     upstream: str | None
     """Its base URL. None for portable entries, which serve any upstream and depend on no credential."""
@@ -58,7 +57,7 @@ class Decision(NamedTuple):
     recipe: Recipe = Recipe()
     """The rules in force."""
     applied: str = ""
-    """Those that touched it, as canonical JSON."""
+    """The rules that touched it, as canonical JSON."""
     literal_signature: str | None = None
     """Of the params as they are, if the rules changed them."""
     alias: bytes | None = None
@@ -66,7 +65,7 @@ class Decision(NamedTuple):
     repeat: int | None = None
     """How many equal requests came before it in its run, if that numbers its repeats."""
     waits_for_equals: bool = True
-    """Whether a call for one of those is worth waiting for."""
+    """Whether it may share the call of a request that is equal only under the rules."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -74,7 +73,7 @@ class Decision(NamedTuple):
 
     @property
     def slot(self) -> bytes:
-        """Names its call, for those who would share it."""
+        """The key of its upstream call, which concurrent requests with the same slot share."""
         shared = self.key
         if self.alias and self.waits_for_equals:
             shared = b"%b%d" % (self.alias, self.sample if self.repeat is None else self.repeat)
@@ -129,10 +128,6 @@ class Decision(NamedTuple):
             entry.alias = new_alias(self.alias, entry, hidden.dump(), repeat)
         return entry
 
-    def unanswered(self, packed_params: bytes | None, now_ms: int) -> Entry:
-        """Make the entry that it would have, less an answer."""
-        return replace(self.entry("", b"", now_ms, b""), params=packed_params, params_text=None, alias=None)
-
 
 def converts(stored_form: str, wanted_form: str) -> bool:
     """Tell whether one form may stand for the other. Unknown stream options could change what is sent."""
@@ -142,15 +137,16 @@ def converts(stored_form: str, wanted_form: str) -> bool:
 
 def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) -> tuple[Decision, bytes]:
     """Return the decision, and its params as canonical JSON with no rule applied."""
-    dialect = target.dialect
-    secrets = quoted_in(raw_body, controls.credentials)
+    dialect, recipe = target.dialect, controls.recipe
     with refusing_bad_json("The request body"):
-        body = dialect.parse(withhold(raw_body, "", secrets), target.content_type)
-        body |= dialect.path_fields(target.path)
+        body = dialect.parse(raw_body, target.content_type) | dialect.path_fields(target.path)
         traits = dialect.traits(body)
-        if traits.side_effects:
-            secrets += take_mcp_secrets(body)
-        params = controls.recipe.make(body, dialect.limit_fields)
+        mcp_secrets = take_mcp_secrets(body) if traits.side_effects else ()
+        params = recipe.make(body, dialect.limit_fields)
+        # The canonical text shows a credential that the body spells with escapes.
+        if secrets := credentials_in(controls.credentials, raw_body, params.text):
+            body, explicit = load_exact(withhold(dumps([body, recipe.explicit]), "", secrets))
+            params = recipe._replace(explicit=explicit).make(body, dialect.limit_fields)
     if params.excess:
         raise RefusalError(
             413,
@@ -174,8 +170,8 @@ def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) 
         traits,
         not params.hidden.hides_limit,
         params.hidden,
-        secrets,
-        controls.recipe,
+        secrets + mcp_secrets,
+        recipe,
     )
     if params.applied:
         literal = None if params.signed == params.text else sign(intent, params.text)

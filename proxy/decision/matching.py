@@ -9,7 +9,7 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from proxy.decision.rules.pointers import reached, without
@@ -95,8 +95,6 @@ class ShapedRequest(NamedTuple):
     hidden: HiddenValues = HiddenValues()
     spans: Callable[[], list[tuple[Steps, list[HiddenSpan]]]] = list
     """Lists each string that has masked or renamed parts."""
-    found_by: Mapping[str, set[str]] = {}
-    """The renames that found each name."""
     excess: str = ""
     """Why the masks and renames could not be applied, if they could not."""
 
@@ -143,7 +141,6 @@ def shape_request(
             masked.masked, masked.names, tuple(ignored_strings), "", False, masked.signed, hides_limit
         ),
         masked.spans,
-        masked.found_by,
         masked.excess,
     )
 
@@ -156,6 +153,7 @@ def fields_given(params: Json, names: Sequence[str]) -> ContextFields:
 
 
 def _overlap(pointer: str, name: str) -> bool:
+    """Tell whether a pointer leads to a field, to one that holds it, or into it."""
     return all(step in ("*", key) for step, key in zip(pointer.split("/")[1:], name.split("/"), strict=False))
 
 
@@ -259,7 +257,7 @@ def _masked_ids(pairs: list[tuple[str, str]], names: dict[str, str], visible: by
     """Pick the masked texts that are as safe to rewrite as a name: ids that changed one to one."""
     ids = {old: new for old, new in pairs if old != new and _ID.fullmatch(old) and _ID.fullmatch(new)}
     if not ids:
-        return ids
+        return {}
     olds, news = (Counter(side) for side in zip(*pairs, *names.items(), strict=True))
     return {
         old: new

@@ -29,6 +29,16 @@ def test_a_key_in_the_query_counts_as_one_in_a_header(name):
     assert public_context(json.dumps({"query": f"{name}={KEY}", "route": "r"})) == {"route": "r"}
 
 
+def test_an_own_key_is_withheld_however_json_spells_it_and_in_explicit_params():
+    key, target = "Ab/cd+0123456789=", Target("https://example.test", DIALECTS["chat/completions"], "")
+    escaped = json.dumps(question(key)).replace("/", "\\/").replace("+", "\\u002B")
+    explicit = [(b"X-Runic-Intent", b"check"), (b"X-Runic-Params", json.dumps({"of": key}).encode())]
+    for body, headers in (escaped, []), (json.dumps(question()), explicit):
+        controls = read_controls([(b"api-key", key.encode()), *headers])
+        decision, params = decide(body.encode(), target, controls, Caller("name:all"))
+        assert (key.encode() in params, decision.secrets) == (False, (key.encode(),))
+
+
 def test_an_own_key_in_a_prompt_is_withheld_and_no_call_is_shared():
     other = "sk-other-9876543210"
     (mine, params), (theirs, _) = (decided(question(f"Is {key} good?"), key) for key in (KEY, other))

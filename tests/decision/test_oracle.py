@@ -88,7 +88,7 @@ def any_rules(rng):
 
 @pytest.mark.parametrize("form", FORMS, ids=str)
 async def test_a_hit_under_any_rule_is_what_the_model_would_have_said(start_proxy, upstream, form):
-    proxy = await start_proxy(named_upstreams={"gemini": upstream.url})
+    proxy = await start_proxy("memory", named_upstreams={"gemini": upstream.url})
     rng, seen = random.Random(str(form)), Counter()
     for number in range(30):
         values, rules = {name: make(rng) for name, make in VALUES.items()}, any_rules(rng)

@@ -72,7 +72,7 @@ def answers(said):
 
 @pytest.fixture
 async def proxy(start_proxy, upstream):
-    return await start_proxy(named_upstreams={"gemini": upstream.url})
+    return await start_proxy("memory", named_upstreams={"gemini": upstream.url})
 
 
 @pytest.fixture(params=FORMS, ids=str)

@@ -33,7 +33,7 @@ def deciding(
 
 def asking(body, **controls):
     decision, params = deciding(body, **controls)
-    return replace(decision.unanswered(None, NOW_MS), params_text=params, names=decision.names)
+    return replace(decision.entry("", b"", NOW_MS, params), alias=None, names=decision.names)
 
 
 def chat(*texts, system=None, **fields):

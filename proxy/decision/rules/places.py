@@ -51,7 +51,7 @@ def parse_place(at: str) -> Place:
     kinds, pointers = set(), []
     for item in map(str.strip, at.split(",")):
         if item.startswith("/"):
-            pointers.append(tuple(steps_of(check_pointer(item))))
+            pointers.append(steps_of(check_pointer(item)))
         elif item.lower() in KINDS:
             kinds.add(item.lower())
         else:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 from proxy.limits import MAX_IGNORED_POINTERS
@@ -25,8 +26,9 @@ def parse_pointers(lists: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(pointers))
 
 
-def steps_of(pointer: str) -> list[str]:
-    return [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]
+@lru_cache(maxsize=256)
+def steps_of(pointer: str) -> tuple[str, ...]:
+    return tuple(step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:])
 
 
 def pointer_to(steps: Iterable[str | int]) -> str:
@@ -59,7 +61,7 @@ def _keys(value: Any, step: str) -> Sequence[Any]:
     return ()
 
 
-def _without(value: Any, steps: list[str]) -> Any:
+def _without(value: Any, steps: Sequence[str]) -> Any:
     if not (keys := _keys(value, steps[0])):
         return value
     copy, rest = value.copy(), steps[1:]

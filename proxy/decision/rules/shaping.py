@@ -31,7 +31,8 @@ class HiddenSpan(NamedTuple):
 
     start: int
     end: int
-    masks: tuple[str, ...] = ()
+    rules: tuple[str, ...] = ()
+    """The masks that cover it. The renames of a name are filled in only by `MaskedParams.spans`."""
     name: str = ""
     """Empty if it is masked."""
 
@@ -54,8 +55,6 @@ class MaskedParams(NamedTuple):
     """The masked texts in order, so those of two requests with the same placeholders pair up."""
     names: tuple[str, ...] = ()
     """In order of first use, so they pair up too."""
-    found_by: Mapping[str, set[str]] = {}
-    """The renames that found each name."""
     spans: Callable[[], list[tuple[Steps, list[HiddenSpan]]]] = list
     """Lists each string that has hidden parts. Serving a request never needs that."""
     excess: str = ""
@@ -176,8 +175,8 @@ def _with_names(masked: _Spans, occurrences: list[Occurrence]) -> _Spans:
 def _outermost(spans: list[HiddenSpan]) -> Iterator[HiddenSpan]:
     """Drop the spans that lie within another. Of a name and a mask with one span, the name counts."""
     last = HiddenSpan(0, 0)
-    for span in sorted(spans, key=lambda span: (span.start, -span.end, span.masks)):
-        if span.end > last.end or (span[:2] == last[:2] and last.masks):
+    for span in sorted(spans, key=lambda span: (span.start, -span.end, span.rules)):
+        if span.end > last.end or (span[:2] == last[:2] and last.rules):
             last = span
             yield span
 
@@ -195,7 +194,7 @@ def _without_overlaps(spans: list[HiddenSpan]) -> list[HiddenSpan]:
             elif span.name:
                 kept[-1] = last._replace(end=max(last.start, span.start))
             else:
-                span = HiddenSpan(kept.pop().start, span.end, tuple(sorted({*last.masks, *span.masks})))
+                span = HiddenSpan(kept.pop().start, span.end, tuple(sorted({*last.rules, *span.rules})))
         kept.append(span)
     return kept
 
@@ -224,16 +223,16 @@ def _with_placeholders(strings: Strings, spans: _Spans, names: Names) -> MaskedP
         out += quoted(text[done:])
         return index, out
 
+    def list_spans() -> list[tuple[Steps, list[HiddenSpan]]]:
+        renames = {name: tuple(sorted(rules)) for name, rules in names.rules.items()}
+        return [
+            (strings.steps(index), [span._replace(rules=span.rules or renames[span.name]) for span in own])
+            for index, own in spans.items()
+            if index not in strings.key_indices
+        ]
+
     # An answer may hold a name that occurs nowhere by itself, so both requests must have as many.
     count = _PLACEHOLDER % (b"%d" % len(ordered)) if len(ordered) > len(numbers) else b""
     signed = strings.replaced(map(signed_text, spans)) + count
-    return MaskedParams(
-        strings.json,
-        signed,
-        masks,
-        tuple(sorted({rule for name in ordered for rule in names.rules[name]})),
-        tuple(masked),
-        ordered,
-        names.rules,
-        lambda: [(strings.steps(n), own) for n, own in spans.items() if n not in strings.key_indices],
-    )
+    renames = tuple(sorted({rule for name in ordered for rule in names.rules[name]}))
+    return MaskedParams(strings.json, signed, masks, renames, tuple(masked), ordered, list_spans)

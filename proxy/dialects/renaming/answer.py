@@ -62,9 +62,10 @@ class _Piece(NamedTuple):
 def rewritten(body: bytes, changes: Changes, places: Places, *, streamed: bool) -> bytes:
     """Return the answer with the new names: `body` itself, if nothing in it has to change."""
     parts = documents(body, streamed=streamed)
-    names, echoes = CheckedSubstitution(changes.names), Substitution({**_echoed(changes), **changes.names})
+    names, found = CheckedSubstitution(changes.names), list(places([part.value for part in parts]))
+    echoes = Substitution(_echoed(changes) if any(place.echo for place in found) else {})
     passages: defaultdict[tuple[Hashable, bool], list[_Piece]] = defaultdict(list)
-    for place in list(places([part.value for part in parts])):
+    for place in found:
         document, value = parts[place.document], _take(parts, place)
         if isinstance(value, str):
             passage = place if place.passage is None else place.passage
@@ -94,8 +95,9 @@ def rewritten(body: bytes, changes: Changes, places: Places, *, streamed: bool) 
 
 
 def _echoed(changes: Changes) -> dict[str, str]:
-    """Pick the masked texts that can be told apart where an answer repeats the request."""
-    return {old: new for old, new in changes.masked if old.encode(errors="replace") not in changes.request}
+    """Pick what to replace where an answer repeats the request: names, and masked texts that stand out."""
+    masked = {old: new for old, new in changes.masked if old.encode(errors="replace") not in changes.request}
+    return {**masked, **changes.names}
 
 
 def _check_quotes(said: str, fixed: str, values: list[tuple[str, str]], changes: Changes) -> None:
