@@ -8,11 +8,10 @@ relay's own matcher, so what is offered here is what a rerun will do.
 import hashlib
 import json
 import re
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import islice
-from operator import eq
 from typing import Any, NamedTuple, TypeVar
 
 from proxy import limits, presets
@@ -21,7 +20,7 @@ from proxy.decision.controls import PROVIDER_KEYS
 from proxy.decision.credentials import public_context
 from proxy.decision.matching import ShapedRequest, UnsafeAnswerError, adapt_answer, labelled
 from proxy.decision.rules import places
-from proxy.decision.rules.pointers import pointer_to, reached, without
+from proxy.decision.rules.pointers import without
 from proxy.decision.signature import canonical
 from proxy.dialects import DIALECTS
 from proxy.dialects.jsontext import Json
@@ -31,12 +30,11 @@ from proxy.explain.offers import (
     FIXED_FIELDS,
     TEXT_FIELDS,
     Offer,
-    any_index,
     ignorable_pointer,
     offers_for,
     with_offers,
 )
-from proxy.explain.volatile import Kind, classify, shows_clock
+from proxy.explain.volatile import Kind, classify, looks_measured, shows_clock
 from proxy.util.rules import FOLDER, Rules
 from storage.records import Entry
 
@@ -191,6 +189,16 @@ def objection_to(stored: KeptRequest, sent: KeptRequest, rules: Rules) -> str:
     return ""
 
 
+def constants_hidden(stored: KeptRequest, sent: KeptRequest, rules: Rules) -> set[str]:
+    """List the masked values that did not change and are no clock's or timer's, such as a due date."""
+    pairs = zip(stored.shaped(rules).hidden.masked, sent.shaped(rules).hidden.masked, strict=False)
+    return {
+        old
+        for old, new in pairs
+        if old == new and not (shows_clock(old, sent.entry.created_ms) or looks_measured(old))
+    }
+
+
 @cache
 def preset_rules() -> Rules:
     """Add up the patterns of all presets, less the folder that a run starts in."""
@@ -205,10 +213,11 @@ def _preset_offer(name: str, *, forgotten: bool = False) -> Offer:
 class _RuleFinder:
     """Adds offers one at a time, keeping both requests' views under them."""
 
-    def __init__(self, stored: KeptRequest, sent: KeptRequest, rules: Rules, rerun: bool) -> None:
+    def __init__(
+        self, stored: KeptRequest, sent: KeptRequest, rules: Rules, rerun: bool, too_wide: Collection[str]
+    ) -> None:
         self._requests = stored, sent
-        self._rules, self._rerun = rules, rerun
-        self._folder = next(iter(folders_of(sent.entry)), "")
+        self._rules, self._rerun, self._too_wide = rules, rerun, too_wide
         self._changes: dict[tuple[str, str], list[Change]] = {}
         self.offers: list[Offer] = []
         self._views, self.left = self._under([])
@@ -232,7 +241,7 @@ class _RuleFinder:
                 yield steps, old, new, Change((0, len(old)), (0, len(new)), volatile)
                 continue
             if (old, new) not in self._changes:
-                self._changes[old, new] = list(changes(old, new, self._folder))
+                self._changes[old, new] = list(changes(old, new))
             yield from ((steps, old, new, change) for change in self._changes[old, new])
 
     def _weight(self, found: Sequence[Difference]) -> int:
@@ -245,11 +254,19 @@ class _RuleFinder:
             self._views, self.left = views, left
         return helps
 
+    def add_folder(self) -> None:
+        """Offer the working folder first, changed or not, so that no other rule depends on its name."""
+        was, now = (folders_of(request.entry) for request in self._requests)
+        if self.left and was and now and FOLDER not in self._rules.rename:
+            forgotten = FOLDER in self._requests[0].rules.rename
+            self.offers.append(Offer("preset", "cwd", Kind.FOLDER, was[0], now[0], forgotten))
+            self._views, self.left = self._under(self.offers)
+
     def add_forgotten(self) -> None:
         """Offer the rules that the stored request was made under, and the sent one was not."""
         own, offers = self._requests[0].rules, []
         for kind in RULE_KINDS:
-            for rule in set(getattr(own, kind)) - set(getattr(self._rules, kind)):
+            for rule in set(getattr(own, kind)) - {*getattr(self._rules, kind), FOLDER}:
                 name = presets.preset_of(rule)
                 offer = Offer(kind, rule, f"text that --{kind} {rule} covers", forgotten=True)
                 offers.append(_preset_offer(name, forgotten=True) if name else offer)
@@ -289,17 +306,11 @@ class _RuleFinder:
         for kind, steps, old, new, change in volatile:
             if steps[0] in FIXED_FIELDS or not (self._rerun or self._is_incidental(steps, old, new, change)):
                 continue
-            if not isinstance(reached(view, pointer_to(steps))[0], str):
-                yield Offer("ignore", any_index(steps), kind, old, new)
-            elif kind is Kind.DATE:
-                yield from sorted(offers_for(view, steps, old, new, change), key=self._unchanged_under)
-            else:
-                yield from offers_for(view, steps, old, new, change)
+            offers = offers_for(view, steps, old, new, change)
+            yield from offers if kind.is_name else sorted(offers, key=self._width)
 
-    def _unchanged_under(self, offer: Offer) -> int:
-        """Count the values that a mask would hide though they did not change, such as a due date."""
-        was, now = (request.shaped(offer.rules).hidden.masked for request in self._requests)
-        return sum(map(eq, was, now))
+    def _width(self, offer: Offer) -> tuple[int, bool]:
+        return len(constants_hidden(*self._requests, offer.rules)), offer.value in self._too_wide
 
     def _is_incidental(self, steps: Steps, old: str, new: str, change: Change) -> bool:
         """Tell whether a value is safe to advise on, when the two requests may be different questions.
@@ -313,7 +324,7 @@ class _RuleFinder:
         kind, (start, end) = change.volatile.kind, change.sent
         values = old[slice(*change.stored)], new[start:end]
         if kind is Kind.DURATION:
-            return bool(re.search(r"\d[.,]\d|\d ?[mµμun]s|\d$", " ".join(values)))
+            return any(map(looks_measured, values))
         if kind.is_name:
             is_labelled = re.search(r"""[:=]\W{0,3}\w*[-_]?$|^\W*$""", new[max(0, start - 30) : start])
             return place != places.USER or kind is not Kind.ID or bool(is_labelled)
@@ -344,7 +355,7 @@ class _RuleFinder:
 
     def drop_needless(self) -> None:
         """Drop each offer that the others make needless, as a name's rule does for its every repeat."""
-        for offer in self.offers[::-1] if len(self.offers) > 1 else ():
+        for offer in sorted(self.offers[::-1], key=lambda offer: offer.forgotten):
             fewer = [other for other in self.offers if other is not offer]
             if self._weight((under := self._under(fewer))[1]) <= self._weight(self.left):
                 self.offers, (self._views, self.left) = fewer, under
@@ -356,27 +367,32 @@ def compare(
     rules: Rules | None = None,
     *,
     rerun: bool = False,
+    too_wide: Collection[str] = (),
 ) -> Comparison:
     """Compare two requests under the rules in force, which by default are the sent one's own.
 
     `rerun` says that both are the same call of one program, so that every volatile value may be hidden, and
-    nothing else.
+    nothing else. The rules in `too_wide` are offered only where no other will do.
     """
     rules = sent.rules if rules is None else rules
-    finder = _RuleFinder(stored, sent, rules, rerun)
+    finder = _RuleFinder(stored, sent, rules, rerun, too_wide)
     found = Comparison(finder.left)
     # The model is in the params too, unless they were made otherwise.
     said = {("model",), ("models",)} & {difference.steps[:1] for difference in finder.left}
     found.other = [each for each in other_differences(stored.entry, sent.entry) if each.steps not in said]
+    takes_rules = stored.takes_rules and sent.takes_rules
+    if takes_rules:
+        finder.add_folder()
+    found.values = [Value(Kind.FOLDER, o.stored, o.sent) for o in finder.offers if o.stored != o.sent]
     listed = list(islice(finder.changes_in(finder.left), MOST_CHANGES))
     values = (
         Value(change.volatile.kind, old[slice(*change.stored)], new[slice(*change.sent)])
         for _, old, new, change in listed
         if change.volatile
     )
-    found.values = list(dict.fromkeys(values))
+    found.values += dict.fromkeys(values)
     found.only_values_changed = all(change.volatile for *_, change in finder.changes_in(finder.left))
-    if finder.left and stored.takes_rules and sent.takes_rules:
+    if found.differences and takes_rules:
         finder.add_forgotten()
         if rerun:
             finder.add_patterns()

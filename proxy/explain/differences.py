@@ -10,7 +10,7 @@ from itertools import accumulate, pairwise, zip_longest
 from typing import Any, NamedTuple
 
 from proxy.decision.signature import canonical
-from proxy.explain.volatile import LETTER, Volatile, changed_folder, classify, tokeniser
+from proxy.explain.volatile import LETTER, Volatile, classify, is_path, temporary_start, tokeniser
 
 MARGIN_CHARS = 300
 """Kept of the ends that two texts share, so that a value which changed in part is seen whole."""
@@ -140,34 +140,29 @@ def _changed_pieces(old: str, new: str, within: Change, split: re.Pattern[str]) 
             yield Change((was[a], was[a_end]), (now[b], now[b_end]))
 
 
-def _classified(old: str, new: str, within: Change, folder: str | None) -> Iterator[Change]:
-    """Split changed sentences into changed words and values. Paths are split last, with `folder` None."""
+def _classified(old: str, new: str, within: Change, *, paths: bool = True) -> Iterator[Change]:
+    """Split changed sentences into changed words and values. A path is split after its temporary start."""
     if within.size > MOST_CHARS:
         yield within
         return
-    for change in _changed_pieces(old, new, within, tokeniser(folder)):
+    for change in _changed_pieces(old, new, within, tokeniser(paths=paths)):
         (a, a_end), (b, b_end), _ = change
         was, now = old[a:a_end], new[b:b_end]
-        if folder is None or not (_is_path(was, folder) and _is_path(now, folder)):
+        if not (paths and is_path(was) and is_path(now)):
             yield change._replace(volatile=classify(was, now, new[max(0, b - 20) : b]))
             continue
-        if found := changed_folder(was, now, folder):
+        if found := temporary_start(was, now):
             yield Change((a, a := a + len(found[0])), (b, b := b + len(found[1])), found[2])
-        yield from _classified(old, new, Change((a, a_end), (b, b_end)), None)
+        yield from _classified(old, new, Change((a, a_end), (b, b_end)), paths=False)
 
 
-def _is_path(text: str, folder: str) -> bool:
-    found = tokeniser(folder).match(text)
-    return found is not None and found.lastgroup == "path" and found.end() == len(text)
-
-
-def changes(old: str, new: str, folder: str = "") -> Iterator[Change]:
-    """List what changed from one text to another, in order. `folder` is the sender's working folder."""
+def changes(old: str, new: str) -> Iterator[Change]:
+    """List what changed from one text to another, in order."""
     head, tail = (max(0, shared - MARGIN_CHARS) for shared in shared_ends(old, new))
     middles = Change((head, len(old) - tail), (head, len(new) - tail))
     sentences = _changed_pieces(old, new, middles, _SENTENCE)
     last = None
-    for change in (each for block in sentences for each in _classified(old, new, block, folder)):
+    for change in (each for block in sentences for each in _classified(old, new, block)):
         if last and not (last.volatile or change.volatile) and _are_close(last, change):
             change = Change((last.stored[0], change.stored[1]), (last.sent[0], change.sent[1]))
         elif last:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from proxy import limits
 from proxy.decision.aliases import RuleRecord, folders_of
 from proxy.decision.rules import places
 from proxy.decision.rules.strings import Strings
@@ -16,16 +17,18 @@ from proxy.explain.comparison import (
     KeptRequest,
     adapted_answer,
     compare,
+    constants_hidden,
     merged_wrongly,
     objection_to,
 )
 from proxy.explain.differences import changes, differences
 from proxy.explain.offers import Offer, with_offers
 from proxy.explain.search import nearest, shortlist
-from proxy.explain.volatile import ANY_FOLDERS, Kind, shows_clock, tokeniser
+from proxy.explain.volatile import ANY_FOLDERS, Kind, another_moment, shows_clock, tokeniser
 from proxy.util.rules import Rules, held_to, split_rule
 
 ANOTHER_FOLDER = "/some/other-folder"
+_MASKED_KINDS = [kind for kind in Kind if not kind.is_name]
 _RUNS_OWN = ("upstream", "sample", "session", "form")
 """Set by the flags of a run, which `learn` need not repeat. An answer's form can be converted."""
 
@@ -55,12 +58,6 @@ def _count_changes(stored: Json, sent: Json) -> int:
     return sum(len(list(changes(*pair))) if all(isinstance(s, str) for s in pair) else 1 for pair in texts)
 
 
-def _another(moment: str) -> str:
-    """Make up a date or time that is written like this one."""
-    changed = re.sub(r"\d(?!\d)", lambda digit: str(int(digit[0]) ^ 1), moment, count=1)
-    return changed if changed != moment else "Friday" if moment == "Monday" else "Monday"
-
-
 def _swapped(params: bytes, swaps: dict[str, str]) -> bytes:
     """Replace texts in canonical JSON, where they are not part of a longer number or name."""
     written = {canonical(real)[1:-1]: canonical(made_up)[1:-1] for real, made_up in swaps.items()}
@@ -79,6 +76,8 @@ class Learner:
         for request in recorded:
             self._alike[request.memoised(skeleton)].append(request)
         self._pairs: list[tuple[KeptRequest, KeptRequest]] = []
+        self._foreseen: list[tuple[KeptRequest, KeptRequest]] = []
+        self._too_wide: set[str] = set()
         self._readings: dict[str, list[str]] = {}
         self.offers: list[Offer] = []
         self.rules = rules
@@ -127,7 +126,7 @@ class Learner:
 
     def _mend(self, stored: KeptRequest, sent: KeptRequest) -> tuple[list[Offer] | None, Comparison]:
         """Return all the rules under which the stored answer serves, or None, and how the two compare."""
-        found = compare(stored, sent, self.rules, rerun=True)
+        found = compare(stored, sent, self.rules, rerun=True, too_wide=self._too_wide)
         found.other = [each for each in found.other if each.steps[0] not in _RUNS_OWN]
         if found.unexplained or found.other:
             return None, found
@@ -136,6 +135,9 @@ class Learner:
             if not (offers := self._strengthened(stored, sent, offers)):
                 return None, found
             found.objection = ""
+        if len({*offers, *self._given.mask, *self._given.rename}) > limits.MAX_PATTERNS:
+            found.objection = f"it would take more than {limits.MAX_PATTERNS} rules"
+            return None, found
         if new := [offer for offer in offers if offer not in self.offers and offer.what != Kind.DURATION]:
             groups = (group for group in self._alike.values() if len(group) > 1)
             if any(merged_wrongly(group, self.rules, new) for group in groups):
@@ -171,40 +173,64 @@ class Learner:
         )
         moved = {folder: ANOTHER_FOLDER for folder in folders_of(sent.entry) if folder.count("/") > 1}
         elsewhere = replace(sent.entry, rules=RuleRecord(folders=[ANOTHER_FOLDER]).dump())
-        later = {moment: _another(moment) for moment in self._clock_readings(sent)}
+        later = {moment: another_moment(moment) for moment in self._clock_readings(sent)}
         for swaps, entry, when in (
             (moved, elsewhere, "in another folder"),
             (later, sent.entry, "on another day"),
         ):
             if swaps and (text := _swapped(sent.text.joined(), swaps)) != sent.text.joined():
-                known = set(self.offers)
-                offers, found = self._mend(today, KeptRequest.of(entry, text))
-                if offers is not None:
-                    self._accept([offer if offer in known else replace(offer, sent="") for offer in offers])
-                elif found.objection:
-                    self.warnings.setdefault(len(self._pairs), f"{when}, since {found.objection}")
+                self._foreseen.append((today, KeptRequest.of(entry, text)))
+                if objection := self._learn_foreseen(*self._foreseen[-1]):
+                    self.warnings.setdefault(len(self._pairs), f"{when}, since {objection}")
+
+    def _learn_foreseen(self, today: KeptRequest, made_up: KeptRequest) -> str:
+        """Learn from a made-up request, without showing its values. Return the objection, if there is one."""
+        offers, found = self._mend(today, made_up)
+        if offers is not None:
+            self._accept([offer if offer in self.offers else replace(offer, sent="") for offer in offers])
+        return found.objection
 
     def _clock_readings(self, sent: KeptRequest) -> Iterator[str]:
         """Yield the request's dates and times that are of this very day.
 
-        A weekday or a time with no date could be so by chance, and counts only in the system prompt.
+        A weekday alone could be so by chance, and counts only in the system prompt.
         """
         params = sent.params()
         strings = Strings(params)
         for index, text in enumerate(strings.texts):
             if text not in self._readings:
                 moments = {
-                    token[0] for token in tokeniser(None).finditer(text) if token.lastgroup == "moment"
+                    token[0] for token in tokeniser(paths=False).finditer(text) if token.lastgroup == "moment"
                 }
                 self._readings[text] = [each for each in moments if shows_clock(each, sent.entry.created_ms)]
             for moment in self._readings[text]:
                 place = places.kind_of(params, strings.steps(index))
-                is_exact = re.search(r"\d", re.sub(r"^\d+:\d\d\D*$", "", moment))
+                is_exact = re.search(r"\d", moment)
                 if place in (places.SYSTEM, places.TOOLS) or (is_exact and place != places.ASSISTANT):
                     yield moment
 
+    def _rules_that_hide_constants(self) -> set[str]:
+        """Find the rules for dates and times that also cover a value which stayed, such as a due date."""
+        masks = [replace(offer, option="mask") for offer in self.offers if offer.what in _MASKED_KINDS]
+        together, seen, found = with_offers(Rules(), masks), set[str](), set[str]()
+        for pair in reversed(self._pairs):
+            if constants := constants_hidden(*pair, together) - seen:
+                seen |= constants
+                found.update(mask.value for mask in masks if constants_hidden(*pair, mask.rules))
+        return found
+
     def check_all(self) -> None:
-        """Check that the later rules have not undone an earlier pair. Raises PartedError."""
+        """Narrow the rules by what the whole run showed, and check every answer again. Raises PartedError."""
+        while too_wide := self._rules_that_hide_constants() - self._too_wide:
+            self._too_wide |= too_wide
+            self._accept([offer for offer in self.offers if offer.value not in too_wide])
+            for stored, sent in reversed(self._pairs):
+                offers, found = self._mend(stored, sent)
+                if offers is None:
+                    raise PartedError(stored, found)
+                self._accept(offers)
+            for pair in reversed(self._foreseen):
+                self._learn_foreseen(*pair)
         for stored, sent in self._pairs:
             if objection := objection_to(stored, sent, self.rules):
                 raise PartedError(stored, Comparison(objection=objection))

@@ -8,11 +8,11 @@ from typing import Any
 
 from proxy import presets
 from proxy.decision.rules.places import kind_of
-from proxy.decision.rules.pointers import ANY, pointer_to
+from proxy.decision.rules.pointers import ANY, pointer_to, reached
 from proxy.dialects.jsontext import Json
 from proxy.explain.conversations import ASKING_FIELDS, SYSTEM_FIELDS
 from proxy.explain.differences import Change, Steps
-from proxy.explain.volatile import Kind, Volatile, literal
+from proxy.explain.volatile import Kind, Volatile, literal, tokeniser
 from proxy.util.rules import Rules, held_to
 
 TEXT_FIELDS = frozenset({*ASKING_FIELDS, *SYSTEM_FIELDS, "tools"})
@@ -43,8 +43,11 @@ MOST_STEPS = 3
 MOST_KEY_CHARS = 128
 REACH_CHARS = 100
 
-_BEFORE_BREAK = re.compile(r"\n|\\n|›|[A-Za-z]*\d[A-Za-z\d]*")
-_CLAUSE_BREAK = re.compile(r"[.!?] +|[,;{|。、] *")
+NEAR_LETTERS, FAR_LETTERS = 5, 18
+"""How much of the text before a value a pattern repeats. No word counts for more than three letters."""
+
+_ANY_VALUE = ".+?"
+_CLAUSE_BREAK = re.compile(r"[.!?] |[,;{|。、]")
 _AFTER = re.compile(r"[^\w\n‹\\]{0,4}(?:[^\W\d]{1,24}+(?!\d))?")
 
 
@@ -110,21 +113,29 @@ def ignorable_pointer(params: Json, steps: Steps) -> str | None:
     return pointer
 
 
-def _text_before(text: str, start: int, words: int) -> tuple[str, bool]:
-    """Return a pattern for the fixed words before a value, and whether it pins the value down."""
-    line = text[max(0, start - REACH_CHARS) : start]
-    fixed = _BEFORE_BREAK.split(line)[-1]
-    clause = _CLAUSE_BREAK.split(fixed)[-1] if words <= 2 else fixed
-    last_words = re.search(rf"(?:[^\W\d]{{1,24}}+\W*+){{1,{words}}}$", clause)
-    anchor = last_words[0] if last_words and len(re.findall(r"\w+", clause)) >= words else clause[-30:]
-    lead = text[max(0, start - len(anchor) - 2) : start - len(anchor)]
-    if lead.endswith("\\n"):
-        opening = r"(?m)(?:^|\\n)"
-    elif not lead or lead.endswith("\n"):
-        opening = "(?m)^"
-    else:
-        opening = r"\b" if re.match(r"(?a)\W\w", lead[-1] + anchor) else ""
-    return opening + literal(anchor).replace(r'\\"', r'\\?"'), bool(last_words) or "^" in opening
+def _text_before(text: str, start: int, letters: int) -> tuple[str, bool]:
+    """Return a pattern for the words before a value, and whether it pins the value down.
+
+    Other values among those words may change too, so the pattern takes any text in their place.
+    """
+    reach = max(0, start - REACH_CHARS)
+    *earlier, line = re.split(r"(\n|\\n)", text[reach:start])
+    is_whole = bool(earlier) or not reach
+    tokens, pieces, found = list(tokeniser(paths=True).finditer(line))[not is_whole :], [""], 0
+    while tokens and found < letters:
+        token = tokens[-1]
+        is_value = token.lastgroup or re.search(r"[\d‹]", token[0])
+        if letters == NEAR_LETTERS and (not found if is_value else _CLAUSE_BREAK.match(line, token.start())):
+            break
+        piece = _ANY_VALUE if is_value else literal(token[0])
+        pieces += [piece] * (not is_value or pieces[-1] != piece)
+        found += min(len(token[0]), 3) * (not is_value and token[0][0].isalpha())
+        tokens.pop()
+    anchor = "".join(reversed(pieces)).replace(r'\\"', r'\\?"')
+    if not tokens and is_whole:
+        return (r"(?m)(?:^|\\n)" if earlier[-1:] == ["\\n"] else "(?m)^") + anchor, True
+    anchor = anchor.removeprefix(_ANY_VALUE).lstrip() if found else anchor.removeprefix(_ANY_VALUE)
+    return r"\b" * bool(re.match(r"(?a)\w", anchor)) + anchor, bool(found)
 
 
 def _text_after(text: str, end: int) -> str:
@@ -137,12 +148,14 @@ def _text_after(text: str, end: int) -> str:
 def _patterns(text: str, change: Change, volatile: Volatile) -> Iterator[str]:
     """Yield patterns for the value, from the most general to the narrowest."""
     (start, end), (kind, form) = change.sent, volatile
-    edge = r"\b" if re.fullmatch(r"(?a)\w\W?", text[end - 1 : end + 1]) and "[\\w-]" not in form else ""
+    # RE2's \b knows only ASCII, in which the name of another month or day may not end.
+    may_end_otherwise = "[\\w-]" in form or (kind in (Kind.DATE, Kind.TIME) and not text[end - 1].isdigit())
+    edge = r"\b" if re.fullmatch(r"(?a)\w\W?", text[end - 1 : end + 1]) and not may_end_otherwise else ""
     if kind is Kind.TEMPORARY_PATH or form.startswith("0x") or (kind is Kind.PORT and ":" in form):
         yield form + edge
-    for words in (2, 6):
-        before, pinned = _text_before(text, start, words)
-        needs_end = kind is Kind.FOLDER or not pinned or text[end : end + 1] in ("_", "-")
+    for letters in (NEAR_LETTERS, FAR_LETTERS):
+        before, pinned = _text_before(text, start, letters)
+        needs_end = not pinned or text[end : end + 1] in ("_", "-")
         if not text[:start] and not text[end:]:
             yield f"^{form}$"
         else:
@@ -151,9 +164,16 @@ def _patterns(text: str, change: Change, volatile: Volatile) -> Iterator[str]:
 
 def offers_for(params: Json, steps: Steps, old: str, new: str, change: Change) -> Iterator[Offer]:
     """Yield rules for one changed value, the most general first, each held to its kind of place."""
-    if change.volatile:
-        kind, place = change.volatile.kind, kind_of(params, steps) or any_index(steps)
-        for pattern in dict.fromkeys(_patterns(new, change, change.volatile)):
-            option = "rename" if kind.is_name else "mask"
-            values = old[slice(*change.stored)], new[slice(*change.sent)]
-            yield Offer(option, held_to(pattern, place), kind, *values)
+    if not change.volatile:
+        return
+    kind, values = change.volatile.kind, (old[slice(*change.stored)], new[slice(*change.sent)])
+    nameable = all(isinstance(step, int) or (_can_be_named(step) and ")" not in step) for step in steps)
+    if not isinstance(reached(params, pointer_to(steps))[0], str):
+        yield from [Offer("ignore", any_index(steps), kind, *values)] * nameable
+        return
+    patterns = list(dict.fromkeys(_patterns(new, change, change.volatile)))
+    place = kind_of(params, steps) or any_index(steps) * nameable
+    rules = [held_to(pattern, place) for pattern in patterns if place]
+    if nameable and kind in (Kind.DATE, Kind.TIME):  # Only its position may tell it from a date that stays.
+        rules.append(held_to(patterns[-1], pointer_to(steps)))
+    yield from (Offer("rename" if kind.is_name else "mask", rule, kind, *values) for rule in rules)

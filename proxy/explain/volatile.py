@@ -11,7 +11,10 @@ from enum import StrEnum
 from functools import cache
 from itertools import pairwise, takewhile
 from operator import eq, ne
+from pathlib import PurePath
 from typing import NamedTuple
+
+from proxy.util.calendar_names import MONTH_PATTERN, MONTHS, WEEKDAY_PATTERN, WEEKDAYS, WEEKS
 
 
 class Kind(StrEnum):
@@ -37,51 +40,49 @@ class Volatile(NamedTuple):
 
 
 ANY_FOLDERS = r"(?:/[\pL\d_.@+~-]+)*/"
-FOLDER_FORM = r'/[^\n"]*?'
-"""A folder's name may hold spaces, so only the text after it can end it."""
-
-_MONTHS = """january february march april may june july august september october november december jan feb mar
-apr jun jul aug sep sept oct nov dec januar februar märz mai juni juli oktober dezember janvier février mars
-avril juin juillet août septembre octobre novembre décembre enero febrero marzo abril mayo junio julio agosto
-septiembre octubre noviembre diciembre gennaio febbraio aprile maggio giugno luglio settembre ottobre dicembre
-janeiro fevereiro março maio junho julho setembro outubro novembro dezembro januari februari maart mei
-augustus января февраля марта апреля мая июня июля августа сентября октября ноября декабря"""
-_WEEKDAYS = """(?:mon|tues|wednes|thurs|fri|satur|sun)day mittwoch
-(?:mon|diens|donners|frei|sams|sonn)tag (?:lun|mar|mercre|jeu|vendre|same)di dimanche lunes martes miércoles
-jueves viernes sábado domingo (?:lune|marte|mercole|giove|vener)dì sabato domenica
-(?:segunda|terça|quarta|quinta|sexta)-feira (?:maan|dins|woens|donder|vrij|zater|zon)dag понедельник вторник
-среда четверг пятница суббота воскресенье (?-i:Mon|Tue|Wed|Thu|Fri|Sat|Sun)"""
 
 LETTER = r"[0-9A-Za-z\u00c0-\u0dff]"
 """Of the scripts that put spaces between words. In others, each character counts as a word."""
 _END = f"(?!{LETTER})"
-_MONTH = f"(?i:{'|'.join(_MONTHS.split())}){_END}"
-_WEEKDAY = f"(?i:{'|'.join(_WEEKDAYS.split())}){_END}|[月火水木金土日]曜日|星期[一二三四五六日天]|.요일"
+_MONTH = f"(?i:{MONTH_PATTERN}){_END}"
+_SHORT_WEEKDAYS = "Mon|Tue|Wed|Thu|Fri|Sat|Sun"
+_WEEKDAY = f"(?:(?i:{WEEKDAY_PATTERN})|{_SHORT_WEEKDAYS}){_END}"
 _YEAR = r"(?:19|20)\d\d(?!\d)"
 _DAY = r"[0-3]?\d(?:st|nd|rd|th|er|\.)?"
 _DATE = "|".join(
     (
         rf"{_YEAR}[-/.]\d\d?[-/.]\d\d?(?!\d)|\d\d?[-/.]\d\d?[-/.]{_YEAR}|\d\d?/\d\d?/\d\d(?!\d)",
-        rf"20\d\d[01]\d[0-3]\d(?:[-_T]?\d{{6}}Z?)?{_END}|(?:\d{{4}}[年년] ?)?\d\d?[月월] ?\d\d?[日일]",
-        rf"{_DAY}[ -](?:de |of )?(?:[^\W\d_]{{3,12}}\.?,?[ -](?:de )?{_YEAR}|{_MONTH})",
-        rf"{_MONTH}(?:\.? +[0-3]?\d(?:st|nd|rd|th)?{_END}(?:,? {_YEAR})?| {_YEAR})|{_WEEKDAY}",
+        rf"20\d\d[01]\d[0-3]\d(?:[-_T]?\d{{6}}Z?)?{_END}",
+        r"(?:\d{4}[年년] ?)?\d\d?[月월] ?\d\d?[日일](?: ?[\uff08(][^\W\d][\uff09)])?",
+        rf"{_DAY}[ /-](?:de |of )?(?:{_MONTH}(?:\.?,?[ /-](?:de )?{_YEAR})?|[^\W\d_]{{3,12}}\.? {_YEAR})",
+        rf"(?=[^\W\d]{{2}})(?:{_MONTH}(?:\.? +{_DAY}(?<!\.){_END}(?:,? {_YEAR})?| {_YEAR})|{_WEEKDAY})",
     )
 )
+_ZONE = r"Z| ?(?:GMT)?[-+]\d\d:?\d\d(?: \([A-Za-z ]+ Time\))?| (?:UTC|GMT|[CEW]ET|[A-Z]{1,2}[SD]T)"
 _CLOCK = (
-    r"[0-2]?\d:[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?(?!\d)(?:\s?[AaPp][Mm]\b|Z|[-+]\d\d:?\d\d)?"
-    r"|\d\d?[時时点]\d\d?分(?:\d\d?秒)?"
+    rf"[0-2]?\d:[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?(?!\d)(?:\s?[AaPp][Mm]{_END})?(?:(?:{_ZONE}){_END})?"
+    rf"|\d\d?[時时点]\d\d?分(?:\d\d?秒)?|[0-2]?\dh[0-5]\d{_END}|(?<=\d[_T])[0-2]\d-[0-5]\d-[0-5]\d"
 )
-_EPOCH = rf"(?:1[6-9]|2[01])\d{{8}}(?:\d{{3}}|\.\d+)?{_END}"
-_MOMENT = rf"(?<!:)(?:{_CLOCK})|(?:{_DATE})(?:(?:T|,? at |,? *)(?:{_DATE}|{_CLOCK})){{0,3}}|{_EPOCH}"
-_UNIT = r"[mµμun]?s|secs?|(?i:(?:milli)?se[ckg][ou]nd[eo]?[sn]?|minutes?)|min|мс|сек|(?:ミリ|毫)?秒|초"
-_NUMBER = r"\d+(?:[.,]\d+)?(?:e-\d+)?"
-_DURATION = rf"(?:\d+m ?)?{_NUMBER} ?(?:{_UNIT})(?![A-Za-z\d])"
+_EPOCH = rf"(?:1[6-9]|2[01])\d{{8}}(?:(?:\d{{3}}){{1,3}}|\.\d+)?{_END}"
+_MOMENT = (
+    rf"(?<!:)(?:{_CLOCK})|{_EPOCH}"
+    rf"|(?:{_DATE})(?:(?:[T_:]|,? at |,? *)(?:{_DATE}|(?:{_CLOCK})(?: {_YEAR})?)){{0,3}}"
+)
+_UNIT = (
+    r"[mµμun]?s|secs?|min|мс|сек|(?:ミリ|毫)?秒|초"
+    r"|(?i:(?:milli)?se[ckg][ou]nd[aeioy]?[nrs]?|minut[aeioy]?[nrs]?|секунд[аы]?|saniye|detik)"
+)
+_NUMBER = r"\d+(?:[.,]\d+)*(?:e-\d+)?"
+_DURATION = rf"(?:\d+m ?)?{_NUMBER} ?(?:{_UNIT}){_END}"
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
-_MIXED_CASE_ID = r"(?a:(?=[\w-]{0,30}[a-z][A-Z])[\w-]{16,64})"
+_MIXED_CASE_ID = r"(?a:(?=[\w-]{0,30}[a-z][A-Z])[\w-]{11,64})"
 _HOST = r"(?:localhost|\d{1,3}(?:\.\d{1,3}){3}|\[::1?\])"
 _PRIVATE_ADDRESS = r"(?:10\.\d+|127\.\d+|172\.(?:1[6-9]|2\d|3[01])|192\.168)\.\d+\.\d+"
-_PATH = r"(?:(?<![\w/.›~<])|(?<=\\[nt])|(?<=file://))(?:/[\w@+~-]*(?:\.[\w@+~-]+)*(?<!/))+"
+_PATH_WORD = r"(?:[\w@+~-](?<![a-zA-Z0-9_][^\0-\u0dff]))+"
+"""It ends where a script without spaces goes on after a Latin name."""
+_PATH = rf"(?:(?<![/.~<_])(?<!{LETTER})|(?<=\\[nt])|(?<=file://))(?:/\.?{_PATH_WORD}(?:\.{_PATH_WORD})*)+"
 _VALUES = {
+    "path": _PATH,
     "id": rf"{_UUID}|tmp(?a:\w{{8}}){_END}",
     "address": rf"{_HOST}:\d{{2,5}}|{_PRIVATE_ADDRESS}",
     "moment": _MOMENT,
@@ -91,26 +92,22 @@ _OTHER_TOKENS = rf"‹[a-z\d ]+›|\\[nrt]|{_MIXED_CASE_ID}|\d+\.\d+(?:e-\d+)?{_
 
 ROUGH_PATTERNS = (
     r"/[\pL\d_.@+~/-]+|\btmp\w+|[\w-]*(?:\d[A-Za-z]|[A-Za-z]\d|[a-z][A-Z]|\d{4})[\w-]*|\d+(?:[-/.:,]\d+)+",
-    rf"\d+ ?(?:{_UNIT}|[AaPp][Mm]|[年月日時时点分년월일])|(?:_\w?s|Ms)\W+\d+|.曜日|星期.",
+    rf"\d+ ?(?:{_UNIT}|[AaPp][Mm]|[年月日時时点分년월일])|(?:_\w?s|Ms)\W+\d+",
     r"\d+\S* \pL+\S* \d{4}",
-    rf"(?i:(?:\d+\S* (?:de )?)?(?:{'|'.join(_MONTHS.split())})\b(?: +\d+)?|{'|'.join(_WEEKDAYS.split())})",
+    rf"(?i:\d+\S* (?:de |of )?(?:{MONTH_PATTERN})|(?:{MONTH_PATTERN})\.? +\d+|{WEEKDAY_PATTERN})",
+    rf"\b(?:{_SHORT_WEEKDAYS})\b|[\x{{ff08}}(]\pL[\x{{ff09}})]",
 )
 """For RE2. They hide every volatile value and more, to find requests that are worth comparing."""
 
 _UNIT_BEFORE = re.compile(r"(?:[_ (](?:[mun]?s|secs?|seconds|millis)\)?|[a-z](?:Ms|Seconds))\W{1,4}$")
-_PORT_BEFORE = re.compile(r"(?:(?<![a-z])port|Port|PORT)\W{1,4}$")
-_TEMPORARY_ROOTS = frozenset({"tmp", "temp", "Temp", "T"})
+_PORT_BEFORE = re.compile(r"(?:(?<![a-z])port|Port|PORT|" + _HOST + r")\W{1,4}$")
 
 
 @cache
-def tokeniser(folder: str | None) -> re.Pattern[str]:
-    """Split text into words and whole values, whose group names their shape. With None, paths are split too.
-
-    `folder` is kept whole even if it holds spaces.
-    """
-    spaced = rf"{re.escape(folder)}(?!\w)(?:/[\w.@+~-]*\w)*|" if folder and " " in folder else ""
-    shapes = _VALUES if folder is None else {"path": spaced + _PATH} | _VALUES
-    return re.compile("|".join([*(f"(?P<{name}>{shape})" for name, shape in shapes.items()), _OTHER_TOKENS]))
+def tokeniser(*, paths: bool) -> re.Pattern[str]:
+    """Return a pattern that splits text into words and whole values. A value's group names its shape."""
+    shapes = (f"(?P<{name}>{shape})" for name, shape in _VALUES.items() if paths or name != "path")
+    return re.compile("|".join([*shapes, _OTHER_TOKENS]))
 
 
 def literal(text: str) -> str:
@@ -127,6 +124,8 @@ def classify(old: str, new: str, before: str = "") -> Volatile | None:
     """Tell which kind of value changed. `before` is the text before it, where a field may name its unit."""
     if _both(_UUID, old, new):
         return Volatile(Kind.ID, "[0-9a-f-]{36}" if (old + new).islower() else "[0-9a-fA-F-]{36}")
+    if _both(_WEEKDAY, old, new):
+        return Volatile(Kind.DATE, f"(?i:{'|'.join(sorted(_week_of(old, new), key=len, reverse=True))})")
     if _both(_MOMENT, old, new):
         is_time = re.search(rf"{_CLOCK}|{_EPOCH}|\d{{8}}.?\d{{6}}", new)
         return Volatile(Kind.TIME if is_time else Kind.DATE, _either(_moment_form(old), _moment_form(new)))
@@ -149,17 +148,24 @@ def _either(*forms: str) -> str:
     return forms[0] if len(set(forms)) == 1 else f"(?:{'|'.join(dict.fromkeys(forms))})"
 
 
+def _week_of(*weekdays: str) -> list[str]:
+    """List the weekdays of the languages that these names belong to."""
+    weeks = (week for week in WEEKS if any(name.lower() in week for name in weekdays))
+    return list(dict.fromkeys(name for week in weeks for name in week)) or _SHORT_WEEKDAYS.split("|")
+
+
 def _moment_form(text: str) -> str:
+    has_marks = re.search(r"[\u0900-\u0dff]", text)
     parts = {
         r"(?<=:\d\d)[.,]\d+": r"(?:[.,]\d+)?",
         r"\d+": r"\d+",
+        r"\(.* Time\)": r"\([^)]+\)",
         " +": " +",
         r"(?<=\d)(?:st|nd|rd|th)": "[a-z]{2}",
-        r"[AaPp][Mm]\b": "[AaPp][Mm]",
-        r"(?<=:\d\d)[-+]": "[-+]",
-        rf".曜日|星期.|.요일|(?:(?!\d){LETTER}){{3,}}(?:-feira)?": r"[\pL-]+"
-        if "-feira" in text
-        else r"\pL+",
+        rf"[AaPp][Mm]{_END}": "[AaPp][Mm]",
+        r"\+|(?<=:\d\d)-|(?<=[ T])-": "[-+]",
+        r"\w+-feira|sábado|domingo": r"[\pL-]+",
+        rf"{_WEEKDAY}|(?<=[\uff08(])\w|(?:(?!\d){LETTER}){{3,}}": r"[\pL\pM]+" if has_marks else r"\pL+",
     }
     forms = list(parts.values())
     return "".join(
@@ -169,14 +175,10 @@ def _moment_form(text: str) -> str:
 
 
 def _duration_form(old: str, new: str) -> str:
-    """Allow for the units that programs switch between, as from 950ms to 1.2s."""
+    """Allow for the units that programs switch between, as from 950ms to 1.2s, or 1 second to 2 seconds."""
     units = [re.sub(r"^.*\d ?", "", text) for text in (old, new)]
-    number = (
-        r"\d[\d.e-]*" if re.search(r"\.\d{5}|e-", old + new) else r"[\d,]+" if "," in old + new else r"[\d.]+"
-    )
-    unit = _either(
-        *("m?s" if unit in ("s", "ms") else re.sub("(?<=...)s?$", "s?", unit, count=1) for unit in units)
-    )
+    unit = _either(*("[mµ]?s" if u in ("s", "ms", "µs") else u[:6] + r"\pL*" * (len(u) > 2) for u in units))
+    number = r"\d[\d.e-]*" if re.search(r"\.\d{5}|e-", old + new) else r"\d[\d.,]*"
     return r"(?:\d+m ?)?" * bool(re.search(r"m ?\d", old + new)) + f"{number} ?{unit}"
 
 
@@ -204,10 +206,13 @@ def _id_form(old: str, new: str) -> str | None:
         return None
     start = _fixed_start(old, new, 6)
     old, new = old[len(start) :], new[len(start) :]
+    if _both(r"\d{15,}", old, new):
+        return rf"{start}\d{{15,}}"
     shorter, longer = sorted((len(old), len(new)))
     if longer - shorter > 2 * (shorter > 8) or not (start == "tmp" or _looks_random(old, new)):
         return None
-    letters = "[0-9a-f]" if _both("[0-9a-f]+", old, new) else r"[\w-]" if longer >= 16 else r"\w"
+    is_base64 = longer >= 16 or not (_both("[^A-Z-]+", old, new) or _both("[^a-z-]+", old, new))
+    letters = "[0-9a-f]" if _both("[0-9a-f]+", old, new) else r"[\w-]" if is_base64 else r"\w"
     return f"{start}{letters}{{{longer if shorter == longer else f'{shorter - 2},{longer + 2}'}}}"
 
 
@@ -222,28 +227,41 @@ def _temporary_form(old: str, new: str, in_temporary_root: bool) -> str | None:
         return None
     start = _fixed_start(old, new, 6) or _shared_start(old, new)[: max(0, len(new) - 8)]
     ends = old[len(start) :], new[len(start) :]
+    stem = re.sub(r"(?<=[-_.])[a-z]?\d+$|\d{9,}$", "", new)  # Less a counter, or Go's random number.
+    if in_temporary_root and stem and not extension and _both(rf"{re.escape(stem)}[a-z]?\d+", old, new):
+        return rf"{literal(stem)}[a-z]?\d+"
     if len(old) == len(new) and _both(r"(?a)\w{6,12}", *ends):
         unusual = re.search(r"[\d_]|.[A-Z]", " ".join(ends)) and sum(map(ne, *ends)) > 3
         if start in ("tmp", "tmp.") or (unusual if in_temporary_root else start and _looks_random(*ends)):
             return rf"{literal(start)}\w{{{len(ends[0])}}}{literal(extension)}"
-    start = _fixed_start(old, new, 1)
-    if in_temporary_root and not extension and _both(rf"{re.escape(start)}[a-z]?\d+", old, new) and start:
-        return rf"{literal(start)}[a-z]?\d+"
     return None
 
 
-def changed_folder(old: str, new: str, folder: str) -> tuple[str, str, Volatile] | None:
-    """Find the start of two paths that is a temporary one, or the working `folder`."""
+def is_path(text: str) -> bool:
+    return bool(re.fullmatch(_PATH, text))
+
+
+def temporary_start(old: str, new: str) -> tuple[str, str, Volatile] | None:
+    """Find the start of two paths that ends in a temporary name."""
+    roots = {"tmp", "temp", "Temp", "T", PurePath(tempfile.gettempdir()).name}
     was, now = old.split("/"), new.split("/")
-    depth = folder.count("/") + 1 if folder and f"{new}/".startswith(f"{folder}/") else 0
-    for cut in range(min(len(was), len(now)) - 1):
-        old, new = "/".join(was[: len(was) - cut]), "/".join(now[: len(now) - cut])
-        if len(now) - cut == depth:
-            return (old, new, Volatile(Kind.FOLDER, FOLDER_FORM)) if old != new else None
-        in_root = new.startswith(f"{tempfile.gettempdir()}/") or _TEMPORARY_ROOTS & {*now[: -cut - 1]}
-        if form := _temporary_form(was[-cut - 1], now[-cut - 1], bool(in_root)):
-            return old, new, Volatile(Kind.TEMPORARY_PATH, ANY_FOLDERS + form)
+    while len(was) > 1 and len(now) > 1:
+        if form := _temporary_form(was[-1], now[-1], not roots.isdisjoint(now[:-1])):
+            return "/".join(was), "/".join(now), Volatile(Kind.TEMPORARY_PATH, ANY_FOLDERS + form)
+        del was[-1], now[-1]
     return None
+
+
+def looks_measured(text: str) -> bool:
+    """Tell a timing, such as 1.24s or 35 ms, from a setting, such as 30s."""
+    return bool(re.search(r"\d[.,]\d|\d ?[mµμun]s|\d$", text)) and _both(f"{_DURATION}|{_NUMBER}", text)
+
+
+def another_moment(moment: str) -> str:
+    """Make up a date or time that is written like this one."""
+    if re.search(r"\d", moment):
+        return re.sub(r"\d(?!\d)", lambda digit: str(int(digit[0]) ^ 1), moment, count=1)
+    return next(name for name in _week_of(moment) if name.lower() != moment.lower())
 
 
 def _days_around(moment_ms: int) -> set[date]:
@@ -256,24 +274,29 @@ def _names_day(text: str, day: date) -> bool:
     """Whether a date or time, in any order of its parts, falls on this day."""
     if re.fullmatch(_EPOCH, text):
         return day in _days_around(int(text[:10]) * 1000)
-    written = re.sub(_CLOCK, " ", text)
+    written = re.sub(_CLOCK, " ", text).lower()
     numbers = [int(number) for number in re.findall(r"\d+", written)]
-    month = re.search(_MONTH, written)
-    if month and month[0].lower() in _MONTHS.split()[:12] and month[0].lower() != f"{day:%B}".lower():
-        return False
-    expected = [day.day] if re.search(r"[^\W\d]{3}", written) else [day.day, day.month]
-    dated = [expected, [*expected, day.year], [*expected, day.year % 100], [day.day, day.month, day.year]]
-    whole = text.startswith(f"{day:%Y%m%d}") or text in (f"{day:%A}", f"{day:%B %Y}")
-    return whole or sorted(numbers) in map(sorted, dated)
+    if not numbers:
+        return WEEKDAYS.get(written.strip(" ,")) == day.isoweekday() or written.startswith(
+            f"{day:%a}".lower()
+        )
+    months = [MONTHS[word] for word in re.findall(f"{LETTER}+", written) if word in MONTHS]
+    if not months and re.search(r"\d\S* [^\W\d]{3,}\.? \d{4}", written):  # In a language that is not listed.
+        months = [day.month]
+    forms = ([day.day], [day.day, day.year], [day.day, day.year % 100], [day.year] * len(months))
+    dated = [sorted([day.month, *form]) for form in forms]
+    return text.startswith(f"{day:%Y%m%d}") or sorted(numbers + months) in dated
 
 
 def _names_minute(text: str, moment_ms: int) -> bool:
-    """Whether a time of day with no date is within a few minutes of this moment, here or in UTC."""
+    """Tell whether a time of day with no date was read off the clock just before, here or in UTC."""
     if not re.fullmatch(_CLOCK, text):
         return False
     hour, minute = map(int, re.findall(r"\d+", text)[:2])
+    if half := re.search(r"(?i)\d\s?([ap])m", text):
+        hour = hour % 12 + 12 * (half[1] in "Pp")
     clocks = (datetime.fromtimestamp(moment_ms / 1000, zone) for zone in (None, UTC))
-    return any(((now.hour - hour) * 60 + now.minute - minute + 1) % 720 <= 10 for now in clocks)
+    return any(((now.hour - hour) * 60 + now.minute - minute) % (24 * 60) <= 3 for now in clocks)
 
 
 def shows_clock(text: str, moment_ms: int, system_prompt: str = "") -> bool:
