@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import tomllib
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -18,10 +19,12 @@ RULES = "runic.toml"
 class Project:
     """One program with a store of its own. Each folder that it runs in gets the rules learned so far."""
 
-    def __init__(self, runner: Runner, root: Path, *arguments: str) -> None:
+    def __init__(self, runner: Runner, root: Path, *arguments: str, rules_apart: bool = False) -> None:
+        """`rules_apart` keeps the file out of the project, for a program that lists the files there."""
         self._runner = runner
         self._root = root
         self._arguments = arguments
+        self._rules_apart = rules_apart
         self.rules = ""
 
     def workspace(self, number: int, *, service_is_down: bool = False) -> Workspace:
@@ -32,8 +35,9 @@ class Project:
         for folder in (workspace.project, workspace.home):
             shutil.rmtree(folder, ignore_errors=True)
         workspace.create()
-        (file := workspace.project / RULES).write_text(self.rules)
+        (file := (self._root if self._rules_apart else workspace.project) / RULES).write_text(self.rules)
         flags = ["--store", str(self._root / "runic.db"), "--upstream", f"{self._runner.model.origin}/api/v1"]
+        flags += ["--config", str(file)] * self._rules_apart
         wrapper = [sys.executable, "-P", "-m", "proxy", *command, *flags, "--"]
         ended = await self._runner.execute(workspace, wrapper, self._arguments)
         self.rules = file.read_text()
@@ -81,9 +85,12 @@ async def learn_framework(program: Program, executable: Path, root: Path, reruns
 async def learn_without_preset(program: Program, executable: Path, root: Path) -> AsyncIterator[Row]:
     """Report how far learned rules take a program that has a preset. Learning must be free."""
     async with Model().serving() as model:
-        project = Project(Runner(program, executable, model.origin, model), root / f"{program.name}-learned")
+        runner = Runner(program, executable, model.origin, model)
+        project = Project(runner, root / f"{program.name}-learned", rules_apart=True)
         paid = await project.run(project.workspace(0))
         learned = await project.runic(project.workspace(1), "learn", "--yes")
         ended = await project.run(project.workspace(2))
         title = "learned, but stopped" if learned.status else "with learned rules"
+        if presets := tomllib.loads(project.rules).get("preset"):
+            title = f"learned, with {','.join(presets)}"
         yield Row(title, ended.calls, paid.calls, {"learning is free": learned.calls == 0})

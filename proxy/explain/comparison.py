@@ -355,7 +355,7 @@ class _RuleFinder:
 
     def drop_needless(self) -> None:
         """Drop each offer that the others make needless, as a name's rule does for its every repeat."""
-        for offer in sorted(self.offers[::-1], key=lambda offer: offer.forgotten):
+        for offer in sorted(self.offers, key=lambda offer: not offer.forgotten)[::-1]:
             fewer = [other for other in self.offers if other is not offer]
             if self._weight((under := self._under(fewer))[1]) <= self._weight(self.left):
                 self.offers, (self._views, self.left) = fewer, under
@@ -408,9 +408,12 @@ def compare(
 
 
 def merged_wrongly(
-    requests: Sequence[KeptRequest], rules: Rules, offers: Sequence[Offer]
-) -> Comparison | None:
-    """Try masks on kept requests. If they merge two that differ in more than advised text, say how."""
+    requests: Sequence[KeptRequest], rules: Rules, offers: Sequence[Offer], *, one_run: bool = False
+) -> bool:
+    """Tell whether the offers would merge two kept requests that differ in more than advised text.
+
+    A date that differs between two requests of one run is not the day's, but what they ask about.
+    """
     latest: dict[Hashable, KeptRequest] = {}
     wider = with_offers(rules, offers)
     for request in requests:
@@ -418,6 +421,8 @@ def merged_wrongly(
         latest[key] = request
         if other and other.key(rules) != request.key(rules):
             found = compare(other, request, with_offers(rules, (o for o in offers if o.option != "mask")))
-            if found.unexplained:
-                return found
-    return None
+            runs = {each.entry.labels.run_id for each in (other, request)}
+            is_one_run = one_run or (len(runs) == 1 and all(runs))
+            if found.unexplained or (is_one_run and any(value.kind is Kind.DATE for value in found.values)):
+                return True
+    return False

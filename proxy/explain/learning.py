@@ -81,8 +81,8 @@ class Learner:
         self._readings: dict[str, list[str]] = {}
         self.offers: list[Offer] = []
         self.rules = rules
-        self.warnings: dict[int, str] = {}
-        """By a call's number: why its answer will not serve on another day or in another folder."""
+        self.warnings: dict[str, str] = {}
+        """By their subject, of which only the first counts."""
 
     @property
     def unused(self) -> int:
@@ -140,7 +140,7 @@ class Learner:
             return None, found
         if new := [offer for offer in offers if offer not in self.offers and offer.what != Kind.DURATION]:
             groups = (group for group in self._alike.values() if len(group) > 1)
-            if any(merged_wrongly(group, self.rules, new) for group in groups):
+            if any(merged_wrongly(group, self.rules, new, one_run=True) for group in groups):
                 found.objection = "it would give one answer to different requests of the recorded run"
                 return None, found
         return offers, found
@@ -181,7 +181,9 @@ class Learner:
             if swaps and (text := _swapped(sent.text.joined(), swaps)) != sent.text.joined():
                 self._foreseen.append((today, KeptRequest.of(entry, text)))
                 if objection := self._learn_foreseen(*self._foreseen[-1]):
-                    self.warnings.setdefault(len(self._pairs), f"{when}, since {objection}")
+                    self.warnings.setdefault(
+                        when, f"call {len(self._pairs):,} will miss {when}: {objection}."
+                    )
 
     def _learn_foreseen(self, today: KeptRequest, made_up: KeptRequest) -> str:
         """Learn from a made-up request, without showing its values. Return the objection, if there is one."""
@@ -209,19 +211,21 @@ class Learner:
                 if place in (places.SYSTEM, places.TOOLS) or (is_exact and place != places.ASSISTANT):
                     yield moment
 
-    def _rules_that_hide_constants(self) -> set[str]:
-        """Find the rules for dates and times that also cover a value which stayed, such as a due date."""
+    def _rules_that_hide_constants(self) -> dict[str, str]:
+        """Find the rules for dates and times that also hide a value which stayed, each with one such."""
         masks = [replace(offer, option="mask") for offer in self.offers if offer.what in _MASKED_KINDS]
-        together, seen, found = with_offers(Rules(), masks), set[str](), set[str]()
+        together, seen, found = with_offers(Rules(), masks), set[str](), dict[str, str]()
         for pair in reversed(self._pairs):
             if constants := constants_hidden(*pair, together) - seen:
                 seen |= constants
-                found.update(mask.value for mask in masks if constants_hidden(*pair, mask.rules))
+                found |= {
+                    mask.value: each for mask in masks for each in sorted(constants_hidden(*pair, mask.rules))
+                }
         return found
 
-    def check_all(self) -> None:
+    def finish(self) -> None:
         """Narrow the rules by what the whole run showed, and check every answer again. Raises PartedError."""
-        while too_wide := self._rules_that_hide_constants() - self._too_wide:
+        while too_wide := (constants := self._rules_that_hide_constants()).keys() - self._too_wide:
             self._too_wide |= too_wide
             self._accept([offer for offer in self.offers if offer.value not in too_wide])
             for stored, sent in reversed(self._pairs):
@@ -231,6 +235,9 @@ class Learner:
                 self._accept(offers)
             for pair in reversed(self._foreseen):
                 self._learn_foreseen(*pair)
+        self.warnings |= {
+            each: f"a rule also hides {each}, which did not change." for each in constants.values()
+        }
         for stored, sent in self._pairs:
             if objection := objection_to(stored, sent, self.rules):
                 raise PartedError(stored, Comparison(objection=objection))

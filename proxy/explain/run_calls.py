@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from proxy.decision.matching import HiddenValues, UnsafeAnswerError, adapt_answer
 from proxy.decision.signature import canonical
 from proxy.dialects import DIALECTS
+from proxy.dialects.billable import route_of
 from proxy.dialects.jsontext import Json, load_object
 from proxy.explain.conversations import History, Linker, Turn, history_of
 from proxy.limits import MIB
@@ -131,7 +132,7 @@ def _sent_params(params_text: bytes, differences: list[list[str]]) -> bytes:
     return text if load_object(text) else params_text
 
 
-def _as_exchanged(entry: Entry, step: Step) -> Entry:
+def as_exchanged(entry: Entry, step: Step) -> Entry:
     """Give a stored request and answer the values that a hit under rules sent and received."""
     differences = [pair for pair in json.loads(step.differences or "[]") if pair[0]]
     dialect = DIALECTS.get(step.labels.route)
@@ -148,7 +149,7 @@ def _describe(step: Step) -> Call:
     call = Call(replace(step, entries=()), request_keys=(step.signature,))
     if step.entries:
         entry = step.entries[0]
-        sent = _as_exchanged(entry, step)
+        sent = as_exchanged(entry, step)
         call.entry_id = None if entry.run_only else entry.position
         call.preview, call.answer_preview = preview(sent), answer_preview(sent)
         call.answer = step.status, hash(answer_text(entry))
@@ -160,7 +161,7 @@ def _describe(step: Step) -> Call:
 
 
 def _is_model_call(step: Step) -> bool:
-    return step.event is not None or step.labels.route in DIALECTS or step.result == "refused"
+    return step.event is not None or route_of("POST", step.labels.route).billable
 
 
 async def read_calls(store: Store, run: Run, where: Filter) -> list[Call]:
@@ -254,7 +255,7 @@ async def run_with_calls_json(store: Store, run: Run, where: Filter) -> Json:
 
 
 def step_json(step: Step) -> Json:
-    entry = _as_exchanged(step.entries[0], step) if len(step.entries) == 1 else None
+    entry = as_exchanged(step.entries[0], step) if len(step.entries) == 1 else None
     return {
         "route": step.labels.route,
         "status": step.status,

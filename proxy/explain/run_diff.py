@@ -12,12 +12,12 @@ from typing import NamedTuple
 from proxy.dialects.jsontext import Json
 from proxy.explain.comparison import Comparison, KeptRequest, compare
 from proxy.explain.differences import Difference, share_changed
-from proxy.explain.run_calls import Call, answer_text, read_calls, read_step, run_json
+from proxy.explain.run_calls import Call, answer_text, as_exchanged, read_calls, read_step, run_json
 from proxy.explain.wording import comparison_json, conclusion, describe
 from proxy.util.offload import offload_if_large
 from proxy.util.units import counted, show_usd, to_nano_usd, usd
 from storage.interfaces import Store
-from storage.records import Entry, Filter, Run
+from storage.records import Filter, Run
 
 LISTED_PARTINGS = 100
 LISTED_ACTIONS = 10
@@ -122,16 +122,21 @@ def _rest_json(calls: Sequence[Call]) -> Json:
 
 
 async def _compare(store: Store, runs: tuple[Run, Run], parting: Parting, where: Filter) -> Comparison:
-    entries: list[Entry] = []
-    for run, call in zip(runs, parting[:2], strict=True):
-        step = call and await read_step(store, run, call.step.number, where)
-        entries += step.entries[:1] if step else ()
-    if len(entries) < 2:
+    calls = zip(runs, parting[:2], strict=True)
+    a, b = [call and await read_step(store, run, call.step.number, where) for run, call in calls]
+    if not (a and b and a.entries and b.entries):
         return Comparison()
+    if parting.cause == "answer" and a.status != b.status:
+        return Comparison([Difference(("status",), b"%d" % a.status, b"%d" % b.status)])
+    was, now = (as_exchanged(step.entries[0], step) for step in (a, b))
     if parting.cause == "answer":
-        return Comparison([Difference(("answer",), *map(answer_text, entries))])
-    stored, sent = map(KeptRequest.of, entries)
-    return await offload_if_large(stored.text.size + sent.text.size, compare, stored, sent)
+        return Comparison([Difference(("answer",), answer_text(was), answer_text(now))])
+    size = was.size + now.size
+    if b.event and b.event.kind == "hit":  # It needs no advice. Its entry may be older than the rules.
+        stored, sent = map(KeptRequest.of, (was, now))
+        found = await offload_if_large(size, compare, stored, sent, stored.rules + sent.rules)
+        return Comparison(found.differences, found.other)
+    return await offload_if_large(size, compare, KeptRequest.of(a.entries[0]), KeptRequest.of(now))
 
 
 async def diff_json(store: Store, a: Run, b: Run, where: Filter, limit: int = LISTED_PARTINGS) -> Json:

@@ -37,6 +37,10 @@ from storage.memory import MemoryStore
 from storage.records import ALL, Entry, Run, Step
 
 RUNS_LOOKED_AT = 50
+_WHAT_NEXT = (
+    "nothing was written. If the change is meant, pay for it with `runic run`, and then learn again.",
+    "If it cannot matter to the answer, add your own `mask` or `ignore` for it to runic.toml.",
+)
 
 
 class LearningHooks(RunHooks):
@@ -47,7 +51,8 @@ class LearningHooks(RunHooks):
         super().__init__("learn", "learn")
         self.scratch = MemoryStore()
         self.answered = 0
-        self.stopped = False
+        self.parting: list[str] = []
+        """Where and why learning stopped, if it did."""
         self._secrets = secrets
         self._one_at_a_time = asyncio.Lock()
         self._relayed: dict[tuple[str, str], deque[Reply]] = defaultdict(deque)
@@ -88,25 +93,24 @@ class LearningHooks(RunHooks):
         sent = decision.entry("", b"", now_ms(), params)
         async with self._one_at_a_time:
             try:
-                if not self.stopped:
+                if not self.parting:
                     stored, body = await asyncio.to_thread(self.learner.answer, KeptRequest.of(sent))
                     kept, body = stored.entry, restore_secrets(body, withheld)
                     answer = replace(sent, body=body, form=kept.form, content_type=kept.content_type)
                     return self._statuses[stored], answer
             except PartedError as parted:
-                self.stop(f"request {number:,}", parted)
+                self.parting = _describe(parted, f"request {number:,}")
         raise RefusalError(412, "`runic learn` has stopped: a request differs from the recorded run.")
 
-    def stop(self, where: str, parted: PartedError) -> None:
-        self.stopped = True
-        if parted.recorded is None:
-            say(f"stopped at {where}: the recorded run has no such request left.")
-            return
-        found = parted.found
-        say(f"stopped at {where}, which differs from the recorded run in a way that no rule may hide:")
-        say(*difference_lines(replace(found, differences=found.unexplained or found.differences)))
-        if found.objection:
-            say(f"the recorded answer cannot serve: {printable(found.objection)}.")
+
+def _describe(parted: PartedError, where: str) -> list[str]:
+    found = parted.found
+    if parted.recorded is None:
+        return [f"stopped at {where}: the recorded run has no such request left."]
+    shown = list(difference_lines(replace(found, differences=found.unexplained or found.differences)))
+    if found.objection:
+        return [f"stopped at {where}, which no rule can serve: {printable(found.objection)}.", *shown]
+    return [f"stopped at {where}, which differs in more than dates, times, ids, paths and ports:", *shown]
 
 
 async def _last_run(store: Store, command: Sequence[str]) -> Run:
@@ -153,19 +157,19 @@ async def learn_from_rerun(
     service = Service(router.settings, hooks.scratch, run=hooks)
     ended = await launch(program, router, service, service.app.handle, intercept=intercept)
     try:
-        hooks.learner.check_all()
+        hooks.learner.finish()
     except PartedError as parted:
-        hooks.stop("the end", parted)
+        hooks.parting = hooks.parting or _describe(parted, "the end")
     if not ended.requests:
         say(*NO_REQUESTS)
-    elif hooks.stopped:
-        say("nothing was written. If the change is meant, pay for it with `runic run`, and then learn again.")
+    elif hooks.parting:  # Said last, since the command's own traceback would bury it.
+        say(*hooks.parting, *_WHAT_NEXT)
     elif ended.status and not had_failed:
         say(f"the command failed with status {ended.status}, so nothing was written.")
     else:
         say(f"{counted(hooks.answered, 'call')} answered from the recording.", *ended.notes)
         if unused := hooks.learner.unused:
             say(f"{counted(unused, 'recorded request')} did not come again.")
-        say(*(f"call {n:,} will miss {printable(why)}." for n, why in hooks.learner.warnings.items()))
+        say(*map(printable, hooks.learner.warnings.values()))
         return hooks.learner.offers
     return None

@@ -53,7 +53,7 @@ async def test_a_suggested_flag_gives_the_hits_that_it_promised(start_proxy, pro
     (found,) = (await proxy.get("/explain")).json["suggestions"]
     assert (found["paths"], found["misses"], found["tokensSpent"]) == (["/metadata/user_id"], 2, 60)
     mended = await start_proxy(rules=Rules(ignore=found["paths"]))
-    assert [(await mended.ask(body)).cache for body in bodies] == ["miss", "hit", "hit"]
+    assert [(await mended.ask(body)).cache for body in bodies] == ["hit"] * 3
     for query in ("intent=x", "model=x", "session=x", "caller=x", "until=1h", "since=2999-01-01"):
         assert (await proxy.get(f"/explain?{query}")).json["suggestions"] == []
 

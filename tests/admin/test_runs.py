@@ -150,3 +150,20 @@ async def test_the_commands_default_to_the_last_run_and_the_one_of_its_command_b
     assert "other" in shown[0] and "Hello → Answer 1" in shown[1] and "green" in shown[2]
     assert "\x1b" not in "".join(shown)
     assert "first run of its command" in (await runs("diff", "other")).err
+
+
+async def test_a_hit_under_a_rule_is_compared_as_it_was_sent_and_gets_no_advice(proxy):
+    await Talk(proxy, "first").say("Paint job-a1b2c3 red")
+    await Talk(proxy, "a").say("Paint job-000001 blue")
+    await Talk(proxy, "b", rename="job-[0-9a-f]{6}").say("Paint job-d4e5f6 red")
+    assert await calls(proxy, "b", "kind") == [("hit",)]
+    (parting,) = (await proxy.get("/runs/a/diff/b")).json["partings"]
+    assert (parting["differences"][0]["sent"], parting["conclusion"]) == ("Paint job-d4e5f6 red", [])
+
+
+async def test_a_refusal_is_no_answer_and_a_refused_listing_no_call(proxy):
+    await Talk(proxy, "a").say("Plan")
+    await proxy.get("/api/v1/models", headers={"X-Runic-Run": "b", "X-Runic-Cache": "only"})
+    await Talk(proxy, "b", session="other", cache="only").say("Plan")
+    (parting,) = (await proxy.get("/runs/a/diff/b")).json["partings"]
+    assert (parting["b"], parting["differences"]) == (1, [{"path": "/status", "stored": 200, "sent": 412}])

@@ -10,9 +10,14 @@ from proxy.explain.comparison import KeptRequest, adapted_answer
 from proxy.explain.learning import Learner, PartedError
 from proxy.util.rules import Rules
 from tests.explain.filling import asking, chat
-from tests.explain.test_masks import DATES, FOLDERS, NOW, UUIDS, answered, system, tool, user
+from tests.explain.test_masks import DATES, FOLDERS, NOW, STAMPS, UUIDS, answered, system, tool, user
 
-HERE = RuleRecord(folders=["/home/al/shop"]).dump()
+HERE = "/home/al/shop"
+GERMAN_WEEK = ("Montag", "Dienstag", "Mittwoch", "Donnerstag", "Freitag", "Samstag", "Sonntag")
+
+
+def in_folder(entry, folder):
+    return replace(entry, rules=RuleRecord(folders=[folder]).dump())
 
 
 def learner(*recorded):
@@ -22,13 +27,13 @@ def learner(*recorded):
 
 def ask(learning, body):
     """What the model is replayed as saying."""
-    _, answer = learning.answer(KeptRequest.of(replace(asking(body), rules=HERE)))
+    _, answer = learning.answer(KeptRequest.of(in_folder(asking(body), HERE)))
     return json.loads(answer)["choices"][0]["message"]["content"]
 
 
-def serves(learning, recorded, body):
+def serves(learning, recorded, body, folder=HERE):
     """What a later run gets under the learned rules, or None."""
-    stored, sent = KeptRequest.of(recorded), KeptRequest.of(asking(body))
+    stored, sent = KeptRequest.of(in_folder(recorded, HERE)), KeptRequest.of(in_folder(asking(body), folder))
     if stored.key(learning.rules) != sent.key(learning.rules):
         return None
     return json.loads(adapted_answer(stored, sent, learning.rules))["choices"][0]["message"]["content"]
@@ -69,11 +74,69 @@ def test_the_days_date_and_the_working_folder_get_rules_before_they_change():
     today = prompt(f"{NOW.day} {NOW:%B %Y}", "/home/al/shop")
     learning = learner(recorded := answered(today, "cat /home/al/shop/a.py"))
     assert ask(learning, today) == "cat /home/al/shop/a.py"
-    assert serves(learning, recorded, prompt("15 December 2031", "/srv/ci/job")) == "cat /srv/ci/job/a.py"
+    later = prompt("15 December 2031", "/srv/ci/job")
+    assert serves(learning, recorded, later, "/srv/ci/job") == "cat /srv/ci/job/a.py"
     assert [(offer.what, offer.sent) for offer in learning.offers] == [
         ("the working folder", ""),
         ("a date", ""),
     ]
+
+
+@pytest.mark.parametrize(
+    ("place", "today", "later"),
+    [
+        (system, f"Heute ist {GERMAN_WEEK[NOW.weekday()]}.", f"Heute ist {GERMAN_WEEK[NOW.weekday() - 3]}."),
+        (
+            system,
+            f"今日は{NOW.year}年{NOW.month}月{NOW.day}日（{'月火水木金土日'[NOW.weekday()]}）です。",
+            "今日は2031年3月5日（水）です。",
+        ),
+        (system, f"It is {NOW:%A} and {NOW:%H:%M:%S}", "It is Sunday and 01:02:03"),
+        (system, f"Now: {NOW:%a %b %d %H:%M:%S UTC %Y}", "Now: Wed Mar  5 01:02:03 CEST 2031"),
+        (user, f"Sent at {NOW:%H:%M}\nHello.", "Sent at 0:07\nHello."),
+    ],
+)
+def test_any_reading_of_the_clock_gets_a_rule_before_it_changes(place, today, later):
+    learning = learner(recorded := answered(place(today), "Done."))
+    ask(learning, place(today))
+    assert serves(learning, recorded, place(later)) == "Done."
+
+
+def test_a_rule_for_a_weekday_hides_no_other_word():
+    learning = learner(recorded := answered(system("Heute ist Montag."), "Done."))
+    ask(learning, system("Heute ist Freitag."))
+    assert serves(learning, recorded, system("Heute ist Feiertag.")) is None
+
+
+@pytest.mark.parametrize(
+    ("changing", "values", "constant"),
+    [
+        ("Job 7 made, as of {}", STAMPS, "Customer Al, as of {}"),
+        ('{{"timestamp": "{}"}}', STAMPS, '{{"timestamp": "{}"}}'),
+        ("The build ended, after {}", ("1.5s", "9s", "30s"), "Try it again, after {}"),
+    ],
+)
+def test_a_rule_is_narrowed_to_spare_a_later_value_that_did_not_change(changing, values, constant):
+    def turns(now, fact):
+        first = tool(changing.format(now))
+        return first, first | {"messages": first["messages"] + tool(constant.format(fact))["messages"][1:]}
+
+    first, second = turns(values[0], values[2])
+    learning = learner(first, recorded := answered(second, "Done."))
+    for body in turns(values[1], values[2]):
+        ask(learning, body)
+    learning.finish()
+    assert serves(learning, recorded, turns(values[2], values[2])[1]) == "Done."
+    assert serves(learning, recorded, turns(values[1], values[1])[1]) is None
+    assert (len(learning.offers), learning.warnings) == (1, {})
+
+
+def test_an_invoice_that_is_dated_today_gets_no_rule():
+    invoices = [system(f"Invoice date: {day}") for day in (f"{NOW:%Y-%m-%d}", *DATES)]
+    learning = learner(*invoices)
+    for body in invoices:
+        ask(learning, body)
+    assert not learning.offers
 
 
 def test_an_answer_worked_out_from_the_date_gets_a_warning_and_no_rule():

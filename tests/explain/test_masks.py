@@ -75,6 +75,25 @@ def answered(body, text):
             ("March 2nd, 2026 2:03 PM", "May 1st, 2026 11:41 AM", "June 30th, 2027 1:00 AM"),
             "a time",
         ),
+        (system, "Bugün {}.", ("2 Şubat Cuma", "11 Nisan Pazar", "8 Ağustos Salı"), "a date"),
+        (system, "Il est {}.", ("21h27", "4h46", "09h00"), "a time"),
+        (
+            system,
+            "It is {}",
+            ("Sat Jun  5 23:38:57 2027", "Thu Feb 18 17:39:56 2027", "Wed May  2 16:21:25 2029"),
+            "a time",
+        ),
+        (
+            system,
+            "Backup {}",
+            ("2027-06-07_04-34-01", "2029-04-08_12-03-00", "2030-01-01_00-00-00"),
+            "a time",
+        ),
+        (system, "会話{}です。", UUIDS, "an id"),
+        (tool, "作業フォルダは{}です。", FOLDERS, "a temporary path"),
+        (tool, "Bound to ('127.0.0.1', {})", (40123, 51234, 8080), "a port"),
+        (tool, "Posted message {}", (1830943994892990051, 1146977520924842924, 999999999999999999), "an id"),
+        (tool, "Fertig nach {}", ("2,5 Sekunden", "3 Sekunden", "1 Sekunde"), "a duration"),
         (system, "Snapshot ($HOME) {}", STAMPS, "a time"),
         (system, "Now: {}", ("1772460191", "1775900465", "1875900465"), "a time"),
         (system, "Conversation ID: {}", UUIDS, "an id"),
@@ -154,6 +173,13 @@ async def test_a_rule_for_the_system_prompt_leaves_the_due_dates_apart():
 
     (rule,) = (await advised(*invoices("2024-05-01"), *invoices("2024-05-02"))).rules
     assert len(rule.missed) == len(keys(invoices("2024-05-03"), rules_of(rule.flag))) == 3
+
+
+async def test_dates_that_differ_within_one_run_are_its_questions():
+    invoices = [asking(system(f"Invoice date: {day}")) for day in DATES]
+    assert (await advised(*invoices)).tips
+    of_a_run = [replace(each, labels=each.labels._replace(run_id="r")) for each in invoices]
+    assert (await advised(*of_a_run)).tips == []
 
 
 async def test_a_rule_spares_a_date_beside_it_that_did_not_change():

@@ -75,7 +75,11 @@ async def test_a_cassette_is_searched_whole_and_without_a_time_limit(monkeypatch
     monkeypatch.setattr(limits, "EXPLAIN_CANDIDATES", 2)
     monkeypatch.setattr(refusals, "PATIENCE_S", 0)
     store, sent = await holding(chat("Answer in French."), *TURNS), chat("Answer in German.")
-    assert "French" in await refusal(Refusals(Explainer(MemoryStore()), store.entries), sent)
+
+    async def recorded():
+        return store.entries
+
+    assert "French" in await refusal(Refusals(Explainer(MemoryStore()), recorded), sent)
     assert f"GET /explain/{asking(sent).signature}" in await refusal(store, sent)
 
 

@@ -6,7 +6,7 @@ from tests.explain.filling import advised, chat
 from tests.relay.test_per_input import Embedder
 
 EMBEDDINGS = "/api/v1/embeddings"
-TOOK = r"--mask '(?at=tool-result)\bwhich took ([\d.]+ ?m?s)\b'"
+TOOK = r"--mask '(?at=tool-result)\bwhich took (\d[\d.,]* ?[mµ]?s)\b'"
 
 
 def outputs(took):
