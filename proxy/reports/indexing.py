@@ -1,7 +1,6 @@
 """Keeps the store's search index up to date, in the time that a server has to spare."""
 
 import asyncio
-import contextlib
 
 from proxy.reports.texts import searchable_text
 from storage.interfaces import Store, StoreError
@@ -9,7 +8,8 @@ from storage.records import ALL
 
 INDEX_EVERY_S = 1.0
 BUSY_EVENTS = 100
-"""After so many events in one pause, only one step is made before the next pause."""
+"""After so many events in one pause, the server is busy, and indexing waits for `BUSY_PAUSE_S`."""
+BUSY_PAUSE_S = 15.0
 
 
 async def _newest_event(store: Store) -> int:
@@ -17,12 +17,19 @@ async def _newest_event(store: Store) -> int:
     return page[0][0] if page else 0
 
 
+async def _index_while_quiet(store: Store) -> None:
+    busy_from = await _newest_event(store) + BUSY_EVENTS
+    await asyncio.sleep(INDEX_EVERY_S)
+    while await _newest_event(store) < busy_from:
+        if not await store.entries.index(searchable_text):
+            return
+    await asyncio.sleep(BUSY_PAUSE_S)
+    await store.entries.index(searchable_text)  # So that a server which is never quiet still gets on.
+
+
 async def keep_indexing(store: Store) -> None:
-    seen = 0
     while True:
-        await asyncio.sleep(INDEX_EVERY_S)
-        with contextlib.suppress(StoreError):
-            quiet_until = seen + BUSY_EVENTS
-            while await store.entries.index(searchable_text):
-                if (seen := await _newest_event(store)) > quiet_until:
-                    break
+        try:
+            await _index_while_quiet(store)
+        except StoreError:
+            await asyncio.sleep(INDEX_EVERY_S)

@@ -21,8 +21,10 @@ from storage.sql.event_rows import read_usage, settled_columns, settlement_join
 RUN_ONLY = b"\0"
 PACKED = "packed:"
 """What format 2 put before the form of a packed entry."""
-LEAST_PACKED_BYTES = 512
-LEAST_SHARED_BYTES = 4096
+LONG_BYTES = 4096
+"""From this size an answer is compressed, and params are shared."""
+SHORT_BYTES = 512
+"""From this size an answer is compressed if its params are long, which make its hits take longer anyway."""
 
 
 class Packed(NamedTuple):
@@ -46,16 +48,16 @@ def _checksum(body: bytes, packed: bytes | None, names: str | None) -> int:
 
 
 def pack_entry(entry: Entry) -> Packed:
-    body, packed = entry.body, None
-    if len(body) >= LEAST_PACKED_BYTES:
-        body, packed = b"", pack(body)
     names = json.dumps(entry.names) if entry.names else None  # Not orjson, which refuses half an emoji.
     params, text = entry.params, None
     if entry.params_text is not None:
-        if len(entry.params_text) < LEAST_SHARED_BYTES:
+        if len(entry.params_text) < LONG_BYTES:
             params = pack(entry.params_text)
         else:
             params, text = None, split(entry.labels.scope, entry.params_text)
+    body, packed = entry.body, None
+    if len(body) >= (SHORT_BYTES if text else LONG_BYTES):
+        body, packed = b"", pack(body)
     return Packed(names, _checksum(body, packed, names), body, packed, params, text)
 
 

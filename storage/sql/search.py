@@ -26,11 +26,12 @@ MOST_CANDIDATES = 20_000
 MOST_PROBES = 48
 RECENT_ENTRIES = 64
 """How far back a base is looked for."""
-SEGMENT_BYTES = 2048
+LEAST_BASE_BYTES = 2048
+SEGMENT_BYTES = 1024
 MOST_FILTERED_BYTES = 4 * 2**20
 
 # The rest is part of the stored format.
-PHRASE_BYTES = 256
+PHRASE_BYTES = 128
 """Segments overlap by so much, and only so much of a phrase is looked up."""
 BITS_PER_BYTE = 7
 """So that a byte is one character to SQLite's `unicode`."""
@@ -142,7 +143,7 @@ class SearchIndex:
         sizes = {hash(segment): len(segment) for segment in segments}
         indexed = _Indexed(position, entry.labels.scope, sizes, sum(sizes.values()))
         base = self._base_of(indexed)
-        if indexed.size >= SEGMENT_BYTES:
+        if indexed.size >= LEAST_BASE_BYTES:
             self._recent.append(indexed)
         bits = _bloom_filter([segment for segment in segments if not base or hash(segment) not in base.sizes])
         return base and base.position, bits, position

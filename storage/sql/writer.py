@@ -1,7 +1,7 @@
 """Commits events, entries and steps, all in one transaction."""
 
 import contextlib
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from storage.interfaces import RecordRefusedError
 from storage.pacing import paced
@@ -57,26 +57,6 @@ def family_of(labels: Labels) -> Labels:
     return labels._replace(session="", run=None, run_id=None)
 
 
-def _rounds(pairs: Sequence[Pair]) -> Iterator[Collection[Pair]]:
-    """Split entries where a key repeats. Within a round, like statements can share a trip to the server."""
-    current: dict[bytes, Pair] = {}
-    for pair in pairs:
-        if pair[0].key in current:
-            yield current.values()
-            current = {}
-        current[pair[0].key] = pair
-    yield current.values()
-
-
-async def _with_texts(
-    statements: list[Statement], pairs: Iterable[Pair], held: Collection[bytes]
-) -> list[Statement]:
-    """Surround the statements that write entries with those that write the entries' shared texts."""
-    if not (shared := [packed.text for _, packed in pairs if packed.text]):
-        return statements
-    return [*await texts.additions(shared, held), *statements, *texts.leftovers(shared)]
-
-
 def _replace_older(entries: Sequence[Entry]) -> list[Statement]:
     """Remove the entries that these replace. Those that a step points to are kept for runs alone."""
     replaced = [(entry.key, entry.asked_us) for entry in entries if entry.replaces]
@@ -90,16 +70,15 @@ def _replace_older(entries: Sequence[Entry]) -> list[Statement]:
     ]
 
 
-async def _add_entries(database: Database, pairs: Sequence[Pair], held: Collection[bytes]) -> list[Statement]:
-    """Add entries. The schema skips one that has a rival, or that a later refresh has replaced."""
-    statements: list[Statement] = []
-    for some in _rounds(pairs):
-        rows = [values_of(entry.key, entry.form, entry, packed) for entry, packed in some]
-        added = inserts(f"{_INSERT} VALUES {{}}", f"({marks(len(COLUMNS))})", rows, database.rows_per_insert)
-        statements += _replace_older([entry for entry, _ in some])
-        statements += await _with_texts(added, some, held)
-        statements += [aliases.addition(entry, entry.alias) for entry, _ in some if entry.alias]
-    return statements
+def _add_entries(pairs: Sequence[Pair], rows_each: int) -> list[Statement]:
+    """Add entries and their aliases. The schema skips one that has a rival, or that is replaced already."""
+    refreshed = dict(sorted((entry.key, entry.asked_us) for entry, _ in pairs if entry.replaces))
+    pairs = [(e, packed) for e, packed in pairs if e.asked_us >= refreshed.get(e.key, e.asked_us)]
+    rows = [values_of(entry.key, entry.form, entry, packed) for entry, packed in pairs]
+    return [
+        *inserts(f"{_INSERT} VALUES {{}}", f"({marks(len(COLUMNS))})", rows, rows_each),
+        *(aliases.addition(entry, entry.alias) for entry, _ in pairs if entry.alias),
+    ]
 
 
 def _source_args(ref: EntryRef, checksum: int | None) -> Row:
@@ -119,24 +98,21 @@ def _link_to_refs(steps: Sequence[Step]) -> list[Statement]:
     return links
 
 
-async def _link_to_texts(
-    steps: Sequence[Step], packings: dict[int, Packed], held: Collection[bytes]
-) -> list[Statement]:
+def _link_to_texts(steps: Sequence[Step], packings: Mapping[int, Pair]) -> list[Statement]:
     """Link steps to the sources whose text they bring, and keep for runs those that the store lacks."""
     holds: list[Statement] = []
     links: list[Statement] = []
-    pairs = []
     for step in steps:
         given = {entry.ref: entry for entry in step.entries}
         for place, ref in enumerate(step.sources):
             if entry := given.get(ref):
-                pairs.append((entry, packed := packings[id(entry)]))
+                _, packed = packings[id(entry)]
                 key = RUN_ONLY + ref.key
                 form = f"{ref.created_ms}.{packed.checksum}.{(ref.miss_id or b'').hex()}:{ref.form}"
                 source = (*_source_args(ref, packed.checksum), key, form)
                 holds.append((_HOLD, (*values_of(key, form, entry, packed), *source, step.id, place)))
                 links.append((_LINK_TO_TEXT, (place, *source, step.id)))
-    return [*await _with_texts(holds, pairs, held), *links]
+    return [*holds, *links]
 
 
 class SqlWriter:
@@ -172,40 +148,31 @@ class SqlWriter:
         if not entries and not steps:
             await self._database.write(*first, flush=flush)
             return
-        first += runs.additions(steps, label_ids)
         distinct = {id(entry): entry for entry in (*entries, *(e for step in steps for e in step.entries))}
-        pairs = await self._pack(distinct.values())
-        packings = {id(entry): packed for entry, packed in pairs}
+        packings = dict(zip(distinct, await self._pack(distinct.values()), strict=True))
         damaged = {entry.key: self.damaged[entry.key] for entry in entries if entry.key in self.damaged}
-
-        async def statements(held: Collection[bytes]) -> list[Statement]:
-            links = _link_to_refs(steps)
-            return [
-                *first,
-                *(links if any(entry.replaces for entry in entries) else ()),  # Before their sources go.
-                *removal("id = ?", [(position,) for position in damaged.values()]),
-                *await _add_entries(
-                    self._database, [(entry, packings[id(entry)]) for entry in entries], held
-                ),
-                *await _link_to_texts(steps, packings, held),
-                *links,
-                *((_DROP_DIFFERENCES, (step.id,)) for step in steps if step.differences),
-            ]
-
-        # What an entry replaces may be the last user of the text that they share.
-        await self._commit(statements, [pair for pair in pairs if not pair[0].replaces], flush)
+        links, replacing = _link_to_refs(steps), _replace_older(entries)
+        first += [
+            *runs.additions(steps, label_ids),
+            *(links if replacing else ()),  # Before their sources go.
+            *removal("id = ?", [(position,) for position in damaged.values()]),
+            *replacing,
+        ]
+        rest = [
+            *_add_entries([packings[id(entry)] for entry in entries], self._database.rows_per_insert),
+            *_link_to_texts(steps, packings),
+            *links,
+            *((_DROP_DIFFERENCES, (step.id,)) for step in steps if step.differences),
+        ]
+        await self._commit(first, packings.values(), rest, flush)
         for key in damaged:
             self.damaged.pop(key, None)
 
     async def repack(self, entries: Sequence[Entry]) -> int:
         """Rewrite stored entries where they are, if that shares or compresses anything, and say how many."""
-        pairs = [
-            (entry, packed) for entry, packed in await self._pack(entries) if packed.packed or packed.text
-        ]
-        if not pairs:
-            return 0
-        updates: list[Statement] = [(_REPACK, (*packed.values(), entry.position)) for entry, packed in pairs]
-        return sum(map(len, await self._commit(lambda held: _with_texts(updates, pairs, held), pairs)))
+        pairs = [(e, packed) for e, packed in await self._pack(entries) if packed.packed or packed.text]
+        updates = [(_REPACK, (*packed.values(), entry.position)) for entry, packed in pairs]
+        return sum(map(len, await self._commit([], pairs, updates))) if pairs else 0
 
     async def _ids_of(self, wanted: set[Labels]) -> dict[Labels, int]:
         """Give the ids of labels, first committing those that are new."""
@@ -250,18 +217,25 @@ class SqlWriter:
 
     async def _commit(
         self,
-        statements: Callable[[Collection[bytes]], Awaitable[list[Statement]]],
-        pairs: Sequence[Pair],
+        first: Sequence[Statement],
+        pairs: Collection[Pair],
+        rest: Sequence[Statement],
         flush: bool = True,
     ) -> list[Sequence[Row]]:
-        """Write without the text that the store holds already. If some was erased meanwhile, write it all."""
+        """Commit `first`, then the entries' shared texts, and then `rest`, which uses those.
+
+        Text that the store holds is not sent. If some of it is erased meanwhile, all is sent after all.
+        """
+        shared = [packed.text for _, packed in pairs if packed.text]
 
         async def attempt(held: Collection[bytes]) -> list[Sequence[Row]]:
             with self._at_work():
-                made = await statements(held)
-            return await self._database.write(*made, flush=flush)
+                added = await texts.additions(shared, held)
+            return await self._database.write(*first, *added, *rest, *texts.leftovers(shared), flush=flush)
 
-        if held := await texts.held_runs(self._database, [packed.text for _, packed in pairs if packed.text]):
+        # What an entry replaces may be the last user of the text that they share.
+        lasting = [packed.text for entry, packed in pairs if packed.text and not entry.replaces]
+        if held := await texts.held_runs(self._database, lasting):
             with contextlib.suppress(RecordRefusedError):
                 return await attempt(held)
         return await attempt(())

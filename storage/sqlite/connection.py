@@ -1,11 +1,14 @@
 """SQLite connections, each on a thread of its own, and their errors."""
 
 import asyncio
+import contextlib
 import sqlite3
+import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from storage.interfaces import RecordRefusedError, StoreError, StoreFullError
@@ -84,6 +87,18 @@ def connect(path: Path, *, read_only: bool = False) -> sqlite3.Connection:
     return connection
 
 
+def _run_job(future: asyncio.Future[T], job: Callable[[], T]) -> None:
+    """Run a job, unless its caller has left, and hand the result to the caller's event loop."""
+    if future.cancelled():
+        return
+    try:
+        finish = partial(future.set_result, job())
+    except Exception as error:
+        finish = partial(future.set_exception, error)
+    with contextlib.suppress(RuntimeError):  # The loop has closed.
+        future.get_loop().call_soon_threadsafe(lambda: future.cancelled() or finish())
+
+
 class Connection:
     """Runs whole jobs on its thread, since a trip there costs more than most statements do."""
 
@@ -92,24 +107,35 @@ class Connection:
             self._sqlite = connect(path, read_only=read_only)
         except sqlite3.Error as error:
             raise translate(error) from error
-        self._thread = ThreadPoolExecutor(1, "runic-sqlite")
         self.closing = False
         """A job that can take long checks this, and gives up."""
+        # A `ThreadPoolExecutor` would cost the event loop several times as much for each job.
+        self._jobs: SimpleQueue[tuple[asyncio.Future[Any], Callable[[], Any]] | None] = SimpleQueue()
+        self._thread = threading.Thread(target=self._run_jobs, name="runic-sqlite", daemon=True)
+        self._thread.start()
 
     async def run(self, job: Callable[..., T], *args: Any) -> T:
         """Call `job(connection, *args)` on the connection's thread."""
         if self.closing:
             raise StoreError("the store is closed")
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._jobs.put((future, partial(job, self._sqlite, *args)))
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._thread, job, self._sqlite, *args)
+            return await future
         except (OverflowError, UnicodeError) as error:
             raise RecordRefusedError(str(error)) from error
         except sqlite3.Error as error:
             raise translate(error) from error
 
+    def _run_jobs(self) -> None:
+        while job := self._jobs.get():
+            _run_job(*job)
+            del job  # Its records must not stay in memory until the next one comes.
+
     def close(self) -> None:
         self.closing = True
-        self._thread.shutdown()
+        self._jobs.put(None)
+        self._thread.join()
         self._sqlite.close()
 
 

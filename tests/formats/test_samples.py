@@ -59,7 +59,7 @@ async def assert_whole(proxy):
     assert [token.name for token in await proxy.service.store.tokens.all()] == ["ci"]
 
 
-@pytest.mark.parametrize(("name", "repacked"), [("postgres-1", 4), ("postgres-2", 1), ("store-2", 1)])
+@pytest.mark.parametrize(("name", "repacked"), [("postgres-1", 3), ("postgres-2", 0), ("store-2", 0)])
 async def test_a_sample_is_whole_before_and_after_it_is_compacted(restore, start_proxy, name, repacked):
     address = await restore(name)
     await assert_whole(await start_proxy(address, upstream=UPSTREAM, offline=True))

@@ -21,7 +21,7 @@ def address(sql_address):
     return sql_address
 
 
-async def add(store, name, text, body=LONG[:900], **labels):
+async def add(store, name, text, body=LONG, **labels):
     paid = miss(name, **labels)
     stored = entry(paid, params=None, params_text=text, body=body)
     await store.append([paid], [stored])
@@ -37,7 +37,7 @@ async def pieces(store):
 async def test_a_long_conversation_takes_little_more_than_its_last_request(store_path, stamped):
     async with opened(Location.parse(str(store_path))) as store:
         for n, turn in enumerate(conversation(200, stamped=stamped)):
-            await add(store, n, turn)
+            await add(store, n, turn, LONG[:900])
     assert store_path.stat().st_size < 3 * len(turn)
 
 
@@ -142,7 +142,7 @@ async def test_damaged_params_are_not_given_and_the_answer_still_is(store, damag
     await add(store, 1, LONG)
     await store._database.write((damage, ()))
     (found,) = await store.entries.scan(ALL, limit=9, bodies=True, params_text=True)
-    assert (found.body, found.params, found.params_text) == (LONG[:900], None, None)
+    assert (found.body, found.params, found.params_text) == (LONG, None, None)
     assert await store.audit() == [f"entries whose params are damaged: 1 ({signature(1)})"]
     assert await store.entries.delete(ALL) == 1
 
