@@ -1,1 +1,1 @@
-"""What a request asks for, and what counts as the same request. No I/O, and no clock."""
+"""Works out a request's cache key and policy, and which requests count as the same. No I/O, and no clock."""

@@ -1,4 +1,4 @@
-"""Aliases: the keys by which a kept answer is found for requests that equal its own only under rules.
+"""Computes aliases: the keys that find a kept answer for requests which equal its own only under rules.
 
 An entry is keyed by its literal request, so no change of rules can lose it. Its alias under any rules can be
 worked out from its params. Formats 1 and 2 keyed an entry by its request under the rules, which they listed

@@ -1,4 +1,4 @@
-"""What a caller asks for in headers."""
+"""Reads and checks the headers that control a request or change its answer, such as `X-Runic-Cache`."""
 
 import hashlib
 import re
@@ -39,7 +39,7 @@ ACCOUNT_HEADERS = (
     "anthropic-user-profile-id",
     "x-goog-user-project",
 )
-"""Those that pick a part of the key's account."""
+"""The headers that pick a part of the key's account."""
 _ANSWER_HEADERS = (
     *ACCOUNT_HEADERS,
     "openai-beta",
@@ -54,7 +54,7 @@ _OTHER_HEADERS = ("cache-control", "x-openrouter-cache", "x-openrouter-cache-cle
 _KNOWN = frozenset(name.lower() for name in (*CONTROL_HEADERS, *_ANSWER_HEADERS, *_OTHER_HEADERS))
 _MAX_AGE = re.compile(r'max-age *= *"?([0-9]{1,15})"?')
 
-_WHOLE_BODY = Recipe()
+_NO_RULES = Recipe()
 
 T = TypeVar("T")
 
@@ -103,12 +103,12 @@ class Controls:
 
 
 def is_control(name: str) -> bool:
-    """Whether `read_controls` looks at a header of this lower-case name."""
+    """Tell whether `read_controls` looks at a header of this lower-case name."""
     return name in _KNOWN or name.startswith("x-runic-")
 
 
 def check_name(name: str) -> str:
-    """An intent or a session. Raises ValueError."""
+    """Check the length of an intent, a session or a run's name. Raises ValueError."""
     size = len(name.encode())
     if not 0 < size <= MAX_NAME_BYTES:
         raise ValueError(f"it must be 1 to {MAX_NAME_BYTES} bytes long, and is {size}")
@@ -119,7 +119,7 @@ def _name(value: bytes) -> str:
     return check_name(unquote_to_bytes(value).decode())
 
 
-def _whole(most: int) -> Callable[[bytes], int]:
+def _whole_number(most: int) -> Callable[[bytes], int]:
     def read(value: bytes) -> int:
         if not (value.isdigit() and len(value) < 20 and int(value) <= most):
             raise ValueError(f"it must be a whole number from 0 to {most}")
@@ -169,7 +169,7 @@ class _Headers:
             raise RefusalError(400, f"Bad {name}: {cause}.") from None
 
     def every(self, name: str, read: Callable[[list[str]], T]) -> T:
-        """For a header whose lines add up."""
+        """Read a header whose lines add up."""
         try:
             return read([value.decode() for value in self.values.get(name.lower(), ())])
         except ValueError as error:
@@ -209,7 +209,7 @@ def _run(headers: _Headers) -> RunLabel | None:
 
 
 def _standard_mode(headers: _Headers, directives: list[str]) -> Mode:
-    """`no-cache` is passed over: some clients send it on every stream."""
+    """Read the mode from the standard headers, but not from `no-cache`, which some clients always send."""
     if headers.text("x-openrouter-cache").lower() == "false":
         return Mode.OFF
     if headers.text("x-openrouter-cache-clear").lower() == "true":
@@ -223,16 +223,16 @@ def read_controls(
     raw_headers: Sequence[tuple[bytes, bytes]],
     query: str = "",
     *,
-    recipe: Recipe = _WHOLE_BODY,
+    recipe: Recipe = _NO_RULES,
     presets: Callable[[str], Rules] = _no_presets,
     zero_usage: bool = False,
     per_input: bool = False,
 ) -> Controls:
-    """The keywords are the server's own settings, which headers add to or override."""
+    """Parse the control headers. The keywords are the server's settings, which headers add to or override."""
     headers = _Headers(raw_headers)
     directives = [directive.strip() for directive in headers.text("cache-control").lower().split(",")]
     ages = [int(match[1]) for match in map(_MAX_AGE.fullmatch, directives) if match]
-    max_age_s = headers.one("X-Runic-Max-Age", _whole(10**15), min(ages, default=None))
+    max_age_s = headers.one("X-Runic-Max-Age", _whole_number(10**15), min(ages, default=None))
 
     if not headers.values.keys().isdisjoint(_RULE_HEADERS):
         recipe = recipe._replace(rules=recipe.rules + _rules(headers, presets))
@@ -252,7 +252,7 @@ def read_controls(
         max_age_ms=None if max_age_s is None else max_age_s * 1000,
         recipe=recipe._replace(explicit=headers.one("X-Runic-Params", _params, None)),
         has_patterns="x-runic-mask" in headers.values or "x-runic-rename" in headers.values,
-        sample=headers.one("X-Runic-Sample", _whole(MAX_SAMPLE), 0),
+        sample=headers.one("X-Runic-Sample", _whole_number(MAX_SAMPLE), 0),
         zero_usage=headers.one("X-Runic-Usage", _keyword(zero=True, original=False), zero_usage),
         per_input=headers.one("X-Runic-Embeddings", _keyword(batch=False, **{"per-input": True}), per_input),
         answer_headers=answer_headers,

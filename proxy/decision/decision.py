@@ -1,4 +1,4 @@
-"""Turns a request's body and controls into the decision that it asks for."""
+"""Turns a request's body and controls into a `Decision`: its signature, cache keys and labels."""
 
 import hashlib
 from functools import lru_cache
@@ -181,6 +181,7 @@ def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) 
 
 
 def _context(body: Json, target: Target, controls: Controls, traits: RequestTraits) -> str:
+    """Gather what must match besides the params."""
     model, models = body.get("model"), body.get("models")
     fields = controls.recipe.context_fields(body)
     if traits.structure.property_order and controls.recipe.explicit is None:
@@ -190,7 +191,7 @@ def _context(body: Json, target: Target, controls: Controls, traits: RequestTrai
     if target.dialect.path_pattern or "deployments/" in prefix:
         fields += (("prefix", prefix),)  # It picks the API's version or the model, also in a portable entry.
     usual = isinstance(model, str) and len(model) <= MAX_NAME_BYTES and models is None
-    return (_usual_context if usual and controls.recipe.explicit is None else _any_context)(
+    return (_write_context_cached if usual and controls.recipe.explicit is None else _write_context)(
         target.upstream and f"{target.upstream}/{prefix}".removesuffix("/"),
         target.dialect.route,
         public_query(target.query),
@@ -201,7 +202,7 @@ def _context(body: Json, target: Target, controls: Controls, traits: RequestTrai
     )
 
 
-def _any_context(
+def _write_context(
     upstream: str | None,
     route: str,
     query: str,
@@ -210,7 +211,7 @@ def _any_context(
     fields: ContextFields,
     headers: tuple[tuple[str, str], ...],
 ) -> str:
-    """Write what else must match. The text is part of the stored format, and leaves out what is usual."""
+    """Write a context. The text is part of the stored format, and leaves out what is usual."""
     context = {
         "upstream": upstream,
         "route": route,
@@ -224,7 +225,7 @@ def _any_context(
     return canonical(present if upstream else portable(present)).decode()
 
 
-_usual_context = lru_cache(maxsize=64)(_any_context)
+_write_context_cached = lru_cache(maxsize=64)(_write_context)
 
 
 def portable(context: Json) -> Json:
@@ -236,6 +237,7 @@ def portable(context: Json) -> Json:
 
 
 def _form(body: Json) -> str:
+    """Name the form of answer that a request wants: plain, or a stream with its options."""
     stream, options = body.get("stream"), body.get("stream_options")
     if stream is None or stream is False:
         return PLAIN

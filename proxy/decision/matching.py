@@ -1,4 +1,4 @@
-"""The one matcher for rules, used by the cache, by cassettes and by advice.
+"""Decides whether one request's answer may serve another under rules, for the cache, cassettes and advice.
 
 `shape_request` puts a request under the rules. Two requests are equal under them if their `signed` and
 `applied` are equal. `adapt_answer` then decides whether the answer to one may be given to the other.

@@ -1,4 +1,4 @@
-"""Makes a request's params from its body."""
+"""Makes a request's params, the part of its body that is signed."""
 
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ class Recipe(NamedTuple):
     """What `${cwd}` stands for among the renames."""
 
     def make(self, body: Json, limit_fields: tuple[str, ...]) -> ShapedRequest:
-        """Raises ValueError where `canonical` does, also for what is left out."""
+        """Make the params of a body. Raises ValueError where `canonical` does, also for what is left out."""
         params = body.copy()
         for name in _TRANSPORT_FIELDS:
             if isinstance(value := params.pop(name, None), _CAN_BREAK_A_LIMIT):

@@ -1,4 +1,4 @@
-"""The refusal of a caller's JSON that cannot be read."""
+"""Refuses a caller's unreadable JSON or form with a message that names the cause."""
 
 import json
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from proxy.errors import RefusalError
 
 @contextmanager
 def refusing_bad_json(what: str) -> Iterator[None]:
-    """Turns what the parsers and `canonical` raise into a 400, or a 413."""
+    """Turn what the parsers and `canonical` raise into a 400, or a 413."""
     try:
         yield
     except TooManyValuesError as error:

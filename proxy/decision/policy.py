@@ -1,4 +1,4 @@
-"""What may be done about a request: whether stored answers count, and whether the upstream may be called."""
+"""Decides whether a request may use stored answers, and whether it may call the upstream."""
 
 from enum import StrEnum
 from typing import NamedTuple, Protocol
@@ -32,7 +32,7 @@ class Reason(StrEnum):
 
     @property
     def result(self) -> str:
-        """What the header, the log and the metrics call such a request."""
+        """The word for such a request in the header, the log and the metrics."""
         return "bypass" if self in _BYPASSES else "miss"
 
 
@@ -48,7 +48,7 @@ class Ban(StrEnum):
 
 
 class Plan(NamedTuple):
-    """The policy's ruling on one request."""
+    """How one request may use the cache and the upstream."""
 
     skip: Reason | None = None
     """Why stored answers are passed over. None: they are looked up."""
@@ -68,7 +68,7 @@ class ServerPolicy(Protocol):
 
 
 def ban_on(controls: Controls, settings: ServerPolicy) -> Ban | None:
-    """Whether the upstream may be called, on any route."""
+    """Return why a request may not call the upstream, on any route, or None if it may."""
     if settings.offline:
         return Ban.OFFLINE
     return Ban.CACHE_ONLY if controls.cache_only else None
@@ -76,10 +76,12 @@ def ban_on(controls: Controls, settings: ServerPolicy) -> Ban | None:
 
 def plan_for(traits: RequestTraits, controls: Controls, settings: ServerPolicy) -> Plan:
     ban = ban_on(controls, settings)
-    return Plan(_skip(traits, controls, settings, ban), ban, controls.max_age_ms, controls.zero_usage)
+    return Plan(
+        _reason_to_skip(traits, controls, settings, ban), ban, controls.max_age_ms, controls.zero_usage
+    )
 
 
-def _skip(
+def _reason_to_skip(
     traits: RequestTraits, controls: Controls, settings: ServerPolicy, ban: Ban | None
 ) -> Reason | None:
     if controls.mode is Mode.OFF:

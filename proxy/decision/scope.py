@@ -1,4 +1,4 @@
-"""Whose entries are whose. The spelling of a scope is part of the stored format."""
+"""Derives a caller's scope, which keeps their entries apart. Its spelling is part of the stored format."""
 
 import hashlib
 import re
@@ -10,16 +10,15 @@ ANONYMOUS = "anonymous"
 ADMIN = "admin"
 ACCESS_TOKEN_PREFIX = b"runic_"
 KEY_HEADERS = ("x-api-key", "api-key", "x-goog-api-key")
-"""Those that can carry a credential besides Authorization."""
+"""The headers that can carry a credential, besides Authorization."""
 KEY_PARAMETERS = ("key", "api_key", "api-key", "access_token")
 
 
 class Caller(NamedTuple):
-    """Who asks: a scope, and the name of an access token if there is one."""
+    """The sender of a request: a scope, and the name of an access token if there is one."""
 
     scope: str
     name: str | None = None
-    """An access token's name."""
 
 
 def credentials_of(headers: Iterable[tuple[bytes, bytes]], query: str = "") -> tuple[bytes, ...]:
@@ -49,6 +48,7 @@ def public_query(query: str) -> str:
 
 
 def key_scope(credentials: tuple[bytes, ...]) -> str:
+    """Return the scope of a caller with these API keys: a hash of them."""
     if not credentials:
         return ANONYMOUS
     # No header can hold a line feed, so no two lists of credentials are joined alike.
@@ -64,7 +64,7 @@ def team_scope(team: str) -> str:
 
 
 def parse_scope(text: str) -> str:
-    """A scope as it is listed, or the bare name that a server was given. Raises ValueError."""
+    """Parse a scope as it is listed, or the bare name that a server was given. Raises ValueError."""
     text = text.strip()
     kind, _, rest = text.partition(":")
     if key := re.fullmatch("(?:key:)?([0-9a-f]{32})", text.lower()):

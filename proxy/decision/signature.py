@@ -1,4 +1,4 @@
-"""The signature: SHA-256 of what JavaScript's JSON.stringify writes once object keys are sorted."""
+"""Computes signatures: SHA-256 of what JavaScript's JSON.stringify writes once object keys are sorted."""
 
 import hashlib
 import json
@@ -39,7 +39,7 @@ def parse_signature(text: str) -> str:
 
 
 def canonical(value: Any, levels_left: int = MAX_JSON_DEPTH) -> bytes:
-    """Raises ValueError for a number that is not finite, and for nesting past the limit."""
+    """Write JSON with sorted keys. Raises ValueError for NaN, Infinity and nesting past the limit."""
     out = bytearray()
     _write(value, out, levels_left)
     return bytes(out)
@@ -80,7 +80,7 @@ def _write(value: Any, out: bytearray, levels_left: int) -> None:
 
 
 def members_of(keys: tuple[str, ...]) -> list[tuple[str, bytes]]:
-    """An object's keys in order, each with the text that goes before its value."""
+    """Sort an object's keys, each with the text that goes before its value."""
     if known := _shapes.get(keys):
         return known
     ordered = sorted(keys, key=_key_order)
@@ -93,7 +93,7 @@ def members_of(keys: tuple[str, ...]) -> list[tuple[str, bytes]]:
 
 
 def _key_order(key: str) -> tuple[int, bytes]:
-    """A JavaScript object lists array indices first, by value. `sort` puts the rest in UTF-16 order."""
+    """Order keys as a sorted JavaScript object does: array indices by value, then the rest by UTF-16."""
     is_number = len(key) <= 10 and key.isascii() and key.isdigit() and (key == "0" or key[0] != "0")
     if is_number and int(key) <= _LAST_ARRAY_INDEX:
         return int(key), b""
@@ -101,7 +101,7 @@ def _key_order(key: str) -> tuple[int, bytes]:
 
 
 def quoted(text: str) -> bytes:
-    """A string as canonical JSON."""
+    """Write a string as canonical JSON."""
     if len(text) > _STRING_CHARS:  # orjson reserves 16 times the size, and crashes if it cannot.
         pieces = (quoted(text[at : at + _STRING_CHARS])[1:-1] for at in range(0, len(text), _STRING_CHARS))
         return b"".join((b'"', *pieces, b'"'))
@@ -113,7 +113,7 @@ def quoted(text: str) -> bytes:
 
 
 def _number(value: float) -> str:
-    """Both languages pick the shortest digits that round-trip, but lay them out differently."""
+    """Write a float as JavaScript does, which picks the same digits as Python but lays them out otherwise."""
     if not math.isfinite(value):
         raise ValueError("it holds NaN, Infinity or a number too large for JSON")
     if value == 0:

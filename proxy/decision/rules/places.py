@@ -1,4 +1,4 @@
-"""The places in a request that a mask or a rename can be held to: JSON Pointers, and kinds of text."""
+"""Parses the places that a mask or a rename can be held to, and classifies a request's texts by kind."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -30,7 +30,7 @@ _TRANSCRIPT_OPENINGS = ("\nUSER: ", "# USER\n")
 """aider sends the conversation so far as one text, to get a commit message or a summary."""
 
 
-class Place(NamedTuple):
+class PlaceFilter(NamedTuple):
     """Where a rule applies: in any of these kinds of text, and at or below any of these pointers."""
 
     kinds: frozenset[str]
@@ -46,7 +46,7 @@ class Place(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def parse_place(at: str) -> Place:
+def parse_place(at: str) -> PlaceFilter:
     """Read kinds and pointers with commas between. Raises ValueError."""
     kinds, pointers = set(), []
     for item in map(str.strip, at.split(",")):
@@ -56,7 +56,7 @@ def parse_place(at: str) -> Place:
             kinds.add(item.lower())
         else:
             raise ValueError(f"{item!r} is no place; give a JSON Pointer, or one of {', '.join(KINDS)}")
-    return Place(frozenset(kinds | {FOLLOW_UP} if USER in kinds else kinds), tuple(pointers))
+    return PlaceFilter(frozenset(kinds | {FOLLOW_UP} if USER in kinds else kinds), tuple(pointers))
 
 
 def turn_kind(turn: Json, answered: bool) -> str:

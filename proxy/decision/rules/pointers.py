@@ -1,4 +1,4 @@
-"""JSON Pointers, in which `*` stands for any one key or index."""
+"""Reads and removes values by JSON Pointers, in which `*` stands for any one key or index."""
 
 import re
 from collections.abc import Iterable, Sequence

@@ -28,7 +28,7 @@ class Strings:
     """Every string but reasoning, in canonical order. One walk gathers them and writes the JSON."""
 
     def __init__(self, params: Json, *, with_keys: bool = False) -> None:
-        """Raises ValueError where `canonical` does."""
+        """Walk the params. Raises ValueError where `canonical` does."""
         self.texts: list[str] = []
         self.key_sets: dict[tuple[str, ...], list[tuple[str, bytes]]] = {}
         """The keys of each object, with what `members_of` makes of them."""

@@ -66,7 +66,7 @@ def rewritten(body: bytes, changes: Changes, places: Places, *, streamed: bool) 
     echoes = Substitution(_echoed(changes) if any(place.echo for place in found) else {})
     passages: defaultdict[tuple[Hashable, bool], list[_Piece]] = defaultdict(list)
     for place in found:
-        document, value = parts[place.document], _take(parts, place)
+        document, value = parts[place.document], _pop_value(parts, place)
         if isinstance(value, str):
             passage = place if place.passage is None else place.passage
             passages[passage, place.arguments].append(_Piece(document, place, value))
@@ -101,6 +101,7 @@ def _echoed(changes: Changes) -> dict[str, str]:
 
 
 def _check_quotes(said: str, fixed: str, values: list[tuple[str, str]], changes: Changes) -> None:
+    """Refuse an answer whose words or other fields repeat a changed value, or follow from a changed time."""
     answer, pairs = AnswerText(said), [(normalised(old), normalised(new)) for old, new in values]
     for (value, _), (old, new) in zip(values, pairs, strict=True):
         if part := answer.find_quote(old, new) or (not could_be_chance(old) and holds(fixed, old) and old):
@@ -113,7 +114,7 @@ def _check_quotes(said: str, fixed: str, values: list[tuple[str, str]], changes:
             raise UnsafeAnswerError(f"the answer repeats {value!r}, from an ignored field that has changed")
 
 
-def _take(parts: list[Document], place: Place) -> object:
+def _pop_value(parts: list[Document], place: Place) -> object:
     """Remove a string, an object or an array from the parsed answer, so that only other fields remain."""
     holder: object = parts[place.document].value
     *steps, key = place.location

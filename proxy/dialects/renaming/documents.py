@@ -21,6 +21,7 @@ class Edit(NamedTuple):
 
 
 def edited(text: str, edits: Sequence[Edit]) -> str:
+    """Apply edits that do not overlap."""
     parts, copied = [], 0
     for start, end, new in sorted(edits):
         parts += [text[copied:start], new]

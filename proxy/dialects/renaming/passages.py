@@ -64,6 +64,7 @@ def _in_part(n: int, at: Location, part: Json, passage: Hashable = None) -> Iter
 
 
 def in_choices(values: Sequence[Json]) -> Iterator[Place]:
+    """List the places of a chat or completions answer."""
     calls: dict[float, set[float]] = {}
     for n, value in enumerate(values):
         for position, choice in _objects(value, "choices"):
@@ -79,7 +80,7 @@ def in_choices(values: Sequence[Json]) -> Iterator[Place]:
 def _in_message(
     n: int, at: Location, message: Json, choice: float | None, begun: set[float]
 ) -> Iterator[Place]:
-    """`choice` is None if the message is whole. `begun` has its calls' indexes so far."""
+    """List the places of a message, or of a delta of `choice`. `begun` has its calls' indexes so far."""
 
     def passage(*field: Hashable) -> Hashable:
         return None if choice is None else (choice, *field)
@@ -102,7 +103,7 @@ def call_index(call: Json, begun: int) -> float:
 
 
 def in_messages(values: Sequence[Json]) -> Iterator[Place]:
-    """A server's tool has been run with the stored name, so only calls to the caller's are rewritten."""
+    """List the places of a Messages answer, less the calls that the server ran with the stored names."""
     calls: set[float] = set()
     for n, value in enumerate(values):
         index = index_of(value, 0)
@@ -125,7 +126,7 @@ def in_messages(values: Sequence[Json]) -> Iterator[Place]:
 
 
 def in_responses(values: Sequence[Json]) -> Iterator[Place]:
-    """A stream tells each text several times. The tellings are rewritten alike, so they still agree."""
+    """List the places of a Responses answer. A stream repeats each text, and each copy is rewritten alike."""
     for n, value in enumerate(values):
         kind, _, stage = as_text(value.get("type")).rpartition(".")
         if field := _RESPONSE_TEXTS.get(kind):
@@ -162,6 +163,7 @@ def _in_item(n: int, at: Location, item: Json) -> Iterator[Place]:
 
 
 def in_rankings(values: Sequence[Json]) -> Iterator[Place]:
+    """List the documents that a rerank answer repeats."""
     for n, value in enumerate(values):
         for key in ("results", "data"):
             yield from (Place(n, (key, position, "document")) for position, _ in _objects(value, key))
