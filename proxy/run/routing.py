@@ -15,7 +15,7 @@ from dataclasses import replace
 from aiohttp import web
 from yarl import URL
 
-from proxy.decision.scope import credentials_of, key_scope
+from proxy.decision.scope import KEY_HEADERS, credentials_of, key_scope
 from proxy.errors import RefusalError
 from proxy.run.environment import (
     AZURE_URL_VARIABLE,
@@ -114,6 +114,15 @@ class Router:
         if target == request.raw_path:
             return request
         return request.clone(rel_url=URL(target or "/", encoded=True))
+
+    def restore_keys(self, request: web.BaseRequest) -> web.BaseRequest:
+        """Put back the keys that dummies replaced in a request's headers, for a team's server to check."""
+        headers = request.headers.copy()
+        for variable, dummy in self._dummies.items():
+            for name in ("Authorization", *KEY_HEADERS):
+                if dummy in headers.get(name, "") and (key := self._environment.get(variable, "").strip()):
+                    headers[name] = headers[name].replace(dummy, key)
+        return request.clone(headers=headers) if self._dummies else request
 
     def _path_at_upstream(self, variable: str, rest: str, keys: tuple[bytes, ...]) -> str:
         # Azure's JavaScript client reads OPENAI_BASE_URL before its own variable.

@@ -92,7 +92,11 @@ class Runner:
             say(*router.notices)
             async with aclosing(forwarder):
                 ended = await launch(
-                    self.program, router, service, forwarder.handle, intercept=self.intercept
+                    self.program,
+                    router,
+                    service,
+                    lambda request: forwarder.handle(router.restore_keys(request)),
+                    intercept=self.intercept,
                 )
                 run = self._ended_run(run, ended, forwarder.receipt, router)
                 say(*await forwarder.finish(run))

@@ -115,6 +115,14 @@ async def test_a_recording_replaces_an_answer_whose_id_the_upstream_has_forgotte
     ]
 
 
+async def test_an_offline_run_shows_a_server_the_real_key(start_proxy, upstream):
+    server, env = await start_proxy(named_upstreams=upstream.urls), {"OPENAI_API_KEY": KEYS["openai"]}
+    for flags, state in ((), "miss"), (("--offline",), "hit"):
+        async with running("--server", server.origin, *flags, env=env) as run:
+            assert (await run.ask(key=run.environment["OPENAI_API_KEY"])).cache == state
+    assert run.environment["OPENAI_API_KEY"] != KEYS["openai"]
+
+
 async def test_a_gemini_upload_goes_on_through_the_run(upstream):
     rest = "/upload/v1beta/files?upload_id=1"
     upstream.reply(b"{}", headers={"X-Goog-Upload-URL": upstream.urls["gemini"] + rest})
