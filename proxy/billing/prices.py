@@ -35,13 +35,17 @@ async def with_list_price(usage: Usage, report: UsageReport, upstream: Upstream,
     may_be_listed = upstream.vendor or upstream.url.startswith("https:")
     if not (usage.tokens_known and (given or may_be_listed)):
         return usage
-    dollars = await asyncio.wrap_future(_thread.submit(_dollars, report, upstream, model or "", given))
+    dollars = await asyncio.wrap_future(
+        _thread.submit(_calculate_dollars, report, upstream, model or "", given)
+    )
     if dollars is None or dollars * NANO_PER_USD > MAX_COST_NANO_USD:
         return usage
     return usage._replace(list_price_nano_usd=round(dollars * NANO_PER_USD), list_price_known=True)
 
 
-def _dollars(report: UsageReport, upstream: Upstream, asked: str, given: Price | None) -> Decimal | None:
+def _calculate_dollars(
+    report: UsageReport, upstream: Upstream, asked: str, given: Price | None
+) -> Decimal | None:
     from genai_prices.data_snapshot import get_snapshot
 
     table, total = get_snapshot(), Decimal()  # The table that the library ships: nothing is fetched.
@@ -61,7 +65,7 @@ def _dollars(report: UsageReport, upstream: Upstream, asked: str, given: Price |
             models = (provider.find_model(name, all_providers=table.providers) for name in names if name)
             if (model := next(filter(None, models), None)) is None:
                 return None
-            total += model.calc_price(counts, provider, price_context=_tiers(report)).total_price
+            total += model.calc_price(counts, provider, price_context=_read_tiers(report)).total_price
     except (LookupError, ValueError):
         return None
     return total
@@ -83,7 +87,7 @@ def _with_all_tokens(fields: Json) -> Json:
     return fields | {short: fields[short] + total - sum(parts)}
 
 
-def _tiers(report: UsageReport) -> Json:
+def _read_tiers(report: UsageReport) -> Json:
     """Return what picks a dearer or cheaper price than the standard one."""
     tier = report.service_tier or as_text(report.fields.get("serviceTier"))
     return {"service_tier": tier.lower(), "speed": as_text(report.fields.get("speed"))}

@@ -33,13 +33,13 @@ FIRST_PAUSE_S = 1.0
 LONGEST_PAUSE_S = 600.0
 GIVE_UP_S = 3600.0
 MAX_WAITING = 10_000
-STORE_PATIENCE_S = 30.0
+STORE_TIMEOUT_S = 30.0
 
 log = logging.getLogger("runic")
 
 
 class Settler:
-    """The misses that wait for their cost. Their callers' keys are held here, in memory, and nowhere else."""
+    """Asks for the costs that misses lack, with their callers' keys, which it holds only in memory."""
 
     def __init__(
         self, settings: Settings, ledger: Ledger, cache: Cache, client: UpstreamClient, activity: Activity
@@ -63,7 +63,7 @@ class Settler:
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """What still waits when the block ends is left to `runic reconcile`."""
+        """Settle until the block ends. What still waits then is left to `runic reconcile`."""
         try:
             yield
         finally:
@@ -130,17 +130,17 @@ class Settler:
     async def _settle_job(
         self, upstream: Upstream, scope: str, path: str, job: JobState, sent: Mapping[str, str]
     ) -> None:
-        """If the store cannot be read, that is left to a later poll or to `runic reconcile`."""
+        """Settle the miss that started a job. If the store cannot be read, a later poll tries again."""
         with contextlib.suppress(StoreError, TimeoutError):
-            async with asyncio.timeout(STORE_PATIENCE_S):
-                miss = await self._miss_of(scope, spellings(path))
+            async with asyncio.timeout(STORE_TIMEOUT_S):
+                miss = await self._find_miss_of_job(scope, spellings(path))
             if miss and job.is_final:
                 if await self._settle(miss, job.usage) and (asking := self._waiting.get(miss.id)):
                     asking.cancel()
             elif miss:
                 self.ask_later(upstream, miss, sent, CostReference(job.generation_id or miss.generation_id))
 
-    async def _miss_of(self, scope: str, paths: list[str]) -> Event | None:
+    async def _find_miss_of_job(self, scope: str, paths: list[str]) -> Event | None:
         for miss in self._cache.unwritten_misses():
             if miss.labels.scope == scope and miss.job in paths and not miss.usage.cost_known:
                 return miss

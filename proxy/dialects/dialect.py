@@ -1,14 +1,13 @@
 """Describes one API: its paths, how its requests are parsed, and how its answers are read and converted."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 from proxy.dialects.jsontext import Json, Location, as_object, load_object
 from proxy.dialects.parser import RequestTraits, ResponseParser
 from proxy.dialects.reader import BodyFormat, Reader, format_of
-from proxy.dialects.renaming.answer import Changes, rewritten
 from proxy.dialects.renaming.passages import Places, nowhere
 from proxy.dialects.request_body import parse_json
 from proxy.dialects.schemas import follows_order, structure_of
@@ -107,21 +106,6 @@ class Dialect:
         except (ValueError, RecursionError):
             return None
         return converted if to_stream or lossy or as_object(load_object(converted)).get("usage") else None
-
-    def rename(self, body: bytes, content_type: str, mapping: Mapping[str, str]) -> bytes | None:
-        """Put other names in a stored answer. Return None if it cannot be rewritten whole.
-
-        `mapping` leads from every stored name, changed or not, to this request's.
-        """
-        if all(stored == new for stored, new in mapping.items()):
-            return body
-        if self.media:
-            return None  # A picture may show a name, and a voice say it.
-        streamed = format_of(body, content_type) is BodyFormat.STREAM
-        try:
-            return rewritten(body, Changes(mapping), self.places, streamed=streamed)
-        except (ValueError, RecursionError):
-            return None
 
     def zero_usage(self, body: bytes, content_type: str) -> bytes:
         return self.live_zeroing(content_type).finish(body)

@@ -128,13 +128,15 @@ def _read_key(quoted: bytes) -> str:
 def has_more_values(text: bytes, most: int) -> bool:
     """Tell, without building them, whether the text holds more than `most` values. Keys do not count."""
     # Each value but the outermost follows a comma or an opening bracket, so takes two bytes or more.
-    if len(text) <= 2 * most or text.count(b",") + _openings(text) < most:
+    if len(text) <= 2 * most or text.count(b",") + _count_openings(text) < most:
         return False
     values, last = 1, b""
-    for piece in _outside_strings(text):
+    for piece in _strip_strings(text):
         solid = last + piece
         last = solid[-1:]  # It is counted with the next piece, which may close it at once.
-        values += solid[:-1].count(b",") + _openings(solid[:-1]) - solid.count(b"[]") - solid.count(b"{}")
+        values += (
+            solid[:-1].count(b",") + _count_openings(solid[:-1]) - solid.count(b"[]") - solid.count(b"{}")
+        )
         if values > most:
             return True
     return False
@@ -143,16 +145,16 @@ def has_more_values(text: bytes, most: int) -> bool:
 def has_too_many_containers(text: bytes | bytearray) -> bool:
     """Tell whether an answer has too many objects and arrays to build. A batch of vectors has few."""
     most = MAX_JSON_VALUES
-    if len(text) <= 2 * most or _openings(text) <= most:
+    if len(text) <= 2 * most or _count_openings(text) <= most:
         return False
-    return sum(map(_openings, _outside_strings(text))) > most
+    return sum(map(_count_openings, _strip_strings(text))) > most
 
 
-def _openings(text: bytes | bytearray) -> int:
+def _count_openings(text: bytes | bytearray) -> int:
     return text.count(b"[") + text.count(b"{")
 
 
-def _outside_strings(text: bytes | bytearray) -> Iterator[bytes]:
+def _strip_strings(text: bytes | bytearray) -> Iterator[bytes]:
     """Yield the text in pieces, less its whitespace and the contents of its strings."""
     in_string, escape = False, b""
     for start in range(0, len(text), PIECE_BYTES):
@@ -163,15 +165,15 @@ def _outside_strings(text: bytes | bytearray) -> Iterator[bytes]:
         in_string ^= len(parts) % 2 == 0
 
 
-def _whole_values(depth: int) -> bytes:
+def _nested_values_pattern(depth: int) -> bytes:
     """Build a pattern for a run of values that nest no deeper, so that many small ones take one step."""
-    nested = rb"|[{\[]%b[}\]]" % _whole_values(depth - 1) if depth else b""
+    nested = rb"|[{\[]%b[}\]]" % _nested_values_pattern(depth - 1) if depth else b""
     return rb'(?:[^"{}\[\]]++|"%b"%b)*+' % (_IN_STRING, nested)
 
 
 _STRING_REST = re.compile(_IN_STRING, re.DOTALL)
 _TO_TOP_MARK = re.compile(rb'[^"{}\[\],]*+')
-_TO_NESTED_MARK = re.compile(_whole_values(6), re.DOTALL)
+_TO_NESTED_MARK = re.compile(_nested_values_pattern(6), re.DOTALL)
 
 
 class Skimmer:
@@ -213,14 +215,14 @@ class Skimmer:
             elif self._depth > 1:
                 self._depth -= 1
             else:
-                self._keep(text, kept_to, at)
+                self._keep_member_bytes(text, kept_to, at)
                 self._end_member()
                 kept_to = at + 1
                 if mark != b",":
                     self.ended = self._stopped = True
                     return
             at += 1
-        self._keep(text, kept_to, at)
+        self._keep_member_bytes(text, kept_to, at)
         self._escape = text[at:]
 
     def _next_mark(self, text: bytes, at: int) -> int:
@@ -231,7 +233,7 @@ class Skimmer:
         match = pattern.match(text, at)
         return match.end() if match else at
 
-    def _keep(self, text: bytes, start: int, end: int) -> None:
+    def _keep_member_bytes(self, text: bytes, start: int, end: int) -> None:
         room = MAX_MEMBER_BYTES + 1 - len(self._member)
         self._member += text[start : min(end, start + room)]
 

@@ -24,18 +24,18 @@ def has_side_effects(body: Json) -> bool:
     return (
         body.get("background") is True
         or any(map(body.get, _STATE_FIELDS))
-        or any(_acts(body[field]) for field in _OFFER_FIELDS if field in body)
+        or any(_offers_acting_tool(body[field]) for field in _OFFER_FIELDS if field in body)
     )
 
 
 def items_offer_side_effects(items: object) -> bool:
     """Tell whether a conversation's items, such as `additional_tools`, bring in a tool that acts."""
     return isinstance(items, list) and any(
-        _acts(item["tools"]) for item in items if isinstance(item, dict) and "tools" in item
+        _offers_acting_tool(item["tools"]) for item in items if isinstance(item, dict) and "tools" in item
     )
 
 
-def _acts(tools: object) -> bool:
+def _offers_acting_tool(tools: object) -> bool:
     """Look for an acting tool at any depth. A `type` counts only on a value that stands where tools do."""
     pending = [(tools, True)]
     while pending:

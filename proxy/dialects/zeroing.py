@@ -39,16 +39,16 @@ class LiveZeroing:
         if found is BodyFormat.RAW:
             return rest
         top = [location for location in self._locations if len(location) == 1]
-        return _zero(rest, rest, top, depth=found is BodyFormat.ARRAY)
+        return _zero_numbers(rest, rest, top, depth=found is BodyFormat.ARRAY)
 
     def _zero_events(self, stream: bytes) -> bytes:
         return b"".join(
-            _zero(block, data_in_place(block), self._locations) if b'"usage' in block else block
+            _zero_numbers(block, data_in_place(block), self._locations) if b'"usage' in block else block
             for block in blocks(stream)
         )
 
 
-def _zero(text: bytes, json_text: bytes, locations: Collection[Location], depth: int = 0) -> bytes:
+def _zero_numbers(text: bytes, json_text: bytes, locations: Collection[Location], depth: int = 0) -> bytes:
     """`json_text` is the JSON inside `text`, at the same offsets. The locations start at `depth`."""
     parts, copied = [], 0
     for location, start, end in spans(json_text):

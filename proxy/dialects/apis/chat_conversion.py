@@ -27,7 +27,7 @@ def expect(value: object, kind: type[T]) -> T:
 
 
 def _load(text: bytes) -> Json:
-    return expect(load_exact(text, parse_float=_double, parse_constant=refuse), dict)
+    return expect(load_exact(text, parse_float=_parse_exact_float, parse_constant=refuse), dict)
 
 
 def _dump(value: Json) -> bytes:
@@ -35,7 +35,7 @@ def _dump(value: Json) -> bytes:
     return json.dumps(value, allow_nan=False, separators=(",", ":"), default=StringIO.getvalue).encode()
 
 
-def _double(text: str) -> float:
+def _parse_exact_float(text: str) -> float:
     digits = text.lower().partition("e")[0].replace(".", "").strip("-0")
     number = float(text)
     if digits and (not number or (len(digits) > _DOUBLE_DIGITS and Decimal(text) != Decimal(number))):
@@ -90,20 +90,20 @@ _TEXT_OF_DETAIL = {"reasoning.text": "text", "reasoning.summary": "summary"}
 _DETAIL_RULES = dict.fromkeys(("type", "index", "id", "format", "signature"), same)
 
 
-def _reasoning_details(merged: list[Json] | None, pieces: object) -> list[Json]:
+def _merge_reasoning(merged: list[Json] | None, pieces: object) -> list[Json]:
     merged = merged or []
     for piece in expect(pieces, list):
         field = _TEXT_OF_DETAIL.get(expect(expect(piece, dict).get("type"), str))
         if field is None:
             merged.append(piece)
             continue
-        if not merged or not _continues(merged[-1], piece, field):
+        if not merged or not _continues_detail(merged[-1], piece, field):
             merged.append({})
         merge(merged[-1], piece, _DETAIL_RULES | {field: join})
     return merged
 
 
-def _continues(detail: Json, piece: Json, field: str) -> bool:
+def _continues_detail(detail: Json, piece: Json, field: str) -> bool:
     # A signature closes the text that it signs.
     if detail.get("signature") and piece.get(field) and piece.get("signature") != detail["signature"]:
         return False
@@ -141,7 +141,7 @@ _DELTA = nested(
     refusal=join,
     reasoning=join,
     reasoning_content=join,
-    reasoning_details=_reasoning_details,
+    reasoning_details=_merge_reasoning,
     tool_calls=_by_index(id=same, type=same, function=_FUNCTION, custom=nested(name=same, input=join)),
     function_call=_FUNCTION,
     annotations=extend,
@@ -217,29 +217,29 @@ def to_stream(body: bytes) -> bytes:
     """Send each choice whole in one chunk, and then the endings and the usage."""
     answer = _load(body)
     answer["object"] = "chat.completion"
-    choices = answer["choices"] = _numbered(answer.get("choices"))
+    choices = answer["choices"] = _add_indexes(answer.get("choices"))
     head = {key: answer[key] for key in _ON_EVERY_CHUNK if key in answer}
     head["object"] = "chat.completion.chunk"
-    chunks = [head | {"choices": [_opening(choice)]} for choice in choices]
-    endings = [_ending(choice) for choice in choices]
+    chunks = [head | {"choices": [_content_chunk_choice(choice)]} for choice in choices]
+    endings = [_final_chunk_choice(choice) for choice in choices]
     chunks += [head | {"choices": [ending]} for ending in endings[:-1]]
     # As on OpenRouter, the usage chunk has a choice, for callers read choices[0] of every chunk.
     chunks.append(answer | head | {"choices": endings[-1:]})
     stream = b"".join(b"data: %b\n\n" % data for data in [*map(_dump, chunks), DONE])
     # A caller merges the stream by the same rules, so what they do not bring back would be lost.
-    if not _holds(_load(to_plain(stream)), answer):
+    if not _contains_all(_load(to_plain(stream)), answer):
         raise ValueError("merging the stream would not give this answer")
     return stream
 
 
-def _numbered(items: object) -> list[Json]:
+def _add_indexes(items: object) -> list[Json]:
     return [{"index": position} | expect(item, dict) for position, item in enumerate(expect(items, list))]
 
 
-def _opening(choice: Json) -> Json:
+def _content_chunk_choice(choice: Json) -> Json:
     message = expect(choice.get("message"), dict)
     if message.get("tool_calls") is not None:
-        message["tool_calls"] = _numbered(message["tool_calls"])
+        message["tool_calls"] = _add_indexes(message["tool_calls"])
     return {
         "index": choice["index"],
         "delta": message,
@@ -248,7 +248,7 @@ def _opening(choice: Json) -> Json:
     }
 
 
-def _ending(choice: Json) -> Json:
+def _final_chunk_choice(choice: Json) -> Json:
     if not as_text(choice.get("finish_reason")):
         raise ValueError("a stream without a finish reason looks broken off")
     delta = {} if choice["message"].get("content") is None else {"content": ""}
@@ -257,10 +257,10 @@ def _ending(choice: Json) -> Json:
     }
 
 
-def _holds(merged: object, original: object) -> bool:
+def _contains_all(merged: object, original: object) -> bool:
     """Tell whether all of the original is there. Merging adds keys that SDKs require."""
     if isinstance(original, dict) and isinstance(merged, dict):
-        return all(_holds(merged.get(key), value) for key, value in original.items())
+        return all(_contains_all(merged.get(key), value) for key, value in original.items())
     if isinstance(original, list) and isinstance(merged, list):
-        return len(merged) == len(original) and all(map(_holds, merged, original))
+        return len(merged) == len(original) and all(map(_contains_all, merged, original))
     return original is None or merged == original

@@ -86,7 +86,7 @@ class EmbeddingsParser(_InputOnlyParser):
         return whole and counted and are_good_vectors(vectors, float32=asked.float32)
 
 
-def _traits(body: Json, traits: RequestTraits) -> RequestTraits:
+def _read_traits(body: Json, traits: RequestTraits) -> RequestTraits:
     inputs, chunks = inputs_of(body), None
     if inputs is None and isinstance(body.get("input"), list):
         inputs = body["input"]
@@ -99,7 +99,7 @@ def _traits(body: Json, traits: RequestTraits) -> RequestTraits:
     return traits._replace(stream=False, inputs=count, chunks=chunks, float32=float32)
 
 
-EMBEDDINGS = Dialect("embeddings", EmbeddingsParser, own_traits=_traits)
+EMBEDDINGS = Dialect("embeddings", EmbeddingsParser, own_traits=_read_traits)
 
 
 def _has_bad_score(result: Json) -> bool:

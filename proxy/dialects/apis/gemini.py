@@ -115,40 +115,40 @@ def _snake_case(name: str) -> str:
     return re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), name)
 
 
-def _get(holder: object, name: str) -> Any:
+def _field(holder: object, name: str) -> Any:
     value = as_object(holder).get(name)
     return as_object(holder).get(_snake_case(name)) if value is None else value
 
 
-def _listed(value: object) -> list[Json]:
+def _as_list(value: object) -> list[Json]:
     """Gemini takes one object in place of a list of one."""
     return [value] if isinstance(value, dict) else as_objects(value)
 
 
 def _generation_traits(body: Json, traits: RequestTraits) -> RequestTraits:
-    config, tools = _get(body, "generationConfig"), _listed(body.get("tools"))
-    acts = any(_get(tool, "codeExecution") is not None or _get(tool, "mcpServers") for tool in tools)
-    calling = _get(_get(body, "toolConfig"), "functionCallingConfig")
-    forced = _get(calling, "mode") in ("ANY", "any", 2)
-    allowed = _get(calling, "allowedFunctionNames")
+    config, tools = _field(body, "generationConfig"), _as_list(body.get("tools"))
+    acts = any(_field(tool, "codeExecution") is not None or _field(tool, "mcpServers") for tool in tools)
+    calling = _field(_field(body, "toolConfig"), "functionCallingConfig")
+    forced = _field(calling, "mode") in ("ANY", "any", 2)
+    allowed = _field(calling, "allowedFunctionNames")
     named = as_text(allowed[0]) if forced and isinstance(allowed, list) and len(allowed) == 1 else ""
     functions = {
         as_text(function.get("name")): Schema(
-            _get(function, "parametersJsonSchema") or function.get("parameters"), strict=True
+            _field(function, "parametersJsonSchema") or function.get("parameters"), strict=True
         )
         for tool in (tools if forced else ())
-        for function in _listed(_get(tool, "functionDeclarations"))
+        for function in _as_list(_field(tool, "functionDeclarations"))
     }
-    wants_json = _get(config, "responseMimeType") == "application/json"
-    output = Schema(_get(config, "responseJsonSchema") or _get(config, "responseSchema"), wants_json)
+    wants_json = _field(config, "responseMimeType") == "application/json"
+    output = Schema(_field(config, "responseJsonSchema") or _field(config, "responseSchema"), wants_json)
     return traits._replace(side_effects=acts, structure=Structure.of(wants_json, output, functions, named))
 
 
 def _batch_traits(body: Json, traits: RequestTraits) -> RequestTraits:
-    return traits._replace(inputs=len(_listed(body.get("requests"))))
+    return traits._replace(inputs=len(_as_list(body.get("requests"))))
 
 
-def _in_candidates(values: Sequence[Json]) -> Iterator[Place]:
+def _find_places(values: Sequence[Json]) -> Iterator[Place]:
     for n, value in enumerate(values):
         for position, candidate in enumerate(as_objects(value.get("candidates"))):
             for number, part in enumerate(as_objects(as_object(candidate.get("content")).get("parts"))):
@@ -166,7 +166,7 @@ GENERATE_CONTENT = Dialect(
     limit_fields=("generationConfig", "generation_config"),
     usage_locations=_USAGE,
     own_traits=_generation_traits,
-    places=_in_candidates,
+    places=_find_places,
 )
 EMBED_CONTENT = Dialect(
     "embedContent",

@@ -54,7 +54,7 @@ class MessagesParser(ResponseParser):
             self.usage_final = self._output_counted and (self.finished or kind == "message_stop")
 
     def _update_usage(self, holder: Json) -> None:
-        """Counts are running totals, and an event may leave out those that have not changed."""
+        """Merge an event's running totals. It may leave out those that have not changed."""
         usage = as_object(holder.get("usage"))
         for field in self.token_fields + _OTHER_USAGE_FIELDS:
             if usage.get(field) is not None:

@@ -115,7 +115,7 @@ def _read_output(item: Json, position: float, output: Output) -> None:
         )
 
 
-def _traits(body: Json, traits: RequestTraits) -> RequestTraits:
+def _read_traits(body: Json, traits: RequestTraits) -> RequestTraits:
     return traits._replace(side_effects=True) if items_offer_side_effects(body.get("input")) else traits
 
 
@@ -128,7 +128,7 @@ def forgotten_id(request_body: bytes, error_body: bytes) -> str | None:
 
 def to_plain(body: bytes) -> bytes:
     """Cut the plain answer out of a stream's terminal event, byte for byte."""
-    *earlier, (kind, ending, text) = _parsed(body)
+    *earlier, (kind, ending, text) = _parse_events(body)
     if kind not in _ENDINGS or ending.keys() - {"type", "response", "sequence_number"}:
         raise ValueError("the last event is not just the finished response")
     output = as_objects(as_object(ending.get("response")).get("output"))
@@ -142,12 +142,12 @@ def to_plain(body: bytes) -> bytes:
             raise ValueError(f"{kind} is about no part of the output")
         items += kind == "response.output_item.done"
     told = {with_halves_joined("".join(parts)) for parts in pieces.values() if any(parts)}
-    if len(output) < max(items, 1) or not told <= set(map(with_halves_joined, _strings(output))):
+    if len(output) < max(items, 1) or not told <= set(map(with_halves_joined, _find_strings(output))):
         raise ValueError("the last event does not repeat all that was streamed")
     return [text[start:end] for location, start, end in spans(text) if location == ("response",)][-1]
 
 
-def _parsed(body: bytes) -> Iterator[tuple[str, Json, bytes]]:
+def _parse_events(body: bytes) -> Iterator[tuple[str, Json, bytes]]:
     for event in events(body):
         if event.data not in (DONE, b""):
             value = load_object(event.data)
@@ -156,12 +156,12 @@ def _parsed(body: bytes) -> Iterator[tuple[str, Json, bytes]]:
             yield as_text(value.get("type")) or event.name.decode("latin-1"), value, event.data
 
 
-def _strings(value: object) -> Iterator[str]:
+def _find_strings(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
+            yield from _find_strings(item)
 
 
 RESPONSES = Dialect(
@@ -172,5 +172,5 @@ RESPONSES = Dialect(
     usage_locations=(("usage",), ("response", "usage")),
     to_plain=to_plain,
     places=in_responses,
-    own_traits=_traits,
+    own_traits=_read_traits,
 )
