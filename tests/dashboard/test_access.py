@@ -59,8 +59,9 @@ async def test_with_no_credential_it_shows_the_figures_and_how_to_get_in(proxy, 
     await expect(tab("#locked")).to_contain_text("runic open")
     await expect(tab("#locked")).to_be_visible()
     await expect(tab("#requests")).to_be_hidden()
-    await proxy.ask()
+    await proxy.ask(cache="off")
     await tab.polls_until_text("#hit-rate", "1 of 3")
+    await expect(tab("#waste")).to_contain_text("unless among the bypassed, which take a key to see")
 
     await tab.page.goto(f"{proxy.origin}/#token={team.ADMIN}")
     await expect(tab("#recent")).to_contain_text("A secret")

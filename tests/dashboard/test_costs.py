@@ -37,6 +37,7 @@ async def test_a_late_cost_belongs_to_its_call_and_an_unknown_one_never_reads_as
     await expect(costs).to_have_text(
         ["unknownapportioned", "unknown", "$0.10known later", "$0.10", "$0.05", "$0.40", "$0.25"]
     )
+    await expect(tab("#dollars-saved .value, #share-saved .value")).to_have_text(["Unknown"] * 2)
     await expect(tab("#waste tbody td:last-child")).to_have_text(["$0.40", "$0.25", "$0.05"])
     await expect(tab("#unknown")).to_contain_text("The dollars saved are too low: they leave out 2 hits")
     mixed = tab("#by-intent tr").filter(has_text="mixed").locator("td")

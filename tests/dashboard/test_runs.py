@@ -76,6 +76,14 @@ async def test_runs_read_as_conversations_compare_side_by_side_and_fork(
     assert not (tmp_path / "ran").exists()
 
 
+async def test_a_run_with_no_dollars_shows_its_tokens(proxy, upstream, visit):
+    upstream.reply(answers.chat(cost=None))
+    for _ in range(3):
+        await proxy.ask(run="local")
+    tab = await visit(proxy, view="view=runs")
+    await expect(tab("#runs tbody .number")).to_have_text(["2 of 3", "30 tokens", "60 tokens"])
+
+
 async def test_a_labelled_run_links_responses_and_shows_failed_calls(proxy, upstream, visit):
     for previous in (None, "gen-1"):
         asked = {"model": "acme/small", "input": "And?", "previous_response_id": previous}

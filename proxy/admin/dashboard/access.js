@@ -9,7 +9,7 @@ const [form, key, change, forget, cancel] = ["sign-in", "key", "change-key", "fo
   byId,
 );
 
-function whoseTraffic({ scope, caller }) {
+function describeViewer({ scope, caller }) {
   if (scope === null) return "all traffic";
   if (scope.startsWith("key:")) return "one API key's traffic";
   return caller ? `${scopeName(scope)}, as ${caller}` : scopeName(scope);
@@ -17,7 +17,10 @@ function whoseTraffic({ scope, caller }) {
 
 /** The viewer is null while none is known. */
 export function drawViewer(viewer) {
-  replace(byId("viewer"), viewer && ["Showing ", h("strong", { title: viewer.scope }, whoseTraffic(viewer))]);
+  replace(
+    byId("viewer"),
+    viewer && ["Showing ", h("strong", { title: viewer.scope }, describeViewer(viewer))],
+  );
   change.textContent = hasCredential() ? "Change key" : "Use a key";
   change.hidden = !viewer;
   forget.hidden = !hasCredential();

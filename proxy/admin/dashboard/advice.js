@@ -1,11 +1,11 @@
-// Rules that would have turned misses into hits. The search for them is costly, so it runs only after new misses.
+// Finds and shows rules that would have turned misses into hits. That is costly, so it runs only after new misses.
 
 import { filters, link } from "./address.js";
-import { call } from "./api.js";
+import { fetchJson } from "./api.js";
 import { byId, h, replace } from "./dom.js";
-import { count, figure, money, plural, showInvisibles } from "./format.js";
-import { pauseAfter } from "./live.js";
-import { copyable, emptyNote } from "./widgets.js";
+import { count, dollarView, numberView, plural, showInvisibles } from "./format.js";
+import { pauseAfter } from "./polling.js";
+import { copyableCode, emptyNote } from "./widgets.js";
 
 const MAX_SUGGESTIONS = 5;
 
@@ -13,20 +13,20 @@ const list = byId("suggestions");
 /** The latest search: how many misses it knew of, its reply, and when the next may start. */
 let search = null;
 
-const misses = (n, kind = "") => plural(n, `${kind}miss`, `${kind}misses`);
+const missCountText = (n, kind = "") => plural(n, `${kind}miss`, `${kind}misses`);
 
 /** Says what a search of the stored entries did not cover. */
-export const searchLimits = ({ searched, stoppedEarly, paramsMissing }) => [
+export const searchLimitNotes = ({ searched, stoppedEarly, paramsMissing }) => [
   stoppedEarly && ` The search stopped after the newest ${count(searched)} entries.`,
   paramsMissing && " Entries that were stored without their params cannot be compared.",
 ];
 
-function spend(tokensSpent, costUsd) {
-  const tokens = [figure(tokensSpent), " tokens"];
-  return costUsd > 0 ? [h("strong", null, money(costUsd)), " and ", tokens] : h("strong", null, tokens);
+function spendView(tokensSpent, costUsd) {
+  const tokens = [numberView(tokensSpent), " tokens"];
+  return costUsd > 0 ? [h("strong", null, dollarView(costUsd)), " and ", tokens] : h("strong", null, tokens);
 }
 
-function cause({ paths, what, inputs, inputsRepeated }) {
+function causeView({ paths, what, inputs, inputsRepeated }) {
   if (inputs)
     return `, in which ${count(inputsRepeated)} of ${plural(inputs, "input")} had been embedded before`;
   const where = paths?.map((path, index) => [index > 0 && ", ", h("code", null, path)]);
@@ -42,14 +42,14 @@ function valuesView({ what, stored, sent }) {
 }
 
 /** Says what would be paid for again, which only a change to how embeddings are stored can cause. */
-function repurchase({ entries, hits, tokensSpent, costUsd } = {}) {
+function invalidationNote({ entries, hits, tokensSpent, costUsd } = {}) {
   if (!entries) return null;
   const stored = `${plural(entries, "stored answer")} with ${plural(hits, "hit")} so far`;
   return h(
     "p.hint",
     null,
     `With it, ${stored} would be paid for once more: `,
-    spend(tokensSpent, costUsd),
+    spendView(tokensSpent, costUsd),
     ".",
   );
 }
@@ -58,15 +58,15 @@ function repurchase({ entries, hits, tokensSpent, costUsd } = {}) {
 export function adviceView(advice) {
   const { followingMisses, followingTokensSpent, followingCostUsd, example, values = [] } = advice;
   const followed = followingMisses > 0 && [
-    `. The conversations that parted there went on to ${misses(followingMisses, "more ")}: `,
-    spend(followingTokensSpent, followingCostUsd),
+    `. The conversations that parted there went on to ${missCountText(followingMisses, "more ")}: `,
+    spendView(followingTokensSpent, followingCostUsd),
   ];
-  const wasted = [spend(advice.tokensSpent, advice.costUsd), ` went on ${misses(advice.misses)}`];
+  const wasted = [spendView(advice.tokensSpent, advice.costUsd), ` went on ${missCountText(advice.misses)}`];
   return [
-    h("p", null, wasted, cause(advice), followed, "."),
+    h("p", null, wasted, causeView(advice), followed, "."),
     values.map(valuesView),
-    copyable(advice.flag, "flag"),
-    repurchase(advice.invalidates),
+    copyableCode(advice.flag, "flag"),
+    invalidationNote(advice.invalidates),
     example &&
       !advice.inputs &&
       h("p.hint", null, h("a", { href: link({ decision: example }) }, "See where they parted")),
@@ -80,7 +80,7 @@ function adviceList({ rules, suggestions, invalidations = [], ...searched }) {
     invalidates: invalidations[index],
   }));
   const all = [...rules, ...priced].sort((a, b) => dollars(b) - dollars(a) || b.tokensSpent - a.tokensSpent);
-  const limits = searchLimits(searched);
+  const limits = searchLimitNotes(searched);
   if (!all.length)
     return emptyNote("No field or changing text was found that alone turns hits into misses.", limits);
   const rest = all.length - MAX_SUGGESTIONS;
@@ -100,7 +100,7 @@ function adviceList({ rules, suggestions, invalidations = [], ...searched }) {
   ];
 }
 
-export function forgetAdvice() {
+export function clearAdvice() {
   search?.controller.abort();
   search = null;
   replace(list, emptyNote("Searching…"));
@@ -109,26 +109,26 @@ export function forgetAdvice() {
 async function fetchAdvice(missCount) {
   const controller = new AbortController();
   const [before, began] = [search?.reply, performance.now()];
-  const own = (search = { controller, missCount, restsUntil: Infinity });
+  const own = (search = { controller, missCount, nextStartsAt: Infinity });
   try {
-    const reply = await call("explain", filters(), { signal: controller.signal });
+    const reply = await fetchJson("explain", filters(), { signal: controller.signal });
     own.reply = JSON.stringify({ ...reply, searched: reply.stoppedEarly && reply.searched });
     if (own.reply !== before) replace(list, adviceList(reply));
   } catch (error) {
     own.missCount = null;
     if (!controller.signal.aborted) replace(list, h("p.notice", null, error.message));
   }
-  own.restsUntil = performance.now() + pauseAfter(began);
+  own.nextStartsAt = performance.now() + pauseAfter(began);
 }
 
-/** Searches again if the number of misses in the view has changed, and the last search has had its rest. */
-export function followAdvice(missCount) {
-  if (!search || (missCount !== search.missCount && performance.now() >= search.restsUntil))
+/** Searches again if the number of misses in the view has changed, and the pause after the last search is over. */
+export function refreshAdvice(missCount) {
+  if (!search || (missCount !== search.missCount && performance.now() >= search.nextStartsAt))
     fetchAdvice(missCount);
 }
 
 byId("search-again").addEventListener("click", () => {
   const missCount = search?.missCount;
-  forgetAdvice();
+  clearAdvice();
   fetchAdvice(missCount);
 });

@@ -2,91 +2,91 @@
 
 import { parseExactly } from "./api.js";
 import { plural } from "./format.js";
+import { formatJsonText } from "./long-text.js";
 import { mediaPassage } from "./media.js";
-import { listOf, passagesOf, sources } from "./parts.js";
+import { asList, readCitations, readPassages } from "./parts.js";
 import * as streams from "./streams.js";
-import { readableText } from "./text.js";
 
 const TOKEN_LIMITS = ["length", "max_tokens", "max_output_tokens", "MAX_TOKENS"];
 
-const cutNote = (reason) =>
+const tokenLimitNote = (reason) =>
   TOKEN_LIMITS.includes(reason) ? [{ note: "The answer was cut at its token limit.", failed: true }] : [];
 
-function choices(answer) {
+function readChoices(answer) {
   const several = answer.choices.length > 1;
   return [
     ...answer.choices.flatMap(({ message, text, finish_reason }, index) => [
       ...(several ? [{ kind: "aside", note: `Choice ${index + 1}` }] : []),
-      ...passagesOf({ content: text, ...message, role: "assistant" }),
-      ...cutNote(finish_reason),
+      ...readPassages({ content: text, ...message, role: "assistant" }),
+      ...tokenLimitNote(finish_reason),
     ]),
-    ...sources(answer.search_results ?? answer.citations),
+    ...readCitations(answer.search_results ?? answer.citations),
   ];
 }
 
 /** Some servers put the reasoning's text where its settings belong. */
-const responses = ({ reasoning, output, incomplete_details: cut }) => [
-  ...passagesOf({
+const readResponse = ({ reasoning, output, incomplete_details: cut }) => [
+  ...readPassages({
     role: "assistant",
     reasoning: typeof reasoning === "string" && reasoning,
     content: output,
   }),
-  ...cutNote(cut?.reason),
+  ...tokenLimitNote(cut?.reason),
 ];
 
-function candidates(answer) {
+function readCandidates(answer) {
   return answer.candidates.flatMap(
     ({ content, finishReason, groundingMetadata, citationMetadata }, index) => [
       ...(answer.candidates.length > 1 ? [{ kind: "aside", note: `Candidate ${index + 1}` }] : []),
-      ...passagesOf(content?.parts),
-      ...sources(groundingMetadata?.groundingChunks ?? citationMetadata?.citationSources),
-      ...cutNote(finishReason),
+      ...readPassages(content?.parts),
+      ...readCitations(groundingMetadata?.groundingChunks ?? citationMetadata?.citationSources),
+      ...tokenLimitNote(finishReason),
     ],
   );
 }
 
-function embeddings(answer) {
-  const items = listOf(answer.data ?? answer.embeddings ?? answer.embedding);
+function readEmbeddings(answer) {
+  const items = asList(answer.data ?? answer.embeddings ?? answer.embedding);
   const data = items.flatMap((item) => item.data ?? item); // A document of chunks has a vector for each.
   const embedding = data[0].embedding ?? data[0].values;
   const size = Array.isArray(embedding) ? ` of ${plural(embedding.length, "dimension")}` : ", in base64";
   return [{ text: plural(data.length, "vector") + size }];
 }
 
-function rerank({ results, data }, params) {
+function readRanking({ results, data }, params) {
   return (results ?? data).map(({ index, relevance_score: score, document }) => {
     const ranked = document ?? params?.documents?.[index];
     return { label: `Document ${index + 1}, relevance ${score}`, text: ranked?.text ?? String(ranked ?? "") };
   });
 }
 
-const images = ({ data }) =>
+const readImages = ({ data }) =>
   data.flatMap(({ b64_json, revised_prompt, ...rest }) => [
     mediaPassage({ ...rest, type: "image", data: b64_json }),
-    ...passagesOf(revised_prompt),
+    ...readPassages(revised_prompt),
   ]);
-const speech = ({ audio }) => [mediaPassage({ type: "audio", data: audio })];
+const readSpeech = ({ audio }) => [mediaPassage({ type: "audio", data: audio })];
 
 /** For each route: how to read the plain answer, and how to make one of a stream. */
 const READERS = new Map(
   Object.entries({
-    "chat/completions": [choices, streams.foldChoices],
-    completions: [choices, streams.foldChoices],
+    "chat/completions": [readChoices, streams.foldChoices],
+    completions: [readChoices, streams.foldChoices],
     messages: [
-      (answer) => [...passagesOf(answer.content), ...cutNote(answer.stop_reason)],
+      (answer) => [...readPassages(answer.content), ...tokenLimitNote(answer.stop_reason)],
       streams.foldMessages,
     ],
-    responses: [responses, streams.foldResponses],
-    embeddings: [embeddings],
-    generateContent: [candidates, streams.foldCandidates],
-    streamGenerateContent: [candidates, streams.foldCandidates],
-    embedContent: [embeddings],
-    batchEmbedContents: [embeddings],
-    rerank: [rerank],
-    images: [images, streams.foldImages],
-    "audio/speech": [speech, streams.foldSpeech],
+    responses: [readResponse, streams.foldResponses],
+    embeddings: [readEmbeddings],
+    generateContent: [readCandidates, streams.foldCandidates],
+    streamGenerateContent: [readCandidates, streams.foldCandidates],
+    embedContent: [readEmbeddings],
+    batchEmbedContents: [readEmbeddings],
+    rerank: [readRanking],
+    images: [readImages, streams.foldImages],
+    "audio/speech": [readSpeech, streams.foldSpeech],
     "audio/transcriptions": [
-      (answer) => listOf(answer.text).map((text) => ({ text })),
+      (answer) => asList(answer.text).map((text) => ({ text })),
       streams.foldTranscript,
     ],
   }),
@@ -98,11 +98,11 @@ export function readAnswer({ route, contentType, body, bodyBase64 }, params) {
   try {
     const [read, fold] = READERS.get(route);
     const streamed = contentType.toLowerCase().includes("event-stream");
-    const parsed = streamed ? streams.streamEvents(body) : parseExactly(body.trim());
+    const parsed = streamed ? streams.parseEvents(body) : parseExactly(body.trim());
     const passages = read(Array.isArray(parsed) ? fold(parsed) : parsed, params);
     if (passages.length) return passages;
   } catch {
     // Upstreams differ, and the body itself is always a true account.
   }
-  return [{ code: readableText(body) }];
+  return [{ code: formatJsonText(body) }];
 }

@@ -73,7 +73,7 @@ function parseReply(response, text, parse) {
 }
 
 /** Throws an ApiError, or the signal's reason: a reply that is no longer wanted is never returned. */
-export async function call(path, query, { signal, method = "GET", parse = JSON.parse } = {}) {
+export async function fetchJson(path, query, { signal, method = "GET", parse = JSON.parse } = {}) {
   const [response, text] = await send(path, query, { signal, method }, (reply) => reply.text());
   signal?.throwIfAborted();
   return parseReply(response, text, parse);

@@ -1,9 +1,9 @@
-// Spend and savings by each label. A row filters the page, and a heading sorts.
+// Draws a table of spend and savings for each label. A row filters the page, and a heading sorts.
 
 import { LABELS, address, filters, link } from "./address.js";
 import { byId, h, patch } from "./dom.js";
-import { amount, count, figure, hitRate, percent, requests } from "./format.js";
-import { downloadFor, emptyNote, table, userText } from "./widgets.js";
+import { count, hitRate, numberView, percent, requestCount, sumView } from "./format.js";
+import { downloadFromButton, emptyNote, table, userText } from "./widgets.js";
 
 const PAGE_ROWS = 6;
 const byName = new Intl.Collator("en", { numeric: true }).compare;
@@ -11,7 +11,7 @@ const byName = new Intl.Collator("en", { numeric: true }).compare;
 /** For each column: its heading, its cells' classes, and the order of a first click. */
 const COLUMNS = {
   name: ["Name", ".name", (a, b) => byName(a.key ?? "", b.key ?? "")],
-  requests: ["Requests", ".number", (a, b) => requests(b) - requests(a)],
+  requests: ["Requests", ".number", (a, b) => requestCount(b) - requestCount(a)],
   rate: ["Hit rate", ".number", (a, b) => hitRate(b) - hitRate(a)],
   spent: ["Spent", ".number", (a, b, unit) => b[unit.spent] - a[unit.spent]],
   saved: ["Saved", ".number", (a, b, unit) => b[unit.saved] - a[unit.saved]],
@@ -35,7 +35,7 @@ class Breakdown {
     const input = () => this.#set({ find: this.#find.value });
     this.#find = h("input", { type: "search", placeholder: "Find", "aria-label": `Find ${label}s`, input });
     const title = h("h2", { id: `by-${label}-title` }, `By ${label}`);
-    const click = ({ target }) => downloadFor(target, "report", { ...filters(), by: label });
+    const click = ({ target }) => downloadFromButton(target, "report", { ...filters(), by: label });
     const csv = h(
       "button.needs-key",
       { type: "button", title: `Download every ${label}'s totals`, click },
@@ -89,9 +89,9 @@ class Breakdown {
     const title = key === null ? h("span.muted", null, `No ${this.#label}`) : named;
     const bars = ["spent", "saved"].map((side) => h(`i.${side}`, { size: group[unit[side]] / largest }));
     const numbers = [
-      figure(requests(group)),
-      figure(hitRate(group), percent),
-      ...["spent", "saved"].map((side) => amount(group, unit, side)),
+      numberView(requestCount(group)),
+      numberView(hitRate(group), percent),
+      ...["spent", "saved"].map((side) => sumView(group, unit, side)),
     ];
     return { key, current, cells: [[title, h("span.meter", null, bars)], ...numbers] };
   }
@@ -117,7 +117,7 @@ class Breakdown {
     this.#find.hidden = groups.length <= PAGE_ROWS && !wanted && !isTyping;
 
     const size = (group) => group[unit.spent] + group[unit.saved];
-    const bySize = groups.toSorted((a, b) => size(b) - size(a) || requests(b) - requests(a));
+    const bySize = groups.toSorted((a, b) => size(b) - size(a) || requestCount(b) - requestCount(a));
     const { column, isReversed } = this.#order();
     const found = bySize
       .filter((group) => (group.key ?? "").toLowerCase().includes(wanted))

@@ -1,7 +1,7 @@
-// Spent against saved over time. A bar's whole height is what that time would have cost without Runic.
+// Draws spend and savings over time. A bar's whole height is what that time would have cost without Runic.
 
 import { byId, h, patch } from "./dom.js";
-import { DAY_MS, HOUR_MS, amount, dateFormatter, fieldsOf } from "./format.js";
+import { DAY_MS, HOUR_MS, dateFormatter, fieldsOf, hasUnknownCalls, sumView } from "./format.js";
 
 const GRID_STEPS = 4;
 const TIME_TICKS = 6;
@@ -17,7 +17,7 @@ const localTime = dateFormatter({ timeStyle: "short" });
 const chart = byId("chart");
 let shown = null;
 /** The start of the bar that the pointer or the arrow keys are on. */
-let pointedAt = null;
+let selectedBar = null;
 
 /** `from` and `to` are what the view holds of the bar, which may be a part of it. */
 function barName(by, from, to) {
@@ -29,7 +29,7 @@ function barName(by, from, to) {
 }
 
 /** Makes evenly spaced bars of a summary's groups. Quiet times get an empty bar, and a long range several days to one. */
-function barsOf({ groups, by, start, end }, unit) {
+function makeBars({ groups, by, start, end }, unit) {
   const bucketMs = by === "hour" ? HOUR_MS : DAY_MS;
   const floor = (ms) => ms - (ms % bucketMs);
   const times = groups.map((group) => Date.parse(group.key));
@@ -64,11 +64,9 @@ function gridStep(tallest, unit) {
   return magnitude * factors.find((factor) => factor * magnitude >= least);
 }
 
-const hasGaps = (totals, unit) => ["spent", "saved"].some((side) => totals[unit.gaps[side]] > 0);
-
-function whyEmpty(totals, unit) {
+function emptyChartText(totals, unit) {
   const what = unit.name.toLowerCase();
-  return hasGaps(totals, unit)
+  return hasUnknownCalls(totals, unit)
     ? `The ${what} are unknown: the upstream reported none.`
     : `No ${what} spent or saved in this view.`;
 }
@@ -81,9 +79,9 @@ function draw() {
   const every = Math.ceil(bars.length / TIME_TICKS);
   const column = (bar, index) =>
     h(
-      bar.from === pointedAt ? "div.bar.pointed" : "div.bar",
+      bar.from === selectedBar ? "div.bar.pointed" : "div.bar",
       { "data-from": bar.from },
-      hasGaps(bar, unit) && h("span.gap", null, "?"),
+      hasUnknownCalls(bar, unit) && h("span.gap", null, "?"),
       part("saved", bar[unit.saved]),
       part("spent", bar[unit.spent]),
       index % every === Math.floor(every / 2) &&
@@ -102,10 +100,10 @@ function draw() {
       levels.map((level) => h("span", null, tallest ? unit.tick(level) : null)),
     ),
     h("div.bars", { "aria-hidden": true }, bars.map(column)),
-    !tallest && h("p.nothing", null, whyEmpty(totals, unit)),
+    !tallest && h("p.nothing", null, emptyChartText(totals, unit)),
   );
 
-  const read = bars.find((bar) => bar.from === pointedAt) ?? totals;
+  const read = bars.find((bar) => bar.from === selectedBar) ?? totals;
   const { name } = read;
   patch(byId("axis"), [
     unit.name.toLowerCase(),
@@ -116,34 +114,34 @@ function draw() {
   patch(
     byId("readout"),
     h("span.muted", null, name),
-    h("span", null, h("i.saved"), "Saved ", amount(read, unit, "saved")),
-    h("span", null, h("i.spent"), "Spent ", amount(read, unit, "spent")),
+    h("span", null, h("i.saved"), "Saved ", sumView(read, unit, "saved")),
+    h("span", null, h("i.spent"), "Spent ", sumView(read, unit, "spent")),
   );
 }
 
 export function drawChart(totals, unit) {
-  shown = { bars: barsOf(totals, unit), totals, unit };
+  shown = { bars: makeBars(totals, unit), totals, unit };
   draw();
 }
 
-function point(from) {
-  if (!shown || from === pointedAt) return;
-  pointedAt = from;
+function selectBar(from) {
+  if (!shown || from === selectedBar) return;
+  selectedBar = from;
   draw();
 }
 
-function pointAtTarget({ target }) {
+function selectBarUnderPointer({ target }) {
   const bar = target.closest(".bar");
-  point(bar && Number(bar.dataset.from));
+  selectBar(bar && Number(bar.dataset.from));
 }
 
-chart.addEventListener("pointermove", pointAtTarget);
-chart.addEventListener("click", pointAtTarget);
-chart.addEventListener("mouseleave", () => point(null));
-chart.addEventListener("blur", () => point(null));
+chart.addEventListener("pointermove", selectBarUnderPointer);
+chart.addEventListener("click", selectBarUnderPointer);
+chart.addEventListener("mouseleave", () => selectBar(null));
+chart.addEventListener("blur", () => selectBar(null));
 chart.addEventListener("keydown", (event) => {
   const { bars } = shown;
-  const at = bars.findIndex((bar) => bar.from === pointedAt);
+  const at = bars.findIndex((bar) => bar.from === selectedBar);
   const moves = {
     ArrowLeft: (at < 0 ? bars.length : at) - 1,
     ArrowRight: at + 1,
@@ -153,5 +151,5 @@ chart.addEventListener("keydown", (event) => {
   const bar = bars[moves[event.key]];
   if (!bar || event.altKey || event.metaKey) return;
   event.preventDefault();
-  point(bar.from);
+  selectBar(bar.from);
 });

@@ -1,9 +1,9 @@
-// The controls above the report: its view, its range of time, its filters and its unit.
+// Draws the controls above the report: its view, its range of time, its filters and its unit.
 
 import { LABELS, address, filters, go, link, viewLink } from "./address.js";
 import { byId, h, patch, showMessage } from "./dom.js";
-import { DAY_MS, HOUR_MS, UNITS, dateFormatter, hasAny } from "./format.js";
-import { downloadFor } from "./widgets.js";
+import { DAY_MS, HOUR_MS, UNITS, dateFormatter, hasKnownSum } from "./format.js";
+import { downloadFromButton } from "./widgets.js";
 
 const VIEWS = { Overview: undefined, Runs: "runs", Requests: "requests" };
 const AGE = /^(\d+(?:\.\d+)?) *([smhdw]?)$/i;
@@ -96,11 +96,11 @@ export function drawControls() {
 /** The unit that the user chose, or else the first in which there is something to show. */
 export function chooseUnit(totals) {
   if (Object.hasOwn(UNITS, address().unit)) return UNITS[address().unit];
-  return Object.values(UNITS).find((unit) => hasAny(totals, unit)) ?? UNITS.usd;
+  return Object.values(UNITS).find((unit) => hasKnownSum(totals, unit)) ?? UNITS.usd;
 }
 
 export function drawUnits(chosen, totals) {
-  const isOffered = ([key, unit]) => key !== "list" || unit === chosen || hasAny(totals, unit);
+  const isOffered = ([key, unit]) => key !== "list" || unit === chosen || hasKnownSum(totals, unit);
   const choice = ([key, unit]) =>
     h("a", { href: link({ unit: key }), "aria-current": unit === chosen }, unit.name);
   patch(byId("units"), Object.entries(UNITS).filter(isOffered).map(choice));
@@ -111,4 +111,6 @@ form.addEventListener("submit", (event) => {
   const [first, last] = [firstDay.value, lastDay.value].sort();
   go({ since: first, until: isoDay(Date.parse(last) + DAY_MS) });
 });
-byId("download-report").addEventListener("click", ({ target }) => downloadFor(target, "report", filters()));
+byId("download-report").addEventListener("click", ({ target }) =>
+  downloadFromButton(target, "report", filters()),
+);

@@ -3,9 +3,9 @@
 import { readAnswer } from "./answers.js";
 import { h } from "./dom.js";
 import { plural } from "./format.js";
+import { disclosure, formatValue, showMoreList, textBlock } from "./long-text.js";
 import { mediaPassage, mediaView } from "./media.js";
-import { listOf, passagesOf, withCamelKeys } from "./parts.js";
-import { disclosure, inSteps, readable, textBlock } from "./text.js";
+import { asList, readPassages, withCamelKeys } from "./parts.js";
 
 const LATEST_TURNS = 8;
 const LEAST_FOLDED_TURNS = 4;
@@ -45,18 +45,18 @@ const isTokenIds = (items) => Array.isArray(items) && items.length > 0 && items.
 const tokenIds = (ids) => ({ label: plural(ids.length, "token id"), code: ids.join(" ") });
 
 /** Reads params as turns, each a role with its passages. They can be any JSON, and need not be a conversation. */
-function turnsOf(params, route) {
+function readTurns(params, route) {
   const fields = withCamelKeys(params);
-  fields.content ??= listOf(params.requests).map((request) => request.content);
+  fields.content ??= asList(params.requests).map((request) => request.content);
   const turns = Object.entries(route === "decisions" ? {} : FIELDS).flatMap(([field, role]) =>
-    (isTokenIds(fields[field]) ? [fields[field]] : listOf(fields[field])).map((item) => ({
+    (isTokenIds(fields[field]) ? [fields[field]] : asList(fields[field])).map((item) => ({
       role: roleOf(item, role),
-      passages: isTokenIds(item) ? [tokenIds(item)] : passagesOf(item),
+      passages: isTokenIds(item) ? [tokenIds(item)] : readPassages(item),
     })),
   );
   if (route === "audio/transcriptions") turns.push({ role: "user", passages: uploadedAudio(params) });
   const said = turns.filter(({ passages }) => passages.length);
-  return said.length ? said : [{ role: "params", passages: [{ code: readable(params) }] }];
+  return said.length ? said : [{ role: "params", passages: [{ code: formatValue(params) }] }];
 }
 
 /** Puts each tool's result inside its call, and joins neighbours of one role. A result with no call stays. */
@@ -84,7 +84,7 @@ function pairResults(turns) {
 }
 
 /** Returns a function that gives a text's spans to mark: those that rules hid, and what a search found. */
-function highlighter(hidden, found) {
+function makeSpanFinder(hidden, found) {
   const escape = (word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
   const phrase = found && new RegExp(found.trim().split(/\s+/).map(escape).join("\\s+"), "g");
   return (text = "") => {
@@ -98,9 +98,9 @@ function highlighter(hidden, found) {
   };
 }
 
-const holdsFound = ({ text, code, inner = [] }, spansOf) =>
+const containsMatch = ({ text, code, inner = [] }, spansOf) =>
   [text, code].some((shown) => spansOf(shown).some((span) => span.isFound)) ||
-  inner.some((passage) => holdsFound(passage, spansOf));
+  inner.some((passage) => containsMatch(passage, spansOf));
 
 function passageViews(passages, spansOf) {
   const view = ({ kind, label, failed, text, code, note, media, inner = [] }) =>
@@ -114,10 +114,10 @@ function passageViews(passages, spansOf) {
       media && mediaView(media),
       passageViews(inner, spansOf),
     );
-  return inSteps(
+  return showMoreList(
     passages,
     view,
-    passages.findIndex((passage) => holdsFound(passage, spansOf)),
+    passages.findIndex((passage) => containsMatch(passage, spansOf)),
   );
 }
 
@@ -133,7 +133,7 @@ function turnViews(turns, spansOf, latest) {
   const stretches = [];
   turns.forEach((turn, index) => {
     const isLate = index >= turns.length - latest;
-    const stays = isLate || turn.role === "user" || holdsFound({ inner: turn.passages }, spansOf);
+    const stays = isLate || turn.role === "user" || containsMatch({ inner: turn.passages }, spansOf);
     if (stays || stretches.at(-1)?.stays !== false) stretches.push({ stays, turns: [turn] });
     else stretches.at(-1).turns.push(turn);
   });
@@ -151,7 +151,7 @@ function offeredTools(params) {
     tool.name ??
     tool.type ??
     Object.keys(tool);
-  const names = listOf(params?.tools).flatMap(namesOf);
+  const names = asList(params?.tools).flatMap(namesOf);
   return names.length > 0 && h("p.hint", null, "Tools offered: ", h("bdi", null, names.join(", ")));
 }
 
@@ -168,14 +168,14 @@ export function conversationView({
   latest = LATEST_TURNS,
 }) {
   const turns = [
-    ...(params === null ? [] : turnsOf(params, route)),
+    ...(params === null ? [] : readTurns(params, route)),
     ...(answer ? [{ role: "answer", passages: readAnswer(answer, params) }] : []),
   ];
   const earlier = params?.previous_response_id;
   return [
     params === null && h("p.muted", null, "The request's text was not kept."),
     earlier && h("p.hint", null, "Goes on from the response ", h("code", null, String(earlier)), "."),
-    h("ol.turns", null, turnViews(pairResults(turns), highlighter(hidden, found), latest)),
+    h("ol.turns", null, turnViews(pairResults(turns), makeSpanFinder(hidden, found), latest)),
     offeredTools(params),
   ];
 }

@@ -1,9 +1,9 @@
-// The delete buttons, which ask first: a deleted answer has to be paid for again.
+// Shows the delete buttons, which ask first: a deleted answer has to be paid for again.
 
-import { call, nullIfAbsent } from "./api.js";
+import { fetchJson, nullIfAbsent } from "./api.js";
 import { h, replace } from "./dom.js";
 import { count, plural } from "./format.js";
-import { refreshNow } from "./live.js";
+import { refreshNow } from "./polling.js";
 
 /** Says what was deleted, and whether another stored answer can still serve the same request. */
 function deletionMessage(deleted, { own, withheld, isUnderRules }) {
@@ -57,8 +57,12 @@ export function deletionView({ decision, answer, scope, isUnderRules, onDeleted 
     try {
       // Asked afresh, since answers may have come and gone while the panel was open.
       const { own, withheld } =
-        (await call(path, { scope, id: answer?.id }).catch(nullIfAbsent))?.alternatives ?? {};
-      const { deleted } = await call(path, { scope, id: only?.id, miss: only?.missId }, { method: "DELETE" });
+        (await fetchJson(path, { scope, id: answer?.id }).catch(nullIfAbsent))?.alternatives ?? {};
+      const { deleted } = await fetchJson(
+        path,
+        { scope, id: only?.id, miss: only?.missId },
+        { method: "DELETE" },
+      );
       refreshNow();
       onDeleted(deletionMessage(deleted, { own: only ? own : 0, withheld, isUnderRules }));
     } catch (error) {

@@ -2,8 +2,8 @@
 
 export const byId = (id) => document.getElementById(id);
 
-const present = (value) => value !== null && value !== undefined && value !== false;
-const nodes = (children) => children.flat(Infinity).filter(present);
+const isPresent = (value) => value !== null && value !== undefined && value !== false;
+const flattenChildren = (children) => children.flat(Infinity).filter(isPresent);
 
 /** `h("a.chip", {href}, "text")`. A function is a listener, and `size` sets the CSS variable `--size`. */
 export function h(selector, attributes, ...children) {
@@ -13,14 +13,14 @@ export function h(selector, attributes, ...children) {
   for (const [name, value] of Object.entries(attributes ?? {})) {
     if (typeof value === "function") element.addEventListener(name, value);
     else if (name === "size") element.style.setProperty("--size", value);
-    else if (present(value)) element.setAttribute(name, value);
+    else if (isPresent(value)) element.setAttribute(name, value);
   }
-  element.append(...nodes(children));
+  element.append(...flattenChildren(children));
   return element;
 }
 
 export function replace(parent, ...children) {
-  parent.replaceChildren(...nodes(children));
+  parent.replaceChildren(...flattenChildren(children));
 }
 
 /**

@@ -1,14 +1,14 @@
 // Shows why a request missed, and how it differs from a stored entry if one is near.
 
 import { address, link } from "./address.js";
-import { adviceView, searchLimits } from "./advice.js";
+import { adviceView, searchLimitNotes } from "./advice.js";
 import { h } from "./dom.js";
 import { codePoint, count, showInvisibles } from "./format.js";
 
 const MAX_DIFFERENCES = 20;
 const MAX_VALUE_CHARACTERS = 300;
 
-const andMore = (n) => n > 0 && h("p.muted", null, `And ${count(n)} more.`);
+const leftOutNote = (n) => n > 0 && h("p.muted", null, `And ${count(n)} more.`);
 
 /** Shows an explanation's message, with a link on each signature that it names. */
 function messageView(explanation) {
@@ -18,25 +18,27 @@ function messageView(explanation) {
     if (!decision) return piece;
     return h("a", { href: link({ decision, scope: address().scope }) }, h("code", null, piece));
   };
-  const limits = ["new", "unknown"].includes(reason) && searchLimits(explanation);
+  const limits = ["new", "unknown"].includes(reason) && searchLimitNotes(explanation);
   return h("p", null, message.split(/\b([0-9a-f]{12})\b/).map(linked), limits);
 }
 
-const side = (kind, name, content) => h(`div.${kind}`, null, h("span.side", null, name), content);
+const sideView = (kind, name, content) => h(`div.${kind}`, null, h("span.side", null, name), content);
 
 /** Spells two differing texts so that the difference can be seen, even if they would look alike. */
-function tellApart(texts) {
+function revealDifference(texts) {
   const lookAlike = texts[0].normalize("NFKC") === texts[1].normalize("NFKC");
   return texts.map((text) => showInvisibles(lookAlike ? text.replace(/[^\0-~]/gu, codePoint) : text));
 }
 
 const changeViews = ({ before, after, stored, sent }) =>
-  tellApart([stored, sent]).map((text) => h("pre", null, before, text && h("mark", null, text), after));
+  revealDifference([stored, sent]).map((text) =>
+    h("pre", null, before, text && h("mark", null, text), after),
+  );
 
 /** Shows both values as JSON, so that 1 and "1" can be told apart. */
 function valueViews({ stored, sent }) {
   const texts = [stored, sent].map((value) => JSON.stringify(value) ?? "");
-  return tellApart(texts.map((text) => text.slice(0, MAX_VALUE_CHARACTERS))).map((text, index) =>
+  return revealDifference(texts.map((text) => text.slice(0, MAX_VALUE_CHARACTERS))).map((text, index) =>
     text
       ? h("pre", null, h("mark", null, text), texts[index].length > MAX_VALUE_CHARACTERS && "…")
       : h("em.muted", null, "absent"),
@@ -51,15 +53,21 @@ export function differencesView(
   function view(title, values, { changes, changesLeftOut } = {}) {
     const pairs = changes?.length ? changes.map(changeViews) : [valueViews(values)];
     const sides = pairs.map(([stored, sent]) => [
-      side("stored", names[0], stored),
-      side("sent", names[1], sent),
+      sideView("stored", names[0], stored),
+      sideView("sent", names[1], sent),
     ]);
-    return h("div.difference", null, h("code", null, showInvisibles(title)), sides, andMore(changesLeftOut));
+    return h(
+      "div.difference",
+      null,
+      h("code", null, showInvisibles(title)),
+      sides,
+      leftOutNote(changesLeftOut),
+    );
   }
   const editOf = ({ path }) => edits.find((edit) => edit.path === path);
   return [
     differences.slice(0, MAX_DIFFERENCES).map((found) => view(found.path || "params", found, editOf(found))),
-    andMore(differences.slice(MAX_DIFFERENCES).length + differencesLeftOut),
+    leftOutNote(differences.slice(MAX_DIFFERENCES).length + differencesLeftOut),
     other.map((found) => view(found.what, found)),
   ];
 }

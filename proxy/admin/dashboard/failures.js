@@ -1,10 +1,10 @@
-// Recent requests that ended in an error status: who got them, how many, and what to do.
+// Lists recent requests that ended in an error status: who got them, how many, and what to do.
 
 import { address } from "./address.js";
 import { byId, h, patch } from "./dom.js";
-import { DAY_MS, count, duration, moment, ownerName } from "./format.js";
-import { refreshNow } from "./live.js";
-import { dotted, table } from "./widgets.js";
+import { DAY_MS, count, duration, ownerName, timeView } from "./format.js";
+import { refreshNow } from "./polling.js";
+import { joinWithDots, table } from "./widgets.js";
 
 const FIRST_ROWS = 5;
 /** A worker that has not been heard from for so long is taken to be gone. */
@@ -38,12 +38,12 @@ const workers = new Map();
 let dismissedUntil = 0;
 let showsAll = false;
 
-function advice({ status, refusal, teamKey }) {
+function adviceText({ status, refusal, teamKey }) {
   if (refusal) return `Refused by Runic: ${refusal}`;
   return (teamKey && TEAM_KEY_ADVICE[status]) || ADVICE[status] || "The upstream answered with an error.";
 }
 
-function row([key, alike], viewer) {
+function failureRow([key, alike], viewer) {
   const [latest] = alike;
   const { message, retryAfter, upstream } = latest;
   const times = alike.reduce((sum, failure) => sum + failure.count, 0);
@@ -53,17 +53,17 @@ function row([key, alike], viewer) {
     latest.intent,
     latest.model,
     upstream && upstream !== "default" && `via ${upstream}`,
-    times > 1 && ["since ", moment(first)],
+    times > 1 && ["since ", timeView(first)],
   ];
   const cause = [
-    advice(latest),
+    adviceText(latest),
     retryAfter > 0 && ` The reply asked to wait ${duration(retryAfter * 1000)}.`,
     message && h("p.excerpt", null, h("q", { title: message }, h("bdi", null, message))),
-    h("small", null, dotted(labels)),
+    h("small", null, joinWithDots(labels)),
   ];
   return {
     key,
-    cells: [moment(latest.timestamp), h("span.badge.bad", null, latest.status), cause, count(times)],
+    cells: [timeView(latest.timestamp), h("span.badge.bad", null, latest.status), cause, count(times)],
   };
 }
 
@@ -83,11 +83,12 @@ function groupFailures() {
 
 /** Draws a reply of /failures, and returns whether there are any to show. */
 export function drawFailures(reply, hasEvents, viewer) {
-  if (reply) workers.set(reply.worker, { failures: reply.failures, heardAt: Date.now() });
-  for (const [id, { heardAt }] of workers) if (Date.now() - heardAt > WORKER_LIFE_MS) workers.delete(id);
+  if (reply) workers.set(reply.worker, { failures: reply.failures, receivedAt: Date.now() });
+  for (const [id, { receivedAt }] of workers)
+    if (Date.now() - receivedAt > WORKER_LIFE_MS) workers.delete(id);
   const follower = byId(hasEvents ? "breakdowns" : "welcome");
   if (card.nextElementSibling !== follower) follower.before(card);
-  const rows = groupFailures().map((group) => row(group, viewer));
+  const rows = groupFailures().map((group) => failureRow(group, viewer));
   const shown = showsAll ? rows : rows.slice(0, FIRST_ROWS);
   function showAll() {
     showsAll = true;

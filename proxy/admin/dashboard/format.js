@@ -17,7 +17,7 @@ const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
 export const plural = (n, one, many = `${one}s`) => `${count(n)} ${n === 1 ? one : many}`;
 
 /** Cents from a dollar up, and three digits below, where most single requests are. */
-function dollars(usd) {
+function formatDollars(usd) {
   const small = threeDigits(usd);
   return usd < 1 && small.length > "$0.00".length ? small : cents(usd);
 }
@@ -50,28 +50,28 @@ const clock = dateFormatter({ timeStyle: "medium" });
 const dayAndTime = dateFormatter({ month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
 export const fullTime = dateFormatter({ dateStyle: "medium", timeStyle: "long" });
 
-export function moment(ms) {
+export function timeView(ms) {
   const date = new Date(ms);
   const today = date.toDateString() === new Date().toDateString();
   return h("time", { datetime: date.toISOString(), title: fullTime(ms) }, today ? clock(ms) : dayAndTime(ms));
 }
 
 /** A figure that keeps the route's own number as its value. */
-export const figure = (value, show = count, title = null) => h("data", { value, title }, show(value));
-export const money = (usd) => figure(usd, dollars, nanos(usd));
+export const numberView = (value, show = count, title = null) => h("data", { value, title }, show(value));
+export const dollarView = (usd) => numberView(usd, formatDollars, nanos(usd));
 
-export const requests = (totals) => totals.hits + totals.misses;
-export const hitRate = (totals) => totals.hits / (requests(totals) || 1);
+export const requestCount = (totals) => totals.hits + totals.misses;
+export const hitRate = (totals) => totals.hits / (requestCount(totals) || 1);
 
 /** A price that was worked out and not reported, so it says that wherever it stands. */
-export const listPrice = (usd) => [money(usd), h("span.list", { title: "At list prices" }, " list")];
+export const listPriceView = (usd) => [dollarView(usd), h("span.list", { title: "At list prices" }, " list")];
 
-export const unknown = () => h("span.muted", null, "unknown");
+export const unknownView = () => h("span.muted", null, "unknown");
 
 const IN_DOLLARS = {
   gaps: { spent: "unpriced", saved: "unpricedHits" },
   lacking: "cost",
-  tick: dollars,
+  tick: formatDollars,
   least: 1e-9,
 };
 
@@ -82,7 +82,7 @@ export const UNITS = {
     name: "Dollars",
     spent: "costSpentUsd",
     saved: "costSavedUsd",
-    figure: money,
+    figure: dollarView,
     other: "list",
   },
   list: {
@@ -90,7 +90,7 @@ export const UNITS = {
     name: "List prices",
     spent: "listPriceSpentUsd",
     saved: "listPriceSavedUsd",
-    figure: listPrice,
+    figure: listPriceView,
     other: "usd",
   },
   tokens: {
@@ -99,15 +99,17 @@ export const UNITS = {
     saved: "totalSaved",
     gaps: { spent: "unknownUsage", saved: "unknownUsageHits" },
     lacking: "token count",
-    figure,
+    figure: numberView,
     tick: compact,
     least: 1,
   },
 };
 
-export const hasAny = (totals, unit) => totals[unit.spent] + totals[unit.saved] > 0;
+export const hasKnownSum = (totals, unit) => totals[unit.spent] + totals[unit.saved] > 0;
 
-/** The fields of a summary that `amount` reads. */
+export const hasUnknownCalls = (totals, unit) => totals[unit.gaps.spent] + totals[unit.gaps.saved] > 0;
+
+/** The fields of a summary that `sumView` reads. */
 export const fieldsOf = (unit) =>
   [unit, UNITS[unit.other]]
     .filter(Boolean)
@@ -115,10 +117,10 @@ export const fieldsOf = (unit) =>
     .concat(Object.values(unit.gaps));
 
 /** Shows what was "spent" or "saved", so that an unknown part reads neither as free nor as counted. */
-export function amount(totals, unit, side) {
+export function sumView(totals, unit, side) {
   const gaps = totals[unit.gaps[side]];
   const known = [unit, UNITS[unit.other]].filter((each) => each && totals[each[side]] > 0);
-  if (!known.length) return gaps > 0 ? unknown() : unit.figure(0);
+  if (!known.length) return gaps > 0 ? unknownView() : unit.figure(0);
   const [first, ...rest] = known.map((each) => each.figure(totals[each[side]]));
   if (gaps > 0) rest.push(`${count(gaps)} unknown`);
   return [first, rest.map((part) => h("small", null, " + ", part))];

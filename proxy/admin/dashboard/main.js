@@ -2,22 +2,22 @@
 
 import { askForCredential, drawViewer, watchCredential } from "./access.js";
 import { address, filters, requestSelection, runSelection } from "./address.js";
-import { followAdvice, forgetAdvice } from "./advice.js";
-import { ApiError, call } from "./api.js";
+import { clearAdvice, refreshAdvice } from "./advice.js";
+import { ApiError, fetchJson } from "./api.js";
 import { drawBreakdowns } from "./breakdowns.js";
-import { showCallPanel } from "./calls.js";
 import { drawChart } from "./chart.js";
 import { chooseUnit, drawControls, drawUnits } from "./controls.js";
 import { byId } from "./dom.js";
 import { drawFailures } from "./failures.js";
-import { drawBudget, drawFigures } from "./figures.js";
-import { isSelecting, poll, setPaused, setProblem, warnIfSlow } from "./live.js";
 import { closePanel, showRequestPanel } from "./panel.js";
+import { isSelecting, poll, setPaused, setProblem, warnIfSlow } from "./polling.js";
 import { fetchOverview, fetchRequests, fetchStatus } from "./queries.js";
 import { drawRequestControls, drawRequests, listedEvent } from "./requests.js";
+import { showCallPanel } from "./run-call.js";
 import { drawRuns, fetchRuns } from "./runs.js";
-import { drawWaste } from "./waste.js";
-import { drawFirstSteps, drawSnippet } from "./welcome.js";
+import { drawBudget, drawFigures } from "./totals.js";
+import { drawWaste } from "./wasted-spend.js";
+import { drawSnippet, drawWelcome } from "./welcome.js";
 
 /** A range such as "24 hours" moves on even when no request arrives. */
 const REFRESH_IDLE_MS = 60_000;
@@ -28,7 +28,7 @@ const MOST_SEARCHED_AGAIN = 1000;
 let current = null;
 let hasShownData = false;
 
-const wanted = () => ({ query: filters(), requests: requestSelection(), runs: runSelection() });
+const viewFromAddress = () => ({ query: filters(), requests: requestSelection(), runs: runSelection() });
 const isSame = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 
 function showScreens(...ids) {
@@ -79,7 +79,7 @@ function fetchData(view, signal) {
 
 async function refresh(view, signal) {
   if (!view.viewer) {
-    view.viewer = await warnIfSlow(call("whoami", {}, { signal }));
+    view.viewer = await warnIfSlow(fetchJson("whoami", {}, { signal }));
     if (!view.viewer.signedIn) view.requests = view.runs = null;
     drawViewer(view.viewer);
     drawSnippet(view.viewer);
@@ -91,7 +91,7 @@ async function refresh(view, signal) {
   const { version } = status;
   setProblem(null);
   drawBudget(status.budget);
-  drawFirstSteps(version !== null, drawFailures(status.failures, version !== null, view.viewer));
+  drawWelcome(version !== null, drawFailures(status.failures, version !== null, view.viewer));
   if (version === null && !view.runs) return showScreens("welcome");
   view.screens = status.isFirstRequest && isOverview ? ["welcome", "dashboard"] : ["dashboard"];
   if (view.data) showScreens(...view.screens);
@@ -108,7 +108,7 @@ async function refresh(view, signal) {
     Object.assign(view, { version, fetchedAt: Date.now() });
     draw(view, data);
   }
-  if (isOverview && view.viewer.signedIn) followAdvice(view.data.totals.misses);
+  if (isOverview && view.viewer.signedIn) refreshAdvice(view.data.totals.misses);
 }
 
 function showSections({ requests, runs }) {
@@ -120,7 +120,7 @@ function showSections({ requests, runs }) {
 function stopPolling() {
   current?.controller.abort();
   current = null;
-  forgetAdvice();
+  clearAdvice();
   closePanel();
   setProblem(null);
 }
@@ -147,7 +147,11 @@ function showError(error, view) {
 
 function startPolling() {
   stopPolling();
-  const view = (current = { ...wanted(), asked: wanted(), controller: new AbortController() });
+  const view = (current = {
+    ...viewFromAddress(),
+    asked: viewFromAddress(),
+    controller: new AbortController(),
+  });
   const { signal } = view.controller;
   byId("report").ariaBusy = "true";
   showSections(view);
@@ -168,7 +172,7 @@ function navigate() {
   drawControls();
   drawRequestControls();
   if (!isSame([requestSelection(), runSelection()], [asked?.requests, asked?.runs])) scrollTo(0, 0);
-  if (!isSame(wanted(), asked)) return startPolling();
+  if (!isSame(viewFromAddress(), asked)) return startPolling();
   if (data) {
     drawPanel(current);
     draw(current, data);

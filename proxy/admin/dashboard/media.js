@@ -1,4 +1,4 @@
-// Images, sound and files inside a request or an answer. What is only named by a URL is never fetched.
+// Reads and shows images, sound and files in a request or an answer. A URL is never fetched.
 
 import { saveFile } from "./api.js";
 import { h } from "./dom.js";

@@ -1,7 +1,7 @@
 // Names what became of a request: its badges, and what it cost.
 
 import { h } from "./dom.js";
-import { figure, listPrice, money, unknown } from "./format.js";
+import { dollarView, listPriceView, numberView, unknownView } from "./format.js";
 
 /** A wasted answer was of no use to its caller either. */
 const OUTCOMES = {
@@ -45,26 +45,27 @@ export const eventBadges = ({ outcome, judged, reason, renamed, masked }) =>
 export const isOnlyReuse = ({ kind, missId, inputsReused }) => kind === "hit" && !missId && inputsReused > 0;
 
 /** The tokens of an event or an entry. */
-export const tokensOf = ({ usageKnown, tokensSpent }) => (usageKnown ? figure(tokensSpent) : unknown());
+export const tokensOf = ({ usageKnown, tokensSpent }) =>
+  usageKnown ? numberView(tokensSpent) : unknownView();
 
 /** The cost of an event or an entry, or else its list price. */
 export function costOf({ costKnown, costUsd, listPriceKnown, listPriceUsd }) {
-  if (costKnown) return money(costUsd);
-  return listPriceKnown ? listPrice(listPriceUsd) : unknown();
+  if (costKnown) return dollarView(costUsd);
+  return listPriceKnown ? listPriceView(listPriceUsd) : unknownView();
 }
 
 /** What an event's reused inputs saved. Only a hit that knows all their costs can say that it is $0. */
 export function apportionedCostOf(event) {
   const usd = event.apportionedCostSavedUsd;
-  if (isOnlyReuse(event) && event.costKnown) return money(usd);
-  return usd > 0 ? [money(usd), isOnlyReuse(event) && h("small", null, "+ unknown")] : unknown();
+  if (isOnlyReuse(event) && event.costKnown) return dollarView(usd);
+  return usd > 0 ? [dollarView(usd), isOnlyReuse(event) && h("small", null, "+ unknown")] : unknownView();
 }
 
 /** An event's cells for tokens and cost. Those of a hit are savings. */
 export function usageCells(event) {
   const saved = (value, note) => h("span.gain", { title: "Saved" }, value, note && h("small", null, note));
   if (isOnlyReuse(event))
-    return [figure(event.apportionedTokensSaved), apportionedCostOf(event)].map((value) =>
+    return [numberView(event.apportionedTokensSaved), apportionedCostOf(event)].map((value) =>
       saved(value, "apportioned"),
     );
   const cells = [tokensOf(event), costOf(event)];

@@ -1,15 +1,15 @@
-// The side panel. For a request it shows the conversation, why it missed, and the decision's other answers.
+// Opens the side panel, and fills it with a request's conversation, why it missed, and its other answers.
 
 import { SIGNATURE, address, go, link } from "./address.js";
-import { call, nullIfAbsent, parseExactly } from "./api.js";
+import { fetchJson, nullIfAbsent, parseExactly } from "./api.js";
 import { conversationView } from "./conversation.js";
 import { deletionView } from "./deletion.js";
 import { byId, h, replace } from "./dom.js";
 import { explanationView } from "./explanation.js";
-import { answerLine, eventLine, factsView, whyNoAnswer } from "./facts.js";
 import { plural } from "./format.js";
-import { hiddenSpans, marksView } from "./marks.js";
-import { codeDisclosure, inSteps, prettyJson } from "./text.js";
+import { hiddenSpans, marksView } from "./hidden-text.js";
+import { codeDisclosure, prettyJson, showMoreList } from "./long-text.js";
+import { answerLine, detailsView, eventLine, missingAnswerText } from "./request-details.js";
 import { section } from "./widgets.js";
 
 const [dialog, title, body] = ["decision", "decision-title", "decision-body"].map(byId);
@@ -20,7 +20,7 @@ let open = null;
 async function fetchEvent({ signature, event: id, at }, signal) {
   if (!id || !/^\d{1,14}$/.test(at)) return null;
   const [since, until] = [0, 1].map((ms) => new Date(Number(at) + ms).toISOString());
-  const { events } = await call(
+  const { events } = await fetchJson(
     "ledger",
     { signature, since, until, view: "calls", limit: 1000 },
     { signal },
@@ -52,7 +52,7 @@ async function fetchEntries(get, { query, picks }) {
 
 /** Lists the inputs of an embeddings call that were stored one by one. */
 async function inputsView(miss, signal) {
-  const { entries, next } = await call("entries", { miss }, { signal });
+  const { entries, next } = await fetchJson("entries", { miss }, { signal });
   const input = ({ signature, scope, preview }) =>
     h(
       "li",
@@ -75,7 +75,7 @@ function otherAnswersView(decision, shown, viewer) {
   const heading = `${plural(total, shown ? "other answer" : "answer")} stored for this decision`;
   const rest =
     total > others.length && h("p.hint", null, `And ${plural(total - others.length, "older one")}.`);
-  return total > 0 && section("others", heading, h("ul.lines", null, inSteps(others, row)), rest);
+  return total > 0 && section("others", heading, h("ul.lines", null, showMoreList(others, row)), rest);
 }
 
 export function rawViews(request, answer) {
@@ -101,7 +101,7 @@ async function loadRequest(wanted, listedEvent, viewer, signal) {
   // The signature comes from the URL, and goes into the path of a delete.
   if (!SIGNATURE.test(signature)) throw new Error("This page's address has no valid signature.");
   const get = (route, query, of = signature) =>
-    call(`${route}/${of}`, { scope, ...query }, { signal, parse: parseExactly });
+    fetchJson(`${route}/${of}`, { scope, ...query }, { signal, parse: parseExactly });
   const event = listedEvent ?? (await fetchEvent(wanted, signal));
   const choice = answerChooser(event, wanted.answer);
   const { decision, answer, request } = await fetchEntries(get, choice);
@@ -138,14 +138,14 @@ async function loadRequest(wanted, listedEvent, viewer, signal) {
             hidden: hiddenSpans(request),
             found: event?.match?.text,
           }),
-        !answer && h("p.absence", { id: "not-stored" }, whyNoAnswer(event, decision, viewer)),
+        !answer && h("p.absence", { id: "not-stored" }, missingAnswerText(event, decision, viewer)),
       ),
     request?.marks.length > 0 && section("marks", "Masked and renamed", marksView(request, event)),
     explains && section("why", event ? "Why it missed" : "Why this decision last missed", why),
     section(
       "details",
       "Details",
-      factsView(decision?.signature ?? signature, event, answer),
+      detailsView(decision?.signature ?? signature, event, answer),
       rawViews(request, answer),
     ),
     decision && [

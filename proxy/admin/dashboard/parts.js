@@ -3,8 +3,8 @@
 // A passage has prose as `text`, or `code`, `media` or a `note` of ours, and may have a `label`, a `kind`,
 // `failed` and `inner` passages. A tool's call and its result have the `id` that pairs them.
 
+import { formatJsonText, formatValue } from "./long-text.js";
 import { mediaPassage } from "./media.js";
-import { readable, readableText } from "./text.js";
 
 const ENCRYPTED = "The provider keeps it encrypted.";
 /** Fields that identify or route a part, and say nothing to a reader. */
@@ -14,10 +14,10 @@ const BOOKKEEPING = new Set(
 );
 const INPUT_FIELDS = ["arguments", "input", "action", "actions", "operation", "code", "queries"];
 
-export const listOf = (value) => [value].flat().filter((item) => item !== null && item !== undefined);
+export const asList = (value) => [value].flat().filter((item) => item !== null && item !== undefined);
 
 const prose = (text, more) => (typeof text === "string" && text.trim() ? [{ text, ...more }] : []);
-const textsOf = (parts) => listOf(parts).map((part) => part.text ?? part.summary ?? part);
+const textsOf = (parts) => asList(parts).map((part) => part.text ?? part.summary ?? part);
 const nameOfType = (type) => type.replaceAll("_", " ").replace(/^./, (letter) => letter.toUpperCase());
 
 function ownFields(part) {
@@ -27,11 +27,11 @@ function ownFields(part) {
 
 /** Shows a part that has no reader of its own by its type and its fields. */
 function unknownPart(part) {
-  if (typeof part.type !== "string") return { code: readable(part) };
+  if (typeof part.type !== "string") return { code: formatValue(part) };
   const { type, ...all } = part;
   const fields = Object.keys(ownFields(part)).length ? ownFields(part) : all;
   const label = nameOfType(type);
-  return Object.keys(fields).length ? { label, code: readable(fields) } : { note: label };
+  return Object.keys(fields).length ? { label, code: formatValue(fields) } : { note: label };
 }
 
 function reasoning(texts, isEncrypted) {
@@ -41,7 +41,7 @@ function reasoning(texts, isEncrypted) {
 }
 
 function toolCall(id, name, input, inner = []) {
-  const code = typeof input === "string" ? readableText(input) : readable(input ?? {});
+  const code = typeof input === "string" ? formatJsonText(input) : formatValue(input ?? {});
   return { kind: "call", label: `Tool call: ${name}`, id, code, inner };
 }
 
@@ -51,19 +51,19 @@ const readsAsError = (content) => typeof content === "string" && /^\s*\{\s*"erro
 /** A result that is JSON in a string would show its line ends and letters as escapes. */
 function unescapeJson(passage) {
   const hasEscapes = /^\s*[{["]/.test(passage.text ?? "") && /\\[nu]/.test(passage.text);
-  const code = hasEscapes && readableText(passage.text);
+  const code = hasEscapes && formatJsonText(passage.text);
   return code && code !== passage.text ? { code } : passage;
 }
 
 function toolResult(id, content, isError, more = []) {
   const failed = Boolean(isError || readsAsError(content) || content?.type?.endsWith?.("_error"));
-  const inner = [...passagesOf(content).map(unescapeJson), ...more];
+  const inner = [...readPassages(content).map(unescapeJson), ...more];
   const label = failed ? "Tool error" : "Tool result";
   return { kind: "result", label, id, failed, inner: inner.length ? inner : [{ note: "Empty." }] };
 }
 
 /** Reads a call item of the Responses API. One that the provider ran holds its result too. */
-function callItem(item) {
+function readCallItem(item) {
   const { name, error, output, outputs, results, result, ...fields } = ownFields(item);
   const names = Object.keys(fields);
   const input = names.length === 1 && INPUT_FIELDS.includes(names[0]) ? fields[names[0]] : fields;
@@ -75,8 +75,8 @@ function callItem(item) {
 }
 
 /** Lists citations as text: the page links to nothing that a model named. */
-export function sources(citations) {
-  const lines = listOf(citations).map((citation) => {
+export function readCitations(citations) {
+  const lines = asList(citations).map((citation) => {
     const cited =
       citation.url_citation ?? citation.file ?? citation.web ?? citation.retrievedContext ?? citation.maps;
     const { title, document_title, filename, name, url, uri, source, cited_text, file_id } =
@@ -87,116 +87,123 @@ export function sources(citations) {
   return prose([...new Set(lines)].join("\n"), { kind: "aside", label: "Sources" });
 }
 
-function message(part) {
+function readMessage(part) {
   const isResult = part.role === "tool" || part.role === "function";
   if (isResult && !part.parts)
     return [toolResult(part.tool_call_id ?? part.name, part.content, part.is_error)];
-  const details = listOf(part.reasoning_details);
+  const details = asList(part.reasoning_details);
   const thought = part.reasoning || part.reasoning_content;
   const { audio, function_call: legacy } = part;
   return [
     ...reasoning(thought ? [thought] : textsOf(details), details.length > 0),
-    ...listOf(part.executed_tools).map(callItem),
-    ...passagesOf(part.content ?? part.parts),
+    ...asList(part.executed_tools).map(readCallItem),
+    ...readPassages(part.content ?? part.parts),
     ...prose(part.refusal, { label: "Refusal", failed: true }),
-    ...passagesOf(part.images),
+    ...readPassages(part.images),
     ...(audio?.data || audio?.id
       ? [mediaPassage({ type: "audio", data: audio.data, file_id: audio.id })]
       : []),
     ...prose(audio?.transcript, { label: "Transcript" }),
-    ...passagesOf(part.tool_calls),
+    ...readPassages(part.tool_calls),
     ...(legacy ? [toolCall(legacy.name, legacy.name, legacy.arguments)] : []),
-    ...sources(part.annotations),
+    ...readCitations(part.annotations),
   ];
 }
 
-function commandOutput({ stdout, stderr, encrypted_stdout: sealed, return_code: code, outcome, content }) {
+function readCommandOutput({
+  stdout,
+  stderr,
+  encrypted_stdout: encrypted,
+  return_code: code,
+  outcome,
+  content,
+}) {
   const [printed, status] = [[stdout, stderr].filter(Boolean).join("\n"), code ?? outcome?.exit_code];
   return [
-    printed ? { code: printed } : { note: sealed ? ENCRYPTED : "It printed nothing." },
+    printed ? { code: printed } : { note: encrypted ? ENCRYPTED : "It printed nothing." },
     ...(status ? [{ note: `Exit status ${status}`, failed: true }] : []),
     ...(outcome?.type === "timeout" ? [{ note: "It timed out.", failed: true }] : []),
-    ...passagesOf(content),
+    ...readPassages(content),
   ];
 }
 
-function documentBlock(part) {
+function readDocument(part) {
   const { source, title, context } = part;
   const passage =
     source?.type === "content"
-      ? { label: title ? `Document: ${title}` : "Document", inner: passagesOf(source.content) }
+      ? { label: title ? `Document: ${title}` : "Document", inner: readPassages(source.content) }
       : mediaPassage(part);
   return [passage, ...prose(context, { kind: "aside", label: "About the document" })];
 }
 
-function toolList({ tools, error, server_label: label, mcp_server_name: server }) {
-  const names = listOf(tools).map((tool) => tool.name ?? tool.function?.name ?? tool.type);
+function readToolList({ tools, error, server_label: label, mcp_server_name: server }) {
+  const names = asList(tools).map((tool) => tool.name ?? tool.function?.name ?? tool.type);
   const heading = (label ?? server) ? `Tools of ${label ?? server}` : "Tools";
   return { label: heading, text: error ?? (names.join(", ") || "None."), failed: Boolean(error) };
 }
 
-const summaryOfTurns = ({ content }) => ({
+const readCompaction = ({ content }) => ({
   label: "Summary of earlier turns",
   ...(typeof content === "string" ? { text: content } : { note: ENCRYPTED }),
 });
-const searchResult = ({ title, url, source, snippet, content }) => ({
+const readSearchResult = ({ title, url, source, snippet, content }) => ({
   label: `Search result: ${title ?? ""}`,
   note: url ?? source,
-  inner: passagesOf(content ?? snippet),
+  inner: readPassages(content ?? snippet),
 });
-const approval = ({ approve, reason }) => ({
+const readApproval = ({ approve, reason }) => ({
   note: [approve ? "Approved the tool call." : "Declined the tool call.", reason].filter(Boolean).join(" "),
 });
-const toolError = (part) => ({
+const readToolError = (part) => ({
   note: [part.error_code ?? part.code, part.error_message ?? part.message].filter(Boolean).join(": "),
-  inner: passagesOf(part.content),
+  inner: readPassages(part.content),
   failed: true,
 });
-const viewedFile = ({ file_type: type, content }) =>
+const readViewedFile = ({ file_type: type, content }) =>
   type === "text" ? { code: content } : mediaPassage({ type, data: content });
 
 /** The first pattern that fits a part's type reads it. */
 const READERS = [
   [
     /(^|_)text$|^advisor_result$/,
-    (part) => [...prose(part.text), ...sources(part.annotations ?? part.citations)],
+    (part) => [...prose(part.text), ...readCitations(part.annotations ?? part.citations)],
   ],
-  [/^(message|refusal)$/, message],
+  [/^(message|refusal)$/, readMessage],
   [/(^|_)thinking$/, (part) => reasoning(textsOf(part.thinking), true)],
   [/^reasoning$/, (part) => reasoning(textsOf([part.content, part.summary].flat()), true)],
   [/^advisor_redacted_result$/, () => ({ note: ENCRYPTED })],
-  [/^compaction$/, summaryOfTurns],
+  [/^compaction$/, readCompaction],
   [/tool_use$/, (part) => toolCall(part.id ?? part.tool_use_id, part.name, part.input ?? part.partial_json)],
   [/tool_result$/, (part) => toolResult(part.tool_use_id, part.content, part.is_error)],
-  [/^tool_search_output$/, (part) => toolResult(part.call_id, null, false, [toolList(part)])],
+  [/^tool_search_output$/, (part) => toolResult(part.call_id, null, false, [readToolList(part)])],
   [
     /_call_output$|^program_output$/,
     (part) => toolResult(part.call_id ?? part.id, part.output ?? part.result, part.status === "failed"),
   ],
-  [/_call$|^program$|^openrouter:/, callItem],
-  [/^mcp_approval_request$/, (part) => ({ ...callItem(part), label: `Asks to call: ${part.name}` })],
-  [/^mcp_approval_response$/, approval],
-  [/^(mcp_list_tools|mcp_tool_listing|additional_tools)$/, toolList],
-  [/^tool_search_tool_search_result$/, (part) => passagesOf(part.tool_references)],
+  [/_call$|^program$|^openrouter:/, readCallItem],
+  [/^mcp_approval_request$/, (part) => ({ ...readCallItem(part), label: `Asks to call: ${part.name}` })],
+  [/^mcp_approval_response$/, readApproval],
+  [/^(mcp_list_tools|mcp_tool_listing|additional_tools)$/, readToolList],
+  [/^tool_search_tool_search_result$/, (part) => readPassages(part.tool_references)],
   [/^tool_reference$/, (part) => prose(`Offers the tool ${part.tool_name}`)],
   [
     /^tool_(addition|removal)$/,
     ({ type, tool }) => ({ note: `${nameOfType(type)}: ${tool.name ?? tool.type}` }),
   ],
   [/^item_reference$/, ({ id }) => ({ note: `Refers to ${id}, which the provider keeps.` })],
-  [/(tool_result|execution|protocol|http)_error$/, toolError],
-  [/code_execution_result$/, commandOutput],
+  [/(tool_result|execution|protocol|http)_error$/, readToolError],
+  [/code_execution_result$/, readCommandOutput],
   [/code_execution_output$/, ({ file_id }) => mediaPassage({ type: "file", file_id })],
-  [/_view_result$/, viewedFile],
+  [/_view_result$/, readViewedFile],
   [/_create_result$/, (part) => ({ note: part.is_file_update ? "Replaced the file." : "Created the file." })],
   [
     /_str_replace_result$/,
     ({ lines }) => (lines?.length ? { code: lines.join("\n") } : { note: "Edited the file." }),
   ],
   [/^logs$/, ({ logs }) => ({ code: logs })],
-  [/^((web_)?search|text)_result$/, searchResult],
-  [/^web_fetch_result$/, ({ url, content }) => [...prose(url), ...passagesOf(content)]],
-  [/^document$/, documentBlock],
+  [/^((web_)?search|text)_result$/, readSearchResult],
+  [/^web_fetch_result$/, ({ url, content }) => [...prose(url), ...readPassages(content)]],
+  [/^document$/, readDocument],
   [
     /^((input|output)_)?(image|audio|video|file|document)(_url)?$|^computer_screenshot$|upload$/,
     mediaPassage,
@@ -212,37 +219,37 @@ export const withCamelKeys = (object) =>
     ]),
   );
 
-function geminiFile({ mimeType, data, fileUri, displayName }) {
+function readGeminiFile({ mimeType, data, fileUri, displayName }) {
   return mediaPassage({ type: "file", media_type: mimeType, data, url: fileUri, filename: displayName });
 }
 
-function geminiResult({ id, name, toolType, response, parts }) {
+function readGeminiResult({ id, name, toolType, response, parts }) {
   const values = Object.values(response ?? {});
   const isText = values.length === 1 && typeof values[0] === "string";
   const shown = isText
     ? prose(values[0]).map(unescapeJson)
     : values.length
-      ? [{ code: readable(response) }]
+      ? [{ code: formatValue(response) }]
       : [];
   return {
-    ...toolResult(id || name || toolType, null, response?.error, [...shown, ...passagesOf(parts)]),
+    ...toolResult(id || name || toolType, null, response?.error, [...shown, ...readPassages(parts)]),
     name,
   };
 }
 
-const geminiCall = ({ id, name, toolName, toolType, args }) => ({
+const readGeminiCall = ({ id, name, toolName, toolType, args }) => ({
   ...toolCall(id || name || toolType, name ?? toolName ?? toolType, args),
   name,
 });
 
 /** A part of Gemini's has no type, but one field that says what it is. */
 const GEMINI_READERS = {
-  inlineData: geminiFile,
-  fileData: geminiFile,
-  functionCall: geminiCall,
-  toolCall: geminiCall,
-  functionResponse: geminiResult,
-  toolResponse: geminiResult,
+  inlineData: readGeminiFile,
+  fileData: readGeminiFile,
+  functionCall: readGeminiCall,
+  toolCall: readGeminiCall,
+  functionResponse: readGeminiResult,
+  toolResponse: readGeminiResult,
   executableCode: ({ id, language, code }) => toolCall(id, `${language ?? "code"}`.toLowerCase(), code),
   codeExecutionResult: ({ id, outcome, output }) => toolResult(id, output, /FAILED|DEADLINE/.test(outcome)),
   audioTranscription: ({ text }) => prose(text, { label: "Transcript" }),
@@ -255,9 +262,9 @@ function readUntyped(part) {
   const isOnly = (...names) => Object.keys(ownFields(part)).every((name) => names.includes(name));
   if (isOnly("text", "thought") && ("text" in part || fields.thoughtSignature))
     return part.thought ? reasoning([part.text], true) : prose(part.text);
-  if (part.parts) return passagesOf(part.parts);
+  if (part.parts) return readPassages(part.parts);
   if (part.image_url) return mediaPassage({ ...part, type: "image_url" });
-  return "stdout" in part ? commandOutput(part) : unknownPart(part);
+  return "stdout" in part ? readCommandOutput(part) : unknownPart(part);
 }
 
 function readPart(part) {
@@ -267,13 +274,13 @@ function readPart(part) {
   if (tool?.name) return toolCall(part.id, tool.name, tool.arguments ?? tool.input);
   const reader = READERS.find(([types]) => types.test(part.type))?.[1];
   if (reader) return reader(part);
-  if (part.role) return message(part);
+  if (part.role) return readMessage(part);
   return part.type ? unknownPart(part) : readUntyped(part);
 }
 
 /** A part whose shape is not understood is shown by its fields. */
-export function passagesOf(content) {
-  return listOf(content).flatMap((part) => {
+export function readPassages(content) {
+  return asList(content).flatMap((part) => {
     try {
       return readPart(part);
     } catch {

@@ -1,10 +1,10 @@
 // Fetches what the overview and the list of requests show.
 
 import { LABELS, SIGNATURE } from "./address.js";
-import { call } from "./api.js";
+import { fetchJson } from "./api.js";
 import { rangeOf } from "./controls.js";
 import { DAY_MS } from "./format.js";
-import { warnIfSlow } from "./live.js";
+import { warnIfSlow } from "./polling.js";
 
 const RECENT_EVENTS = 20;
 const PAGE_EVENTS = 50;
@@ -17,15 +17,15 @@ const LISTED = { view: "calls", preview: true };
 /** Fetches what is cheap enough to ask for at every step. `version` changes with the ledger, and is null if empty. */
 export async function fetchStatus(viewer, query, signal) {
   if (!viewer.signedIn) {
-    const totals = await call("summary", {}, { signal });
+    const totals = await fetchJson("summary", {}, { signal });
     const requests = totals.hits + totals.misses;
     return { version: requests ? JSON.stringify(totals) : null, isFirstRequest: requests === 1 };
   }
   const [{ events, next }, failures, member] = await Promise.all([
-    call("ledger", { order: "newest", limit: 1 }, { signal }),
+    fetchJson("ledger", { order: "newest", limit: 1 }, { signal }),
     // A mistake in the address is reported by the view's own query.
-    call("failures", query, { signal }).catch(() => null),
-    viewer.caller && call("whoami", {}, { signal }),
+    fetchJson("failures", query, { signal }).catch(() => null),
+    viewer.caller && fetchJson("whoami", {}, { signal }),
   ]);
   return { version: events[0]?.id ?? null, isFirstRequest: next === null, failures, budget: member?.budget };
 }
@@ -43,12 +43,13 @@ async function fetchOverTime(query, summary) {
 }
 
 export async function fetchOverview({ signedIn }, query, signal) {
-  const summary = (by) => call("summary", { ...query, by }, { signal });
+  const summary = (by) => fetchJson("summary", { ...query, by }, { signal });
   const groupings = ["outcome", "team", ...LABELS];
-  const [totals, { events = [] }, { groups: bypassed = [] }, ...grouped] = await Promise.all([
+  const [totals, { events = [] }, { groups: bypassed }, ...grouped] = await Promise.all([
     fetchOverTime(query, summary),
-    signedIn && call("ledger", { ...query, ...LISTED, order: "newest", limit: RECENT_EVENTS }, { signal }),
-    signedIn && call("bypassed", query, { signal }),
+    signedIn &&
+      fetchJson("ledger", { ...query, ...LISTED, order: "newest", limit: RECENT_EVENTS }, { signal }),
+    signedIn && fetchJson("bypassed", query, { signal }),
     ...groupings.map(summary),
   ]);
   const groups = Object.fromEntries(groupings.map((by, index) => [by, grouped[index].groups]));
@@ -61,7 +62,9 @@ export async function fetchOverview({ signedIn }, query, signal) {
  */
 export async function fetchRequests(wanted, signal, onProgress) {
   const ask = (query) =>
-    warnIfSlow(call("ledger", { ...LISTED, order: "answers", limit: PAGE_EVENTS, ...query }, { signal }));
+    warnIfSlow(
+      fetchJson("ledger", { ...LISTED, order: "answers", limit: PAGE_EVENTS, ...query }, { signal }),
+    );
   const { q = "", after, ...selected } = wanted;
   const signed = SIGNATURE.test(q) ? (await ask({ ...selected, signature: q })).events : [];
   const isSignature = signed.length > 0 && q.length >= SURE_SIGNATURE_DIGITS;

@@ -1,11 +1,11 @@
-// The list of requests, with its search box, result filter, pages and CSV. A row opens the panel.
+// Draws the list of requests, with its search box, result filter, pages and CSV. A row opens the panel.
 
 import { filters, go, link, requestSelection, viewLink } from "./address.js";
 import { byId, h, patch } from "./dom.js";
-import { moment, ownerName, plural } from "./format.js";
-import { refreshNow, setPaused } from "./live.js";
+import { ownerName, plural, timeView } from "./format.js";
 import { OUTCOME_KEYS, eventBadges, usageCells } from "./outcomes.js";
-import { dotted, downloadFor, emptyNote, table, userText } from "./widgets.js";
+import { refreshNow, setPaused } from "./polling.js";
+import { downloadFromButton, emptyNote, joinWithDots, table, userText } from "./widgets.js";
 
 const COLUMNS = [
   ["Time", ".time.muted"],
@@ -30,19 +30,19 @@ let fetched = { events: [] };
 let shown = [];
 let mustRedraw = false;
 
-function question({ preview, inputsReused }) {
+function questionView({ preview, inputsReused }) {
   if (preview) return userText(preview);
   return h("span.muted", null, inputsReused > 0 ? "A batch of inputs" : "No text to show");
 }
 
 /** The passage that a search found, or else what the answer did. */
-function excerpt({ match, answerPreview }) {
+function excerptView({ match, answerPreview }) {
   if (!match) return answerPreview && h("p.excerpt", null, "→ ", userText(answerPreview));
   const passage = h("bdi", null, match.before, h("mark", null, match.text), match.after);
   return h("p.excerpt.match", null, h("strong", null, `In the ${match.in}: `), passage);
 }
 
-function row(event, showsOwner) {
+function requestRow(event, showsOwner) {
   const { signature, scope, id, timestamp, inputsReused } = event;
   const labels = [
     event.turn && `turn ${event.turn}`,
@@ -55,8 +55,12 @@ function row(event, showsOwner) {
     inputsReused > 0 && `${plural(inputsReused, "input")} reused`,
   ];
   const href = link({ decision: signature, scope, event: id, at: timestamp });
-  const request = [h("a", { href }, question(event)), excerpt(event), h("small", null, dotted(labels))];
-  return { key: id, cells: [moment(timestamp), eventBadges(event), request, ...usageCells(event)] };
+  const request = [
+    h("a", { href }, questionView(event)),
+    excerptView(event),
+    h("small", null, joinWithDots(labels)),
+  ];
+  return { key: id, cells: [timeView(timestamp), eventBadges(event), request, ...usageCells(event)] };
 }
 
 /** Rows must not move from under the pointer or the keyboard. */
@@ -65,9 +69,9 @@ function isInUse() {
   return Boolean(pointedAt || list.querySelector(":focus-visible") || byId("decision").open);
 }
 
-const isBehind = () => shown[0]?.id !== fetched.events[0]?.id;
+const hasNewerRows = () => shown[0]?.id !== fetched.events[0]?.id;
 
-function whyEmpty() {
+function emptyListNote() {
   if (fetched.searching) return emptyNote("Searching…");
   const limits = " Only the prompts and answers that are stored, and that you may read, are searched.";
   return requestSelection()?.q
@@ -77,11 +81,11 @@ function whyEmpty() {
 
 function drawRows() {
   const updated = (old) => fetched.events.find(({ id }) => id === old.id) ?? old;
-  shown = isBehind() && isInUse() ? shown.map(updated) : fetched.events;
+  shown = hasNewerRows() && isInUse() ? shown.map(updated) : fetched.events;
   const severalScopes = shown.some((event) => event.scope !== shown[0].scope);
-  const rows = shown.map((event) => row(event, severalScopes));
-  patch(list, rows.length ? table(COLUMNS, rows) : whyEmpty());
-  setPaused("you are in the list", isBehind());
+  const rows = shown.map((event) => requestRow(event, severalScopes));
+  patch(list, rows.length ? table(COLUMNS, rows) : emptyListNote());
+  setPaused("you are in the list", hasNewerRows());
 }
 
 function progressText({ events, searched, searching, stoppedEarly }) {
@@ -164,7 +168,7 @@ result.addEventListener("change", () =>
   go({ ...NO_RESULT, ...Object.fromEntries(new URLSearchParams(result.value)) }),
 );
 byId("csv").addEventListener("click", ({ target }) =>
-  downloadFor(target, "ledger", { ...listedQuery, view: "calls", format: "csv" }),
+  downloadFromButton(target, "ledger", { ...listedQuery, view: "calls", format: "csv" }),
 );
 // After the event, when the focus and the hover have moved on.
 for (const type of ["pointerleave", "focusout"]) list.addEventListener(type, () => setTimeout(drawRows));

@@ -1,20 +1,32 @@
-// The Runs view: the list of runs, one run as its conversations, and two runs side by side.
+// Draws the Runs view: the list of runs, one run as its conversations, and two runs side by side.
 
 import { go, link, viewLink } from "./address.js";
-import { call } from "./api.js";
-import {
-  callBadges,
-  callLink,
-  callUsage,
-  inReadingOrder,
-  runPath,
-  shellCommand,
-  whatItDid,
-} from "./calls.js";
+import { fetchJson } from "./api.js";
 import { byId, h, patch } from "./dom.js";
 import { differencesView } from "./explanation.js";
-import { UNITS, amount, count, duration, figure, moment, plural, requests } from "./format.js";
-import { dotted, emptyNote, table, userText } from "./widgets.js";
+import {
+  UNITS,
+  count,
+  duration,
+  hasKnownSum,
+  hasUnknownCalls,
+  numberView,
+  plural,
+  requestCount,
+  sumView,
+  timeView,
+} from "./format.js";
+import {
+  answerSummary,
+  callBadges,
+  callCost,
+  callLink,
+  callUsageCells,
+  runPath,
+  shellCommand,
+  sortByConversation,
+} from "./run-call.js";
+import { emptyNote, joinWithDots, table, userText } from "./widgets.js";
 
 const PAGE_RUNS = 50;
 const PAGE_CALLS = 200;
@@ -40,7 +52,7 @@ let drawnKey = null;
 
 /** Fetches the `list` of runs, the `run` that is shown, and the `earlier` one and their `diff` if compared. */
 export async function fetchRuns({ show, compare, after }, signal) {
-  const get = (path, query = {}) => call(path, query, { signal });
+  const get = (path, query = {}) => fetchJson(path, query, { signal });
   const [list, run, earlier, diff] = await Promise.all([
     get("runs", { limit: PAGE_RUNS, after: !show && after }),
     show && get(runPath(show)),
@@ -62,18 +74,27 @@ function statusBadge({ command, exitStatus }) {
   return h(exitStatus ? "span.badge.bad" : "span.badge", null, `exit ${exitStatus}`);
 }
 
+/** Shows what a run "spent" or "saved": in dollars, or in tokens where only those are known. */
+function runAmount(run, side) {
+  const hasOnlyTokens =
+    !hasKnownSum(run, UNITS.usd) && !hasKnownSum(run, UNITS.list) && hasUnknownCalls(run, UNITS.usd);
+  return hasOnlyTokens && hasKnownSum(run, UNITS.tokens)
+    ? [sumView(run, UNITS.tokens, side), " tokens"]
+    : sumView(run, UNITS.usd, side);
+}
+
 function listView({ list: { runs, next }, after }) {
   const row = (run) => ({
     key: run.id,
     cells: [
-      moment(run.startedAt),
+      timeView(run.startedAt),
       statusBadge(run),
       [
         h("a", { href: runLink(run) }, userText(run.name)),
         h("p.excerpt.muted", null, userText(shellCommand(run.command))),
       ],
-      [figure(run.hits), " of ", figure(requests(run))],
-      ...["spent", "saved"].map((side) => amount(run, UNITS.usd, side)),
+      [numberView(run.hits), " of ", numberView(requestCount(run))],
+      ...["spent", "saved"].map((side) => runAmount(run, side)),
     ],
   });
   const [start, label] = ["runic run -- COMMAND", "X-Runic-Run"].map((text) => h("code", null, text));
@@ -92,14 +113,12 @@ function listView({ list: { runs, next }, after }) {
 }
 
 function runLine(run) {
-  const dollars = (side) => [amount(run, UNITS.usd, side), ` ${side}`];
-  return dotted([
-    moment(run.startedAt),
+  return joinWithDots([
+    timeView(run.startedAt),
     run.endedAt !== null && `took ${duration(run.endedAt - run.startedAt)}`,
     plural(run.hits, "hit"),
     plural(run.misses, "miss", "misses"),
-    dollars("spent"),
-    dollars("saved"),
+    ...["spent", "saved"].map((side) => [`${side} `, runAmount(run, side)]),
   ]);
 }
 
@@ -109,7 +128,7 @@ function comparisonChooser(run, { runs }) {
     other.startedAt <= run.startedAt && String(other.command) === String(run.command);
   const before = run.command.length > 0 && others.find(isRerun);
   const option = (other) =>
-    h("option", { value: other.id }, `${other.name}, ${moment(other.startedAt).textContent}`);
+    h("option", { value: other.id }, `${other.name}, ${timeView(other.startedAt).textContent}`);
   const change = ({ target }) => go({ compare: target.value, after: null });
   return h(
     "div.row",
@@ -138,10 +157,10 @@ function conversationCard(run, calls, all) {
     ];
     const did = [
       isNewQuestion && h("p.excerpt.muted", null, userText(one.preview)),
-      h("a", { href: callLink(run, one) }, whatItDid(one)),
-      h("small", null, dotted(labels)),
+      h("a", { href: callLink(run, one) }, answerSummary(one)),
+      h("small", null, joinWithDots(labels)),
     ];
-    return { key: one.n, cells: [`Turn ${one.turn}`, callBadges(one), did, ...callUsage(one)] };
+    return { key: one.n, cells: [`Turn ${one.turn}`, callBadges(one), did, ...callUsageCells(one)] };
   };
   const hits = all.filter(({ kind }) => kind === "hit").length;
   return h(
@@ -160,7 +179,9 @@ function conversationCard(run, calls, all) {
 function runView({ run, list, after }) {
   const from = Math.max(0, parseInt(after) || 0);
   const byConversation = (calls) => Map.groupBy(calls, (one) => one.conversation);
-  const [whole, page] = [run.calls, inReadingOrder(run).slice(from, from + PAGE_CALLS)].map(byConversation);
+  const [whole, page] = [run.calls, sortByConversation(run).slice(from, from + PAGE_CALLS)].map(
+    byConversation,
+  );
   const turn = (name, to) => h("a.button", { href: link({ after: String(to) }) }, name);
   const last = Math.min(from + PAGE_CALLS, run.calls.length);
   return [
@@ -184,14 +205,14 @@ function runView({ run, list, after }) {
 }
 
 /** Shows what one run did from a parting on. `rest` is null if it has no such conversation. */
-function restView(run, rest) {
+function laterCallsView(run, rest) {
   const calls = (rest?.calls ?? []).map((n) => run.calls[n - 1]).filter(Boolean);
   const item = (one) =>
     h(
       "li",
       null,
-      h("a.excerpt", { href: callLink(run, one) }, whatItDid(one)),
-      h("p.hint", null, `Turn ${one.turn} `, callBadges(one), " ", callUsage(one)[1]),
+      h("a.excerpt", { href: callLink(run, one) }, answerSummary(one)),
+      h("p.hint", null, `Turn ${one.turn} `, callBadges(one), " ", callCost(one)),
     );
   const hidden = calls.length - MOST_COMPARED_CALLS;
   return h(
@@ -206,7 +227,7 @@ function restView(run, rest) {
           "span.hint",
           null,
           ` · ${plural(calls.length, "call")} from here, `,
-          figure(rest.tokens),
+          numberView(rest.tokens),
           " tokens",
         ),
     ),
@@ -217,7 +238,7 @@ function restView(run, rest) {
   );
 }
 
-function partingCard(parting, earlier, run) {
+function divergenceCard(parting, earlier, run) {
   const first = run.calls[parting.b - 1] ?? earlier.calls[parting.a - 1];
   const cause =
     parting.a === null || parting.b === null
@@ -230,7 +251,7 @@ function partingCard(parting, earlier, run) {
     first?.preview && h("p.excerpt.muted", null, userText(first.preview)),
     differencesView(parting, ["before", "after"]),
     parting.conclusion.length > 0 && h("p", null, parting.conclusion.join(" ")),
-    h("div.sides", null, restView(earlier, parting.after.a), restView(run, parting.after.b)),
+    h("div.sides", null, laterCallsView(earlier, parting.after.a), laterCallsView(run, parting.after.b)),
   );
 }
 
@@ -249,7 +270,7 @@ function comparisonView({ run, earlier, diff: { partings, partingsLeftOut } }) {
       h("div.sides", null, side(earlier, "Before"), side(run, "After")),
       partings.length === 0 && emptyNote("They made the same calls, and got the same answers."),
     ),
-    partings.map((parting) => partingCard(parting, earlier, run)),
+    partings.map((parting) => divergenceCard(parting, earlier, run)),
     partingsLeftOut > 0 &&
       h("p.hint", null, `And ${plural(partingsLeftOut, "more conversation")} that parted.`),
   ];

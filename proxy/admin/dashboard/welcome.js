@@ -1,7 +1,7 @@
-// What a proxy with hardly any traffic shows: how to point a client at it.
+// Shows how to point a client at a proxy that has had hardly any traffic.
 
 import { byId, h, patch, replace } from "./dom.js";
-import { copyable } from "./widgets.js";
+import { copyableCode } from "./widgets.js";
 
 const BASE_URL = new URL("api/v1", document.baseURI).href;
 
@@ -50,7 +50,7 @@ function chooseClient(chosen) {
       client,
     );
   patch(byId("clients"), Object.keys(SNIPPETS).map(choice));
-  replace(byId("snippet"), copyable(SNIPPETS[chosen](keyVariable), "snippet"));
+  replace(byId("snippet"), copyableCode(SNIPPETS[chosen](keyVariable), "snippet"));
 }
 
 export function drawSnippet({ scope, caller }) {
@@ -59,7 +59,7 @@ export function drawSnippet({ scope, caller }) {
   chooseClient("curl");
 }
 
-export function drawFirstSteps(hasOne, hasFailures) {
+export function drawWelcome(hasOne, hasFailures) {
   const [title, waiting] = hasOne
     ? ["One request so far", "Send it again to see a hit"]
     : hasFailures

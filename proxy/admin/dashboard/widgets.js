@@ -1,4 +1,4 @@
-// Small views that many parts of the page share.
+// Builds small views that many parts of the page share: tables, notes, and buttons that copy or download.
 
 import { download } from "./api.js";
 import { byId, h, showMessage } from "./dom.js";
@@ -29,13 +29,13 @@ export const emptyNote = (...text) => h("p.nothing", null, text);
 export const userText = (text) => h("bdi", { title: text }, text);
 
 /** The parts that are present, with dots between them. */
-export const dotted = (parts) =>
+export const joinWithDots = (parts) =>
   parts.filter(Boolean).map((part, index) => [index > 0 && " · ", h("bdi", null, part)]);
 
 export const section = (id, heading, ...content) => h("section", { id }, h("h3", null, heading), content);
 
 /** Text to paste elsewhere, with a button that copies it. */
-export function copyable(text, what) {
+export function copyableCode(text, what) {
   async function copy({ currentTarget: button }) {
     const code = button.parentElement.querySelector("code");
     try {
@@ -57,7 +57,7 @@ export function copyable(text, what) {
 }
 
 /** Downloads a file for a button, which is disabled until the file has come. */
-export async function downloadFor(button, path, query) {
+export async function downloadFromButton(button, path, query) {
   if (button.ariaDisabled === "true") return;
   const notice = byId("download-problem");
   button.ariaDisabled = "true";

@@ -2,7 +2,7 @@
 
 import { byId, patch, showMessage } from "./dom.js";
 
-const PATIENCE_MS = 4000;
+const SLOW_REPLY_MS = 4000;
 const LEAST_PAUSE_MS = 2000;
 const LONGEST_PAUSE_MS = 30_000;
 /** A slow step is repeated less often, so that an open page keeps the store busy a tenth of the time at most. */
@@ -67,7 +67,7 @@ export function setProblem(message) {
 export async function warnIfSlow(promise) {
   const timer = setTimeout(
     () => setProblem("Runic is not answering. The figures may be out of date."),
-    PATIENCE_MS,
+    SLOW_REPLY_MS,
   );
   try {
     return await promise;

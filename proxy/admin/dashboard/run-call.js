@@ -1,13 +1,13 @@
 // Shows one call of a run: in a row, and in the panel, with the command that forks the run there.
 
 import { link } from "./address.js";
-import { call, parseExactly } from "./api.js";
+import { fetchJson, parseExactly } from "./api.js";
 import { conversationView } from "./conversation.js";
 import { h, replace } from "./dom.js";
-import { moment } from "./format.js";
+import { timeView } from "./format.js";
 import { eventBadges, usageCells } from "./outcomes.js";
 import { closePanel, openPanel, rawViews } from "./panel.js";
-import { copyable, dotted, section, userText } from "./widgets.js";
+import { copyableCode, joinWithDots, section, userText } from "./widgets.js";
 
 /** What a call adds to its conversation: the last step with its results, and the answer. */
 const NEW_TURNS = 2;
@@ -16,7 +16,7 @@ export const runPath = (name) => `runs/${encodeURIComponent(name)}`;
 export const callLink = (run, { n }) => link({ of: run.id, call: n });
 
 /** A run's calls with each conversation's together, since parallel ones arrive interleaved. */
-export const inReadingOrder = (run) =>
+export const sortByConversation = (run) =>
   run.calls.toSorted((a, b) => a.conversation - b.conversation || a.n - b.n);
 
 export const callBadges = (one) =>
@@ -24,7 +24,7 @@ export const callBadges = (one) =>
     ? h("span.badge.bad", null, one.status)
     : eventBadges({ ...one, outcome: one.kind === "hit" ? null : one.outcome });
 
-export function callUsage(one) {
+export function callUsageCells(one) {
   if (one.kind === "failed") return [null, null];
   const listPriceKnown = one.listPriceUsd !== null;
   return usageCells({
@@ -35,7 +35,13 @@ export function callUsage(one) {
   });
 }
 
-export function whatItDid({ answerPreview, erased, kind, route }) {
+/** Shows a call's cost outside a table, where no heading says what is unknown. */
+export function callCost(one) {
+  const [, cost] = callUsageCells(one);
+  return cost && [!one.costKnown && one.listPriceUsd === null && "cost ", cost];
+}
+
+export function answerSummary({ answerPreview, erased, kind, route }) {
   if (answerPreview) return userText(answerPreview);
   return h(
     "span.muted",
@@ -45,7 +51,7 @@ export function whatItDid({ answerPreview, erased, kind, route }) {
 }
 
 /** Quotes a word for a POSIX shell. Control characters are escaped, since a terminal would act on them. */
-function shellWord(word) {
+function quoteForShell(word) {
   if (/^[\w@%+:,./-][\w@%+=:,./-]*$/.test(word)) return word;
   if (!/[\p{Cc}\p{Bidi_Control}]/u.test(word)) return `'${word.replaceAll("'", "'\\''")}'`;
   const octal = (letter) =>
@@ -53,7 +59,7 @@ function shellWord(word) {
   return `$'${word.replace(/[\p{Cc}\p{Bidi_Control}'\\!]/gu, octal)}'`;
 }
 
-export const shellCommand = (words) => words.map(shellWord).join(" ");
+export const shellCommand = (words) => words.map(quoteForShell).join(" ");
 
 function forkView({ id, command, options }, { forkAt }) {
   if (command.length === 0 || !forkAt) return null;
@@ -69,13 +75,13 @@ function forkView({ id, command, options }, { forkAt }) {
   return section(
     "fork",
     "Fork the run here",
-    copyable(shellCommand(words), "command"),
+    copyableCode(shellCommand(words), "command"),
     h("p.hint", null, leavesSession ? warning : hint),
   );
 }
 
 function neighbourLinks(run, one) {
-  const calls = inReadingOrder(run);
+  const calls = sortByConversation(run);
   const at = calls.indexOf(one);
   const button = (word, other) =>
     other &&
@@ -92,7 +98,7 @@ function neighbourLinks(run, one) {
   );
 }
 
-function storedLink({ signature, scope, eventId, timestamp, kind }) {
+function requestLink({ signature, scope, eventId, timestamp, kind }) {
   const href = link({ decision: signature, scope, event: eventId, at: timestamp });
   return (
     eventId && h("p", null, h("a", { href }, kind === "hit" ? "See the stored answer" : "See why it missed"))
@@ -107,19 +113,19 @@ export function showCallPanel({ of: runId, call: n }, { run: shown, earlier }) {
   // The link that was followed is replaced, so its like in the next call takes the focus.
   const direction = document.activeElement?.rel;
   openPanel({ runId, n }, `Turn ${one.turn} of conversation ${one.conversation}`, async (body, signal) => {
-    const step = await call(`${runPath(run.id)}/steps/${one.step}`, {}, { signal, parse: parseExactly });
-    const [tokens, cost] = callUsage(one);
+    const step = await fetchJson(`${runPath(run.id)}/steps/${one.step}`, {}, { signal, parse: parseExactly });
+    const [tokens] = callUsageCells(one);
     const facts = [
       `call ${one.n} of ${run.name}`,
-      moment(one.timestamp),
+      timeView(one.timestamp),
       one.model,
       tokens && [tokens, " tokens"],
-      cost,
+      callCost(one),
     ];
     const answer = step.body === null ? null : step;
     replace(
       body,
-      h("p.hint", { id: "decision-line" }, callBadges(one), " ", dotted(facts)),
+      h("p.hint", { id: "decision-line" }, callBadges(one), " ", joinWithDots(facts)),
       neighbourLinks(run, one),
       step.erased
         ? h("p.absence", null, "This call's text was erased.")
@@ -129,7 +135,7 @@ export function showCallPanel({ of: runId, call: n }, { run: shown, earlier }) {
             conversationView({ params: step.params, answer, route: step.route, latest: NEW_TURNS }),
           ),
       forkView(run, one),
-      section("details", "Details", storedLink(one), rawViews(step, answer)),
+      section("details", "Details", requestLink(one), rawViews(step, answer)),
     );
     if (direction) body.querySelector(`a[rel="${direction}"]`)?.focus({ preventScroll: true });
   });

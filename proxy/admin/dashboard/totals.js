@@ -1,17 +1,18 @@
-// The headline figures, the saving that is only apportioned, and a member's budget.
+// Draws the headline totals, list prices, the saving from reused embeddings, and a member's budget.
 
 import { byId, h, patch } from "./dom.js";
 import {
   UNITS,
   count,
+  dollarView,
   duration,
-  figure,
-  hasAny,
+  hasKnownSum,
+  hasUnknownCalls,
   hitRate,
-  money,
+  numberView,
   percent,
   plural,
-  requests,
+  requestCount,
 } from "./format.js";
 
 const CALENDAR = { day: "today", week: "this week", month: "this month" };
@@ -27,32 +28,35 @@ function tile(key, name, value, ...note) {
 }
 
 const unknownValue = () => h("span.muted", null, "Unknown");
-const hasGaps = (totals, unit) => totals[unit.gaps.spent] + totals[unit.gaps.saved] > 0;
+const isSavingUnknown = (totals, unit) => totals[unit.saved] === 0 && totals[unit.gaps.saved] > 0;
 
 /** The saving and the spend in one unit, with how many calls each leaves out. */
 function savedTile(key, name, totals, unit, show) {
-  if (!hasAny(totals, unit) && hasGaps(totals, unit))
+  if (!hasKnownSum(totals, unit) && hasUnknownCalls(totals, unit))
     return tile(key, name, unknownValue(), `The upstream reported no ${unit.lacking}`);
   const [misses, hits] = [totals[unit.gaps.spent], totals[unit.gaps.saved]];
   const gaps = [misses > 0 && plural(misses, "call"), hits > 0 && plural(hits, "hit")].filter(Boolean);
   const note = gaps.length > 0 && `, and ${gaps.join(" and ")} of unknown ${unit.lacking}`;
-  return tile(key, name, show(totals[unit.saved]), show(totals[unit.spent]), " spent", note);
+  const saved = isSavingUnknown(totals, unit) ? unknownValue() : show(totals[unit.saved]);
+  return tile(key, name, saved, show(totals[unit.spent]), " spent", note);
 }
 
 function shareTile(totals, unit) {
   const share = (...content) => tile("share-saved", `Share of ${unit.name.toLowerCase()} saved`, ...content);
-  if (!hasAny(totals, unit) && hasGaps(totals, unit)) return share(unknownValue(), "None was reported");
+  if (!hasKnownSum(totals, unit) && hasUnknownCalls(totals, unit))
+    return share(unknownValue(), "None was reported");
+  if (isSavingUnknown(totals, unit)) return share(unknownValue(), `No hit had a known ${unit.lacking}`);
   const whole = totals[unit.saved] + totals[unit.spent];
-  const fraction = figure(totals[unit.saved] / (whole || 1), percent);
-  return share(fraction, "of ", unit.figure(whole), hasGaps(totals, unit) && " known");
+  const fraction = numberView(totals[unit.saved] / (whole || 1), percent);
+  return share(fraction, "of ", unit.figure(whole), hasUnknownCalls(totals, unit) && " known");
 }
 
 function drawReuse({ inputsReused, apportionedTokensSaved: tokens, apportionedCostSavedUsd: usd }) {
-  const inputs = figure(inputsReused, (n) => plural(n, "embedding input"));
+  const inputs = numberView(inputsReused, (n) => plural(n, "embedding input"));
   const saving = tokens > 0 && [
     ", for an apportioned saving of ",
-    usd > 0 && [h("strong", null, money(usd)), " and "],
-    figure(tokens),
+    usd > 0 && [h("strong", null, dollarView(usd)), " and "],
+    numberView(tokens),
     " tokens",
   ];
   const hint =
@@ -62,10 +66,10 @@ function drawReuse({ inputsReused, apportionedTokensSaved: tokens, apportionedCo
 }
 
 function drawListPrices(totals) {
-  const [saved, spent] = [totals.listPriceSavedUsd, totals.listPriceSpentUsd].map((usd) => money(usd));
+  const [saved, spent] = [totals.listPriceSavedUsd, totals.listPriceSpentUsd].map((usd) => dollarView(usd));
   const hint =
     "For calls with no reported cost: their reported tokens at published prices. Your bill may differ.";
-  byId("list-prices").hidden = !hasAny(totals, UNITS.list);
+  byId("list-prices").hidden = !hasKnownSum(totals, UNITS.list);
   patch(
     byId("list-prices"),
     h("p", null, "At list prices, ", h("strong", null, saved), " saved and ", spent, " spent"),
@@ -82,26 +86,34 @@ export function drawBudget(budget) {
   const refusing = remainingUsd <= 0 && " Misses are refused, and hits are still served.";
   patch(
     byId("budget"),
-    h("p", null, h("strong", null, money(remainingUsd)), " left of your ", money(limitUsd), " budget"),
+    h(
+      "p",
+      null,
+      h("strong", null, dollarView(remainingUsd)),
+      " left of your ",
+      dollarView(limitUsd),
+      " budget",
+    ),
     h("span.meter", null, h("i.spent", { size: Math.min(1, spentUsd / limitUsd) })),
-    h("p.hint", null, money(spentUsd), ` spent ${period}.`, refusing),
+    h("p.hint", null, dollarView(spentUsd), ` spent ${period}.`, refusing),
   );
 }
 
 export function drawFigures(totals, unit) {
   const { hits, upstreamMsSaved, upstreamMsSpent } = totals;
-  const time = (ms) => figure(ms, duration, `${count(ms)} ms`);
-  const isListed = unit === UNITS.list || (!hasAny(totals, UNITS.usd) && hasAny(totals, UNITS.list));
+  const time = (ms) => numberView(ms, duration, `${count(ms)} ms`);
+  const isListed =
+    unit === UNITS.list || (!hasKnownSum(totals, UNITS.usd) && hasKnownSum(totals, UNITS.list));
   const dollars = isListed
-    ? savedTile("list-saved", "Saved at list prices", totals, UNITS.list, money)
-    : savedTile("dollars-saved", "Dollars saved", totals, UNITS.usd, money);
-  const tokens = savedTile("tokens-saved", "Tokens saved", totals, UNITS.tokens, figure);
-  const ofAll = [figure(hits), " of ", figure(requests(totals)), " requests"];
+    ? savedTile("list-saved", "Saved at list prices", totals, UNITS.list, dollarView)
+    : savedTile("dollars-saved", "Dollars saved", totals, UNITS.usd, dollarView);
+  const tokens = savedTile("tokens-saved", "Tokens saved", totals, UNITS.tokens, numberView);
+  const ofAll = [numberView(hits), " of ", numberView(requestCount(totals)), " requests"];
   patch(
     byId("figures"),
     unit === UNITS.tokens ? [tokens, dollars] : [dollars, tokens],
     shareTile(totals, unit),
-    tile("hit-rate", "Hit rate", figure(hitRate(totals), percent), ofAll),
+    tile("hit-rate", "Hit rate", numberView(hitRate(totals), percent), ofAll),
     tile("time-avoided", "Upstream time avoided", time(upstreamMsSaved), time(upstreamMsSpent), " waited"),
   );
   drawListPrices(totals);

@@ -1,17 +1,17 @@
 // Shows the text that a mask or a rename kept out of a decision.
 
 import { h } from "./dom.js";
-import { inSteps } from "./text.js";
+import { showMoreList } from "./long-text.js";
 
 const CONTEXT_CHARACTERS = 40;
 const VERBS = { mask: "masked", rename: "renamed" };
 
-const unescaped = (step) => step.replaceAll("~1", "/").replaceAll("~0", "~");
+const unescapePointerStep = (step) => step.replaceAll("~1", "/").replaceAll("~0", "~");
 const valueAt = (params, path) =>
   path
     .split("/")
     .slice(1)
-    .reduce((value, step) => value?.[unescaped(step)], params);
+    .reduce((value, step) => value?.[unescapePointerStep(step)], params);
 
 /** Gives each mark its string. The proxy counts characters, and JavaScript counts UTF-16 units. */
 function locateMarks({ params, marks }) {
@@ -54,7 +54,7 @@ export function marksView(request, event) {
       "div.difference",
       null,
       h("p", null, h("span.badge", null, VERBS[marks[0].kind]), ruleName(marks[0])),
-      inSteps(marks, markView),
+      showMoreList(marks, markView),
     );
   return [
     h(

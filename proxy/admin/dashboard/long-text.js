@@ -27,12 +27,12 @@ function outline(value) {
 }
 
 /** A value as indented JSON, or as an outline if it holds text of several lines, such as a file. */
-export const readable = (value) => (hasLines(value) ? outline(value) : prettyJson(value));
+export const formatValue = (value) => (hasLines(value) ? outline(value) : prettyJson(value));
 
 /** A text made readable if it is JSON, and else as it is. */
-export function readableText(text) {
+export function formatJsonText(text) {
   try {
-    return readable(parseExactly(text));
+    return formatValue(parseExactly(text));
   } catch {
     return text;
   }
@@ -75,11 +75,11 @@ export function textBlock(selector, text, spans = []) {
 }
 
 /** The views of the first items, at least up to the index `needed`, and a button that gives way to the next. */
-export function inSteps(items, view, needed = 0) {
+export function showMoreList(items, view, needed = 0) {
   const shown = Math.max(STEP_ITEMS, needed + 1);
   const rest = items.slice(shown);
   function click({ target }) {
-    const revealed = [...h("div", null, inSteps(rest, view)).children];
+    const revealed = [...h("div", null, showMoreList(rest, view)).children];
     target.replaceWith(...revealed);
     focusRevealed(revealed[0]);
   }

@@ -1,8 +1,8 @@
-// Paid answers that were not stored, and calls whose usage is unknown. A row leads to its requests.
+// Lists paid answers that were not stored, and counts calls of unknown usage. A row leads to its requests.
 
 import { viewLink } from "./address.js";
 import { byId, h, patch } from "./dom.js";
-import { amount, fieldsOf, figure, plural } from "./format.js";
+import { fieldsOf, numberView, plural, sumView } from "./format.js";
 import { outcomeBadge, outcomeOf } from "./outcomes.js";
 import { emptyNote, table } from "./widgets.js";
 
@@ -12,8 +12,8 @@ function outcomeTable(heading, groups, unit) {
     cells: [
       h("a", { href: viewLink("requests", { outcome: key, judged }) }, outcomeBadge(judged ?? key)),
       outcomeOf(judged ?? key).meaning + (judged ? ", not cached" : ""),
-      figure(totals.misses),
-      amount(totals, unit, "spent"),
+      numberView(totals.misses),
+      sumView(totals, unit, "spent"),
     ],
   });
   const columns = [
@@ -30,7 +30,7 @@ function unknownsNote({ unknownUsage, unknownCost, unpricedHits }) {
     h(
       "strong",
       null,
-      figure(n, () => plural(n, noun)),
+      numberView(n, () => plural(n, noun)),
     );
   const misses = (unknownUsage > 0 || unknownCost > 0) && [
     "The upstream reported ",
@@ -47,7 +47,7 @@ function unknownsNote({ unknownUsage, unknownCost, unpricedHits }) {
 }
 
 /** Takes some groups' figures from another's, in whole nano-dollars as the ledger keeps money. */
-function subtract(group, parts, unit) {
+function subtractGroups(group, parts, unit) {
   const left = (field) =>
     parts.reduce((sum, part) => sum - Math.round(part[field] * 1e9), Math.round(group[field] * 1e9));
   return {
@@ -56,22 +56,24 @@ function subtract(group, parts, unit) {
   };
 }
 
-/** `bypassed` groups the bypassed answers by the outcome that they would have had. */
+/** `bypassed` groups the bypassed answers by the outcome that they would have had. It needs a credential. */
 export function drawWaste(outcomes, bypassed, totals, unit) {
-  const badBypassed = bypassed.filter(({ key }) => outcomeOf(key).wasted);
+  const badBypassed = (bypassed ?? []).filter(({ key }) => outcomeOf(key).wasted);
   const unstored = [
-    ...outcomes.map((group) => (group.key === "bypassed" ? subtract(group, badBypassed, unit) : group)),
+    ...outcomes.map((group) => (group.key === "bypassed" ? subtractGroups(group, badBypassed, unit) : group)),
     ...badBypassed.map((group) => ({ ...group, key: "bypassed", judged: group.key })),
   ]
     .filter(({ key, misses }) => key !== "stored" && misses > 0)
     .sort((a, b) => b[unit.spent] - a[unit.spent]);
   const wasted = unstored.filter(({ key, judged }) => outcomeOf(judged ?? key).wasted);
   const others = unstored.filter((group) => !wasted.includes(group));
+  const isUnjudged = !bypassed && others.some(({ key }) => key === "bypassed");
+  const leftOut = isUnjudged ? ", unless among the bypassed, which take a key to see" : "";
   patch(
     byId("waste"),
     wasted.length
       ? outcomeTable("Wasted", wasted, unit)
-      : emptyNote("No failed, empty or abandoned answers in this view."),
+      : emptyNote(`No failed, empty or abandoned answers in this view${leftOut}.`),
     others.length > 0 && outcomeTable("Not stored", others, unit),
     unknownsNote(totals),
   );
