@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, takewhile
+from itertools import accumulate, groupby, takewhile
 from typing import Any, NamedTuple
 
 from proxy.decision.rules import places
@@ -43,8 +43,9 @@ def system_of(params: Json) -> list[Any]:
 
 
 def without_answers(params: Json) -> Json:
-    """Drop the model's turns from a conversation."""
-    turns = [turn for turn in turns_of(params) if not is_answer(turn)]
+    """Put an empty turn in place of each of the model's answers."""
+    stretches = groupby(turns_of(params), is_answer)
+    turns = [turn for answer, own in stretches for turn in ([{"role": "assistant"}] if answer else own)]
     return params | {name: turns for name in TURN_FIELDS if turns and isinstance(params.get(name), list)}
 
 

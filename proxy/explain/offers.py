@@ -134,7 +134,7 @@ def _text_before(text: str, start: int, letters: int) -> tuple[str, bool]:
     anchor = "".join(reversed(pieces)).replace(r'\\"', r'\\?"')
     if not tokens and is_whole:
         return (r"(?m)(?:^|\\n)" if earlier[-1:] == ["\\n"] else "(?m)^") + anchor, True
-    anchor = anchor.removeprefix(_ANY_VALUE).lstrip() if found else anchor.removeprefix(_ANY_VALUE)
+    anchor = re.sub(rf"^(?: |{re.escape(_ANY_VALUE)})+(?=.)", "", anchor)
     return r"\b" * bool(re.match(r"(?a)\w", anchor)) + anchor, bool(found)
 
 

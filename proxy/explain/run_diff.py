@@ -9,6 +9,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from proxy.decision.aliases import rules_of
 from proxy.dialects.jsontext import Json
 from proxy.explain.comparison import Comparison, KeptRequest, compare
 from proxy.explain.differences import Difference, share_changed
@@ -133,8 +134,9 @@ async def _compare(store: Store, runs: tuple[Run, Run], parting: Parting, where:
         return Comparison([Difference(("answer",), answer_text(was), answer_text(now))])
     size = was.size + now.size
     if b.event and b.event.kind == "hit":  # It needs no advice. Its entry may be older than the rules.
-        stored, sent = map(KeptRequest.of, (was, now))
-        found = await offload_if_large(size, compare, stored, sent, stored.rules + sent.rules)
+        rules = rules_of(was) + rules_of(now)
+        stored, sent = map(KeptRequest.of, (a.entries[0], b.entries[0]) if rules else (was, now))
+        found = await offload_if_large(size, compare, stored, sent, rules)
         return Comparison(found.differences, found.other)
     return await offload_if_large(size, compare, KeptRequest.of(a.entries[0]), KeptRequest.of(now))
 

@@ -49,3 +49,10 @@ def test_the_changes_turn_one_text_into_the_other(monkeypatch, cells):
         for change in reversed(list(changes(old, new))):
             rebuilt = rebuilt[: change.stored[0]] + new[slice(*change.sent)] + rebuilt[change.stored[1] :]
         assert rebuilt == new
+
+
+def test_a_size_before_a_date_is_no_part_of_it():
+    assert marked("root 12 Dec 28 22:19 a.py", "root 14 Jan  1 07:56 a.py") == [
+        ("12", "14"),
+        ("Dec 28 22:19", "Jan  1 07:56"),
+    ]

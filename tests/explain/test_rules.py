@@ -162,3 +162,13 @@ async def test_a_reminder_on_the_last_message_does_not_hide_the_later_turns():
     ]
     (rule,) = (await advised(*runs)).rules
     assert (len(rule.missed), len(rule.following)) == (1, 1)
+
+
+async def test_a_rule_for_a_later_turn_does_not_reach_the_question():
+    runs = [
+        chat(*said, system=f"The time is {time}.")
+        for time, took in (("14:03", "0.9 s"), ("15:20", "1.4 s"))
+        for said in (["Build it."], ["Build it.", f"Worded at {took}.", f"The build took {took}"])
+    ]
+    (rule,) = (await advised(*runs)).rules
+    assert "(?at=follow-up)" in rule.flag and "(?at=user)" not in rule.flag
