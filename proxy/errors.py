@@ -29,3 +29,5 @@ class RefusalError(Exception):
 
 class UsageError(Exception):
     """Ends a command with one line, and no traceback."""
+
+    exit_status = 1

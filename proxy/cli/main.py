@@ -3,36 +3,44 @@
 import gc
 import importlib
 import os
-import pkgutil
 import sys
 
 import click
 
-from proxy.cli import commands
 from proxy.errors import UsageError
 from proxy.util.units import printable
 from storage.interfaces import StoreError
+
+COMMANDS = {
+    "bill": ("summary", "ledger", "report"),
+    "entries": ("entries", "prune", "scopes"),
+    "explain": ("explain",),
+    "learn": ("learn", "presets"),
+    "reconcile": ("reconcile",),
+    "run": ("run",),
+    "runs": ("runs",),
+    "serve": ("serve", "open"),
+    "token": ("token",),
+    "transfer": ("export", "import"),
+    "upkeep": ("backup", "compact", "migrate", "verify"),
+}
+"""By their module in `proxy.cli.commands`."""
 
 
 class LazyCommands(click.Group):
     """Imports only the command that was asked for, which keeps the start quick."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self._modules())
+        return sorted(name for names in COMMANDS.values() for name in names)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if (name := self._modules().get(cmd_name)) is None:
+        if not (home := next((module for module, names in COMMANDS.items() if cmd_name in names), None)):
             return None
         gc.disable()  # Imports make many objects and no garbage; collecting takes a seventh of the start.
-        command: click.Command = getattr(importlib.import_module(f"{commands.__name__}.{name}"), name)
+        defined = vars(importlib.import_module(f"proxy.cli.commands.{home}")).values()
         gc.freeze()
         gc.enable()
-        return command
-
-    @staticmethod
-    def _modules() -> dict[str, str]:
-        """A command named like a Python keyword or builtin has a module that ends in an underscore."""
-        return {module.name.rstrip("_"): module.name for module in pkgutil.iter_modules(commands.__path__)}
+        return next(each for each in defined if isinstance(each, click.Command) and each.name == cmd_name)
 
 
 @click.group(
@@ -58,7 +66,9 @@ def _run(arguments: list[str]) -> int:
         return status if isinstance(status, int) else 0
     except click.ClickException as error:
         return _fail(error.format_message(), error.exit_code)
-    except (UsageError, StoreError) as error:
+    except UsageError as error:
+        return _fail(error, error.exit_status)
+    except StoreError as error:
         return _fail(error, 1)
     except (KeyboardInterrupt, click.Abort):
         return 130

@@ -9,8 +9,10 @@ from typing import Any, TypeVar
 
 import click
 
+from proxy.decision.controls import check_name
 from proxy.decision.scope import key_scope, parse_scope
 from proxy.errors import UsageError
+from proxy.limits import MAX_PAGE_SIZE
 from proxy.server import loop
 from proxy.util.units import now_ms, parse_duration_s, parse_moment_ms
 from storage.interfaces import Store
@@ -70,6 +72,7 @@ DURATION = Parser("DURATION", parse_duration_s)
 TIME = Parser("TIME", lambda text: parse_moment_ms(text, now_ms()))
 LABEL = Parser("TEXT", _parse_label)
 SCOPE = Parser("SCOPE", lambda text: parse_scope(_parse_label(text)))
+NAME = Parser("NAME", lambda text: check_name(text.strip()))
 PATH = click.Path(path_type=Path, readable=False)
 
 
@@ -98,6 +101,12 @@ stale_after = setting(
 key_env = click.option("--key-env", metavar="NAME", help="Or: the scope of the API key in this variable.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 yes = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+
+
+def page_size(default: int) -> Decorator:
+    size = click.IntRange(1, MAX_PAGE_SIZE)
+    return click.option("--limit", type=size, default=default, show_default=True, help="At most so many.")
+
 
 _FILTERS = {
     "since": click.option("--since", "since_ms", type=TIME, help="From this ISO 8601 time, or an age: 7d."),
@@ -134,8 +143,8 @@ def filters(*names: str) -> Decorator:
 
     def pass_filter(command: Function) -> Function:
         @functools.wraps(command)
-        def with_filter(**given: Any) -> Any:
-            return command(where=Filter(**take_fields(Filter, given)), **given)
+        def with_filter(*arguments: Any, **given: Any) -> Any:
+            return command(*arguments, where=Filter(**take_fields(Filter, given)), **given)
 
         return with_filter
 
@@ -153,17 +162,20 @@ def scope_of(scope: str | None, key_env: str | None) -> str | None:
     return key_scope((os.fsencode(key),))
 
 
-def _note_cassette(context: click.Context, _: click.Parameter, path: str | None) -> None:
-    context.meta["cassette"] = path
+def with_store(
+    location: Location, work: Callable[[Store], Awaitable[T]], *, write: bool = False, create: bool = False
+) -> T:
+    """Open the store, do the work and close it. Only `write` or `create` lets it be changed or upgraded."""
+    if location.kind is Kind.MEMORY:
+        raise UsageError("a memory store lives inside its server; ask that server's routes instead")
 
+    async def session() -> T:
+        # A named file that is missing is a typing mistake. The default store is merely unused so far.
+        may_be_missing = create or location == Location.parse(None)
+        async with opened(location, create=may_be_missing, read_only=not (write or create)) as store:
+            return await work(store)
 
-or_cassette = click.option(
-    "--cassette",
-    type=click.Path(exists=True),
-    expose_value=False,
-    callback=_note_cassette,
-    help="Look into this cassette, in place of the store.",
-)
+    return loop.run_command(session())
 
 
 async def _with_cassette(path: str, work: Callable[[Store], Awaitable[T]]) -> T:
@@ -173,19 +185,27 @@ async def _with_cassette(path: str, work: Callable[[Store], Awaitable[T]]) -> T:
     return await work(await open_as_store(Cassette(path)))
 
 
-def with_store(
-    location: Location, work: Callable[[Store], Awaitable[T]], *, write: bool = False, create: bool = False
-) -> T:
-    """Open the store, do the work and close it. Only `write` or `create` lets it be changed or upgraded."""
-    if path := click.get_current_context().meta.get("cassette"):
-        return loop.run_command(_with_cassette(path, work))
-    if location.kind is Kind.MEMORY:
-        raise UsageError("a memory store lives inside its server; ask that server's routes instead")
+def _pass_store(*, write: bool) -> Decorator:
+    """Run an async command with the open store as its first argument."""
 
-    async def session() -> T:
-        # A named file that is missing is a slip of the hand. The default store is merely unused so far.
-        may_be_missing = create or location == Location.parse(None)
-        async with opened(location, create=may_be_missing, read_only=not (write or create)) as store:
-            return await work(store)
+    def decorate(command: Function) -> Function:
+        @functools.wraps(command)
+        def with_open_store(store: Location, cassette: str | None = None, **given: Any) -> Any:
+            work = functools.partial(command, **given)
+            if cassette:
+                return loop.run_command(_with_cassette(cassette, work))
+            return with_store(store, work, write=write)
 
-    return loop.run_command(session())
+        return with_open_store
+
+    return decorate
+
+
+reads_store = combine(store, _pass_store(write=False))
+writes_store = combine(store, _pass_store(write=True))
+reads_store_or_cassette = combine(
+    click.option(
+        "--cassette", type=click.Path(exists=True), help="Look into this cassette, in place of the store."
+    ),
+    reads_store,
+)

@@ -4,14 +4,15 @@ import contextlib
 import functools
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
 from proxy import presets
-from proxy.cli import options
+from proxy.cli import config, options
 from proxy.cli.options import Function, Parser, Setting, one_of, setting
 from proxy.decision.controls import check_name
 from proxy.decision.rules.patterns import check_patterns
@@ -21,20 +22,48 @@ from proxy.settings import Settings, parse_secret
 from proxy.upstreams import DEFAULT, OPENROUTER, parse_price, parse_url, split_name
 from proxy.util.rules import Rules
 
-_BETWEEN_PAIRS = re.compile(r"[\r\n]|(?<![=,\s])[,\s]+(?=[^\s,=]+=[^=\s]|https?://)")
+_BETWEEN_PAIRS = r"[\r\n]|(?<![=,\s])[,\s]+(?=[^\s,=]+=[^=\s]|https?://)"
 RULE_KINDS = ("ignore", "mask", "rename", "preset")
 
 
-class RuleSetting(Setting):
+def named_values(variable: str) -> list[str]:
+    """Split a variable into `NAME=VALUE` pairs, at line ends, commas or spaces."""
+    return _split_variable(variable, _BETWEEN_PAIRS)
+
+
+def _split_variable(variable: str, separator: str) -> list[str]:
+    return list(filter(str.strip, re.split(separator, os.environ.get(variable, "").removeprefix("\ufeff"))))
+
+
+class ListSetting(Setting):
     """A repeatable flag whose values add up from the command line, the variable and the file."""
 
+    separator = "[\r\n]"
+
+    def read_sources(self, ctx: click.Context, opts: Mapping[str, Any]) -> list[Sequence[Any]]:
+        typed, in_file = opts.get(str(self.name)), (ctx.default_map or {}).get(str(self.name), ())
+        in_variable = _split_variable(str(self.envvar), self.separator)
+        return [typed if isinstance(typed, list) else (), in_variable, in_file]
+
     def consume_value(self, ctx: click.Context, opts: Mapping[str, Any]) -> tuple[Any, ParameterSource]:
-        name = str(self.name)
-        typed = opts.get(name)
-        lines = re.split("[\r\n]", os.environ.get(str(self.envvar), "").removeprefix("\ufeff"))
-        in_file = (ctx.default_map or {}).get(name, ())
-        values = [*(typed if isinstance(typed, list) else ()), *filter(str.strip, lines), *in_file]
-        return values, ParameterSource.COMMANDLINE
+        return list(chain(*self.read_sources(ctx, opts))), ParameterSource.COMMANDLINE
+
+
+class NamedSetting(ListSetting):
+    """A repeatable flag of `NAME=VALUE` pairs. Name by name, it beats the variable and the file."""
+
+    separator = _BETWEEN_PAIRS
+
+    def read_sources(self, ctx: click.Context, opts: Mapping[str, Any]) -> list[Sequence[Any]]:
+        sources = super().read_sources(ctx, opts)
+        for source in sources:
+            pairs = set(self.type_cast_value(ctx, source))
+            if len(dict(pairs)) < len(pairs):
+                raise click.BadParameter("it has two values for one name; give each its NAME=", ctx, self)
+        return sources[::-1]
+
+    def process_value(self, ctx: click.Context, value: Any) -> dict[str, Any]:
+        return dict(super().process_value(ctx, value))
 
 
 class RuleParser(Parser):
@@ -52,7 +81,7 @@ class RuleParser(Parser):
 
 
 def _rule_flag(flag: str, metavar: str, parse: Callable[[str], Rules], help: str) -> options.Decorator:
-    return click.option(flag, cls=RuleSetting, multiple=True, type=RuleParser(metavar, parse), help=help)
+    return click.option(flag, cls=ListSetting, multiple=True, type=RuleParser(metavar, parse), help=help)
 
 
 rule_flags = options.combine(
@@ -90,39 +119,8 @@ def take_rules(given: dict[str, Any]) -> Rules:
     return rules
 
 
-def named_values(variable: str) -> list[str]:
-    """Split a variable into `NAME=VALUE` pairs, at line ends, commas or spaces."""
-    return list(filter(str.strip, _BETWEEN_PAIRS.split(os.environ.get(variable, "").removeprefix("\ufeff"))))
-
-
-class NamedSetting(Setting):
-    """A repeatable flag of `NAME=VALUE` pairs. Name by name, it beats the variable and the file."""
-
-    def consume_value(self, ctx: click.Context, opts: Mapping[str, Any]) -> tuple[Any, ParameterSource]:
-        typed = opts.get(str(self.name))
-        layers = [
-            (ctx.default_map or {}).get(str(self.name), ()),
-            named_values(str(self.envvar)),
-            typed if isinstance(typed, list) else (),
-        ]
-        for layer in layers:
-            pairs = set(self.type_cast_value(ctx, layer))
-            if len(dict(pairs)) < len(pairs):
-                raise click.BadParameter("it has two values for one name; give each its NAME=", ctx, self)
-        return [pair for layer in layers for pair in layer], ParameterSource.COMMANDLINE
-
-
-def _named_flag(flag: str, dest: str, metavar: str, parse: Callable[[str], object], help_: str) -> Function:
-    parser = Parser(metavar, parse)
-    return click.option(
-        flag,
-        dest,
-        cls=NamedSetting,
-        type=parser,
-        multiple=True,
-        callback=lambda _, __, pairs: dict(pairs),
-        help=help_,
-    )
+def _named_flag(flag: str, dest: str, metavar: str, parse: Callable[[str], object], help: str) -> Function:
+    return click.option(flag, dest, cls=NamedSetting, type=Parser(metavar, parse), multiple=True, help=help)
 
 
 def _with_name(parse: Callable[[str], object]) -> Callable[[str], object]:
@@ -215,3 +213,10 @@ proxy_flags = options.combine(
     _pass_settings,
 )
 """Adds the flags. The command's first argument gets them, and any of its own that is named like a field."""
+
+command_flags = options.combine(
+    click.argument("command", nargs=-1, required=True),
+    config.nearest_file,
+    setting("--intercept", is_flag=True, help="Also catch code that has an upstream's https URL written in."),
+)
+"""What the commands that start a program share."""

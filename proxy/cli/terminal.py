@@ -7,7 +7,7 @@ import textwrap
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 from tqdm import tqdm
@@ -98,11 +98,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, te
 
 
 @contextlib.contextmanager
-def progress_bar(title: str, total: int | None) -> Iterator[Callable[..., None]]:
+def progress_bar(title: str, total: int | None) -> Iterator[Callable[..., Any]]:
     """Show a bar on standard error, if that is a terminal. Gives the function that advances it."""
-    with tqdm(desc=title, total=total, unit="", leave=False, disable=not sys.stderr.isatty()) as bar:
-
-        def advance(count: int = 1) -> None:
-            bar.update(count)
-
-        yield advance
+    with tqdm(desc=title, total=total, unit="", leave=False, disable=None) as bar:
+        yield bar.update

@@ -8,15 +8,11 @@ import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 
+from proxy.errors import UsageError
+
 _SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 GROUP_SIGNAL_S = 0.1
 """How long a signal that was sent to the whole process group may take to show."""
-
-
-class NotStartedError(Exception):
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 class GroupSignalDetector:
@@ -88,8 +84,9 @@ async def run_command(
         status = await asyncio.to_thread(child.wait)
         await asyncio.gather(*checks.values())
     except OSError as error:
-        status = 127 if isinstance(error, FileNotFoundError) else 126
-        raise NotStartedError(f"cannot run {command[0]}: {error.strerror}", status) from None
+        failure = UsageError(f"cannot run {command[0]}: {error.strerror}")
+        failure.exit_status = 127 if isinstance(error, FileNotFoundError) else 126
+        raise failure from None
     finally:
         if detector:
             detector.close()

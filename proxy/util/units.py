@@ -96,6 +96,13 @@ def show_usd(nano_usd: int) -> str:
     return f"${format_usd(nano_usd)}"
 
 
+def show_cost(nano_usd: int, list_price_nano_usd: int) -> str:
+    """For people. A list price is marked, and never added to a reported cost."""
+    if not list_price_nano_usd:
+        return show_usd(nano_usd)
+    return f"{show_usd(nano_usd)} and " * bool(nano_usd) + f"{show_usd(list_price_nano_usd)} at list prices"
+
+
 def counted(count: int, one: str, many: str | None = None) -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 

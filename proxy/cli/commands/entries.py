@@ -1,7 +1,9 @@
-"""The `runic entries` commands."""
+"""`runic entries`, `runic prune` and `runic scopes`: looking at stored answers, and erasing them."""
 
 import json
 import re
+import sys
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -9,18 +11,17 @@ import orjson
 
 from proxy import limits
 from proxy.cli import options
-from proxy.cli.deletion import delete_entries, deletion_flags
-from proxy.cli.terminal import print_json, print_table
+from proxy.cli.terminal import confirm, print_json, print_table
 from proxy.errors import UsageError
 from proxy.explain.wording import SHORT_SIGNATURE_DIGITS
 from proxy.reports.entries import decision_json, entries_json
 from proxy.reports.phrase import Phrase
 from proxy.reports.search import FIRST_PAGE, Cursor, Search, select_holding
 from proxy.reports.signatures import narrowed, parse_prefix
-from proxy.util.units import counted, format_duration, format_moment, printable, show_usd
+from proxy.util.units import counted, format_duration, format_moment, now_ms, printable, show_usd, to_nano_usd
 from storage.interfaces import EntryStore, Store
 from storage.location import Location
-from storage.records import NANO_PER_USD, Filter
+from storage.records import Filter
 
 _search = click.option(
     "--search",
@@ -36,7 +37,7 @@ def entries() -> None:
 
 
 async def with_signature(cache: EntryStore, where: Filter, text: str) -> Filter:
-    """Narrows the filter to the one stored signature that begins with the text."""
+    """Narrow the filter to the one stored signature that begins with the text."""
     prefix = options.parsed("SIGNATURE", parse_prefix, text)
     try:
         where = await narrowed(cache, where, prefix)
@@ -59,8 +60,8 @@ def _age(entry: dict[str, Any]) -> str:
 
 def _cost(entry: dict[str, Any]) -> str:
     if entry["costKnown"]:
-        return show_usd(round(entry["costUsd"] * NANO_PER_USD))
-    list_price = show_usd(round(entry["listPriceUsd"] * NANO_PER_USD))
+        return show_usd(to_nano_usd(entry["costUsd"]))
+    list_price = show_usd(to_nano_usd(entry["listPriceUsd"]))
     return f"{list_price} at list price" if entry["listPriceKnown"] else "cost unknown"
 
 
@@ -72,33 +73,22 @@ def _text(entry: dict[str, Any]) -> str:
 
 
 def _row(entry: dict[str, Any]) -> tuple[object, ...]:
-    names = (
-        entry["signature"][:SHORT_SIGNATURE_DIGITS],
-        entry["intent"],
-        entry["model"] or "-",
-        entry["session"],
-    )
+    signature = entry["signature"][:SHORT_SIGNATURE_DIGITS]
     form = entry["form"].partition("{")[0] + (f" #{entry['sample']}" if entry["sample"] else "")
-    figures = entry["tokensSpent"], _cost(entry), entry["hits"]
-    return *names, form, _age(entry), _text(entry), *figures
+    labels = entry["intent"], entry["model"] or "-", entry["session"], form
+    return signature, *labels, _age(entry), _text(entry), entry["tokensSpent"], _cost(entry), entry["hits"]
 
 
 @entries.command("list")
-@options.store
-@options.or_cassette
+@options.reads_store_or_cassette
 @options.filters(*options.LABELS, "since", "before")
 @_search
-@click.option(
-    "--limit",
-    type=click.IntRange(1, limits.MAX_PAGE_SIZE),
-    default=limits.PAGE_SIZE,
-    help="The size of a page.",
-)
+@options.page_size(limits.PAGE_SIZE)
 @click.option("--after", type=options.Parser("CURSOR", Cursor.parse), help="Go on from the page before.")
 @options.stale_after
 @options.as_json
-def list_(
-    store: Location,
+async def list_(
+    store: Store,
     where: Filter,
     phrase: Phrase | None,
     limit: int,
@@ -107,28 +97,13 @@ def list_(
     as_json: bool,
 ) -> None:
     """List entries, newest first. A search lists those whose answer holds the phrase before the rest."""
-    page = options.with_store(
-        store,
-        lambda store: entries_json(
-            Search(store, phrase, patience_s=None),
-            where,
-            stale_after_s,
-            limit=limit,
-            after=after or FIRST_PAGE,
-        ),
-    )
+    search = Search(store, phrase, patience_s=None)
+    page = await entries_json(search, where, stale_after_s, limit=limit, after=after or FIRST_PAGE)
     if as_json:
         print_json(page)
     elif page["entries"]:
-        texts = (
-            "Signature",
-            "Intent",
-            "Model",
-            "Session",
-            "Form",
-            "Age",
-            "Found in" if phrase else "Question",
-        )
+        texts = ["Signature", "Intent", "Model", "Session", "Form", "Age"]
+        texts.append("Found in" if phrase else "Question")
         print_table((*texts, "Tokens", "Cost", "Hits"), map(_row, page["entries"]), text_columns=len(texts))
         if page["next"]:
             print(f"\nThere are more: add --after {page['next']}")
@@ -151,12 +126,8 @@ def _print_decision(decision: dict[str, Any]) -> None:
     for answer in decision["answers"]:
         names = ("model", "session", "sample", "form", "caller", "scope")
         labels = ", ".join(f"{name} {answer[name]}" for name in names if answer[name])
-        figures = (
-            counted(answer["tokensSpent"], "token", "tokens"),
-            _cost(answer),
-            counted(answer["hits"], "hit", "hits"),
-        )
-        print(f"\nAnswer: {printable(labels)}\nAge {_age(answer)}, {', '.join(figures)}")
+        tokens, hits = counted(answer["tokensSpent"], "token"), counted(answer["hits"], "hit")
+        print(f"\nAnswer: {printable(labels)}\nAge {_age(answer)}, {tokens}, {_cost(answer)}, {hits}")
         binary = f"({answer['contentType']}; --json gives it in base64)"
         _print_block(binary if "bodyBase64" in answer else answer["body"])
     if left_out := decision["answersLeftOut"]:
@@ -165,21 +136,69 @@ def _print_decision(decision: dict[str, Any]) -> None:
 
 @entries.command()
 @click.argument("prefix", metavar="SIGNATURE")
-@options.store
-@options.or_cassette
+@options.reads_store_or_cassette
 @options.filters("session", "scope", "before")
 @options.stale_after
 @options.as_json
-def show(prefix: str, store: Location, where: Filter, stale_after_s: float, as_json: bool) -> None:
+async def show(store: Store, prefix: str, where: Filter, stale_after_s: float, as_json: bool) -> None:
     """Show a decision's params and answers."""
-
-    async def read(store: Store) -> dict[str, Any] | None:
-        return await decision_json(store, await with_signature(store.entries, where, prefix), stale_after_s)
-
-    decision = options.with_store(store, read)
+    decision = await decision_json(store, await with_signature(store.entries, where, prefix), stale_after_s)
     if decision is None:
         raise no_entry(prefix)
     (print_json if as_json else _print_decision)(decision)
+
+
+_deletion_flags = options.combine(
+    click.option("--dry-run", is_flag=True, help="Say what would go, and delete nothing."),
+    options.yes,
+    options.as_json,
+)
+
+
+def _delete_entries(
+    location: Location,
+    where: Filter,
+    prefix: str | None = None,
+    phrase: Phrase | None = None,
+    *,
+    dry_run: bool,
+    yes: bool,
+    as_json: bool,
+) -> None:
+    """Delete the entries that match, or only count them. On a terminal, ask first."""
+    ends = (("since", where.since_ms), ("before", where.until_ms))
+    period = " and ".join(f"{word} {format_moment(ms)}" for word, ms in ends if ms is not None)
+    period = period and f" stored {period}"
+
+    async def select(store: Store) -> Filter:
+        chosen = where if prefix is None else await with_signature(store.entries, where, prefix)
+        return await select_holding(store, chosen, phrase) if phrase else chosen
+
+    async def count(store: Store) -> int:
+        return await store.entries.count(await select(store))
+
+    async def delete(store: Store) -> int:
+        return await store.entries.delete(await select(store))
+
+    if dry_run:
+        found = options.with_store(location, count)
+        if as_json:
+            cutoff = None if where.until_ms is None else format_moment(where.until_ms)
+            print_json({"deleted": 0, "wouldDelete": found, "cutoff": cutoff})
+        else:
+            print(f"Would delete {counted(found, 'entry', 'entries')}{period}. Nothing was deleted.")
+        return
+    if not yes and sys.stdin and sys.stdin.isatty() and sys.stdout.isatty():
+        found = options.with_store(location, count)
+        if found and not confirm(f"Delete {counted(found, 'entry', 'entries')}{period}?"):
+            raise UsageError("nothing was deleted")
+    deleted = options.with_store(location, delete, write=True)
+    if as_json:
+        print_json({"deleted": deleted})
+    else:
+        print(f"Deleted {counted(deleted, 'entry', 'entries')}. The ledger is unchanged.")
+    if period:
+        print(f"Cutoff:{period}.", file=sys.stderr if as_json else sys.stdout)
 
 
 @entries.command()
@@ -188,7 +207,7 @@ def show(prefix: str, store: Location, where: Filter, stale_after_s: float, as_j
 @options.filters(*options.LABELS, "since", "before")
 @_search
 @click.option("--all", "everything", is_flag=True, help="Delete with no filter.")
-@deletion_flags
+@_deletion_flags
 def delete(
     prefix: str | None, store: Location, where: Filter, phrase: Phrase | None, everything: bool, **how: bool
 ) -> None:
@@ -197,10 +216,37 @@ def delete(
         raise UsageError(
             "that would delete every entry; give a signature, a filter such as --intent, or --all"
         )
+    _delete_entries(store, where, prefix, phrase, **how)
 
-    async def narrow(store: Store, where: Filter) -> Filter:
-        if prefix is not None:
-            where = await with_signature(store.entries, where, prefix)
-        return await select_holding(store, where, phrase) if phrase else where
 
-    delete_entries(store, where, narrow, **how)
+@click.command()
+@click.option("--older-than", "age_s", type=options.DURATION, required=True, help="Such as 12h or 30d.")
+@options.store
+@options.filters(*options.LABELS)
+@click.option("--all", "everything", is_flag=True, help="Allow an age of 0 with no filter.")
+@_deletion_flags
+def prune(age_s: float, store: Location, where: Filter, everything: bool, **how: Any) -> None:
+    """Erase the entries that were stored longer ago than this. Their events stay."""
+    age_ms = round(age_s * 1000)
+    if not age_ms and where == Filter() and not everything:
+        raise UsageError(
+            "that would delete every entry; give a longer age, a filter such as --intent, or --all"
+        )
+    _delete_entries(store, replace(where, until_ms=max(0, now_ms() - age_ms)), **how)
+
+
+@click.command()
+@options.reads_store
+@options.as_json
+async def scopes(store: Store, as_json: bool) -> None:
+    """List the scopes that have entries: one for each API key, team or shared name."""
+    found = await store.entries.scopes()
+    if as_json:
+        print_json(
+            {"scopes": [{"scope": s.scope, "entries": s.entries, "newestAt": s.newest_ms} for s in found]}
+        )
+    elif found:
+        rows = [(info.scope, format_moment(info.newest_ms), info.entries) for info in found]
+        print_table(("Scope", "Newest entry", "Entries"), rows, text_columns=2)
+    else:
+        print("Nothing is stored yet.")

@@ -18,7 +18,6 @@ from proxy.explain.wording import (
 )
 from proxy.util.units import counted, printable, show_usd
 from storage.interfaces import Store
-from storage.location import Location
 from storage.records import Filter
 
 CAUTION = "Add a flag to `runic serve` or `runic run` only if what it hides cannot change the answer."
@@ -49,6 +48,11 @@ def _print_tip(tip: Tip) -> None:
     print()
 
 
+def _print_caveats(found: Advice | Explanation) -> None:
+    if notes := caveats(found.extent):
+        print("", *notes, sep="\n")
+
+
 def _print_explanation(explanation: Explanation) -> None:
     found = explanation.comparison
     if explanation.reason is Finding.CONTINUED or not (found.differences or found.other):
@@ -63,6 +67,7 @@ def _print_explanation(explanation: Explanation) -> None:
         print()
         _print_tip(explanation.rule)
         print(CAUTION)
+    _print_caveats(explanation)
 
 
 def _print_advice(advice: Advice) -> None:
@@ -70,43 +75,30 @@ def _print_advice(advice: Advice) -> None:
         _print_tip(tip)
     searched = counted(advice.extent.searched, "entry", "entries")
     print(CAUTION if advice.tips else f"Searched {searched}, and found no rule that is safe to advise.")
+    _print_caveats(advice)
 
 
 @click.command()
 @click.argument("prefix", metavar="[SIGNATURE]", required=False)
 @config.nearest_file
-@options.store
-@options.or_cassette
+@options.reads_store_or_cassette
 @options.filters("since", "until", *options.LABELS)
 @options.as_json
-def explain(prefix: str | None, store: Location, where: Filter, as_json: bool) -> None:
+async def explain(store: Store, prefix: str | None, where: Filter, as_json: bool) -> None:
     """Show why one request missed or, with no signature, what keeps misses from being hits."""
-
-    async def find(store: Store) -> Advice | list[Explanation]:
-        """For a later turn, also explain its conversation's first miss."""
-        explainer = Explainer(store)
-        if prefix is None:
-            return await explainer.advice(where)
-        own = await explainer.latest_miss(await with_signature(store.entries, where, prefix))
-        if own is None:
-            raise no_entry(prefix)
-        if as_json or own.parted_at is None:
-            return [own]
-        labels = own.sent.labels
-        first = await explainer.latest_miss(
-            Filter(labels.scope, session=labels.session, signature=own.parted_at)
-        )
-        return [own, first] if first else [own]
-
-    found = options.with_store(store, find)
+    explainer = Explainer(store)
+    if prefix is None:
+        advice = await explainer.advice(where)
+        return print_json(advice.json()) if as_json else _print_advice(advice)
+    own = await explainer.latest_miss(await with_signature(store.entries, where, prefix))
+    if own is None:
+        raise no_entry(prefix)
     if as_json:
-        print_json(found.json() if isinstance(found, Advice) else explanation_json(found[0]))
-        return
-    if isinstance(found, Advice):
-        _print_advice(found)
-    else:
-        for later in found[:-1]:
-            print(verdict(later), "As for that one:\n")
-        _print_explanation(found[-1])
-    if notes := caveats((found if isinstance(found, Advice) else found[-1]).extent):
-        print("", *notes, sep="\n")
+        return print_json(explanation_json(own))
+    if own.parted_at is not None:  # A later turn missed because its conversation's first miss did.
+        labels = own.sent.labels
+        parted = Filter(labels.scope, session=labels.session, signature=own.parted_at)
+        if first := await explainer.latest_miss(parted):
+            print(verdict(own), "As for that one:\n")
+            return _print_explanation(first)
+    return _print_explanation(own)

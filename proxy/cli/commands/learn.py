@@ -1,19 +1,19 @@
-"""The `runic learn` command."""
+"""`runic learn` and `runic presets`: the commands that give a user rules."""
 
 import os
 import sys
 
 import click
 
+from proxy import presets as shipped
 from proxy.cassette.secrets import Secrets
 from proxy.cli import config
-from proxy.cli.options import setting
-from proxy.cli.proxy_flags import proxy_flags
+from proxy.cli.options import parsed, setting
+from proxy.cli.proxy_flags import command_flags, proxy_flags
 from proxy.cli.rules_file import add_rules, toml_value
 from proxy.cli.terminal import confirm
 from proxy.explain.offers import Offer
 from proxy.explain.wording import both_values
-from proxy.run.command import NotStartedError
 from proxy.run.learning import learn_from_rerun
 from proxy.run.receipt import say
 from proxy.server import loop
@@ -30,8 +30,7 @@ def _comment(offer: Offer) -> str:
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.argument("command", nargs=-1, required=True)
-@config.nearest_file
+@command_flags
 @click.option("--yes", "-y", is_flag=True, help="Add the rules without asking.")
 @setting(
     "--cassette",
@@ -39,17 +38,12 @@ def _comment(offer: Offer) -> str:
     metavar="PATH",
     help="Replay this folder or file, in place of the last run.",
 )
-@setting("--intercept", is_flag=True, help="Also catch code that has the upstream's https URL written in.")
 @proxy_flags
 def learn(
     settings: Settings, command: tuple[str, ...], yes: bool, cassette: str | None, intercept: bool
 ) -> int:
     """Replay the last run of a COMMAND for free, and write rules for what changes between runs."""
-    try:
-        offers = loop.run(learn_from_rerun(settings, command, cassette, intercept=intercept))
-    except NotStartedError as error:
-        say(str(error))
-        return error.status
+    offers = loop.run(learn_from_rerun(settings, command, cassette, intercept=intercept))
     if offers is None:
         return 1
     if not offers:
@@ -67,3 +61,10 @@ def learn(
     add_rules(file, commented)
     print(f"Added {rules} to {file}.")
     return 0
+
+
+@click.command()
+@click.argument("name", required=False)
+def presets(name: str | None) -> None:
+    """Print shipped presets as a file that --preset takes: all, or those named, with commas between."""
+    print(parsed("NAME", shipped.as_file, name or ",".join(shipped.names())), end="")

@@ -8,14 +8,11 @@ from typing import Any
 
 import click
 
-from proxy.cli import config
-from proxy.cli.options import Parser, one_of, setting, take_fields
-from proxy.cli.proxy_flags import proxy_flags
+from proxy.cli.options import NAME, Parser, one_of, setting, take_fields
+from proxy.cli.proxy_flags import command_flags, proxy_flags
 from proxy.cli.terminal import confirm
-from proxy.decision.controls import check_name
 from proxy.errors import UsageError
 from proxy.run.agents import program_for
-from proxy.run.command import NotStartedError
 from proxy.run.policy import Repeats, RunOptions
 from proxy.run.receipt import say
 from proxy.run.runner import Runner
@@ -24,18 +21,8 @@ from proxy.settings import Settings
 from proxy.upstreams import parse_url
 from proxy.util.units import parse_usd
 
-NAME = Parser("NAME", lambda text: check_name(text.strip()))
-_OF_ONE_RUN = {
-    "--name": 1,
-    "--session": 1,
-    "--fork": 1,
-    "--refresh": 0,
-    "--offline": 0,
-    "--prune": 0,
-    "--yes": 0,
-    "--": 0,
-}
-"""The flags that a fork would not share with its run, and how many values each takes."""
+_OWN_VALUES = ("--name", "--session", "--fork")
+_OWN_SWITCHES = ("--refresh", "--offline", "--prune", "--yes", "--")
 
 
 def _parse_server(text: str) -> str:
@@ -43,23 +30,14 @@ def _parse_server(text: str) -> str:
     return parse_url(text).removesuffix("/api/v1").removesuffix("/v1")
 
 
-def _lasting_flags(command: Sequence[str]) -> Iterator[str]:
+def _flags_for_forks(command: Sequence[str]) -> Iterator[str]:
+    """Yield the arguments that a fork of this run would share with it."""
     words = iter(sys.argv[2 : -len(command)])
     for word in words:
-        if word.partition("=")[0] not in _OF_ONE_RUN:
-            yield word
-        elif _OF_ONE_RUN.get(word):
+        if word in _OWN_VALUES:
             next(words, None)
-
-
-def _check(settings: Settings, options: RunOptions, server: str | None, intercept: bool) -> None:
-    if options.refresh and settings.offline:
-        raise UsageError("--refresh asks the upstream again, which --offline forbids")
-    if intercept and not any(each.url.startswith("https:") for each in settings.upstreams.values()):
-        raise UsageError("--intercept catches https URLs, and no --upstream is one")
-    for flag, given in (("--scope", settings.scope), ("--no-keep-params", not settings.keep_params)):
-        if server and given:
-            raise UsageError(f"{flag} cannot be used with --server, whose own setting counts")
+        elif word.partition("=")[0] not in _OWN_VALUES + _OWN_SWITCHES:
+            yield word
 
 
 def _confirm_prune(yes: bool) -> bool:
@@ -70,8 +48,7 @@ def _confirm_prune(yes: bool) -> bool:
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.argument("command", nargs=-1, required=True)
-@config.nearest_file
+@command_flags
 @setting("--name", type=NAME, show_default="a short id", help="What `runic runs` calls this run.")
 @setting(
     "--repeats",
@@ -96,7 +73,6 @@ def _confirm_prune(yes: bool) -> bool:
 @setting("--prune", is_flag=True, help="After a success, drop the cassette's calls that were not used.")
 @setting("--yes", is_flag=True, help="Prune without asking, even if most sessions go.")
 @setting("--server", type=Parser("URL", _parse_server), help="Use this `runic serve` as the cache.")
-@setting("--intercept", is_flag=True, help="Also catch code that has the upstream's https URL written in.")
 @proxy_flags
 def run(
     settings: Settings,
@@ -111,11 +87,15 @@ def run(
     """Run a COMMAND, given after --, behind a private proxy, and report what it spent and saved."""
     repeats, program, recording = given.pop("repeats"), program_for(command), None
     options = RunOptions(**take_fields(RunOptions, given))
-    _check(settings, options, server, intercept)
-    if cassette and server:
-        raise UsageError(
-            "--cassette cannot be used with --server, since it is made from this machine's store"
-        )
+    if options.refresh and settings.offline:
+        raise UsageError("--refresh asks the upstream again, which --offline forbids")
+    if intercept and not any(each.url.startswith("https:") for each in settings.upstreams.values()):
+        raise UsageError("--intercept catches https URLs, and no --upstream is one")
+    if server and (settings.scope or not settings.keep_params):
+        flag = "--scope" if settings.scope else "--no-keep-params"
+        raise UsageError(f"{flag} cannot be used with --server, whose own setting counts")
+    if server and cassette:
+        raise UsageError("--cassette cannot be used with --server, since it is made from a local store")
     if cassette:
         from proxy.run.recording import Recording
 
@@ -125,9 +105,5 @@ def run(
     elif prune:
         raise UsageError("--prune needs a --cassette; for the store, there is `runic prune`")
     options = replace(options, repeats=Repeats(repeats or Repeats.AUTO))
-    runner = Runner(settings, program, options, list(_lasting_flags(command)), intercept)
-    try:
-        return loop.run(runner.run_on_server(server) if server else runner.run_on_store(recording))
-    except NotStartedError as error:
-        say(str(error))
-        return error.status
+    runner = Runner(settings, program, options, list(_flags_for_forks(command)), intercept)
+    return loop.run(runner.run_on_server(server) if server else runner.run_on_store(recording))

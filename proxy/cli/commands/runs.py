@@ -4,7 +4,6 @@ import shlex
 
 import click
 
-from proxy import limits
 from proxy.cli import config, options
 from proxy.cli.terminal import print_json, print_table
 from proxy.dialects.jsontext import Json
@@ -13,21 +12,12 @@ from proxy.explain import run_calls
 from proxy.explain.run_diff import describe_parting, describe_rest, diff_json
 from proxy.explain.wording import cut
 from proxy.util.prose import print_prose
-from proxy.util.units import counted, format_moment, printable, show_usd, to_nano_usd
+from proxy.util.units import counted, format_moment, printable, show_cost, show_usd, to_nano_usd
 from storage.interfaces import Store
-from storage.location import Location
 from storage.records import ALL, Run
 
 COMMAND_CHARS = 60
 DID_CHARS = 70
-
-limit = click.option(
-    "--limit",
-    type=click.IntRange(1, limits.MAX_PAGE_SIZE),
-    default=20,
-    show_default=True,
-    help="At most so many.",
-)
 
 
 @click.group()
@@ -43,14 +33,12 @@ async def _find(store: Store, name: str | None) -> Run:
     raise UsageError(f"there is no run {name!r}; `runic runs list` lists them")
 
 
-def _dollars(reported: float, list_price: float | None) -> str:
-    """Show a cost. A list price is marked, and never added to a reported one."""
-    parts = [show_usd(to_nano_usd(reported))] * bool(reported or not list_price)
-    return " + ".join(parts + [f"{show_usd(to_nano_usd(list_price or 0))} list"] * bool(list_price))
+def _cost(reported: float, list_price: float | None) -> str:
+    return show_cost(to_nano_usd(reported), to_nano_usd(list_price or 0))
 
 
 def _money(run: Json, side: str) -> str:
-    return _dollars(run[f"cost{side}Usd"], run[f"listPrice{side}Usd"])
+    return _cost(run[f"cost{side}Usd"], run[f"listPrice{side}Usd"])
 
 
 def _headline(run: Json) -> str:
@@ -65,16 +53,15 @@ def _headline(run: Json) -> str:
 
 @runs.command("list")
 @config.nearest_file
-@limit
+@options.page_size(20)
 @click.option(
     "--after", type=click.IntRange(0, 2**63 - 1), metavar="NEXT", help="The `next` of the page before."
 )
-@options.store
-@options.or_cassette
+@options.reads_store_or_cassette
 @options.as_json
-def list_runs(limit: int, after: int | None, store: Location, as_json: bool) -> None:
+async def list_runs(store: Store, limit: int, after: int | None, as_json: bool) -> None:
     """List runs, newest first."""
-    page = options.with_store(store, lambda opened: run_calls.runs_page_json(opened, ALL, limit, after))
+    page = await run_calls.runs_page_json(store, ALL, limit, after)
     if as_json:
         return print_json(page)
     if not page["runs"]:
@@ -106,7 +93,7 @@ def _call_row(call: Json) -> list[object]:
         did = f"{cut(call['preview'], DID_CHARS // 2)} → {did}"
     number = f"{call['n']}" + f" (fork {call['forkAt']})" * (call["forkAt"] != call["n"])
     known = call["costKnown"] or call["listPriceUsd"] is not None
-    cost = _dollars(call["costUsd"], call["listPriceUsd"]) if known else "unknown" * bool(call["eventId"])
+    cost = _cost(call["costUsd"], call["listPriceUsd"]) if known else "unknown" * bool(call["eventId"])
     place = f"{call['conversation']}.{call['turn']}"
     return [number, place, result, call["signature"][:12], cut(did, DID_CHARS), call["tokens"], cost]
 
@@ -114,16 +101,11 @@ def _call_row(call: Json) -> list[object]:
 @runs.command()
 @click.argument("name", metavar="[RUN]", required=False)
 @config.nearest_file
-@options.store
-@options.or_cassette
+@options.reads_store_or_cassette
 @options.as_json
-def show(name: str | None, store: Location, as_json: bool) -> None:
+async def show(store: Store, name: str | None, as_json: bool) -> None:
     """Show the calls of a RUN, by its name or id. The default is the last run."""
-
-    async def read(opened: Store) -> Json:
-        return await run_calls.run_with_calls_json(opened, await _find(opened, name), ALL)
-
-    run = options.with_store(store, read)
+    run = await run_calls.run_with_calls_json(store, await _find(store, name), ALL)
     if as_json:
         print_json(run)
         return
@@ -154,23 +136,18 @@ def _print_diff(found: Json) -> None:
 @runs.command()
 @click.argument("names", metavar="[A B]", nargs=-1)
 @config.nearest_file
-@limit
-@options.store
+@options.page_size(20)
+@options.reads_store
 @options.as_json
-def diff(names: tuple[str, ...], limit: int, store: Location, as_json: bool) -> None:
+async def diff(store: Store, names: tuple[str, ...], limit: int, as_json: bool) -> None:
     """Show where each conversation of run B parted from run A.
 
     The default is the last run, and the one of that command before it. One name stands for B.
     """
     if len(names) > 2:
         raise click.UsageError("name two runs at most")
-
-    async def read(opened: Store) -> Json:
-        b = await _find(opened, names[-1] if names else None)
-        for a in (
-            [await _find(opened, names[0])] if names[1:] else await run_calls.earlier_runs(opened, b, ALL)
-        ):
-            return await diff_json(opened, a, b, ALL, limit)
+    b = await _find(store, names[-1] if names else None)
+    earlier = [await _find(store, names[0])] if names[1:] else await run_calls.earlier_runs(store, b, ALL)
+    if not earlier:
         raise UsageError(f"{b.name} is the first run of its command; name two runs to compare")
-
-    (print_json if as_json else _print_diff)(options.with_store(store, read))
+    (print_json if as_json else _print_diff)(await diff_json(store, earlier[0], b, ALL, limit))

@@ -1,14 +1,17 @@
-"""The `runic serve` command."""
+"""`runic serve`, and `runic open`, which shows its dashboard."""
 
+import html
 import os
+import socket
 import sys
+import webbrowser
 from dataclasses import replace
 
 import click
 import orjson
 
-from proxy.auth.admin_token import kept_token, signed_in_link
-from proxy.cli import config
+from proxy.auth.admin_token import kept_token, read_token, signed_in_link, token_file
+from proxy.cli import config, options
 from proxy.cli.options import Parser, one_of, setting
 from proxy.cli.proxy_flags import proxy_flags, upstream_key_flag
 from proxy.errors import RefusalError, UsageError
@@ -16,7 +19,14 @@ from proxy.server import loop
 from proxy.server.serving import serve as serve_alone
 from proxy.server.sockets import listen, origin_of
 from proxy.settings import DEFAULT_PORT, Settings, parse_port, parse_secret
+from proxy.util.files import replacing
 from proxy.util.units import parse_duration_s, printable
+from storage.location import Location
+
+HOST = "127.0.0.1"
+ADDRESS = Parser("ADDRESS", lambda text: text.strip().strip("[]"))
+PORT = Parser("NUMBER", parse_port)
+TOKEN = Parser("TOKEN", parse_secret)
 
 
 def _parse_retention_s(text: str) -> float:
@@ -48,20 +58,15 @@ def _announce(settings: Settings, origin: str) -> None:
 
 @click.command()
 @config.named_file
-@setting(
-    "--host",
-    type=Parser("ADDRESS", lambda text: text.strip().strip("[]")),
-    default="127.0.0.1",
-    help="The address to listen on.",
-)
-@setting("--port", type=Parser("NUMBER", parse_port), default=DEFAULT_PORT, help="0 takes a free one.")
+@setting("--host", type=ADDRESS, default=HOST, help="The address to listen on.")
+@setting("--port", type=PORT, default=DEFAULT_PORT, help="0 takes a free one.")
 @setting(
     "--retain",
     "retain_s",
     type=Parser("DURATION", _parse_retention_s),
     help="Erase entries older than this: 30d.",
 )
-@setting("--admin-token", type=Parser("TOKEN", parse_secret), help="Opens every scope on Runic's own routes.")
+@setting("--admin-token", type=TOKEN, help="Opens every scope on Runic's own routes.")
 @upstream_key_flag
 @setting("--workers", type=click.IntRange(1, 256), default=1, help="Processes to run.")
 @setting("--log-format", type=one_of(("text", "json")), default="text", help="How the log is written.")
@@ -86,3 +91,48 @@ def serve(settings: Settings) -> None:
         from proxy.server.workers import supervise
 
         supervise(settings, listeners, lambda: _announce(settings, origin))
+
+
+def _open_browser(store: Location, link: str) -> None:
+    """Go through a private page that redirects, since other users can read a browser's command line."""
+    page = token_file(store).with_name(f"{token_file(store).name}.html")
+    with replacing(page) as draft:
+        draft.write_text(f'<meta http-equiv="refresh" content="0;url={html.escape(link)}">\n')
+    opened = webbrowser.open(page.as_uri())
+    said = "Opened the dashboard. If it does not show" if opened else "Found no browser. So"
+    print(f"{said}, open the link from `runic open --print`.", flush=True)
+
+
+def _is_serving(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
+
+
+@click.command("open")
+@config.nearest_file
+@options.store
+@setting("--port", type=PORT, default=DEFAULT_PORT, help="The server's port.")
+@setting("--admin-token", type=TOKEN, help="The server's, if it was given one.")
+@click.option("--print", "only_print", is_flag=True, help="Print the link, which holds the admin token.")
+def open_(store: Location, port: int, admin_token: str | None, only_print: bool) -> None:
+    """Open the dashboard, signed in. If no server is running, serve it until Ctrl-C."""
+    is_serving = _is_serving(port)
+    token = admin_token or (read_token if is_serving else kept_token)(store)
+    if token is None:
+        raise UsageError(
+            f"the server on port {port} made no admin token for {store}; "
+            "give its --store, or set RUNIC_ADMIN_TOKEN to the token that it was given"
+        )
+    if only_print:
+        print(signed_in_link(f"http://{HOST}:{port}", token))
+    elif is_serving:
+        _open_browser(store, signed_in_link(f"http://{HOST}:{port}", token))
+    else:
+        (listener,) = listen(HOST, port)
+
+        def on_ready() -> None:
+            print(f"Serving the dashboard at {origin_of(listener)}/ until Ctrl-C. No model is called.")
+            _open_browser(store, signed_in_link(origin_of(listener), token))
+
+        settings = Settings(store, port=port, offline=True, admin_token=token)
+        loop.run(serve_alone(settings, listener, on_ready))

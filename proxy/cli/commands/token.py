@@ -10,7 +10,6 @@ import click
 from proxy.auth.budgets import parse_budget, show_budget, spent_by, window_of
 from proxy.cli import options
 from proxy.cli.terminal import print_json, print_table
-from proxy.decision.controls import check_name
 from proxy.decision.scope import ACCESS_TOKEN_PREFIX, token_digest
 from proxy.errors import UsageError
 from proxy.util.units import format_moment, now_ms, printable, show_usd, usd
@@ -18,7 +17,6 @@ from storage.interfaces import Store
 from storage.location import Kind, Location
 from storage.records import AccessToken, Budget, Spent
 
-_NAME = options.Parser("NAME", lambda text: check_name(text.strip()))
 _BUDGET = options.Parser("USD/WINDOW", parse_budget)
 _BUDGET_HELP = "Such as 50/30d, or 50/month, /week or /day (UTC), or none."
 
@@ -33,8 +31,8 @@ def _not_in_force(name: str) -> UsageError:
 
 
 @token.command()
-@click.argument("name", type=_NAME)
-@click.option("--team", type=_NAME, required=True, help="Its members share one cache.")
+@click.argument("name", type=options.NAME)
+@click.option("--team", type=options.NAME, required=True, help="Its members share one cache.")
 @click.option("--budget", type=_BUDGET, default="none", help=_BUDGET_HELP)
 @options.store
 @options.as_json
@@ -93,15 +91,11 @@ def _row(token: AccessToken, spent: Spent) -> tuple[object, ...]:
 
 
 @token.command("list")
-@options.store
+@options.reads_store
 @options.as_json
-def list_(store: Location, as_json: bool) -> None:
+async def list_(store: Store, as_json: bool) -> None:
     """List the tokens, with what each has spent in its budget's window."""
-
-    async def read(store: Store) -> list[tuple[AccessToken, Spent]]:
-        return [(token, await spent_by(store.ledger, token)) for token in await store.tokens.all()]
-
-    found = options.with_store(store, read)
+    found = [(token, await spent_by(store.ledger, token)) for token in await store.tokens.all()]
     if as_json:
         print_json({"tokens": [_json(*item) for item in found]})
     elif found:
@@ -112,21 +106,21 @@ def list_(store: Location, as_json: bool) -> None:
 
 
 @token.command()
-@click.argument("name", type=_NAME)
+@click.argument("name", type=options.NAME)
 @click.option("--budget", type=_BUDGET, required=True, help=_BUDGET_HELP)
-@options.store
-def edit(name: str, budget: Budget | None, store: Location) -> None:
+@options.writes_store
+async def edit(store: Store, name: str, budget: Budget | None) -> None:
     """Change a token's budget, in every running server within a second. The token stays the same."""
-    if not options.with_store(store, lambda store: store.tokens.set_budget(name, budget), write=True):
+    if not await store.tokens.set_budget(name, budget):
         raise _not_in_force(name)
     print(printable(f"The budget of {name} is {show_budget(budget)}."))
 
 
 @token.command()
-@click.argument("name", type=_NAME)
-@options.store
-def revoke(name: str, store: Location) -> None:
+@click.argument("name", type=options.NAME)
+@options.writes_store
+async def revoke(store: Store, name: str) -> None:
     """Stop a token, in every running server within a second."""
-    if not options.with_store(store, lambda store: store.tokens.revoke(name, now_ms()), write=True):
+    if not await store.tokens.revoke(name, now_ms()):
         raise _not_in_force(name)
     print(printable(f"Revoked {name}."))
