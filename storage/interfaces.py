@@ -18,7 +18,6 @@ from storage.records import (
     Filter,
     Grouping,
     GroupKey,
-    Outcome,
     Removals,
     Run,
     ScopeInfo,
@@ -126,9 +125,6 @@ class Ledger(Protocol):
 
     async def totals(self, where: Filter, by: Grouping | None = None) -> dict[GroupKey, Totals]:
         """Sum each group that has events. Without `by` the one key is None."""
-
-    async def judged(self, where: Filter) -> dict[Outcome, Totals]:
-        """Sum the bad answers among the bypassed, by what was wrong."""
 
     async def spent(self, scope: str, caller: str, since_ms: int | None = None) -> Spent:
         """Sum one caller's spending, quickly enough to ask before a call."""

@@ -16,7 +16,7 @@ R = TypeVar("R")
 async def paced(
     work: Callable[[T], R], items: Iterable[T], size_of: Callable[[T], int] = lambda _: ROW_BYTES
 ) -> list[R]:
-    """The work's result for each item. Small items stay on the loop, where they need not wait for the GIL."""
+    """Apply `work` to each item. Small items stay on the loop, where they need not wait for the GIL."""
     results, stretch = [], 0
     for item in items:
         size = size_of(item)

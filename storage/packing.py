@@ -9,7 +9,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-__all__ = ["ZstdError", "pack", "unpack", "unpack_if_whole", "unpacked_size", "zstd"]
+__all__ = ["ZstdError", "pack", "try_unpack", "unpack", "unpacked_size", "zstd"]
 
 ZstdError = zstd.ZstdError
 
@@ -40,7 +40,7 @@ def unpack(packed: bytes) -> bytes:
     return text
 
 
-def unpack_if_whole(packed: object) -> bytes | None:
+def try_unpack(packed: object) -> bytes | None:
     try:
         return unpack(packed) if isinstance(packed, bytes) else None
     except ZstdError:

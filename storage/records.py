@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from enum import StrEnum
 from operator import attrgetter
 from typing import NamedTuple
@@ -268,6 +268,8 @@ class Filter:
     """Also select the entries that are `run_only`."""
     step_ids: Collection[bytes] = ()
     """For a delete: also erase the differences of these steps."""
+    command_ids: Collection[str] = ()
+    """For a delete: also erase the commands of the runs with these ids."""
 
     # For events alone.
     kind: str | None = None
@@ -280,6 +282,11 @@ class Filter:
         """Whether it asks for something that only entries have, and steps do not."""
         return self.keyed_by_rules or self.positions is not None or self.miss_ids is not None
 
+    @property
+    def is_time_span(self) -> bool:
+        """Whether it selects by time alone, or selects everything."""
+        return replace(self, since_ms=None, until_ms=None, run_texts=False) == ALL
+
     def labels(self) -> dict[str, str]:
         """Return the labels that are filtered on, by name."""
         return {name: value for name in Labels._fields if (value := getattr(self, name)) is not None}
@@ -291,9 +298,11 @@ class Filter:
             and self.signature in (None, signature)
             and signature.startswith(self.signature_prefix or "")
             and _among(signature, self.signatures)
-            and (self.since_ms is None or time_ms >= self.since_ms)
-            and (self.until_ms is None or time_ms < self.until_ms)
+            and self.matches_time(time_ms)
         )
+
+    def matches_time(self, time_ms: int) -> bool:
+        return (self.since_ms or 0) <= time_ms and (self.until_ms is None or time_ms < self.until_ms)
 
     def matches_entry(self, entry: Entry) -> bool:
         return (
@@ -524,7 +533,7 @@ class Run:
     name: str
     started_ms: int
     command: tuple[str, ...] = ()
-    """Erased with the last of its steps' text, since it may hold a prompt."""
+    """It may hold a prompt, so it is erased for good with the last of its steps' text, if not before."""
     options: str = "{}"
     """What it ran under, as JSON that the store does not read."""
     exit_status: int | None = None

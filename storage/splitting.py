@@ -1,7 +1,7 @@
 """Splits params where their content says, so that what two requests share falls into equal pieces.
 
-Pieces are gathered into runs in the same way, so a long text that gains a turn gains one run. A piece's
-digest takes in its scope, and a run's or a text's those of its parts: no two scopes share any.
+Pieces are gathered into groups in the same way, so a long text that gains a turn gains one group. A piece's
+digest takes in its scope, and a group's or a text's those of its parts: no two scopes share any.
 """
 
 import re
@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 from blake3 import blake3
 
-PIECE, RUN, TEXT = range(3)
+PIECE, GROUP, TEXT = range(3)
 """The levels. Part of the stored format."""
 
 LEAST_BEFORE_SEAM = 256
 LEAST_BEFORE_ANCHOR = 640
 GROWTH = 1024
 """No piece is smaller than this share of the text before it, so the largest text has some thousands."""
-PIECES_PER_RUN = (4, 48)
+PIECES_PER_GROUP = (4, 48)
 
 _SEAM = re.compile(rb"\}(?=,\{|\],)")
 """The end of an object in a list: a message, a block of one, a tool."""
@@ -31,23 +31,23 @@ class Piece(NamedTuple):
     text: memoryview
 
 
-class Run(NamedTuple):
+class Group(NamedTuple):
     digest: bytes
     pieces: list[Piece]
 
 
-class Text(NamedTuple):
+class SplitText(NamedTuple):
     digest: bytes
-    runs: list[Run]
+    groups: list[Group]
 
 
-def piece_digest(scope: str, text: bytes | memoryview) -> bytes:
-    """Part of the stored format, as the next is."""
+def digest_piece(scope: str, text: bytes | memoryview) -> bytes:
+    """Hash a piece with its scope. This and `digest_parts` are part of the stored format."""
     name = scope.encode()
     return blake3(b"%d %d %b" % (PIECE, len(name), name)).update(text).digest(16)
 
 
-def whole_digest(level: int, parts: Iterable[bytes]) -> bytes:
+def digest_parts(level: int, parts: Iterable[bytes]) -> bytes:
     return blake3(b"%d %b" % (level, b"".join(parts))).digest(16)
 
 
@@ -65,17 +65,19 @@ def _cut(text: bytes) -> Iterator[memoryview]:
 
 
 def _gather(pieces: Iterator[Piece]) -> Iterator[list[Piece]]:
-    (least, most), run = PIECES_PER_RUN, []
+    (least, most), group = PIECES_PER_GROUP, []
     for piece in pieces:
-        run.append(piece)
-        if len(run) == most or (len(run) >= least and piece.digest[0] % 8 == 0):
-            yield run
-            run = []
-    if run:
-        yield run
+        group.append(piece)
+        if len(group) == most or (len(group) >= least and piece.digest[0] % 8 == 0):
+            yield group
+            group = []
+    if group:
+        yield group
 
 
-def split(scope: str, text: bytes) -> Text:
-    pieces = (Piece(piece_digest(scope, part), part) for part in _cut(text))
-    runs = [Run(whole_digest(RUN, (piece.digest for piece in run)), run) for run in _gather(pieces)]
-    return Text(whole_digest(TEXT, (run.digest for run in runs)), runs)
+def split(scope: str, text: bytes) -> SplitText:
+    pieces = (Piece(digest_piece(scope, part), part) for part in _cut(text))
+    groups = [
+        Group(digest_parts(GROUP, (piece.digest for piece in group)), group) for group in _gather(pieces)
+    ]
+    return SplitText(digest_parts(TEXT, (group.digest for group in groups)), groups)

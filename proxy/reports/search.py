@@ -13,7 +13,7 @@ from proxy.reports.preview import answer_preview, preview, previous_response_id,
 from proxy.reports.texts import json_values
 from proxy.util.pacing import browsing, paced
 from storage.interfaces import Store
-from storage.records import Entry, Filter
+from storage.records import Entry, Filter, Run
 
 PAGE_ENTRIES = 256
 PAGE_STEPS = 1000
@@ -187,10 +187,10 @@ class Search:
         return items, None if position is None else Cursor(position, self.side)
 
 
-async def _steps_holding(store: Store, where: Filter, phrase: Phrase) -> list[bytes]:
+async def _steps_holding(store: Store, runs: list[Run], where: Filter, phrase: Phrase) -> list[bytes]:
     """Find the steps whose own hidden values hold the phrase. No entry has those."""
     found: list[bytes] = []
-    for run in await store.runs.page(where, limit=sys.maxsize):
+    for run in runs:
         after = 0
         while steps := await store.runs.steps(run.id, where, limit=PAGE_STEPS, after=after):
             found += [
@@ -213,4 +213,10 @@ async def select_holding(store: Store, where: Filter, phrase: Phrase) -> Filter:
     search = Search(store, phrase)
     pages = search.pages(await search.candidates(replace(where, run_texts=True)), bodies=True, params=True)
     positions = [position async for page in pages for position in await browsing(holding, page)]
-    return replace(where, positions=positions, step_ids=await _steps_holding(store, where, phrase))
+    runs = await store.runs.page(where, limit=sys.maxsize)
+    return replace(
+        where,
+        positions=positions,
+        step_ids=await _steps_holding(store, runs, where, phrase),
+        command_ids=[run.id for run in runs if phrase.is_in(" ".join(run.command))],
+    )

@@ -12,7 +12,6 @@ from storage.months import month_of
 from storage.pacing import paced
 from storage.packing import pack
 from storage.records import (
-    BAD_OUTCOMES,
     BUCKET_MS,
     MAX_COST_NANO_USD,
     MAX_TOKENS,
@@ -29,7 +28,7 @@ from storage.records import (
 )
 
 
-def _packed(entry: Entry) -> Entry:
+def _pack_params(entry: Entry) -> Entry:
     text = entry.params_text
     return entry if text is None else replace(entry, params=pack(text), params_text=None)
 
@@ -50,7 +49,7 @@ class MemoryLedger:
         for tokens, cost, *_ in (event.usage for event in events):
             if not (0 <= tokens <= MAX_TOKENS and 0 <= cost <= MAX_COST_NANO_USD):
                 raise RecordRefusedError("tokens or cost out of range")
-        packed = await paced(_packed, entries, lambda entry: len(entry.params_text or b""))
+        packed = await paced(_pack_params, entries, lambda entry: len(entry.params_text or b""))
         for event in events:
             if event.outcome is Outcome.SETTLED:
                 self._settle(event)
@@ -64,7 +63,7 @@ class MemoryLedger:
         for entry in packed:
             self._entries.put(entry)
         for step in added:
-            self._entries.link(step.id, step.sources, [_packed(entry) for entry in step.entries])
+            self._entries.link(step.id, step.sources, [_pack_params(entry) for entry in step.entries])
 
     def _settle(self, settlement: Event) -> None:
         miss = self._misses.get(settlement.miss_id or b"")
@@ -72,13 +71,13 @@ class MemoryLedger:
             self._events.append(settlement)
             self._settlements[miss.id] = settlement
             self._misses[miss.id] = replace(miss, usage=miss.usage.settled(settlement.usage))
-            self._entries.settled(miss.id)
+            self._entries.announce_settlement(miss.id)
 
     def _matches(self, where: Filter, event: Event) -> bool:
         settled = self._misses[event.miss_id] if event.outcome and event.miss_id else None
         return where.matches_event(event, settled)
 
-    def _matching(
+    def _select(
         self, where: Filter, after: int | None = None, newest_first: bool = False
     ) -> Iterator[tuple[int, Event]]:
         end = len(self._events) + 1
@@ -92,7 +91,7 @@ class MemoryLedger:
     async def page(
         self, where: Filter, *, limit: int, after: int | None = None, newest_first: bool = False
     ) -> list[tuple[int, Event]]:
-        return list(itertools.islice(self._matching(where, after, newest_first), limit))
+        return list(itertools.islice(self._select(where, after, newest_first), limit))
 
     def _is_unsettled(self, event: Event) -> bool:
         return event.id in self._misses and not event.usage.cost_known and event.id not in self._settlements
@@ -100,7 +99,7 @@ class MemoryLedger:
     async def unsettled(
         self, where: Filter, *, limit: int, after: int | None = None
     ) -> list[tuple[int, Event]]:
-        found = (pair for pair in self._matching(where, after) if self._is_unsettled(pair[1]))
+        found = (pair for pair in self._select(where, after) if self._is_unsettled(pair[1]))
         return list(itertools.islice(found, limit))
 
     async def miss_of_job(self, scope: str, path: str) -> Event | None:
@@ -132,18 +131,9 @@ class MemoryLedger:
         await paced(add, self._events.copy())
         return dict(totals)
 
-    async def judged(self, where: Filter) -> dict[Outcome, Totals]:
-        totals: dict[Outcome, Totals] = defaultdict(Totals)
-        for event in self._events:
-            judged = self._misses[event.miss_id or event.id].judged if event.outcome else None
-            if judged and judged in BAD_OUTCOMES and self._matches(where, event):
-                totals[judged] += Totals.of(event)
-        return dict(totals)
-
     async def spent(self, scope: str, caller: str, since_ms: int | None = None) -> Spent:
-        return Spent.of(
-            Totals.sum((await self.totals(Filter(scope, caller=caller, since_ms=since_ms))).values())
-        )
+        totals = await self.totals(Filter(scope, caller=caller, since_ms=since_ms))
+        return Spent.of(Totals.sum(totals.values()))
 
     async def misses(self, ids: Collection[bytes]) -> dict[bytes, Event]:
         return {id_: self._misses[id_] for id_ in ids if id_ in self._misses}

@@ -23,9 +23,12 @@ class MemoryRunLog:
         self._steps: dict[str, dict[int, Step]] = {}
         self._last: dict[str, int] = {}
         self._ids: set[bytes] = set()
+        self._erased_commands: set[str] = set()
         entries.on_delete = self._erase
 
     def _put(self, run: Run) -> None:
+        if run.id in self._erased_commands:
+            run = replace(run, command=())
         position = self._runs[run.id].position if run.id in self._runs else len(self._runs) + 1
         self._runs[run.id] = replace(run, position=position)
         self._steps.setdefault(run.id, {})
@@ -53,11 +56,15 @@ class MemoryRunLog:
                 selected = where.matches(step.labels, step.signature, step.timestamp_ms)
                 if step.id in where.step_ids or (selected and not where.picks_entries):
                     step.differences, step.erased = "", True
-                elif len(self._entries.sources(step.id)) < len(step.sources):
+                elif len(self._entries.list_sources(step.id)) < len(step.sources):
                     step.differences = ""
-            had_text = [step for step in steps.values() if step.sources]
-            if had_text and not any(self._entries.sources(step.id) for step in had_text):
-                self._runs[run_id] = replace(self._runs[run_id], command=())
+            run = self._runs[run_id]
+            had_text = any(step.sources for step in steps.values())
+            has_text = any(self._entries.list_sources(step.id) for step in steps.values())
+            in_span = where.is_time_span and where.matches_time(run.started_ms)
+            if run_id in where.command_ids or (not has_text and (had_text or in_span)):
+                self._erased_commands.add(run_id)
+                self._put(run)
 
     async def save(self, run: Run) -> None:
         self._put(run)
@@ -91,7 +98,7 @@ class MemoryRunLog:
         params_text: bool = False,
     ) -> list[Step]:
         def read(step: Step) -> Step:
-            left = self._entries.sources(step.id)
+            left = self._entries.list_sources(step.id)
             lost = len(left) < len(step.sources)
             return replace(
                 step,

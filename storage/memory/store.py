@@ -5,12 +5,7 @@ from collections.abc import Callable, Collection
 
 from storage.memory.entries import MemoryEntryStore
 from storage.memory.ledger import MemoryLedger
-from storage.records import (
-    AccessToken,
-    Budget,
-    Compacted,
-    Event,
-)
+from storage.records import AccessToken, Budget, Compacted, Event
 
 
 class MemoryTokens:

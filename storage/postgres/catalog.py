@@ -47,16 +47,25 @@ async def own_bytes(connection: Connection) -> int:
     return int(await connection.fetchval(query, list(await own_tables(connection))))
 
 
-async def revoke_from_others(connection: Connection) -> None:
-    """Close Runic's tables to all but their owner.
+async def _list_revokes(connection: Connection) -> list[str]:
+    return [sql for (sql,) in await connection.fetch(_REVOKES, list(await own_tables(connection)))]
+
+
+async def _revoke_from_others(connection: Connection) -> None:
+    for revoke in await _list_revokes(connection):
+        await connection.execute(revoke)
+
+
+async def prepare(connection: Connection) -> None:
+    """Create or upgrade Runic's tables, and close them to all but their owner before anyone sees them.
 
     Hosts such as Supabase grant every new table to their web API's roles, and do so again at a restore.
     """
-    tables = list(await own_tables(connection))
-    if await connection.fetch(_REVOKES, tables):
+    await schema.migrate(connection, before_commit=_revoke_from_others)
+    if await _list_revokes(connection):
         # Replicas that start together take turns, since two revokes on one table collide.
         await connection.execute(
             f"{connection.begin()} SELECT pg_advisory_xact_lock({schema.MIGRATION_LOCK})"
         )
-        revokes = [sql for (sql,) in await connection.fetch(_REVOKES, tables)]
-        await connection.execute("; ".join([*revokes, "COMMIT"]))
+        await _revoke_from_others(connection)
+        await connection.execute("COMMIT")

@@ -19,8 +19,8 @@ from storage.postgres.copying import copy_to_sqlite
 from storage.postgres.errors import FAILURES, translate
 from storage.postgres.pool import Pool
 from storage.postgres.url import Url
-from storage.sql.database import EVENT_COLUMNS, IN_ORDER, Row, Statement, marks
-from storage.sql.progress import SIGN_S, Progress
+from storage.sql.database import IN_ORDER, SIGN_S, Row, Statement, WriteProgress, marks
+from storage.sql.event_rows import EVENT_COLUMNS
 
 LOOKUP_CONNECTIONS = 2
 REPORT_CONNECTIONS = 3
@@ -106,7 +106,7 @@ def _size(statements: Sequence[Statement]) -> int:
 
 
 async def _transact(
-    connection: Connection, statements: Sequence[Statement], progress: Progress
+    connection: Connection, statements: Sequence[Statement], progress: WriteProgress
 ) -> list[Sequence[Row]]:
     try:
         if len(statements) == 1 and statements[0][0].startswith(_APPEND):
@@ -139,7 +139,7 @@ class PostgresDatabase:
         self._writer = Pool(url, 1, _settings("writer", WRITE_S, **generic))
         self._lookups = Pool(url, LOOKUP_CONNECTIONS, _settings("lookups", LOOKUP_S, **by_key))
         self._reports = Pool(url, REPORT_CONNECTIONS, _settings("reports", REPORT_S, **custom))
-        self._progress = Progress()
+        self._progress = WriteProgress()
 
     @classmethod
     async def open(cls, url: str, *, read_only: bool = False) -> "PostgresDatabase":
@@ -148,8 +148,7 @@ class PostgresDatabase:
         if read_only:
             database._writer.close()
         else:
-            await database._writer.run(schema.migrate, REPORT_S)
-            await database._writer.run(catalog.revoke_from_others, REPORT_S)
+            await database._writer.run(catalog.prepare, REPORT_S)
         return database
 
     async def read_format(self) -> int:

@@ -1,11 +1,15 @@
-"""The tables' format. A released step never changes: a new format is a new step at the end of MIGRATIONS."""
+"""Creates and upgrades the tables: PostgreSQL's own part of each format, after `storage.sql.schema`'s."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
+from itertools import zip_longest
 
 import asyncpg
 
 from storage.interfaces import StoreError
 from storage.postgres.pool import Connection
+from storage.sql.event_rows import EVENT_COLUMNS
+from storage.sql.schema import STEPS, check_format
 
 MIGRATION_LOCK = int.from_bytes(b"RUNI")
 WRITE_LOCK = "LOCK TABLE runic_format IN EXCLUSIVE MODE"
@@ -56,21 +60,6 @@ _FORMAT_1 = f"""
     ALTER TABLE events ENABLE ALWAYS TRIGGER events_append_only;
     ALTER TABLE labels ENABLE ALWAYS TRIGGER labels_append_only;
 
-    -- A function, because a bare statement would read the log's end before it had the lock.
-    CREATE FUNCTION append_events(
-        bytea[], bigint[], bigint[], integer[], bigint[], integer[], smallint[], bytea[],
-        text[] = NULL, bytea[] = NULL, text[] = NULL) RETURNS void LANGUAGE plpgsql AS $$
-    BEGIN
-        {WRITE_LOCK};
-        INSERT INTO events (
-            seq, id, ts, label, tokens, cost, upstream_ms, unknown, miss, outcome, signature, generation_id)
-        SELECT (SELECT COALESCE(MAX(seq), 0) FROM events) + row_number() OVER (ORDER BY place),
-            id, ts, label, tokens, cost, upstream_ms, unknown, miss, outcome, signature, generation_id
-        FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) WITH ORDINALITY AS fresh (
-            id, ts, label, tokens, cost, upstream_ms, unknown, miss, outcome, signature, generation_id, place)
-        WHERE (SELECT 1 FROM events held WHERE held.id = fresh.id) IS NULL;
-    END $$;
-
     CREATE TABLE rollups (
         grain bigint NOT NULL, bucket bigint NOT NULL, label bigint NOT NULL,
         events bigint NOT NULL, tokens bigint NOT NULL, dollars bigint NOT NULL, nanos bigint NOT NULL,
@@ -108,12 +97,8 @@ _FORMAT_1 = f"""
     CREATE UNLOGGED TABLE claims (expires_ms bigint NOT NULL, slot bytea PRIMARY KEY, owner bytea NOT NULL);
 """
 
-_EVENT_COLUMNS_2 = """
-    id, ts, label, tokens, cost, upstream_ms, unknown, miss, outcome, signature, generation_id,
-    reason, judged, inputs_reused, apportioned_tokens, apportioned_cost, renamed, job"""
-
 # Nothing here reads a row, as a CHECK or an index on an old table would: it takes no longer on a large store.
-_FORMAT_2 = f"""
+_FORMAT_2 = """
     ALTER TABLE entries
         ADD names text, ADD share_tokens bigint, ADD share_cost bigint, ADD batch_inputs integer,
         ADD text bytea, ADD packed bytea;
@@ -128,21 +113,6 @@ _FORMAT_2 = f"""
     ALTER TABLE folded ADD vouched bigint NOT NULL DEFAULT 0, ADD spending bigint NOT NULL DEFAULT 0;
     ALTER TABLE tokens ADD budget_calendar smallint NOT NULL DEFAULT 0;
 
-    -- The first function stays, for rows that end before `reason`.
-    CREATE FUNCTION append_events(
-        bytea[], bigint[], bigint[], integer[], bigint[], integer[], smallint[], bytea[], text[], bytea[],
-        text[], text[], text[] = NULL, bigint[] = NULL, bigint[] = NULL, bigint[] = NULL, smallint[] = NULL,
-        bytea[] = NULL) RETURNS void LANGUAGE plpgsql AS $$
-    BEGIN
-        {WRITE_LOCK};
-        INSERT INTO events (seq, {_EVENT_COLUMNS_2})
-        SELECT (SELECT COALESCE(MAX(seq), 0) FROM events) + row_number() OVER (ORDER BY place),
-            {_EVENT_COLUMNS_2}
-        FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)
-            WITH ORDINALITY AS fresh ({_EVENT_COLUMNS_2}, place)
-        WHERE (SELECT 1 FROM events held WHERE held.id = fresh.id) IS NULL;
-    END $$;
-
     CREATE TABLE settlements (miss bytea PRIMARY KEY, seq bigint NOT NULL);
     CREATE TABLE judgements (outcome text, seq bigint, PRIMARY KEY (outcome, seq));
     CREATE TABLE jobs (path bytea, seq bigint, PRIMARY KEY (path, seq));
@@ -150,17 +120,6 @@ _FORMAT_2 = f"""
         grain bigint, bucket bigint, dollars bigint NOT NULL, nanos bigint NOT NULL,
         unknown_cost bigint NOT NULL, scope text, caller text,
         PRIMARY KEY (scope, caller, grain, bucket)) WITH (fillfactor = 80);
-
-    CREATE FUNCTION check_fold() RETURNS trigger LANGUAGE plpgsql AS $$
-    BEGIN
-        IF EXISTS (
-            SELECT FROM events WHERE seq > OLD.seq AND seq <= NEW.seq AND (label < 0 OR inputs_reused > 0))
-        THEN RAISE EXCEPTION 'these events need format 2 to be summed';
-        END IF;
-        RETURN NEW;
-    END $$;
-    CREATE TRIGGER folded_whole BEFORE UPDATE OF seq ON folded
-        FOR EACH ROW WHEN (NEW.vouched <> NEW.seq) EXECUTE FUNCTION check_fold();
 
     CREATE TABLE orders (latest bigint NOT NULL);
     INSERT INTO orders VALUES (0);
@@ -218,68 +177,11 @@ _FORMAT_2 = f"""
     CREATE TRIGGER parts_left AFTER DELETE ON texts FOR EACH ROW EXECUTE FUNCTION count_parts();
 """
 
-_EVENT_COLUMNS_3 = f"{_EVENT_COLUMNS_2}, list_price, masked"
-_LABELS_3 = "ADD upstream text NOT NULL DEFAULT 'default', ADD run text, ADD run_id text"
-
-_FORMAT_3 = f"""
-    -- An older server that still runs names these columns, so it can no longer read, store, erase or sum.
-    ALTER TABLE entries RENAME asked_us TO write_order;
-    ALTER TABLE removals RENAME key TO subject;
-    DROP FUNCTION check_fold CASCADE;
+_FORMAT_3 = """
+    -- These let a server of format 1 share a store of format 2.
+    DROP FUNCTION IF EXISTS check_fold CASCADE;
     ALTER TABLE folded DROP vouched;
-    ALTER TABLE folded RENAME seq TO rollups;
 
-    ALTER TABLE labels {_LABELS_3};
-    ALTER TABLE entries {_LABELS_3}, ADD literal_signature bytea, ADD rules text, ADD outdated smallint;
-    ALTER TABLE events ADD list_price bigint, ADD masked smallint;
-    ALTER TABLE rollups
-        ADD list_price_dollars bigint NOT NULL DEFAULT 0, ADD list_price_nanos bigint NOT NULL DEFAULT 0,
-        ADD priced bigint NOT NULL DEFAULT 0;
-
-    -- The first function stays, for rows that end at `miss`.
-    DROP FUNCTION append_events(
-        bytea[], bigint[], bigint[], integer[], bigint[], integer[], smallint[], bytea[], text[], bytea[],
-        text[], text[], text[], bigint[], bigint[], bigint[], smallint[], bytea[]);
-    CREATE FUNCTION append_events(
-        bytea[], bigint[], bigint[], integer[], bigint[], integer[], smallint[], bytea[], text[], bytea[],
-        text[], text[], text[] = NULL, bigint[] = NULL, bigint[] = NULL, bigint[] = NULL, smallint[] = NULL,
-        bytea[] = NULL, bigint[] = NULL, smallint[] = NULL) RETURNS void LANGUAGE plpgsql AS $$
-    BEGIN
-        {WRITE_LOCK};
-        INSERT INTO events (seq, {_EVENT_COLUMNS_3})
-        SELECT (SELECT COALESCE(MAX(seq), 0) FROM events) + row_number() OVER (ORDER BY place),
-            {_EVENT_COLUMNS_3}
-        FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20)
-            WITH ORDINALITY AS fresh ({_EVENT_COLUMNS_3}, place)
-        WHERE (SELECT 1 FROM events held WHERE held.id = fresh.id) IS NULL;
-    END $$;
-
-    CREATE INDEX entries_by_session ON entries (scope, session, id);
-    CREATE INDEX entries_keyed_by_rules ON entries (id)
-        WHERE context LIKE '%"mask":[%' OR context LIKE '%"rename":[%' OR context LIKE '%"ignore":[%';
-    CREATE TABLE aliases (entry bigint, key bytea, hidden bytea NOT NULL, PRIMARY KEY (key, entry));
-    CREATE INDEX aliases_by_entry ON aliases (entry);
-    CREATE TABLE alias_scans (key bytea PRIMARY KEY, progress text NOT NULL);
-
-    CREATE TABLE runs (
-        seq bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, started_ms bigint NOT NULL, ended_ms bigint,
-        exit_status bigint, id text NOT NULL UNIQUE, name text NOT NULL,
-        command text NOT NULL DEFAULT '[]', options text NOT NULL DEFAULT '{{}}');
-    CREATE INDEX runs_by_name ON runs (name, seq);
-    CREATE INDEX labels_by_run ON labels (run_id) WHERE run_id IS NOT NULL;
-    CREATE TABLE steps (
-        number bigint NOT NULL, ts bigint NOT NULL, label bigint NOT NULL, event bigint,
-        sample bigint NOT NULL, sources integer NOT NULL, status smallint NOT NULL, broken smallint NOT NULL,
-        id bytea PRIMARY KEY, run_id text NOT NULL, signature bytea NOT NULL, form text NOT NULL,
-        result text NOT NULL, differences bytea,
-        UNIQUE (run_id, number));
-    CREATE INDEX steps_by_label ON steps (label);
-    CREATE TABLE step_entries (entry bigint NOT NULL, place integer, step bytea, PRIMARY KEY (step, place));
-    CREATE INDEX step_entries_by_entry ON step_entries (entry);
-
-    CREATE TABLE search_index (entry bigint PRIMARY KEY, base bigint, bits bytea);
-    CREATE INDEX search_index_by_base ON search_index (base) WHERE base IS NOT NULL;
-    CREATE INDEX search_index_outdated ON search_index (entry) WHERE bits IS NULL;
     -- Under SQLite's name, so that one statement reads a byte in both.
     CREATE FUNCTION unicode(bytea) RETURNS integer LANGUAGE sql IMMUTABLE AS 'SELECT get_byte($1, 0)';
 
@@ -312,7 +214,15 @@ _FORMAT_3 = f"""
     CREATE TRIGGER entries_erased AFTER DELETE ON entries FOR EACH ROW EXECUTE FUNCTION erase_traces();
 """
 
-MIGRATIONS: list[str] = [_FORMAT_1, _FORMAT_2, _FORMAT_3]
+MIGRATIONS = [
+    ";".join([*shared, *own])
+    for shared, own in zip_longest(STEPS, [[_FORMAT_1], [_FORMAT_2], [_FORMAT_3]], fillvalue=())
+]
+
+_APPEND_FUNCTIONS = """
+    SELECT p.oid::regprocedure::text FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace
+    WHERE proname = 'append_events' AND nspname = current_schema()"""
+_EVENT_TYPES = "SELECT attname, atttypid::regtype::text FROM pg_attribute WHERE attrelid = 'events'::regclass"
 
 # Extensions, which hosted servers install unasked, put their own tables and views in the schema.
 _TABLES = """
@@ -328,7 +238,7 @@ _GUARDS = f"""
 
 
 async def format_of(connection: Connection) -> int:
-    """Reads only, so that a database we refuse is left as it was."""
+    """Read the store's format. It writes nothing, so that a database which is refused stays as it was."""
     tables = [name for (name,) in await connection.fetch(_TABLES)]
     if not tables:
         return 0
@@ -337,14 +247,10 @@ async def format_of(connection: Connection) -> int:
     version = await connection.fetchval("SELECT MAX(version) FROM runic_format")
     if version is None:
         raise StoreError("its table runic_format is empty; if it is being restored, wait for that to end")
-    if version > len(MIGRATIONS):
-        raise StoreError(
-            f"it has format {version}, and this Runic reads up to {len(MIGRATIONS)}; upgrade Runic"
-        )
-    return int(version)
+    return check_format(version, len(MIGRATIONS))
 
 
-async def migrate(connection: Connection) -> None:
+async def migrate(connection: Connection, before_commit: Callable[[Connection], Awaitable[None]]) -> None:
     """Bring the database to the current format in one transaction. Replicas may race to do it."""
     if await format_of(connection) == len(MIGRATIONS):
         return None
@@ -352,7 +258,7 @@ async def migrate(connection: Connection) -> None:
         raise StoreError(f"its encoding is {encoding}; create the database with ENCODING 'UTF8'")
     for wait_ms in LOCK_WAITS_MS:
         try:
-            return await _upgrade(connection, wait_ms)
+            return await _upgrade(connection, wait_ms, before_commit)
         except (asyncpg.LockNotAvailableError, asyncpg.DeadlockDetectedError):
             await connection.execute("ROLLBACK")
             await asyncio.sleep(RETRY_S)
@@ -361,20 +267,49 @@ async def migrate(connection: Connection) -> None:
     )
 
 
-async def _upgrade(connection: Connection, wait_ms: int) -> None:
+async def _upgrade(
+    connection: Connection, wait_ms: int, before_commit: Callable[[Connection], Awaitable[None]]
+) -> None:
     await connection.execute(
         f"{connection.begin()} SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = 0; "
         f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK}); SET LOCAL lock_timeout = {wait_ms}"
     )
-    if version := await format_of(connection):
+    if (version := await format_of(connection)) == len(MIGRATIONS):  # Another replica came first.
+        await connection.execute("COMMIT")
+        return
+    if version:
         await connection.execute(WRITE_LOCK)
     for step in MIGRATIONS[version:]:
         await connection.execute(step)
-    await connection.execute(f"UPDATE runic_format SET version = {len(MIGRATIONS)}; COMMIT")
+    await _define_append_events(connection)
+    await connection.execute(f"UPDATE runic_format SET version = {len(MIGRATIONS)}")
+    await before_commit(connection)
+    await connection.execute("COMMIT")
+
+
+async def _define_append_events(connection: Connection) -> None:
+    """Define the function that adds events from an array for each column, in place of older formats' own.
+
+    It is a function, because a bare statement would read the log's end before it had the lock.
+    """
+    for (older,) in await connection.fetch(_APPEND_FUNCTIONS):
+        await connection.execute(f"DROP FUNCTION {older}")
+    types, columns = dict(map(tuple, await connection.fetch(_EVENT_TYPES))), ", ".join(EVENT_COLUMNS)
+    parameters = ", ".join(f"{name}_list {types[name]}[] = NULL" for name in EVENT_COLUMNS)
+    await connection.execute(f"""
+        CREATE FUNCTION append_events({parameters}) RETURNS void LANGUAGE plpgsql AS $$
+        BEGIN
+            {WRITE_LOCK};
+            INSERT INTO events (seq, {columns})
+            SELECT (SELECT COALESCE(MAX(seq), 0) FROM events) + row_number() OVER (ORDER BY place), {columns}
+            FROM unnest({", ".join(f"{name}_list" for name in EVENT_COLUMNS)})
+                WITH ORDINALITY AS fresh ({columns}, place)
+            WHERE (SELECT 1 FROM events held WHERE held.id = fresh.id) IS NULL;
+        END $$""")
 
 
 async def missing_guards(connection: Connection) -> list[str]:
-    """The triggers of a new store that this one lacks, has switched off, or has in another wording."""
+    """Name the triggers of a new store that this one lacks, has switched off, or has in another wording."""
     return [
         f"{table}_append_only" for table in _GUARDED if not await connection.fetch(_GUARDS, table, _REFUSE)
     ]

@@ -17,7 +17,7 @@ _NOTE_PROGRESS = """
     ON CONFLICT (key) DO UPDATE SET progress = excluded.progress"""
 
 
-def addition(entry: Entry, alias: Alias) -> Statement:
+def insert_alias(entry: Entry, alias: Alias) -> Statement:
     """Give a new entry its alias, unless a rival entry was kept instead."""
     condition = "key = ? AND form = ? AND created_ms = ? AND COALESCE(miss = ?, TRUE)"
     return _ADD.format(condition), (alias.key, encode(alias.hidden), *entry.ref)

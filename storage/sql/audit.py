@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator, Sequence
 from storage.records import Labels, Outcome
 from storage.splitting import PIECE
 from storage.sql import entry_rows, rollups, spending
-from storage.sql.database import UNKNOWN_COST, UNKNOWN_USAGE, Database, Row, marks
-from storage.sql.event_rows import JOBS, JUDGEMENTS, SETTLEMENTS, label_columns, settlement_join
+from storage.sql.database import Database, Row, marks
+from storage.sql.event_rows import LISTINGS, UNKNOWN_COST, UNKNOWN_USAGE, join_settlement, label_columns
 from storage.sql.selection import SERVABLE
 from storage.sql.writer import family_of
 
@@ -17,7 +17,7 @@ _FOLDED = f"seq <= {rollups.MARK}"
 _MISS = "events m WHERE m.outcome IS NOT NULL AND m.label > 0"
 
 
-def _disagreement(stored: str, recomputed: str) -> str:
+def _count_disagreements(stored: str, recomputed: str) -> str:
     return f"""
         WITH kept AS ({stored}), due AS MATERIALIZED (SELECT * FROM ({recomputed}) r)
         SELECT (SELECT COUNT(*) FROM (SELECT * FROM kept EXCEPT SELECT * FROM due) extra)
@@ -37,7 +37,7 @@ _COUNTS = {
         SELECT COUNT(*) FROM events e WHERE e.outcome IS NULL AND NOT (
             (e.miss IS NULL AND ((e.tokens, e.cost) = (0, 0)
                                  OR (SELECT run_id FROM labels WHERE id = e.label) IS NOT NULL)) OR EXISTS (
-                SELECT 1 FROM events m {settlement_join("m")} WHERE m.id = e.miss AND m.outcome IS NOT NULL
+                SELECT 1 FROM events m {join_settlement("m")} WHERE m.id = e.miss AND m.outcome IS NOT NULL
                 AND COALESCE(e.list_price, 0) = COALESCE(m.list_price, 0)
                 AND ((e.tokens, e.cost) = (m.tokens, m.cost)
                      OR (e.tokens, e.cost) = (m.tokens + s.tokens, m.cost + s.cost))))""",
@@ -52,12 +52,12 @@ _COUNTS = {
         SELECT COUNT(*) FROM entries n WHERE n.miss IS NOT NULL AND {SERVABLE} AND NOT EXISTS (
             SELECT 1 FROM {_MISS} AND m.id = n.miss AND (m.signature = n.signature OR n.batch_inputs > 0))""",
     **{
-        f"listed {listing.table} that disagree with the log": _disagreement(
+        f"listed {listing.table} that disagree with the log": _count_disagreements(
             f"SELECT * FROM {listing.table}", listing.rows
         )
-        for listing in (SETTLEMENTS, JUDGEMENTS, JOBS)
+        for listing in LISTINGS
     },
-    "listed inputs that disagree with the entries": _disagreement(
+    "listed inputs that disagree with the entries": _count_disagreements(
         "SELECT miss, entry FROM inputs",
         "SELECT miss, id FROM entries WHERE batch_inputs > 0 AND miss IS NOT NULL",
     ),
@@ -77,7 +77,7 @@ _COUNTS = {
     "rows of the search index without their entry": """
         SELECT COUNT(*) FROM search_index i WHERE NOT EXISTS (SELECT 1 FROM entries n WHERE n.id = i.entry)
         OR (i.base IS NOT NULL AND NOT EXISTS (SELECT 1 FROM search_index b WHERE b.entry = i.base))""",
-    "shared texts whose users are miscounted": _disagreement(
+    "shared texts whose users are miscounted": _count_disagreements(
         "SELECT id, uses FROM texts",
         """SELECT part, COUNT(DISTINCT whole) FROM parts GROUP BY part UNION ALL
            SELECT (SELECT id FROM texts WHERE digest = text), COUNT(*) FROM entries
@@ -86,19 +86,19 @@ _COUNTS = {
     "pieces of text that belong to no entry": f"""
         SELECT COUNT(*) FROM pieces p
         WHERE NOT EXISTS (SELECT 1 FROM texts t WHERE t.id = p.id AND level = {PIECE})""",
-    "sums of a caller's spending that disagree with the log": _disagreement(
-        spending.STORED, spending.rows_of(f"seq <= {spending.MARK}")
+    "sums of a caller's spending that disagree with the log": _count_disagreements(
+        spending.STORED, spending.select_spending(f"seq <= {spending.MARK}")
     ),
-    "roll-up rows that disagree with the log": _disagreement(
-        rollups.STORED_ROLLUPS, rollups.rollups_of(_FOLDED)
+    "roll-up rows that disagree with the log": _count_disagreements(
+        rollups.STORED_ROLLUPS, rollups.select_rollups(_FOLDED)
     ),
-    "hit counts that disagree with the log": _disagreement(
-        "SELECT miss, hits FROM repeats", rollups.repeats_of(_FOLDED)
+    "hit counts that disagree with the log": _count_disagreements(
+        "SELECT miss, hits FROM repeats", rollups.select_hit_counts(_FOLDED)
     ),
 }
 
 
-async def _pages(database: Database, select: str, size: int) -> AsyncIterator[Sequence[Row]]:
+async def _read_pages(database: Database, select: str, size: int) -> AsyncIterator[Sequence[Row]]:
     """Page through a table called `t`, whose id is the first column selected."""
     after = -1
     while rows := (await database.read((f"{select} WHERE t.id > ? ORDER BY t.id LIMIT {size}", (after,))))[0]:
@@ -114,13 +114,13 @@ def _is_altered(row: Row) -> bool:
     return (digest, family_digest) != (labels.digest(), family_of(labels).digest())
 
 
-async def _altered_labels(database: Database) -> int:
+async def _count_altered_labels(database: Database) -> int:
     select = f"""SELECT t.id, t.digest, COALESCE(f.digest, t.digest), {label_columns("t")}
                  FROM labels t LEFT JOIN labels f ON f.id = t.family"""
-    return sum([sum(map(_is_altered, rows)) async for rows in _pages(database, select, 1000)])
+    return sum([sum(map(_is_altered, rows)) async for rows in _read_pages(database, select, 1000)])
 
 
-async def _named(database: Database, what: str, positions: list[int]) -> str:
+async def _name_entries(database: Database, what: str, positions: list[int]) -> str:
     some = positions[:NAMED_ENTRIES]
     query = f"SELECT id, signature FROM entries WHERE id IN ({marks(len(some))}) ORDER BY id"
     names = [
@@ -130,22 +130,22 @@ async def _named(database: Database, what: str, positions: list[int]) -> str:
     return f"{what}: {len(positions)} ({', '.join(names)}{', …' * (len(positions) > len(some))})"
 
 
-async def _damaged_entries(database: Database) -> list[str]:
+async def _find_damaged_entries(database: Database) -> list[str]:
     answers, params = [], []
-    async for rows in _pages(database, "SELECT id FROM entries t", ENTRIES_PER_READ):
+    async for rows in _read_pages(database, "SELECT id FROM entries t", ENTRIES_PER_READ):
         read = await entry_rows.read_at(database, [id_ for (id_,) in rows], bodies=True, params=True)
         answers += [position for position, entry, _ in read if entry is None]
         params += [position for position, _, lost_params in read if lost_params]
     found = {"entries that were altered or cut short": answers, "entries whose params are damaged": params}
-    return [await _named(database, what, positions) for what, positions in found.items() if positions]
+    return [await _name_entries(database, what, positions) for what, positions in found.items() if positions]
 
 
 async def audit(database: Database) -> list[str]:
     results = await database.read(*((sql, ()) for sql in _COUNTS.values()))
     counts = {what: rows[0][0] for what, rows in zip(_COUNTS, results, strict=True)}
-    counts["labels that were altered"] = await _altered_labels(database)
+    counts["labels that were altered"] = await _count_altered_labels(database)
     return [
         *await database.faults(),
         *(f"{what}: {count}" for what, count in counts.items() if count),
-        *await _damaged_entries(database),
+        *await _find_damaged_entries(database),
     ]

@@ -6,7 +6,7 @@ be paid for twice. If it is stepped back, a dead owner's claim lasts at most `MO
 
 from collections.abc import Collection
 
-from storage.sql.database import Database, Statement, marks, slices
+from storage.sql.database import Database, Statement, select_each, slices
 
 SLOT_BYTES = 32
 MOST_DELAY_MS = 60_000
@@ -48,10 +48,5 @@ class SqlClaims:
         return [slot for (slot,) in rows]
 
     async def release(self, slots: Collection[bytes], owner: bytes) -> None:
-        await self._database.write(
-            *(
-                (f"DELETE FROM claims WHERE owner = ? AND slot IN ({marks(len(some))})", (owner, *some))
-                for some in slices(list(slots), 128)
-            ),
-            flush=False,
-        )
+        releases = select_each("DELETE FROM claims WHERE slot IN ({}) AND owner = ?", slots)
+        await self._database.write(*((sql, (*some, owner)) for sql, some in releases), flush=False)

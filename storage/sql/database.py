@@ -1,44 +1,19 @@
 """What the portable SQL needs from a database. Placeholders are written `?`."""
 
-from collections.abc import Iterable, Sequence
+import contextlib
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 Row = Sequence[Any]
 Statement = tuple[str, Sequence[Any]]
 
 
-class EventRow(NamedTuple):
-    """The columns of `events` that are written. A row may end at `miss` or `reason`: the rest is NULL."""
-
-    id: bytes
-    ts: int
-    label: int
-    tokens: int
-    cost: int
-    upstream_ms: int
-    unknown: int
-    miss: bytes | None
-    outcome: str | None
-    signature: bytes | None
-    generation_id: str | None
-    reason: str | None
-    judged: str | None
-    inputs_reused: int | None
-    apportioned_tokens: int | None
-    apportioned_cost: int | None
-    renamed: int | None
-    job: bytes | None
-    list_price: int | None
-    masked: int | None
-
-
-EVENT_COLUMNS = EventRow._fields
-UNKNOWN_USAGE = 1
-UNKNOWN_COST = 2
-
 IN_ORDER = "/* in order */"
 """Starts a read that must follow an index up to its LIMIT, however few rows a planner expects to match."""
+SIGN_S = 0.15
+"""How long a sign of work lasts, so that whoever looks ten times a second sees it."""
 
 
 class Database(Protocol):
@@ -50,10 +25,10 @@ class Database(Protocol):
     """1 where statements that differ only in their arguments share a trip anyway."""
 
     async def lookup(self, sql: str, args: Sequence[Any] = ()) -> Sequence[Row]:
-        """A short read that a caller waits for. It never queues behind a report."""
+        """Make a short read that a caller waits for. It never queues behind a report."""
 
     async def read(self, *statements: Statement) -> list[Sequence[Row]]:
-        """Reads of any length, all from one snapshot."""
+        """Make reads of any length, all from one snapshot."""
 
     async def write(self, *statements: Statement, flush: bool = True) -> list[Sequence[Row]]:
         """Commit one transaction. No two writes overlap, in any process. Out of space is a StoreFullError.
@@ -62,17 +37,17 @@ class Database(Protocol):
         """
 
     async def erase(self, *statements: Statement) -> list[Sequence[Row]]:
-        """A write that frees space, and so may use the room that other writes must leave."""
+        """Commit a write that frees space, and so may use the room that other writes must leave."""
 
     def busy(self) -> bool:
-        """Whether a write of this process is under way, and the database is at work on it or on one ahead.
+        """Say whether a write of this process is under way, and the database is at work on it or one ahead.
 
         Never true while it waits for a lock whose holder does nothing, or for a silent server. While work
         goes on it may be false for most of a second at a time.
         """
 
     def insert_events(self, rows: Sequence[Row]) -> list[Statement]:
-        """Statements that add the rows in order, with `seq` rising by one, and skip those already held."""
+        """Make statements that add the rows in order, with `seq` rising by one, and skip those held."""
 
     async def scrub(self) -> None:
         """Leave no copy of deleted rows behind, as far as the database allows. It waits for no long read."""
@@ -81,12 +56,48 @@ class Database(Protocol):
         """Give free space back to the system. It may take long, and hold up writers meanwhile."""
 
     async def size(self) -> int:
-        """The bytes that the store takes on disk."""
+        """Count the bytes that the store takes on disk."""
 
     async def faults(self) -> list[str]:
-        """Damage to the database itself, and guards that are missing from it."""
+        """Describe damage to the database itself, and guards that are missing from it."""
 
     async def close(self) -> None: ...
+
+
+class WriteProgress:
+    """Tells a busy database from a stuck one, by how long ago its writes last gave a sign of work."""
+
+    def __init__(self) -> None:
+        self._writes = 0
+        self._until = 0.0
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        self._writes += 1
+        try:
+            yield
+        finally:
+            self._writes -= 1
+
+    def note(self, work_s: float = SIGN_S) -> None:
+        """Note a sign of work, which may take this long. Any thread may call it."""
+        self._until = max(self._until, time.monotonic() + work_s)
+
+    @contextlib.contextmanager
+    def working(self, at_most_s: float) -> Iterator[None]:
+        """Count the block as a sign of work, unless it fails."""
+        before = self._until
+        self.note(at_most_s)
+        try:
+            yield
+        except BaseException:
+            self._until = before
+            raise
+        self._until = time.monotonic() + SIGN_S
+
+    @property
+    def busy(self) -> bool:
+        return self._writes > 0 and time.monotonic() < self._until
 
 
 def marks(count: int) -> str:
@@ -119,9 +130,11 @@ def inserts(sql: str, row_sql: str, rows: Sequence[Row], rows_each: int) -> list
     ]
 
 
+def select_each(sql: str, values: Iterable[Any], size: int = 128) -> list[Statement]:
+    """Make statements that between them put all the values in the list that `{}` stands for."""
+    return [(sql.format(marks(len(some))), some) for some in slices(list(values), size)]
+
+
 async def lookup_each(database: Database, sql: str, values: Iterable[Any]) -> list[Row]:
-    """Run `sql`, whose `{}` stands for a list, over all the values."""
-    rows: list[Row] = []
-    for some in slices(list(values), 128):
-        rows += await database.lookup(sql.format(marks(len(some))), some)
-    return rows
+    """Run the look-ups of `select_each`, and join their rows."""
+    return [row for statement in select_each(sql, values) for row in await database.lookup(*statement)]

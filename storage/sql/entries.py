@@ -10,7 +10,7 @@ from storage.sql import entry_rows, removals, runs
 from storage.sql.database import IN_ORDER, Database, id_list, marks, slices
 from storage.sql.entry_rows import RUN_ONLY
 from storage.sql.search import SearchIndex
-from storage.sql.selection import SERVABLE, all_of, naming_entries, of_entries
+from storage.sql.selection import SERVABLE, all_of, match_entries, match_named_entries
 
 DELETES_PER_COMMIT = 500
 ROWS_PER_READ = 1000
@@ -65,11 +65,11 @@ class SqlEntryStore:
     async def _select_ids(
         self, where: Filter, limit: int, before: int | None, after: int | None
     ) -> list[int]:
-        named = bool(naming_entries(where))
+        named = bool(match_named_entries(where))
         narrow = where.intent is not None or (where.scope is not None and where.session is not None)
         by_scope = not named and (narrow or await self._is_small(where.scope))
         bounds = [("n.id < ?", [before]), ("n.id > ?", [after])]
-        matches, args = all_of([*of_entries(where, by_scope=by_scope), *bounds])
+        matches, args = all_of([*match_entries(where, by_scope=by_scope), *bounds])
         query = f"SELECT n.id FROM entries n WHERE {matches} ORDER BY n.id DESC LIMIT ?"
         (rows,) = await self._database.read(
             (query if named or by_scope else f"{IN_ORDER} {query}", [*args, limit])
@@ -84,13 +84,13 @@ class SqlEntryStore:
         return not rows
 
     async def count(self, where: Filter) -> int:
-        matches, args = all_of(of_entries(where, by_scope=not naming_entries(where)))
+        matches, args = all_of(match_entries(where, by_scope=not match_named_entries(where)))
         (rows,) = await self._database.read((f"SELECT COUNT(*) FROM entries n WHERE {matches}", args))
         return int(rows[0][0])
 
     async def delete(self, where: Filter) -> int:
         """Erase in short transactions, so that a server on the same store goes on committing."""
-        if announcement := removals.announcement(where):
+        if announcement := removals.announce_delete(where):
             with contextlib.suppress(StoreFullError):  # Making room matters more.
                 await self._database.erase(*announcement)
         where = replace(where, run_texts=True)
@@ -99,7 +99,7 @@ class SqlEntryStore:
         else:
             parts = slices(sorted(where.positions), DELETES_PER_COMMIT)[::-1]
             deleted = sum([await self._erase_all(replace(where, positions=part)) for part in parts])
-        await self._database.erase(*runs.erasures(where))
+        await self._database.erase(*runs.erase_own_text(where))
         await self._database.scrub()
         return deleted
 
@@ -125,18 +125,18 @@ class SqlEntryStore:
                 f"DELETE FROM entries WHERE key IN ({marks(len(keys)) or 'NULL'})",
                 [RUN_ONLY + k for (k,) in keys],
             ),
-            *removals.removal(chosen, [()], "RETURNING length(key) = 32"),
+            *removals.delete_entries(chosen, [()], "RETURNING length(key) = 32"),
         )
         return sum(servable for (servable,) in rows)
 
     async def outdate(self, where: Filter, generation_id: str) -> int:
         paid = "(SELECT generation_id FROM events WHERE id = n.miss AND outcome IS NOT NULL) = ?"
-        matches, args = all_of([*of_entries(where, by_scope=True), (paid, [generation_id])])
+        matches, args = all_of([*match_entries(where, by_scope=True), (paid, [generation_id])])
         (rows,) = await self._database.read((f"SELECT n.id FROM entries n WHERE {matches}", args))
         positions = [position for (position,) in rows]
         chosen = f"id IN ({id_list(positions)})"
         await self._database.write(
-            *removals.notices(chosen, [()]), (f"UPDATE entries SET outdated = 1 WHERE {chosen}", ())
+            *removals.announce_entries(chosen, [()]), (f"UPDATE entries SET outdated = 1 WHERE {chosen}", ())
         )
         return len(positions)
 

@@ -11,12 +11,12 @@ from typing import NamedTuple
 from zlib import crc32
 
 from storage.pacing import paced
-from storage.packing import ZstdError, pack, unpack, unpack_if_whole, unpacked_size
+from storage.packing import ZstdError, pack, try_unpack, unpack, unpacked_size
 from storage.records import Entry, Labels, Share, Usage
-from storage.splitting import Text, split
+from storage.splitting import SplitText, split
 from storage.sql import texts
 from storage.sql.database import Database, Row, marks
-from storage.sql.event_rows import read_usage, settled_columns, settlement_join
+from storage.sql.event_rows import join_settlement, read_usage, settled_columns
 
 RUN_ONLY = b"\0"
 PACKED = "packed:"
@@ -35,7 +35,7 @@ class Packed(NamedTuple):
     body: bytes
     packed: bytes | None
     params: bytes | None
-    text: Text | None
+    text: SplitText | None
     """Long params, in place of `params`."""
 
     def values(self) -> Row:
@@ -68,7 +68,7 @@ COLUMNS = (
 )
 
 
-def values_of(key: bytes, form: str, entry: Entry, packed: Packed) -> Row:
+def row_values(key: bytes, form: str, entry: Entry, packed: Packed) -> Row:
     """Give the values of `COLUMNS`."""
     literal = entry.literal_signature
     return (
@@ -139,7 +139,7 @@ def select(*, bodies: bool, params: bool) -> str:
     computed |= dict.fromkeys(() if params else ("params", "text"), "NULL")
     return f"""
         SELECT {", ".join(computed.get(name, f"n.{name}") for name in EntryRow._fields)}
-        FROM entries n LEFT JOIN events m ON m.id = n.miss AND m.outcome IS NOT NULL {settlement_join("m")}"""
+        FROM entries n LEFT JOIN events m ON m.id = n.miss AND m.outcome IS NOT NULL {join_settlement("m")}"""
 
 
 def _entry(row: EntryRow) -> Entry | None:
@@ -188,7 +188,7 @@ def size_of(row: EntryRow) -> int:
     return unpacked_size((row.body, row.packed, row.params))
 
 
-class Reading(NamedTuple):
+class ReadResult(NamedTuple):
     """What came of reading one row."""
 
     position: int
@@ -198,21 +198,21 @@ class Reading(NamedTuple):
 
 async def read_at(
     database: Database, positions: Sequence[int], *, bodies: bool, params: bool
-) -> list[Reading]:
+) -> list[ReadResult]:
     """Read entries by position, oldest first. Say of each whether its params are damaged."""
     chosen = f"n.id IN ({marks(len(positions))})"
     selected, *parts = await database.read(
         (f"{select(bodies=bodies, params=params)} WHERE {chosen}", positions),
-        *(texts.reads(f"SELECT n.text FROM entries n WHERE {chosen}", positions) if params else ()),
+        *(texts.select_parts(f"SELECT n.text FROM entries n WHERE {chosen}", positions) if params else ()),
     )
     rows = sorted(map(EntryRow._make, selected), key=lambda row: row.id)
     wanted = {(str(row.scope), row.text) for row in rows if row.text is not None}
-    shared = await texts.put_together(wanted, *parts) if wanted else {}
+    shared = await texts.join_parts(wanted, *parts) if wanted else {}
 
-    def reading(row: EntryRow) -> Reading:
+    def reading(row: EntryRow) -> ReadResult:
         entry, kept = read_entry(row), row.text is not None or row.params is not None
         if entry and kept:
-            entry.params_text = shared.get((row.scope, row.text or b"")) or unpack_if_whole(row.params)
-        return Reading(row.id, entry, bool(entry and kept and entry.params_text is None))
+            entry.params_text = shared.get((row.scope, row.text or b"")) or try_unpack(row.params)
+        return ReadResult(row.id, entry, bool(entry and kept and entry.params_text is None))
 
     return await paced(reading, rows, size_of)

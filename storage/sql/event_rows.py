@@ -6,23 +6,44 @@ A settlement's row has its label's id negated, which keeps its sums apart in the
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from storage.records import NO_SHARE, Event, Labels, Outcome, Share, Usage
-from storage.sql.database import (
-    EVENT_COLUMNS,
-    UNKNOWN_COST,
-    UNKNOWN_USAGE,
-    Database,
-    EventRow,
-    Row,
-    Statement,
-    decode,
-    encode,
-)
-from storage.sql.removals import notices
-from storage.sql.selection import paid_by
+from storage.records import Event, Labels, Outcome, Share, Usage
+from storage.sql.database import Database, Row, Statement, decode, encode
+from storage.sql.removals import announce_entries
+from storage.sql.selection import select_entry_ids
 
+UNKNOWN_USAGE = 1
+UNKNOWN_COST = 2
 LISTED_PATH_BYTES = 256
 """How much of a job's path is listed. PostgreSQL indexes no long value."""
+
+
+class EventRow(NamedTuple):
+    """The columns of `events` that are written. A row may end at `miss` or `reason`: the rest is NULL."""
+
+    id: bytes
+    ts: int
+    label: int
+    tokens: int
+    cost: int
+    upstream_ms: int
+    unknown: int
+    miss: bytes | None
+    outcome: str | None
+    signature: bytes | None
+    generation_id: str | None
+    reason: str | None
+    judged: str | None
+    inputs_reused: int | None
+    apportioned_tokens: int | None
+    apportioned_cost: int | None
+    renamed: int | None
+    job: bytes | None
+    list_price: int | None
+    masked: int | None
+
+
+EVENT_COLUMNS = EventRow._fields
+_NO_EXTRAS = (None,) * len(EVENT_COLUMNS[EVENT_COLUMNS.index("judged") :])
 
 
 class Listing(NamedTuple):
@@ -36,13 +57,14 @@ class Listing(NamedTuple):
     def rows(self) -> str:
         return f"SELECT {self.key}, seq FROM events WHERE outcome IS NOT NULL AND {self.condition}"
 
-    def addition(self, event: Event) -> Statement:
+    def insert(self, event: Event) -> Statement:
         return f"INSERT INTO {self.table} {self.rows} AND id = ? ON CONFLICT DO NOTHING", (event.id,)
 
 
 SETTLEMENTS = Listing("settlements", "miss", f"outcome = '{Outcome.SETTLED}'")
 JUDGEMENTS = Listing("judgements", "judged", "judged IS NOT NULL")
 JOBS = Listing("jobs", f"substr(job, 1, {LISTED_PATH_BYTES})", "job IS NOT NULL")
+LISTINGS = (SETTLEMENTS, JUDGEMENTS, JOBS)
 
 _SETTLE = f"""
     INSERT INTO events (
@@ -58,7 +80,7 @@ def label_columns(table: str) -> str:
     return ", ".join(f"{table}.{name}" for name in Labels._fields)
 
 
-def settlement_join(miss: str) -> str:
+def join_settlement(miss: str) -> str:
     """Join a miss to its settlement, called `s`."""
     return f"LEFT JOIN settlements x ON x.miss = {miss}.id LEFT JOIN events s ON s.seq = x.seq"
 
@@ -86,7 +108,7 @@ def select(*, settled: bool = False) -> str:
                {label_columns("l")}
         FROM events e CROSS JOIN labels l
         LEFT JOIN events m ON m.id = e.miss AND m.outcome IS NOT NULL AND e.outcome IS NULL
-        {settlement_join("e") if settled else ""}
+        {join_settlement("e") if settled else ""}
         WHERE l.id = ABS(e.label)"""
 
 
@@ -113,67 +135,48 @@ def read_event(selected: Row) -> Event:
     )
 
 
-def _unknown(usage: Usage) -> int:
+def _unknown_flags(usage: Usage) -> int:
     return (0 if usage.tokens_known else UNKNOWN_USAGE) | (0 if usage.cost_known else UNKNOWN_COST)
 
 
-def _row(event: Event, label: int, signatures: Mapping[bytes | None, str]) -> Row:
+def _make_row(event: Event, label: int, signatures: Mapping[bytes | None, str]) -> Row:
     """Make an event's row. A hit leaves out a signature that is its miss's, as `signatures` has those."""
-    usage, repeats = event.usage, signatures.get(event.miss_id) == event.signature
-    short = (
-        event.id,
-        event.timestamp_ms,
-        label,
-        usage[0],
-        usage[1],
-        event.upstream_ms,
-        _unknown(usage),
-        event.miss_id,
+    usage, share = event.usage, event.apportioned
+    numbers = (usage.tokens, usage.cost_nano_usd, event.upstream_ms, _unknown_flags(usage))
+    row: Row = (event.id, event.timestamp_ms, label, *numbers, event.miss_id)
+    extras = (
+        event.judged and event.judged.value,
+        event.inputs_reused or None,
+        share.tokens or None,
+        share.cost_nano_usd or None,
+        1 if event.renamed else None,
+        None if event.job is None else encode(event.job),
+        usage.list_price_nano_usd if usage.list_price_known else None,
+        1 if event.masked else None,
     )
-    is_plain = event.apportioned == NO_SHARE and not (
-        event.masked
-        or event.renamed
-        or event.inputs_reused
-        or event.judged
-        or event.job
-        or usage.list_price_known
-    )
-    if repeats and is_plain:
-        return short
-    signature, generation_id = (
-        (None, None) if repeats else (bytes.fromhex(event.signature), event.generation_id)
-    )
-    longer = (*short, event.outcome and event.outcome.value, signature, generation_id, event.reason)
-    if is_plain:
-        return longer
-    return EventRow(
-        *longer,
-        judged=event.judged and event.judged.value,
-        inputs_reused=event.inputs_reused or None,
-        apportioned_tokens=event.apportioned.tokens or None,
-        apportioned_cost=event.apportioned.cost_nano_usd or None,
-        renamed=int(event.renamed) or None,
-        job=None if event.job is None else encode(event.job),
-        list_price=usage.list_price_nano_usd if usage.list_price_known else None,
-        masked=int(event.masked) or None,
-    )
+    if signatures.get(event.miss_id) == event.signature:
+        return row if extras == _NO_EXTRAS else (*row, None, None, None, None, *extras)
+    outcome = event.outcome and event.outcome.value
+    row = (*row, outcome, bytes.fromhex(event.signature), event.generation_id, event.reason)
+    return row if extras == _NO_EXTRAS else (*row, *extras)
 
 
 def _settle(event: Event) -> list[Statement]:
-    usage, (entries, args) = event.usage, paid_by([event.miss_id or b""])
+    usage, (entries, args) = event.usage, select_entry_ids([event.miss_id or b""])
     return [
-        (_SETTLE, (event.id, *usage[:2], _unknown(usage), event.generation_id, event.miss_id)),
-        SETTLEMENTS.addition(event),
-        *notices(f"id IN ({entries})", [args]),
+        (_SETTLE, (event.id, *usage[:2], _unknown_flags(usage), event.generation_id, event.miss_id)),
+        SETTLEMENTS.insert(event),
+        *announce_entries(f"id IN ({entries})", [args]),
     ]
 
 
-def additions(
+def insert_events(
     database: Database,
     events: Sequence[Event],
     label_ids: Mapping[Labels, int],
     signatures: Mapping[bytes | None, str],
 ) -> list[Statement]:
+    """Add events in order, and list those that a `Listing` is for."""
     statements: list[Statement] = []
     listed: list[Statement] = []
     rows: list[Row] = []
@@ -182,9 +185,9 @@ def additions(
             statements += [*database.insert_events(rows), *_settle(event)]
             rows = []
             continue
-        rows.append(_row(event, label_ids[event.labels], signatures))
+        rows.append(_make_row(event, label_ids[event.labels], signatures))
         if event.judged is not None:
-            listed.append(JUDGEMENTS.addition(event))
+            listed.append(JUDGEMENTS.insert(event))
         if event.job is not None:
-            listed.append(JOBS.addition(event))
+            listed.append(JOBS.insert(event))
     return [*statements, *database.insert_events(rows), *listed]

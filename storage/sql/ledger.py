@@ -1,22 +1,12 @@
 """Reads the ledger: pages of events, totals and single misses."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 
-from storage.records import (
-    BAD_OUTCOMES,
-    Event,
-    Filter,
-    Grouping,
-    GroupKey,
-    Outcome,
-    Spent,
-    Totals,
-)
+from storage.records import Event, Filter, Grouping, GroupKey, Outcome, Spent, Totals
 from storage.sql import event_rows, rollups, spending, totals
-from storage.sql.database import IN_ORDER, UNKNOWN_COST, Database, encode, lookup_each, marks, slices
-from storage.sql.event_rows import LISTED_PATH_BYTES, read_event
-from storage.sql.selection import Condition, all_of, between, labelled, of_events
+from storage.sql.database import IN_ORDER, Database, encode, lookup_each, select_each
+from storage.sql.event_rows import LISTED_PATH_BYTES, UNKNOWN_COST, read_event
+from storage.sql.selection import Condition, all_of, between, match_events, match_labels
 
 _EVENTS = event_rows.select()
 _MISSES = event_rows.select(settled=True) + " AND e.outcome IS NOT NULL AND e.label > 0 AND e.id IN ({})"
@@ -49,36 +39,26 @@ class SqlLedger:
     ) -> list[tuple[int, Event]]:
         # `+ 0` makes the planner walk the log in order, where the time index would sort it for every page.
         within = between("e.ts + 0", where.since_ms, where.until_ms)
-        matches, args = all_of([*labelled("l", where), within, *of_events(where), *more])
+        matches, args = all_of([*match_labels("l", where), within, *match_events(where), *more])
         (rows,) = await self._database.read(
             (f"{IN_ORDER} {_EVENTS} AND {matches} ORDER BY e.seq {order} LIMIT ?", [*args, limit])
         )
         return [(row[0], read_event(row)) for row in rows]
 
     async def totals(self, where: Filter, by: Grouping | None = None) -> dict[GroupKey, Totals]:
-        (rows,) = await self._database.read(totals.query(where, by))
-        return await totals.read(rows, by)
+        (rows,) = await self._database.read(totals.select(where, by))
+        return await totals.read_groups(rows, by)
 
     async def totals_of(self, ids: Sequence[bytes]) -> Totals:
         """Sum those of these events that the ledger has. SQLite indexes no hit's id, and scans the log."""
-        results = await self._database.read(*map(totals.query_of_ids, slices(ids, 1000)))
-        return Totals.sum(totals.of_row(row) for rows in results for row in rows)
-
-    async def judged(self, where: Filter) -> dict[Outcome, Totals]:
-        wanted = [outcome for outcome in BAD_OUTCOMES if where.judged is None or outcome in where.judged]
-        results = await self._database.read(*(totals.query(replace(where, judged=[o]), None) for o in wanted))
-        return {
-            outcome: Totals.sum(map(totals.of_row, rows))
-            for outcome, rows in zip(wanted, results, strict=True)
-            if rows
-        }
+        results = await self._database.read(*select_each(totals.OF_IDS, ids, 1000))
+        return Totals.sum(totals.read_row(row) for rows in results for row in rows)
 
     async def spent(self, scope: str, caller: str, since_ms: int | None = None) -> Spent:
         if (spent := await spending.read(self._database, scope, caller, since_ms)) is not None:
             return spent
-        return Spent.of(
-            Totals.sum((await self.totals(Filter(scope, caller=caller, since_ms=since_ms))).values())
-        )
+        summed = await self.totals(Filter(scope, caller=caller, since_ms=since_ms))
+        return Spent.of(Totals.sum(summed.values()))
 
     async def misses(self, ids: Collection[bytes]) -> dict[bytes, Event]:
         return {miss.id: miss for miss in map(read_event, await lookup_each(self._database, _MISSES, ids))}
@@ -93,14 +73,9 @@ class SqlLedger:
         return read_event(rows[0]) if rows else None
 
     async def hit_counts(self, miss_ids: Collection[bytes]) -> dict[bytes, int]:
-        counts = f"SELECT miss, hits FROM repeats UNION ALL {rollups.repeats_of(f'seq > {rollups.MARK}')}"
-        results = await self._database.read(
-            *(
-                (
-                    f"SELECT miss, SUM(hits) FROM ({counts}) c WHERE miss IN ({marks(len(ids))}) GROUP BY 1",
-                    ids,
-                )
-                for ids in slices(list(miss_ids), 1000)
-            )
+        counts = (
+            f"SELECT miss, hits FROM repeats UNION ALL {rollups.select_hit_counts(f'seq > {rollups.MARK}')}"
         )
+        query = f"SELECT miss, SUM(hits) FROM ({counts}) c WHERE miss IN ({{}}) GROUP BY 1"
+        results = await self._database.read(*select_each(query, miss_ids, 1000))
         return {miss: int(hits) for rows in results for miss, hits in rows}

@@ -20,17 +20,15 @@ def _trim() -> Statement:
     return f"DELETE FROM removals WHERE seq <= (SELECT MAX(seq) FROM removals) - {KEPT_REMOVALS}", ()
 
 
-def announcement(where: Filter) -> list[Statement]:
+def announce_delete(where: Filter) -> list[Statement]:
     """List the filter of a delete. One that picks out entries which were seen needs none."""
     if any(picked is not None for picked in (where.positions, where.miss_ids, where.signatures)):
         return []
-    fields = {
-        name: value for name, value in asdict(where).items() if value is not None and name != "step_ids"
-    }
+    fields = {name: value for name, value in asdict(where).items() if value not in (None, (), [])}
     return [("INSERT INTO removals (subject) VALUES (?)", (_FILTER + orjson.dumps(fields),)), _trim()]
 
 
-def notices(condition: str, each: Sequence[Sequence[Any]]) -> list[Statement]:
+def announce_entries(condition: str, each: Sequence[Sequence[Any]]) -> list[Statement]:
     """List the entries that meet a condition, under each set of its arguments."""
     return [
         *(
@@ -41,13 +39,13 @@ def notices(condition: str, each: Sequence[Sequence[Any]]) -> list[Statement]:
     ]
 
 
-def removal(condition: str, each: Sequence[Sequence[Any]], returning: str = "") -> list[Statement]:
+def delete_entries(condition: str, each: Sequence[Sequence[Any]], returning: str = "") -> list[Statement]:
     """List the entries that meet a condition, and erase them."""
-    erasures = [(f"DELETE FROM entries WHERE {condition} {returning}", args) for args in each]
-    return [*notices(condition, each), *erasures] if each else []
+    deletes = [(f"DELETE FROM entries WHERE {condition} {returning}", args) for args in each]
+    return [*announce_entries(condition, each), *deletes] if each else []
 
 
-async def since(database: Database, cursor: int | None) -> Removals:
+async def read_since(database: Database, cursor: int | None) -> Removals:
     if cursor is None:
         ((newest,),) = await database.lookup("SELECT COALESCE(MAX(seq), 0) FROM removals")
         return Removals(newest, [])

@@ -1,4 +1,4 @@
-"""Sums of the log, so that a summary need not scan it.
+"""Keeps sums of the ledger by day, by hour and for all time, so that a summary need not scan it.
 
 Appending touches none of them. `FOLD` adds events later, in bulk, and moves the mark in `folded`; a query
 reads roll-ups up to the mark and the log beyond it, so its result is the same before and after a fold.
@@ -13,7 +13,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from storage.records import DAY_MS, HOUR_MS, NANO_PER_USD, Sums
-from storage.sql.database import UNKNOWN_COST, UNKNOWN_USAGE, Statement
+from storage.sql.database import Statement
+from storage.sql.event_rows import UNKNOWN_COST, UNKNOWN_USAGE
 
 FOLD_EVENTS = 20_000
 MARK = "(SELECT rollups FROM folded)"
@@ -63,7 +64,7 @@ def read_sums(values: Sequence[int]) -> Sums:
     return Sums(**sums)
 
 
-def rollups_of(events: str) -> str:
+def select_rollups(events: str) -> str:
     """Select the roll-up rows that the events matching a condition add up to."""
     day = f"hour - hour % {DAY_MS}"
     # The family comes from a subquery: a join that was planned for few labels would scan them for each row.
@@ -84,7 +85,7 @@ def rollups_of(events: str) -> str:
         SELECT {FAMILY_HOURS.code}, hour, family, outcome, {MEASURES} FROM families"""
 
 
-def repeats_of(events: str) -> str:
+def select_hit_counts(events: str) -> str:
     hits = "miss IS NOT NULL AND outcome IS NULL"
     return f"SELECT miss, COUNT(*) AS hits FROM events WHERE {hits} AND {events} GROUP BY miss"
 
@@ -94,13 +95,13 @@ _REACHED = f"COALESCE((SELECT MAX(seq) FROM events WHERE {_NEXT}), rollups)"
 FOLD: tuple[Statement, ...] = (
     (
         f"INSERT INTO rollups (grain, bucket, label, outcome, {MEASURES}) "
-        f"SELECT * FROM ({rollups_of(_NEXT)}) fresh WHERE TRUE "
+        f"SELECT * FROM ({select_rollups(_NEXT)}) fresh WHERE TRUE "
         "ON CONFLICT (grain, bucket, label, outcome) DO UPDATE SET "
         + ", ".join(f"{name} = rollups.{name} + excluded.{name}" for name in OF_AN_EVENT),
         (),
     ),
     (
-        f"INSERT INTO repeats (miss, hits) {repeats_of(_NEXT)} "
+        f"INSERT INTO repeats (miss, hits) {select_hit_counts(_NEXT)} "
         "ON CONFLICT (miss) DO UPDATE SET hits = repeats.hits + excluded.hits",
         (),
     ),

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from storage.records import ALL, Entry, Filter, Labels, Run, Step, Totals
 from storage.sql import entry_rows, event_rows, totals
 from storage.sql.database import Database, Row, Statement, decode, encode, slices
-from storage.sql.selection import all_of, among, between, labelled, signed_as
+from storage.sql.selection import all_of, among, between, match_labels, match_signatures
 
 IDS_PER_STATEMENT = 1000
 
@@ -17,7 +17,8 @@ _SAVE = """
     INSERT INTO runs (id, name, started_ms, command, options, exit_status, ended_ms)
     VALUES (?, ?, ?, ?, ?, ?, ?)
     ON CONFLICT (id) DO UPDATE SET
-        name = excluded.name, started_ms = excluded.started_ms, command = excluded.command,
+        name = excluded.name, started_ms = excluded.started_ms,
+        command = CASE WHEN runs.command IS NOT NULL THEN excluded.command END,
         options = excluded.options, exit_status = excluded.exit_status, ended_ms = excluded.ended_ms"""
 _CREATE = "INSERT INTO runs (id, name, started_ms) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
 # SQLite indexes no hit's id, so the event is found by its time, from the newest of that millisecond.
@@ -34,11 +35,11 @@ _ADD_STEP = """
 _ERASE_DIFFERENCES = (
     "UPDATE steps SET differences = NULL, sources = sources + 1 WHERE differences IS NOT NULL"
 )
-_ERASE_COMMANDS = """
-    UPDATE runs SET command = '[]' WHERE command <> '[]'
-    AND (SELECT 1 FROM steps s WHERE s.run_id = runs.id AND sources > 0 LIMIT 1) IS NOT NULL
-    AND (SELECT 1 FROM steps s CROSS JOIN step_entries x WHERE s.run_id = runs.id AND x.step = s.id LIMIT 1)
-        IS NULL"""
+_ERASE_COMMANDS = "UPDATE runs SET command = NULL WHERE command IS NOT NULL"
+_HAD_TEXT = "(SELECT 1 FROM steps s WHERE s.run_id = runs.id AND sources > 0 LIMIT 1) IS NOT NULL"
+_HAS_NO_TEXT = """
+    (SELECT 1 FROM steps s CROSS JOIN step_entries x WHERE s.run_id = runs.id AND x.step = s.id LIMIT 1)
+    IS NULL"""
 
 
 class _StepRow(NamedTuple):
@@ -56,7 +57,7 @@ class _StepRow(NamedTuple):
     differences: bytes | None
 
 
-def additions(steps: Sequence[Step], label_ids: Mapping[Labels, int]) -> list[Statement]:
+def insert_steps(steps: Sequence[Step], label_ids: Mapping[Labels, int]) -> list[Statement]:
     """Add steps, after their events, and the runs that they are the first of."""
     firsts = {step.labels.run_id: step for step in reversed(steps)}
     statements: list[Statement] = [
@@ -76,16 +77,26 @@ def additions(steps: Sequence[Step], label_ids: Mapping[Labels, int]) -> list[St
     return statements
 
 
-def erasures(where: Filter) -> list[Statement]:
+def erase_own_text(where: Filter) -> list[Statement]:
     """Erase the text that steps and runs hold themselves, after a delete of entries."""
     chosen = [among("id", some) for some in slices(list(where.step_ids), IDS_PER_STATEMENT)]
     if not where.picks_entries:
-        labels, args = all_of(labelled("l", where))
+        labels, args = all_of(match_labels("l", where))
         in_runs = (f"label IN (SELECT id FROM labels l WHERE l.run_id IS NOT NULL AND {labels})", args)
         chosen.append(
-            all_of([in_runs, *signed_as("steps", where), between("ts", where.since_ms, where.until_ms)])
+            all_of(
+                [in_runs, *match_signatures("steps", where), between("ts", where.since_ms, where.until_ms)]
+            )
         )
-    return [(_ERASE_COMMANDS, ()), *((f"{_ERASE_DIFFERENCES} AND {sql}", args) for sql, args in chosen)]
+    in_span, span = (
+        between("started_ms", where.since_ms, where.until_ms) if where.is_time_span else ("FALSE", [])
+    )
+    commands = [among("id", some) for some in slices(list(where.command_ids), IDS_PER_STATEMENT)]
+    commands.append((f"({_HAD_TEXT} OR {in_span}) AND {_HAS_NO_TEXT}", span))
+    return [
+        *((f"{_ERASE_COMMANDS} AND {sql}", args) for sql, args in commands),
+        *((f"{_ERASE_DIFFERENCES} AND {sql}", args) for sql, args in chosen),
+    ]
 
 
 class SqlRunLog:
@@ -104,14 +115,14 @@ class SqlRunLog:
         self, where: Filter, *, limit: int, before: int | None = None, command: Sequence[str] | None = None
     ) -> list[Run]:
         own = replace(where, run=None, run_id=None)
-        labels, label_args = all_of(labelled("l", own))
+        labels, label_args = all_of(match_labels("l", own))
         steps = f"FROM labels l CROSS JOIN steps s WHERE l.run_id = r.id AND s.label = l.id AND {labels}"
         matches, args = all_of(
             [
                 ("r.name = ?", [where.run]),
                 ("r.id = ?", [where.run_id]),
                 ("r.seq < ?", [before]),
-                ("r.command = ?", [None if command is None else json.dumps(list(command))]),
+                ("COALESCE(r.command, '[]') = ?", [None if command is None else json.dumps(list(command))]),
                 (f"(SELECT 1 {steps} LIMIT 1) IS NOT NULL" if label_args else "TRUE", label_args),
             ]
         )
@@ -121,12 +132,12 @@ class SqlRunLog:
             FROM runs r WHERE {matches} ORDER BY seq DESC LIMIT ?"""
         (rows,) = await self._database.read((query, [*label_args, *args, limit]))
         sums = await self._database.read(
-            *(totals.query_by_run(own, ids) for ids in slices([row[0] for row in rows], IDS_PER_STATEMENT))
+            *(totals.select_by_run(own, ids) for ids in slices([row[0] for row in rows], IDS_PER_STATEMENT))
         )
-        by_run = await totals.read((row for some in sums for row in some), None)
+        by_run = await totals.read_groups((row for some in sums for row in some), None)
         return [
             replace(
-                Run(id_, name, started_ms, tuple(json.loads(command)), *rest),
+                Run(id_, name, started_ms, tuple(json.loads(command or "[]")), *rest),
                 totals=by_run.get(id_, Totals()),
             )
             for id_, name, started_ms, command, *rest in rows
@@ -142,7 +153,9 @@ class SqlRunLog:
         bodies: bool = False,
         params_text: bool = False,
     ) -> list[Step]:
-        matches, args = all_of([("s.run_id = ? AND s.number > ?", [run_id, after]), *labelled("l", where)])
+        matches, args = all_of(
+            [("s.run_id = ? AND s.number > ?", [run_id, after]), *match_labels("l", where)]
+        )
         page = (
             f"FROM steps s CROSS JOIN labels l WHERE l.id = s.label AND {matches} ORDER BY s.number LIMIT ?"
         )

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from storage.records import Entry, Filter
 from storage.sql import entry_rows
 from storage.sql.database import Database, Row, encode
-from storage.sql.selection import all_of, of_entries
+from storage.sql.selection import all_of, match_entries
 
 ENTRIES_PER_COMMIT = 16
 MOST_CANDIDATES = 20_000
@@ -60,7 +60,7 @@ class _Indexed(NamedTuple):
     size: int
 
 
-def _grams(segments: Iterable[bytes]) -> set[int]:
+def _list_grams(segments: Iterable[bytes]) -> set[int]:
     grams: set[int] = set()
     for segment in segments:
         for start in range(min(4, len(segment) - 3)):
@@ -68,23 +68,23 @@ def _grams(segments: Iterable[bytes]) -> set[int]:
     return grams
 
 
-def _place_of(gram: int) -> tuple[int, int]:
+def _locate_bit(gram: int) -> tuple[int, int]:
     """Give a number that picks the gram's byte in a filter of any length, and its bit in that byte."""
     return gram * 2654435761 % (2**31 - 1), 1 << gram % BITS_PER_BYTE
 
 
-def _bloom_filter(segments: list[bytes]) -> bytes:
+def _make_bloom_filter(segments: list[bytes]) -> bytes:
     """Make a filter with about a quarter of its bits set."""
     if sum(map(len, segments)) > MOST_FILTERED_BYTES:
         return MATCHES_ALL
-    grams = _grams(segments)
+    grams = _list_grams(segments)
     bits = bytearray(size := 1 + len(grams) // 2)
-    for number, bit in map(_place_of, grams):
+    for number, bit in map(_locate_bit, grams):
         bits[number % size] |= bit
     return bytes(bits)
 
 
-def _segments(text: str) -> set[bytes]:
+def _cut_segments(text: str) -> set[bytes]:
     """Cut lines so that one which grows at its end keeps its earlier segments."""
     return {
         line[start : start + SEGMENT_BYTES + PHRASE_BYTES]
@@ -101,14 +101,14 @@ class SearchIndex:
         self._recent: deque[_Indexed] = deque(maxlen=RECENT_ENTRIES)
 
     async def narrow(self, where: Filter, phrase: str) -> Filter:
-        grams = sorted(_grams([encode(phrase)[:PHRASE_BYTES]]))
+        grams = sorted(_list_grams([encode(phrase)[:PHRASE_BYTES]]))
         if not grams:
             return where
         probes = " AND ".join(
             f"unicode(substr(bits, {number} % length(bits) + 1, 1)) & {bit} <> 0"
-            for number, bit in sorted(map(_place_of, grams))[:MOST_PROBES]
+            for number, bit in sorted(map(_locate_bit, grams))[:MOST_PROBES]
         )
-        matches, args = all_of(of_entries(where, by_scope=False))
+        matches, args = all_of(match_entries(where, by_scope=False))
         query = f"""
             WITH RECURSIVE found (entry) AS (
                 SELECT entry FROM search_index WHERE bits IS NULL OR ({probes})
@@ -139,16 +139,18 @@ class SearchIndex:
         """Make the arguments of `_ADD`."""
         if entry is None:
             return None, MATCHES_ALL, position
-        segments = _segments(text_of(entry))
+        segments = _cut_segments(text_of(entry))
         sizes = {hash(segment): len(segment) for segment in segments}
         indexed = _Indexed(position, entry.labels.scope, sizes, sum(sizes.values()))
-        base = self._base_of(indexed)
+        base = self._pick_base(indexed)
         if indexed.size >= LEAST_BASE_BYTES:
             self._recent.append(indexed)
-        bits = _bloom_filter([segment for segment in segments if not base or hash(segment) not in base.sizes])
+        bits = _make_bloom_filter(
+            [segment for segment in segments if not base or hash(segment) not in base.sizes]
+        )
         return base and base.position, bits, position
 
-    def _base_of(self, entry: _Indexed) -> _Indexed | None:
+    def _pick_base(self, entry: _Indexed) -> _Indexed | None:
         """Pick the recent entry that shares the most text with this one, if that is most of its own.
 
         It must have fewer segments, or unrelated requests with one system prompt would form a long chain.

@@ -3,15 +3,15 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from storage.records import RULE_MARKERS, Filter, Outcome
+from storage.records import Filter, Outcome
 from storage.sql.database import id_list, marks
+from storage.sql.schema import KEYED_BY_RULES
 
 Condition = tuple[str, Sequence[Any]]
 
 SIGNATURE_DIGITS = 64
 SERVABLE = "length(n.key) = 32"
 """Leaves out the entries that only runs hold, whose keys have a prefix."""
-_KEYED_BY_RULES = " OR ".join(f"n.context LIKE '%{marker}%'" for marker in RULE_MARKERS)
 
 
 def all_of(conditions: Iterable[Condition]) -> tuple[str, list[Any]]:
@@ -28,11 +28,11 @@ def among(column: str, values: Collection[Any]) -> Condition:
     return (f"{column} IN ({marks(len(values))})", list(values)) if values else ("FALSE", [])
 
 
-def labelled(table: str, where: Filter) -> list[Condition]:
+def match_labels(table: str, where: Filter) -> list[Condition]:
     return [(f"{table}.{name} = ?", [value]) for name, value in where.labels().items()]
 
 
-def signed_as(table: str, where: Filter) -> list[Condition]:
+def match_signatures(table: str, where: Filter) -> list[Condition]:
     column, conditions = f"{table}.signature", list[Condition]()
     if where.signature is not None:
         conditions.append((f"{column} = ?", [bytes.fromhex(where.signature)]))
@@ -44,7 +44,7 @@ def signed_as(table: str, where: Filter) -> list[Condition]:
     return conditions
 
 
-def paid_by(miss_ids: Collection[bytes]) -> Condition:
+def select_entry_ids(miss_ids: Collection[bytes]) -> Condition:
     """Select the ids of these misses' entries: they have the miss's signature, or are listed in `inputs`."""
     (paid, args), (listed, _) = among("m.id", miss_ids), among("miss", miss_ids)
     return (
@@ -55,39 +55,39 @@ def paid_by(miss_ids: Collection[bytes]) -> Condition:
     )
 
 
-def naming_entries(where: Filter) -> list[Condition]:
+def match_named_entries(where: Filter) -> list[Condition]:
     """Make the conditions that lead straight to a few entries, called `n`."""
-    conditions = signed_as("n", where)
+    conditions = match_signatures("n", where)
     if where.positions is not None:
         conditions.append((f"n.id IN ({id_list(where.positions)})", []))
     if where.keyed_by_rules:
-        conditions.append((f"({_KEYED_BY_RULES})", []))
+        conditions.append((f"({KEYED_BY_RULES})", []))
     if where.miss_ids is not None:
-        ids, args = paid_by(where.miss_ids)
+        ids, args = select_entry_ids(where.miss_ids)
         conditions.append((f"n.id IN ({ids})", args))
     return conditions
 
 
-def of_entries(where: Filter, *, by_scope: bool) -> list[Condition]:
+def match_entries(where: Filter, *, by_scope: bool) -> list[Condition]:
     """Make the conditions on an entry, `n`. Unless `by_scope`, they avoid the scope's indexes."""
-    labels = labelled("n", where)
+    labels = match_labels("n", where)
     if not by_scope:
         labels = [(sql.replace(" = ", " || '' = "), args) for sql, args in labels]
     within = between("n.created_ms", where.since_ms, where.until_ms)
     return [
         *labels,
-        *naming_entries(where),
+        *match_named_entries(where),
         within,
         ("TRUE" if where.run_texts else SERVABLE, []),
     ]
 
 
-def of_events(where: Filter) -> list[Condition]:
+def match_events(where: Filter) -> list[Condition]:
     """Make the conditions on an event, `e`, besides those on its labels and its time."""
     conditions: list[Condition] = []
-    if signed := signed_as("o", where):
+    if signed := match_signatures("o", where):
         # A hit seldom has a signature of its own, and none comes before its miss.
-        (theirs, args), (own, _) = all_of(signed), all_of(signed_as("e", where))
+        (theirs, args), (own, _) = all_of(signed), all_of(match_signatures("e", where))
         others = f"FROM events o WHERE {theirs}"
         conditions += [
             (f"e.seq >= (SELECT MIN(o.seq + 0) {others})", args),

@@ -1,4 +1,4 @@
-"""What each caller spent, by day and by minute, so that a budget is checked without reading anyone else's.
+"""Sums what each caller spent, by day and by minute, so that a budget check reads nobody else's.
 
 It is folded as the roll-ups are, but up to a mark of its own: a store of format 1 starts with none of it.
 """
@@ -29,7 +29,7 @@ _LOG = f"""
 STORED = f"SELECT scope, caller, grain, bucket, {_MEASURES} FROM spending"
 
 
-def rows_of(events: str) -> str:
+def select_spending(events: str) -> str:
     """Select the rows that the events matching a condition add up to."""
     return f"WITH log AS MATERIALIZED ({_LOG} AND {events}) " + " UNION ALL ".join(
         f"SELECT scope, caller, {code}, ts - ts % {bucket_ms}, {_SUMS} FROM log "
@@ -42,7 +42,7 @@ _NEXT = f"seq > {MARK} AND seq <= {MARK} + {FOLD_EVENTS}"
 FOLD: tuple[Statement, ...] = (
     (
         f"INSERT INTO spending (scope, caller, grain, bucket, {_MEASURES}) "
-        f"SELECT * FROM ({rows_of(_NEXT)}) fresh WHERE TRUE "
+        f"SELECT * FROM ({select_spending(_NEXT)}) fresh WHERE TRUE "
         "ON CONFLICT (scope, caller, grain, bucket) DO UPDATE SET "
         + ", ".join(f"{name} = spending.{name} + excluded.{name}" for name in _NAMES),
         (),

@@ -9,7 +9,7 @@ from storage.sql import entry_rows, removals, rollups, spending
 from storage.sql.aliases import SqlAliases
 from storage.sql.audit import audit
 from storage.sql.claims import SqlClaims
-from storage.sql.database import Database, lookup_each, marks, slices
+from storage.sql.database import Database, lookup_each, select_each
 from storage.sql.entries import SqlEntryStore
 from storage.sql.entry_rows import EntryRow
 from storage.sql.ledger import SqlLedger
@@ -58,16 +58,12 @@ class SqlStore:
         return [entry for entry in entries if entry]
 
     async def next_order(self, keys: Collection[bytes], at_least: int) -> int:
-        *_, rows = await self._database.write(
-            *(
-                (_NEXT_ORDER.format(marks(len(some))), (at_least, *some))
-                for some in slices(list(keys) or [b""], 128)
-            )
-        )
+        raises = select_each(_NEXT_ORDER, keys or [b""])
+        *_, rows = await self._database.write(*((sql, (at_least, *some)) for sql, some in raises))
         return int(rows[0][0])
 
     async def removals(self, cursor: int | None) -> Removals:
-        return await removals.since(self._database, cursor)
+        return await removals.read_since(self._database, cursor)
 
     def busy(self) -> bool:
         return self._writer.busy or self._database.busy()

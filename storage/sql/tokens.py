@@ -1,4 +1,4 @@
-"""Access tokens."""
+"""Keeps team members' access tokens, by digest."""
 
 from storage.records import AccessToken, Budget, CalendarBudget
 from storage.sql.database import Database, Row, marks

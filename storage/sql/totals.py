@@ -1,42 +1,23 @@
-"""Totals, from the roll-ups as far as they can answer, and from the log for the rest."""
+"""Selects totals from the roll-ups as far as they can answer, and from the log for the rest."""
 
 from collections.abc import Iterable, Sequence
 
 from storage.months import month_of
 from storage.pacing import paced
-from storage.records import (
-    ALL,
-    BUCKET_MS,
-    DAY_MS,
-    Filter,
-    Grouping,
-    GroupKey,
-    Totals,
-    team_of,
-)
-from storage.sql.database import Row, Statement, marks
-from storage.sql.rollups import (
-    ALL_TIME,
-    FAMILY_DAYS,
-    FAMILY_HOURS,
-    LABEL_DAYS,
-    LOG,
-    MARK,
-    MEASURES,
-    SUMS,
-    Grain,
-    cover,
-    read_sums,
-)
-from storage.sql.selection import Condition, all_of, among, between, labelled, of_events
+from storage.records import ALL, BUCKET_MS, DAY_MS, Filter, Grouping, GroupKey, Totals, team_of
+from storage.sql import rollups
+from storage.sql.database import Row, Statement
+from storage.sql.rollups import ALL_TIME, FAMILY_DAYS, FAMILY_HOURS, LABEL_DAYS, LOG, MARK, MEASURES, SUMS
+from storage.sql.selection import Condition, all_of, among, between, match_events, match_labels
 
 _BUCKET_MS = BUCKET_MS | {Grouping.MONTH: DAY_MS}
 _KIND = "CASE WHEN outcome = '' THEN 'hit' WHEN label > 0 THEN 'miss' ELSE 'settlement' END"
+OF_IDS = f"SELECT '', {_KIND}, {SUMS} FROM ({LOG} WHERE id IN ({{}})) log GROUP BY 2"
 
 
-def _grains(where: Filter, by: Grouping | None) -> list[Grain]:
+def _list_grains(where: Filter, by: Grouping | None) -> list[rollups.Grain]:
     """List the roll-ups that can answer, coarsest first."""
-    if of_events(where):
+    if match_events(where):
         return []
     if where.since_ms is None and where.until_ms is None and by not in _BUCKET_MS:
         return [ALL_TIME]
@@ -45,9 +26,9 @@ def _grains(where: Filter, by: Grouping | None) -> list[Grain]:
     return [] if by is Grouping.HOUR else [LABEL_DAYS]
 
 
-def _sources(where: Filter, by: Grouping | None) -> list[Condition]:
+def _select_sources(where: Filter, by: Grouping | None) -> list[Condition]:
     """Make queries whose rows between them count each event in the time range once."""
-    spans = cover(_grains(where, by), where.since_ms, where.until_ms)
+    spans = rollups.cover(_list_grains(where, by), where.since_ms, where.until_ms)
     sources: list[Condition] = []
     for grain, start, end in spans:
         if grain:
@@ -55,7 +36,7 @@ def _sources(where: Filter, by: Grouping | None) -> list[Condition]:
             rows = f"SELECT bucket, label, outcome, {MEASURES} FROM rollups WHERE grain = {grain.code}"
             sources.append((f"{rows} AND {within}", args))
         else:
-            matches, args = all_of([between("ts", start, end), *of_events(where)])
+            matches, args = all_of([between("ts", start, end), *match_events(where)])
             sources.append((f"{LOG} WHERE {matches}", args))
     if rolled := [span for span in spans if span.grain]:
         # `+ 0` keeps the planner off the time index: the few events past the mark are found by position.
@@ -64,21 +45,23 @@ def _sources(where: Filter, by: Grouping | None) -> list[Condition]:
     return sources
 
 
-def query(where: Filter, by: Grouping | None) -> Statement:
+def select(where: Filter, by: Grouping | None) -> Statement:
     if by is None:
         key = "''"
     elif by in _BUCKET_MS:
         key = f"bucket - bucket % {_BUCKET_MS[by]}"
     else:
         key = "scope" if by is Grouping.TEAM else by.value
-    return _query(key, _sources(where, by), labelled("labels", where))
+    return _select_sums(key, _select_sources(where, by), match_labels("labels", where))
 
 
-def query_by_run(where: Filter, run_ids: Sequence[str]) -> Statement:
-    return _query("run_id", _sources(ALL, None), [*labelled("labels", where), among("run_id", run_ids)])
+def select_by_run(where: Filter, run_ids: Sequence[str]) -> Statement:
+    return _select_sums(
+        "run_id", _select_sources(ALL, None), [*match_labels("labels", where), among("run_id", run_ids)]
+    )
 
 
-def _query(key: str, sources: list[Condition], labels: list[Condition]) -> Statement:
+def _select_sums(key: str, sources: list[Condition], labels: list[Condition]) -> Statement:
     matches, label_args = all_of(labels)
     return (
         f"SELECT {key}, {_KIND}, {SUMS} FROM ({' UNION ALL '.join(sql for sql, _ in sources)}) sources "
@@ -87,16 +70,12 @@ def _query(key: str, sources: list[Condition], labels: list[Condition]) -> State
     )
 
 
-def query_of_ids(ids: Sequence[bytes]) -> Statement:
-    return f"SELECT '', {_KIND}, {SUMS} FROM ({LOG} WHERE id IN ({marks(len(ids))})) log GROUP BY 2", ids
-
-
-def of_row(row: Row) -> Totals:
+def read_row(row: Row) -> Totals:
     _, kind, *sums = row
-    return read_sums(sums).as_totals(kind)
+    return rollups.read_sums(sums).as_totals(kind)
 
 
-async def read(rows: Iterable[Row], by: Grouping | None) -> dict[GroupKey, Totals]:
+async def read_groups(rows: Iterable[Row], by: Grouping | None) -> dict[GroupKey, Totals]:
     totals: dict[GroupKey, Totals] = {}
 
     def add(row: Row) -> None:
@@ -105,7 +84,7 @@ async def read(rows: Iterable[Row], by: Grouping | None) -> dict[GroupKey, Total
             key = month_of(row[0])
         elif by is Grouping.TEAM:
             key = team_of(row[0])
-        totals[key] = totals[key] + of_row(row) if key in totals else of_row(row)
+        totals[key] = totals[key] + read_row(row) if key in totals else read_row(row)
 
     await paced(add, rows)
     return totals

@@ -7,9 +7,9 @@ from storage.interfaces import RecordRefusedError
 from storage.pacing import paced
 from storage.records import Entry, EntryRef, Event, Labels, Outcome, Step
 from storage.sql import aliases, event_rows, runs, texts
-from storage.sql.database import Database, Row, Statement, inserts, lookup_each, marks, slices
-from storage.sql.entry_rows import COLUMNS, PACKED, RUN_ONLY, Packed, pack_entry, values_of
-from storage.sql.removals import notices, removal
+from storage.sql.database import Database, Row, Statement, inserts, lookup_each, marks, select_each
+from storage.sql.entry_rows import COLUMNS, PACKED, RUN_ONLY, Packed, pack_entry, row_values
+from storage.sql.removals import announce_entries, delete_entries
 
 REMEMBERED = 20_000
 """How many labels' ids, and how many misses' signatures, are kept in memory."""
@@ -63,7 +63,7 @@ def _replace_older(entries: Sequence[Entry]) -> list[Statement]:
     if not replaced:
         return []
     return [
-        *notices(_REPLACED, replaced),
+        *announce_entries(_REPLACED, replaced),
         *((_DROP_ALIASES, args) for args in replaced),
         *((_KEEP_FOR_RUNS, (RUN_ONLY + key, key, order)) for key, order in replaced),
         *((f"DELETE FROM entries WHERE {_REPLACED}", args) for args in replaced),
@@ -74,10 +74,10 @@ def _add_entries(pairs: Sequence[Pair], rows_each: int) -> list[Statement]:
     """Add entries and their aliases. The schema skips one that has a rival, or that is replaced already."""
     refreshed = dict(sorted((entry.key, entry.asked_us) for entry, _ in pairs if entry.replaces))
     pairs = [(e, packed) for e, packed in pairs if e.asked_us >= refreshed.get(e.key, e.asked_us)]
-    rows = [values_of(entry.key, entry.form, entry, packed) for entry, packed in pairs]
+    rows = [row_values(entry.key, entry.form, entry, packed) for entry, packed in pairs]
     return [
         *inserts(f"{_INSERT} VALUES {{}}", f"({marks(len(COLUMNS))})", rows, rows_each),
-        *(aliases.addition(entry, entry.alias) for entry, _ in pairs if entry.alias),
+        *(aliases.insert_alias(entry, entry.alias) for entry, _ in pairs if entry.alias),
     ]
 
 
@@ -110,7 +110,7 @@ def _link_to_texts(steps: Sequence[Step], packings: Mapping[int, Pair]) -> list[
                 key = RUN_ONLY + ref.key
                 form = f"{ref.created_ms}.{packed.checksum}.{(ref.miss_id or b'').hex()}:{ref.form}"
                 source = (*_source_args(ref, packed.checksum), key, form)
-                holds.append((_HOLD, (*values_of(key, form, entry, packed), *source, step.id, place)))
+                holds.append((_HOLD, (*row_values(key, form, entry, packed), *source, step.id, place)))
                 links.append((_LINK_TO_TEXT, (place, *source, step.id)))
     return [*holds, *links]
 
@@ -139,11 +139,11 @@ class SqlWriter:
     async def append(
         self, events: Sequence[Event], entries: Sequence[Entry] = (), steps: Sequence[Step] = ()
     ) -> None:
-        label_ids = await self._ids_of(
+        label_ids = await self._get_label_ids(
             {*(event.labels for event in events), *(step.labels for step in steps)}
         )
-        signatures = await self._signatures_of(events)
-        first = event_rows.additions(self._database, events, label_ids, signatures)
+        signatures = await self._get_signatures(events)
+        first = event_rows.insert_events(self._database, events, label_ids, signatures)
         flush = bool(entries) or any(event.outcome for event in events)
         if not entries and not steps:
             await self._database.write(*first, flush=flush)
@@ -153,9 +153,9 @@ class SqlWriter:
         damaged = {entry.key: self.damaged[entry.key] for entry in entries if entry.key in self.damaged}
         links, replacing = _link_to_refs(steps), _replace_older(entries)
         first += [
-            *runs.additions(steps, label_ids),
+            *runs.insert_steps(steps, label_ids),
             *(links if replacing else ()),  # Before their sources go.
-            *removal("id = ?", [(position,) for position in damaged.values()]),
+            *delete_entries("id = ?", [(position,) for position in damaged.values()]),
             *replacing,
         ]
         rest = [
@@ -174,7 +174,7 @@ class SqlWriter:
         updates = [(_REPACK, (*packed.values(), entry.position)) for entry, packed in pairs]
         return sum(map(len, await self._commit([], pairs, updates))) if pairs else 0
 
-    async def _ids_of(self, wanted: set[Labels]) -> dict[Labels, int]:
+    async def _get_label_ids(self, wanted: set[Labels]) -> dict[Labels, int]:
         """Give the ids of labels, first committing those that are new."""
         ids = {labels: self._label_ids[labels] for labels in wanted if labels in self._label_ids}
         if not (new := {labels.digest(): labels for labels in wanted - ids.keys()}):
@@ -184,8 +184,7 @@ class SqlWriter:
             family = family_of(labels)
             statements.append((_ADD_LABELS, (family.digest(), *family, None)))
             statements.append((_ADD_LABELS, (digest, *labels, family.digest())))
-        for some in slices(list(new), 128):
-            statements.append((f"SELECT digest, id FROM labels WHERE digest IN ({marks(len(some))})", some))
+        statements += select_each("SELECT digest, id FROM labels WHERE digest IN ({})", new)
         results = await self._database.write(*statements, flush=False)
         ids.update((new[digest], id_) for rows in results for digest, id_ in rows)
         if len(self._label_ids) > REMEMBERED:
@@ -193,7 +192,7 @@ class SqlWriter:
         self._label_ids.update(ids)
         return ids
 
-    async def _signatures_of(self, events: Sequence[Event]) -> dict[bytes | None, str]:
+    async def _get_signatures(self, events: Sequence[Event]) -> dict[bytes | None, str]:
         """Give the signatures of the stored misses that these events repeat."""
         for event in events:
             if event.outcome is Outcome.STORED:
@@ -230,12 +229,14 @@ class SqlWriter:
 
         async def attempt(held: Collection[bytes]) -> list[Sequence[Row]]:
             with self._at_work():
-                added = await texts.additions(shared, held)
-            return await self._database.write(*first, *added, *rest, *texts.leftovers(shared), flush=flush)
+                added = await texts.insert_texts(shared, held)
+            return await self._database.write(
+                *first, *added, *rest, *texts.delete_unused(shared), flush=flush
+            )
 
         # What an entry replaces may be the last user of the text that they share.
         lasting = [packed.text for entry, packed in pairs if packed.text and not entry.replaces]
-        if held := await texts.held_runs(self._database, lasting):
+        if held := await texts.find_held_groups(self._database, lasting):
             with contextlib.suppress(RecordRefusedError):
                 return await attempt(held)
         return await attempt(())

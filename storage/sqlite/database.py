@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from storage.interfaces import StoreError
-from storage.sql.database import EVENT_COLUMNS, Row, Statement, inserts, marks
+from storage.sql.database import Row, Statement, inserts, marks
+from storage.sql.event_rows import EVENT_COLUMNS
 from storage.sqlite import schema
 from storage.sqlite.connection import REPORT_CONNECTIONS, Connection, ReportPool, fetch
 from storage.sqlite.wal import file_size

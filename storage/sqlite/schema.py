@@ -1,8 +1,10 @@
-"""The file's format. A released step never changes: a new format is a new step at the end of MIGRATIONS."""
+"""Creates and upgrades the file: SQLite's own part of each format, after that of `storage.sql.schema`."""
 
 import sqlite3
+from itertools import zip_longest
 
 from storage.interfaces import StoreError
+from storage.sql.schema import STEPS, add_columns, add_sums, check_format, translate_for_sqlite
 
 APPLICATION_ID = int.from_bytes(b"RUNI")
 
@@ -74,26 +76,17 @@ _FORMAT_1 = (
         slot BLOB PRIMARY KEY, owner BLOB NOT NULL, expires_ms INTEGER NOT NULL) WITHOUT ROWID""",
 )
 
-_ADDED_COLUMNS = {
-    "events": (
-        *("reason TEXT", "judged TEXT", "inputs_reused INTEGER", "apportioned_tokens INTEGER"),
-        *("apportioned_cost INTEGER", "renamed INTEGER", "job BLOB", "first_outcome TEXT"),
-    ),
-    "rollups": tuple(
-        f"{name} INTEGER NOT NULL DEFAULT 0"
-        for name in ("inputs_reused", "apportioned_tokens", "apportioned_dollars", "apportioned_nanos")
-    ),
-    "folded": ("vouched INTEGER NOT NULL DEFAULT 0", "spending INTEGER NOT NULL DEFAULT 0"),
-    "entries": (
-        *("names TEXT", "share_tokens INTEGER", "share_cost INTEGER", "batch_inputs INTEGER"),
-        *("text BLOB", "packed BLOB"),
-    ),
-    "tokens": ("budget_calendar INTEGER NOT NULL DEFAULT 0",),
-}
-
 # Nothing here reads a row, as a CHECK or an index on an old table would: it takes no longer on a large store.
 _FORMAT_2 = (
-    *(f"ALTER TABLE {table} ADD {column}" for table, columns in _ADDED_COLUMNS.items() for column in columns),
+    *add_columns(
+        "events", "reason TEXT", "judged TEXT", "inputs_reused INTEGER", "apportioned_tokens INTEGER"
+    ),
+    *add_columns("events", "apportioned_cost INTEGER", "renamed INTEGER", "job BLOB", "first_outcome TEXT"),
+    *add_sums("inputs_reused", "apportioned_tokens", "apportioned_dollars", "apportioned_nanos"),
+    *add_columns("folded", "vouched INTEGER NOT NULL DEFAULT 0", "spending INTEGER NOT NULL DEFAULT 0"),
+    *add_columns("entries", "names TEXT", "share_tokens INTEGER", "share_cost INTEGER"),
+    *add_columns("entries", "batch_inputs INTEGER", "text BLOB", "packed BLOB"),
+    *add_columns("tokens", "budget_calendar INTEGER NOT NULL DEFAULT 0"),
     "CREATE TABLE settlements (miss BLOB PRIMARY KEY, seq INTEGER NOT NULL) WITHOUT ROWID",
     "CREATE TABLE judgements (outcome TEXT, seq INTEGER, PRIMARY KEY (outcome, seq)) WITHOUT ROWID",
     "CREATE TABLE jobs (path BLOB, seq INTEGER, PRIMARY KEY (path, seq)) WITHOUT ROWID",
@@ -101,10 +94,6 @@ _FORMAT_2 = (
         scope TEXT, caller TEXT, grain INTEGER, bucket INTEGER,
         dollars INTEGER NOT NULL, nanos INTEGER NOT NULL, unknown_cost INTEGER NOT NULL,
         PRIMARY KEY (scope, caller, grain, bucket)) WITHOUT ROWID""",
-    """CREATE TRIGGER folded_whole BEFORE UPDATE OF seq ON folded WHEN NEW.vouched <> NEW.seq BEGIN
-        SELECT RAISE(ABORT, 'these events need format 2 to be summed') FROM events
-        WHERE seq > OLD.seq AND seq <= NEW.seq AND (label < 0 OR inputs_reused > 0);
-        END""",
     "CREATE TABLE orders (latest INTEGER NOT NULL)",
     "INSERT INTO orders VALUES (0)",
     "CREATE TABLE inputs (miss BLOB, entry INTEGER, PRIMARY KEY (miss, entry)) WITHOUT ROWID",
@@ -142,50 +131,9 @@ _FORMAT_2 = (
         BEGIN DELETE FROM pieces WHERE id = OLD.id; END""",
 )
 
-_LABELS_3 = ("upstream TEXT NOT NULL DEFAULT 'default'", "run TEXT", "run_id TEXT")
-_COLUMNS_3 = {
-    "labels": _LABELS_3,
-    "entries": (*_LABELS_3, "literal_signature BLOB", "rules TEXT", "outdated INTEGER"),
-    "events": ("list_price INTEGER", "masked INTEGER"),
-    "rollups": tuple(
-        f"{name} INTEGER NOT NULL DEFAULT 0" for name in ("list_price_dollars", "list_price_nanos", "priced")
-    ),
-}
-
 _FORMAT_3 = (
-    # An older server that still runs names these columns, so it can no longer read, store, erase or sum.
-    "ALTER TABLE entries RENAME asked_us TO write_order",
-    "ALTER TABLE removals RENAME key TO subject",
-    "DROP TRIGGER folded_whole",
+    "DROP TRIGGER IF EXISTS folded_whole",  # It let a server of format 1 share a store of format 2.
     "ALTER TABLE folded DROP vouched",
-    "ALTER TABLE folded RENAME seq TO rollups",
-    *(f"ALTER TABLE {table} ADD {column}" for table, columns in _COLUMNS_3.items() for column in columns),
-    "CREATE INDEX entries_by_session ON entries (scope, session)",
-    """CREATE INDEX entries_keyed_by_rules ON entries (id)
-        WHERE context LIKE '%"mask":[%' OR context LIKE '%"rename":[%' OR context LIKE '%"ignore":[%'""",
-    """CREATE TABLE aliases (
-        key BLOB NOT NULL, entry INTEGER NOT NULL, hidden BLOB NOT NULL, UNIQUE (key, entry))""",
-    "CREATE INDEX aliases_by_entry ON aliases (entry)",
-    "CREATE TABLE alias_scans (key BLOB PRIMARY KEY, progress TEXT NOT NULL) WITHOUT ROWID",
-    """CREATE TABLE runs (
-        seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, name TEXT NOT NULL, started_ms INTEGER NOT NULL,
-        command TEXT NOT NULL DEFAULT '[]', options TEXT NOT NULL DEFAULT '{}',
-        exit_status INTEGER, ended_ms INTEGER)""",
-    "CREATE INDEX runs_by_name ON runs (name)",
-    "CREATE INDEX labels_by_run ON labels (run_id) WHERE run_id IS NOT NULL",
-    """CREATE TABLE steps (
-        id BLOB NOT NULL UNIQUE, run_id TEXT NOT NULL, number INTEGER NOT NULL, ts INTEGER NOT NULL,
-        label INTEGER NOT NULL, event INTEGER, signature BLOB NOT NULL, status INTEGER NOT NULL,
-        sample INTEGER NOT NULL, form TEXT NOT NULL, result TEXT NOT NULL, broken INTEGER NOT NULL,
-        sources INTEGER NOT NULL, differences BLOB,
-        UNIQUE (run_id, number))""",
-    "CREATE INDEX steps_by_label ON steps (label)",
-    """CREATE TABLE step_entries (
-        step BLOB, place INTEGER, entry INTEGER NOT NULL, PRIMARY KEY (step, place)) WITHOUT ROWID""",
-    "CREATE INDEX step_entries_by_entry ON step_entries (entry)",
-    "CREATE TABLE search_index (entry INTEGER PRIMARY KEY, base INTEGER, bits BLOB)",
-    "CREATE INDEX search_index_by_base ON search_index (base) WHERE base IS NOT NULL",
-    "CREATE INDEX search_index_outdated ON search_index (entry) WHERE bits IS NULL",
     # The first answer of a form stays, and none enters that was asked for before one which replaces.
     """CREATE TRIGGER entries_first_stays BEFORE INSERT ON entries WHEN length(NEW.key) = 32 BEGIN
         SELECT RAISE(IGNORE) FROM entries WHERE key = NEW.key
@@ -201,21 +149,20 @@ _FORMAT_3 = (
         END""",
 )
 
-MIGRATIONS: list[tuple[str, ...]] = [_FORMAT_1, _FORMAT_2, _FORMAT_3]
+MIGRATIONS = [
+    (*map(translate_for_sqlite, shared), *own)
+    for shared, own in zip_longest(STEPS, [_FORMAT_1, _FORMAT_2, _FORMAT_3], fillvalue=())
+]
 
 
 def format_of(connection: sqlite3.Connection) -> int:
-    """Reads only, so that a file we refuse is left as it was."""
+    """Read the file's format. It writes nothing, so that a file which is refused stays as it was."""
     application_id, version, objects = connection.execute(
         "SELECT * FROM pragma_application_id, pragma_user_version, (SELECT COUNT(*) FROM sqlite_master)"
     ).fetchone()
     if application_id != APPLICATION_ID and (application_id or version or objects):
         raise StoreError("it is not a Runic store; name another file with --store")
-    if version > len(MIGRATIONS):
-        raise StoreError(
-            f"it has format {version}, and this Runic reads up to {len(MIGRATIONS)}; upgrade Runic"
-        )
-    return int(version)
+    return check_format(version, len(MIGRATIONS))
 
 
 def migrate(connection: sqlite3.Connection) -> None:
@@ -232,7 +179,7 @@ def migrate(connection: sqlite3.Connection) -> None:
 
 
 def missing_guards(connection: sqlite3.Connection) -> list[str]:
-    """The triggers of a new store that this one lacks, or has in another wording."""
+    """Name the triggers of a new store that this one lacks, or has in another wording."""
     query = "SELECT name, sql FROM sqlite_master WHERE type = 'trigger'"
     model = sqlite3.connect(":memory:", isolation_level=None)
     try:

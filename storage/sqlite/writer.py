@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from storage.interfaces import StoreError
-from storage.sql.database import Row, Statement
-from storage.sql.progress import Progress
+from storage.sql.database import Row, Statement, WriteProgress
 from storage.sqlite import schema, wal
 from storage.sqlite.connection import BUSY_TIMEOUT_S, Connection, fetch, is_full, is_locked
 from storage.sqlite.reserve import DiskReserve
@@ -30,7 +29,7 @@ class Writer(Connection):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, read_only=False)
-        self.progress = Progress()
+        self.progress = WriteProgress()
         self._log = wal.WriteAheadLog(path)
         self._reserve = DiskReserve(path, self._log)
         self._locked_out = False

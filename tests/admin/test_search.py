@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from proxy.reports import search
+from storage.records import ALL, Run
 from tests import answers
 from tests.client import KEY, question, runic
 from tests.explain.team import ADMIN, AL, BO, team_proxy
@@ -165,3 +166,14 @@ async def test_turns_are_numbered_through_previous_response_ids(proxy):
         )
     assert [event["turn"] for event in await proxy.events(preview="true")] == [1, 2, None, 3]
     assert (await proxy.events(preview="true", order="newest", limit=1))[0]["turn"] == 3
+
+
+async def test_deleting_by_a_phrase_erases_a_command_that_holds_it(proxy, store_path):
+    runs = proxy.service.store.runs
+    for name, prompt in (("doomed", "Where is Ada?"), ("spared", "Where is Bo?")):
+        await runs.save(Run(name, name, 1, ("claude", "-p", prompt)))
+    assert (await runic("entries", "delete", "--search", "is ada", "--store", store_path)).status == 0
+    assert {run.name: run.command for run in await runs.page(ALL, limit=9)} == {
+        "doomed": (),
+        "spared": ("claude", "-p", "Where is Bo?"),
+    }

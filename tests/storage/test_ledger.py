@@ -128,7 +128,8 @@ async def test_every_summary_is_the_same_before_and_after_upkeep(store):
             assert await store.ledger.spent("a", "c", since_ms) == await reference.ledger.spent(
                 "a", "c", since_ms
             )
-            assert await store.ledger.judged(where) == await reference.ledger.judged(where)
+            bad = replace(where, judged=BAD_OUTCOMES[::2])
+            assert await store.ledger.totals(bad) == await reference.ledger.totals(bad)
             assert await store.ledger.unsettled(where, limit=9) == await reference.ledger.unsettled(
                 where, limit=9
             )

@@ -180,6 +180,24 @@ async def test_a_filter_erases_the_text_that_steps_hold_themselves(store, where)
     assert [run.command for run in await store.runs.page(ALL, limit=1)] == [("ask",)]
 
 
+async def test_a_command_is_erased_for_good_by_its_id_or_by_time_if_its_run_has_no_text(store):
+    runs = [Run(f"r{n}", "nightly", NOW_MS + n, ("ask", "a secret")) for n in range(4)]
+    for run in runs:
+        await store.runs.save(run)
+    await pay(store, labels=IN_RUN | {"at": NOW_MS + 9})
+
+    async def kept():
+        return sorted(run.id for run in await store.runs.page(ALL, limit=9) if run.command)
+
+    await store.entries.delete(Filter(scope="key:b"))
+    assert await kept() == ["r0", "r1", "r2", "r3"]
+    await store.entries.delete(Filter(until_ms=NOW_MS + 3))
+    assert await kept() == ["r1", "r3"]
+    await store.entries.delete(Filter(positions=[], command_ids=["r1"]))
+    await store.runs.save(replace(runs[1], exit_status=0))
+    assert await kept() == ["r3"]
+
+
 async def test_runs_are_listed_newest_first_with_their_totals(store):
     first = Run("r1", "nightly", NOW_MS, ("python", "caf\udce9.py"), '{"repeats":"auto"}')
     await store.runs.save(first)
@@ -261,10 +279,8 @@ async def test_judged_totals_include_settlements(store):
     bad = replace(miss(known=False, cost=0, outcome=Outcome.BYPASSED), judged=Outcome.OFF_SCHEMA)
     other = miss("other", known=False, cost=0, outcome=Outcome.BYPASSED)
     await store.append([bad, other, settlement(bad), settlement(other)])
-    judged = await store.ledger.judged(ALL)
-    assert {o: (t.misses, t.spent_nano_usd, t.unknown_cost) for o, t in judged.items()} == {
-        "off-schema": (1, 500, 0)
-    }
+    totals = (await store.ledger.totals(Filter(judged=[Outcome.OFF_SCHEMA])))[None]
+    assert (totals.misses, totals.spent_nano_usd, totals.unknown_cost) == (1, 500, 0)
 
 
 async def test_a_delete_may_name_the_steps_whose_differences_go(store):

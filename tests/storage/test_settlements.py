@@ -96,7 +96,7 @@ async def test_details_are_kept_and_summed(store):
         3,
         4,
     )
-    assert {outcome: t.misses for outcome, t in (await store.ledger.judged(ALL)).items()} == {"empty": 1}
+    assert (await store.ledger.totals(Filter(judged=[Outcome.EMPTY])))[None].misses == 1
 
 
 async def test_groups_by_team_and_month(store):

@@ -46,7 +46,7 @@ def test_an_edit_anywhere_in_one_long_string_changes_few_pieces(seed):
     rng = random.Random(seed)
     text, place = prose(rng, 100_000).encode(), rng.randrange(100_000)
     before, after = (
-        {piece.digest: piece.text for run in split("s", each).runs for piece in run.pieces}
+        {piece.digest: piece.text for group in split("s", each).groups for piece in group.pieces}
         for each in (text, text[:place] + b"something new" + text[place:])
     )
     assert b"".join(before.values()) == text
@@ -55,7 +55,7 @@ def test_an_edit_anywhere_in_one_long_string_changes_few_pieces(seed):
 
 @pytest.mark.parametrize("unit", [b"x", b"{},", b"[{}],"])
 def test_a_huge_text_has_few_pieces(unit):
-    assert sum(len(run.pieces) for run in split("s", unit * 2_000_000).runs) < 5000
+    assert sum(len(group.pieces) for group in split("s", unit * 2_000_000).groups) < 5000
 
 
 async def test_text_is_shared_within_a_scope_and_never_across(store):
@@ -85,15 +85,15 @@ async def test_a_deleted_turns_own_text_is_gone_from_the_file(store_path):
 async def test_text_that_is_erased_during_a_write_is_sent_again(store, monkeypatch):
     *_, first, second = conversation(40)
     await add(store, 1, first)
-    held_runs = texts.held_runs
+    find_held_groups = texts.find_held_groups
 
     async def erased_meanwhile(*arguments):
-        held = await held_runs(*arguments)
+        held = await find_held_groups(*arguments)
         assert held
         await store.entries.delete(ALL)
         return held
 
-    monkeypatch.setattr(texts, "held_runs", erased_meanwhile)
+    monkeypatch.setattr(texts, "find_held_groups", erased_meanwhile)
     await add(store, 2, second)
     assert [found.params_text for found in await store.entries.scan(ALL, limit=9, params_text=True)] == [
         second

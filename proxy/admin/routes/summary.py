@@ -1,5 +1,7 @@
 """GET /summary, /report, /bypassed and /failures: the routes that add things up."""
 
+from dataclasses import replace
+
 import orjson
 from aiohttp import web
 
@@ -8,7 +10,7 @@ from proxy.errors import RefusalError
 from proxy.http.replies import json_reply
 from proxy.reports.summary import GROUP_BYTES, REPORT_GROUPINGS, Summary, parse_field, report_csv
 from proxy.util.offload import offload_if_large
-from storage.records import Grouping
+from storage.records import BAD_OUTCOMES, Grouping
 
 
 def _csv_reply(name: str, text: bytes) -> web.Response:
@@ -46,8 +48,11 @@ async def report(request: AdminRequest) -> web.Response:
 
 async def bypassed(request: AdminRequest) -> web.Response:
     """Total the bad answers among the bypassed ones, which /summary counts together with the good."""
-    judged = await request.context.store.ledger.judged(request.filter())
-    return json_reply(Summary(dict(judged.items()), Grouping.OUTCOME).json())
+    ledger, where = request.context.store.ledger, request.filter()
+    each = {outcome: await ledger.totals(replace(where, judged=[outcome])) for outcome in BAD_OUTCOMES}
+    return json_reply(
+        Summary({o: found[None] for o, found in each.items() if found}, Grouping.OUTCOME).json()
+    )
 
 
 async def failures(request: AdminRequest) -> web.Response:
