@@ -225,11 +225,11 @@ class _RuleFinder:
     def _under(self, offers: Sequence[Offer]) -> tuple[list[Json], list[Difference]]:
         rules = with_offers(self._rules, offers)
         shapes = [request.shaped(rules) for request in self._requests]
-        views = [request.view(rules, shaped) for request, shaped in zip(self._requests, shapes, strict=True)]
         # A name in an object's key gets no label, so the matcher has the last word.
-        return views, [] if _key_of(shapes[0]) == _key_of(shapes[1]) else list(
-            differences(views[0], views[1])
-        )
+        if _key_of(shapes[0]) == _key_of(shapes[1]):
+            return [], []
+        views = [request.view(rules, shaped) for request, shaped in zip(self._requests, shapes, strict=True)]
+        return views, list(differences(views[0], views[1]))
 
     def changes_in(self, found: Sequence[Difference]) -> Iterator[tuple[Steps, str, str, Change]]:
         """List the changes in differences. One that is not between two texts is a single change."""
@@ -287,7 +287,7 @@ class _RuleFinder:
 
     def add_patterns(self) -> None:
         tried: set[Offer] = set()
-        while len(self.offers) < limits.MAX_PATTERNS and len(tried) < MOST_CHANGES:
+        while self.left and len(self.offers) < limits.MAX_PATTERNS and len(tried) < MOST_CHANGES:
             for offer in self._candidates():
                 if offer not in tried:
                     tried.add(offer)

@@ -171,7 +171,8 @@ class Learner:
         today = KeptRequest(
             replace(sent.entry, body=answer, content_type=stored.entry.content_type), sent.text
         )
-        moved = {folder: ANOTHER_FOLDER for folder in folders_of(sent.entry) if folder.count("/") > 1}
+        folders = folders_of(sent.entry) if folders_of(stored.entry) else ()
+        moved = {folder: ANOTHER_FOLDER for folder in folders if folder.count("/") > 1}
         elsewhere = replace(sent.entry, rules=RuleRecord(folders=[ANOTHER_FOLDER]).dump())
         later = {moment: another_moment(moment) for moment in self._clock_readings(sent)}
         for swaps, entry, when in (

@@ -77,6 +77,7 @@ _NUMBER = r"\d+(?:[.,]\d+)*(?:e-\d+)?"
 _DURATION = rf"(?:\d+m ?)?{_NUMBER} ?(?:{_UNIT}){_END}"
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _MIXED_CASE_ID = r"(?a:(?=[\w-]{0,30}[a-z][A-Z])[\w-]{11,64})"
+_OBJECT_ADDRESS = "0x[0-9a-fA-F]{9,16}"
 _HOST = r"(?:localhost|\d{1,3}(?:\.\d{1,3}){3}|\[::1?\])"
 _PRIVATE_ADDRESS = r"(?:10\.\d+|127\.\d+|172\.(?:1[6-9]|2\d|3[01])|192\.168)\.\d+\.\d+"
 _PATH_WORD = r"(?:[\w@+~-](?<![a-zA-Z0-9_][^\0-\u0dff]))+"
@@ -140,8 +141,8 @@ def classify(old: str, new: str, before: str = "") -> Volatile | None:
         return Volatile(Kind.PORT, rf"{literal(host)}:\d+")
     if _both(rf"{_PRIVATE_ADDRESS}(?::\d+)?", old, new):
         return Volatile(Kind.ADDRESS, r"\d+\.\d+\.\d+\.\d+" + r":\d+" * (":" in new))
-    if _both("0x[0-9a-fA-F]{6,16}", old, new):
-        return Volatile(Kind.ADDRESS, "0x[0-9a-fA-F]+")
+    if _both("0x[0-9a-fA-F]+", old, new):  # A shorter one may be an error code.
+        return Volatile(Kind.ADDRESS, _OBJECT_ADDRESS) if _both(_OBJECT_ADDRESS, old, new) else None
     return Volatile(Kind.ID, form) if (form := _id_form(old, new)) else None
 
 

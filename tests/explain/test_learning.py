@@ -72,7 +72,7 @@ def test_the_days_date_and_the_working_folder_get_rules_before_they_change():
         return system(f"Today is {day}. You work in {folder}. Be brief.")
 
     today = prompt(f"{NOW.day} {NOW:%B %Y}", "/home/al/shop")
-    learning = learner(recorded := answered(today, "cat /home/al/shop/a.py"))
+    learning = learner(recorded := in_folder(answered(today, "cat /home/al/shop/a.py"), HERE))
     assert ask(learning, today) == "cat /home/al/shop/a.py"
     later = prompt("15 December 2031", "/srv/ci/job")
     assert serves(learning, recorded, later, "/srv/ci/job") == "cat /srv/ci/job/a.py"
@@ -152,6 +152,7 @@ def test_an_answer_worked_out_from_the_date_gets_a_warning_and_no_rule():
         (tool("3 passed in 0.3s"), tool("2 passed in 0.4s")),
         (tool(f'{{"id": "{UUIDS[0]}", "total": 45000}}'), tool(f'{{"id": "{UUIDS[1]}", "total": 52000}}')),
         (tool("Read /data/a.txt"), tool("Read /data/b.txt")),
+        (tool("Failed with 0x80070005"), tool("Failed with 0xc1900223")),
         (chat("Hi?", seed=1), chat("Hi?", seed=2)),
         (user("Name a bird."), user("Name a fish.")),
     ],
