@@ -125,7 +125,10 @@ class Call:
     def cleaned(self, secrets: Secrets) -> "Call":
         entry, found = clean_request(self.with_params(), secrets)
         entry = replace(entry, body=secrets.clean_answer(entry.body, entry.content_type, found))
-        return replace(self, entry=entry, tree=None)
+        miss = self.miss
+        if miss and entry.signature != self.entry.signature:  # The old one would confirm a guessed password.
+            miss = replace(miss, signature=entry.signature)
+        return replace(self, entry=entry, miss=miss, tree=None)
 
 
 def request_id(entry: Entry) -> str:

@@ -5,6 +5,7 @@ An import puts these numbers in the ledger, which cannot take anything back, so 
 
 import base64
 import json
+import sys
 from dataclasses import replace
 from decimal import Decimal
 from typing import Annotated, Any, Literal
@@ -158,7 +159,7 @@ def write_options(options: MatchOptions) -> Json:
         FORMAT,
         VERSION,
         options.rules.json(),
-        options.repeats,
+        sys.intern(str(options.repeats)),
         "per-input" if options.per_input else "batch",
         options.media,
         dict(sorted(options.routes)),
@@ -290,11 +291,11 @@ def write_call(call: Call) -> Json:
         intent=None if labels.intent == labels.route else labels.intent,
         model=labels.model,
         upstream=labels.upstream,
-        session=labels.session,
+        session=sys.intern(labels.session),  # A default is left out only if it is the very same object.
         sample=entry.sample,
         sample_named=call.sample_named,
         asked_by=call.asked_by,
-        form=entry.form,
+        form=sys.intern(entry.form),
         context={},
         rules=entry.rules,
         signature=entry.signature,

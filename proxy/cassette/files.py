@@ -171,7 +171,8 @@ def _members(call: Call, bases: dict[int, Tree | None]) -> Iterator[bytes]:
     yield b" " + _dumps(fields)[1:-1]
     if call.tree is not None:
         ways = [{"after": back, "params": encode(call.tree, base)} for back, base in bases.items()]
-        shortest = min(ways, key=lambda way: len(_dumps(way)), default=None)
+        sharing = (way for way in ways if b'"$same"' in _dumps(way))
+        shortest = min(sharing, key=lambda way: len(_dumps(way)), default=None)
         text = _dumps(shortest or {"params": encode(call.tree, None)}, 1)[2:-2]
         yield _SAME_MARK.sub(lambda mark: re.sub(rb"\n *", b"", mark[0]), text)
     if "body" in body and entry.labels.route in DIALECTS and entry.labels.route != "embeddings":

@@ -84,10 +84,13 @@ class ReplayOrder:
 
     def _in_turn(self, key: Hashable, wanted: Wanted, taken: dict[Call, int]) -> Iterator[Call]:
         every, own = self._lists.get((key, None), []), self._lists.get((key, wanted.sample), [])
-        if key != wanted.id and not wanted.numbered and all(call.good for call in own):
+        if key != wanted.id and not wanted.numbered and all(call.good for call in every):
             yield from sorted(own, key=lambda call: (call.entry.form != wanted.form, -call.entry.created_ms))
         yield from (call for call in own if call not in taken)
+        unused = (call for call in every if call not in taken and not call.sample_named)
+        spare = sorted(unused, key=lambda call: call.entry.sample)
+        if not (wanted.numbered or wanted.sample):  # Versions 1 and 2 also numbered the bypasses.
+            yield from (call for call in spare if not call.good)
         yield from (call for call in reversed(every) if call.good and taken.get(call) == wanted.sample)
         if wanted.numbered:  # It may have been numbered under other rules, or have come in another order.
-            spare = (call for call in every if call not in taken and not call.sample_named)
-            yield from sorted(spare, key=lambda call: call.entry.sample)
+            yield from spare

@@ -50,7 +50,7 @@ class Player:
         self._keys: dict[tuple[Call, Rules], Keys] = {}
         self._orders: dict[tuple[str, Rules], ReplayOrder] = {}
         self._renewed: set[Hashable] = set()
-        self._taken: dict[str, dict[Call, int]] = defaultdict(dict)
+        self._taken: dict[Call, int] = {}
         self._sessions: dict[str, list[Call]] = defaultdict(list)
         forgotten = _find_forgotten_ids(cassette.calls)
         for call in cassette.calls:
@@ -118,8 +118,7 @@ class Player:
     def _readings(self, request: Request, params: bytes) -> Iterator[tuple[Entry, list[str]]]:
         """Yield the request as it may have been recorded, with the secrets that were taken out of it."""
         if not request.relayed:
-            unordered = request.decision.without_order() if self._offline else None  # For versions 1 and 2.
-            for decision in filter(None, (request.decision, unordered)):
+            for decision in filter(None, (request.decision, request.decision.without_order())):
                 entry = make_portable(decision.entry("", b"", 0, params))
                 yield clean_request(entry, self._secrets)
                 yield clean_request(entry, self._secrets, dummies=True)
@@ -139,7 +138,7 @@ class Player:
         self, request: Request, asked: Asked, entry: Entry, rules: Rules
     ) -> CachedResponse | None:
         """Serve the best call that fits one reading of the request, and note that it is taken."""
-        session, taken, keys = entry.labels.session, self._taken[asked.session], Keys.of(entry, rules)
+        session, taken, keys = entry.labels.session, self._taken, Keys.of(entry, rules)
         if (session, rules) not in self._orders:
             keys_of = partial(self.keys_of, rules=rules)
             self._orders[session, rules] = ReplayOrder(self._sessions[session], keys_of)
@@ -172,4 +171,9 @@ async def _fit_answer(request: Request, keys: Keys, call: Call, recorded: Keys) 
         )
         decision = decision._replace(hidden=hidden)
     response = await choose([call.entry], decision, request.plan if call.good else Plan(), alias)
-    return response if isinstance(response, CachedResponse) else None
+    if not isinstance(response, CachedResponse):
+        return None
+    # Versions 1 and 2 did not keep the order of a schema's properties. A recording goes by their answer's.
+    must_check = not request.plan.ban and decision.without_order() and '"order":' not in call.entry.context
+    follows_order = partial(request.target.dialect.follows_order, response.body, response.content_type)
+    return None if must_check and not follows_order(decision.traits) else response

@@ -114,8 +114,8 @@ def _agree(one: Event, other: Event) -> bool:
     """Tell whether both can be one miss, before and after it was settled."""
     first, settled = sorted((one.usage, other.usage), key=lambda usage: usage.cost_known)
     if first.cost_known == settled.cost_known:
-        return one.signature == other.signature and first == settled
-    return one.signature == other.signature and (first.tokens == settled.tokens or not first.tokens_known)
+        return first == settled
+    return first.tokens == settled.tokens or not first.tokens_known
 
 
 class Import:

@@ -107,7 +107,7 @@ class Decision(NamedTuple):
     def entry(self, content_type: str, body: bytes, created_ms: int, params: bytes | None) -> Entry:
         """Make the entry for an answer to it, with its alias. `params` is None if prompts are not kept."""
         hidden, repeat = self.hidden, self.repeat or 0
-        if self.alias and params is None:
+        if self.alias and params is None and self.labels.route in DIALECTS:
             hidden = hidden.without_prompt_text(DIALECTS[self.labels.route], body, content_type)
         folders = folders_in(params or b"", self.recipe.folders)
         record = RuleRecord(self.applied, folders, repeat, hidden.dump() if hidden.digest else "")

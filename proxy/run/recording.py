@@ -26,6 +26,7 @@ from proxy.decision.aliases import RuleRecord, folders_of
 from proxy.errors import UsageError
 from proxy.relay.inputs import VECTOR
 from proxy.relay.reply import CALLER_LEFT
+from proxy.run.environment import dummy_keys
 from proxy.run.receipt import listed, say
 from proxy.settings import Settings
 from proxy.util.units import counted, printable, show_usd
@@ -55,9 +56,11 @@ class Recording:
         self._offline = settings.offline
         self._confirm_prune = confirm_prune
         self.cassette = cassette = Cassette(path)
-        self.secrets = Secrets(environment)
         self._options = options = self._choose_options(settings, repeats)
         self.repeats, self.routes = options.repeats, dict(sorted(union(cassette.options).routes))
+        key_variables = (route.partition(" ")[2] for route in self.routes)
+        dummies = dummy_keys(environment, key_variables) if self._offline else {}
+        self.secrets = Secrets({**environment, **dummies})
         settings = replace(settings, rules=options.rules, per_input=options.per_input, media=options.media)
         if self._offline:
             memory = Location.parse("memory")
@@ -166,10 +169,11 @@ class Recording:
         )
         if (calls, flags_after) == (now.calls, flags_before):
             return now
-        # What an older release wrote may hold secrets too.
-        return CassetteFile(
-            every, [call.cleaned(self.secrets).held_in(self.cassette.trees) for call in calls]
-        )
+        old = set(now.calls)  # What an older release wrote may hold secrets too.
+        return CassetteFile(every, [self._cleaned(call) if call in old else call for call in calls])
+
+    def _cleaned(self, call: Call) -> Call:
+        return call.cleaned(self.secrets).held_in(self.cassette.trees)
 
     def _without_secrets(self, options: MatchOptions) -> MatchOptions:
         rules = options.rules
@@ -214,12 +218,13 @@ class Recording:
                 entry = replace(entry, signature=signature, literal_signature=None, rules=rules.dump())
             entry = make_portable(replace(entry, sample=asked.wanted.sample))
             if good:
-                call = Call(entry, call.miss and replace(call.miss, labels=entry.labels))
+                miss = call.miss and replace(call.miss, labels=entry.labels, signature=entry.signature)
+                call = Call(entry, miss)
             else:
                 call = Call(
                     replace(entry, created_ms=0, generation_id=None), None, False, step.status, step.broken
                 )
-            calls.append(call.cleaned(self.secrets).held_in(self.cassette.trees))
+            calls.append(self._cleaned(call))
         return calls
 
 

@@ -133,3 +133,9 @@ async def test_a_callers_own_artifact(record, replay):
         found = await run.ask(decision, path="/decisions/lookup", key="another")
     assert (found.json["artifact"], run.status) == ({"steps": 2}, 0)
     assert "1 hit saved 500 tokens" in run.err and "removed" not in run.err
+
+
+async def test_another_route_replays_where_a_rule_ignores_a_field(record, replay):
+    for start in (record, replay):
+        async with start("--ignore", "/user", "--no-keep-params") as run:
+            assert (await run.get("/api/v1/models")).json == {"data": [{"id": "acme/small"}]}

@@ -101,7 +101,12 @@ async def test_vectors_replay_in_any_batch_and_are_pruned_one_by_one(record, rep
     async with record("--embeddings", "per-input") as run:
         assert numbers(await run.ask(batch("a"), path=EMBEDDINGS)) == [4]
         assert numbers(await run.ask(batch("b", "a", "c"), path=EMBEDDINGS)) == [5, 4, 6]
-    assert sorted(line["form"] for line in lines(cassette)) == ["plain", "vector", "vector", "vector"]
+    assert sorted(line.get("form", "plain") for line in lines(cassette)) == [
+        "plain",
+        "vector",
+        "vector",
+        "vector",
+    ]
 
     async with replay("--prune") as run:
         assert numbers(await run.ask(batch("x", "y", "z"), path=EMBEDDINGS)) == [1, 2, 3]

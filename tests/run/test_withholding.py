@@ -6,7 +6,7 @@ import pytest
 
 from tests import answers
 from tests.client import CHAT, KEY, question, runic
-from tests.run.rig import text
+from tests.run.rig import running, text
 from tests.upstream import STREAM
 
 CLOUD_KEY = "AKIA" + "IOSFODNN7EXAMPLE"
@@ -39,7 +39,8 @@ async def test_an_own_key_is_served_and_not_stored(proxy, upstream, store_path, 
 async def test_a_cassette_replays_with_other_secrets_or_dummies(in_process, upstream, tmp_path, name):
     async def ask(run, password, cloud_key, key):
         url = f"postgres://app:{password}@db/shop"
-        first = text(await run.ask(question(f"DB_PASSWORD={password} {url} {cloud_key} {key}"), key=key))
+        reply = await run.ask(question(f"DB_PASSWORD={password} {url} {cloud_key} {key}"), key=key)
+        first, run.signature = text(reply), reply.signature
         assert first == f"Log in with {password}"
         assert (await run.ask(question(f"You said: {first}"), key=key)).status == 200
         assert (await run.ask(question(**MCP), key=key)).status == 200
@@ -52,11 +53,20 @@ async def test_a_cassette_replays_with_other_secrets_or_dummies(in_process, upst
     assert all(what in run.err for what in ("withheld", "$DB_PASSWORD", "aws-access-key-id"))
     written = "".join(path.read_text() for path in tmp_path.rglob("*.json*")) + run.err
     assert not [secret for secret in ("hunter2", CLOUD_KEY, KEY, "mcp-0123") if secret in written]
+    assert run.signature not in written
 
     for password, key in (("another-password", "sk-ci-9876543210"), ("test", "dummy")):
         async with in_process(*flags, "--offline", env={"DB_PASSWORD": password}) as run:
             await ask(run, password, "AKIA" + "A" * 16, key)
         assert run.status == 0
+
+
+async def test_a_prompt_that_held_a_key_replays_with_the_runs_dummy(upstream, cassette):
+    for flags, env in (((), {"ANTHROPIC_API_KEY": "recorded-0123456789"}), (["--offline"], {})):
+        async with running("--cassette", cassette, "--upstream", upstream.url, *flags, env=env) as run:
+            assert (
+                text(await run.ask(question(f"It is {run.environment['ANTHROPIC_API_KEY']}"))) == "Answer 1"
+            )
 
 
 async def test_a_412_shows_no_secret(record, replay):
@@ -68,9 +78,11 @@ async def test_a_412_shows_no_secret(record, replay):
 
 
 async def test_an_export_holds_no_secret(proxy, store_path):
-    await proxy.ask(question(f"{CLOUD_KEY} and hunter2-hunter2"))
+    paid = await proxy.ask(question(f"{CLOUD_KEY} and hunter2-hunter2"))
     exported = await runic("export", "--store", store_path, env={"DB_PASSWORD": "hunter2-hunter2"})
     assert "[redacted] and [redacted]" in exported.out and "$DB_PASSWORD" in exported.err
+    again = await runic("import", "-", "--scope", "ci", "--store", store_path, stdin=exported.out.encode())
+    assert paid.signature not in exported.out and "0 misses to the ledger" in again.out
 
     header, line = exported.out.splitlines()
     old = json.loads(line)
