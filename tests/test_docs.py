@@ -60,7 +60,7 @@ def flags(command):
 
 
 def metrics():
-    exposition = Metrics(Activity(), calls=int, queued=int, unsettled=int).exposition().decode()
+    exposition = Metrics(Activity()).exposition()[0].decode()
     typed = re.findall(r"^# TYPE (\S+)", exposition, re.MULTILINE)
     return [name for name in typed if not name.endswith("_created")]
 

@@ -3,21 +3,17 @@
 from aiohttp import web
 
 from proxy.admin.request import AdminContext, Viewer
+from proxy.auth.key_check import is_local
 from proxy.decision.scope import credentials_of
 from proxy.errors import RefusalError
 from proxy.settings import Settings, is_loopback
 
-_FORWARDED = ("Forwarded", "X-Forwarded-For", "X-Real-IP")
 TEXTLESS_PATHS = frozenset({"/summary", "/metrics", "/whoami", "/decisions/lookup", "/decisions/store"})
 """The routes that show no prompt or answer. On a private machine they need no credential."""
 
 
 def _host_name(host: str) -> str:
     return host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
-
-
-def _is_local(request: web.BaseRequest, settings: Settings) -> bool:
-    return settings.on_loopback and not any(name in request.headers for name in _FORWARDED)
 
 
 def check_browser(request: web.BaseRequest, settings: Settings) -> None:
@@ -45,10 +41,10 @@ async def viewer_of(request: web.BaseRequest, path: str, context: AdminContext) 
         caller, token = await auth.member(token_digest)
         return Viewer(caller.scope, caller, trusted=True, token=token)
     if secrets:
-        if path not in TEXTLESS_PATHS and settings.scope is None and not _is_local(request, settings):
-            await context.key_check.require_accepted(caller.scope, secrets[0])
+        if path not in TEXTLESS_PATHS:
+            await context.key_check.require_accepted(request, caller.scope, secrets[0])
         return Viewer(caller.scope, caller, trusted=False)
-    if settings.figures_are_open and path in TEXTLESS_PATHS and _is_local(request, settings):
+    if settings.figures_are_open and path in TEXTLESS_PATHS and is_local(request, settings):
         return Viewer(None, caller, trusted=False)
     raise RefusalError(
         401,

@@ -11,7 +11,6 @@ from proxy import limits
 from proxy.auth.auth import Auth
 from proxy.auth.key_check import KeyCheck
 from proxy.cache.cache import Cache
-from proxy.cache.health import Health
 from proxy.decision.scope import Caller
 from proxy.errors import RefusalError
 from proxy.explain.refusals import Refusals
@@ -47,7 +46,6 @@ class AdminContext:
     cache: Cache
     auth: Auth
     admission: Admission
-    health: Health
     metrics: Metrics
     refusals: Refusals
     failures: Failures

@@ -194,10 +194,10 @@ class SharedAccount(Account):
         """Return the least and the most that these events cost, with those that are not yet written."""
         ledger, queued = self._ledger, list(filter(where.matches_event, self._cache.unwritten_misses()))
         try:
-            async with self._cache.timeout.limit():
+            async with self._cache.health.time_limit():
                 stored = await spent_on(ledger, where)
                 written = await ledger.misses([event.id for event in queued]) if queued else {}
-        except (StoreError, TimeoutError):
+        except StoreError:
             raise RefusalError(503, "Runic cannot read its store to check the budget. Retry soon.") from None
         unwritten = [event for event in queued if event.id not in written and event.miss_id is None]
         return _plus(stored, _sum_of(unwritten)), _plus(stored, _sum_of(queued))

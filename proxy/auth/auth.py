@@ -9,7 +9,6 @@ from typing import NamedTuple
 from proxy.auth.accounts import TokenAccount
 from proxy.auth.members import Member, Members
 from proxy.cache.cache import Cache
-from proxy.cache.health import Health
 from proxy.decision.decision import Decision
 from proxy.decision.scope import ACCESS_TOKEN_PREFIX, ADMIN, Caller, key_scope, named_scope, token_digest
 from proxy.dialects import MEDIA_DIALECTS
@@ -43,16 +42,11 @@ class Auth:
     """Recognises credentials, and rules on what the bearer of an access token may do."""
 
     def __init__(
-        self,
-        settings: Settings,
-        store: Store,
-        cache: Cache,
-        health: Health,
-        aliases: Mapping[bytes, bytes | str],
+        self, settings: Settings, store: Store, cache: Cache, aliases: Mapping[bytes, bytes | str]
     ) -> None:
         self._aliases = aliases
         self._settings = settings
-        self.member = Members(store.tokens, health, cache.timeout).get
+        self.member = Members(store.tokens, cache.health).get
         self._new_account = partial(TokenAccount, ledger=store.ledger, cache=cache, member=self.member)
         self._accounts: dict[tuple[str, str], TokenAccount] = {}
 

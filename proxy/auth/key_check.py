@@ -2,7 +2,9 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 
+from aiohttp import web
 from multidict import CIMultiDict
 
 from proxy.errors import RefusalError
@@ -10,7 +12,7 @@ from proxy.http.upstream import UpstreamClient
 from proxy.settings import Settings
 from proxy.upstreams import DEFAULT, Upstream, vendor_of
 from proxy.util.lru import Lru
-from storage.interfaces import Store
+from storage.interfaces import Store, StoreError
 from storage.records import Filter, Grouping
 
 RECHECK_S = 60.0
@@ -19,6 +21,11 @@ REMEMBERED_KEYS = 10_000
 _FREE_PATHS = {"openai": "models", "anthropic": "v1/models", "gemini": "v1beta/models"}
 """By vendor. Any other upstream is asked for `key` first, since OpenRouter's list of models needs no key."""
 _OTHER_WAYS = "Use the admin token or an access token."
+_FORWARDED = ("Forwarded", "X-Forwarded-For", "X-Real-IP")
+
+
+def is_local(request: web.BaseRequest, settings: Settings) -> bool:
+    return settings.on_loopback and not any(name in request.headers for name in _FORWARDED)
 
 
 class KeyCheck:
@@ -30,8 +37,19 @@ class KeyCheck:
         self._client = client
         self._verdicts: Lru[str, tuple[float, asyncio.Task[RefusalError | None]]] = Lru(REMEMBERED_KEYS)
 
-    async def require_accepted(self, scope: str, key: bytes) -> None:
-        """Refuse a key unless every upstream that it was used with still accepts it."""
+    async def may_read(self, request: web.BaseRequest, scope: str, keys: Sequence[bytes]) -> bool:
+        """Say whether the bearer of these API keys, if any, may read the text that is kept in their scope."""
+        try:
+            if keys:
+                await self.require_accepted(request, scope, keys[0])
+        except (RefusalError, StoreError):
+            return False
+        return bool(keys)
+
+    async def require_accepted(self, request: web.BaseRequest, scope: str, key: bytes) -> None:
+        """Refuse a key from another machine unless every upstream that it was used with still accepts it."""
+        if self._settings.scope is not None or is_local(request, self._settings):
+            return
         if not (names := await self._upstreams_used(scope, key)):
             return  # There is nothing to read, and a mistyped admin token must go to no vendor.
         expires, verdict = self._verdicts.get(scope) or (0.0, None)
@@ -71,7 +89,7 @@ class KeyCheck:
                     headers = CIMultiDict([upstream.key_header(path, key)])
                     if vendor == "anthropic":
                         headers["anthropic-version"] = "2023-06-01"
-                    async with await self._client.send(upstream, "GET", path, "", headers, None) as reply:
+                    with await self._client.send(upstream, "GET", path, "", headers) as reply:
                         if reply.status not in (404, 405) or upstream.is_openrouter:
                             return reply.status
         except (RefusalError, TimeoutError):

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from proxy import limits
 from proxy.cache.health import READ, Health
-from proxy.cache.timeout import StoreTimeout
 from proxy.decision.scope import Caller, team_scope
 from proxy.errors import RefusalError
 from storage.interfaces import StoreError, Tokens
@@ -23,10 +22,9 @@ class Member(NamedTuple):
 class Members:
     """Remembers each token for a moment. After that, all who bear it wait for one look at the store."""
 
-    def __init__(self, tokens: Tokens, health: Health, timeout: StoreTimeout) -> None:
+    def __init__(self, tokens: Tokens, health: Health) -> None:
         self._tokens = tokens
         self._health = health
-        self._timeout = timeout
         self._known: dict[bytes, tuple[float, Member]] = {}
         self._checks: dict[bytes, asyncio.Task[Member | RefusalError]] = {}
 
@@ -44,11 +42,9 @@ class Members:
     async def _check(self, digest: bytes, known: Member | None) -> Member | RefusalError:
         began = time.monotonic()
         try:
-            async with self._timeout.limit():
+            async with self._health.time_limit(READ):
                 token = await self._tokens.find(digest)
-        except (StoreError, TimeoutError) as error:
-            if isinstance(error, TimeoutError):
-                self._health.stall(READ)
+        except StoreError:
             return known or RefusalError(
                 503, "Runic cannot read its store to check this access token. Retry soon."
             )

@@ -13,7 +13,6 @@ from proxy.billing.figures import JOB_MEMBERS, generation_usage, job_state
 from proxy.decision.scope import KEY_HEADERS
 from proxy.dialects.jsontext import Json, Skimmer, as_object
 from proxy.errors import RefusalError
-from proxy.http.reply_body import ReplyBody
 from proxy.http.upstream import BREAKS, UpstreamClient, wait_asked_s
 from proxy.upstreams import Upstream
 from storage.records import Event, Usage
@@ -93,16 +92,12 @@ class CostClient:
         skimmer = Skimmer(*names)
         sent = CIMultiDict((*self._credentials, ("Accept-Encoding", "gzip"), ("User-Agent", "runic")))
         try:
-            async with (
-                self._turn(),
-                asyncio.timeout(PATIENCE_S),
-                await self._client.send(self._upstream, "GET", path, query, sent, None) as reply,
-            ):
-                if reply.status != 200:
-                    self._check_status(path, reply.status, wait_asked_s(reply.headers))
-                content = ReplyBody(reply)
-                while chunk := await content.read():
-                    skimmer.feed(chunk)
+            async with self._turn(), asyncio.timeout(PATIENCE_S):
+                with await self._client.send(self._upstream, "GET", path, query, sent) as reply:
+                    if reply.status != 200:
+                        self._check_status(path, reply.status, wait_asked_s(reply.headers))
+                    while chunk := await reply.read():
+                        skimmer.feed(chunk)
                 return skimmer.members if reply.status == 200 else {}
         except RefusalError as refusal:
             raise NoAnswerError(refusal.message) from None

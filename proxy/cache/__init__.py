@@ -1,1 +1,1 @@
-"""The one door to stored answers is `Cache`. Behind it: the hot tier, batched reads, group commit, locks."""
+"""One process's access to stored answers: look-ups, group commits, claims and outages. Start at `cache`."""

@@ -15,7 +15,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from proxy.cache.reader import BatchReader
+from proxy.cache.health import Health
 from proxy.decision.aliases import alias_of, original_alias
 from proxy.decision.decision import Decision
 from proxy.limits import KIB, MIB
@@ -67,9 +67,7 @@ def _digest(rules: Rules) -> str:
 def _aliases_of(entries: Sequence[Entry], rules: Rules) -> list[Alias]:
     aliases = []
     for entry in entries:
-        with contextlib.suppress(
-            ValueError, RecursionError
-        ):  # One unreadable request must not stop the rest.
+        with contextlib.suppress(ValueError, RecursionError):  # A damaged request must not stop the rest.
             if alias := alias_of(entry, rules):
                 aliases.append(alias)
     return aliases
@@ -81,23 +79,18 @@ class AliasScanner:
     def __init__(
         self,
         store: Store,
-        reader: BatchReader[Alias],
+        health: Health,
         on_found: Callable[[Alias], None],
         on_saved: Callable[[Alias], None],
     ) -> None:
         self._store = store
-        self._guarded = reader.guarded
+        self._health = health
         self._on_found = on_found
         self._on_saved = on_saved
         self._scans: Lru[tuple[object, ...], Scan] = Lru(MOST_SCANS)
         self._unsaved: dict[Scan, list[Alias]] = {}
         self._wake = asyncio.Event()
         self._saving = asyncio.Lock()
-        self.has_old_entries = False
-        """Whether the store holds entries that format 1 or 2 keyed under rules."""
-
-    async def start(self) -> None:
-        self.has_old_entries = bool(await self._store.entries.scan(Filter(keyed_by_rules=True), limit=1))
 
     def scan_for(self, decision: Decision) -> Scan:
         """Find the scan for a request. If no rule touches it, only old entries can need an alias."""
@@ -127,8 +120,8 @@ class AliasScanner:
 
     async def _advance(self, scan: Scan, since: float) -> bool:
         if scan.done is None:
-            progress = await self._guarded(lambda: self._store.aliases.progress(scan.key))
-            scan.done = json.loads(progress or "[]")
+            async with self._health.reading():
+                scan.done = json.loads(await self._store.aliases.progress(scan.key) or "[]")
         began, done, size = time.monotonic(), scan.done or [], scan.page_size
         if scan.checked_at < since:
             before, below = None, done
@@ -137,9 +130,8 @@ class AliasScanner:
         else:
             return False
         after = below[0][1] if below else 0
-        page = await self._guarded(
-            lambda: self._store.entries.scan(scan.where, limit=size, before=before, after=after)
-        )
+        async with self._health.reading():
+            page = await self._store.entries.scan(scan.where, limit=size, before=before, after=after)
         aliases = await self._read_aliases(scan, page)
         if before is None:
             scan.checked_at = began
@@ -159,20 +151,18 @@ class AliasScanner:
         if not (positions := [entry.position for entry in page if not is_expected(entry)]):
             return []
         where = replace(scan.where, positions=positions)
-        entries = await self._guarded(
-            lambda: self._store.entries.scan(where, limit=len(positions), params_text=True)
-        )
+        async with self._health.reading():
+            entries = await self._store.entries.scan(where, limit=len(positions), params_text=True)
         size = sum(entry.size + KIB for entry in entries)
         fitting = PAGE_BYTES * len(entries) // max(size, 1)
         scan.page_size = max(1, min(2 * scan.page_size, fitting, PAGE_ENTRIES[1]))
         return await offload_if_large(size, _aliases_of, entries, scan.rules)
 
     async def run(self) -> None:
-        while True:
-            await self._wake.wait()
-            self._wake.clear()
-            await self.save()
-            await asyncio.sleep(SAVE_PAUSE_S)
+        await self._wake.wait()
+        self._wake.clear()
+        await self.save()
+        await asyncio.sleep(SAVE_PAUSE_S)
 
     async def save(self) -> None:
         """Store what the scans have found. What cannot be stored now stays in memory, and is served."""

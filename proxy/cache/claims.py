@@ -19,7 +19,6 @@ from collections.abc import AsyncIterator, Collection, Iterator
 
 from proxy import limits
 from proxy.cache.health import CLAIM, Health
-from proxy.cache.timeout import StoreTimeout
 from storage import interfaces
 from storage.interfaces import StoreError
 
@@ -38,10 +37,9 @@ def pauses() -> Iterator[float]:
 class Claims:
     """The claims of one process, which it takes, renews and releases in batches."""
 
-    def __init__(self, claims: interfaces.Claims, health: Health, timeout: StoreTimeout) -> None:
+    def __init__(self, claims: interfaces.Claims, health: Health) -> None:
         self._claims = claims
         self._health = health
-        self._timeout = timeout
         self._owner = secrets.token_bytes(16)
         self._interest: Counter[bytes] = Counter()
         self._held: set[bytes] = set()
@@ -88,8 +86,8 @@ class Claims:
         with self.interested(slots := {prefix + amount.to_bytes(8) + secrets.token_bytes(8)}):
             await self.take(slots)
             if not self._health.stalled:
-                with contextlib.suppress(StoreError, TimeoutError):
-                    async with self._timeout.limit():
+                with contextlib.suppress(StoreError):
+                    async with self._health.time_limit():
                         others = await self._claims.held_by_others(prefix, self._owner)
             yield sum(int.from_bytes(slot[16:24]) for slot in others)
 
@@ -116,15 +114,12 @@ class Claims:
                 if not answer.done():
                     answer.set_result(slots)
 
-        countdown = self._timeout.countdown(give_up)
-        try:
+        with self._health.countdown(give_up):
             await self._take(asking, self._held & self._interest.keys() if renew else set())
             if done := self._held - self._interest.keys():
                 self._held -= done
                 with contextlib.suppress(StoreError):  # They will lapse.
                     await self._claims.release(done, self._owner)
-        finally:
-            countdown.cancel()
 
     async def _take(self, asking: list[_Question], renewed: set[bytes]) -> None:
         won = wanted = renewed.union(*(slots for slots, _ in asking))

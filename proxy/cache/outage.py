@@ -1,4 +1,4 @@
-"""Looks after the writes whose callers are answered before their commit, while the store is out."""
+"""Keeps queued writes in a spill file while the store cannot take them, so that callers can be answered."""
 
 import asyncio
 import contextlib
@@ -8,10 +8,9 @@ from pathlib import Path
 
 from proxy import limits
 from proxy.cache.health import SPILL, Health
-from proxy.cache.tiers import Tiers
+from proxy.cache.lookup import AnswerFinder
 from proxy.util.units import now_ms
-from storage import interfaces
-from storage.interfaces import StoreError
+from storage.interfaces import ServingStore, StoreError
 from storage.records import Filter
 from storage.spill import SpillFile, Write
 
@@ -29,19 +28,19 @@ def release(waiters: list[Waiter]) -> None:
 
 
 class LateWrites:
-    """Keeps them in a spill file, so that they outlive the process, and applies others' deletes to them."""
+    """The writes whose callers did not wait for the commit. Other processes' deletes apply to them too."""
 
     def __init__(
         self,
         spill_prefix: Path,
-        stored: interfaces.ServingStore,
-        tiers: Tiers,
+        store: ServingStore,
+        finder: AnswerFinder,
         health: Health,
         delete: Callable[[Filter], Awaitable[int]],
     ) -> None:
         self._prefix = spill_prefix
-        self._stored = stored
-        self._tiers = tiers
+        self._store = store
+        self._finder = finder
         self._health = health
         self._delete = delete
         self._file: SpillFile | None = None
@@ -59,7 +58,7 @@ class LateWrites:
     def add(self, writes: Iterable[Write], waiters: Iterable[Waiter]) -> None:
         """Take on queued writes. Their waiters are released once the file has them, or cannot have them."""
         if not self._watched:
-            self._cursor = self._tiers.cursor or 0
+            self._cursor = self._finder.cursor or 0
         fresh = [write for write in writes if write not in self._queued]
         self._queued.update(dict.fromkeys(fresh))
         self._unsaved += fresh
@@ -81,12 +80,11 @@ class LateWrites:
             self._file_is_stale = True
             await self.save()
 
-    async def keep_saving(self) -> None:
-        while True:
-            await self._wake.wait()
-            self._wake.clear()
-            while not await self.save():
-                await asyncio.sleep(RETRY_S)
+    async def run(self) -> None:
+        await self._wake.wait()
+        self._wake.clear()
+        while not await self.save():
+            await asyncio.sleep(RETRY_S)
 
     async def save(self) -> bool:
         """Bring the file up to date, and return whether that worked."""
@@ -130,18 +128,13 @@ class LateWrites:
         if self._file:
             self._file.release()
 
-    async def keep_applying_deletes(self) -> None:
-        while True:
-            await asyncio.sleep(limits.REMOVAL_POLL_S)
-            await self.apply_deletes()
-
     async def apply_deletes(self) -> None:
         """Repeat other processes' deletes on the watched writes, which those could not see."""
         if not (watched := self._watched.copy()):
             return
         queued, until_ms = [write for write in watched if write in self._queued], now_ms() + 1
         with contextlib.suppress(StoreError):
-            removals = await self._stored.removals(self._cursor)
+            removals = await self._store.removals(self._cursor)
             for where in removals.deletes:
                 found = list(set().union(*(write.signatures_matching(where) for write in watched)))
                 for start in range(0, len(found), SIGNATURES_PER_DELETE):

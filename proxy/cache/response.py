@@ -16,41 +16,27 @@ OVERHEAD_BYTES = 1500
 
 
 class CachedResponse:
-    """An entry in the form that a request wants, with its headers laid out and its miss's numbers."""
+    """An entry's answer as one request is to get it, with its headers laid out."""
 
-    __slots__ = (
-        "body",
-        "content_type",
-        "created_ms",
-        "differences",
-        "entry",
-        "head",
-        "masked",
-        "miss_id",
-        "renamed",
-        "size",
-        "upstream_ms",
-        "usage",
-    )
+    __slots__ = ("body", "content_type", "differences", "entry", "head", "masked", "renamed")
 
     def __init__(self, entry: Entry, content_type: str, answer: Adapted) -> None:
         self.entry = entry
-        self.body, self.renamed, self.masked, self.differences = answer
-        self.created_ms = entry.created_ms
-        self.miss_id = entry.miss_id
-        self.usage = entry.usage
-        self.upstream_ms = entry.upstream_ms
-        self.size = len(self.body) + (0 if self.body is entry.body else len(entry.body)) + OVERHEAD_BYTES
         self.content_type = content_type
+        self.body, self.renamed, self.masked, self.differences = answer
         self.head = entry_headers(entry, content_type, len(self.body), self.renamed, self.masked)
+
+    @property
+    def size(self) -> int:
+        return len(self.body) + (0 if self.body is self.entry.body else len(self.entry.body)) + OVERHEAD_BYTES
 
     def with_body(self, body: bytes) -> "CachedResponse":
         answer = Adapted(body, self.renamed, self.masked, self.differences)
         return CachedResponse(self.entry, self.content_type, answer)
 
 
-def young_enough(created_ms: int, max_age_ms: int | None) -> bool:
-    return max_age_ms is None or max(0, now_ms() - created_ms) < max_age_ms
+def is_young_enough(entry: Entry, plan: Plan) -> bool:
+    return plan.max_age_ms is None or max(0, now_ms() - entry.created_ms) < plan.max_age_ms
 
 
 async def choose(
@@ -61,36 +47,34 @@ async def choose(
     `alias` is what led to them, unless they were stored for exactly this request.
     """
     form, reason = decision.form, Reason.NEW
-    fitting = [entry for entry in entries if entry.form == form]
-    fitting += [entry for entry in entries if entry.form != form and converts(entry.form, form)]
-    for entry in fitting:
+    if len(entries) > 1:
+        entries = sorted(entries, key=lambda entry: entry.form != form)
+    for entry in entries:
+        if entry.form != form and not converts(entry.form, form):
+            continue
         response: CachedResponse | Reason
         if entry.form == form and alias is None and not plan.zero_usage:
             response = CachedResponse(entry, entry.content_type, Adapted(entry.body))
         else:
-            response = await offload_if_large(len(entry.body), _reshaped, entry, decision, plan, alias)
+            response = await offload_if_large(len(entry.body), _reshape, entry, decision, plan, alias)
         if isinstance(response, Reason):
             reason = response if reason is Reason.NEW else reason
-        elif young_enough(entry.created_ms, plan.max_age_ms) and (plan.ban or not entry.outdated):
+        elif is_young_enough(entry, plan) and (plan.ban or not entry.outdated):
             return response
         else:
             reason = Reason.TOO_OLD
     return reason
 
 
-def _reshaped(entry: Entry, decision: Decision, plan: Plan, alias: Alias | None) -> CachedResponse | Reason:
+def _reshape(entry: Entry, decision: Decision, plan: Plan, alias: Alias | None) -> CachedResponse | Reason:
     dialect, form = DIALECTS[decision.labels.route], decision.form
     content_type, answer = entry.content_type, Adapted(entry.body)
     if entry.form != form:
-        converted = dialect.convert(
-            entry.body, content_type, to_stream=form != PLAIN, lossy=plan.ban is not None
-        )
+        converted = dialect.convert(entry.body, content_type, to_stream=form != PLAIN, lossy=bool(plan.ban))
         if converted is None:
             return Reason.NEW
-        content_type, answer = (
-            "application/json" if form == PLAIN else "text/event-stream",
-            Adapted(converted),
-        )
+        content_type = "application/json" if form == PLAIN else "text/event-stream"
+        answer = Adapted(converted)
     if alias:
         if alias.position != entry.position and any(marker in entry.context for marker in RULE_MARKERS):
             return Reason.NEW  # In formats 1 and 2, each form under a key could be for other hidden text.

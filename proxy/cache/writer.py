@@ -1,4 +1,4 @@
-"""The queue of writes on their way to the store.
+"""Queues writes for the store, and commits them in groups.
 
 How it works:
 
@@ -22,11 +22,10 @@ from dataclasses import dataclass, field
 from itertools import chain
 
 from proxy import limits
-from proxy.cache.gathering import gather
 from proxy.cache.health import SPILL, WRITE, Health
 from proxy.cache.outage import LateWrites, Waiter, release
-from proxy.cache.timeout import StoreTimeout
 from proxy.errors import RefusalError
+from proxy.util.jobs import let_batch_fill
 from storage.interfaces import RecordRefusedError, Store, StoreError, StoreFullError
 from storage.records import Entry, Event, Filter, Step
 from storage.spill import Write, commit
@@ -67,19 +66,14 @@ class _Batch:
 
 
 class GroupCommitWriter:
-    """`on_dequeued` is told of each entry that leaves the queue, written or not."""
+    """The queue. `on_dequeued` is told of each entry that leaves the queue, written or not."""
 
     def __init__(
-        self,
-        store: Store,
-        health: Health,
-        timeout: StoreTimeout,
-        late: LateWrites,
-        on_dequeued: Callable[[Entry], None],
+        self, store: Store, health: Health, late: LateWrites, on_dequeued: Callable[[Entry], None]
     ) -> None:
+        health.on_slow = self.probe
         self._store = store
         self._health = health
-        self._timeout = timeout
         self._late = late
         self._on_dequeued = on_dequeued
         self._loop = asyncio.get_running_loop()
@@ -136,6 +130,7 @@ class GroupCommitWriter:
         return (write for batch in self._batches() for write in batch.writes)
 
     def unwritten_misses(self) -> list[Event]:
+        """List the queued misses and settlements. One that is being committed may be in the store too."""
         return [write.event for write in self._writes() if write.event and write.event.outcome]
 
     def has_room(self, *, for_answer: bool = True) -> bool:
@@ -176,15 +171,15 @@ class GroupCommitWriter:
         return len(erased)
 
     async def run(self) -> None:
-        while True:
-            await self._wake.wait()
-            self._wake.clear()
-            while self._small or self._large:
-                if self._small:
-                    await gather(self._small[0].writes)
-                    await self._commit_oldest(self._small)
-                if self._large:
-                    await self._commit_oldest(self._large)
+        """Wait for writes, and commit them until none is left."""
+        await self._wake.wait()
+        while self._small or self._large:
+            if self._small:
+                await let_batch_fill(self._small[0].writes)
+                await self._commit_oldest(self._small)
+            if self._large:
+                await self._commit_oldest(self._large)
+        self._wake.clear()
 
     async def drain(self) -> None:
         """Empty the queue before a stop, or else spill it. A store that is only busy is waited for."""
@@ -202,12 +197,9 @@ class GroupCommitWriter:
             log.warning("stopped with %d events in a file, which the next start takes in", self.queued_writes)
 
     async def _commit_oldest(self, lane: deque[_Batch]) -> None:
-        countdown = self._timeout.countdown(self._stall)
-        try:
+        with self._health.countdown(self._stall):
             while not await self._attempt(lane):
                 await asyncio.sleep(RETRY_S)
-        finally:
-            countdown.cancel()
 
     async def _attempt(self, lane: deque[_Batch]) -> bool:
         """Try to commit the lane's oldest batch. Return False if the store must be given time."""
@@ -257,15 +249,12 @@ class GroupCommitWriter:
             log.error("the store refused an event, which is lost: %s: %r", error, write.event)
             return
         with contextlib.suppress(Exception):  # Space may have come free just now.
-            await self._commit_without_event(write)
+            await commit(self._store, [Write(None, write.entries, write.step)])
             return
         log.error("an answer was not stored, though its event is in the ledger: %s", cause)
         self._erase_from(batch, Filter())
         with contextlib.suppress(Exception):
-            await self._commit_without_event(write)
-
-    async def _commit_without_event(self, write: Write) -> None:
-        await commit(self._store, [Write(None, write.entries, write.step)])
+            await commit(self._store, [Write(None, (), write.step)])
 
     def _stall(self) -> None:
         self._health.stall(WRITE)

@@ -51,19 +51,23 @@ class Refusals:
                 await self._corpus.newest(Filter())
             await asyncio.sleep(KEPT_S + 1)
 
-    async def refuse(self, decision: Decision, params: bytes, ban: Ban, reason: Reason) -> RefusalError:
+    async def refuse(
+        self, decision: Decision, params: bytes, ban: Ban, reason: Reason, *, may_quote: bool
+    ) -> RefusalError:
         """Make the refusal. All that is known goes in its message, since that is all an SDK shows."""
-        cause = CAUSES.get(reason) or await self._cause(decision, params)
+        cause = CAUSES.get(reason) or await self._cause(decision, params, may_quote)
         return RefusalError(
             412,
             f"No stored answer for {decision.signature}, and {ban}. {cause}",
             metadata={"signature": decision.signature, "reason": reason.value},
         )
 
-    async def _cause(self, decision: Decision, params: bytes) -> str:
+    async def _cause(self, decision: Decision, params: bytes, may_quote: bool) -> str:
         packed = await offload_if_large(len(params), pack, params)
         sent = replace(decision.entry("", b"", now_ms(), params), params=packed, params_text=None, alias=None)
         self._recent.put((sent.labels.scope, sent.signature), sent, len(packed) + OVERHEAD_BYTES)
+        if not may_quote:
+            return f"To see why, run `runic explain`, or GET /explain/{sent.signature} with the admin token."
         try:
             async with asyncio.timeout(self._patience_s), self._turn:
                 return await self._search(sent, params)

@@ -1,7 +1,6 @@
 """Reads a request's body within the limits."""
 
 import asyncio
-import contextlib
 import gzip
 import io
 import zlib
@@ -16,8 +15,6 @@ from proxy.http.admission import Admission
 from proxy.util.offload import HUGE_BYTES, offload_if_large
 from storage.packing import zstd
 
-_BAD_CHUNKS = (HttpProcessingError, web.RequestPayloadError)
-
 
 def _too_large() -> RefusalError:
     limit = limits.MAX_BODY_BYTES // limits.MIB
@@ -26,84 +23,44 @@ def _too_large() -> RefusalError:
     )
 
 
-def _stopped() -> RefusalError:
-    return RefusalError(408, "The request body stopped arriving. Send it again.")
-
-
-def _malformed() -> RefusalError:
-    return RefusalError(400, "The request body's chunks are malformed.")
-
-
-class Upload:
-    """A body that is relayed as it arrives. Neither side may stall it for ever."""
-
-    def __init__(self, request: web.BaseRequest) -> None:
-        self._content = request.content
-        self._deadline: asyncio.Timeout | None = None
-        self.refusal: RefusalError | None = None
-        """Set if the caller is why it failed."""
-
-    @contextlib.asynccontextmanager
-    async def watched(self) -> AsyncIterator[None]:
-        """Raises TimeoutError if the upstream stops reading."""
-        try:
-            async with asyncio.timeout(None) as self._deadline:
-                yield
-        finally:
-            self._deadline = None
-
-    def _allow(self, seconds: float | None) -> None:
-        if self._deadline and not self._deadline.expired():
-            self._deadline.reschedule(seconds and asyncio.get_running_loop().time() + seconds)
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        while True:
-            self._allow(None)
-            try:
-                async with asyncio.timeout(limits.CALLER_SILENCE_S):
-                    chunk = await self._content.readany()
-            except (TimeoutError, *_BAD_CHUNKS) as error:
-                self.refusal = _stopped() if isinstance(error, TimeoutError) else _malformed()
-                raise self.refusal from None
-            self._allow(limits.UPSTREAM_SILENCE_S)
-            if chunk:
-                yield chunk
-            elif self._content.at_eof():
-                return
-
-
-def invite_body(request: web.BaseRequest) -> None:
+async def body_pieces(request: web.BaseRequest) -> AsyncIterator[bytes]:
+    """Yield a body as it arrives, and refuse one that stalls or is malformed."""
     if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
         request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+    content = request.content
+    try:
+        while not content.at_eof():
+            if not (chunk := content.read_nowait()):
+                async with asyncio.timeout(limits.CALLER_SILENCE_S):
+                    chunk = await content.readany()
+            if chunk:
+                yield chunk
+    except TimeoutError:
+        raise RefusalError(408, "The request body stopped arriving. Send it again.") from None
+    except (HttpProcessingError, web.RequestPayloadError):
+        raise RefusalError(400, "The request body's chunks are malformed.") from None
 
 
 async def read_body(request: web.BaseRequest, admission: Admission) -> bytes:
-    """The body, decompressed."""
+    """Read a whole body, and decompress it."""
     content = request.content
     body = content.read_nowait() if content.is_eof() else await _read_rest(request, admission)
     encoding = request.headers.get("Content-Encoding")
     if encoding is not None and (encoding := encoding.strip().lower()) not in ("", "identity"):
-        admission.buffered_bytes += len(body)
-        try:
+        with admission.holding(len(body)):
             async with admission.unpacking:
                 admission.check_bytes()
                 # A small body can unpack to a huge one, so its own size says nothing of the work.
                 return await offload_if_large(HUGE_BYTES + 1, _decompress, body, encoding)
-        finally:
-            admission.buffered_bytes -= len(body)
     return body
 
 
 async def _read_rest(request: web.BaseRequest, admission: Admission) -> bytes:
     if (request.content_length or 0) > limits.MAX_BODY_BYTES:
         raise _too_large()
-    invite_body(request)
-    content, chunks, size = request.content, [], 0
+    chunks, size = [], 0
     try:
-        while not content.at_eof():
-            if not (chunk := content.read_nowait()):
-                async with asyncio.timeout(limits.CALLER_SILENCE_S):
-                    chunk = await content.readany()
+        async for chunk in body_pieces(request):
             chunks.append(chunk)
             size += len(chunk)
             admission.buffered_bytes += len(chunk)
@@ -111,10 +68,6 @@ async def _read_rest(request: web.BaseRequest, admission: Admission) -> bytes:
                 raise _too_large()
             admission.check_bytes()
         return b"".join(chunks)
-    except TimeoutError:
-        raise _stopped() from None
-    except _BAD_CHUNKS:
-        raise _malformed() from None
     finally:
         admission.buffered_bytes -= size
 

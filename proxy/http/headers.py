@@ -1,4 +1,4 @@
-"""Which headers cross the proxy, and which it adds."""
+"""Names the headers that Runic adds, and filters those that it passes on in either direction."""
 
 import re
 
@@ -73,7 +73,7 @@ def _passing(
 
 
 def writable(value: str) -> str:
-    """aiohttp writes only UTF-8. Other bytes are Latin-1, as browsers send them."""
+    """Make a header's value fit to write. aiohttp writes only UTF-8; other bytes are read as Latin-1."""
     if value.isascii() and value.isprintable():
         return value
     value = _CONTROL.sub(" ", value)
@@ -84,10 +84,10 @@ def writable(value: str) -> str:
     return value
 
 
-def to_upstream(headers: MultiMapping[str], team_key: tuple[str, str] | None) -> CIMultiDict[str]:
-    """`team_key` is the header that takes the place of an access token, which never leaves the proxy."""
+def to_upstream(headers: MultiMapping[str], team_key: tuple[str, str] | None = None) -> CIMultiDict[str]:
+    """Filter a request's headers. `team_key` takes the place of an access token, which is never sent."""
     passing = _passing(headers, _NOT_TO_UPSTREAM, ("x-runic-",))
-    passing["Accept-Encoding"] = "gzip"
+    passing.add("Accept-Encoding", "gzip")
     if team_key is not None:
         for name in ("Authorization", *KEY_HEADERS):
             passing.popall(name, None)
@@ -97,7 +97,7 @@ def to_upstream(headers: MultiMapping[str], team_key: tuple[str, str] | None) ->
 
 def to_caller(headers: MultiMapping[str]) -> CIMultiDict[str]:
     passing = _passing(headers, _NOT_TO_CALLER, ("x-runic-", "access-control-"))
-    passing.update(CORS)
+    passing.extend(CORS)
     return passing
 
 

@@ -1,4 +1,4 @@
-"""Every use of a name that aiohttp keeps private. `tests/http/test_internals.py` fails if one is gone."""
+"""Mends aiohttp through names that it keeps private. `tests/http/test_internals.py` fails if one is gone."""
 
 import asyncio
 import functools
@@ -13,9 +13,7 @@ from aiohttp.http import RawRequestMessage
 from aiohttp.http_exceptions import BadHttpMessage
 from aiohttp.web_protocol import _ErrInfo
 
-__all__ = ["Connector", "Sent", "Server", "http_date", "was_connecting"]
-
-_CONNECTING = "Cancelled before the request was sent."
+__all__ = ["Connector", "Sent", "Server", "http_date"]
 
 
 class _ServerProtocol(web.RequestHandler):
@@ -73,20 +71,8 @@ class Connector(aiohttp.TCPConnector):
         protocol: type[ResponseHandler] = _ClientProtocol
         self._factory = functools.partial(protocol, loop=asyncio.get_running_loop())
 
-    async def connect(self, *args: Any, **options: Any) -> Connection:
-        try:
-            return await super().connect(*args, **options)
-        except asyncio.CancelledError as cancellation:
-            cancellation.add_note(_CONNECTING)
-            raise
-
     async def _get(self, *args: Any) -> Connection | None:
         """An idle connection with no bytes left over, which would become the next caller's reply."""
         while (idle := await super()._get(*args)) and idle.protocol and idle.protocol.should_close:
             idle.close()
         return idle
-
-
-def was_connecting(cancellation: asyncio.CancelledError) -> bool:
-    """Say whether a request was cancelled before any of it could reach the upstream."""
-    return _CONNECTING in getattr(cancellation, "__notes__", ())

@@ -1,4 +1,4 @@
-"""A hit's reply, written from bytes that were laid out when its entry became hot.
+"""Writes a hit's reply from bytes that were laid out when its entry was read.
 
 aiohttp's own response copies, checks and encodes every header each time, which costs more than the look-up.
 """
@@ -15,29 +15,26 @@ PIECE_BYTES = 256 * KIB
 """The most that is written to a caller at once."""
 
 
-def _lines(fields: dict[str, str]) -> str:
-    return "".join([f"{name}: {value}\r\n" for name, value in fields.items()])
-
-
-_OPENING = ("HTTP/1.1 200 OK\r\n" + _lines(headers.CORS | {headers.CACHE: "hit"})).encode()
-_LAYOUT = f"%b%bDate: %b\r\nAge: %d\r\n{headers.STALE}: %b\r\n%b\r\n%b".encode()
+_OPENING = "".join(f"{name}: {value}\r\n" for name, value in (headers.CORS | {headers.CACHE: "hit"}).items())
+_LAYOUT = f"HTTP/1.1 200 OK\r\n{_OPENING}%bDate: %b\r\nAge: %d\r\n{headers.STALE}: %b\r\n%b\r\n%b".encode()
 
 
 def entry_headers(entry: Entry, content_type: str, length: int, renamed: bool, masked: bool) -> bytes:
-    fields = {
-        "Content-Type": headers.writable(content_type),
-        "Content-Length": str(length),
-        headers.SIGNATURE: entry.signature,
-        headers.TOKENS_SAVED: str(entry.usage.tokens),
-        headers.COST_SAVED: format_usd(entry.usage.cost_nano_usd),
-    }
+    """Lay out the headers that are the same on every hit of an entry."""
+    lines = (
+        f"Content-Type: {headers.writable(content_type)}\r\n"
+        f"Content-Length: {length}\r\n"
+        f"{headers.SIGNATURE}: {entry.signature}\r\n"
+        f"{headers.TOKENS_SAVED}: {entry.usage.tokens}\r\n"
+        f"{headers.COST_SAVED}: {format_usd(entry.usage.cost_nano_usd)}\r\n"
+    )
     if entry.generation_id:
-        fields[headers.GENERATION_ID] = headers.writable(entry.generation_id)
+        lines += f"{headers.GENERATION_ID}: {headers.writable(entry.generation_id)}\r\n"
     if renamed:
-        fields[headers.RENAMED] = "true"
+        lines += f"{headers.RENAMED}: true\r\n"
     if masked:
-        fields[headers.MASKED] = "true"
-    return _lines(fields).encode()
+        lines += f"{headers.MASKED}: true\r\n"
+    return lines.encode()
 
 
 _KEEP, _CLOSE = Sent(keep_alive=True), Sent(keep_alive=False)
@@ -47,18 +44,8 @@ async def write_hit(request: web.BaseRequest, head: bytes, body: bytes, age_s: i
     """Write a hit. A large body goes at the caller's pace, so the transport never holds a second copy."""
     stays = request.keep_alive and request.version == HttpVersion11
     write = request.writer.write
-    await write(
-        _LAYOUT
-        % (
-            _OPENING,
-            head,
-            http_date().encode(),
-            age_s,
-            b"true" if stale else b"false",
-            b"" if stays else b"Connection: close\r\n",
-            body[:PIECE_BYTES],
-        )
-    )
+    flag, closing = b"true" if stale else b"false", b"" if stays else b"Connection: close\r\n"
+    await write(_LAYOUT % (head, http_date().encode(), age_s, flag, closing, body[:PIECE_BYTES]))
     for start in range(PIECE_BYTES, len(body), PIECE_BYTES):
         await write(body[start : start + PIECE_BYTES])
     if request.protocol.writing_paused:

@@ -1,23 +1,36 @@
-"""Prometheus metrics. No label comes from a caller, so their number is bounded."""
+"""Counts requests for Prometheus. No label comes from a caller, so their number is bounded."""
 
 import os
 from collections import defaultdict
 from collections.abc import Callable
-
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest, multiprocess
+from functools import cached_property
+from typing import Any
 
 from proxy.decision.policy import Reason
 from proxy.dialects.billable import BILLABLE_ROUTES
 from proxy.observe.activity import SETTLED, Activity, Report
 from proxy.util.units import usd
-from storage.records import Event
 
 SHARED_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 _BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600)
+_COUNTERS = {
+    "tokens_spent": "Tokens reported by misses",
+    "tokens_saved": "Tokens repeated by hits",
+    "cost_spent_usd": "Dollars reported by misses",
+    "cost_saved_usd": "Dollars repeated by hits",
+    "unpriced_misses": "Misses that reported no cost",
+    "settlements": "Misses whose cost came later",
+    "inputs_reused": "Embedding inputs not paid for again",
+}
+_GAUGES = {
+    "calls_under_way": "Upstream calls",
+    "queued_writes": "Events not yet committed",
+    "settlements_waiting": "Misses whose cost is being asked for",
+}
 
 
 def _route(report: Report) -> str:
-    """A relayed call's route is whatever its caller wrote, so only the known ones are told apart."""
+    """Label a report's route. A relayed one is whatever its caller wrote, so only known ones count."""
     if report.decision is None or report.result == "refused":
         return "none"
     route = report.decision.labels.route
@@ -25,90 +38,72 @@ def _route(report: Report) -> str:
 
 
 class Metrics:
-    """Counts what `activity` reports, and reads the gauges."""
+    """Counts what `activity` reports, and reads each gauge with the function of its name."""
 
-    def __init__(
-        self,
-        activity: Activity,
-        *,
-        calls: Callable[[], int],
-        queued: Callable[[], int],
-        unsettled: Callable[[], int],
-    ) -> None:
+    def __init__(self, activity: Activity, **gauges: Callable[[], int]) -> None:
         activity.listeners.append(self._count)
         self._activity = activity
-        self._read_calls, self._read_queued, self._read_unsettled = calls, queued, unsettled
-        own = self._registry = CollectorRegistry()
-        self._requests = Counter(
-            "runic_requests",
-            "Requests on the cached and the billable routes",
-            ["route", "result", "outcome"],
-            registry=own,
-        )
-        self._latency = Histogram(
-            "runic_request_seconds",
-            "Time until the answer's end",
-            ["result"],
-            buckets=_BUCKETS_S,
-            registry=own,
-        )
-        self._tokens_spent = Counter("runic_tokens_spent", "Tokens reported by misses", registry=own)
-        self._tokens_saved = Counter("runic_tokens_saved", "Tokens repeated by hits", registry=own)
-        self._cost_spent = Counter("runic_cost_spent_usd", "Dollars reported by misses", registry=own)
-        self._cost_saved = Counter("runic_cost_saved_usd", "Dollars repeated by hits", registry=own)
-        self._unpriced = Counter("runic_unpriced_misses", "Misses that reported no cost", registry=own)
-        self._settlements = Counter("runic_settlements", "Misses whose cost came later", registry=own)
-        self._inputs_reused = Counter(
-            "runic_inputs_reused", "Embedding inputs not paid for again", registry=own
-        )
-        self._unsettled = Gauge(
-            "runic_settlements_waiting",
-            "Misses whose cost is being asked for",
-            multiprocess_mode="livesum",
-            registry=own,
-        )
-        self._calls = Gauge(
-            "runic_calls_under_way", "Upstream calls", multiprocess_mode="livesum", registry=own
-        )
-        self._queued = Gauge(
-            "runic_queued_writes", "Events not yet committed", multiprocess_mode="livesum", registry=own
+        self._gauges = gauges
+
+    @cached_property
+    def _series(self) -> dict[str, Any]:
+        """The metrics by name. The library is slow to load, so a start does not wait for it."""
+        from prometheus_client import Counter, Gauge, Histogram
+
+        def make(kind: Any, name: str, text: str, *labels: str, **options: object) -> tuple[str, Any]:
+            return name, kind(f"runic_{name}", text, labels, registry=None, **options)
+
+        requests = "Requests on the cached and the billable routes"
+        return dict(
+            [
+                make(Counter, "requests", requests, "route", "result", "outcome"),
+                make(
+                    Histogram, "request_seconds", "Time until the answer's end", "result", buckets=_BUCKETS_S
+                ),
+                *(make(Counter, *each) for each in _COUNTERS.items()),
+                *(make(Gauge, *each, multiprocess_mode="livesum") for each in _GAUGES.items()),
+            ]
         )
 
     def update(self) -> None:
         self._activity.flush()
-        self._calls.set(self._read_calls())
-        self._queued.set(self._read_queued())
-        self._unsettled.set(self._read_unsettled())
+        for name, read in self._gauges.items():
+            self._series[name].set(read())
 
     def _count(self, reports: list[Report]) -> None:
-        groups = defaultdict(list)
+        series, groups = self._series, defaultdict(list)
         for report in reports:
-            result, status, event = report.result, report.status, report.event
+            status, event = report.status, report.event
             outcome = (event and event.outcome) or ("none" if status == 200 else f"{status // 100}xx")
-            groups[_route(report), result, outcome].append(report)
+            groups[_route(report), report.result, outcome].append(report)
         for (route, result, outcome), group in groups.items():
-            self._count_events([report.event for report in group if report.event], result)
+            events, way = (
+                [each.event for each in group if each.event],
+                "saved" if result == "hit" else "spent",
+            )
+            series[f"tokens_{way}"].inc(sum([event.usage.tokens for event in events]))
+            series[f"cost_{way}_usd"].inc(usd(sum([event.usage.cost_nano_usd for event in events])))
+            series["inputs_reused"].inc(sum([event.inputs_reused for event in events]))
+            if result != "hit":
+                series["unpriced_misses"].inc(sum(not event.usage.cost_known for event in events))
             if result == SETTLED:
-                self._settlements.inc(len(group))
+                series["settlements"].inc(len(group))
                 continue
-            self._requests.labels(route, result, outcome).inc(len(group))
+            series["requests"].labels(route, result, outcome).inc(len(group))
             if route != "none":
-                observe = self._latency.labels(result).observe
+                observe = series["request_seconds"].labels(result).observe
                 for report in group:
                     observe(report.seconds)
 
-    def _count_events(self, events: list[Event], result: str) -> None:
-        usages, saved = [event.usage for event in events], result == "hit"
-        (self._tokens_saved if saved else self._tokens_spent).inc(sum(usage.tokens for usage in usages))
-        (self._cost_saved if saved else self._cost_spent).inc(usd(sum(u.cost_nano_usd for u in usages)))
-        self._inputs_reused.inc(sum(event.inputs_reused for event in events))
-        if not saved:
-            self._unpriced.inc(sum(not usage.cost_known for usage in usages))
+    def exposition(self) -> tuple[bytes, str]:
+        """Return the text for a scrape, and its content type. It covers every worker."""
+        from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest, multiprocess
 
-    def exposition(self) -> bytes:
         self.update()
-        if SHARED_FOLDER_VARIABLE not in os.environ:
-            return generate_latest(self._registry)
-        every_worker = CollectorRegistry()
-        multiprocess.MultiProcessCollector(every_worker)  # type: ignore[no-untyped-call]
-        return generate_latest(every_worker)
+        registry = CollectorRegistry()
+        if SHARED_FOLDER_VARIABLE in os.environ:
+            multiprocess.MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+        else:
+            for metric in self._series.values():
+                registry.register(metric)
+        return generate_latest(registry), CONTENT_TYPE_LATEST

@@ -1,11 +1,12 @@
-"""The one place where every request ends: its event, its entries and its step are committed together."""
+"""Ends every request: commits its event, its entries and its step in a run's log, all together."""
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from time import perf_counter
 
 from proxy.cache.cache import Cache
-from proxy.cache.results import Answer, new_event
+from proxy.cache.records import Answer, new_event
 from proxy.decision.credentials import withhold
 from proxy.decision.scope import Caller
 from proxy.dialects.billable import route_of
@@ -27,20 +28,20 @@ def _unlogged_result(request: Request, reply: Reply) -> str:
     return "miss" if reply.booked else "relayed" if request.sent else "replayed"
 
 
+@dataclass(slots=True)
 class Bookkeeper:
     """Books replies in the store, and reports them to the log and the metrics."""
 
-    def __init__(self, cache: Cache, activity: Activity, *, keep_params: bool) -> None:
-        self._cache = cache
-        self._activity = activity
-        self._keep_params = keep_params
+    cache: Cache
+    activity: Activity
+    keep_params: bool
 
     async def finish(self, request: Request, reply: Reply) -> None:
         """Commit what the request got. The end of the reply must not be sent before this returns."""
         event, step = reply.event, None
         entries: Sequence[Entry] = ()
         if event and (answers := reply.answers):
-            entries = [answer.entry(event, len(answers), keep_params=self._keep_params) for answer in answers]
+            entries = [answer.entry(event, len(answers), keep_params=self.keep_params) for answer in answers]
             reply.sources = [entry.ref for entry in entries]
         if not (reply.partial or request.finished):
             if request.run:
@@ -50,11 +51,11 @@ class Bookkeeper:
             request.finished = True
         try:
             if event or step:
-                await self._cache.commit(event, entries, step)
+                await self.cache.commit(event, entries, step)
         finally:
             if result := reply.result:
                 seconds, decision = perf_counter() - request.received, request.decision
-                self._activity.note(
+                self.activity.note(
                     Report(result, reply.status, seconds, decision, event, reply.reason, reply.failure)
                 )
 
@@ -70,14 +71,14 @@ class Bookkeeper:
         if (request and not request.relayed) or route_of(method, path).billable:
             reply.result, reply.reason = "refused", cause
         if request is None and reply.result:
-            self._activity.note(Report(reply.result, reply.status, 0, None, None, cause, reply.failure))
+            self.activity.note(Report(reply.result, reply.status, 0, None, None, cause, reply.failure))
         elif request and not request.finished:
             await self.finish(request, reply)
 
     def finish_unanswered(self, request: Request) -> None:
         """Book a run's request that ended before it had a reply. Nobody is left to wait for the commit."""
         request.finished = True
-        self._cache.commit(None, (), self._close_step(request, Reply(CALLER_LEFT, "", None), ()))
+        self.cache.commit(None, (), self._close_step(request, Reply(CALLER_LEFT, "", None), ()))
 
     def _close_step(self, request: Request, reply: Reply, entries: Sequence[Entry]) -> Step:
         """Tell the run what the request got, and make its step."""
@@ -99,7 +100,7 @@ class Bookkeeper:
             event,
             tuple(reply.sources),
             tuple(entries) if reply.sources else (self._own_entry(request, reply, stamp),),
-            reply.differences if self._keep_params else "",
+            reply.differences if self.keep_params else "",
         )
 
     def _own_entry(self, request: Request, reply: Reply, stamp: Event) -> Entry:
@@ -114,6 +115,6 @@ class Bookkeeper:
         answer = Answer(
             request.decision, reply.content_type, body, params or b"", 0, False, stamp.generation_id
         )
-        entry = answer.entry(stamp, 1, keep_params=self._keep_params and params is not None)
+        entry = answer.entry(stamp, 1, keep_params=self.keep_params and params is not None)
         entry.miss_id, entry.alias = stamp.id if stamp.outcome else None, None
         return entry

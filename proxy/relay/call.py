@@ -1,40 +1,30 @@
-"""One upstream call: sends the request, feeds the reply to a flight, and judges it."""
+"""Makes one upstream call: sends the request, feeds the reply to a flight, and judges it."""
 
 import asyncio
 import contextlib
 from collections.abc import Sequence
 from time import perf_counter
 
-import aiohttp
-from multidict import CIMultiDict
-
 from proxy import limits
 from proxy.billing.prices import with_list_price
-from proxy.cache.results import new_event
+from proxy.cache.lookup import Missing
+from proxy.cache.records import new_event
 from proxy.decision.controls import Mode
 from proxy.decision.decision import PLAIN
 from proxy.decision.scope import public_query
 from proxy.dialects import Reader
-from proxy.dialects.parser import as_id
 from proxy.dialects.sse import is_event_stream
 from proxy.dialects.stream_usage import USAGE_ON_REQUEST, UsageFilter, asking_for_usage
 from proxy.errors import RefusalError
 from proxy.http import headers
-from proxy.http.internals import was_connecting
 from proxy.http.prebuilt import PIECE_BYTES
-from proxy.http.reply_body import ReplyBody
-from proxy.http.upstream import BREAKS, UpstreamClient, silence
+from proxy.http.upstream import BREAKS, Body, UpstreamClient, UpstreamReply
 from proxy.relay.flight import Flight, Head
-from proxy.relay.parts import Missing, Parts, reason_of
+from proxy.relay.parts import Parts, reason_of
 from proxy.relay.reply import CALLER_LEFT, Reply
 from proxy.relay.thinking import MOST_ERROR_BYTES, ReplayedThinking, refuses_thinking
 from proxy.util.offload import offload_if_large
 from storage.records import Event, Outcome, Usage
-
-SOCKET_BUFFER_BYTES = 16 * limits.KIB
-ONE_PIECE_S = 0.05
-"""How long a busy process holds a short reply's head, in the hope of sending all of it in one write."""
-_NO_DEADLINE = contextlib.nullcontext()
 
 
 class Call:
@@ -59,7 +49,7 @@ class Call:
         self._query = public_query(self.request.target.query) if team_key else self.request.target.query
         self._parts = parts
         self._thinking = thinking
-        self._may_be_billed = True
+        self._may_be_billed = False
         self._wanted = wanted
         self._flight = flight
         self._started = perf_counter()
@@ -72,14 +62,14 @@ class Call:
         """Make the call, and return what is to be booked. A cancellation ends it early, and is not raised."""
         flight = self._flight
         try:
-            response, content = await self._open()
+            response = await self._open()
         except (asyncio.CancelledError, RefusalError) as error:
             return self._without_reply(error)
 
         head = self.head = Head(response.status, headers.to_caller(response.headers))
         self._begin(head, response, busy)
         try:
-            await self._receive(content)
+            await self._receive(response)
         except (*BREAKS, asyncio.CancelledError):
             flight.break_off()  # What was billed is booked anyway.
         finally:
@@ -95,22 +85,26 @@ class Call:
     async def close(self) -> None:
         """Do what is left once the reply is booked."""
 
-    async def _open(self) -> tuple[aiohttp.ClientResponse, ReplyBody]:
+    async def _open(self) -> UpstreamReply:
         """Send the request. A 400 for thinking that Runic replayed is not billed, and gets one more try."""
+        request = self.request
+        if self.reason.replaces or request.controls.mode is Mode.REFRESH or request.decision.sample > 0:
+            self.headers["X-OpenRouter-Cache"] = "false"
         body = await self._parts.body_for(self._wanted)
         if self._must_ask_for_usage() and (
             asking := await offload_if_large(len(body), asking_for_usage, body)
         ):
             body, self._usage_filter = asking, UsageFilter()
-        content = ReplyBody(response := await self._send(body))
-        if response.status != 400 or not (self._thinking and self.request.has_rules):
-            return response, content
-        if refuses_thinking(await content.peek(MOST_ERROR_BYTES)) and (
-            mended := self._thinking.remove_from(body)
-        ):
-            content.release()
-            content = ReplyBody(response := await self._send(mended))
-        return response, content
+        response = await self._send(body)
+        if response.status != 400 or not (self._thinking and request.has_rules):
+            return response
+        with contextlib.ExitStack() as first:
+            first.push(response)
+            refused = refuses_thinking(await response.peek(MOST_ERROR_BYTES))
+            if not (mended := refused and self._thinking.remove_from(body)):
+                first.pop_all()
+                return response
+        return await self._send(mended)
 
     def _must_ask_for_usage(self) -> bool:
         """Tell whether this is a stream whose tokens would go unbooked unless Runic asks for them."""
@@ -121,46 +115,39 @@ class Call:
             request.has_budget and not request.upstream.is_openrouter
         )
 
-    async def _send(self, body: bytes) -> aiohttp.ClientResponse:
-        request, sent = self.request, self.headers
-        sent.popall("Content-Length", None)
-        sent.popall("Content-Encoding", None)
-        if self.reason.replaces or request.controls.mode is Mode.REFRESH or request.decision.sample > 0:
-            sent["X-OpenRouter-Cache"] = "false"
-        # The client's own timer starts only once the body is written, and a large one can get stuck.
-        can_stick = len(body) > SOCKET_BUFFER_BYTES
-        try:
-            async with asyncio.timeout(limits.UPSTREAM_SILENCE_S) if can_stick else _NO_DEADLINE:
-                return await self._client.send(
-                    request.upstream, "POST", request.path, self._query, sent, body
-                )
-        except TimeoutError:
-            raise silence(request.upstream) from None
+    async def _send(self, body: Body) -> UpstreamReply:
+        request, sent, self._may_be_billed = self.request, self.headers, False
+        if isinstance(body, bytes):
+            sent.popall("Content-Encoding", None)  # It was decompressed when it was read.
+        return await self._client.send(
+            request.upstream, request.http.method, request.path, self._query, sent, body, self._note_sent
+        )
+
+    def _note_sent(self) -> None:
+        self._may_be_billed = True
 
     def _without_reply(self, error: asyncio.CancelledError | RefusalError) -> Reply:
         """Book a call that was sent and then given up as one of unknown cost, since it may be billed."""
         if isinstance(error, RefusalError):
             reply, given_up = Reply.refusing(error, self.request.path), error.status == 504
         else:
-            reply, given_up = Reply(CALLER_LEFT, "", None), not was_connecting(error)
+            reply, given_up = Reply(CALLER_LEFT, "", None), True
         if given_up and self._may_be_billed:
             reply.event = self._miss(self._flight.cut or Outcome.INCOMPLETE, Usage(), None)
         if reply.event or reply.refusal:
             reply.result, reply.reason = self.reason.result, self.reason
         return reply
 
-    def _begin(self, head: Head, response: aiohttp.ClientResponse, busy: bool) -> None:
-        """Choose what reads the body, and pass on the head."""
-        request, content = self.request, response.content
+    def _begin(self, head: Head, response: UpstreamReply, busy: bool) -> None:
+        """Choose the body's reader, and pass on the head. A busy process sends a short reply in one write."""
+        request = self.request
         self._reader = request.target.dialect.reader(head.content_type) if head.ok else None
         self._plain = not head.ok or (
             request.decision.form == PLAIN and not is_event_stream(head.content_type)
         )
         if self._plain:
             self._usage_filter = None
-        arrived = content.is_eof() and content.total_bytes <= PIECE_BYTES
-        at_once = busy and self._plain and arrived and "Content-Encoding" not in response.headers
-        self._flight.begin(head, ONE_PIECE_S if at_once else 0)
+        self._flight.begin(head, held=busy and self._plain and response.has_arrived(PIECE_BYTES))
 
     def _read(self, chunk: bytes) -> tuple[int, bool]:
         """Return how many of all the bytes so far may go out, and whether the reply's last event has come."""
@@ -178,26 +165,27 @@ class Call:
         # Many loops stop at the finish reason, and the usage comes after it.
         return limits.AFTER_OUTPUT_S if self._reader.finished else 0
 
-    async def _receive(self, content: ReplyBody) -> None:
+    async def _receive(self, response: UpstreamReply) -> None:
         try:
-            await self._pump(content)
+            await self._pump(response)
         finally:
-            content.release()
+            response.release()
             if self._usage_filter and (rest := self._usage_filter.feed(b"")):
                 self._flight.feed(rest, self._usage_filter.release(0))
 
-    async def _pump(self, content: ReplyBody) -> bool:
+    async def _pump(self, response: UpstreamReply) -> bool:
         """Feed the flight to the reply's end. False if the upstream left it open after its last event."""
         flight, close_by = self._flight, None
         flight.set_patience(self._patience_s())
         while True:
-            try:
-                async with asyncio.timeout_at(close_by) if close_by else _NO_DEADLINE:
-                    chunk = await content.read()
-            except TimeoutError:
-                if close_by is None:
-                    raise
-                return False
+            if close_by is None:
+                chunk = await response.read()
+            else:
+                try:
+                    async with asyncio.timeout_at(close_by):
+                        chunk = await response.read()
+                except TimeoutError:
+                    return False
             if not chunk:
                 return True
             released, ended = self._read(chunk)
@@ -227,11 +215,8 @@ class Call:
             outcome = Outcome.TOO_LARGE
         elif (head.status != 200 or (flight.cut and not reader.ended)) and outcome is not Outcome.ERROR:
             outcome = Outcome.INCOMPLETE
-        reply.event = self._miss(
-            outcome,
-            await self._priced(verdict.usage),
-            generation_id_in(head.headers) or verdict.generation_id,
-        )
+        generation_id = head.generation_id or verdict.generation_id
+        reply.event = self._miss(outcome, await self._priced(verdict.usage), generation_id)
         await self._parts.keep(self._wanted, head, reply, order)
 
     async def _priced(self, usage: Usage) -> Usage:
@@ -244,7 +229,3 @@ class Call:
         miss.reason, miss.generation_id = self.reason.value, generation_id
         miss.outcome, miss.judged = (Outcome.BYPASSED, outcome) if self.reason.bypasses else (outcome, None)
         return miss
-
-
-def generation_id_in(passed: CIMultiDict[str]) -> str | None:
-    return as_id(passed.get(headers.GENERATION_ID))

@@ -1,14 +1,18 @@
-"""The task behind a flight: claims the missing answers, makes one call for them, and books it."""
+"""Gets what a request is missing: joins a flight, or claims the answers, makes one call and books it."""
 
 import asyncio
 import contextlib
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 from proxy.auth.accounts import Account
 from proxy.auth.auth import Auth
 from proxy.billing.settler import Settler
 from proxy.cache.cache import Cache
 from proxy.cache.claims import Claims, pauses
+from proxy.cache.lookup import Missing
+from proxy.decision.policy import Reason
 from proxy.dialects.apis.responses import RESPONSES, forgotten_id
 from proxy.dialects.billable import route_of
 from proxy.errors import RefusalError
@@ -16,45 +20,72 @@ from proxy.http.admission import Admission
 from proxy.http.upstream import UpstreamClient
 from proxy.relay.bookkeeper import Bookkeeper
 from proxy.relay.call import Call
-from proxy.relay.flight import Flight, NoCall
-from proxy.relay.parts import Missing, Parts
+from proxy.relay.flight import Flight, Flights, NoCall
+from proxy.relay.parts import Parts
 from proxy.relay.relayed import RelayedCall
 from proxy.relay.reply import CALLER_LEFT, Reply
 from proxy.relay.request import Request
 from proxy.relay.thinking import ReplayedThinking
 from proxy.util.offload import offload_if_large
-from storage.records import Event, Filter, Outcome
+from storage.records import Event, Filter, Labels, Outcome
+
+_NOTHING = contextlib.nullcontext()
+_MAY_SETTLE_LATER = (Outcome.ABANDONED, Outcome.INCOMPLETE, Outcome.ERROR)
 
 
+@contextlib.asynccontextmanager
+async def _turns_of(payers: Sequence[Account], labels: Labels) -> AsyncIterator[None]:
+    async with contextlib.AsyncExitStack() as turns:
+        for payer in payers:
+            await turns.enter_async_context(payer.turn(labels))
+        yield
+
+
+@dataclass(slots=True)
 class Fetcher:
     """Makes sure that a call is needed and allowed, and that it is booked."""
 
-    def __init__(
-        self,
-        client: UpstreamClient,
-        cache: Cache,
-        auth: Auth,
-        admission: Admission,
-        books: Bookkeeper,
-        settler: Settler,
-        thinking: ReplayedThinking,
-    ) -> None:
-        self._client = client
-        self._cache = cache
-        self._auth = auth
-        self._admission = admission
-        self._books = books
-        self._settler = settler
-        self._thinking = thinking
+    client: UpstreamClient
+    cache: Cache
+    auth: Auth
+    admission: Admission
+    flights: Flights
+    books: Bookkeeper
+    settler: Settler
+    thinking: ReplayedThinking
 
-    async def fetch(self, parts: Parts, wanted: Sequence[Missing], flight: Flight) -> None:
+    def join_or_launch(self, parts: Parts, reason: Reason) -> tuple[Flight, bool]:
+        """Launch a flight for the parts that none is bringing, or else join one. Say whether it launched.
+
+        This must stay synchronous: an `await` between finding no flight and launching one would let two
+        identical requests both pay.
+        """
+        request, wanted, slots, joinable = parts.request, [], [], None
+        if not request.relayed or route_of(request.http.method, request.path).may_cost:
+            self.cache.check_room(for_answer=not request.relayed)
+        for key, each in parts.missing.items():
+            if each.reason is Reason.NAMES:  # Another's answer would most likely not do either.
+                alone = each.decision._replace(waits_for_equals=False)
+                each = parts.missing[key] = each._replace(decision=alone)
+            slot = each.decision.slot
+            if each.shareable and (flight := self.flights.joinable(slot)):
+                joinable = flight
+            else:
+                wanted.append(each)
+                slots.append(slot)
+        if joinable and not wanted:
+            return joinable, False
+        fetch = partial(self._fetch, parts, wanted)
+        return self.flights.launch(request.decision, () if reason.bypasses else slots, fetch), True
+
+    async def _fetch(self, parts: Parts, wanted: Sequence[Missing], flight: Flight) -> None:
         """Look once more, and then call. With one flight for each slot at a time, nothing is paid twice."""
-        cache, claims = self._cache, self._cache.claims
-        with contextlib.ExitStack() as held:
-            if claims and (slots := {each.decision.slot for each in wanted if each.shareable}):
-                held.enter_context(claims.interested(slots))
+        claims = self.cache.claims
+        slots = {each.decision.slot for each in wanted if each.shareable} if claims else ()
+        with claims.interested(slots) if claims else _NOTHING:
+            if claims and slots:
                 wanted = await self._claim(claims, parts, wanted, flight)
-            elif changed := [each for each in wanted if cache.may_have_changed(*each)]:
+            elif changed := list(filter(self.cache.may_have_changed, wanted)):
                 await parts.look_up(changed)
                 wanted = parts.still_missing(wanted)
             try:
@@ -81,27 +112,25 @@ class Fetcher:
     async def _call(self, parts: Parts, wanted: Sequence[Missing], flight: Flight) -> Reply:
         """Make and book the call. Raises RefusalError if its caller may not make it."""
         request = parts.request
-        replaced = [each.decision.key for each in wanted if each.absent.reason.replaces]
-        order = await self._cache.next_order(replaced) if replaced else 0
-        team_key = self._auth.team_key(request.upstream, request.decision) if request.member else None
+        replaced = [each.decision.key for each in wanted if each.reason.replaces]
+        order = await self.cache.next_order(replaced) if replaced else 0
+        team_key = self.auth.team_key(request.upstream, request.decision) if request.member else None
         payers = self._payers(request)
-        async with contextlib.AsyncExitStack() as turns:
-            for payer in payers:
-                await turns.enter_async_context(payer.turn(request.decision.labels))
+        async with _turns_of(payers, request.decision.labels) if payers else _NOTHING:
             if request.relayed:
-                call: Call = RelayedCall(self._client, parts, wanted, flight, team_key, self._settler)
+                call: Call = RelayedCall(self.client, parts, wanted, flight, team_key, self.settler)
             else:
-                call = Call(self._client, parts, wanted, flight, team_key, self._thinking)
+                call = Call(self.client, parts, wanted, flight, team_key, self.thinking)
             request.sent = parts.live
             try:
-                reply = await call.make(order, busy=self._admission.requests > 1)
+                reply = await call.make(order, busy=self.admission.requests > 1)
                 if not reply.answers:
                     flight.close_to_joiners()  # A retry must reach the model, not this reply.
                 if reply.status >= 400 and reply.status != CALLER_LEFT:
                     passed = call.head.headers if call.head else {}
                     reply.describe_failure(request.caller, passed, request.controls.credentials, team_key)
                     await self._note_forgotten_id(request, reply)
-                await self._books.finish(request, reply)
+                await self.books.finish(request, reply)
                 if reply.event:
                     self._charge(payers, call, reply.event)
             finally:
@@ -114,24 +143,20 @@ class Fetcher:
         if labels.route == RESPONSES.route and reply.status in (400, 404):
             size = len(request.body)
             if forgotten := await offload_if_large(size, forgotten_id, request.body, reply.body or b""):
-                await self._cache.outdate(Filter(labels.scope, route=labels.route), forgotten)
+                await self.cache.outdate(Filter(labels.scope, route=labels.route), forgotten)
 
     def _payers(self, request: Request) -> list[Account]:
         """List the accounts that the call counts against."""
         if request.relayed and not route_of(request.http.method, request.path).billable:
             return []
-        token = request.member and self._auth.account_of(request.member.token)
+        token = request.member and self.auth.account_of(request.member.token)
         return [payer for payer in (token, request.run and request.run.budget) if payer]
 
     def _charge(self, payers: list[Account], call: Call, miss: Event) -> None:
         """Count a miss against its payers, and have its cost asked for if it has none."""
         upstream = call.request.upstream
-        ended_well = (miss.judged or miss.outcome) not in (
-            Outcome.ABANDONED,
-            Outcome.INCOMPLETE,
-            Outcome.ERROR,
-        )
+        ended_well = (miss.judged or miss.outcome) not in _MAY_SETTLE_LATER
         for payer in payers:
-            payer.note(miss, final=ended_well and not miss.job and not self._settler.asks(upstream))
+            payer.note(miss, final=ended_well and not miss.job and not self.settler.asks(upstream))
         if not miss.usage.cost_known:
-            self._settler.ask_later(upstream, miss, call.headers, payers=payers)
+            self.settler.ask_later(upstream, miss, call.headers, payers=payers)

@@ -1,4 +1,4 @@
-"""One upstream call with any number of readers, none of whom owns it.
+"""Shares one upstream call among any number of readers, none of whom owns it.
 
 The call runs in a task of its own and feeds the flight. Each caller subscribes, and reads what has been
 released at its own pace. The end of a reply is released only by `finish`, which follows the commit.
@@ -20,8 +20,10 @@ from multidict import CIMultiDict
 
 from proxy import limits
 from proxy.decision.decision import Decision
+from proxy.dialects.parser import as_id
 from proxy.errors import RefusalError
 from proxy.http.admission import Admission
+from proxy.http.headers import GENERATION_ID
 from proxy.http.prebuilt import PIECE_BYTES
 from proxy.observe.activity import Failure
 from proxy.relay.reply import Reply
@@ -49,6 +51,10 @@ class Head(NamedTuple):
     @property
     def content_type(self) -> str:
         return self.headers.get("Content-Type", "application/json")
+
+    @property
+    def generation_id(self) -> str | None:
+        return as_id(self.headers.get(GENERATION_ID))
 
 
 class NoCall(NamedTuple):
@@ -93,7 +99,6 @@ class Flight:
         self._task: asyncio.Task[None] | None = None
         self._patience_s: float | None = None
         self._cancel_timer: asyncio.TimerHandle | None = None
-        self._head_timer: asyncio.TimerHandle | None = None
         self._body = bytearray()
         self._dropped = 0
         self._released = 0
@@ -101,29 +106,18 @@ class Flight:
         self._changed = asyncio.Event()
 
     def _wake(self) -> None:
-        if self._head_timer:
-            self._head_timer.cancel()
-            self._head_timer = None
         self._changed.set()
         self._changed.clear()
 
     # The call's side
 
     def run(self, call: Coroutine[Any, Any, None], slots: Iterable[bytes]) -> asyncio.Task[None]:
-        """Start the call, and let others join by these slots. However the call ends, the flight finishes."""
-
-        # A callback, since a task that is cancelled before its first step never enters a `finally`.
-        def ended(_: asyncio.Task[None]) -> None:
-            self._task = None
-            if self.phase is not Phase.FINISHED:
-                self.break_off()
-                self.finish()
-
-        self._slots.update(slots)
-        self._registry.update(dict.fromkeys(self._slots, self))
-        self._task = task = asyncio.create_task(call)
-        task.add_done_callback(ended)
-        return task
+        """Start the call, and let others join by these slots."""
+        for slot in slots:
+            self._slots.add(slot)
+            self._registry[slot] = self
+        self._task = asyncio.create_task(call)
+        return self._task
 
     def close_to_joiners(self, but: Iterable[bytes] = ()) -> None:
         """Give up all slots, or all but some."""
@@ -143,12 +137,10 @@ class Flight:
         self.phase, self.peer_is_alive = Phase.WAITING_FOR_PEER, alive
         self._wake()
 
-    def begin(self, head: Head, delay_s: float = 0) -> None:
-        """Pass on the reply's head. After a delay, a reply that finishes within it goes out in one write."""
-        self.phase, self._start, self.peer_is_alive = Phase.RECEIVING, head, False
-        if delay_s:
-            self._head_timer = asyncio.get_running_loop().call_later(delay_s, self._wake)
-        else:
+    def begin(self, head: Head, *, held: bool = False) -> None:
+        """Pass on the reply's head. If it is `held`, nothing goes out until the flight finishes."""
+        self.phase, self._start, self.peer_is_alive = Phase.STARTING if held else Phase.RECEIVING, head, False
+        if not held:
             self._wake()
 
     def feed(self, chunk: bytes, released: int) -> None:
@@ -158,7 +150,7 @@ class Flight:
         self._admission.buffered_bytes += len(chunk)
         if released > self._released:
             self._released = released
-            if not self._head_timer:
+            if self.phase is Phase.RECEIVING:
                 self._wake()
 
     @property
@@ -194,7 +186,7 @@ class Flight:
 
     def finish(self, ending: Reply | NoCall | None = None) -> None:
         """Release the end of the reply, which must be booked by now, or say that no call was made."""
-        self.phase = Phase.FINISHED
+        self.phase, self._task = Phase.FINISHED, None
         if isinstance(ending, Reply):
             self._start, self.failure = ending.refusal or self._start, ending.failure
             self.stored = ending.event if ending.answers else None
@@ -273,7 +265,7 @@ class Flights:
     def __init__(self, admission: Admission) -> None:
         self._admission = admission
         self._by_slot: dict[bytes, Flight] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._by_task: dict[asyncio.Task[None], Flight] = {}
         self.joinable = self._by_slot.get
 
     def launch(
@@ -283,17 +275,20 @@ class Flights:
         self._admission.calls += 1
         flight = Flight(decision, self._admission, self._by_slot)
         task = flight.run(call(flight), slots)
-        self._tasks.add(task)
+        self._by_task[task] = flight
         task.add_done_callback(self._ended)
         return flight
 
     def _ended(self, task: asyncio.Task[None]) -> None:
-        self._tasks.remove(task)
+        """Finish the flight however its call ended. A task that is cancelled early enters no `finally`."""
         self._admission.calls -= 1
+        if (flight := self._by_task.pop(task)).phase is not Phase.FINISHED:
+            flight.break_off()
+            flight.finish()
 
     async def stop(self) -> None:
         """Cut every call short. Each still books what it knows."""
-        if tasks := list(self._tasks):
+        if tasks := list(self._by_task):
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)

@@ -6,6 +6,7 @@ To resolve is to look up what the request needs, and to join or launch a flight 
 on a route that is not cached goes the same way: nothing is ever found for it, and nobody can join it.
 """
 
+from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
 
@@ -13,13 +14,13 @@ from aiohttp import web
 from multidict import CIMultiDict
 
 from proxy.auth.auth import Auth
+from proxy.auth.key_check import KeyCheck
 from proxy.cache.cache import Cache
 from proxy.cache.response import CachedResponse
 from proxy.decision.decision import PLAIN, Target, decide
-from proxy.decision.policy import Plan, Reason, ban_on
+from proxy.decision.policy import Ban, Plan, Reason, ban_on
 from proxy.decision.scope import Caller
 from proxy.dialects import Dialect
-from proxy.dialects.billable import route_of
 from proxy.errors import RefusalError
 from proxy.explain.refusals import Refusals
 from proxy.http import headers
@@ -28,10 +29,10 @@ from proxy.http.bodies import read_body
 from proxy.http.replies import error_reply
 from proxy.relay.bookkeeper import Bookkeeper
 from proxy.relay.fetcher import Fetcher
-from proxy.relay.flight import Flight, Flights, Head, NoCall
+from proxy.relay.flight import Flight, Head, NoCall
 from proxy.relay.inputs import Inputs, split
 from proxy.relay.memo import RequestMemo
-from proxy.relay.parts import Missing, Parts, reason_of
+from proxy.relay.parts import Parts, reason_of
 from proxy.relay.relayed import dialect_of, identify, not_stored
 from proxy.relay.reply import Reply
 from proxy.relay.request import Request
@@ -42,91 +43,56 @@ from proxy.upstreams import Upstream
 from proxy.util.offload import offload_if_large
 
 
+@dataclass(slots=True)
 class Relay:
     """The handler of every route that leads to an upstream."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        memo: RequestMemo,
-        auth: Auth,
-        admission: Admission,
-        cache: Cache,
-        flights: Flights,
-        fetcher: Fetcher,
-        books: Bookkeeper,
-        sender: Sender,
-        refusals: Refusals,
-        run: RunHooks | None,
-        named_runs: NamedRuns,
-    ) -> None:
-        self._settings = settings
-        self._memo = memo
-        self._auth = auth
-        self._admission = admission
-        self._cache = cache
-        self._flights = flights
-        self._fetcher = fetcher
-        self._books = books
-        self._sender = sender
-        self._refusals = refusals
-        self._run = run
-        self._named_runs = named_runs
+    settings: Settings
+    memo: RequestMemo
+    auth: Auth
+    key_check: KeyCheck
+    admission: Admission
+    cache: Cache
+    fetcher: Fetcher
+    books: Bookkeeper
+    sender: Sender
+    refusals: Refusals
+    named_runs: NamedRuns
+    run: RunHooks | None
+    """The run that every request is part of, under `runic run`."""
 
     async def handle(
         self, http: web.BaseRequest, upstream: Upstream, path: str, query: str, dialect: Dialect | None
     ) -> web.StreamResponse:
         """Answer a request for `path` below the upstream's base. With no dialect it is only relayed."""
-        received, run, body, caller, request = perf_counter(), self._run, b"", None, None
+        received, run, body, caller, request = perf_counter(), self.run, b"", None, None
         try:
-            parsed = self._memo.headers(http, upstream)
-            token = parsed.credential.token_digest
-            member = None if token is None else await self._auth.member(token)
+            parsed = self.memo.headers(http, upstream)
+            controls, token = parsed.controls, parsed.credential.token_digest
+            member = None if token is None else await self.auth.member(token)
             caller = (member or parsed.credential).caller
-            if run is None and parsed.controls.run:
-                run = self._named_runs.get(caller.scope, parsed.controls.run)
+            if run is None and controls.run:
+                run = self.named_runs.get(caller.scope, controls.run)
             if dialect or (run and run.reads_relayed_bodies):
-                body = await read_body(http, self._admission)
-                self._admission.buffered_bytes += len(body)
-            entry_upstream = None if self._settings.portable_entries else upstream.url
-            target = Target(
-                entry_upstream,
-                dialect or dialect_of(http.method, path),
-                query,
-                parsed.content_type,
-                path,
-                upstream.name,
-            )
+                body = await read_body(http, self.admission)
+                self.admission.buffered_bytes += len(body)
+            api = dialect or dialect_of(http.method, path)
+            url = None if self.settings.portable_entries else upstream.url
+            target = Target(url, api, query, parsed.content_type, path, upstream.name)
             if dialect:
-                relayed, (decision, plan, params) = (
-                    None,
-                    await self._memo.decide(parsed, body, target, caller),
-                )
+                decision, plan, params = await self.memo.decide(parsed, body, target, caller)
             else:
                 relayed = await identify(http.method, path, target, body, member)
                 decision, params = decide(
-                    relayed.outline(), target._replace(content_type=""), parsed.controls, caller
+                    relayed.outline(), target._replace(content_type=""), controls, caller
                 )
-                plan = Plan(
-                    Reason.MEDIA if target.dialect.media else Reason.RELAYED,
-                    ban_on(parsed.controls, self._settings),
-                )
+                plan = Plan(Reason.MEDIA if api.media else Reason.RELAYED, ban_on(controls, self.settings))
             request = Request(
-                http,
-                upstream,
-                path,
-                target,
-                parsed.controls,
-                member,
-                body,
-                decision,
-                plan,
-                received,
-                params,
-                relayed,
-                not relayed,
+                http, upstream, path, target, controls, member, body, decision, plan, received, params
             )
-            if params and dialect and self._admission.is_crowded():
+            if not dialect:
+                request.relayed, request.signed = relayed, False
+            elif params and self.admission.is_crowded():
                 request.parsed_params = params = None  # They are as large as the body, and can be made again.
             if run:
                 run.admit(request)
@@ -134,31 +100,29 @@ class Relay:
                     return await self._send_replayed(request, replayed)
 
             if (
-                request.controls.per_input
+                controls.per_input
                 and dialect
                 and (inputs := await offload_if_large(len(body), split, request))
             ):
-                parts: Parts = await Inputs(request, self._cache, *inputs).look_up_all()
-            else:
-                found = await self._cache.look_up(request.decision, request.plan)
-                if isinstance(found, CachedResponse):
-                    return await self._sender.send_hit(request, found)
-                parts = Parts(request, self._cache, [Missing(request.decision, found)])
-            return await self._resolve(parts)
+                return await self._resolve(await Inputs(request, self.cache, *inputs).look_up_all())
+            found = await self.cache.look_up(request.decision, request.plan)
+            if isinstance(found, CachedResponse):
+                return await self.sender.send_hit(request, found)
+            return await self._resolve(Parts(request, self.cache, [found]))
         except RefusalError as refusal:
             return await self.refuse(http, path, refusal, caller, request)
         finally:
-            self._admission.buffered_bytes -= len(body)
+            self.admission.buffered_bytes -= len(body)
             if run and request and not (request.finished or request.sent):
-                self._books.finish_unanswered(request)
+                self.books.finish_unanswered(request)
 
     async def _send_replayed(self, request: Request, replayed: Reply | CachedResponse) -> web.StreamResponse:
         if isinstance(replayed, CachedResponse):
-            return await self._sender.send_hit(request, replayed, in_store=False)
+            return await self.sender.send_hit(request, replayed, in_store=False)
         added = {headers.CACHE: "hit"} | (
             {headers.SIGNATURE: request.decision.signature} if request.signed else {}
         )
-        return await self._sender.send_whole(request, replayed, CIMultiDict(headers.CORS), added)
+        return await self.sender.send_whole(request, replayed, CIMultiDict(headers.CORS), added)
 
     async def _resolve(self, parts: Parts) -> web.StreamResponse:
         """Get every missing part from some flight, and reply. A second round follows another's failure."""
@@ -167,40 +131,24 @@ class Relay:
             reason = reason_of(parts.missing.values())
             try:
                 if ban := request.plan.ban:
-                    if request.relayed:
-                        raise not_stored(request.relayed, ban)
-                    raise await parts.refusal(self._refusals, ban, reason)
-                if response := await self._follow(parts, reason, *self._join_or_launch(parts, reason)):
+                    raise await self._refusal_of_call(parts, ban, reason)
+                response = await self._follow(parts, reason, *self.fetcher.join_or_launch(parts, reason))
+                if response is not None:
                     return response
             except RefusalError as refusal:
                 raise refusal.with_headers(request.miss_headers(reason)) from None
             await parts.look_up(parts.missing.values())
-        return await parts.send(self._sender)
+        return await parts.send(self.sender)
 
-    def _join_or_launch(self, parts: Parts, reason: Reason) -> tuple[Flight, bool]:
-        """Launch a flight for the parts that none is bringing, or else join one. Says whether it launched.
-
-        This must stay synchronous: an `await` between finding no flight and launching one would let two
-        identical requests both pay.
-        """
-        request, wanted, slots, joinable = parts.request, [], [], None
-        if not request.relayed or route_of(request.http.method, request.path).may_cost:
-            self._cache.check_room(for_answer=not request.relayed)
-        for key, each in parts.missing.items():
-            if each.absent.reason is Reason.NAMES:  # Another's answer would most likely not do either.
-                each = parts.missing[key] = each._replace(
-                    decision=each.decision._replace(waits_for_equals=False)
-                )
-            slot = each.decision.slot
-            if each.shareable and (flight := self._flights.joinable(slot)):
-                joinable = flight
-            else:
-                wanted.append(each)
-                slots.append(slot)
-        if joinable and not wanted:
-            return joinable, False
-        fetch = partial(self._fetcher.fetch, parts, wanted)
-        return self._flights.launch(request.decision, () if reason.bypasses else slots, fetch), True
+    async def _refusal_of_call(self, parts: Parts, ban: Ban, reason: Reason) -> RefusalError:
+        """Word a 412. It quotes kept requests only to a caller who could read them through /entries."""
+        request = parts.request
+        if request.relayed:
+            return not_stored(request.relayed, ban)
+        may_quote = bool(self.run or request.member) or await self.key_check.may_read(
+            request.http, request.caller.scope, request.controls.credentials
+        )
+        return await parts.refusal(partial(self.refusals.refuse, ban=ban, reason=reason, may_quote=may_quote))
 
     async def _follow(
         self, parts: Parts, reason: Reason, flight: Flight, launched: bool
@@ -221,14 +169,14 @@ class Relay:
 
         subscriber = flight.subscribe()
         try:
-            if launched:
-                flight.set_patience(0 if request.relayed or request.decision.form != PLAIN else None)
+            if launched and (request.relayed or request.decision.form != PLAIN):
+                flight.set_patience(0)
             match start := await flight.started(keep_waiting):
                 case Head() if launched and (parts.live or not start.ok):
                     added = request.miss_headers(reason)
-                    return await self._sender.send_own_call(request, flight, subscriber, start, added)
+                    return await self.sender.send_own_call(request, flight, subscriber, start, added)
                 case Head() if same:
-                    return await self._sender.send_joined_call(request, flight, subscriber, start)
+                    return await self.sender.send_joined_call(request, flight, subscriber, start)
                 case Head():
                     while await flight.next_piece(subscriber):
                         await keep_waiting()
@@ -249,7 +197,7 @@ class Relay:
         request: Request | None = None,
     ) -> web.StreamResponse:
         """Book a refusal, and send it. `request` is None if it was refused before it could be read."""
-        await self._books.finish_refused(refusal, http.method, path, caller, request)
-        if request and (early := request.begun):
+        await self.books.finish_refused(refusal, http.method, path, caller, request)
+        if request and (early := request.early):
             return await early.fail(refusal, path)
         return error_reply(refusal.with_headers(headers.CORS), path)

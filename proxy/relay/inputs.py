@@ -9,24 +9,24 @@ from functools import reduce
 from typing import NamedTuple
 
 from aiohttp import web
-from multidict import CIMultiDict
 
 from proxy import limits
 from proxy.cache.cache import Cache
 from proxy.cache.claims import pauses
+from proxy.cache.lookup import Missing
+from proxy.cache.records import Answer, new_event
 from proxy.cache.response import CachedResponse
-from proxy.cache.results import Absent, Answer, new_event
 from proxy.decision.decision import Decision, decide
-from proxy.decision.policy import Ban, Reason
+from proxy.decision.matching import Adapted
+from proxy.decision.policy import Reason
 from proxy.decision.rules.pointers import reached
 from proxy.dialects import vectors
 from proxy.dialects.apis.embeddings import EMBEDDINGS, inputs_of
 from proxy.dialects.jsontext import Json
 from proxy.errors import RefusalError
-from proxy.explain.refusals import Refusals
 from proxy.http import headers
 from proxy.relay.flight import Head
-from proxy.relay.parts import Missing, Parts, answer_to
+from proxy.relay.parts import Parts, Refuse, answer_to
 from proxy.relay.reply import JSON, Reply
 from proxy.relay.request import Request
 from proxy.relay.sending import Sender
@@ -39,20 +39,9 @@ VECTOR = "vector"
 OTHER_CALLS_S = 2.0
 """How long a miss's commit waits for the calls that bring its other vectors, to count those as reused."""
 _FIELDS_OF_EACH_INPUT = frozenset(
-    {
-        *("model", "models", "input", "dimensions", "encoding_format", "input_type", "provider", "user"),
-        *(
-            "session_id",
-            "trace",
-            "metadata",
-            "task",
-            "normalized",
-            "embedding_type",
-            "truncate",
-            "truncation",
-        ),
-        *("output_dimension", "output_dtype"),
-    }
+    {"model", "models", "input", "dimensions", "encoding_format", "input_type", "provider", "user"}
+    | {"session_id", "trace", "metadata", "task", "normalized", "embedding_type", "truncate", "truncation"}
+    | {"output_dimension", "output_dtype"}
 )
 """Fields that are known to leave each vector independent of the other inputs."""
 
@@ -110,9 +99,8 @@ class Inputs(Parts):
     live = False
 
     def __init__(self, request: Request, cache: Cache, body: Json, inputs: list[Input]) -> None:
-        skip = request.plan.skip
-        absent = Absent(skip) if skip else Absent(Reason.NEW, version=-1)
-        super().__init__(request, cache, (Missing(each.decision, absent) for each in inputs))
+        reason, version = (request.plan.skip, None) if request.plan.skip else (Reason.NEW, -1)
+        super().__init__(request, cache, (Missing(each.decision, reason, version) for each in inputs))
         self._plan = request.plan._replace(zero_usage=False)
         self._body = body
         self._inputs = inputs
@@ -155,7 +143,7 @@ class Inputs(Parts):
 
         If that brings yet another kind, all are asked for in one call.
         """
-        by_age = sorted(self.found.items(), key=lambda item: item[1].created_ms)
+        by_age = sorted(self.found.items(), key=lambda item: item[1].entry.created_ms)
         bodies = {key: stored.body for key, stored in by_age} | {k: a.body for k, a in self._paid.items()}
         kinds = {key: vectors.kind_of(body) for key, body in bodies.items()}
         *_, newest = kinds.values()
@@ -165,7 +153,7 @@ class Inputs(Parts):
         for key in kinds if misfits and self._rounds_of_misfits else misfits:
             self.found.pop(key, None)
             self._paid.pop(key, None)
-            self.missing[key] = Missing(self._by_key[key].decision, Absent(Reason.TOO_OLD))
+            self.missing[key] = Missing(self._by_key[key].decision, Reason.TOO_OLD)
         self._rounds_of_misfits += bool(misfits)
 
     def miss_headers(self, reason: Reason) -> dict[str, str]:
@@ -231,11 +219,11 @@ class Inputs(Parts):
                 shares.append(self._vector(each).share or Share())
         return len(shares), Share(*map(sum, zip(*shares, strict=True)))
 
-    async def refusal(self, refusals: Refusals, ban: Ban, reason: Reason) -> RefusalError:
+    async def refusal(self, refuse: Refuse) -> RefusalError:
         first = self._by_key[next(iter(self.missing))]
         # Under the request's signature, which is the one that its caller can ask to have explained.
         shown = first.decision._replace(signature=self.request.decision.signature)
-        cause = await refusals.refuse(shown, first.params, ban, reason)
+        cause = await refuse(shown, first.params)
         lacking = f"No stored vector for {len(self.missing):,} of the {counted(len(self._inputs), 'input')}."
         return RefusalError(412, f"{lacking} {cause.message}", metadata=cause.metadata)
 
@@ -255,26 +243,17 @@ class Inputs(Parts):
     async def _join(self, envelope: Json) -> Reply:
         pieces = [self._vector(each).body for each in self._inputs]
         body = await offload_if_large(sum(map(len, pieces)), vectors.put_together, envelope, pieces)
-        keys = [
-            key
-            for each in self._inputs
-            if (key := each.decision.key) in self._paid or key not in self._replayed
-        ]
-        return Reply(
-            200,
-            JSON,
-            body,
-            sources=[self._refs[key] if key in self._paid else self.found[key].entry.ref for key in keys],
-        )
+        refs = {key: stored.entry.ref for key, stored in self.found.items() if key not in self._replayed}
+        refs |= {key: self._refs[key] for key in self._paid}
+        sources = [ref for each in self._inputs if (ref := refs.get(each.decision.key))]
+        return Reply(200, JSON, body, sources=sources)
 
     async def _send_hit(self, sender: Sender) -> web.StreamResponse:
         """Repeat a miss if the inputs are exactly that call's. Any other saving is apportioned."""
-        self._cache.check_room(for_answer=False)
         request, entries = self.request, [stored.entry for stored in self.found.values()]
         first = entries[0]
-        repeats = first.batch_inputs == len(entries) and {e.miss_id for e in entries} == {
-            first.miss_id or b""
-        }
+        of_one_call = {entry.miss_id for entry in entries} == {first.miss_id or b""}
+        repeats = of_one_call and first.batch_inputs == len(entries)
         envelope = vectors.envelope_of(first.body)
         if request.plan.zero_usage or not repeats:
             envelope = json.loads(EMBEDDINGS.zero_usage(vectors.dumps(envelope), JSON))
@@ -287,13 +266,16 @@ class Inputs(Parts):
         )
         hit.masked = any(stored.masked for stored in self.found.values())
         reply.result, reply.event = "hit", hit
-        added = sender.hit_headers(hit, min(entry.created_ms for entry in entries))
-        added[headers.INPUTS_REUSED] = str(len(self._inputs))
-        if hit.masked:
-            added[headers.MASKED] = "true"
-        if repeats and first.generation_id:
-            added[headers.GENERATION_ID] = headers.writable(first.generation_id)
-        return await sender.send_whole(request, reply, CIMultiDict(headers.CORS), added)
+        whole = replace(
+            first,
+            signature=hit.signature,
+            usage=hit.usage,
+            created_ms=min(entry.created_ms for entry in entries),
+            generation_id=first.generation_id if repeats else None,
+        )
+        stored = CachedResponse(whole, JSON, Adapted(reply.body or b"", masked=hit.masked))
+        stored.head += f"{headers.INPUTS_REUSED}: {len(self._inputs)}\r\n".encode()
+        return await sender.send_hit(request, stored, reply)
 
     async def _send_failure(self, sender: Sender, head: Head, call: Reply) -> web.StreamResponse:
         """Pass on a bad reply, unless it has vectors that would be taken for those of other inputs."""

@@ -1,21 +1,20 @@
-"""The answers that a request needs, and which of them have been found."""
+"""Tracks which of the answers that a request needs are found, and which are missing. Most need one."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 from aiohttp import web
 
 from proxy import limits
 from proxy.cache.cache import Cache
+from proxy.cache.lookup import Missing
 from proxy.cache.reader import KEYS_PER_READ
+from proxy.cache.records import Answer
 from proxy.cache.response import CachedResponse
-from proxy.cache.results import Absent, Answer
 from proxy.decision.credentials import withhold
 from proxy.decision.decision import Decision
-from proxy.decision.policy import Ban, Reason
+from proxy.decision.policy import Reason
 from proxy.errors import RefusalError
-from proxy.explain.refusals import Refusals
 from proxy.http import headers
 from proxy.relay.flight import Head
 from proxy.relay.reply import Reply
@@ -23,21 +22,16 @@ from proxy.relay.request import Request
 from proxy.relay.sending import Sender
 from storage.records import Outcome
 
-
-class Missing(NamedTuple):
-    """A decision that has no answer yet, and what its last look-up said."""
-
-    decision: Decision
-    absent: Absent
-
-    @property
-    def shareable(self) -> bool:
-        """Whether an answer that another request pays for will do. For a refresh or a bypass, it will not."""
-        return self.absent.version is not None
+Refuse = Callable[[Decision, bytes], Awaitable[RefusalError]]
+"""Words the 412 for a decision and its params."""
 
 
 def reason_of(missing: Iterable[Missing]) -> Reason:
-    return next((each.absent.reason for each in missing if each.absent.reason is not Reason.NEW), Reason.NEW)
+    """Give the reason for a call that brings these. Any other says more than that they are new."""
+    for each in missing:
+        if each.reason is not Reason.NEW:
+            return each.reason
+    return Reason.NEW
 
 
 class Parts:
@@ -66,8 +60,8 @@ class Parts:
             looking = [self._cache.look_up(decision, self._plan) for decision in batch]
             results = await asyncio.gather(*looking) if len(batch) > 1 else [await looking[0]]
             for decision, result in zip(batch, results, strict=True):
-                if isinstance(result, Absent):
-                    self.missing[decision.key] = Missing(decision, result)
+                if isinstance(result, Missing):
+                    self.missing[decision.key] = result
                 else:
                     self.found[decision.key] = result
                     self.missing.pop(decision.key, None)
@@ -89,12 +83,11 @@ class Parts:
         """Add the answers to store to a billed call's reply. `order` is for those that replace others."""
         if reply.event and reply.event.outcome is Outcome.STORED and reply.body is not None:
             body = withhold(reply.body, head.content_type, self.request.decision.secrets)
-            answer = answer_to(wanted[0], head, body, await self.request.params(), order)
-            reply.answers = [answer]
+            reply.answers = [answer_to(wanted[0], head, body, await self.request.params(), order)]
 
-    async def refusal(self, refusals: Refusals, ban: Ban, reason: Reason) -> RefusalError:
+    async def refusal(self, refuse: Refuse) -> RefusalError:
         """Explain why nothing can be served, given that the upstream may not be called."""
-        return await refusals.refuse(self.request.decision, await self.request.params(), ban, reason)
+        return await refuse(self.request.decision, await self.request.params())
 
     async def send(self, sender: Sender) -> web.StreamResponse:
         """Send the reply, once nothing is missing."""
@@ -103,15 +96,7 @@ class Parts:
 
 
 def answer_to(missing: Missing, head: Head, body: bytes, params: bytes, order: int) -> Answer:
-    generation_id = head.headers.get(headers.GENERATION_ID)
-    decision, absent = missing
-    replaces = absent.reason.replaces
-    return Answer(
-        decision,
-        head.content_type,
-        body,
-        params,
-        order if replaces else absent.order,
-        replaces,
-        generation_id,
-    )
+    """Make the answer to store for a missing part. `order` counts only if it replaces another."""
+    replaces, generation_id = missing.reason.replaces, head.headers.get(headers.GENERATION_ID)
+    order = order if replaces else missing.order
+    return Answer(missing.decision, head.content_type, body, params, order, replaces, generation_id)

@@ -1,13 +1,10 @@
-"""The routes that are not cached. Their bodies pass as they arrive, and only their usage is read."""
+"""Relays the routes that are not cached. Their bodies pass as they arrive, and only their usage is read."""
 
 import asyncio
 import hashlib
-import math
 import re
-from collections.abc import AsyncIterable, AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Sequence
 from urllib.parse import unquote
-
-import aiohttp
 
 from proxy import limits
 from proxy.auth.auth import Member, check_member_route
@@ -15,6 +12,7 @@ from proxy.billing.figures import job_state
 from proxy.billing.meter import Meter
 from proxy.billing.request_digest import RequestDigest
 from proxy.billing.settler import Settler
+from proxy.cache.lookup import Missing
 from proxy.decision.decision import Target
 from proxy.decision.policy import Ban
 from proxy.decision.scope import public_query
@@ -24,13 +22,12 @@ from proxy.dialects.jsontext import as_text
 from proxy.dialects.reader import BodyFormat
 from proxy.dialects.request_body import boundary_of
 from proxy.errors import RefusalError
-from proxy.http.bodies import Upload, invite_body
+from proxy.http.bodies import body_pieces
 from proxy.http.headers import reroute_upload
-from proxy.http.reply_body import ReplyBody
-from proxy.http.upstream import BREAKS, UpstreamClient, silence
-from proxy.relay.call import Call, generation_id_in
+from proxy.http.upstream import BREAKS, Body, UpstreamClient, UpstreamReply
+from proxy.relay.call import Call
 from proxy.relay.flight import Flight, Head
-from proxy.relay.parts import Missing, Parts
+from proxy.relay.parts import Parts
 from proxy.relay.reply import Reply
 from proxy.relay.request import RelayedRequest
 from proxy.util.offload import offload_if_large
@@ -59,7 +56,7 @@ def _climbs(path: str) -> bool:
     """Say whether any server on the way, however it decodes, could read a `..` step in the path."""
     for _ in range(3):
         path = unquote(path)
-    return any(step.partition(";")[0].strip() == ".." for step in re.split(r"[/\\]", path))
+    return any(step.partition(";")[0].strip() == ".." for step in re.split(r"[/\\#]", path))
 
 
 def fingerprint(body: bytes, content_type: str) -> str:
@@ -94,10 +91,9 @@ class RelayedCall(Call):
         self._route = route_of(request.http.method, request.path)
         self._digest = RequestDigest(request.target, request.controls, request.caller)
         self._meter: Meter | None = None
-        self._response: aiohttp.ClientResponse | None = None
-        self._rest: ReplyBody | None = None
-        """The reply's body, if it goes on after all that the ledger needs."""
-        self._may_be_billed = False
+        self._response: UpstreamReply | None = None
+        self._goes_on = False
+        """Whether the reply goes on after all that the ledger needs."""
         self._length: int | None = None
         flight.most_bytes = limits.MAX_ENTRY_BYTES if request.run else 0
 
@@ -105,57 +101,40 @@ class RelayedCall(Call):
         reply = await super().make(order, busy=busy)
         if not (self._route.billable or reply.event):
             reply.result = None
-        if self._rest:
+        if self._goes_on:
             reply.body = None
         return reply
 
-    async def _send(self, whole_body: bytes) -> aiohttp.ClientResponse:
-        request, http, upload = self.request, self.request.http, Upload(self.request.http)
-        body: bytes | AsyncIterable[bytes] | None = whole_body or None
+    async def _open(self) -> UpstreamReply:
+        request = self.request
+        body: Body = request.body or None
         if request.run and request.run.reads_relayed_bodies:
-            self.headers.popall("Content-Length", None)
-            self.headers.popall("Content-Encoding", None)
-            await offload_if_large(len(whole_body), self._digest.feed, whole_body)
-        elif http.body_exists:
-            body = self._watched(upload)
-            invite_body(http)
-        if not isinstance(body, AsyncIterable):
-            self._note_sent()
+            await offload_if_large(len(request.body), self._digest.feed, request.body)
+        elif request.http.body_exists:
+            body = self._digested(body_pieces(request.http))
         try:
-            async with upload.watched():
-                return await self._client.send(
-                    request.upstream, http.method, request.path, self._query, self.headers, body
-                )
-        except (TimeoutError, RefusalError) as error:
-            refusal = error if isinstance(error, RefusalError) else silence(request.upstream)
-            raise upload.refusal or refusal from None
+            return await self._send(body)
         finally:
             if self._route.may_cost:
                 request.decision = request.in_same_run(self._digest.decide())
                 request.signed = self._route.billable
 
-    async def _watched(self, upload: Upload) -> AsyncIterator[bytes]:
-        async for chunk in upload:
+    async def _digested(self, body: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        async for chunk in body:
             if self._route.may_cost:
                 self._digest.feed(chunk)
-            # Another read would fail if the caller has left since, and break off the call.
-            if self.request.http.content.at_eof():
-                self._note_sent()
-                yield chunk
-                return
             yield chunk
-        self._note_sent()
 
     def _note_sent(self) -> None:
         if self._route.billable and self._response is None:
             self._may_be_billed = True
             self._flight.set_patience(None)
 
-    def _begin(self, head: Head, response: aiohttp.ClientResponse, busy: bool) -> None:
+    def _begin(self, head: Head, response: UpstreamReply, busy: bool) -> None:
         flight, self._response = self._flight, response
         reroute_upload(head.headers, self.request.http, self.request.upstream.url, self.request.path)
-        if response.content_length is not None and "Content-Encoding" not in response.headers:
-            self._length = response.content_length
+        if "Content-Length" in response.headers and "Content-Encoding" not in response.headers:
+            self._length = int(response.headers["Content-Length"])
             head.headers["Content-Length"] = str(self._length)
         if not head.ok:
             flight.most_bytes = max(flight.most_bytes, KEPT_ERROR_BYTES)
@@ -163,7 +142,7 @@ class RelayedCall(Call):
             self._meter = Meter(self.request.target.dialect, head.headers.get("Content-Type", ""))
             self._reader, self._plain = self._meter.reader, False
         # The head of an empty reply is also its end, which must wait for the commit.
-        flight.begin(head, math.inf if self._length == 0 or head.status == 204 else 0)
+        flight.begin(head, held=self._length == 0 or head.status == 204)
 
     def _read(self, chunk: bytes) -> tuple[int, bool]:
         before, meter = self._flight.size, self._meter
@@ -178,9 +157,8 @@ class RelayedCall(Call):
             return super()._patience_s()
         return None if self._meter.reader.format is BodyFormat.JSON and self._route.billable else 0
 
-    async def _receive(self, content: ReplyBody) -> None:
-        if not await self._pump(content):
-            self._rest = content
+    async def _receive(self, response: UpstreamReply) -> None:
+        self._goes_on = not await self._pump(response)
 
     async def _judge(self, head: Head, reply: Reply, order: int) -> None:
         meter, route, request, cut = self._meter, self._route, self.request, self._flight.cut
@@ -194,7 +172,7 @@ class RelayedCall(Call):
         if not route.may_cost:
             return
         usage, id_in_body, judged = meter.finish(request.decision, cut)
-        generation_id, job_at = generation_id_in(head.headers), None
+        generation_id, job_at = head.generation_id, None
         if route.billing is Billing.JOB:
             _, usage, id_in_job = job_state(meter.members)
             generation_id, id_in_body = id_in_job or generation_id, None
@@ -207,13 +185,13 @@ class RelayedCall(Call):
 
     async def close(self) -> None:
         """Relay whatever follows the part that was booked. An unknown API may have more to say."""
-        try:
-            if self._rest:
+        if self._response is None:
+            return
+        with self._response:
+            if self._goes_on:
                 self._meter = None
                 self._flight.feed(b"", self._flight.size)
-                await self._pump(self._rest)
-        except (*BREAKS, asyncio.CancelledError):
-            self._flight.break_off()
-        finally:
-            if self._response:
-                self._response.release()
+                try:
+                    await self._pump(self._response)
+                except (*BREAKS, asyncio.CancelledError):
+                    self._flight.break_off()

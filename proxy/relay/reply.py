@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from proxy import limits
-from proxy.cache.results import Answer
+from proxy.cache.records import Answer, new_event
+from proxy.cache.response import CachedResponse
 from proxy.decision.credentials import withhold
+from proxy.decision.decision import Decision
 from proxy.decision.scope import Caller
 from proxy.dialects.jsontext import as_object, as_text, load_object
 from proxy.errors import RefusalError
@@ -51,6 +53,17 @@ class Reply:
     @property
     def keys(self) -> list[bytes]:
         return [source.key for source in self.sources]
+
+    @classmethod
+    def of_hit(cls, decision: Decision, stored: CachedResponse, *, in_store: bool) -> "Reply":
+        """Make the reply for a stored answer. One from a cassette is not `in_store`, and nor is its miss."""
+        entry = stored.entry
+        hit = new_event(decision, entry.usage, entry.upstream_ms, entry.miss_id if in_store else None)
+        hit.signature, hit.renamed, hit.masked = entry.signature, stored.renamed, stored.masked
+        reply = cls(200, stored.content_type, stored.body, False, "hit", hit)
+        if in_store and decision.labels.run_id:
+            reply.sources, reply.differences = (entry.ref,), stored.differences
+        return reply
 
     @classmethod
     def refusing(cls, refusal: RefusalError, path: str) -> "Reply":

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from time import perf_counter
 from typing import TYPE_CHECKING, NamedTuple
 
 from aiohttp import web
@@ -12,12 +13,15 @@ from proxy.decision.decision import PLAIN, Decision, Target, decide
 from proxy.decision.policy import Plan, Reason
 from proxy.decision.scope import Caller
 from proxy.http import headers
-from proxy.relay.waiting import EarlyReply
+from proxy.http.padding import EarlyReply
 from proxy.upstreams import Upstream
 from proxy.util.offload import offload_if_large
 
 if TYPE_CHECKING:
     from proxy.relay.runs import RunHooks
+
+SILENCE_S = 3.0
+"""How long a waiting caller is left without a byte. OpenRouter's SDK gives up after 5 s."""
 
 
 class RelayedRequest(NamedTuple):
@@ -64,6 +68,7 @@ class Request:
     sent: bool = False
     """Whether an upstream call has taken over the duty to book it."""
     early: EarlyReply | None = None
+    """Set if the reply's status and headers went out during a wait."""
 
     @property
     def caller(self) -> Caller:
@@ -106,17 +111,13 @@ class Request:
 
     async def keep_waiting(self, added: dict[str, str]) -> None:
         """Send padding if the caller has heard nothing for a while. Audio and raw text cannot be padded."""
-        parser = self.target.dialect.parser
-        if not parser.reads_raw:
+        parser, heard = self.target.dialect.parser, self.early.padded_at if self.early else self.received
+        if parser.reads_raw or perf_counter() - heard < SILENCE_S:
+            return
+        if self.early is None:
             # Gemini sends events only on request, and its Python SDK takes a comment for an error.
             gemini = parser.ends_at_close
             streamed = self.decision.form != PLAIN and (not gemini or "alt=sse" in self.target.query)
-            self.early = self.early or EarlyReply(
-                self.http, self.received, streamed=streamed, comments=not gemini
-            )
-            await self.early.pad(added | {headers.SIGNATURE: self.decision.signature})
-
-    @property
-    def begun(self) -> EarlyReply | None:
-        """The reply, if its status and headers went out during a wait."""
-        return self.early if self.early and self.early.response is not None else None
+            added = added | {headers.SIGNATURE: self.decision.signature}
+            self.early = EarlyReply(self.http, added, streamed=streamed, comments=not gemini)
+        await self.early.pad()

@@ -1,12 +1,14 @@
 """Writes a reply to one caller: a stored answer, a whole reply, or a flight as it arrives."""
 
+from dataclasses import dataclass
+
 from aiohttp import web
 from multidict import CIMultiDict
 
 from proxy import limits
 from proxy.cache.cache import Cache
+from proxy.cache.records import new_event
 from proxy.cache.response import CachedResponse
-from proxy.cache.results import new_event
 from proxy.decision.credentials import restore
 from proxy.errors import RefusalError
 from proxy.http import headers
@@ -19,18 +21,18 @@ from proxy.relay.reply import Reply
 from proxy.relay.request import Request
 from proxy.relay.thinking import ReplayedThinking
 from proxy.util.offload import offload_if_large
-from proxy.util.units import format_usd, is_stale, now_ms
-from storage.records import EntryRef, Event
+from proxy.util.units import is_stale, now_ms
+from storage.records import EntryRef
 
 _KEPT_ON_A_HIT = ("Content-Type", headers.GENERATION_ID)
 JOINED = {headers.CACHE: "hit", headers.COALESCED: "true", "Age": "0", headers.STALE: "false"}
 
 
 async def _begin(request: Request, head: Head, added: dict[str, str]) -> web.StreamResponse:
-    if request.early and request.early.response is not None:
+    if early := request.early:
         if head.status != 200:
             raise RefusalError(head.status, f"The upstream answered {head.status} after a long wait. Retry.")
-        return request.early.response
+        return early.response
     response = web.StreamResponse(status=head.status, headers=head.headers)
     response.headers.update(added)
     await response.prepare(request.http)
@@ -48,61 +50,39 @@ async def _end(
     return response
 
 
+@dataclass(slots=True)
 class Sender:
     """Sends replies, and holds back the end of each until it is booked."""
 
-    def __init__(
-        self,
-        cache: Cache,
-        admission: Admission,
-        books: Bookkeeper,
-        thinking: ReplayedThinking,
-        stale_after_s: float,
-    ) -> None:
-        self._cache = cache
-        self._admission = admission
-        self._books = books
-        self._thinking = thinking
-        self._stale_after_s = stale_after_s
+    cache: Cache
+    admission: Admission
+    books: Bookkeeper
+    thinking: ReplayedThinking
+    stale_after_s: float
 
     async def send_hit(
-        self, request: Request, stored: CachedResponse, *, in_store: bool = True
+        self, request: Request, stored: CachedResponse, reply: Reply | None = None, *, in_store: bool = True
     ) -> web.StreamResponse:
-        admission, size, decision = self._admission, len(stored.body), request.decision
+        """Book and send a stored answer. One that was joined from several brings its own `reply`."""
+        admission, size, decision = self.admission, len(stored.body), request.decision
         if decision.secrets:
             stored = stored.with_body(restore(stored.body, decision.secrets))
-        self._cache.check_room(for_answer=False)
+        self.cache.check_room(for_answer=False)
         if size > limits.INLINE_WORK_BYTES:
             admission.check_bytes()
         if request.has_rules:
-            self._thinking.note(stored.body)
-        hit = new_event(decision, stored.usage, stored.upstream_ms, stored.miss_id if in_store else None)
-        hit.renamed, now = stored.renamed, hit.timestamp_ms
-        hit.masked, hit.signature = stored.masked, stored.entry.signature
-        reply = Reply(200, stored.content_type, stored.body, False, "hit", hit)
-        if in_store and request.run:
-            reply.sources, reply.differences = (stored.entry.ref,), stored.differences
+            self.thinking.note(stored.body)
+        reply = reply or Reply.of_hit(decision, stored, in_store=in_store)
         admission.buffered_bytes += size  # A slow reader keeps the body in memory.
         try:
-            await self._books.finish(request, reply)
-            if request.early and (early := request.begun):
+            await self.books.finish(request, reply)
+            if early := request.early:
                 return await early.finish(stored.body)
-            age_s = max(0, now - stored.created_ms) // 1000
-            stale = is_stale(stored.created_ms, now, self._stale_after_s)
+            created_ms, now = stored.entry.created_ms, now_ms()
+            age_s, stale = max(0, now - created_ms) // 1000, is_stale(created_ms, now, self.stale_after_s)
             return await write_hit(request.http, stored.head, stored.body, age_s, stale)
         finally:
             admission.buffered_bytes -= size
-
-    def hit_headers(self, hit: Event, created_ms: int) -> dict[str, str]:
-        """Return the headers of a hit that is not one stored answer, and so has none laid out."""
-        return {
-            headers.CACHE: "hit",
-            headers.SIGNATURE: hit.signature,
-            "Age": str(max(0, now_ms() - created_ms) // 1000),
-            headers.STALE: str(is_stale(created_ms, now_ms(), self._stale_after_s)).lower(),
-            headers.TOKENS_SAVED: str(hit.usage.tokens),
-            headers.COST_SAVED: format_usd(hit.usage.cost_nano_usd),
-        }
 
     async def send_whole(
         self, request: Request, reply: Reply, passed: CIMultiDict[str], added: dict[str, str]
@@ -111,8 +91,8 @@ class Sender:
         body, added = reply.body or b"", added | {"Content-Type": reply.content_type}
         if not reply.broken:
             added["Content-Length"] = str(len(body))
-        with self._admission.holding(len(body)):
-            await self._books.finish(request, reply)
+        with self.admission.holding(len(body)):
+            await self.books.finish(request, reply)
             response = await _begin(request, Head(reply.status, passed), added)
             for start in range(0, len(body), PIECE_BYTES):
                 await response.write(body[start : start + PIECE_BYTES])
@@ -122,7 +102,7 @@ class Sender:
         self, request: Request, flight: Flight, subscriber: Subscriber, head: Head, added: dict[str, str]
     ) -> web.StreamResponse:
         """Send a flight to the caller who launched it. The call books it."""
-        if (body := flight.single_piece()) and not request.begun:
+        if (body := flight.single_piece()) and not request.early:
             whole = web.Response(status=head.status, headers=head.headers, body=body)
             whole.headers.update(added)
             return whole
@@ -152,11 +132,9 @@ class Sender:
         body = flight.body() if request.run else None
         reply = Reply(head.status, head.content_type, body, flight.cut is not None, "joined")
         if miss := flight.stored:
-            reply.result, reply.sources = (
-                "hit",
-                [EntryRef(decision.key, decision.form, miss.timestamp_ms, miss.id)],
-            )
+            reply.result = "hit"
+            reply.sources = [EntryRef(decision.key, decision.form, miss.timestamp_ms, miss.id)]
             reply.event = new_event(decision, miss.usage, miss.upstream_ms, miss.id)
         reply.failure = flight.failure and flight.failure._replace(caller=request.caller)
-        await self._books.finish(request, reply)
+        await self.books.finish(request, reply)
         return await _end(request, response, end, reply.broken)

@@ -9,7 +9,6 @@ import os
 import secrets
 from urllib.parse import parse_qsl, quote
 
-import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
 
@@ -22,8 +21,7 @@ from proxy.errors import RefusalError
 from proxy.http import headers
 from proxy.http.bodies import read_body
 from proxy.http.replies import break_off, error_reply
-from proxy.http.reply_body import ReplyBody
-from proxy.http.upstream import BREAKS, UpstreamClient
+from proxy.http.upstream import BREAKS, UpstreamClient, UpstreamReply
 from proxy.limits import MAX_ENTRY_BYTES
 from proxy.run.policy import SAMPLE_HEADER, SESSION_HEADER, Ruling, RunOptions, RunPolicy
 from proxy.run.receipt import Receipt, choose_earlier
@@ -124,12 +122,12 @@ class Forwarder:
             sent.extend(("X-Runic-Folder", quote(os.fsencode(folder))) for folder in settings.folders)
 
     async def _relay(
-        self, request: web.BaseRequest, reply: aiohttp.ClientResponse, ruling: Ruling | None
+        self, request: web.BaseRequest, reply: UpstreamReply, ruling: Ruling | None
     ) -> tuple[web.StreamResponse, bytes, bool]:
         """Pass a reply on but for its end. Return that end, and whether the call failed."""
         passed = headers.to_caller(reply.headers)
         passed.extend((name, reply.headers[name]) for name in headers.RESULT_HEADERS if name in reply.headers)
-        response, content = web.StreamResponse(status=reply.status, headers=passed), ReplyBody(reply)
+        response = web.StreamResponse(status=reply.status, headers=passed)
         is_hit = passed.get(headers.CACHE) == "hit" and headers.COALESCED not in passed
         self.receipt.hits_under_rules += is_hit and (headers.MASKED in passed or headers.RENAMED in passed)
         reader, held, written = None, bytearray(), 0
@@ -137,7 +135,7 @@ class Forwarder:
             reader = DIALECTS[ruling.decision.labels.route].reader(passed.get("Content-Type", ""))
         try:
             await response.prepare(request)
-            while chunk := await content.read():
+            while chunk := await reply.read():
                 held += chunk
                 free = reader.feed(chunk) - written if reader else len(held) if reply.ok else 0
                 if free:
@@ -150,7 +148,7 @@ class Forwarder:
             break_off(request)
             return response, b"", True
         finally:
-            content.release()
+            reply.release()
         if not reply.ok:
             self._note_refusal(reply.status, bytes(held))
         if ruling and reader:
@@ -191,13 +189,10 @@ class Forwarder:
 
     async def _ask(self, credential: Credential, method: str, target: str, body: bytes | None = None) -> Json:
         path, _, query = target.partition("?")
-        async with await self._client.send(
+        with await self._client.send(
             self._server, method, path, query, CIMultiDict(credential), body
         ) as reply:
-            try:
-                answer = await reply.read()
-            except BREAKS:
-                raise RefusalError(502, "Its reply broke off.") from None
+            answer = await reply.peek(MAX_ENTRY_BYTES)
         if reply.ok and (found := load_object(answer)):
             return found
         raise RefusalError(reply.status, _message_of(answer) or f"It answered {reply.status}. Is it Runic?")

@@ -9,12 +9,9 @@ from proxy.decision.controls import Mode
 from proxy.dialects import DIALECTS, Dialect, dialect_for
 from proxy.errors import RefusalError
 from proxy.http import headers
-from proxy.http.admission import Admission
 from proxy.http.replies import error_reply
 from proxy.http.upstream import BESIDE, USUAL_BASE
 from proxy.relay.handler import Relay
-from proxy.relay.memo import RequestMemo
-from proxy.settings import Settings
 from proxy.upstreams import VIA, Upstream
 
 _PREFIXES = ("/api/v1/", "/v1/")
@@ -32,20 +29,10 @@ _ELSEWHERE = (
 class App:
     """The handler for aiohttp's low-level server, whose router would cost a hit more than the cache does."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        admission: Admission,
-        memo: RequestMemo,
-        relay: Relay,
-        own: OwnRoutes,
-    ) -> None:
-        self._settings = settings
-        self._admission = admission
-        self.memo = memo
+    def __init__(self, relay: Relay, own: OwnRoutes) -> None:
+        self._settings, self._admission, self.memo = relay.settings, relay.admission, relay.memo
         self._relay = relay
         self._own = own
-        self._shares_scope = settings.scope is not None
         self.locate = lru_cache(maxsize=256)(self._find_upstream)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -59,7 +46,7 @@ class App:
                 raise RefusalError(503, "Runic is stopping. Retry.", headers={"Connection": "close"})
             if located is None:
                 return await self._own.handle(request, path)
-            if self._shares_scope and "Origin" in request.headers:
+            if self._settings.scope is not None and "Origin" in request.headers:
                 raise RefusalError(
                     403, "With --scope any web page could read the cache, so browsers are refused."
                 )

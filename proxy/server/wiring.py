@@ -1,6 +1,5 @@
 """Builds the parts of one proxy, and hands each what it needs. Nothing outside `server` and `run` sees it."""
 
-import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Mapping
 from functools import partial
@@ -11,7 +10,6 @@ from proxy.auth.auth import Auth
 from proxy.auth.key_check import KeyCheck
 from proxy.billing.settler import Settler
 from proxy.cache.cache import Cache
-from proxy.cache.health import Health
 from proxy.explain.explainer import Explainer
 from proxy.explain.refusals import OpenEntries, Refusals
 from proxy.http.admission import Admission
@@ -30,10 +28,11 @@ from proxy.reports.failures import Failures
 from proxy.reports.indexing import keep_indexing
 from proxy.server.app import App
 from proxy.settings import Settings
-from proxy.util.jobs import in_background
+from proxy.util.jobs import Job, every, in_background
 from storage import interfaces
 
 METRICS_S = 1.0
+"""How often a worker writes its gauges, for the one that a scrape reaches."""
 
 
 class Service:
@@ -54,74 +53,57 @@ class Service:
     ) -> None:
         self.store = store
         self.admission = admission = Admission()
-        self.health = health = Health()
         self.activity = activity = Activity()
-        self.cache = cache = Cache(store, settings, health)
+        self.cache = cache = Cache(store, settings)
         self.flights = flights = Flights(admission)
         self._client = client = UpstreamClient()
         self.settler = settler = Settler(settings, store.ledger, cache, client, activity)
-        self._metrics = Metrics(
+        metrics = Metrics(
             activity,
-            calls=lambda: admission.calls,
-            queued=lambda: cache.queued_events,
-            unsettled=lambda: settler.waiting,
+            calls_under_way=lambda: admission.calls,
+            queued_writes=lambda: cache.queued_events,
+            settlements_waiting=lambda: settler.waiting,
         )
 
-        auth = Auth(settings, store, cache, health, aliases or {})
+        auth = Auth(settings, store, cache, aliases or {})
         memo = RequestMemo(settings, auth)
         refusals = Refusals(Explainer(store, settings.rules, per_input=settings.per_input), compared_with)
-        self._offline_jobs = [refusals.read_ahead] if settings.offline else []
+        self._jobs: list[Job] = [partial(keep_indexing, store)]
+        self._jobs += [refusals.read_ahead] if settings.offline else []
+        self._jobs += [every(METRICS_S, metrics.update)] if settings.workers > 1 else []
         failures = Failures()
         activity.listeners.append(failures.note)
-        books = Bookkeeper(cache, activity, keep_params=settings.keep_params)
-        thinking = ReplayedThinking(has_peers=settings.has_peers)
-        fetcher = Fetcher(client, cache, auth, admission, books, settler, thinking)
+        books, key_check = (
+            Bookkeeper(cache, activity, settings.keep_params),
+            KeyCheck(settings, store, client),
+        )
+        thinking, named_runs = ReplayedThinking(has_peers=settings.has_peers), NamedRuns(store.ledger, cache)
+        fetcher = Fetcher(client, cache, auth, admission, flights, books, settler, thinking)
         sender = Sender(cache, admission, books, thinking, settings.stale_after_s)
         relay = Relay(
             settings,
             memo,
             auth,
+            key_check,
             admission,
             cache,
-            flights,
             fetcher,
             books,
             sender,
             refusals,
+            named_runs,
             run,
-            NamedRuns(store.ledger, cache),
         )
         context = AdminContext(
-            settings,
-            store,
-            cache,
-            auth,
-            admission,
-            health,
-            self._metrics,
-            refusals,
-            failures,
-            books,
-            run,
-            KeyCheck(settings, store, client),
+            settings, store, cache, auth, admission, metrics, refusals, failures, books, run, key_check
         )
-        self.app = App(settings, admission, memo, relay, OwnRoutes(context))
+        self.app = App(relay, OwnRoutes(context))
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         try:
-            async with (
-                self.cache.running(),
-                self.settler.running(),
-                in_background(self._update_metrics, partial(keep_indexing, self.store), *self._offline_jobs),
-            ):
+            async with self.cache.running(), self.settler.running(), in_background(*self._jobs):
                 yield
         finally:
             await self._client.close()
             self.activity.flush()
-
-    async def _update_metrics(self) -> None:
-        """With several workers, a scrape reaches one, which reads what the others last wrote."""
-        while True:
-            await asyncio.sleep(METRICS_S)
-            self._metrics.update()

@@ -1,4 +1,4 @@
-"""Several processes on one port. The parent keeps the sockets, so a worker's queue outlives the worker."""
+"""Runs several processes on one port. The parent keeps the sockets, so a worker's queue outlives it."""
 
 import logging
 import multiprocessing

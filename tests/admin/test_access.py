@@ -6,7 +6,7 @@ import pytest
 
 from proxy.admin.router import all_routes
 from proxy.auth import key_check
-from tests.client import CHAT, KEY
+from tests.client import CHAT, KEY, question
 
 ADMIN = "admin-secret"
 PRIVATE = ("/summary", "/ledger", "/ledger?format=csv", "/entries", "/explain", "/metrics")
@@ -114,6 +114,28 @@ async def test_from_elsewhere_a_key_reads_only_while_its_upstream_accepts_it(
     assert [
         (call.method, call.target, call.headers["Authorization"]) for call in upstream.calls[before:]
     ] == [("GET", "/api/v1/key", f"Bearer {KEY}")]
+
+
+@pytest.mark.parametrize(
+    ("key", "headers", "said", "quotes"),
+    [
+        (KEY, {}, None, True),
+        (None, {}, None, False),
+        (KEY, {"X-Forwarded-For": "192.0.2.1"}, 200, True),
+        (KEY, {"X-Forwarded-For": "192.0.2.1"}, 401, False),
+    ],
+    ids=["local key", "no credential", "accepted key", "revoked key"],
+)
+async def test_a_412_quotes_kept_text_only_to_a_caller_who_may_read_it(
+    start_proxy, upstream, key, headers, said, quotes
+):
+    proxy = await start_proxy(admin_token=ADMIN)
+    await proxy.ask(question("The code is swordfish."), key=key)
+    if said:
+        upstream.reply(b"{}", status=said)
+    refused = await proxy.ask(question("The code is unknown."), key=key, headers=headers, cache="only")
+    assert (refused.status, refused.reason, b"swordfish" in refused.body) == (412, "new", quotes)
+    assert b"swordfish" in (await proxy.get(f"/explain/{refused.signature}", key=ADMIN)).body
 
 
 async def test_on_loopback_no_upstream_is_asked_about_a_key(proxy, upstream):

@@ -158,7 +158,7 @@ async def test_a_member_cannot_lower_its_spend(start_proxy):
 async def test_no_answer_without_room_for_its_event(proxy, monkeypatch):
     await post(proxy, "store", STORED)
     monkeypatch.setattr(limits, "MAX_QUEUED_EVENTS", 0)
-    proxy.service.health.fail(WRITE, "the disk is full")
+    proxy.service.cache.health.fail(WRITE, "the disk is full")
     assert [(await post(proxy, action, STORED)).status for action in ("lookup", "store")] == [503, 503]
     assert len(await proxy.events()) == 1
 

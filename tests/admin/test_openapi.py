@@ -171,7 +171,7 @@ async def test_replies_in_trouble_match(api, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(service.store.ledger, "totals", fail)
         await api("GET /summary", 503)
-        service.health.fail("reach", "the disk is gone")
+        service.cache.health.fail("reach", "the disk is gone")
         assert (await api("GET /healthz"))["status"] == "degraded"
         patch.setattr(type(service.cache), "full", True)
         assert (await api("GET /healthz", 503))["status"] == "refusing"

@@ -8,7 +8,6 @@ import pytest
 from proxy import limits
 from proxy.cache.claims import Claims
 from proxy.cache.health import CLAIM, Health
-from proxy.cache.timeout import StoreTimeout
 from proxy.util.jobs import in_background
 from storage.memory import MemoryStore
 from tests.client import until
@@ -26,7 +25,7 @@ async def start_lock(claims):
     async with contextlib.AsyncExitStack() as stack:
 
         async def start(health=None):
-            lock = Claims(claims, health or Health(), StoreTimeout(lambda: False, lambda: None))
+            lock = Claims(claims, health or Health())
             await stack.enter_async_context(in_background(lock.run))
             return lock
 

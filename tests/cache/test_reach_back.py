@@ -9,7 +9,8 @@ import pytest
 
 from proxy import presets
 from proxy.cache import aliases
-from proxy.cache.results import Absent, Answer, new_event
+from proxy.cache.lookup import Missing
+from proxy.cache.records import Answer, new_event
 from proxy.decision.controls import read_controls
 from proxy.decision.decision import Target, decide
 from proxy.decision.params import Recipe
@@ -122,7 +123,7 @@ async def test_each_kept_request_is_read_once_for_a_set_of_rules(start_proxy, st
     assert (await ask(second, range(60)), await ask(second, range(60, 70))) == ({"hit"}, {"miss"})
     await ask(second, [70])
     assert len(read) == 60
-    await until(lambda: not second.service.cache._tiers.scanner._unsaved)
+    await until(lambda: not second.service.cache._finder.scanner._unsaved)
     assert await ask(await start_proxy(rules=Rules(mask=(TOOK,))), range(71)) == {"hit"}
     assert len(read) <= 62
     assert (await runic("verify", "--store", store_path)).status == 0
@@ -200,12 +201,12 @@ async def test_a_rerun_gets_the_answers_to_equal_requests_in_their_order(start_p
             decision = asked.numbered(identical[asked.key], equal[asked.alias or asked.key])
             identical[asked.key] += 1
             equal[asked.alias or asked.key] += 1
-            if isinstance(found := await cache.look_up(decision, Plan()), Absent):
+            if isinstance(found := await cache.look_up(decision, Plan()), Missing):
                 found = Answer(
                     decision, "application/json", answers.chat(f"{name}{len(said)}"), params, 0, False
                 )
                 miss = dataclasses.replace(new_event(decision, Usage()), outcome=Outcome.STORED)
-                await cache.commit(miss, [found])
+                await cache.commit(miss, [found.entry(miss, 1, keep_params=True)])
             said.append(json.loads(found.body)["choices"][0]["message"]["content"])
         return said
 

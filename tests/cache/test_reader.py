@@ -7,7 +7,6 @@ import pytest
 from proxy import limits
 from proxy.cache.health import READ, Health
 from proxy.cache.reader import KEYS_PER_READ, BatchReader
-from proxy.cache.timeout import StoreTimeout
 from proxy.util.jobs import in_background
 from storage.interfaces import StoreError
 from tests.records import entry, miss
@@ -22,7 +21,7 @@ class Rig:
         self.damaged = {}
         self.answers = asyncio.Event()
         self.answers.set()
-        self.reader = BatchReader(self.get, self.health, StoreTimeout(lambda: False, lambda: None))
+        self.reader = BatchReader(self.get, self.health)
 
     async def get(self, keys):
         self.reads.append(len(keys))

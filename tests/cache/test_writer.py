@@ -10,7 +10,6 @@ from proxy import limits
 from proxy.cache import writer as writer_module
 from proxy.cache.health import READ, WRITE, Health
 from proxy.cache.outage import LateWrites
-from proxy.cache.timeout import StoreTimeout
 from proxy.cache.writer import LARGE_BYTES, GroupCommitWriter
 from proxy.util.jobs import in_background
 from storage.interfaces import RecordRefusedError, StoreError, StoreFullError
@@ -28,15 +27,14 @@ class Write:
 
 class Rig:
     def __init__(self, folder):
-        self.health = Health()
+        self.health = Health(lambda: self.busy)
         self.busy = False
         self.rule = None
         """Called for each write, if the test does not take them from `writes`."""
         self.writes = asyncio.Queue()
         self.events, self.entries, self.gone = [], [], []
         self.late = LateWrites(folder / "store-", None, SimpleNamespace(cursor=0), self.health, None)
-        timeout = StoreTimeout(lambda: self.busy, lambda: None)
-        self.writer = GroupCommitWriter(self, self.health, timeout, self.late, self.gone.append)
+        self.writer = GroupCommitWriter(self, self.health, self.late, self.gone.append)
 
     async def append(self, events, entries, steps):
         if self.rule:
@@ -62,7 +60,7 @@ async def rig(monkeypatch, tmp_path):
     monkeypatch.setattr(writer_module, "RETRY_S", 0.001)
     monkeypatch.setattr(limits, "STORE_WAIT_S", 30)
     rig = Rig(tmp_path)
-    async with in_background(rig.writer.run, rig.late.keep_saving):
+    async with in_background(rig.writer.run, rig.late.run):
         yield rig
 
 

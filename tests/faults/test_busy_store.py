@@ -22,7 +22,7 @@ async def test_large_answers_that_were_received_survive_a_kill_and_small_hits_go
     server = await start_server(cap_bytes=8192 * MIB, **lowered(MAX_QUEUED_BYTES=8 * MIB, STORE_WAIT_S=0.5))
     await server.ask()
     body = json.dumps(
-        {"data": [{"embedding": "A" * 16}], "padding": NOISE, "usage": answers.usage()}
+        {"data": [{"embedding": [0.5, 0.25]}], "padding": NOISE, "usage": answers.usage()}
     ).encode()
     together = asyncio.Event()
     for _ in range(BATCHES):

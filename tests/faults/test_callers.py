@@ -43,12 +43,12 @@ async def test_streams_that_all_callers_leave_are_cancelled_and_recorded(rig, up
     assert await rig.outcomes() == ["abandoned"] * count
 
 
-async def test_a_stream_left_before_its_head_is_cancelled(rig, upstream):
+async def test_a_stream_left_before_its_head_is_cancelled_and_booked(rig, upstream):
     upstream.reply()
     async with calling(rig.origin, request(STREAMED)):
         await upstream.called()
     await rig.settled()
-    assert await rig.outcomes() == []
+    assert await rig.outcomes() == ["abandoned"]
 
 
 async def test_a_plain_call_that_its_caller_leaves_is_finished_and_stored(rig, upstream):
@@ -123,4 +123,4 @@ async def test_a_refusal_that_quotes_bytes_which_are_no_text_is_still_listed(sta
         assert await status_of(reader) == 415
     proxy.service.activity.flush()
     (failure,) = (await proxy.get("/failures", key="admin")).json["failures"]
-    assert failure["refusal"] == "Content-Encoding a\\udcff is not understood"
+    assert failure["refusal"] == "Content-Encoding a\\udcff is not understood. Use gzip, deflate or zstd."

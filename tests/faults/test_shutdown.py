@@ -87,7 +87,7 @@ async def test_what_outlasts_the_grace_is_broken_off_and_recorded(start_server, 
         assert time.monotonic() - started >= grace_s
         assert (await unanswered).status == 503
         assert await server.exit_status(10) == 0
-    assert stored_outcomes(store_path) == ["incomplete"]
+    assert stored_outcomes(store_path) == ["incomplete"] * 2
     await assert_sound(store_path)
 
 

@@ -9,7 +9,7 @@ import pytest
 import trustme
 from aiohttp import connector
 
-from tests.client import CHAT, question
+from tests.client import CHAT, KEY, question
 
 
 @pytest.mark.parametrize(
@@ -18,7 +18,7 @@ from tests.client import CHAT, question
 async def test_http_1_0_with_keep_alive_gets_a_reply_that_ends(proxy, method, path):
     body = json.dumps(question()) if method == "POST" else ""
     reader, writer = await asyncio.open_connection(*proxy.origin.removeprefix("http://").split(":"))
-    head = f"{method} {path} HTTP/1.0\r\nHost: localhost\r\nConnection: keep-alive"
+    head = f"{method} {path} HTTP/1.0\r\nHost: localhost\r\nConnection: keep-alive\r\nX-Api-Key: {KEY}"
     writer.write(f"{head}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
     reply = await asyncio.wait_for(reader.read(), 20)
     writer.close()

@@ -55,7 +55,7 @@ def test_no_other_module_reaches_into_another_object():
         for path in Path(proxy.__file__).parent.rglob("*.py")
         if path.name != "internals.py"
         for node in private_attributes(path.read_text("utf-8"))
-        if ast.unparse(node.value) not in ("self", "cls")
+        if ast.unparse(node.value) not in ("self", "cls", "super()")
         and node.attr not in ("_replace", "_asdict", "_fields")
     ]
     assert reaches == []

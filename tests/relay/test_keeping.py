@@ -6,7 +6,7 @@ import time
 import pytest
 
 from proxy import limits
-from proxy.cache import order, upkeep
+from proxy.cache import cache
 from storage.interfaces import StoreError
 from tests import answers
 from tests.client import question, until
@@ -19,7 +19,7 @@ HOUR_NS = 3600 * 10**9
 @pytest.fixture
 def step_clock(monkeypatch):
     def step(by_ns):
-        monkeypatch.setattr(order, "time_ns", lambda: time.time_ns() + by_ns)
+        monkeypatch.setattr(cache, "time_ns", lambda: time.time_ns() + by_ns)
 
     return step
 
@@ -89,12 +89,12 @@ async def test_a_delete_covers_an_answer_whose_write_is_queued(proxy, monkeypatc
 
 
 async def test_retain_erases_old_answers_and_no_event(start_proxy, monkeypatch):
-    monkeypatch.setattr(upkeep, "ERASE_EVERY_S", (0.02, 0.02))
+    monkeypatch.setattr(cache, "ERASE_EVERY_S", (0.02, 0.02))
     proxy = await start_proxy(retain_s=3600)
     await proxy.ask()
     await asyncio.sleep(0.1)
     assert (await proxy.ask()).cache == "hit"
-    monkeypatch.setattr(upkeep, "now_ms", lambda: (time.time_ns() + HOUR_NS) // 10**6 + 1000)
+    monkeypatch.setattr(cache, "now_ms", lambda: (time.time_ns() + HOUR_NS) // 10**6 + 1000)
 
     async def erased():
         return not (await proxy.get("/entries")).json["entries"]

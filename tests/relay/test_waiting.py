@@ -6,7 +6,7 @@ import aiohttp
 import pytest
 
 from proxy import limits
-from proxy.relay import call, waiting
+from proxy.relay import request
 from tests import answers
 from tests.client import CHAT, question
 from tests.relay.test_flights import FORMS, outcomes, pausing
@@ -14,7 +14,7 @@ from tests.relay.test_flights import FORMS, outcomes, pausing
 
 @pytest.fixture
 async def workers(start_proxy, monkeypatch):
-    monkeypatch.setattr(waiting, "SILENCE_S", 0.05)
+    monkeypatch.setattr(request, "SILENCE_S", 0.05)
     return await start_proxy(workers=2), await start_proxy(workers=2)
 
 
@@ -65,7 +65,6 @@ async def test_if_the_other_workers_call_fails_the_waiting_caller_makes_its_own(
 
 
 async def test_a_lone_callers_first_byte_does_not_wait_for_the_commit(proxy, monkeypatch):
-    monkeypatch.setattr(call, "ONE_PIECE_S", 600)
     store, go_on = proxy.service.store, asyncio.Event()
     append = store.append
 

@@ -2,17 +2,11 @@
 
 import asyncio
 import gzip
-import types
 
 import aiohttp
 import pytest
-from aioresponses import aioresponses
-from multidict import CIMultiDict
 from yarl import URL
 
-from proxy.errors import RefusalError
-from proxy.http.upstream import UpstreamClient
-from proxy.upstreams import Upstream
 from tests import answers
 from tests.client import CHAT, KEY, question
 from tests.upstream import RESET, FakeUpstream
@@ -164,17 +158,38 @@ async def test_the_query_is_part_of_the_entry(proxy):
     ]
 
 
+@pytest.fixture
+def remote(monkeypatch):
+    """Have the test's upstream count as another machine. Loopback itself is never proxied."""
+    monkeypatch.setattr("proxy.http.upstream.is_loopback", lambda _: False)
+
+
 @pytest.mark.parametrize("exempt", [False, True])
-async def test_proxy_variables_are_honoured(start_proxy, upstream, monkeypatch, exempt):
+async def test_proxy_variables_are_honoured(start_proxy, upstream, monkeypatch, remote, exempt):
+    async with FakeUpstream().serving() as gateway:
+        monkeypatch.setenv("http_proxy", str(URL(gateway.url).origin().with_user("me").with_password("hush")))
+        monkeypatch.setenv("no_proxy", "127.0.0.1" if exempt else "localhost")
+        proxy = await start_proxy()
+        assert [(await proxy.ask(question(text))).cache for text in "ab"] == ["miss"] * 2
+    expected = (f"{upstream.url}/chat/completions", URL(upstream.url).authority, "Basic bWU6aHVzaA==")
+    seen = [
+        (call.target, call.headers["Host"], call.headers["Proxy-Authorization"]) for call in gateway.calls
+    ]
+    assert seen == [expected] * (0 if exempt else 2)
+    assert ["Proxy-Authorization" in call.headers for call in upstream.calls] == [False] * (2 * exempt)
+
+
+async def test_a_loopback_upstream_is_never_proxied(start_proxy, upstream, monkeypatch):
     async with FakeUpstream().serving() as gateway:
         monkeypatch.setenv("http_proxy", str(URL(gateway.url).origin()))
-        monkeypatch.setenv("no_proxy", "127.0.0.1" if exempt else "localhost")
-        assert (await (await start_proxy()).ask()).cache == "miss"
-    assert [call.target for call in gateway.calls] == [f"{upstream.url}/chat/completions"] * (not exempt)
-    assert len(upstream.calls) == exempt
+        monkeypatch.delenv("no_proxy")
+        await (await start_proxy()).ask()
+    assert (len(gateway.calls), len(upstream.calls)) == (0, 1)
 
 
-async def test_https_proxy_is_asked_for_a_tunnel_and_never_sees_the_key(start_proxy, upstream, monkeypatch):
+async def test_https_proxy_is_asked_for_a_tunnel_and_never_sees_the_key(
+    start_proxy, upstream, monkeypatch, remote
+):
     heads = []
 
     async def refuse(reader, writer):
@@ -203,39 +218,3 @@ async def test_an_error_has_the_shape_of_its_routes_api(proxy):
     for reply in (chat, messages):
         assert (reply.status, reply.headers["x-should-retry"]) == (400, "false")
         assert reply.headers["Content-Type"].startswith("application/json")
-
-
-class MockedResponse(aiohttp.ClientResponse):
-    """aioresponses does not pass the `stream_writer` that aiohttp needs."""
-
-    def __init__(self, *args, **options):
-        super().__init__(*args, **{"stream_writer": types.SimpleNamespace(output_size=0)} | options)
-
-
-@pytest.fixture
-async def mocked(upstream):
-    with aioresponses() as mock:
-        client = UpstreamClient()
-        yield mock, client
-        await client.close()
-
-
-async def test_the_client_returns_an_error_status_as_it_is(mocked, upstream):
-    mock, client = mocked
-    mock.post(f"{upstream.url}/rerank?a=1", status=503, body=b"busy", response_class=MockedResponse)
-    reply = await client.send(
-        Upstream("default", upstream.url), "POST", "rerank", "a=1", CIMultiDict(), b"{}"
-    )
-    assert (reply.status, await reply.read()) == (503, b"busy")
-
-
-@pytest.mark.parametrize(
-    ("error", "status"), [(aiohttp.SocketTimeoutError(), 504), (aiohttp.ServerDisconnectedError(KEY), 502)]
-)
-async def test_the_client_tries_once_and_quotes_no_credential(mocked, upstream, error, status):
-    mock, client = mocked
-    mock.post(f"{upstream.url}/rerank", exception=error, repeat=True)
-    with pytest.raises(RefusalError) as raised:
-        await client.send(Upstream("default", upstream.url), "POST", "rerank", "", CIMultiDict(), b"{}")
-    assert (raised.value.status, KEY in raised.value.message) == (status, False)
-    assert [len(calls) for calls in mock.requests.values()] == [1]

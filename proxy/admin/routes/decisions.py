@@ -9,8 +9,8 @@ from aiohttp import web
 
 from proxy import limits
 from proxy.admin.request import AdminRequest, Route
+from proxy.cache.records import Answer, new_event
 from proxy.cache.response import CachedResponse
-from proxy.cache.results import Answer, new_event
 from proxy.decision.controls import Controls, Mode, check_name, read_controls
 from proxy.decision.decision import PLAIN, Decision, Target
 from proxy.decision.parsing import refusing_bad_json
@@ -154,17 +154,15 @@ async def lookup(request: AdminRequest) -> web.Response:
         return json_reply({"hit": False, "signature": decision.signature})
 
     context.cache.check_room(for_answer=False)
-    hit = new_event(decision, found.usage, found.upstream_ms, None if replayed else found.miss_id)
-    sources = () if replayed else (found.entry.ref,)
-    await context.books.finish(asked, Reply(200, JSON, found.body, result="hit", event=hit, sources=sources))
+    await context.books.finish(asked, Reply.of_hit(decision, found, in_store=not replayed))
     return json_reply(
         {
             "hit": True,
             "signature": decision.signature,
             "artifact": orjson.Fragment(found.body),
-            "tokensSpent": found.usage.tokens,
-            "stale": is_stale(found.created_ms, now_ms(), request.context.settings.stale_after_s),
-            "createdAt": found.created_ms,
+            "tokensSpent": found.entry.usage.tokens,
+            "stale": is_stale(found.entry.created_ms, now_ms(), request.context.settings.stale_after_s),
+            "createdAt": found.entry.created_ms,
         }
     )
 

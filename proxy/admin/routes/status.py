@@ -1,7 +1,6 @@
 """GET /healthz and /metrics, for monitoring."""
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST
 
 from proxy.admin.request import AdminRequest, Route
 from proxy.errors import RefusalError
@@ -11,9 +10,9 @@ from proxy.http.replies import json_reply
 async def healthz(request: AdminRequest) -> web.Response:
     """Answer 200 as long as callers are served, even with a failing store: a restart would not help."""
     context = request.context
-    if not context.health.faults:
+    if not context.cache.health.faults:
         return json_reply({"status": "ok"})
-    problems = [f"cannot {activity} the store" for activity in context.health.faults]
+    problems = [f"cannot {activity} the store" for activity in context.cache.health.faults]
     if context.cache.full:
         return json_reply({"status": "refusing", "problems": problems}, status=503)
     return json_reply({"status": "degraded", "problems": problems})
@@ -22,9 +21,8 @@ async def healthz(request: AdminRequest) -> web.Response:
 async def metrics(request: AdminRequest) -> web.Response:
     if request.viewer.scope is not None:
         raise RefusalError(403, "Metrics cover every caller, so they need the admin token.")
-    return web.Response(
-        body=request.context.metrics.exposition(), headers={"Content-Type": CONTENT_TYPE_LATEST}
-    )
+    body, content_type = request.context.metrics.exposition()
+    return web.Response(body=body, headers={"Content-Type": content_type})
 
 
 ROUTES = [Route("GET", "/healthz", healthz, needs_access=False), Route("GET", "/metrics", metrics)]

@@ -13,8 +13,8 @@ from proxy.decision.policy import ban_on
 from proxy.decision.scope import ACCESS_TOKEN_PREFIX, credentials_of
 from proxy.errors import RefusalError
 from proxy.http import headers
+from proxy.http.bodies import body_pieces
 from proxy.http.replies import break_off
-from proxy.http.reply_body import ReplyBody
 from proxy.http.upstream import BESIDE, BREAKS, USUAL_BASE, UpstreamClient
 from proxy.run.intercept.authority import issue
 from proxy.run.intercept.trust import trusting
@@ -101,16 +101,13 @@ class Interception:
     async def _relay_page(self, request: web.BaseRequest, site: Upstream) -> web.StreamResponse:
         path, _, query = request.raw_path.removeprefix("/").partition("?")
         self._check_page(request, site, path)
-        passed, body = (
-            headers.to_upstream(request.headers, None),
-            request.content if request.body_exists else None,
-        )
-        async with await self._client.send(site, request.method, path, query, passed, body) as reply:
+        passed = headers.to_upstream(request.headers)
+        body = body_pieces(request) if request.body_exists else None
+        with await self._client.send(site, request.method, path, query, passed, body) as reply:
             response = web.StreamResponse(status=reply.status, headers=headers.to_caller(reply.headers))
-            content = ReplyBody(reply)
             try:
                 await response.prepare(request)
-                while piece := await content.read():
+                while piece := await reply.read():
                     await response.write(piece)
             except BREAKS:
                 break_off(request)

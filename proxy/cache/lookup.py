@@ -4,22 +4,22 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Hashable
+from typing import NamedTuple
 
 from proxy import limits
 from proxy.cache.aliases import AliasScanner
 from proxy.cache.health import READ, Health
 from proxy.cache.reader import BatchReader
-from proxy.cache.response import CachedResponse, choose, young_enough
-from proxy.cache.results import Absent
-from proxy.cache.timeout import StoreTimeout
+from proxy.cache.response import CachedResponse, choose, is_young_enough
 from proxy.decision.aliases import in_order_of_trial
 from proxy.decision.decision import Decision
 from proxy.decision.policy import Plan, Reason
 from proxy.dialects import DIALECTS
+from proxy.util.jobs import every
 from proxy.util.lru import Lru
 from proxy.util.offload import offload_if_large
 from storage.interfaces import Store, StoreError
-from storage.records import Alias, Entry
+from storage.records import Alias, Entry, Filter
 
 POLL_TIMEOUTS_S = (0.3, 0.3, 5.0)
 """Short at first, to get past a connection that died in silence. Then long, for a store that is slow."""
@@ -30,7 +30,23 @@ NEWER_ENTRIES_S = 1.0
 """How often hits under rules look for newer answers that other processes stored under other rules."""
 
 
-class Tiers:
+class Missing(NamedTuple):
+    """What a look-up gives when nothing stored will do for a decision."""
+
+    decision: Decision
+    reason: Reason
+    version: int | None = None
+    """The key's version at the look-up. None for a refresh or a bypass, which passes over what is stored."""
+    order: int = 0
+    """The latest order among the key's entries, which an answer that replaces nothing takes."""
+
+    @property
+    def shareable(self) -> bool:
+        """Whether an answer that another request pays for will do."""
+        return self.version is not None
+
+
+class AnswerFinder:
     """Finds a request's answer by its literal key, or else through its alias.
 
     Only reading makes an entry hot. Writing just forgets its key, so the store alone decides which of two
@@ -38,45 +54,54 @@ class Tiers:
     led to is never hot: another process may at any time store one for exactly that request.
     """
 
-    def __init__(self, store: Store, health: Health, timeout: StoreTimeout | None) -> None:
+    def __init__(self, store: Store, health: Health) -> None:
         self._store = store
         self._health = health
-        self._entries = BatchReader(lambda keys: store.get(keys), health, timeout)
-        self._aliases = BatchReader(lambda keys: store.aliases.find(keys), health, timeout)
-        self.scanner = AliasScanner(store, self._aliases, self._hold_alias, self._release_alias)
-        self.jobs = (self._entries.run, self._aliases.run, self.scanner.run, self._watch)
+        self._entries = BatchReader(lambda keys: store.get(keys), health)
+        self._aliases = BatchReader(lambda keys: store.aliases.find(keys), health)
+        self.scanner = AliasScanner(store, health, self._hold_alias, self._release_alias)
+        watch = every(limits.REMOVAL_POLL_S, self._poll)
+        self.jobs = (self._entries.run, self._aliases.run, self.scanner.run, watch)
         self._hot: Lru[bytes, dict[Hashable, CachedResponse]] = Lru(limits.HOT_ENTRY_BYTES)
         self._unwritten: dict[bytes, list[Entry]] = {}
         self._unwritten_aliases: dict[bytes, list[Alias]] = {}
         self._versions = [0] * 2**16
+        """Raised when this process stores or removes an answer. Keys share them, by their first two bytes."""
         self._written_at = 0.0
+        self._has_old_entries = False
+        """Whether the store holds entries that format 1 or 2 keyed under rules."""
         self.cursor: int | None = None
         """How far it has read the store's removals."""
 
-    async def look_up(self, decision: Decision, plan: Plan) -> CachedResponse | Absent:
+    async def start(self) -> None:
+        await self.catch_up()
+        self._has_old_entries = bool(await self._store.entries.scan(Filter(keyed_by_rules=True), limit=1))
+
+    async def look_up(self, decision: Decision, plan: Plan) -> CachedResponse | Missing:
         if plan.skip is not None:
-            return Absent(plan.skip)
+            return Missing(decision, plan.skip)
         key, variant = decision.key, (decision.form, plan.zero_usage, plan.ban)
         hot = (variants := self._hot.get(key)) and variants.get(variant)
-        if hot and young_enough(hot.created_ms, plan.max_age_ms):
+        if hot and (plan.max_age_ms is None or is_young_enough(hot.entry, plan)):
             return hot
         aliases = self._aliases.get(decision.alias) if decision.alias else None  # Both trips start at once.
-        version = self.version_of(decision)
+        version, versions, place = self._version_of(decision), self._versions, key[0] << 8 | key[1]
         while True:
             entries = await self.read(key)
-            own_version = self._version(key)
+            key_version = versions[place]
             found = await choose(entries, decision, plan) if entries else Reason.NEW
-            if own_version == self._version(key):
+            if key_version == versions[place]:
                 break
         if isinstance(found, CachedResponse):
             self._keep_hot(key, variant, found)
-        elif found is Reason.NEW and (decision.alias or self.scanner.has_old_entries):
+            return found
+        if found is Reason.NEW and (decision.alias or self._has_old_entries):
             found = await self._look_up_under_rules(decision, plan, aliases, version)
         if found is Reason.NEW and (unordered := decision.without_order()):
             found = await self._look_up_unordered(unordered, plan)
         if isinstance(found, CachedResponse):
             return found
-        return Absent(found, version, max((entry.asked_us for entry in entries), default=0))
+        return Missing(decision, found, version, max([entry.asked_us for entry in entries]) if entries else 0)
 
     async def _look_up_unordered(self, decision: Decision, plan: Plan) -> CachedResponse | Reason:
         """Look for an answer from before the order of a schema's properties counted, which has that order."""
@@ -97,14 +122,14 @@ class Tiers:
         if scan.checked_at < since and not scan.lock.locked():
             await scanner.advance(scan, since)
         while True:
-            if reading is None or version != self.version_of(decision):
-                version, reading = self.version_of(decision), self._aliases.get(key)
+            if reading is None or version != self._version_of(decision):
+                version, reading = self._version_of(decision), self._aliases.get(key)
             aliases = await reading + self._unwritten_aliases.get(key, [])
             found = await self._try_aliases(aliases, decision, plan)
             if isinstance(found, CachedResponse):
                 return found
-            while version == self.version_of(decision):
-                if not await scanner.advance(scan, began) and version == self.version_of(decision):
+            while version == self._version_of(decision):
+                if not await scanner.advance(scan, began) and version == self._version_of(decision):
                     scanner.expect(scan, decision)
                     return found
 
@@ -112,22 +137,21 @@ class Tiers:
         self, aliases: list[Alias], decision: Decision, plan: Plan
     ) -> CachedResponse | Reason:
         reason = Reason.NEW
-        for alias in in_order_of_trial(aliases, decision.hidden, decision.sample, decision.repeat)[
-            :MOST_TRIED
-        ]:
+        aliases = in_order_of_trial(aliases, decision.hidden, decision.sample, decision.repeat)
+        for alias in aliases[:MOST_TRIED]:
             found = await choose(await self.read(alias.entry_key), decision, plan, alias)
             if isinstance(found, CachedResponse):
                 return found
             reason = found if reason is Reason.NEW else reason
         return reason
 
-    def version_of(self, decision: Decision) -> int:
-        """Return a number that changes when this process stores or removes an answer for the decision."""
-        return self._version(decision.key) + (self._version(decision.alias) if decision.alias else 0)
+    def may_have_changed(self, missing: Missing) -> bool:
+        """Say whether this process has stored or removed anything for the decision since that look-up."""
+        return missing.version not in (None, self._version_of(missing.decision))
 
-    def _version(self, key: bytes) -> int:
-        """Keys share numbers, so one can change without cause."""
-        return self._versions[key[0] << 8 | key[1]]
+    def _version_of(self, decision: Decision) -> int:
+        versions, key, alias = self._versions, decision.key, decision.alias
+        return versions[key[0] << 8 | key[1]] + (versions[alias[0] << 8 | alias[1]] if alias else 0)
 
     def _keep_hot(self, key: bytes, variant: Hashable, response: CachedResponse) -> None:
         if (others := self._hot.get(key)) and len(others) < MOST_VARIANTS:
@@ -138,25 +162,24 @@ class Tiers:
 
     async def read(self, key: bytes) -> list[Entry]:
         """Read every form of the key, written or not, as it is when this returns."""
-        while True:
-            version = self._version(key)
+        versions, place, version = self._versions, key[0] << 8 | key[1], None
+        while version != versions[place]:
+            version = versions[place]
             stored = await self._entries.get(key)
-            if version == self._version(key):
-                break
         if key not in self._unwritten:
             return stored
         entries = stored + self._unwritten[key]
         replaced_us = max((entry.asked_us for entry in entries if entry.replaces), default=0)
         return [entry for entry in entries if entry.asked_us >= replaced_us]
 
-    def queued(self, entry: Entry) -> None:
+    def note_queued(self, entry: Entry) -> None:
         """Serve the entry, which carries its usage, until it has left the queue."""
         self._unwritten.setdefault(entry.key, []).append(entry)
         self._forget(entry.key)
         if entry.alias:
             self._hold_alias(entry.alias)
 
-    def dequeued(self, entry: Entry) -> None:
+    def note_dequeued(self, entry: Entry) -> None:
         key = entry.key
         if others := [other for other in self._unwritten.pop(key) if other is not entry]:
             self._unwritten[key] = others
@@ -185,24 +208,18 @@ class Tiers:
         self.cursor, keys, _ = await self._store.removals(self.cursor)
         if keys is None:
             self._hot.clear()
-            self._versions = [version + 1 for version in self._versions]
+            self._versions[:] = [version + 1 for version in self._versions]
         for key in keys or ():
             self._forget(key)
 
-    async def _watch(self) -> None:
-        """Catch up a few times a second, for ever."""
-        while True:
-            await asyncio.sleep(limits.REMOVAL_POLL_S)
-            try:
-                await self._poll()
-            except Exception as error:
-                self._health.fail(READ, error)
-            else:
-                self._health.recover(READ)
-
     async def _poll(self) -> None:
-        for timeout_s in POLL_TIMEOUTS_S:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(timeout_s):
-                    return await self.catch_up()
-        raise StoreError("it does not answer")
+        """Catch up, and so find out whether the store can be read."""
+        try:
+            for timeout_s in POLL_TIMEOUTS_S:
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(timeout_s):
+                        await self.catch_up()
+                    return self._health.recover(READ)
+            raise StoreError("it does not answer")
+        except Exception as error:
+            self._health.fail(READ, error)

@@ -1,22 +1,11 @@
-"""What the cache is told of a call, and what a look-up gives in place of an answer."""
+"""Makes the ledger's event and the store's entry for a request."""
 
 from time import time_ns
 from typing import NamedTuple
 
 from proxy.decision.decision import Decision
-from proxy.decision.policy import Reason
 from storage.ids import new_id
 from storage.records import Entry, Event, Share, Usage
-
-
-class Absent(NamedTuple):
-    """What a look-up gives when nothing stored will do."""
-
-    reason: Reason
-    version: int | None = None
-    """The key's version at the look-up. None if the plan passed over what is stored."""
-    order: int = 0
-    """The latest order among the key's entries, which an answer that replaces nothing takes."""
 
 
 def new_event(decision: Decision, usage: Usage, upstream_ms: int = 0, miss_id: bytes | None = None) -> Event:
