@@ -104,7 +104,8 @@ class RawUpstream:
             writer.transport.abort()
             if playing:
                 playing.cancel()
-                await asyncio.gather(playing, return_exceptions=True)
+                with contextlib.suppress(asyncio.CancelledError):  # `hang_up` may come just now.
+                    await asyncio.gather(playing, return_exceptions=True)
             self._tasks.discard(task)
 
     async def hang_up(self):
