@@ -15,6 +15,7 @@ from proxy.dialects.billable import route_of
 from proxy.dialects.jsontext import Json, load_object
 from proxy.explain.conversations import History, Linker, Turn, history_of
 from proxy.limits import MIB
+from proxy.reports.events import with_late_costs
 from proxy.reports.preview import answer_preview, preview
 from proxy.reports.summary import Summary
 from proxy.reports.texts import answer_texts, is_binary
@@ -168,6 +169,8 @@ async def read_calls(store: Store, run: Run, where: Filter) -> list[Call]:
     """Read a run's model calls, in time and memory that grow in line with their number."""
     calls: list[Call] = []
     async for page in step_pages(store, run, where):
+        completed = await with_late_costs(store, [step.event for step in page if step.event])
+        page = [replace(step, event=completed.get(step.id, step.event)) for step in page]
         size = sum(map(_size, page))
         calls += await offload_if_large(size, list, map(_describe, filter(_is_model_call, page)))
     _number(calls)

@@ -14,6 +14,7 @@ from proxy.reports.fields import EVENT_FIELDS, LABEL_FIELDS, cells_of, csv_of, j
 from proxy.reports.search import Found, Search
 from proxy.reports.summary import COLUMNS
 from proxy.util.units import format_moment
+from storage.interfaces import Store
 from storage.records import Entry, Event, Filter, Outcome, Totals
 
 FIRST_BATCH_EVENTS = 4
@@ -58,6 +59,19 @@ class Row:
         return self.event.miss_id or self.event.id
 
 
+async def with_late_costs(store: Store, events: list[Event]) -> dict[bytes, Event]:
+    """Return, by id, a completed copy of each event that lacks figures which a settlement has brought."""
+    lacking = [event for event in events if not (event.usage.tokens_known and event.usage.cost_known)]
+    settlements = await store.ledger.settlements({event.miss_id or event.id for event in lacking})
+    completed = {}
+    for event in lacking:
+        had, late = event.usage, settlements.get(event.miss_id or event.id)
+        # A hit that came after the settlement has its figures already.
+        if late and (late.usage.cost_known > had.cost_known or late.usage.tokens_known > had.tokens_known):
+            completed[event.id] = replace(event, usage=had.settled(late.usage))
+    return completed
+
+
 def _cost_source(row: Row) -> str:
     if row.event.usage.cost_known:
         return "reported later" if row.settled else "reported"
@@ -95,15 +109,9 @@ class LedgerReader:
 
     async def _add_late_costs(self, rows: list[Row]) -> list[Row]:
         calls = [row for row in rows if row.event.outcome is not Outcome.SETTLED]
-        lacking = [row for row in calls if not (row.event.usage.tokens_known and row.event.usage.cost_known)]
-        settlements = await self.search.store.ledger.settlements({row.miss_id for row in lacking})
-        for row in lacking:
-            had, late = row.event.usage, settlements.get(row.miss_id)
-            # A hit that came after the settlement has its figures already.
-            if late and (
-                late.usage.cost_known > had.cost_known or late.usage.tokens_known > had.tokens_known
-            ):
-                row.event, row.settled = replace(row.event, usage=had.settled(late.usage)), True
+        completed = await with_late_costs(self.search.store, [row.event for row in calls])
+        for row in calls:
+            row.event, row.settled = completed.get(row.event.id, row.event), row.event.id in completed
         return calls
 
     async def _newest_positions(

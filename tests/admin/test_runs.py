@@ -2,8 +2,10 @@
 
 import json
 
+from storage.records import Filter
 from tests import answers
 from tests.client import question, runic
+from tests.records import settlement
 from tests.run.rig import text
 
 
@@ -117,6 +119,16 @@ async def test_a_hit_shows_its_own_values_though_the_stored_ones_were_all_the_sa
     assert await partings(proxy, "a", "b") == [(4, 4, "request")]
     step = (await proxy.get("/runs/b/steps/1")).body
     assert (step.count(b"job-d4e5f6"), step.count(b"job-a1b2c3")) == (2, 0)
+
+
+async def test_a_late_cost_shows_on_its_miss_and_on_the_hit_before_it(proxy, upstream):
+    upstream.reply(answers.chat(cost=None))
+    for _ in range(2):
+        await proxy.ask(run="r")
+    assert await calls(proxy, "r", "kind", "costKnown") == [("miss", False), ("hit", False)]
+    ((_, paid),) = await proxy.service.store.ledger.page(Filter(kind="miss"), limit=1)
+    await proxy.service.store.append([settlement(paid, cost=250_000_000)])
+    assert await calls(proxy, "r", "costUsd", "costKnown") == [(0.25, True)] * 2
 
 
 async def test_a_run_is_private_and_erasing_an_entry_erases_it_there(proxy):
