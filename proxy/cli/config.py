@@ -1,7 +1,5 @@
 """Finds and reads `runic.toml`, whose keys give a command's settings their defaults."""
 
-import re
-import tomllib
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -10,6 +8,7 @@ import click
 
 from proxy.cli.options import PATH, Decorator, Setting
 from proxy.errors import UsageError
+from proxy.util.toml_file import line_of, read_toml
 
 FILE_NAME = "runic.toml"
 _SECRET_KEYS = ("admin-token", "upstream-key")
@@ -45,46 +44,39 @@ def _resolve_paths(key: str, value: Any, folder: Path) -> Any:
 
 
 def _check_value(context: click.Context, setting: Setting, value: Any, folder: Path) -> Any:
-    """Return the value as the flag's default. Raises ValueError or BadParameter."""
-    if setting.multiple:
-        value = value if isinstance(value, list) else [value]
-        value = [_resolve_paths(setting.key, item, folder) for item in value]
-    elif isinstance(value, list | dict):
+    """Return a value, or one item of a list, as the flag takes it. Raises ValueError or BadParameter."""
+    if not setting.multiple and isinstance(value, list | dict):
         raise ValueError("it takes one value")
-    else:
-        value = _resolve_paths(setting.key, str(value), folder)
-        if setting.key == "store" and (urlsplit(value).password or "password=" in value):
-            raise ValueError("the file holds no secret; put the password in PGPASSWORD, or set RUNIC_STORE")
-    setting.type_cast_value(context, value)
+    value = _resolve_paths(setting.key, value if setting.multiple else str(value), folder)
+    if setting.key == "store" and (urlsplit(value).password or "password=" in value):
+        raise ValueError("the file holds no secret; put the password in PGPASSWORD, or set RUNIC_STORE")
+    setting.type.convert(value, setting, context)
     return value
 
 
 def _read_defaults(context: click.Context, file: Path) -> dict[str, Any]:
     try:
-        text = file.read_text(encoding="utf-8-sig")
-        given = tomllib.loads(text)
-    except UnicodeError:
-        raise UsageError(f"{file}: it is not UTF-8; save it as that") from None
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{file}: {error}; in TOML, a pattern goes between 'single quotes'") from None
+        text, given = read_toml(file)
+    except ValueError as error:
+        raise UsageError(f"{file}: {error}") from None
     settings, defaults = _settings_of(context.command), {}
     for typed, value in given.items():
-        key = typed.strip().lower().replace("_", "-")
+        key, item = typed.strip().lower().replace("_", "-"), None
         try:
             if key in _SECRET_KEYS:
                 raise ValueError(f"the file holds no secret; set RUNIC_{key.upper().replace('-', '_')}")
             if setting := settings.get(key):
                 if setting.name in defaults:
                     raise ValueError("it is given twice, in two spellings")
-                defaults[setting.name] = _check_value(context, setting, value, file.parent)
+                checked = []
+                for item in value if setting.multiple and isinstance(value, list) else [value]:
+                    checked.append(_check_value(context, setting, item, file.parent))
+                defaults[setting.name] = checked if setting.multiple else checked[0]
             elif key not in (known := _every_key(context)):
-                raise ValueError(
-                    f"there is no such key; there are {', '.join(sorted(known - {*_SECRET_KEYS}))}"
-                )
+                offered = ", ".join(sorted(known - {*_SECRET_KEYS}))
+                raise ValueError(f"there is no such key; there are {offered}")
         except (ValueError, click.BadParameter) as error:
-            found = re.search(rf"^[ \t\[\"']*{re.escape(typed)}[ \t\"']*[=.\]]", text, re.MULTILINE)
-            line = text.count("\n", 0, found.start() if found else 0) + 1
-            raise UsageError(f"{file}, line {line}: {typed}: {error}") from None
+            raise UsageError(f"{file}, line {line_of(text, typed, item)}: {typed}: {error}") from None
     return defaults
 
 

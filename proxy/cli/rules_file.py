@@ -1,5 +1,6 @@
 """Adds learned rules to `runic.toml`, keeping its comments, byte-order mark and line ends."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,7 @@ def _list_for(document: tomlkit.TOMLDocument, name: str) -> Array | AoT:
 
 def add_rules(path: Path, commented: Iterable[tuple[Offer, str]]) -> None:
     before = path.read_bytes().decode() if path.exists() else ""
-    document = tomlkit.parse(before.removeprefix(_BOM).replace("\r\n", "\n"))
+    document = tomlkit.parse(re.sub("\r\n?", "\n", before.removeprefix(_BOM)))
     for offer, comment in commented:
         items, value = _list_for(document, offer.option), toml_value(offer)
         if isinstance(items, AoT):

@@ -47,6 +47,8 @@ NEAR_LETTERS, FAR_LETTERS = 5, 18
 """How much of the text before a value a pattern repeats. No word counts for more than three letters."""
 
 _ANY_VALUE = ".+?"
+_ESCAPE = re.compile(r'\\(?!")')
+"""A rename reads JSON's escapes and a mask does not, so no pattern spells them out."""
 _CLAUSE_BREAK = re.compile(r"[.!?] |[,;{|。、]")
 _AFTER = re.compile(r"[^\w\n‹\\]{0,4}(?:[^\W\d]{1,24}+(?!\d))?")
 
@@ -122,9 +124,9 @@ def _text_before(text: str, start: int, letters: int) -> tuple[str, bool]:
     *earlier, line = re.split(r"(\n|\\n)", text[reach:start])
     is_whole = bool(earlier) or not reach
     tokens, pieces, found = list(tokeniser(paths=True).finditer(line))[not is_whole :], [""], 0
-    while tokens and found < letters:
+    while tokens and (found < letters or "_" in (tokens[-1][0], pieces[-1])):
         token = tokens[-1]
-        is_value = token.lastgroup or re.search(r"[\d‹]", token[0])
+        is_value = token.lastgroup or re.search(r"[\d‹]", token[0]) or _ESCAPE.match(line, token.start())
         if letters == NEAR_LETTERS and (not found if is_value else _CLAUSE_BREAK.match(line, token.start())):
             break
         piece = _ANY_VALUE if is_value else literal(token[0])

@@ -82,7 +82,7 @@ _HOST = r"(?:localhost|\d{1,3}(?:\.\d{1,3}){3}|\[::1?\])"
 _PRIVATE_ADDRESS = r"(?:10\.\d+|127\.\d+|172\.(?:1[6-9]|2\d|3[01])|192\.168)\.\d+\.\d+"
 _PATH_WORD = r"(?:[\w@+~-](?<![a-zA-Z0-9_][^\0-\u0dff]))+"
 """It ends where a script without spaces goes on after a Latin name."""
-_PATH = rf"(?:(?<![/.~<_])(?<!{LETTER})|(?<=\\[nt])|(?<=file://))(?:/\.?{_PATH_WORD}(?:\.{_PATH_WORD})*)+"
+_PATH = rf"(?:(?<![/.~<_])(?<!{LETTER})|(?<=\\[nt])|(?<=\\u....)|(?<=file://))(?:/\.?{_PATH_WORD}(?:\.{_PATH_WORD})*)+"
 _VALUES = {
     "path": _PATH,
     "id": rf"{_UUID}|tmp(?a:\w{{8}}){_END}",
@@ -90,7 +90,10 @@ _VALUES = {
     "moment": _MOMENT,
     "duration": _DURATION,
 }
-_OTHER_TOKENS = rf"‹[a-z\d ]+›|\\[nrt]|{_MIXED_CASE_ID}|\d+\.\d+(?:e-\d+)?{_END}|{LETTER}{{1,64}}|(?s:.)"
+_OTHER_TOKENS = (
+    rf"‹[a-z\d ]+›|\\(?:[nrt]|u[0-9a-f]{{4}})|{_MIXED_CASE_ID}"
+    rf"|\d+\.\d+(?:e-\d+)?{_END}|{LETTER}{{1,64}}|(?s:.)"
+)
 
 ROUGH_PATTERNS = (
     r"/[\pL\d_.@+~/-]+|\btmp\w+|[\w-]*(?:\d[A-Za-z]|[A-Za-z]\d|[a-z][A-Z]|\d{4})[\w-]*|\d+(?:[-/.:,]\d+)+",
@@ -102,7 +105,7 @@ ROUGH_PATTERNS = (
 """For RE2. They hide every volatile value and more, to find requests that are worth comparing."""
 
 _UNIT_BEFORE = re.compile(r"(?:[_ (](?:[mun]?s|secs?|seconds|millis)\)?|[a-z](?:Ms|Seconds))\W{1,4}$")
-_PORT_BEFORE = re.compile(r"(?:(?<![a-z])port|Port|PORT|" + _HOST + r")\W{1,4}$")
+_PORT_BEFORE = re.compile(r"(?:(?<![a-z])port|\\nport|Port|PORT|" + _HOST + r")\W{1,4}$")
 
 
 @cache

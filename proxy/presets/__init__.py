@@ -1,7 +1,5 @@
 """Loads presets: named lists of ignores, masks and renames, kept as TOML files."""
 
-import json
-import re
 import tomllib
 from dataclasses import replace
 from functools import cache
@@ -9,6 +7,7 @@ from pathlib import Path
 
 from proxy.decision.rules.reading import RULE_LISTS, rules_from_table
 from proxy.util.rules import Rules
+from proxy.util.toml_file import line_of, read_toml
 
 _FOLDER = Path(__file__).parent
 _SUFFIX = ".toml"
@@ -79,42 +78,24 @@ def _source(name: str) -> str:
 
 @cache
 def _shipped(name: str) -> Rules:
-    return _parse(_source(name))
+    return _as_preset(tomllib.loads(_source(name)))
 
 
 def _from_file(path: str) -> Rules:
     try:
-        return _parse(Path(path).expanduser().read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise ValueError(f"{path}: {error.strerror}") from None
-    except UnicodeError:
-        raise ValueError(f"{path}: it is not UTF-8; save it as that") from None
-    except tomllib.TOMLDecodeError as error:
-        raise ValueError(f"{path}: {error}; in TOML, a pattern goes between 'single quotes'") from None
+        text, table = read_toml(Path(path).expanduser())
+        for key, value in table.items():
+            for item in (value or [[]]) if isinstance(value, list) else [value]:
+                try:
+                    rules_from_table({key: item})
+                except ValueError as error:
+                    line = line_of(text, key, item if key in RULE_LISTS else None)
+                    raise ValueError(f"line {line}: {error}") from None
+        return _as_preset(table)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 
 
-def _parse(text: str) -> Rules:
-    table = tomllib.loads(text)
-    try:
-        rules = rules_from_table(table)
-    except ValueError as error:
-        raise ValueError(f"line {_line_at_fault(text, table)}: {error}") from None
+def _as_preset(table: dict[str, object]) -> Rules:
+    rules = rules_from_table(table)
     return replace(rules, ignore=(), preset_ignore=rules.ignore)
-
-
-def _line_at_fault(text: str, table: dict[str, object]) -> int:
-    """Find the first item that is refused by itself, or else its key. tomllib keeps no positions."""
-    for key, value in table.items():
-        found = re.search(rf"(?m)^[ \t\[\"']*{re.escape(key)}\b", text)
-        start = found.start() if found else 0
-        for item in (value or [[]]) if isinstance(value, list) else [value]:
-            try:
-                rules_from_table({key: item})
-            except ValueError:
-                written = str(item.get("pattern", "") if isinstance(item, dict) else item)
-                spellings = (written, json.dumps(written, ensure_ascii=False)) if key in RULE_LISTS else ()
-                at = (text.find(each, start + len(key)) for each in spellings)
-                return text.count("\n", 0, next((each for each in at if each >= 0), start)) + 1
-    return 1

@@ -84,3 +84,17 @@ def test_a_bad_file_gets_its_line_and_cause(project, line, cause):
         flags_of("run")
     assert cause in str(raised.value)
     assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "mask = [\r\n  'b(c)', # b(\r\n\r\n  'b(',\r\n]",
+        "[[mask]]\npattern = 'a'\n[[mask]]\npattern = 'b'\nat = 'sytem'",
+        'preset = [\n"today",\n\n"nope"]',
+    ],
+)
+def test_a_bad_item_of_a_list_gets_its_own_line(project, text):
+    (project / "runic.toml").write_bytes(text.encode())
+    with pytest.raises(UsageError, match=r"runic\.toml, line 4: "):
+        flags_of("run")

@@ -38,6 +38,13 @@ async def test_what_kept_misses_from_being_hits(proxy, store_path):
     assert filtered.out.startswith("Searched 0 entries")
 
 
+async def test_a_rule_that_the_file_has_is_not_advised_again(proxy, store_path, tmp_path):
+    for user in "ab":
+        await proxy.ask(question(user=user))
+    (tmp_path / "runic.toml").write_text("ignore = '/user'")
+    assert (await runic("explain", "--store", store_path, cwd=tmp_path)).out.startswith("Searched 2 entries")
+
+
 async def test_a_mistake_gets_one_line():
     mistakes = {
         "xyz": "hex digits",

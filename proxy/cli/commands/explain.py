@@ -1,9 +1,12 @@
 """The `runic explain` command."""
 
+from typing import Any
+
 import click
 
 from proxy.cli import config, options
 from proxy.cli.commands.entries import no_entry, with_signature
+from proxy.cli.proxy_flags import rule_flags, take_rules
 from proxy.cli.terminal import print_json
 from proxy.explain.advice import LISTED, Advice, Spend, Tip
 from proxy.explain.explainer import Explainer, Explanation, Finding
@@ -84,9 +87,13 @@ def _print_advice(advice: Advice) -> None:
 @options.reads_store_or_cassette
 @options.filters("since", "until", *options.LABELS)
 @options.as_json
-async def explain(store: Store, prefix: str | None, where: Filter, as_json: bool) -> None:
-    """Show why one request missed or, with no signature, what keeps misses from being hits."""
-    explainer = Explainer(store)
+@rule_flags
+async def explain(store: Store, prefix: str | None, where: Filter, as_json: bool, **given: Any) -> None:
+    """Show why one request missed or, with no signature, what keeps misses from being hits.
+
+    Rules that are given here, or in runic.toml, are not advised again.
+    """
+    explainer = Explainer(store, take_rules(given))
     if prefix is None:
         advice = await explainer.advice(where)
         return print_json(advice.json()) if as_json else _print_advice(advice)
