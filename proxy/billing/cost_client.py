@@ -9,19 +9,21 @@ from urllib.parse import urlencode
 
 from multidict import CIMultiDict
 
-from proxy.billing.figures import JOB_MEMBERS, generation_usage, job_state
+from proxy.billing.jobs import JOB_MEMBERS, job_state
 from proxy.decision.scope import KEY_HEADERS
 from proxy.dialects.jsontext import Json, Skimmer, as_object
+from proxy.dialects.usage import read_usage
 from proxy.errors import RefusalError
 from proxy.http.upstream import BREAKS, UpstreamClient, wait_asked_s
 from proxy.upstreams import Upstream
 from storage.records import Event, Usage
 
 MAX_ASKING = 8
-PATIENCE_S = 60.0
+TIMEOUT_S = 60.0
 """For a reply, and for the end of a pause that the upstream has asked for."""
 USUAL_PAUSE_S = 1.0
 """After a 429 that names none."""
+_NATIVE_COUNTS = ("native_tokens_prompt", "native_tokens_completion")
 
 Credentials = tuple[tuple[str, str], ...]
 """The headers that carry a key."""
@@ -51,6 +53,13 @@ def credentials_in(headers: Mapping[str, str]) -> Credentials:
     return tuple((name, headers[name]) for name in ("Authorization", *KEY_HEADERS) if name in headers)
 
 
+def _read_generation_usage(record: Json) -> Usage:
+    """Read the `data` of GET /generation. Its native counts are those that replies report."""
+    counts = {name: record.get(name) for name in _NATIVE_COUNTS}
+    costs = {"cost": record.get("total_cost"), "is_byok": record.get("is_byok"), "cost_details": record}
+    return read_usage(counts | costs, () if None in counts.values() else _NATIVE_COUNTS, final=True)
+
+
 class CostClient:
     """Asks for costs with one key. When the upstream asks one request to wait, all of them wait.
 
@@ -65,7 +74,7 @@ class CostClient:
         self._upstream = upstream
         self._credentials = credentials
         self._turns = turns
-        self._quiet_until = 0.0
+        self._paused_until = 0.0
 
     async def cost(self, reference: CostReference) -> Usage | None:
         """Return a call's usage, or None if the upstream has no cost for it so far."""
@@ -80,7 +89,7 @@ class CostClient:
         if generation_id is None:
             return None
         reply = await self._get("generation", urlencode({"id": generation_id}, errors="replace"), "data")
-        usage = generation_usage(as_object(reply.get("data")))
+        usage = _read_generation_usage(as_object(reply.get("data")))
         return usage if usage.cost_known else None
 
     async def key(self) -> Json:
@@ -92,7 +101,7 @@ class CostClient:
         skimmer = Skimmer(*names)
         sent = CIMultiDict((*self._credentials, ("Accept-Encoding", "gzip"), ("User-Agent", "runic")))
         try:
-            async with self._turn(), asyncio.timeout(PATIENCE_S):
+            async with self._turn(), asyncio.timeout(TIMEOUT_S):
                 with await self._client.send(self._upstream, "GET", path, query, sent) as reply:
                     if reply.status != 200:
                         self._check_status(path, reply.status, wait_asked_s(reply.headers))
@@ -111,7 +120,7 @@ class CostClient:
             raise KeyRefusedError(said)
         if wait_s is not None or status == 429:
             pause_s = USUAL_PAUSE_S if wait_s is None else wait_s
-            self._quiet_until = max(self._quiet_until, time.monotonic() + pause_s)
+            self._paused_until = max(self._paused_until, time.monotonic() + pause_s)
         if status in (402, 408, 429) or status >= 500:
             raise NoAnswerError(said)
 
@@ -120,9 +129,9 @@ class CostClient:
         """Wait for a free turn and for the end of any pause. A paused key holds no turn."""
         while True:
             async with self._turns:
-                if (wait_s := self._quiet_until - time.monotonic()) <= 0:
+                if (wait_s := self._paused_until - time.monotonic()) <= 0:
                     yield
                     return
-            if wait_s > PATIENCE_S:
+            if wait_s > TIMEOUT_S:
                 raise NoAnswerError(f"The upstream has asked for a pause of {wait_s:,.0f} s.")
             await asyncio.sleep(wait_s)

@@ -18,9 +18,9 @@ from proxy.billing.cost_client import (
     NoAnswerError,
     credentials_in,
 )
-from proxy.billing.figures import JobState
+from proxy.billing.jobs import JobState
 from proxy.cache.cache import Cache
-from proxy.dialects.billable import spellings
+from proxy.dialects.billable import list_poll_paths
 from proxy.http.upstream import UpstreamClient
 from proxy.observe.activity import SETTLED, Activity, Report
 from proxy.settings import Settings
@@ -133,7 +133,7 @@ class Settler:
         """Settle the miss that started a job. If the store cannot be read, a later poll tries again."""
         with contextlib.suppress(StoreError, TimeoutError):
             async with asyncio.timeout(STORE_TIMEOUT_S):
-                miss = await self._find_miss_of_job(scope, spellings(path))
+                miss = await self._find_miss_of_job(scope, list_poll_paths(path))
             if miss and job.is_final:
                 if await self._settle(miss, job.usage) and (asking := self._waiting.get(miss.id)):
                     asking.cancel()

@@ -102,7 +102,7 @@ class Call:
     def answer(self) -> Hashable:
         """Identify its reply. A vector is the same whichever batch it came in."""
         entry = self.entry
-        body = vectors.put_together({}, [entry.body]) if entry.form == VECTOR else entry.body
+        body = vectors.build_reply({}, [entry.body]) if entry.form == VECTOR else entry.body
         return self.good, self.status, self.broken, entry.content_type, body
 
     @property

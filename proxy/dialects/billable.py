@@ -89,7 +89,7 @@ def job_path(route: str, job_id: str) -> str | None:
     return f"{route}/{job_id}" if _JOB_ID.fullmatch(job_id) else None
 
 
-def spellings(job: str) -> list[str]:
+def list_poll_paths(job: str) -> list[str]:
     """List the paths at which one job can be polled."""
     route, _, job_id = job.rpartition("/")
     return [f"{other}/{job_id}" for other in _BATCH_ROUTES] if route in _BATCH_ROUTES else [job]

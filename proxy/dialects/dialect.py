@@ -12,7 +12,7 @@ from proxy.dialects.renaming.passages import Places, nowhere
 from proxy.dialects.request_body import parse_json
 from proxy.dialects.schemas import follows_order, structure_of
 from proxy.dialects.side_effects import SIDE_EFFECT_FIELDS, has_side_effects
-from proxy.dialects.zeroing import LiveZeroing
+from proxy.dialects.usage_rewriting import LiveZeroing
 
 _DEFAULT_TRAITS = {stream: RequestTraits(stream=stream) for stream in (False, True, None)}
 PATH_PREFIX = r"(?P<prefix>(?:(?:v\d\w*|openai|anthropic|deployments/[^/]+)/)*)"

@@ -14,7 +14,7 @@ from proxy.decision.decision import PLAIN
 from proxy.decision.scope import public_query
 from proxy.dialects import Reader
 from proxy.dialects.sse import is_event_stream
-from proxy.dialects.stream_usage import USAGE_ON_REQUEST, UsageFilter, asking_for_usage
+from proxy.dialects.usage_rewriting import USAGE_ON_REQUEST, UsageFilter, asking_for_usage
 from proxy.errors import RefusalError
 from proxy.http import headers
 from proxy.http.prebuilt import PIECE_BYTES

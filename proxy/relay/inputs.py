@@ -22,7 +22,7 @@ from proxy.decision.policy import Reason
 from proxy.decision.rules.pointers import reached
 from proxy.dialects import vectors
 from proxy.dialects.apis.embeddings import EMBEDDINGS, inputs_of
-from proxy.dialects.jsontext import Json
+from proxy.dialects.jsontext import Json, dumps
 from proxy.errors import RefusalError
 from proxy.http import headers
 from proxy.relay.flight import Head
@@ -84,10 +84,10 @@ def split(request: Request) -> tuple[Json, list[Input]] | None:
     pointers = (*recipe.rules.ignore, *recipe.rules.preset_ignore)
     if any(reached(view, pointer) for pointer in pointers for view in views):
         return None
-    opening = b"{" + vectors.opened({k: v for k, v in body.items() if k != "input"}) + b'"input":'
+    opening = b"{" + vectors.open_object({k: v for k, v in body.items() if k != "input"}) + b'"input":'
     inputs = []
     for item in items:
-        alone = opening + vectors.dumps(_alone(item)) + b"}"
+        alone = opening + dumps(_alone(item)) + b"}"
         decision, params = decide(alone, request.target, request.controls, request.caller)
         inputs.append(Input(item, request.in_same_run(decision)._replace(form=VECTOR), params))
     return body, inputs
@@ -145,7 +145,7 @@ class Inputs(Parts):
         """
         by_age = sorted(self.found.items(), key=lambda item: item[1].entry.created_ms)
         bodies = {key: stored.body for key, stored in by_age} | {k: a.body for k, a in self._paid.items()}
-        kinds = {key: vectors.kind_of(body) for key, body in bodies.items()}
+        kinds = {key: vectors.model_and_size(body) for key, body in bodies.items()}
         *_, newest = kinds.values()
         misfits = [key for key, kind in kinds.items() if kind != newest]
         if misfits and self._rounds_of_misfits == 2:
@@ -164,19 +164,19 @@ class Inputs(Parts):
         if [each.decision.key for each in wanted] == [each.decision.key for each in self._inputs]:
             return self.request.body
         reduced = self._body | {"input": [self._by_key[each.decision.key].item for each in wanted]}
-        return await offload_if_large(len(self.request.body), vectors.dumps, reduced)
+        return await offload_if_large(len(self.request.body), dumps, reduced)
 
     async def keep(self, wanted: Sequence[Missing], head: Head, reply: Reply, order: int) -> None:
         miss, body, pieces = reply.event, reply.body, None
         assert miss is not None
         if miss.outcome is Outcome.STORED and body:
-            pieces = await offload_if_large(len(body), vectors.take_apart, body, len(wanted))
+            pieces = await offload_if_large(len(body), vectors.split_reply, body, len(wanted))
         if pieces is None:
             miss.outcome = Outcome.INCOMPLETE if miss.outcome is Outcome.STORED else miss.outcome
             self._failed = head, reply
             return
         inputs = [self._by_key[each.decision.key] for each in wanted]
-        shares = vectors.apportion(miss.usage, [vectors.length_of(each.item) for each in inputs])
+        shares = vectors.apportion(miss.usage, [vectors.input_length(each.item) for each in inputs])
         reply.answers = [
             answer_to(missing, head, piece, each.params, order)._replace(content_type=JSON, share=share)
             for missing, each, piece, share in zip(wanted, inputs, pieces, shares, strict=True)
@@ -187,7 +187,7 @@ class Inputs(Parts):
             del self.missing[key]
         self._calls.append((head, miss, vectors.envelope_of(pieces[0])))
         await self._wait_for_other_calls()
-        miss.inputs_reused, miss.apportioned = self._count_reuse(vectors.kind_of(pieces[0]))
+        miss.inputs_reused, miss.apportioned = self._count_reuse(vectors.model_and_size(pieces[0]))
 
     async def _wait_for_other_calls(self) -> None:
         # A stop ends the wait too, and not the call: what was billed must be booked.
@@ -203,7 +203,7 @@ class Inputs(Parts):
         return self._paid.get(each.decision.key) or self.found[each.decision.key].entry
 
     def _kind(self, each: Input) -> object:
-        return vectors.kind_of(self._vector(each).body)
+        return vectors.model_and_size(self._vector(each).body)
 
     def _count_reuse(self, kind: object, *, repeats_a_call: bool = False) -> tuple[int, Share]:
         """Count the inputs that have a vector of this kind and were not counted before, and their saving.
@@ -234,7 +234,7 @@ class Inputs(Parts):
             return await self._send_hit(sender)
         head, miss, envelope = self._calls[-1]
         if len(self._calls) > 1:
-            envelope["usage"] = reduce(vectors.added, [each.get("usage") for _, _, each in self._calls])
+            envelope["usage"] = reduce(vectors.sum_usage, [each.get("usage") for _, _, each in self._calls])
         added = self.miss_headers(Reason(miss.reason or Reason.NEW))
         reply = await self._join(envelope)
         reply.booked = miss
@@ -242,7 +242,7 @@ class Inputs(Parts):
 
     async def _join(self, envelope: Json) -> Reply:
         pieces = [self._vector(each).body for each in self._inputs]
-        body = await offload_if_large(sum(map(len, pieces)), vectors.put_together, envelope, pieces)
+        body = await offload_if_large(sum(map(len, pieces)), vectors.build_reply, envelope, pieces)
         refs = {key: stored.entry.ref for key, stored in self.found.items() if key not in self._replayed}
         refs |= {key: self._refs[key] for key in self._paid}
         sources = [ref for each in self._inputs if (ref := refs.get(each.decision.key))]
@@ -256,13 +256,13 @@ class Inputs(Parts):
         repeats = of_one_call and first.batch_inputs == len(entries)
         envelope = vectors.envelope_of(first.body)
         if request.plan.zero_usage or not repeats:
-            envelope = json.loads(EMBEDDINGS.zero_usage(vectors.dumps(envelope), JSON))
+            envelope = json.loads(EMBEDDINGS.zero_usage(dumps(envelope), JSON))
         reply = await self._join(envelope)
         miss_id = None if self._replayed else first.miss_id
         numbers = (first.usage, first.upstream_ms, miss_id) if repeats else (Usage(), 0, None)
         hit = new_event(request.decision, *numbers)
         hit.inputs_reused, hit.apportioned = self._count_reuse(
-            vectors.kind_of(first.body), repeats_a_call=repeats
+            vectors.model_and_size(first.body), repeats_a_call=repeats
         )
         hit.masked = any(stored.masked for stored in self.found.values())
         reply.result, reply.event = "hit", hit

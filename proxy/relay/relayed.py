@@ -8,9 +8,8 @@ from urllib.parse import unquote
 
 from proxy import limits
 from proxy.auth.auth import Member, check_member_route
-from proxy.billing.figures import job_state
-from proxy.billing.meter import Meter
-from proxy.billing.request_digest import RequestDigest
+from proxy.billing.jobs import job_state
+from proxy.billing.metering import RequestDigest, UsageMeter
 from proxy.billing.settler import Settler
 from proxy.cache.lookup import Missing
 from proxy.decision.decision import Target
@@ -90,7 +89,7 @@ class RelayedCall(Call):
         self._settler = settler
         self._route = route_of(request.http.method, request.path)
         self._digest = RequestDigest(request.target, request.controls, request.caller)
-        self._meter: Meter | None = None
+        self._meter: UsageMeter | None = None
         self._response: UpstreamReply | None = None
         self._goes_on = False
         """Whether the reply goes on after all that the ledger needs."""
@@ -139,7 +138,7 @@ class RelayedCall(Call):
         if not head.ok:
             flight.most_bytes = max(flight.most_bytes, KEPT_ERROR_BYTES)
         elif self._route.billing is not Billing.FREE:
-            self._meter = Meter(self.request.target.dialect, head.headers.get("Content-Type", ""))
+            self._meter = UsageMeter(self.request.target.dialect, head.headers.get("Content-Type", ""))
             self._reader, self._plain = self._meter.reader, False
         # The head of an empty reply is also its end, which must wait for the commit.
         flight.begin(head, held=self._length == 0 or head.status == 204)

@@ -17,9 +17,9 @@ def test_numbers_stay_as_the_upstream_wrote_them():
     text = (
         b'\n {"data":[{"embedding": [1.10, 1E-7,\n-0.123456789012345678901],"index":0,"x":"a\\nb"}],"id":"g"}'
     )
-    (vector,) = vectors.take_apart(text, 1)
+    (vector,) = vectors.split_reply(text, 1)
     assert json.loads(vector)["id"] == "g"
-    assert vectors.put_together(vectors.envelope_of(vector), [vector]) == (
+    assert vectors.build_reply(vectors.envelope_of(vector), [vector]) == (
         b'{"id":"g","data":[{"index":0,"x":"a\\nb","embedding":[1.10,1E-7,-0.123456789012345678901]}]}'
     )
 
@@ -32,8 +32,8 @@ def test_each_vector_goes_to_its_input(indexes, expected):
         {"embedding": text} | ({} if n is None else {"index": n})
         for text, n in zip("abc", indexes, strict=True)
     ]
-    parts = vectors.take_apart(reply(*items), 3)
-    data = json.loads(vectors.put_together({}, parts))["data"]
+    parts = vectors.split_reply(reply(*items), 3)
+    data = json.loads(vectors.build_reply({}, parts))["data"]
     assert [(item["index"], item["embedding"]) for item in data] == list(enumerate(expected))
 
 
@@ -51,7 +51,7 @@ def test_each_vector_goes_to_its_input(indexes, expected):
     ],
 )
 def test_a_reply_in_doubt_is_not_taken_apart(items):
-    assert vectors.take_apart(reply(*items), 2) is None
+    assert vectors.split_reply(reply(*items), 2) is None
 
 
 def test_shares_are_whole_follow_the_lengths_and_add_up():

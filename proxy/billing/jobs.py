@@ -1,22 +1,14 @@
-"""What a job or a generation record says was spent."""
+"""Reads whether a batch, video or other job has ended, and what it cost."""
 
 from typing import NamedTuple
 
 from proxy.dialects.jsontext import Json, as_object, as_text
 from proxy.dialects.parser import as_id
-from proxy.dialects.usage import read_any_usage, read_usage
+from proxy.dialects.usage import read_any_usage
 from storage.records import Usage
 
 JOB_MEMBERS = ("id", "generation_id", "status", "usage")
 _RUNNING = frozenset({"pending", "queued", "validating", "in_progress", "finalizing", "cancelling"})
-_NATIVE_COUNTS = ("native_tokens_prompt", "native_tokens_completion")
-
-
-def generation_usage(record: Json) -> Usage:
-    """The `data` of GET /generation. Its native counts are those that replies report."""
-    counts = {name: record.get(name) for name in _NATIVE_COUNTS}
-    costs = {"cost": record.get("total_cost"), "is_byok": record.get("is_byok"), "cost_details": record}
-    return read_usage(counts | costs, () if None in counts.values() else _NATIVE_COUNTS, final=True)
 
 
 class JobState(NamedTuple):

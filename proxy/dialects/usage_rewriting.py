@@ -1,17 +1,24 @@
-"""Zeroes the numbers in an answer's usage objects. It edits the text, so no other byte can change."""
+"""Changes the usage that a caller sees: zeroes it in a hit, or asks for it and withholds it from a stream."""
 
 import re
 from collections.abc import Collection
 
-from proxy.dialects.jsontext import STRING, Location, spans
+from proxy.dialects.jsontext import STRING, Location, as_object, dumps, load_exact, load_object, spans
 from proxy.dialects.reader import BodyFormat, format_of, sniff
 from proxy.dialects.sse import blocks, data_in_place, take_whole_blocks
+from proxy.limits import KIB
 
 _STRING_OR_NUMBER = re.compile(STRING + rb"|(-?[0-9][0-9.eE+-]*+|NaN|-?Infinity)")
+USAGE_ON_REQUEST = ("chat/completions", "completions")
+"""The routes whose streams have usage only on request."""
+_MAX_EVENT_BYTES = 64 * KIB
 
 
 class LiveZeroing:
-    """Zeroes the usage of an answer as it arrives: a stream an event at a time, a plain one at its end."""
+    """Zeroes the usage of an answer as it arrives: a stream an event at a time, a plain one at its end.
+
+    It edits the text, so no other byte can change.
+    """
 
     def __init__(self, locations: Collection[Location], content_type: str) -> None:
         self._locations = locations
@@ -58,3 +65,44 @@ def _zero_numbers(text: bytes, json_text: bytes, locations: Collection[Location]
                     parts += [text[copied : token.start()], b"0"]
                     copied = token.end()
     return b"".join([*parts, text[copied:]])
+
+
+def asking_for_usage(body: bytes) -> bytes | None:
+    """Add `include_usage` to the body of a streamed request. Return None if it asks already."""
+    if b'"stream_options"' not in body:
+        return body.rstrip()[:-1] + b',"stream_options":{"include_usage":true}}'
+    fields = load_exact(body)
+    options = as_object(fields.get("stream_options"))
+    if options.get("include_usage") is True:
+        return None
+    return dumps(fields | {"stream_options": options | {"include_usage": True}})
+
+
+class UsageFilter:
+    """Drops the event that holds nothing but usage from a stream as it passes."""
+
+    def __init__(self) -> None:
+        self._kept = self._dropped = self._released = 0
+        self._pending = bytearray()
+
+    def feed(self, chunk: bytes) -> bytes:
+        """Return the events that have ended. An empty chunk is the stream's end."""
+        self._pending += chunk
+        whole = take_whole_blocks(self._pending, len(chunk))
+        if not chunk or len(self._pending) > _MAX_EVENT_BYTES:
+            whole += self._pending
+            self._pending.clear()
+        kept = b"".join(block for block in blocks(whole) if not _is_only_usage(block))
+        self._kept += len(kept)
+        self._dropped += len(whole) - len(kept)
+        return kept
+
+    def release(self, released: int) -> int:
+        """Given how much of the unfiltered stream may go out, return how much of the filtered one may."""
+        self._released = max(self._released, min(self._kept, released - self._dropped))
+        return self._released
+
+
+def _is_only_usage(block: bytes) -> bool:
+    event = b'_tokens"' in block and load_object(data_in_place(block))
+    return bool(event and event.get("usage") and not event.get("choices") and not event.get("error"))
