@@ -37,7 +37,7 @@ from storage.records import (
 
 FORMAT = "runic-cassette"
 VERSION = 3
-_REEDIT = "record it again instead of editing it"
+_REEDIT = "after an edit or a merge, delete it and record it again"
 
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
 Moment = Annotated[int, Meta(ge=0, le=253_402_300_799_999)]  # To the end of the year 9999.

@@ -23,6 +23,8 @@ _CONFLICT_MARKER = re.compile(rb"^(<<<<<<<|=======|>>>>>>>)", re.MULTILINE)
 _SAME_MARK = re.compile(rb'\{\n +"\$same": [^}]*\}')
 _NAME_CHARS = 80
 _BASES_TRIED = 3
+_CHANGING_FIELDS = ("signature", "generationId", "createdAt", "miss")
+"""These change whenever a call is recorded again, so they share a line."""
 
 
 @dataclass
@@ -47,7 +49,9 @@ def _naming(place: str, text: bytes = b"") -> Iterator[None]:
     except (ValueError, RefusalError, RecursionError) as error:
         cause = str(error).removesuffix(".")
         if _CONFLICT_MARKER.search(text):
-            cause = "a merge conflict; keep the calls of both sides, or of one, and remove the markers"
+            cause = "a merge conflict; take one side and record again, or in JSON Lines keep both"
+        elif isinstance(error, json.JSONDecodeError):
+            cause = f"it is not JSON: {cause}"
         raise UsageError(f"{place}: {cause.replace('at line 1, column', 'at column')}") from None
 
 
@@ -161,13 +165,9 @@ def write_session_file(file: CassetteFile) -> Iterator[bytes]:
 def _members(call: Call, bases: dict[int, Tree | None]) -> Iterator[bytes]:
     """Lay out one call: what was asked, its params, the answer as text, its bytes, and what was paid."""
     fields, entry = write_call(call), call.entry
-    fields.pop("session", None)
-    if call.tree is not None:
-        del fields["params"]
-        if "literalSignature" not in fields:
-            del fields["signature"]  # It follows from the params, and would change with every edit of them.
+    fields = {name: value for name, value in fields.items() if name not in ("session", "params")}
     body = {name: fields.pop(name) for name in ("body", "bodyBase64") if name in fields}
-    paid = {name: fields.pop(name) for name in ("generationId", "createdAt", "miss") if name in fields}
+    paid = {name: fields.pop(name) for name in _CHANGING_FIELDS if name in fields}
     yield b" " + _dumps(fields)[1:-1]
     if call.tree is not None:
         ways = [{"after": back, "params": encode(call.tree, base)} for back, base in bases.items()]

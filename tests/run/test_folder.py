@@ -176,6 +176,8 @@ async def test_commands_open_a_cassette(record, folder, tmp_path):
         (lambda text: "<<<<<<< HEAD\n" + text, "merge conflict"),
         (lambda text: text.replace('"after": 1', '"after": 2'), "call 2: after"),
         (lambda text: text.replace('"version":3', '"version":4'), "upgrade Runic"),
+        (lambda text: text.replace("Rule 7", "Rule seven"), "call 1: .*record it again"),
+        (lambda text: text[:-9], "not JSON"),
         (lambda text: "[]", "not a Runic cassette"),
     ],
 )
