@@ -18,6 +18,8 @@ from functools import lru_cache
 from proxy.cache.health import Health
 from proxy.decision.aliases import alias_of, original_alias
 from proxy.decision.decision import Decision
+from proxy.decision.follow_ups import continued_id, follow_up_key
+from proxy.decision.matching import HiddenValues
 from proxy.limits import KIB, MIB
 from proxy.util.lru import Lru
 from proxy.util.offload import offload_if_large
@@ -49,6 +51,10 @@ class Scan:
         self.expected: dict[bytes, bytes | None] = {}
         """By key, the aliases that this process is about to store with their entries. Those are not read."""
 
+    def reaches(self, position: int, since: float) -> bool:
+        """Tell whether all from this position on is covered, of what was stored by the time `since`."""
+        return self.checked_at >= since and bool(self.done and self.done[0][0] <= position)
+
     def cover(self, low: int, high: int) -> None:
         merged: list[list[int]] = []
         for start, end in sorted([*(self.done or ()), [low, high]]):
@@ -64,12 +70,19 @@ def _digest(rules: Rules) -> str:
     return hashlib.sha256(json.dumps(rules.json()).encode()).hexdigest()
 
 
-def _aliases_of(entries: Sequence[Entry], rules: Rules) -> list[Alias]:
+def _aliases_of(entries: Sequence[Entry], scan: Scan) -> list[Alias]:
+    """Work out each entry's alias, and a second one if it continues a stored response."""
     aliases = []
     for entry in entries:
         with contextlib.suppress(ValueError, RecursionError):  # A damaged request must not stop the rest.
-            if alias := alias_of(entry, rules):
+            if alias := alias_of(entry, scan.rules):
                 aliases.append(alias)
+            if previous := continued_id(entry.params_text):
+                key, hidden = (
+                    follow_up_key(scan.key, previous),
+                    alias.hidden if alias else HiddenValues().dump(),
+                )
+                aliases.append(Alias(key, entry.key, entry.sample, hidden, entry.position))
     return aliases
 
 
@@ -103,9 +116,11 @@ class AliasScanner:
         return scan
 
     def expect(self, scan: Scan, decision: Decision) -> None:
+        """Note that a miss will store its own alias, so that the scan need not read its entry."""
         if len(scan.expected) >= MOST_EXPECTED:
             scan.expected.clear()
-        scan.expected[decision.key] = decision.alias
+        if not continued_id(decision.hidden.visible):
+            scan.expected[decision.key] = decision.alias
 
     async def advance(self, scan: Scan, since: float) -> bool:
         """Cover one more page. Return False if all that was stored by the time `since` is covered.
@@ -156,7 +171,7 @@ class AliasScanner:
         size = sum(entry.size + KIB for entry in entries)
         fitting = PAGE_BYTES * len(entries) // max(size, 1)
         scan.page_size = max(1, min(2 * scan.page_size, fitting, PAGE_ENTRIES[1]))
-        return await offload_if_large(size, _aliases_of, entries, scan.rules)
+        return await offload_if_large(size, _aliases_of, entries, scan)
 
     async def run(self) -> None:
         await self._wake.wait()

@@ -4,15 +4,17 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Hashable
+from functools import partial
 from typing import NamedTuple
 
 from proxy import limits
-from proxy.cache.aliases import AliasScanner
+from proxy.cache.aliases import AliasScanner, Scan
 from proxy.cache.health import READ, Health
 from proxy.cache.reader import BatchReader
-from proxy.cache.response import CachedResponse, choose, is_young_enough
+from proxy.cache.response import CachedResponse, choose, is_young_enough, suits_follow_ups
 from proxy.decision.aliases import in_order_of_trial
 from proxy.decision.decision import Decision
+from proxy.decision.follow_ups import FollowUp, follow_up_key
 from proxy.decision.policy import Plan, Reason
 from proxy.dialects import DIALECTS
 from proxy.util.jobs import every
@@ -125,7 +127,7 @@ class AnswerFinder:
             if reading is None or version != self._version_of(decision):
                 version, reading = self._version_of(decision), self._aliases.get(key)
             aliases = await reading + self._unwritten_aliases.get(key, [])
-            found = await self._try_aliases(aliases, decision, plan)
+            found = await self._try_aliases(aliases, decision, plan, scan, since)
             if isinstance(found, CachedResponse):
                 return found
             while version == self._version_of(decision):
@@ -134,16 +136,29 @@ class AnswerFinder:
                     return found
 
     async def _try_aliases(
-        self, aliases: list[Alias], decision: Decision, plan: Plan
+        self, aliases: list[Alias], decision: Decision, plan: Plan, scan: Scan, since: float
     ) -> CachedResponse | Reason:
         reason = Reason.NEW
         aliases = in_order_of_trial(aliases, decision.hidden, decision.sample, decision.repeat)
         for alias in aliases[:MOST_TRIED]:
             found = await choose(await self.read(alias.entry_key), decision, plan, alias)
             if isinstance(found, CachedResponse):
-                return found
+                find = partial(self._find_follow_ups, scan, since, alias.position)
+                if await suits_follow_ups(found, alias, decision, find):
+                    return found
+                found = Reason.NAMES
             reason = found if reason is Reason.NEW else reason
         return reason
+
+    async def _find_follow_ups(
+        self, scan: Scan, since: float, after: int, response_id: str
+    ) -> list[FollowUp]:
+        """List the kept answers that continue a response, once the scan has come down to its position."""
+        while after and not scan.reaches(after, since) and await self.scanner.advance(scan, since):
+            pass
+        aliases = self._unwritten_aliases.get(key := follow_up_key(scan.key, response_id), []).copy()
+        aliases += await self._aliases.get(key)
+        return [FollowUp(entry, alias) for alias in aliases for entry in await self.read(alias.entry_key)]
 
     def may_have_changed(self, missing: Missing) -> bool:
         """Say whether this process has stored or removed anything for the decision since that look-up."""

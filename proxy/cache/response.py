@@ -1,7 +1,8 @@
 """Makes a stored answer ready to send: in the form that a request wants, and checked against its rules."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
+from proxy.decision import follow_ups
 from proxy.decision.decision import PLAIN, Decision, converts
 from proxy.decision.matching import Adapted, HiddenValues, UnsafeAnswerError, adapt_answer
 from proxy.decision.policy import Plan, Reason
@@ -86,3 +87,23 @@ def _reshape(entry: Entry, decision: Decision, plan: Plan, alias: Alias | None) 
     if plan.zero_usage:
         answer = answer._replace(body=dialect.zero_usage(answer.body, content_type))
     return CachedResponse(entry, content_type, answer)
+
+
+async def suits_follow_ups(
+    response: CachedResponse,
+    alias: Alias,
+    decision: Decision,
+    find: Callable[[str], Awaitable[list[follow_ups.FollowUp]]],
+) -> bool:
+    """Tell whether every kept answer that continues this one, however far on, holds for the request too."""
+    if not (response.differences and decision.labels.route == follow_ups.ROUTE):
+        return True
+    stored, ids = HiddenValues.parse(alias.hidden), [response.entry.generation_id]
+    for response_id in ids:  # The list grows as the chain is followed.
+        for each in await find(response_id) if response_id else ():
+            check = follow_ups.is_unaffected
+            if not await offload_if_large(len(each.entry.body), check, each, stored, decision.hidden):
+                return False
+            if each.entry.generation_id not in ids:
+                ids.append(each.entry.generation_id)
+    return True

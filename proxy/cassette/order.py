@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from proxy.cassette.calls import ANY, Call, request_id
 from proxy.decision.aliases import alias_of
+from proxy.decision.follow_ups import FollowUp, continued_id
 from proxy.util.rules import Rules
 from storage.records import Alias, Entry
 
@@ -20,11 +21,13 @@ class Keys(NamedTuple):
 
     literal: bytes
     alias: Alias | None
+    continues: str | None
+    """The id of the response that it names as its previous one."""
 
     @classmethod
     def of(cls, entry: Entry, rules: Rules) -> "Keys":
         entry = replace(entry, sample=0)
-        return cls(entry.key, alias_of(entry, rules))
+        return cls(entry.key, alias_of(entry, rules), continued_id(entry.params_text))
 
     @property
     def group(self) -> bytes:
@@ -53,13 +56,19 @@ class ReplayOrder:
 
     def __init__(self, calls: Iterable[Call], keys_of: Callable[[Call], Keys]) -> None:
         self._lists: dict[tuple[Hashable, int | None], list[Call]] = defaultdict(list)
+        self._follow_ups: dict[str | None, list[FollowUp]] = defaultdict(list)
         calls = list(calls)
         last = {call.slot: call.answer for call in calls if call.good}
         for call in (call for call in calls if not call.good or call.answer == last[call.slot]):
             keys = keys_of(call)
+            if keys.continues and call.good:
+                self._follow_ups[keys.continues].append(FollowUp(call.entry, keys.alias))
             for key in {call.asked_by or request_id(call.entry), keys.literal, keys.group}:
                 self._lists[key, call.entry.sample].append(call)
                 self._lists[key, None].append(call)
+
+    async def find_follow_ups(self, response_id: str) -> list[FollowUp]:
+        return self._follow_ups.get(response_id, [])
 
     def candidates(
         self, wanted: Wanted, group: bytes, taken: dict[Call, int], *, one_serves_all: bool = False

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from proxy.cache.response import CachedResponse, choose
+from proxy.cache.response import CachedResponse, choose, suits_follow_ups
 from proxy.cassette.calls import ANY, Call, clean_request, make_portable, relayed_entry, union
 from proxy.cassette.cassette import Cassette
 from proxy.cassette.order import Keys, ReplayOrder, Wanted
@@ -143,11 +143,12 @@ class Player:
             keys_of = partial(self.keys_of, rules=rules)
             self._orders[session, rules] = ReplayOrder(self._sessions[session], keys_of)
         wanted = Wanted.of(replace(entry, sample=asked.wanted.sample), numbered=asked.wanted.numbered)
-        for call in self._orders[session, rules].candidates(
+        order = self._orders[session, rules]
+        for call in order.candidates(
             wanted, keys.group, taken, one_serves_all=self._mixed_repeats and wanted.numbered
         ):
             was_free, taken[call] = call not in taken, wanted.sample  # Before a parallel request can take it.
-            if response := await _fit_answer(request, keys, call, self.keys_of(call, rules)):
+            if response := await _fit_answer(request, keys, call, self.keys_of(call, rules), order):
                 asked.served.append(call)
                 return response
             if was_free:
@@ -161,7 +162,9 @@ def _find_forgotten_ids(calls: Iterable[Call]) -> set[str]:
     return {found for entry in errors if (found := forgotten_id(entry.params_text or b"", entry.body))}
 
 
-async def _fit_answer(request: Request, keys: Keys, call: Call, recorded: Keys) -> CachedResponse | None:
+async def _fit_answer(
+    request: Request, keys: Keys, call: Call, recorded: Keys, order: ReplayOrder
+) -> CachedResponse | None:
     """Put a call's answer in the request's form, and check it against the text that rules hid."""
     decision, alias = request.decision, None
     if keys.alias and recorded.literal != keys.literal:
@@ -172,6 +175,8 @@ async def _fit_answer(request: Request, keys: Keys, call: Call, recorded: Keys) 
         decision = decision._replace(hidden=hidden)
     response = await choose([call.entry], decision, request.plan if call.good else Plan(), alias)
     if not isinstance(response, CachedResponse):
+        return None
+    if alias and not await suits_follow_ups(response, alias, decision, order.find_follow_ups):
         return None
     # Versions 1 and 2 did not keep the order of a schema's properties. A recording goes by their answer's.
     must_check = not request.plan.ban and decision.without_order() and '"order":' not in call.entry.context

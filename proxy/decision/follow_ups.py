@@ -1,0 +1,56 @@
+"""Checks the answers that continue a stored response through `previous_response_id`.
+
+A follow-up's request holds none of the earlier turns, so it hits whatever their hidden text is now. So a
+response may serve other hidden text only if no kept answer after it depends on what has changed.
+"""
+
+import hashlib
+import re
+from typing import NamedTuple
+
+from proxy.decision.matching import HiddenValues, UnsafeAnswerError, adapt_answer
+from proxy.dialects import DIALECTS
+from storage.records import Alias, Entry
+
+ROUTE = "responses"
+_PREVIOUS = re.compile(rb'"previous_response_id":"([^"]+)"')
+
+
+class FollowUp(NamedTuple):
+    """A kept answer whose request named an earlier response."""
+
+    entry: Entry
+    alias: Alias | None
+    """Says what the rules hide of its own request."""
+
+
+def continued_id(params: bytes | None) -> str | None:
+    """Return the id of the response that a request continues, given its params as canonical JSON."""
+    found = _PREVIOUS.search(params or b"")
+    return found and found[1].decode(errors="replace")
+
+
+def follow_up_key(scan_key: bytes, response_id: str) -> bytes:
+    """Return the alias key under which one scan lists the follow-ups of a response."""
+    return hashlib.sha256(scan_key + response_id.encode()).digest()
+
+
+def is_unaffected(follow_up: FollowUp, stored: HiddenValues, new: HiddenValues) -> bool:
+    """Tell whether a follow-up's answer stays as it is when an earlier turn's hidden values change.
+
+    A value that its own request hides too is left out, since its own hit will check and rewrite that.
+    """
+    entry, alias = follow_up
+    own = HiddenValues.parse(alias.hidden) if alias else HiddenValues()
+
+    def less_own(olds: tuple[str, ...], news: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(
+            old if old in own.masked + own.names else now for old, now in zip(olds, news, strict=False)
+        )
+
+    masked, names = less_own(stored.masked, new.masked), less_own(stored.names, new.names)
+    sides = HiddenValues(stored.masked, stored.names), HiddenValues(masked, names, visible=new.visible)
+    try:
+        return adapt_answer(DIALECTS[ROUTE], entry.body, entry.content_type, *sides).body == entry.body
+    except UnsafeAnswerError:
+        return False
