@@ -22,8 +22,15 @@ from proxy.dialects.sse import is_event_stream
 
 _SECRET_NAME = re.compile(
     r"(?i)(key(_id|_base)?|token|[_-](pass|pwd|pat|auth)|credentials?|cookie)(_?\d+)?$"
-    r"|secret|passw(or)?d|passphrase|(api_?key|_token)_"
+    r"|secret|passw(or)?d|passphrase|authorization$|(api_?key|_token)_"
 )
+_NAMED_VALUES = (
+    r"""(?<![\w-])([\w-]+)(=)("[^"]*"|'[^']*'|[^\s&=]+=*(?![^\s&]))""",
+    r"""(?<!\S)(--[\w-]+)( +)("[^"]*"|'[^']*'|[^\s-]\S*)""",
+    r"""(?:^|(?<=["']))([\w-]+)(: *)(?![:/])[^"']+""",
+    r"""(?<=")([\w-]+)(": *")[^"]+""",
+)
+"""In a command line: a variable, a flag, a header, and a field of JSON."""
 _SETTING = re.compile(r"(?i)true|false|yes|no|on|off|\d{0,7}|https?://[^@?]*")
 _ORDINARY_WORDS = ("postgres", "password", "changeme", "placeholder", "localhost")
 _BASE64 = re.compile(r"(data:[\w/+.;=-]*,)?[A-Za-z0-9+/=]{1000,}")
@@ -177,7 +184,7 @@ def restore_secrets(body: bytes, asked: Sequence[str]) -> bytes:
 
 
 def clean_command(command: Sequence[str], environment: Mapping[str, str]) -> tuple[str, ...]:
-    """Take the secrets out of a command line, with the values of flags such as `--token` and of `KEY=…`."""
+    """Take the secrets out of a command line, with the values of secret-looking flags and headers."""
     secrets = Secrets(environment)
 
     def clean_value(found: re.Match[str]) -> str:
@@ -186,8 +193,10 @@ def clean_command(command: Sequence[str], environment: Mapping[str, str]) -> tup
     def clean(before: str, word: str) -> str:
         if re.fullmatch(r"--?[\w-]+", before) and _SECRET_NAME.search(before) and not word.startswith("-"):
             return WITHHELD
-        word = re.sub(r"""(?<![\w-])([\w-]+)(=)("[^"]*"|'[^']*'|[^\s&=]+=*(?![^\s&]))""", clean_value, word)
-        word = re.sub(r"""(?<!\S)(--[\w-]+)( +)("[^"]*"|'[^']*'|[^\s-]\S*)""", clean_value, word)
+        if before in ("-u", "--user"):
+            word = re.sub(r"^([\w.@-]+:)(?!:).+", rf"\1{WITHHELD}", word)
+        for pattern in _NAMED_VALUES:
+            word = re.sub(pattern, clean_value, word)
         return secrets.clean_text(word)
 
     return tuple(map(clean, ("", *command), command))

@@ -92,6 +92,24 @@ def test_an_answer_gets_the_new_requests_secret(streamed):
     assert b"[redacted:" not in restore_secrets(kept, ["x", 'a"b'])
 
 
+@pytest.mark.parametrize(
+    ("words", "kept"),
+    [
+        (["-H", "Authorization: Bearer abc"], "Authorization: [redacted]"),
+        (
+            ["-c", "curl -H 'x-api-key: abc' -H 'Accept: a/b'"],
+            "curl -H 'x-api-key: [redacted]' -H 'Accept: a/b'",
+        ),
+        (["-d", '{"api_key": "abc", "model": "m"}'], '{"api_key": "[redacted]", "model": "m"}'),
+        (["-u", "me:abc"], "me:[redacted]"),
+        (["-u", "agent.py"], "agent.py"),
+        (["-q", "test_secret::test_key"], "test_secret::test_key"),
+    ],
+)
+def test_headers_and_logins_in_a_command_line(words, kept):
+    assert clean_command(["app", *words], {})[-1] == kept
+
+
 def test_a_command_line():
     command = ["app", "--api-key", "abc", "--token=xyz", "--max-tokens", "5", "hunter2222", TOKENS[1]]
     command += ["sh", "-c", "DB_PASS='a b' app --password pw --url=redis://:pw@db?key=k1&n=2"]
