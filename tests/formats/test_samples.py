@@ -4,7 +4,6 @@ import asyncio
 import sqlite3
 import sys
 from contextlib import closing
-from pathlib import Path
 
 import asyncpg
 import pytest
@@ -16,7 +15,6 @@ from storage.records import CalendarBudget, Filter, Outcome, Share, Spent
 from storage.sqlite import schema as sqlite_schema
 from tests.client import question, runic, until
 
-HERE = Path(__file__).parent
 UPSTREAM = "http://127.0.0.1:18790/api/v1"
 ARTIFACT_OF = {"intent": "own", "params": {"n": 1}}
 
@@ -29,22 +27,6 @@ def requests():
     """Three turns that share a long opening, and whether each was streamed."""
     opening = " ".join(str(n * n) for n in range(1000))
     return [(question(f"{opening} {n}?", stream=n == 1), n == 1) for n in range(3)]
-
-
-@pytest.fixture
-def restore(request, store_path):
-    async def restored(name):
-        script = (HERE / f"{name}.sql").read_text("utf-8")
-        if name.startswith("store"):
-            with closing(sqlite3.connect(store_path)) as connection:
-                connection.executescript(script)
-            return store_path
-        connection = await asyncpg.connect(url := request.getfixturevalue("postgres_url"))
-        await connection.execute(script)
-        await connection.close()
-        return url
-
-    return restored
 
 
 async def assert_whole(proxy):
