@@ -8,7 +8,7 @@ from pathlib import Path
 from storage.interfaces import StoreError
 from storage.location import Kind, Location, require_postgres, sqlite_file
 from storage.sqlite import schema
-from storage.sqlite.connection import Connection
+from storage.sqlite.connection import ThreadedConnection
 
 
 def _vacuum_into(sqlite: sqlite3.Connection, empty_file: Path, is_cancelled: Callable[[], bool]) -> None:
@@ -24,7 +24,7 @@ async def back_up(location: Location, empty_file: Path) -> None:
             case Kind.MEMORY:
                 raise StoreError("a memory store lives inside its server")
             case Kind.SQLITE:
-                with closing(Connection(sqlite_file(location), read_only=True)) as source:
+                with closing(ThreadedConnection(sqlite_file(location), read_only=True)) as source:
                     await source.run(_vacuum_into, empty_file, lambda: source.closing)
             case Kind.POSTGRES:
                 require_postgres()

@@ -7,5 +7,5 @@ _serials = itertools.count(secrets.randbits(79))
 
 
 def new_id(timestamp_ms: int) -> bytes:
-    """The time comes first so that new ids land together in an index."""
+    """Make an id. The time comes first, so that new ids land together in an index."""
     return (timestamp_ms << 80 | next(_serials)).to_bytes(16)

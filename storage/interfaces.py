@@ -230,5 +230,3 @@ class Store(ServingStore, Protocol):
 
     async def audit(self) -> list[str]:
         """Recompute all that is derived from the log, and describe each disagreement."""
-
-    async def close(self) -> None: ...

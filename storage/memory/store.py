@@ -92,6 +92,3 @@ class MemoryStore:
     async def audit(self) -> list[str]:
         """Find nothing: no other process can reach this store to damage it."""
         return []
-
-    async def close(self) -> None:
-        """Nothing is held open."""

@@ -61,27 +61,8 @@ def pack_entry(entry: Entry) -> Packed:
     return Packed(names, _checksum(body, packed, names), body, packed, params, text)
 
 
-COLUMNS = (
-    *("key", "form", *Labels._fields, "signature", "literal_signature", "sample", "context", "rules", "miss"),
-    *("created_ms", "write_order", "replaces", "content_type", "generation_id"),
-    *("share_tokens", "share_cost", "batch_inputs", "outdated", *Packed._fields),
-)
-
-
-def row_values(key: bytes, form: str, entry: Entry, packed: Packed) -> Row:
-    """Give the values of `COLUMNS`."""
-    literal = entry.literal_signature
-    return (
-        *(key, form, *entry.labels, bytes.fromhex(entry.signature), literal and bytes.fromhex(literal)),
-        *(entry.sample, entry.context, entry.rules, entry.miss_id),
-        *(entry.created_ms, entry.asked_us, int(entry.replaces), entry.content_type, entry.generation_id),
-        *(*(entry.share or (None, None)), entry.batch_inputs or None, int(entry.outdated) or None),
-        *packed.values(),
-    )
-
-
 class EntryRow(NamedTuple):
-    """What `select` gives. The labels come first, and the numbers are those of the entry's miss."""
+    """A row of `entries`, and from `id` on, what only reading gives: its position and its miss's numbers."""
 
     scope: str
     intent: str
@@ -96,45 +77,55 @@ class EntryRow(NamedTuple):
     content_type: str
     generation_id: str | None
     rules: str | None
-    id: int
     key: bytes
     form: str
     signature: bytes
     literal_signature: bytes | None
     sample: int
+    miss: bytes | None
     created_ms: int
     write_order: int
     replaces: int
-    names: str | None
     share_tokens: int | None
     share_cost: int
     batch_inputs: int | None
     outdated: int | None
-    miss: bytes | None
-    tokens: int
-    cost: int
-    unknown: int
-    list_price: int | None
-    upstream_ms: int | None
+    names: str | None
     checksum: int | None
     body: bytes
     packed: bytes | None
     params: bytes | None
     text: bytes | None
+    id: int
+    tokens: int
+    cost: int
+    unknown: int
+    list_price: int | None
+    upstream_ms: int | None
 
 
+COLUMNS = EntryRow._fields[: EntryRow._fields.index("id")]
 _LABELS = len(Labels._fields)
-_TEXTS = EntryRow._fields.index("id")
+_TEXTS = COLUMNS.index("key")
 _TEXT_TYPES = {str, NoneType}
+
+
+def row_values(key: bytes, form: str, entry: Entry, packed: Packed) -> Row:
+    """Give the values of `COLUMNS`."""
+    literal = entry.literal_signature
+    return (
+        *(*entry.labels, entry.context, entry.content_type, entry.generation_id, entry.rules),
+        *(key, form, bytes.fromhex(entry.signature), literal and bytes.fromhex(literal), entry.sample),
+        *(entry.miss_id, entry.created_ms, entry.asked_us, int(entry.replaces)),
+        *(*(entry.share or (None, None)), entry.batch_inputs or None, int(entry.outdated) or None),
+        *packed.values(),
+    )
 
 
 def select(*, bodies: bool, params: bool) -> str:
     """Select entries, called `n`, as `EntryRow` has them. What is not asked for is NULL."""
-    computed = settled_columns("m") | {
-        "miss": "m.id",
-        "list_price": "m.list_price",
-        "upstream_ms": "m.upstream_ms",
-    }
+    computed = settled_columns("m")
+    computed |= {"miss": "m.id", "list_price": "m.list_price", "upstream_ms": "m.upstream_ms"}
     computed |= dict.fromkeys(() if bodies else ("checksum", "body", "packed"), "NULL")
     computed |= dict.fromkeys(() if params else ("params", "text"), "NULL")
     return f"""

@@ -55,7 +55,7 @@ class SqlLedger:
         return Totals.sum(totals.read_row(row) for rows in results for row in rows)
 
     async def spent(self, scope: str, caller: str, since_ms: int | None = None) -> Spent:
-        if (spent := await spending.read(self._database, scope, caller, since_ms)) is not None:
+        if (spent := await spending.read_spent(self._database, scope, caller, since_ms)) is not None:
             return spent
         summed = await self.totals(Filter(scope, caller=caller, since_ms=since_ms))
         return Spent.of(Totals.sum(summed.values()))

@@ -9,7 +9,7 @@ labels that differ in session and run alone; hours for each label would have nea
 A settlement's sums keep its negated label, and take the outcome of the miss that it completes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from storage.records import DAY_MS, HOUR_MS, NANO_PER_USD, Sums
@@ -90,22 +90,29 @@ def select_hit_counts(events: str) -> str:
     return f"SELECT miss, COUNT(*) AS hits FROM events WHERE {hits} AND {events} GROUP BY miss"
 
 
-_NEXT = f"seq > {MARK} AND seq <= {MARK} + {FOLD_EVENTS}"
-_REACHED = f"COALESCE((SELECT MAX(seq) FROM events WHERE {_NEXT}), rollups)"
-FOLD: tuple[Statement, ...] = (
-    (
-        f"INSERT INTO rollups (grain, bucket, label, outcome, {MEASURES}) "
-        f"SELECT * FROM ({select_rollups(_NEXT)}) fresh WHERE TRUE "
-        "ON CONFLICT (grain, bucket, label, outcome) DO UPDATE SET "
-        + ", ".join(f"{name} = rollups.{name} + excluded.{name}" for name in OF_AN_EVENT),
-        (),
+def next_events(mark: str) -> str:
+    """Make the condition on the events that the next fold adds, beyond the mark with this name."""
+    return f"seq > (SELECT {mark} FROM folded) AND seq <= (SELECT {mark} FROM folded) + {FOLD_EVENTS}"
+
+
+def add_to_sums(table: str, key: str, sums: Collection[str], rows: str) -> Statement:
+    """Add selected rows, which have the key's columns and then the sums, to those of a table."""
+    added = ", ".join(f"{name} = {table}.{name} + excluded.{name}" for name in sums)
+    insert = f"INSERT INTO {table} ({key}, {', '.join(sums)}) SELECT * FROM ({rows}) fresh WHERE TRUE"
+    return f"{insert} ON CONFLICT ({key}) DO UPDATE SET {added}", ()
+
+
+def move_mark(mark: str) -> Statement:
+    reached = f"SELECT MAX(seq) FROM events WHERE {next_events(mark)}"
+    return f"UPDATE folded SET {mark} = COALESCE(({reached}), {mark})", ()
+
+
+FOLD = (
+    add_to_sums(
+        "rollups", "grain, bucket, label, outcome", OF_AN_EVENT, select_rollups(next_events("rollups"))
     ),
-    (
-        f"INSERT INTO repeats (miss, hits) {select_hit_counts(_NEXT)} "
-        "ON CONFLICT (miss) DO UPDATE SET hits = repeats.hits + excluded.hits",
-        (),
-    ),
-    (f"UPDATE folded SET rollups = {_REACHED}", ()),
+    add_to_sums("repeats", "miss", ["hits"], select_hit_counts(next_events("rollups"))),
+    move_mark("rollups"),
 )
 NEWEST = "COALESCE((SELECT MAX(seq) FROM events), 0)"
 
@@ -117,7 +124,7 @@ class Span(NamedTuple):
     end_ms: int | None
 
 
-def cover(grains: list[Grain], since: int | None, until: int | None) -> list[Span]:
+def cover_range(grains: list[Grain], since: int | None, until: int | None) -> list[Span]:
     """Cover a range of time with spans, in order: whole buckets, then finer ones for its ragged ends."""
     if not grains:
         return [Span(None, since, until)]
@@ -125,9 +132,9 @@ def cover(grains: list[Grain], since: int | None, until: int | None) -> list[Spa
     first = None if since is None else since + -since % grain.bucket_ms
     last = None if until is None else until - until % grain.bucket_ms
     if first is not None and last is not None and first >= last:
-        return cover(finer, since, until)
+        return cover_range(finer, since, until)
     return [
-        *(cover(finer, since, first) if since != first else []),
+        *(cover_range(finer, since, first) if since != first else []),
         Span(grain, first, last),
-        *(cover(finer, last, until) if until != last else []),
+        *(cover_range(finer, last, until) if until != last else []),
     ]

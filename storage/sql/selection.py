@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from storage.records import Filter, Outcome
+from storage.records import Filter
 from storage.sql.database import id_list, marks
 from storage.sql.schema import KEYED_BY_RULES
 
@@ -104,9 +104,6 @@ def match_events(where: Filter) -> list[Condition]:
             f"SELECT seq FROM settlements WHERE miss IN (SELECT id FROM events WHERE seq IN ({misses}))"
         )
         conditions.append((f"e.seq IN ({misses} UNION ALL {settlements})", [*outcomes, *outcomes]))
-    if where.miss_ids is not None and where.outcome is Outcome.SETTLED:
-        settled, ids = among("miss", where.miss_ids)
-        conditions.append((f"e.seq IN (SELECT seq FROM settlements WHERE {settled})", ids))
-    elif where.miss_ids is not None:
+    if where.miss_ids is not None:
         conditions.append(among("COALESCE(e.miss, e.id)", where.miss_ids))
     return conditions

@@ -4,8 +4,9 @@ It is folded as the roll-ups are, but up to a mark of its own: a store of format
 """
 
 from storage.records import DAY_MS, NANO_PER_USD, Spent
-from storage.sql.database import Database, Statement
-from storage.sql.rollups import FOLD_EVENTS, NEWEST, OF_AN_EVENT, Grain, cover
+from storage.sql import rollups
+from storage.sql.database import Database
+from storage.sql.rollups import FOLD_EVENTS, NEWEST, OF_AN_EVENT, Grain
 from storage.sql.selection import Condition, between
 
 MARK = "(SELECT spending FROM folded)"
@@ -38,22 +39,16 @@ def select_spending(events: str) -> str:
     )
 
 
-_NEXT = f"seq > {MARK} AND seq <= {MARK} + {FOLD_EVENTS}"
-FOLD: tuple[Statement, ...] = (
-    (
-        f"INSERT INTO spending (scope, caller, grain, bucket, {_MEASURES}) "
-        f"SELECT * FROM ({select_spending(_NEXT)}) fresh WHERE TRUE "
-        "ON CONFLICT (scope, caller, grain, bucket) DO UPDATE SET "
-        + ", ".join(f"{name} = spending.{name} + excluded.{name}" for name in _NAMES),
-        (),
-    ),
-    (f"UPDATE folded SET spending = COALESCE((SELECT MAX(seq) FROM events WHERE {_NEXT}), spending)", ()),
+_NEXT = rollups.next_events("spending")
+FOLD = (
+    rollups.add_to_sums("spending", "scope, caller, grain, bucket", _NAMES, select_spending(_NEXT)),
+    rollups.move_mark("spending"),
 )
 
 
-async def read(database: Database, scope: str, caller: str, since_ms: int | None) -> Spent | None:
+async def read_spent(database: Database, scope: str, caller: str, since_ms: int | None) -> Spent | None:
     """Sum what a caller spent. Return None while the fold is too far behind."""
-    spans = cover([DAYS, MINUTES], since_ms, None)
+    spans = rollups.cover_range([DAYS, MINUTES], since_ms, None)
     sources: list[Condition] = []
     for grain, start, end in spans:
         within, args = between("bucket" if grain else "e.ts", start, end)

@@ -92,6 +92,3 @@ class SqlStore:
 
     async def audit(self) -> list[str]:
         return await audit(self._database)
-
-    async def close(self) -> None:
-        await self._database.close()

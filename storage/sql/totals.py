@@ -28,7 +28,7 @@ def _list_grains(where: Filter, by: Grouping | None) -> list[rollups.Grain]:
 
 def _select_sources(where: Filter, by: Grouping | None) -> list[Condition]:
     """Make queries whose rows between them count each event in the time range once."""
-    spans = rollups.cover(_list_grains(where, by), where.since_ms, where.until_ms)
+    spans = rollups.cover_range(_list_grains(where, by), where.since_ms, where.until_ms)
     sources: list[Condition] = []
     for grain, start, end in spans:
         if grain:

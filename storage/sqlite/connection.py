@@ -99,7 +99,7 @@ def _run_job(future: asyncio.Future[T], job: Callable[[], T]) -> None:
         future.get_loop().call_soon_threadsafe(lambda: future.cancelled() or finish())
 
 
-class Connection:
+class ThreadedConnection:
     """Runs whole jobs on its thread, since a trip there costs more than most statements do."""
 
     def __init__(self, path: Path, *, read_only: bool) -> None:
@@ -160,7 +160,7 @@ def _read_snapshot(
 class ReportPool:
     """The connections for long reads. A read stops when nobody waits for it."""
 
-    def __init__(self, connections: Sequence[Connection]) -> None:
+    def __init__(self, connections: Sequence[ThreadedConnection]) -> None:
         self._idle = deque(connections)
         self._turns = asyncio.Semaphore(len(connections))
 

@@ -13,9 +13,9 @@ from storage.interfaces import StoreError
 from storage.sql.database import Row, Statement, inserts, marks
 from storage.sql.event_rows import EVENT_COLUMNS
 from storage.sqlite import schema
-from storage.sqlite.connection import REPORT_CONNECTIONS, Connection, ReportPool, fetch
+from storage.sqlite.connection import REPORT_CONNECTIONS, ReportPool, ThreadedConnection, fetch
 from storage.sqlite.wal import file_size
-from storage.sqlite.writer import Writer
+from storage.sqlite.writer import WritingConnection
 
 
 def create_private(path: Path) -> None:
@@ -31,12 +31,14 @@ class SqliteDatabase:
     rows_per_insert = 32  # `executemany` would fight the event loop for the GIL on every row.
 
     def __init__(self, path: Path, read_only: bool, closers: contextlib.AsyncExitStack) -> None:
-        def connect_reader() -> Connection:
-            return closers.enter_context(contextlib.closing(Connection(path, read_only=True)))
+        def connect_reader() -> ThreadedConnection:
+            return closers.enter_context(contextlib.closing(ThreadedConnection(path, read_only=True)))
 
         self._path = path
         self._closers = closers
-        self._open_writer = None if read_only else closers.enter_context(contextlib.closing(Writer(path)))
+        self._open_writer = (
+            None if read_only else closers.enter_context(contextlib.closing(WritingConnection(path)))
+        )
         self._lookups = connect_reader()
         self._reports = ReportPool([connect_reader() for _ in range(REPORT_CONNECTIONS)])
 
@@ -61,7 +63,7 @@ class SqliteDatabase:
         return database
 
     @property
-    def _writer(self) -> Writer:
+    def _writer(self) -> WritingConnection:
         if self._open_writer is None:
             raise StoreError("it was opened only to be read")
         return self._open_writer

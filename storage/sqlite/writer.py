@@ -11,7 +11,7 @@ from typing import TypeVar
 from storage.interfaces import StoreError
 from storage.sql.database import Row, Statement, WriteProgress
 from storage.sqlite import schema, wal
-from storage.sqlite.connection import BUSY_TIMEOUT_S, Connection, fetch, is_full, is_locked
+from storage.sqlite.connection import BUSY_TIMEOUT_S, ThreadedConnection, fetch, is_full, is_locked
 from storage.sqlite.reserve import DiskReserve
 
 LOCK_TRY_MS = 25
@@ -24,7 +24,7 @@ SCRUB_WATCH_S = 0.25
 T = TypeVar("T")
 
 
-class Writer(Connection):
+class WritingConnection(ThreadedConnection):
     """Commits one transaction at a time. It polls for the lock, to tell a busy store from a stuck one."""
 
     def __init__(self, path: Path) -> None:

@@ -61,7 +61,7 @@ async def test_a_silent_server_fails_every_use_in_time(open_store, relay, monkey
     relay.silent = False
     await asyncio.gather(*uses(store))
     relay.silent = True
-    await store.close()
+    await store._database.close()
 
 
 async def test_a_cancelled_write_frees_the_lock_and_leaves_nothing(open_store, relay, store):

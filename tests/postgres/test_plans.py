@@ -20,7 +20,7 @@ async def test_statistics_of_small_tables_cause_no_scans_of_large_ones(open_stor
         """A connection reports what it read when it ends."""
         store = await open_store(url)
         await work(store)
-        await store.close()
+        await store._database.close()
 
         async def alone():
             return await admin.fetchval(_CONNECTED) == 1
