@@ -1,15 +1,23 @@
-"""Who may see what on the proxy's own routes."""
+"""Decides who may see what on the proxy's own routes."""
+
+from enum import Enum, auto
 
 from aiohttp import web
 
 from proxy.admin.request import AdminContext, Viewer
 from proxy.auth.key_check import is_local
-from proxy.decision.scope import credentials_of
+from proxy.decision.scope import Caller, credentials_of
 from proxy.errors import RefusalError
 from proxy.settings import Settings, is_loopback
 
-TEXTLESS_PATHS = frozenset({"/summary", "/metrics", "/whoami", "/decisions/lookup", "/decisions/store"})
-"""The routes that show no prompt or answer. On a private machine they need no credential."""
+
+class Shows(Enum):
+    """What a route reveals, which decides the credential that it needs."""
+
+    NOTHING = auto()
+    FIGURES = auto()
+    """No prompt or answer. On a private machine it needs no credential."""
+    TEXT = auto()
 
 
 def _host_name(host: str) -> str:
@@ -32,7 +40,10 @@ def check_browser(request: web.BaseRequest, settings: Settings) -> None:
         raise RefusalError(403, "Pages from another Origin cannot use Runic's own routes.")
 
 
-async def viewer_of(request: web.BaseRequest, path: str, context: AdminContext) -> Viewer:
+async def viewer_of(request: web.BaseRequest, shows: Shows, context: AdminContext) -> Viewer:
+    """Identify the sender by its credential, or refuse it."""
+    if shows is Shows.NOTHING:
+        return Viewer("", Caller(""), trusted=False)
     auth, settings, secrets = context.auth, context.settings, credentials_of(request.raw_headers)
     caller, is_admin, token_digest = auth.recognise(secrets)
     if is_admin:
@@ -41,10 +52,10 @@ async def viewer_of(request: web.BaseRequest, path: str, context: AdminContext) 
         caller, token = await auth.member(token_digest)
         return Viewer(caller.scope, caller, trusted=True, token=token)
     if secrets:
-        if path not in TEXTLESS_PATHS:
+        if shows is Shows.TEXT:
             await context.key_check.require_accepted(request, caller.scope, secrets[0])
         return Viewer(caller.scope, caller, trusted=False)
-    if settings.figures_are_open and path in TEXTLESS_PATHS and is_local(request, settings):
+    if settings.figures_are_open and shows is Shows.FIGURES and is_local(request, settings):
         return Viewer(None, caller, trusted=False)
     raise RefusalError(
         401,

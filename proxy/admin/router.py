@@ -1,30 +1,91 @@
-"""Finds the handler of one of the proxy's own routes, and applies the rules that they all share."""
+"""Registers the proxy's own routes, and dispatches a request after checking its access and parameters."""
 
 import importlib
 import pkgutil
 import re
-from urllib.parse import parse_qsl
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from functools import cache
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl, unquote
 
 from aiohttp import web
 
 from proxy.admin import routes
-from proxy.admin.access import check_browser, viewer_of
-from proxy.admin.request import AdminContext, AdminRequest, Route, Viewer
-from proxy.decision.scope import Caller
+from proxy.admin.access import Shows, check_browser, viewer_of
+from proxy.admin.parameters import PARAMETERS, Parameter
+from proxy.admin.request import AdminContext, AdminRequest
 from proxy.errors import RefusalError
+from proxy.http.replies import json_reply
 from storage.interfaces import StoreError
 
-_NOBODY = Viewer("", Caller(""), trusted=False)
+RouteHandler = Callable[[AdminRequest], Awaitable[object]]
+"""Returns a response, or a value to send as JSON. Its name and docstring describe the route to users."""
+
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 
+class Route(NamedTuple):
+    """One route, with all that the router and the OpenAPI description need."""
+
+    method: str
+    path: str
+    pattern: re.Pattern[str]
+    handler: RouteHandler
+    path_parameters: dict[str, Parameter]
+    parameters: dict[str, Parameter]
+    """Those of its query."""
+    returns: str
+    """The name of its JSON reply's schema."""
+    files: Mapping[str, str] = {}
+    """Its other replies: a description for each media type."""
+    takes: str | None = None
+    """The name of its body's schema."""
+    headers: tuple[str, ...] = ()
+    shows: Shows = Shows.TEXT
+
+
+_routes: list[Route] = []
+
+
+def route(
+    line: str, returns: str = "", query: Iterable[str] = (), own: Mapping[str, Parameter] = {}, **more: Any
+) -> Callable[[RouteHandler], RouteHandler]:
+    """Register the handler of a line such as `GET /runs/{name}`. `own` parameters replace the usual ones."""
+    (method, path), known = line.split(), {**PARAMETERS, **own}
+    pattern = re.compile(_PLACEHOLDER.sub(r"(?P<\1>[^/]+)", path.replace(".", r"\.")))
+    in_path, in_query = ({name: known[name] for name in names} for names in (pattern.groupindex, query))
+
+    def register(handler: RouteHandler) -> RouteHandler:
+        _routes.append(Route(method, path, pattern, handler, in_path, in_query, returns, **more))
+        return handler
+
+    return register
+
+
+@cache
 def all_routes() -> list[Route]:
-    modules = pkgutil.iter_modules(routes.__path__, f"{routes.__name__}.")
-    return [route for module in modules for route in importlib.import_module(module.name).ROUTES]
+    """Import the handlers on first use, since `runic run` rarely needs them."""
+    for module in pkgutil.iter_modules(routes.__path__, f"{routes.__name__}."):
+        importlib.import_module(module.name)
+    return _routes
 
 
-def _query(request: web.BaseRequest, route: Route) -> dict[str, str]:
-    """Strict, since a misspelt filter that was passed over would widen a total or a delete."""
+def _find_route(method: str, path: str) -> tuple[Route, dict[str, str]]:
+    """Return the route, and the text that stands in the place of each `{name}`."""
+    allowed = []
+    for candidate in all_routes():
+        if found := candidate.pattern.fullmatch(path):
+            if candidate.method == ("GET" if method == "HEAD" else method):
+                return candidate, {name: unquote(text) for name, text in found.groupdict().items()}
+            allowed.append(candidate.method)
+    if not allowed:
+        raise RefusalError(404, f"Runic has no route {path!r}. The base URL for clients ends in /api/v1.")
+    raise RefusalError(405, f"{path} takes {', '.join(allowed)}.", headers={"Allow": ", ".join(allowed)})
+
+
+def _read_query(request: web.BaseRequest, route: Route) -> dict[str, str]:
+    """Read the query strictly, since a misspelt filter that was ignored would widen a total or a delete."""
     try:
         pairs = parse_qsl(request.raw_path.partition("?")[2], keep_blank_values=True, errors="strict")
         "".join(name + value for name, value in pairs).encode()
@@ -41,45 +102,29 @@ def _query(request: web.BaseRequest, route: Route) -> dict[str, str]:
     return query
 
 
-class OwnRoutes:
-    """The handler of all the proxy's own routes."""
-
-    def __init__(self, context: AdminContext) -> None:
-        self._context = context
-        self._routes: dict[str, dict[str, Route]] = {}
-        for route in all_routes():
-            self._routes.setdefault(route.path, {})[route.method] = route
-        self._patterns = [
-            (re.compile(re.sub(r"\{\w+\}", "([^/]+)", path)), methods)
-            for path, methods in self._routes.items()
-            if "{" in path
-        ]
-
-    def _find(self, method: str, path: str) -> tuple[Route, str]:
-        """Return the route, and what stands in the place of each `{name}`, joined by slashes."""
-        methods, tail = None if "{" in path else self._routes.get(path), ""
-        for pattern, candidates in () if methods else self._patterns:
-            if found := pattern.fullmatch(path):
-                methods, tail = candidates, "/".join(found.groups())
-        if methods is None:
-            raise RefusalError(404, f"Runic has no route {path!r}. The base URL for clients ends in /api/v1.")
-        if (route := methods.get("GET" if method == "HEAD" else method)) is None:
-            allowed = ", ".join(methods)
-            raise RefusalError(405, f"{path} takes {allowed}.", headers={"Allow": allowed})
-        return route, tail
-
-    async def handle(self, request: web.BaseRequest, path: str) -> web.StreamResponse:
-        context, (route, tail) = self._context, self._find(request.method, path)
-        if path != "/healthz":
-            check_browser(request, context.settings)
+def _parse_values(route: Route, texts: dict[str, str]) -> dict[str, Any]:
+    values = {}
+    for name, parameter in (route.path_parameters | route.parameters).items():
         try:
-            viewer = await viewer_of(request, path, context) if route.needs_access else _NOBODY
-            response = await route.handler(
-                AdminRequest(request, context, viewer, _query(request, route), tail)
-            )
-        except StoreError as error:
-            raise RefusalError(503, f"Runic cannot use its store: {error}. Retry soon.") from None
-        if not response.prepared:
-            for name, value in _PRIVATE.items():
-                response.headers.setdefault(name, value)
-        return response
+            values[name] = parameter.parse(texts[name]) if name in texts else parameter.default
+        except ValueError as error:
+            what = f"query parameter {name}" if name in route.parameters else f"{name} in the path"
+            raise RefusalError(400, f"Bad {what}: {error}.") from None
+    return values
+
+
+async def handle_own_route(context: AdminContext, request: web.BaseRequest, path: str) -> web.StreamResponse:
+    route, in_path = _find_route(request.method, path)
+    if path != "/healthz":
+        check_browser(request, context.settings)
+    viewer = await viewer_of(request, route.shows, context)
+    values = _parse_values(route, in_path | _read_query(request, route))
+    try:
+        result = await route.handler(AdminRequest(request, context, viewer, values))
+    except StoreError as error:
+        raise RefusalError(503, f"Runic cannot use its store: {error}. Retry soon.") from None
+    response = result if isinstance(result, web.StreamResponse) else json_reply(result)
+    if not response.prepared:
+        for name, value in _PRIVATE.items():
+            response.headers.setdefault(name, value)
+    return response

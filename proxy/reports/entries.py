@@ -44,14 +44,9 @@ async def entries_json(
 ) -> dict[str, Any]:
     found, cursor = await search.answers_first(partial(search.entries, where), limit, after)
     described = await _describe(search.store, [one.entry for one in found], stale_after_s)
-    return {
-        "entries": [
-            entry | {"preview": one.preview} | one.match_json()
-            for entry, one in zip(described, found, strict=True)
-        ],
-        "next": None if cursor is None else str(cursor),
-        **search.progress_json(),
-    }
+    for entry, one in zip(described, found, strict=True):
+        entry.update(preview=one.preview, **one.match_json())
+    return {"entries": described, **search.page_json(cursor)}
 
 
 async def _newest_answers(store: Store, where: Filter) -> list[Entry]:
@@ -107,8 +102,8 @@ async def _count_older(store: Store, where: Filter, before: int) -> tuple[int, i
 
 async def _count_withheld(store: Store, where: Filter) -> int:
     """Count the further entries that other callers in the scope paid for."""
-    cache = store.entries
-    return await cache.count(replace(where, caller=None)) - await cache.count(where) if where.caller else 0
+    count = store.entries.count
+    return await count(replace(where, caller=None)) - await count(where) if where.caller else 0
 
 
 async def _count_alternatives(store: Store, entry: Entry, member: str | None) -> dict[str, int]:

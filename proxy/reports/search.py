@@ -18,7 +18,7 @@ from storage.records import Entry, Filter, Run
 PAGE_ENTRIES = 256
 PAGE_STEPS = 1000
 PAGE_BYTES = MIB
-PATIENCE_S = 0.6
+TIME_LIMIT_S = 0.6
 """How long one page of a search goes on before it gives what it has."""
 LEAST_RECORDS = 1000
 LEAST_BYTES = 2 * MIB
@@ -68,7 +68,7 @@ class Search:
 
     store: Store
     phrase: Phrase | None = None
-    patience_s: float | None = PATIENCE_S
+    time_limit_s: float | None = TIME_LIMIT_S
     """None goes on to the end."""
     side: Side | None = None
     """If set, only the entries whose answer holds the phrase, or only those whose prompt alone does."""
@@ -83,14 +83,16 @@ class Search:
         """Say whether the search should stop here, and remember that."""
         self.stopped_early = (
             self.phrase is not None
-            and self.patience_s is not None
-            and perf_counter() - self._began > self.patience_s
+            and self.time_limit_s is not None
+            and perf_counter() - self._began > self.time_limit_s
             and (self.searched >= LEAST_RECORDS or self._read_bytes >= LEAST_BYTES)
         )
         return self.stopped_early
 
-    def progress_json(self) -> dict[str, Any]:
-        return {"searched": self.searched, "stoppedEarly": self.stopped_early} if self.phrase else {}
+    def page_json(self, cursor: Cursor | int | None) -> dict[str, Any]:
+        """Say where the list goes on, and how far a search got."""
+        progress = {"searched": self.searched, "stoppedEarly": self.stopped_early} if self.phrase else {}
+        return {"next": None if cursor is None else str(cursor), **progress}
 
     async def candidates(self, where: Filter) -> Filter:
         """Narrow a filter by the store's index, which is asked once for both sides."""

@@ -1,4 +1,4 @@
-"""Short signatures, as the log and the commands print them."""
+"""Parses and resolves the first digits of a signature, as the log and the commands print them."""
 
 import re
 from dataclasses import replace
@@ -18,8 +18,8 @@ def parse_prefix(text: str) -> str:
     return prefix
 
 
-def beginning(where: Filter, prefix: str | None) -> Filter:
-    """Narrows the filter to the signatures that begin so."""
+def with_prefix(where: Filter, prefix: str | None) -> Filter:
+    """Narrow a filter to the signatures that begin with the prefix."""
     if prefix is None:
         return where
     return (
@@ -27,12 +27,12 @@ def beginning(where: Filter, prefix: str | None) -> Filter:
     )
 
 
-async def narrowed(cache: EntryStore, where: Filter, prefix: str) -> Filter:
-    """Narrows it to the one stored signature that begins so, if any does. Raises ValueError if several do."""
-    where = beginning(where, prefix)
-    if where.signature is not None or not (newest := await cache.scan(where, limit=1)):
+async def resolve_prefix(entries: EntryStore, where: Filter, prefix: str) -> Filter:
+    """Narrow a filter to the one stored signature with the prefix, if any. Raises ValueError for several."""
+    where = with_prefix(where, prefix)
+    if where.signature is not None or not (newest := await entries.scan(where, limit=1)):
         return where
     one = replace(where, signature=newest[0].signature, signature_prefix=None)
-    if await cache.count(where) > await cache.count(one):
+    if await entries.count(where) > await entries.count(one):
         raise ValueError(f"several signatures begin with {prefix}; give more digits")
     return one

@@ -4,7 +4,8 @@ from functools import lru_cache
 
 from aiohttp import web
 
-from proxy.admin.router import OwnRoutes
+from proxy.admin.request import AdminContext
+from proxy.admin.router import handle_own_route
 from proxy.decision.controls import Mode
 from proxy.dialects import DIALECTS, Dialect, dialect_for
 from proxy.errors import RefusalError
@@ -29,10 +30,10 @@ _ELSEWHERE = (
 class App:
     """The handler for aiohttp's low-level server, whose router would cost a hit more than the cache does."""
 
-    def __init__(self, relay: Relay, own: OwnRoutes) -> None:
+    def __init__(self, relay: Relay, admin: AdminContext) -> None:
         self._settings, self._admission, self.memo = relay.settings, relay.admission, relay.memo
         self._relay = relay
-        self._own = own
+        self._admin = admin
         self.locate = lru_cache(maxsize=256)(self._find_upstream)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -45,7 +46,7 @@ class App:
             if admission.draining:
                 raise RefusalError(503, "Runic is stopping. Retry.", headers={"Connection": "close"})
             if located is None:
-                return await self._own.handle(request, path)
+                return await handle_own_route(self._admin, request, path)
             if self._settings.scope is not None and "Origin" in request.headers:
                 raise RefusalError(
                     403, "With --scope any web page could read the cache, so browsers are refused."

@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator, Mapping
 from functools import partial
 
 from proxy.admin.request import AdminContext
-from proxy.admin.router import OwnRoutes
 from proxy.auth.auth import Auth
 from proxy.auth.key_check import KeyCheck
 from proxy.billing.settler import Settler
@@ -97,7 +96,7 @@ class Service:
         context = AdminContext(
             settings, store, cache, auth, admission, metrics, refusals, failures, books, run, key_check
         )
-        self.app = App(relay, OwnRoutes(context))
+        self.app = App(relay, context)
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

@@ -4,7 +4,9 @@ import pytest
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
 
-from proxy.admin.openapi.operations import JSON, OPERATIONS, PARAMETERS
+from proxy.admin.access import Shows
+from proxy.admin.openapi import JSON
+from proxy.admin.parameters import PARAMETERS
 from proxy.admin.router import all_routes
 from proxy.decision.scope import token_digest
 from storage.interfaces import StoreError
@@ -16,6 +18,11 @@ ADMIN = "admin-secret"
 TOKEN = "runic_0123456789"
 UNKNOWN = "0" * 64
 DECISION = {"intent": "plan", "params": {"id": 1}}
+OPERATIONS = set(
+    """getSummary getReport listEvents getBypassed listFailures listEntries deleteEntries getDecision
+    deleteDecision listSuggestions explainMiss listRuns getRun endRun getStep diffRuns lookUpArtifact
+    storeArtifact getViewer getHealth getMetrics getDescription getDashboard getDashboardFile""".split()  # noqa: SIM905
+)
 
 
 class Described:
@@ -72,9 +79,11 @@ async def test_it_has_every_route_with_its_parameters_and_no_other(api):
         for path, methods in api.document["paths"].items()
         for method, operation in methods.items()
     }
-    assert described == {(route.method, route.path, route.parameters) for route in all_routes()}
-    assert set(OPERATIONS) == {f"{method} {path}" for method, path, _ in described}
-    assert set(PARAMETERS) == {node["name"] for node in walk(api.document["paths"]) if "in" in node}
+    assert described == {(route.method, route.path, tuple(route.parameters)) for route in all_routes()}
+    nodes = list(walk(api.document["paths"]))
+    assert set(PARAMETERS) == {node["name"] for node in nodes if node.get("in") in ("path", "query")}
+    # A generated client calls the routes by these, which come from the names of the handlers.
+    assert {node["operationId"] for node in nodes if "operationId" in node and node["summary"]} == OPERATIONS
 
 
 async def test_real_replies_match(api, upstream):
@@ -103,9 +112,9 @@ async def test_real_replies_match(api, upstream):
 
     await api("GET /summary")
     assert await api("GET /summary", by="model", sort="hits", limit=1, format="csv")
-    for by in PARAMETERS["by"]["enum"]:
+    for by in PARAMETERS["by"].schema["enum"]:
         assert (await api("GET /summary", by=by, since="7d", key=ADMIN))["groups"]
-    for order in PARAMETERS["order"]["enum"]:
+    for order in PARAMETERS["order"].schema["enum"]:
         assert (await api("GET /ledger", order=order, limit=1))["next"]
     assert (await api("GET /ledger", q="empty", preview="true", kind="miss"))["searched"]
     assert (await api("GET /entries", q="hi"))["entries"]
@@ -143,7 +152,10 @@ async def test_real_replies_match(api, upstream):
     for name in ("main.js", "page.css", "icon.svg"):
         await api("GET /dashboard/{file}", tail=name)
     assert api.seen == {
-        (route, kind) for route, operation in OPERATIONS.items() for kind in operation.returns
+        (f"{method.upper()} {path}", media_type)
+        for path, methods in api.document["paths"].items()
+        for method, operation in methods.items()
+        for media_type in operation["responses"]["200"]["content"]
     }
 
 
@@ -151,8 +163,9 @@ async def test_real_errors_match(api):
     for route in all_routes():
         name, tail = f"{route.method} {route.path}", UNKNOWN if "{" in route.path else ""
         await api(name, 400, tail=tail, misspelt="1")
-        await api(name, 401 if route.needs_access else 400, tail=tail, key=None, misspelt="1")
-        assert bool(api.document["paths"][route.path][route.method.lower()]["security"]) == route.needs_access
+        needs_access = route.shows is not Shows.NOTHING
+        await api(name, 401 if needs_access else 400, tail=tail, key=None, misspelt="1")
+        assert bool(api.document["paths"][route.path][route.method.lower()]["security"]) == needs_access
         if route.path != "/healthz":
             await api(name, 403, tail=tail, headers={"Host": "elsewhere.example"})
         if tail and route.method == "GET":

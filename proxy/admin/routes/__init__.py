@@ -1,1 +1,1 @@
-"""Each module here lists its routes in `ROUTES`, and is found by the router."""
+"""The handlers of the routes. The router imports every module here, which registers them."""

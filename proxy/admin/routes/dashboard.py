@@ -5,7 +5,9 @@ from pathlib import Path
 
 from aiohttp import web
 
-from proxy.admin.request import AdminRequest, Route
+from proxy.admin.access import Shows
+from proxy.admin.request import AdminRequest
+from proxy.admin.router import route
 from proxy.errors import RefusalError
 
 FOLDER = Path(__file__).parent.parent / "dashboard"
@@ -40,18 +42,17 @@ def _reply(name: str, content_type: str) -> web.Response:
     return web.Response(body=_files()[name], content_type=content_type, charset="utf-8", headers=_HEADERS)
 
 
-async def page(request: AdminRequest) -> web.Response:
+@route("GET /", files={"text/html": ""}, shows=Shows.NOTHING)
+async def get_dashboard(request: AdminRequest) -> object:
+    """Show the dashboard."""
     return _reply("index.html", "text/html")
 
 
-async def asset(request: AdminRequest) -> web.Response:
-    content_type = _CONTENT_TYPES.get(Path(request.tail).suffix)
-    if content_type is None or request.tail not in _files():
-        raise RefusalError(404, f"The dashboard has no file {request.tail!r}. Its page is at /.")
-    return _reply(request.tail, content_type)
-
-
-ROUTES = [
-    Route("GET", "/", page, needs_access=False),
-    Route("GET", "/dashboard/{file}", asset, needs_access=False),
-]
+@route("GET /dashboard/{file}", files=dict.fromkeys(_CONTENT_TYPES.values(), ""), shows=Shows.NOTHING)
+async def get_dashboard_file(request: AdminRequest) -> object:
+    """Send a file that the dashboard loads. Their names may change."""
+    name = request.values["file"]
+    content_type = _CONTENT_TYPES.get(Path(name).suffix)
+    if content_type is None or name not in _files():
+        raise RefusalError(404, f"The dashboard has no file {name!r}. Its page is at /.")
+    return _reply(name, content_type)

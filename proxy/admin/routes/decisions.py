@@ -5,10 +5,11 @@ from time import perf_counter
 from typing import NamedTuple
 
 import orjson
-from aiohttp import web
 
 from proxy import limits
-from proxy.admin.request import AdminRequest, Route
+from proxy.admin.access import Shows
+from proxy.admin.request import AdminRequest
+from proxy.admin.router import route
 from proxy.cache.records import Answer, new_event
 from proxy.cache.response import CachedResponse
 from proxy.decision.controls import Controls, Mode, check_name, read_controls
@@ -22,28 +23,20 @@ from proxy.dialects.request_body import parse_json
 from proxy.dialects.usage import read_usage
 from proxy.errors import RefusalError
 from proxy.http.bodies import read_body
-from proxy.http.replies import json_reply
 from proxy.relay.reply import JSON, Reply
 from proxy.relay.request import Request
 from proxy.util.offload import offload_if_large
 from proxy.util.units import is_stale, now_ms
-from storage.records import (
-    MAX_COST_NANO_USD,
-    MAX_TOKENS,
-    NANO_PER_USD,
-    Labels,
-    Outcome,
-    Usage,
-    entry_key,
-)
+from storage.records import MAX_COST_NANO_USD, MAX_TOKENS, NANO_PER_USD, Labels, Outcome, Usage, entry_key
 
 ROUTE = "decisions"
 _CONTEXT = canonical({"route": ROUTE}).decode()
 """Part of the stored format. No model route has this name, so none can find an artifact."""
 _FIELDS = ("intent", "params", "artifact", "tokensSpent", "costUsd")
+_HEADERS = ("X-Runic-Session", "X-Runic-Sample", "X-Runic-Max-Age")
 
 
-class _Posted(NamedTuple):
+class _Body(NamedTuple):
     intent: str
     signature: str
     params: bytes
@@ -51,7 +44,7 @@ class _Posted(NamedTuple):
     usage: Usage = Usage()
 
 
-def _controls(request: AdminRequest, *modes: Mode) -> Controls:
+def _check_controls(request: AdminRequest, *modes: Mode) -> Controls:
     controls = read_controls(request.http.raw_headers)
     unfit = {
         "X-Runic-Params": controls.recipe.explicit is not None,
@@ -68,36 +61,36 @@ def _controls(request: AdminRequest, *modes: Mode) -> Controls:
     return controls
 
 
-def _bad(field: str, cause: object) -> RefusalError:
+def _bad_field(field: str, cause: object) -> RefusalError:
     return RefusalError(400, f"Bad {field} in the body: {cause}.")
 
 
-def _intent(body: Json) -> str:
+def _parse_intent(body: Json) -> str:
     intent = body.get("intent")
     if not isinstance(intent, str):
-        raise _bad("intent", "it must be a string that names the decision")
+        raise _bad_field("intent", "it must be a string that names the decision")
     try:
         return check_name(intent)
     except ValueError as error:
-        raise _bad(
+        raise _bad_field(
             "intent", "it holds half a character" if isinstance(error, UnicodeError) else error
         ) from None
 
 
-def _usage(body: Json) -> Usage:
+def _parse_usage(body: Json) -> Usage:
     cost = body.get("costUsd")
     usage = read_usage({"tokens": body.get("tokensSpent"), "cost": cost}, ["tokens"], final=True)
     if not usage.tokens_known:
-        raise _bad("tokensSpent", f"it must be a whole number from 0 to {MAX_TOKENS}")
+        raise _bad_field("tokensSpent", f"it must be a whole number from 0 to {MAX_TOKENS}")
     if cost is not None and not usage.cost_known:
-        raise _bad("costUsd", f"it must be a number from 0 to {MAX_COST_NANO_USD // NANO_PER_USD}")
+        raise _bad_field("costUsd", f"it must be a number from 0 to {MAX_COST_NANO_USD // NANO_PER_USD}")
     return usage
 
 
-def _artifact(body: Json) -> bytes:
-    """Not canonical: its keys stay in the caller's order."""
+def _parse_artifact(body: Json) -> bytes:
+    """Serialise the artifact with its keys in the caller's order, and so not as canonical JSON."""
     if "artifact" not in body:
-        raise _bad("artifact", "it is missing; any JSON will do, null included")
+        raise _bad_field("artifact", "it is missing; any JSON will do, null included")
     text = json.dumps(body["artifact"], ensure_ascii=False, separators=(",", ":"))
     artifact = text.encode(errors="backslashreplace")
     if len(artifact) > limits.MAX_ENTRY_BYTES:
@@ -108,7 +101,7 @@ def _artifact(body: Json) -> bytes:
     return artifact
 
 
-def _parse(raw_body: bytes, storing: bool) -> _Posted:
+def _parse_body(raw_body: bytes, storing: bool) -> _Body:
     with refusing_bad_json("The request body"):
         body = parse_json(raw_body)
         canonical(body | {"params": None})  # The limits hold for the rest too.
@@ -117,20 +110,20 @@ def _parse(raw_body: bytes, storing: bool) -> _Posted:
         raise RefusalError(
             400, f"Unknown field {unknown[0][:80]!r} in the body. Known: {', '.join(_FIELDS)}."
         )
-    intent = _intent(body)
+    intent = _parse_intent(body)
     if not isinstance(body.get("params"), dict):
-        raise _bad("params", "it must be a JSON object, such as {}")
+        raise _bad_field("params", "it must be a JSON object, such as {}")
     if not storing:
-        return _Posted(intent, sign(intent, params), params)
-    return _Posted(intent, sign(intent, params), params, _artifact(body), _usage(body))
+        return _Body(intent, sign(intent, params), params)
+    return _Body(intent, sign(intent, params), params, _parse_artifact(body), _parse_usage(body))
 
 
-async def _read(request: AdminRequest, controls: Controls, plan: Plan) -> tuple[Request, _Posted]:
+async def _read_request(request: AdminRequest, controls: Controls, plan: Plan) -> tuple[Request, _Body]:
     """Read the body, and make of it a request like those that the relay books."""
     received, context, caller = perf_counter(), request.context, request.viewer.own
     body = await read_body(request.http, context.admission)
     with context.admission.holding(len(body)):
-        posted = await offload_if_large(len(body), _parse, body, plan.skip is Reason.REFRESH)
+        posted = await offload_if_large(len(body), _parse_body, body, plan.skip is Reason.REFRESH)
     labels = Labels(caller.scope, posted.intent, None, controls.session, ROUTE, caller.name)
     key = entry_key(caller.scope, posted.signature, controls.session, controls.sample, _CONTEXT)
     decision = Decision(
@@ -145,37 +138,39 @@ async def _read(request: AdminRequest, controls: Controls, plan: Plan) -> tuple[
     return asked, posted
 
 
-async def lookup(request: AdminRequest) -> web.Response:
-    context, controls = request.context, _controls(request, Mode.USE, Mode.ON, Mode.ONLY)
-    asked, _ = await _read(request, controls, Plan(max_age_ms=controls.max_age_ms))
+@route("POST /decisions/lookup", "Lookup", takes="LookupRequest", headers=_HEADERS, shows=Shows.FIGURES)
+async def look_up_artifact(request: AdminRequest) -> object:
+    """Look for an artifact. A hit is ledgered."""
+    context, controls = request.context, _check_controls(request, Mode.USE, Mode.ON, Mode.ONLY)
+    asked, _ = await _read_request(request, controls, Plan(max_age_ms=controls.max_age_ms))
     decision, replayed = asked.decision, await asked.run.replay(asked) if asked.run else None
     found = replayed or await context.cache.look_up(decision, asked.plan)
     if not isinstance(found, CachedResponse):
-        return json_reply({"hit": False, "signature": decision.signature})
+        return {"hit": False, "signature": decision.signature}
 
     context.cache.check_room(for_answer=False)
     await context.books.finish(asked, Reply.of_hit(decision, found, in_store=not replayed))
-    return json_reply(
-        {
-            "hit": True,
-            "signature": decision.signature,
-            "artifact": orjson.Fragment(found.body),
-            "tokensSpent": found.entry.usage.tokens,
-            "stale": is_stale(found.entry.created_ms, now_ms(), request.context.settings.stale_after_s),
-            "createdAt": found.entry.created_ms,
-        }
-    )
+    return {
+        "hit": True,
+        "signature": decision.signature,
+        "artifact": orjson.Fragment(found.body),
+        "tokensSpent": found.entry.usage.tokens,
+        "stale": is_stale(found.entry.created_ms, now_ms(), request.context.settings.stale_after_s),
+        "createdAt": found.entry.created_ms,
+    }
 
 
-async def store(request: AdminRequest) -> web.Response:
+@route("POST /decisions/store", "Stored", takes="StoreRequest", headers=_HEADERS[:2], shows=Shows.FIGURES)
+async def store_artifact(request: AdminRequest) -> object:
+    """Store an artifact, and ledger what it cost."""
     context = request.context
     if not (context.settings.on_loopback or request.viewer.trusted):
         raise RefusalError(
             403,
             "This proxy is not on loopback, so storing an artifact needs the admin token or an access token.",
         )
-    controls = _controls(request, Mode.USE, Mode.ON, Mode.REFRESH)
-    asked, posted = await _read(request, controls, Plan(Reason.REFRESH))
+    controls = _check_controls(request, Mode.USE, Mode.ON, Mode.REFRESH)
+    asked, posted = await _read_request(request, controls, Plan(Reason.REFRESH))
     if asked.run:
         await asked.run.replay(asked)  # A cassette takes note of it, and has no answer that would count.
 
@@ -187,7 +182,4 @@ async def store(request: AdminRequest) -> web.Response:
     await context.books.finish(
         asked, Reply(200, JSON, posted.artifact, result="miss", event=miss, answers=[answer])
     )
-    return json_reply({"signature": decision.signature})
-
-
-ROUTES = [Route("POST", "/decisions/lookup", lookup), Route("POST", "/decisions/store", store)]
+    return {"signature": decision.signature}

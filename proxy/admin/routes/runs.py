@@ -1,87 +1,80 @@
-"""The routes below /runs."""
+"""Routes that list, show, compare and end runs."""
 
 from dataclasses import replace
 from typing import Annotated, Any
-from urllib.parse import unquote
 
-from aiohttp import web
+import msgspec
 
-from proxy.admin.request import AdminRequest, Route, parse_whole
+from proxy.admin.parameters import text
+from proxy.admin.request import AdminRequest
+from proxy.admin.router import route
 from proxy.errors import RefusalError
 from proxy.explain import run_calls
 from proxy.explain.run_diff import diff_json
 from proxy.http.bodies import read_body
-from proxy.http.replies import json_reply
 from proxy.limits import MIB
 from proxy.util.units import now_ms
 from storage.records import Run, scoped_run_id
 
+_OWN_RUN = text("The `X-Runic-Run-Id` of its requests, or else their `X-Runic-Run`.")
 
-async def _named_run(request: AdminRequest, quoted_name: str) -> Run:
-    name = unquote(quoted_name)
+
+class _RunEnding(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+    command: tuple[str, ...]
+    exit_status: Annotated[int, msgspec.Meta(ge=-255, le=255)]
+    options: dict[str, Any] = {}
+
+
+async def _find_run(request: AdminRequest, name: str) -> Run:
     if run := await run_calls.find_run(request.context.store, name, request.readable()):
         return run
     raise RefusalError(404, f"You have no run {name[:64]!r}. GET /runs lists them.")
 
 
-async def list_runs(request: AdminRequest) -> web.Response:
-    store, where = request.context.store, request.readable()
-    return json_reply(
-        await run_calls.runs_page_json(store, where, request.limit(), request.position("after"))
-    )
+@route("GET /runs", "RunPage", ("limit", "after"))
+async def list_runs(request: AdminRequest) -> object:
+    """List runs, newest first."""
+    limit, after = request.values["limit"], request.values["after"]
+    return await run_calls.runs_page_json(request.context.store, request.readable(), limit, after.position)
 
 
-async def show_run(request: AdminRequest) -> web.Response:
-    run = await _named_run(request, request.tail)
-    return json_reply(await run_calls.run_with_calls_json(request.context.store, run, request.readable()))
+@route("GET /runs/{name}", "RunWithCalls")
+async def get_run(request: AdminRequest) -> object:
+    """Show a run with its calls."""
+    run = await _find_run(request, request.values["name"])
+    return await run_calls.run_with_calls_json(request.context.store, run, request.readable())
 
 
-async def show_step(request: AdminRequest) -> web.Response:
-    name, step_text = request.tail.split("/")
-    run = await _named_run(request, name)
-    try:
-        number = parse_whole(step_text, 1, 2**31 - 1)
-    except ValueError as error:
-        raise RefusalError(400, f"Bad step: {error}.") from None
+@route("GET /runs/{name}/steps/{step}", "Step")
+async def get_step(request: AdminRequest) -> object:
+    """Show one request of a run, and its reply."""
+    run, number = await _find_run(request, request.values["name"]), request.values["step"]
     if step := await run_calls.read_step(request.context.store, run, number, request.readable()):
-        return json_reply(run_calls.step_json(step))
+        return run_calls.step_json(step)
     raise RefusalError(404, f"This run has no step {number}.")
 
 
-async def diff_runs(request: AdminRequest) -> web.Response:
-    a, b = [await _named_run(request, name) for name in request.tail.split("/")]
-    return json_reply(await diff_json(request.context.store, a, b, request.readable(), request.limit()))
+@route("GET /runs/{a}/diff/{b}", "RunDiff", ("limit",))
+async def diff_runs(request: AdminRequest) -> object:
+    """Find where each conversation of run b parted from run a."""
+    a, b = [await _find_run(request, request.values[name]) for name in "ab"]
+    return await diff_json(request.context.store, a, b, request.readable(), request.values["limit"])
 
 
-async def end_run(request: AdminRequest) -> web.Response:
-    """Complete a run that the caller's own requests made, as `runic run --server` does at its end."""
-    import msgspec
-
-    class Ending(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
-        command: tuple[str, ...]
-        exit_status: Annotated[int, msgspec.Meta(ge=-255, le=255)]
-        options: dict[str, Any] = {}
-
+@route("PUT /runs/{name}", "Run", own={"name": _OWN_RUN}, takes="RunEnding")
+async def end_run(request: AdminRequest) -> object:
+    """Give one of your own runs its command line and exit status, as `runic run --server` does at its end."""
     body = await read_body(request.http, request.context.admission)
     try:
         if len(body) > MIB:
             raise msgspec.DecodeError("it is over 1 MiB")
-        ending = msgspec.json.decode(body, type=Ending)
+        ending = msgspec.json.decode(body, type=_RunEnding)
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
         raise RefusalError(400, f"Bad body: {error}.") from None
-    run = await _named_run(request, scoped_run_id(request.viewer.own.scope, unquote(request.tail)))
+    run = await _find_run(request, scoped_run_id(request.viewer.own.scope, request.values["name"]))
     options = msgspec.json.encode(ending.options).decode()
     run = replace(
         run, command=ending.command, options=options, exit_status=ending.exit_status, ended_ms=now_ms()
     )
     await request.context.store.runs.save(run)
-    return json_reply(run_calls.run_json(run))
-
-
-ROUTES = [
-    Route("GET", "/runs", list_runs, ("limit", "after")),
-    Route("GET", "/runs/{name}", show_run),
-    Route("PUT", "/runs/{name}", end_run),
-    Route("GET", "/runs/{name}/steps/{step}", show_step),
-    Route("GET", "/runs/{a}/diff/{b}", diff_runs, ("limit",)),
-]
+    return run_calls.run_json(run)

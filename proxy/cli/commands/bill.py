@@ -17,7 +17,7 @@ from proxy.reports.events import Format, Kind, LedgerReader, View
 from proxy.reports.fields import Field, share_saved
 from proxy.reports.phrase import Phrase
 from proxy.reports.search import Search
-from proxy.reports.signatures import beginning, parse_prefix
+from proxy.reports.signatures import parse_prefix, with_prefix
 from proxy.reports.summary import REPORT_GROUPINGS, Summary, footnotes, parse_field, report_csv
 from proxy.util.files import replacing
 from proxy.util.prose import print_prose
@@ -154,7 +154,7 @@ async def ledger(
 ) -> None:
     """Print every event, oldest first."""
     reader = LedgerReader(Search(store, phrase), Filter(), view)
-    async for piece in reader.export(beginning(where, prefix), form):
+    async for piece in reader.export(with_prefix(where, prefix), form):
         sys.stdout.buffer.write(piece)
     labelled = replace(where, kind=None, outcome=None)
     if labelled != Filter() and not await store.ledger.page(labelled, limit=1):

@@ -17,7 +17,7 @@ from proxy.explain.wording import SHORT_SIGNATURE_DIGITS
 from proxy.reports.entries import decision_json, entries_json
 from proxy.reports.phrase import Phrase
 from proxy.reports.search import FIRST_PAGE, Cursor, Search, select_holding
-from proxy.reports.signatures import narrowed, parse_prefix
+from proxy.reports.signatures import parse_prefix, resolve_prefix
 from proxy.util.units import counted, format_duration, format_moment, now_ms, printable, show_usd, to_nano_usd
 from storage.interfaces import EntryStore, Store
 from storage.location import Location
@@ -40,7 +40,7 @@ async def with_signature(cache: EntryStore, where: Filter, text: str) -> Filter:
     """Narrow the filter to the one stored signature that begins with the text."""
     prefix = options.parsed("SIGNATURE", parse_prefix, text)
     try:
-        where = await narrowed(cache, where, prefix)
+        where = await resolve_prefix(cache, where, prefix)
     except ValueError as error:
         raise UsageError(str(error)) from None
     if not await cache.count(where):
@@ -97,7 +97,7 @@ async def list_(
     as_json: bool,
 ) -> None:
     """List entries, newest first. A search lists those whose answer holds the phrase before the rest."""
-    search = Search(store, phrase, patience_s=None)
+    search = Search(store, phrase, time_limit_s=None)
     page = await entries_json(search, where, stale_after_s, limit=limit, after=after or FIRST_PAGE)
     if as_json:
         print_json(page)
