@@ -1,6 +1,6 @@
 """What a store offers. The tests in `tests/storage` hold every store to it.
 
-`ServingStore` and its `Claims` are the eight methods that answer and book requests. The rest of `Store` is
+`ServingStore` and its `Leases` are the eight methods that answer and book requests. The rest of `Store` is
 for rules, teams, budgets, reports and upkeep.
 """
 
@@ -39,8 +39,8 @@ class StoreFullError(StoreError):
     """There is no space for this write. A smaller one may still fit."""
 
 
-class Claims(Protocol):
-    """Leases that tell processes which of them is making a call."""
+class Leases(Protocol):
+    """Tells processes which of them is making a call."""
 
     async def take(self, slots: Collection[bytes], owner: bytes, lease_ms: int) -> dict[bytes, int]:
         """Take or renew slots. Return those that another owner holds, with the milliseconds left to each."""
@@ -55,7 +55,7 @@ class ServingStore(Protocol):
     """What the proxy needs in order to answer and book requests."""
 
     @property
-    def claims(self) -> Claims: ...
+    def claims(self) -> Leases: ...
 
     async def get(self, keys: Collection[bytes]) -> list[Entry]:
         """Read every form of these keys, oldest first, without params. A damaged entry is left out."""
@@ -70,7 +70,7 @@ class ServingStore(Protocol):
         """
 
     async def next_order(self, keys: Collection[bytes], at_least: int) -> int:
-        """Give a number above the `asked_us` of these keys' entries, and above any given before."""
+        """Give a number above the `write_order` of these keys' entries, and above any given before."""
 
     async def removals(self, cursor: int | None) -> Removals:
         """List what any process deleted, replaced or settled since `cursor`. None starts from now."""

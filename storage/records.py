@@ -190,7 +190,8 @@ class Entry:
     miss_id: bytes | None = None
     params: bytes | None = None
     """The params packed by `storage.packing`, for holding in memory. A store gives `params_text` instead."""
-    asked_us: int = 0
+    write_order: int = 0
+    """Orders the calls for one key by when they were asked. See `ServingStore.next_order`."""
     replaces: bool = False
 
     # Filled in on reading. The numbers come from the ledger, which alone holds them.

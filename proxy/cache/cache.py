@@ -67,7 +67,7 @@ class Cache:
                 async with self.health.time_limit():
                     stored = await self._store.next_order(keys, number)
         if stored is None:  # Then it is above all that can be seen from here.
-            seen = [entry.asked_us + 1 for key in keys for entry in await self._finder.read(key)]
+            seen = [entry.write_order + 1 for key in keys for entry in await self._finder.read(key)]
             stored = max([number, *seen])
         self._latest_order = max(self._latest_order, stored)
         return stored

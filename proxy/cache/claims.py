@@ -37,7 +37,7 @@ def pauses() -> Iterator[float]:
 class Claims:
     """The claims of one process, which it takes, renews and releases in batches."""
 
-    def __init__(self, claims: interfaces.Claims, health: Health) -> None:
+    def __init__(self, claims: interfaces.Leases, health: Health) -> None:
         self._claims = claims
         self._health = health
         self._owner = secrets.token_bytes(16)

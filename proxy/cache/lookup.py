@@ -103,7 +103,9 @@ class AnswerFinder:
             found = await self._look_up_unordered(unordered, plan)
         if isinstance(found, CachedResponse):
             return found
-        return Missing(decision, found, version, max([entry.asked_us for entry in entries]) if entries else 0)
+        return Missing(
+            decision, found, version, max([entry.write_order for entry in entries]) if entries else 0
+        )
 
     async def _look_up_unordered(self, decision: Decision, plan: Plan) -> CachedResponse | Reason:
         """Look for an answer from before the order of a schema's properties counted, which has that order."""
@@ -184,8 +186,8 @@ class AnswerFinder:
         if key not in self._unwritten:
             return stored
         entries = stored + self._unwritten[key]
-        replaced_us = max((entry.asked_us for entry in entries if entry.replaces), default=0)
-        return [entry for entry in entries if entry.asked_us >= replaced_us]
+        replaced_at = max((entry.write_order for entry in entries if entry.replaces), default=0)
+        return [entry for entry in entries if entry.write_order >= replaced_at]
 
     def note_queued(self, entry: Entry) -> None:
         """Serve the entry, which carries its usage, until it has left the queue."""

@@ -34,6 +34,6 @@ class Answer(NamedTuple):
         )
         entry.generation_id, entry.miss_id = self.generation_id, miss.id
         entry.usage, entry.upstream_ms = miss.usage, miss.upstream_ms
-        entry.asked_us, entry.replaces = self.order, self.replaces
+        entry.write_order, entry.replaces = self.order, self.replaces
         entry.share, entry.batch_inputs = self.share, 0 if self.share is None else answers
         return entry

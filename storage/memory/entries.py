@@ -82,10 +82,12 @@ class MemoryEntryStore:
 
     def put(self, entry: Entry) -> None:
         for other in self._servable(entry.key):
-            if entry.replaces and other.asked_us < entry.asked_us:
+            if entry.replaces and other.write_order < entry.write_order:
                 self._remove(other, keep_for_runs=other.position in self._linked)
         rivals = self._servable(entry.key)
-        if not any(o.form == entry.form or (o.replaces and o.asked_us > entry.asked_us) for o in rivals):
+        if not any(
+            o.form == entry.form or (o.replaces and o.write_order > entry.write_order) for o in rivals
+        ):
             position = self._add(entry, run_only=False)
             if entry.alias:
                 self.aliases.put(entry.alias, position)
@@ -157,7 +159,7 @@ class MemoryEntryStore:
         return sum(1 for _ in self._select(where))
 
     async def next_order(self, keys: Collection[bytes], at_least: int) -> int:
-        held = [entry.asked_us + 1 for key in keys for entry in self._servable(key)]
+        held = [entry.write_order + 1 for key in keys for entry in self._servable(key)]
         self._order = max([self._order + 1, at_least, *held])
         return self._order
 

@@ -13,7 +13,7 @@ MOST_DELAY_MS = 60_000
 
 
 class SqlClaims:
-    """`Claims` on any `Database`."""
+    """`Leases` on any `Database`."""
 
     def __init__(self, database: Database) -> None:
         self._database = database

@@ -116,7 +116,7 @@ def row_values(key: bytes, form: str, entry: Entry, packed: Packed) -> Row:
     return (
         *(*entry.labels, entry.context, entry.content_type, entry.generation_id, entry.rules),
         *(key, form, bytes.fromhex(entry.signature), literal and bytes.fromhex(literal), entry.sample),
-        *(entry.miss_id, entry.created_ms, entry.asked_us, int(entry.replaces)),
+        *(entry.miss_id, entry.created_ms, entry.write_order, int(entry.replaces)),
         *(*(entry.share or (None, None)), entry.batch_inputs or None, int(entry.outdated) or None),
         *packed.values(),
     )

@@ -59,7 +59,7 @@ def family_of(labels: Labels) -> Labels:
 
 def _replace_older(entries: Sequence[Entry]) -> list[Statement]:
     """Remove the entries that these replace. Those that a step points to are kept for runs alone."""
-    replaced = [(entry.key, entry.asked_us) for entry in entries if entry.replaces]
+    replaced = [(entry.key, entry.write_order) for entry in entries if entry.replaces]
     if not replaced:
         return []
     return [
@@ -72,8 +72,8 @@ def _replace_older(entries: Sequence[Entry]) -> list[Statement]:
 
 def _add_entries(pairs: Sequence[Pair], rows_each: int) -> list[Statement]:
     """Add entries and their aliases. The schema skips one that has a rival, or that is replaced already."""
-    refreshed = dict(sorted((entry.key, entry.asked_us) for entry, _ in pairs if entry.replaces))
-    pairs = [(e, packed) for e, packed in pairs if e.asked_us >= refreshed.get(e.key, e.asked_us)]
+    refreshed = dict(sorted((entry.key, entry.write_order) for entry, _ in pairs if entry.replaces))
+    pairs = [(e, packed) for e, packed in pairs if e.write_order >= refreshed.get(e.key, e.write_order)]
     rows = [row_values(entry.key, entry.form, entry, packed) for entry, packed in pairs]
     return [
         *inserts(f"{_INSERT} VALUES {{}}", f"({marks(len(COLUMNS))})", rows, rows_each),

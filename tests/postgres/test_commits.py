@@ -52,7 +52,7 @@ async def test_round_trips_do_not_grow_with_the_batch(open_store, relay):
     await store.append([paid])
     assert await trips(lambda _: ([hit(paid) for _ in range(200)],)) == 1
     assert await trips(answers) == 4
-    assert await trips(lambda name: answers(name, replaces=True, asked_us=1)) == 9
+    assert await trips(lambda name: answers(name, replaces=True, write_order=1)) == 9
     assert await trips(lambda name: ([hit(paid, session=f"{name} {n}") for n in range(20)],)) == 5
 
 
@@ -61,7 +61,7 @@ async def test_an_append_repeated_after_a_lost_reply_doubles_nothing(open_store,
     writer, first, second = await open_store(relay.url), miss("a"), miss("b")
     await writer.append([first, hit(first)], [entry(first)])
     events = [hit(first), second, hit(second), hit(first)]
-    entries = [entry(second, replaces=True, asked_us=1)] if with_entry else []
+    entries = [entry(second, replaces=True, write_order=1)] if with_entry else []
 
     relay.lose_commit_replies = 2  # The second is of the attempt to connect again.
     with pytest.raises(StoreError) as failure:
@@ -80,7 +80,7 @@ async def test_an_append_repeated_after_a_lost_reply_doubles_nothing(open_store,
 
 async def test_replacements_in_one_batch_keep_their_order(store):
     paid = [miss() for _ in range(3)]
-    changes = [{"form": "stream", "asked_us": 1}, {"asked_us": 9, "replaces": True}, {"form": "late"}]
+    changes = [{"form": "stream", "write_order": 1}, {"write_order": 9, "replaces": True}, {"form": "late"}]
     await store.append(paid, [entry(one, **change) for one, change in zip(paid, changes, strict=True)])
     assert [found.miss_id for found in await store.entries.scan(ALL, limit=9)] == [paid[1].id]
 

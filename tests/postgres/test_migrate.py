@@ -23,8 +23,8 @@ async def source(open_store, store_path, monkeypatch):
         paid = miss(n, tokens=n, cost=n * 10**8, at=NOW_MS - n, intent=f"i\0{n % 3}")
         failed = miss(n, outcome=Outcome.ERROR, known=False, tokens=0, cost=0)
         forms = [
-            entry(paid, body=b"%d" % n, asked_us=n, replaces=n % 2 == 1),
-            entry(paid, form="s", asked_us=99),
+            entry(paid, body=b"%d" % n, write_order=n, replaces=n % 2 == 1),
+            entry(paid, form="s", write_order=99),
         ]
         await source.append([failed, paid, hit(paid, caller="ci")], forms)
     await source.tokens.add(AccessToken(b"old", "ci", "core", 1, None, 2))

@@ -43,7 +43,7 @@ class Traffic:
             else:
                 event = miss(rng.randrange(4), **labels)
                 alias = Alias(rng.choice(ALIAS_KEYS), b"", 0, str(self.now_ms))
-                answer = self.answer(event, asked_us=self.now_ms, replaces=rng.random() < 0.3, alias=alias)
+                answer = self.answer(event, write_order=self.now_ms, replaces=rng.random() < 0.3, alias=alias)
                 entries.append(answer)
                 self.paid.append((event, answer))
                 fields = {"event": event, "entries": (answer,)}

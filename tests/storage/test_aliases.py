@@ -38,7 +38,7 @@ async def test_an_entry_has_its_literal_key_and_an_alias(store):
 
 async def test_an_alias_goes_with_its_entry(store):
     await add(store, "monday", "old")
-    await add(store, "monday", "new", asked_us=5, replaces=True)
+    await add(store, "monday", "new", write_order=5, replaces=True)
     assert await hidden(store) == ["new"]
     await store.entries.delete(ALL)
     assert await hidden(store) == []

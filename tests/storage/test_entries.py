@@ -21,7 +21,7 @@ async def bodies(store, stored):
 
 
 async def test_an_entry_comes_back_with_the_numbers_of_its_miss(store):
-    stored = await put(store, body=bytes(range(256)), sample=3, asked_us=5, replaces=True)
+    stored = await put(store, body=bytes(range(256)), sample=3, write_order=5, replaces=True)
     (found,) = await store.entries.scan(ALL, limit=9, bodies=True, params_text=True)
     assert found == replace(
         stored,
@@ -43,18 +43,18 @@ async def test_an_entry_without_a_miss_repeats_nothing(store):
 
 
 async def test_the_first_answer_of_a_form_stays(store):
-    stored = await put(store, body=b"first", asked_us=2)
-    await put(store, body=b"second", asked_us=3)
-    await put(store, body=b"streamed", form="stream", asked_us=1)
+    stored = await put(store, body=b"first", write_order=2)
+    await put(store, body=b"second", write_order=3)
+    await put(store, body=b"streamed", form="stream", write_order=1)
     assert await bodies(store, stored) == {"plain": b"first", "stream": b"streamed"}
 
 
 async def test_a_replacement_removes_every_form_and_keeps_earlier_calls_out(store):
-    stored = await put(store, asked_us=1)
-    await put(store, form="stream", asked_us=2)
-    await put(store, body=b"fresh", asked_us=9, replaces=True)
-    await put(store, body=b"late", form="stream", asked_us=3)
-    await put(store, body=b"late refresh", asked_us=4, replaces=True)
+    stored = await put(store, write_order=1)
+    await put(store, form="stream", write_order=2)
+    await put(store, body=b"fresh", write_order=9, replaces=True)
+    await put(store, body=b"late", form="stream", write_order=3)
+    await put(store, body=b"late refresh", write_order=4, replaces=True)
     assert await bodies(store, stored) == {"plain": b"fresh"}
 
 
@@ -94,7 +94,7 @@ async def test_removals_list_deletes_and_replacements(store):
     deleted, replaced = await put(store, "a"), await put(store, "b")
     assert (await store.removals(start.cursor)).keys == []
     await store.entries.delete(Filter(signature=deleted.signature))
-    await put(store, "b", asked_us=1, replaces=True)
+    await put(store, "b", write_order=1, replaces=True)
     removals = await store.removals(start.cursor)
     assert removals.keys == [deleted.key, replaced.key]
     assert await store.removals(removals.cursor) == (removals.cursor, [], ())

@@ -55,7 +55,7 @@ async def test_turns_outlive_those_that_they_share_text_with(store):
     turns = list(conversation(30, stamped=True))
     for n, turn in enumerate(turns):
         await add(store, n, turn)
-    await add(store, 29, turns[29], replaces=True, asked_us=1)
+    await add(store, 29, turns[29], replaces=True, write_order=1)
     await store.entries.delete(Filter(signatures={signature(n) for n in range(0, 30, 2)}))
     assert await texts_of(store) == turns[1::2]
 
@@ -91,7 +91,7 @@ async def test_filters_count_and_list_the_same_entries(store, monkeypatch, small
 
 
 async def test_an_order_is_above_all_that_came_before(store):
-    stored = replace(entry(miss(), miss_id=None), asked_us=500)
+    stored = replace(entry(miss(), miss_id=None), write_order=500)
     await store.append([], [stored])
     many = [*(bytes([n]) for n in range(200)), stored.key]
     asked = [([b"k"], 7), ([b"k"], 3), (many, 3), ([], 3), ([stored.key], 2**60)]

@@ -103,7 +103,7 @@ async def test_workers_share_one_numbering(sql_address):
 async def test_a_refresh_leaves_earlier_steps_their_answer(store):
     _, answer = await pay(store, body=b"old", params=LONG)
     await pay(store, "unused", labels=IN_RUN | {"run_id": "r0"})
-    await pay(store, body=b"new", params=LONG, labels=IN_RUN | {"run_id": "r2"}, asked_us=5, replaces=True)
+    await pay(store, body=b"new", params=LONG, labels=IN_RUN | {"run_id": "r2"}, write_order=5, replaces=True)
     stale = hit(miss(**IN_RUN))
     stale = replace(stale, miss_id=answer.miss_id)
     await store.append([stale], [], [step(stale, sources=(answer.ref,))])
@@ -117,7 +117,7 @@ async def test_a_refresh_in_the_same_commit_does_too(store):
     await store.append([kept], [text(kept, b"kept")])
     first, second, third = miss(**IN_RUN), miss(**IN_RUN), miss("kept", **IN_RUN)
     hits = [hit(kept, **IN_RUN), hit(first)]
-    entries = [text(first, b"1"), *(text(e, b"2", asked_us=5, replaces=True) for e in (second, third))]
+    entries = [text(first, b"1"), *(text(e, b"2", write_order=5, replaces=True) for e in (second, third))]
     steps = [
         step(hits[0], sources=(text(kept).ref,)),
         step(first, entries=entries[:1]),
@@ -152,7 +152,7 @@ async def test_erasing_an_entry_erases_its_text_from_every_run(store):
     again = hit(paid)
     await store.append([again], [], [step(again, sources=(answer.ref,), differences="a secret")])
     await fail(store)
-    await pay(store, body=b"new", asked_us=5, replaces=True)
+    await pay(store, body=b"new", write_order=5, replaces=True)
     await pay(store, "other", labels=IN_RUN | {"run_id": "r2"})
 
     (newest,) = await store.get([answer.key])
