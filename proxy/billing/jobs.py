@@ -27,9 +27,11 @@ class JobState(NamedTuple):
 
 def job_state(job: Json) -> JobState:
     status, job_id = as_text(job.get("status")).lower(), as_text(job.get("id"))
-    running = status in _RUNNING
-    usage = Usage() if running else read_any_usage(as_object(job.get("usage")), final=True)
+    running, reported = status in _RUNNING, as_object(job.get("usage"))
     generation_id = as_id(job.get("generation_id")) or (as_id(job_id) if job_id.startswith("gen-") else None)
+    # A miss is settled only once, so a batch whose cost is null waits for it.
+    cost_to_come = reported.get("cost", 0) is None and generation_id is None
+    usage = Usage() if running or cost_to_come else read_any_usage(reported, final=True)
     if status == "failed" and job.get("usage") is None and generation_id is None:
         usage = Usage(tokens_known=True, cost_known=True)  # It never ran, and has no record to ask for.
     return JobState(running, usage, generation_id)
