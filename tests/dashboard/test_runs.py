@@ -84,6 +84,19 @@ async def test_a_run_with_no_dollars_shows_its_tokens(proxy, upstream, visit):
     await expect(tab("#runs tbody .number")).to_have_text(["2 of 3", "30 tokens", "60 tokens"])
 
 
+async def test_a_turn_shows_the_task_and_what_it_adds_though_results_come_as_the_user(proxy, visit):
+    messages = []
+    for text in ("The task", "Result 1", "Result 2", "Result 3"):
+        messages.append({"role": "user", "content": text})
+        reply = await proxy.ask(question(messages=messages), run="agent")
+        messages.append(reply.json["choices"][0]["message"])
+    tab = await visit(proxy, view="view=runs&show=agent")
+    await tab.click("link", "Answer 4")
+    await expect(tab("#conversation :is(.prose, summary)")).to_have_text(
+        ["The task", "5 steps", "Result 3", "Answer 4"]
+    )
+
+
 async def test_a_labelled_run_links_responses_and_shows_failed_calls(proxy, upstream, visit):
     for previous in (None, "gen-1"):
         asked = {"model": "acme/small", "input": "And?", "previous_response_id": previous}

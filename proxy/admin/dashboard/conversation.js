@@ -8,6 +8,8 @@ import { mediaPassage, mediaView } from "./media.js";
 import { asList, readPassages, withCamelKeys } from "./parts.js";
 
 const LATEST_TURNS = 8;
+/** What a call adds to its conversation: the last step with its results, and the answer. */
+const NEW_TURNS = 2;
 const LEAST_FOLDED_TURNS = 4;
 const STYLED_ROLES = ["system", "developer", "user", "assistant", "answer"];
 
@@ -121,8 +123,12 @@ function passageViews(passages, spansOf) {
   );
 }
 
-/** Folds long stretches of the model's own work, but never what the user said or what a search found. */
-function turnViews(turns, spansOf, latest) {
+/** Folds long stretches of the model's own work, but never the question or what a search found. */
+function turnViews(turns, spansOf, isRunTurn) {
+  const latest = isRunTurn ? NEW_TURNS : LATEST_TURNS;
+  // Some agents send each tool result as the user, so a run's turn keeps only the first question in sight.
+  const opening = turns.find(({ role }) => role === "user");
+  const isQuestion = (turn) => (isRunTurn ? turn === opening : turn.role === "user");
   const view = ({ role, passages }) =>
     h(
       STYLED_ROLES.includes(role) ? `li.turn.${role}` : "li.turn",
@@ -133,7 +139,7 @@ function turnViews(turns, spansOf, latest) {
   const stretches = [];
   turns.forEach((turn, index) => {
     const isLate = index >= turns.length - latest;
-    const stays = isLate || turn.role === "user" || containsMatch({ inner: turn.passages }, spansOf);
+    const stays = isLate || isQuestion(turn) || containsMatch({ inner: turn.passages }, spansOf);
     if (stays || stretches.at(-1)?.stays !== false) stretches.push({ stays, turns: [turn] });
     else stretches.at(-1).turns.push(turn);
   });
@@ -157,16 +163,9 @@ function offeredTools(params) {
 
 /**
  * Either of `params` and `answer` may be null. `hidden` maps a text to the spans that rules hid in it, and
- * `found` is a phrase to mark. The `latest` turns, the answer among them, are never folded.
+ * `found` is a phrase to mark. A run's turn folds its history, which the turns before it show.
  */
-export function conversationView({
-  params,
-  answer,
-  route,
-  hidden = new Map(),
-  found,
-  latest = LATEST_TURNS,
-}) {
+export function conversationView({ params, answer, route, hidden = new Map(), found, isRunTurn = false }) {
   const turns = [
     ...(params === null ? [] : readTurns(params, route)),
     ...(answer ? [{ role: "answer", passages: readAnswer(answer, params) }] : []),
@@ -175,7 +174,7 @@ export function conversationView({
   return [
     params === null && h("p.muted", null, "The request's text was not kept."),
     earlier && h("p.hint", null, "Goes on from the response ", h("code", null, String(earlier)), "."),
-    h("ol.turns", null, turnViews(pairResults(turns), makeSpanFinder(hidden, found), latest)),
+    h("ol.turns", null, turnViews(pairResults(turns), makeSpanFinder(hidden, found), isRunTurn)),
     offeredTools(params),
   ];
 }

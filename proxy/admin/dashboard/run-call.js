@@ -9,9 +9,6 @@ import { eventBadges, usageCells } from "./outcomes.js";
 import { closePanel, openPanel, rawViews } from "./panel.js";
 import { copyableCode, joinWithDots, section, userText } from "./widgets.js";
 
-/** What a call adds to its conversation: the last step with its results, and the answer. */
-const NEW_TURNS = 2;
-
 export const runPath = (name) => `runs/${encodeURIComponent(name)}`;
 export const callLink = (run, { n }) => link({ of: run.id, call: n });
 
@@ -132,7 +129,7 @@ export function showCallPanel({ of: runId, call: n }, { run: shown, earlier }) {
         : h(
             "section",
             { id: "conversation" },
-            conversationView({ params: step.params, answer, route: step.route, latest: NEW_TURNS }),
+            conversationView({ params: step.params, answer, route: step.route, isRunTurn: true }),
           ),
       forkView(run, one),
       section("details", "Details", requestLink(one), rawViews(step, answer)),
