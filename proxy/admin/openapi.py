@@ -6,7 +6,7 @@ from importlib.metadata import version
 from typing import Any
 
 from proxy.admin.access import Shows
-from proxy.admin.router import Route, all_routes
+from proxy.admin.router import OwnRoute, all_routes
 from proxy.admin.schemas import SCHEMAS
 from proxy.limits import MAX_SAMPLE
 from proxy.reports.json_schema import Schema, integer, ref, text
@@ -40,7 +40,7 @@ def _describe_parameter(name: str, place: str, described: Schema) -> dict[str, A
     return {"name": name, "in": place, "required": place == "path", "description": about, "schema": schema}
 
 
-def _describe_responses(route: Route) -> dict[str, Any]:
+def _describe_responses(route: OwnRoute) -> dict[str, Any]:
     errors = (
         ("400", True, "A parameter, a header or the body is wrong."),
         ("401", route.shows is not Shows.NOTHING, "A credential is needed, or is no longer in force."),
@@ -61,7 +61,7 @@ def _describe_responses(route: Route) -> dict[str, Any]:
     return responses
 
 
-def _describe_route(route: Route) -> dict[str, Any]:
+def _describe_route(route: OwnRoute) -> dict[str, Any]:
     parameters = [
         *(_describe_parameter(name, "path", one.schema) for name, one in route.path_parameters.items()),
         *(_describe_parameter(name, "query", one.schema) for name, one in route.parameters.items()),

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from proxy import limits
 from proxy.reports import json_schema
-from proxy.reports.events import Format, Kind, View
+from proxy.reports.events import EventKind, Format, View
 from proxy.reports.fields import TOTAL_FIELDS
 from proxy.reports.phrase import MAX_PHRASE_CHARACTERS, Phrase
 from proxy.reports.search import FIRST_PAGE, Cursor
@@ -82,7 +82,7 @@ PARAMETERS = {
     "signature": text("A signature, or its first digits.", parse_prefix, pattern="^[0-9a-fA-F]{6,64}$"),
     "id": text("Only the answer with this `id`.", integer("", 0, 2**63 - 1).parse),
     "miss": text("Only what belongs to the miss with this event `id`.", _parse_event_id),
-    "kind": choice(Kind, "Only hits, or only misses."),
+    "kind": choice(EventKind, "Only hits, or only misses."),
     "outcome": choice(Outcome, "Only misses with this outcome."),
     "judged": choice(Outcome, "Only bypassed misses whose answer was bad in this way."),
     "q": text("A phrase in a prompt or answer that you may read.", Phrase, maxLength=MAX_PHRASE_CHARACTERS),

@@ -25,7 +25,7 @@ _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 
-class Route(NamedTuple):
+class OwnRoute(NamedTuple):
     """One route, with all that the router and the OpenAPI description need."""
 
     method: str
@@ -45,7 +45,7 @@ class Route(NamedTuple):
     shows: Shows = Shows.TEXT
 
 
-_routes: list[Route] = []
+_routes: list[OwnRoute] = []
 
 
 def route(
@@ -57,21 +57,21 @@ def route(
     in_path, in_query = ({name: known[name] for name in names} for names in (pattern.groupindex, query))
 
     def register(handler: RouteHandler) -> RouteHandler:
-        _routes.append(Route(method, path, pattern, handler, in_path, in_query, returns, **more))
+        _routes.append(OwnRoute(method, path, pattern, handler, in_path, in_query, returns, **more))
         return handler
 
     return register
 
 
 @cache
-def all_routes() -> list[Route]:
+def all_routes() -> list[OwnRoute]:
     """Import the handlers on first use, since `runic run` rarely needs them."""
     for module in pkgutil.iter_modules(routes.__path__, f"{routes.__name__}."):
         importlib.import_module(module.name)
     return _routes
 
 
-def _find_route(method: str, path: str) -> tuple[Route, dict[str, str]]:
+def _find_route(method: str, path: str) -> tuple[OwnRoute, dict[str, str]]:
     """Return the route, and the text that stands in the place of each `{name}`."""
     allowed = []
     for candidate in all_routes():
@@ -84,7 +84,7 @@ def _find_route(method: str, path: str) -> tuple[Route, dict[str, str]]:
     raise RefusalError(405, f"{path} takes {', '.join(allowed)}.", headers={"Allow": ", ".join(allowed)})
 
 
-def _read_query(request: web.BaseRequest, route: Route) -> dict[str, str]:
+def _read_query(request: web.BaseRequest, route: OwnRoute) -> dict[str, str]:
     """Read the query strictly, since a misspelt filter that was ignored would widen a total or a delete."""
     try:
         pairs = parse_qsl(request.raw_path.partition("?")[2], keep_blank_values=True, errors="strict")
@@ -102,7 +102,7 @@ def _read_query(request: web.BaseRequest, route: Route) -> dict[str, str]:
     return query
 
 
-def _parse_values(route: Route, texts: dict[str, str]) -> dict[str, Any]:
+def _parse_values(route: OwnRoute, texts: dict[str, str]) -> dict[str, Any]:
     values = {}
     for name, parameter in (route.path_parameters | route.parameters).items():
         try:

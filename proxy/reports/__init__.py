@@ -1,1 +1,1 @@
-"""The ledger as users see it, for the routes and the commands alike."""
+"""Lists, searches and adds up the ledger and the entries, for the routes and the commands alike."""

@@ -11,7 +11,7 @@ import orjson
 
 from proxy.limits import MAX_PAGE_SIZE
 from proxy.reports.fields import EVENT_FIELDS, LABEL_FIELDS, cells_of, csv_of, json_of
-from proxy.reports.search import Found, Search
+from proxy.reports.search import ListedEntry, Search
 from proxy.reports.summary import COLUMNS
 from proxy.util.units import format_moment
 from storage.interfaces import Store
@@ -23,13 +23,13 @@ QUICK_BATCH_S = 0.05
 MOST_CHAINED_ENTRIES = 1000
 MOST_CANDIDATES = 2000
 
-_WORDLESS_ROUTES = ("embed", "batchEmbed", "rerank", "images", "audio/speech")
+_TEXTLESS_ROUTES = ("embed", "batchEmbed", "rerank", "images", "audio/speech")
 """Their answers are large, and have nothing to preview."""
 
 Key = TypeVar("Key")
 
 
-class Kind(StrEnum):
+class EventKind(StrEnum):
     HIT = "hit"
     MISS = "miss"
 
@@ -52,7 +52,7 @@ class Row:
     position: int
     event: Event
     settled: bool = False
-    found: Found | None = None
+    found: ListedEntry | None = None
 
     @property
     def miss_id(self) -> bytes:
@@ -126,7 +126,9 @@ class LedgerReader:
                 break
         return list(newest.values())
 
-    async def _own_texts(self, rows: Collection[Row], *, answers: bool) -> dict[bytes | None, Found | None]:
+    async def _read_own_entries(
+        self, rows: Collection[Row], *, answers: bool
+    ) -> dict[bytes | None, ListedEntry | None]:
         """Examine the rows' own entries, by miss. A preview needs only one input of a batch."""
         misses = {row.miss_id for row in rows}
         where = replace(self.readable, miss_ids=misses)
@@ -135,14 +137,14 @@ class LedgerReader:
                 misses, lambda ids: replace(self.readable, miss_ids=ids), attrgetter("miss_id")
             )
             where = replace(self.readable, positions=newest)
-        own: dict[bytes | None, Found | None] = {}
+        own: dict[bytes | None, ListedEntry | None] = {}
         async for page, found in self.search.examine(where, answers=answers):
             for entry in page:
                 own.setdefault(entry.miss_id, None)
             own.update((one.entry.miss_id, one) for one in found)
         return own
 
-    async def _decision_texts(self, scope: str, signatures: set[str]) -> dict[str, Found]:
+    async def _read_decision_entries(self, scope: str, signatures: set[str]) -> dict[str, ListedEntry]:
         """Examine the newest entry of each decision, by signature."""
         newest = await self._newest_positions(
             signatures,
@@ -153,19 +155,19 @@ class LedgerReader:
         return {one.entry.signature: one async for _, found in pages for one in found}
 
     async def _add_texts(self, rows: list[Row]) -> None:
-        own: dict[bytes | None, Found | None] = {}
-        for wordless in (False, True):
+        own: dict[bytes | None, ListedEntry | None] = {}
+        for textless in (False, True):
             if some := [
-                row for row in rows if row.event.labels.route.startswith(_WORDLESS_ROUTES) == wordless
+                row for row in rows if row.event.labels.route.startswith(_TEXTLESS_ROUTES) == textless
             ]:
-                own |= await self._own_texts(some, answers=not wordless)
+                own |= await self._read_own_entries(some, answers=not textless)
         others: dict[str, list[Row]] = {}
         for row in rows:
             row.found = own.get(row.miss_id)
             if row.miss_id not in own:
                 others.setdefault(row.event.labels.scope, []).append(row)
         for scope, some in others.items():
-            texts = await self._decision_texts(scope, {row.event.signature for row in some})
+            texts = await self._read_decision_entries(scope, {row.event.signature for row in some})
             for row in some:
                 if other := texts.get(row.event.signature):
                     # An imported answer has no miss in this ledger, and so its hits name none.
@@ -176,7 +178,7 @@ class LedgerReader:
         if self.search.phrase is None:
             return True
         return bool(
-            row.found and (row.found.in_answer or row.found.in_prompt) and self.search.is_on_side(row.found)
+            row.found and (row.found.in_answer or row.found.in_prompt) and self.search.matches_side(row.found)
         )
 
     async def _number_chained_turns(self, rows: list[Row]) -> None:
@@ -184,9 +186,9 @@ class LedgerReader:
         waiting = [(row, row.found) for row in rows if row.found and row.found.previous_response_id]
         if not waiting:
             return
-        earlier: dict[str | None, Found] = {}
+        earlier: dict[str | None, ListedEntry] = {}
 
-        def turn_of(found: Found) -> int | None:
+        def turn_of(found: ListedEntry) -> int | None:
             for steps in range(len(earlier) + 1):
                 if found.turn:
                     return found.turn + steps
@@ -205,7 +207,7 @@ class LedgerReader:
             if not (waiting := [(row, found) for row, found in waiting if not turn_of(found)]):
                 return
 
-    async def _candidate_events(self, where: Filter) -> Filter:
+    async def _narrow_to_candidates(self, where: Filter) -> Filter:
         """Narrow a search to the events that may have the text of its candidates, if they are few."""
         store, candidates = self.search.store, await self.search.candidates(self.readable)
         if candidates.positions is None or len(candidates.positions) > MOST_CANDIDATES or where.miss_ids:
@@ -221,12 +223,12 @@ class LedgerReader:
         own = {entry.miss_id for entry in entries if entry.miss_id}
         return replace(where, miss_ids=own | {event.miss_id or event.id for _, event in alike})
 
-    async def _batches(
+    async def _read_batches(
         self, where: Filter, after: int | None, *, newest_first: bool, most: int = MAX_PAGE_SIZE
     ) -> AsyncIterator[tuple[int, list[Row]]]:
         """Yield a few events at a time: the last one's position, and those that were selected."""
         ledger, phrase = self.search.store.ledger, self.search.phrase
-        where = await self._candidate_events(where) if phrase else where
+        where = await self._narrow_to_candidates(where) if phrase else where
         size = FIRST_BATCH_EVENTS if phrase else min(most, MOST_BATCH_EVENTS) if self.previews else most
         while page := await ledger.page(where, limit=size, after=after, newest_first=newest_first):
             began, after, rows = perf_counter(), page[-1][0], [Row(*one) for one in page]
@@ -248,9 +250,11 @@ class LedgerReader:
         """Return one page, and the position to go on from if there may be more."""
         rows: list[Row] = []
         position = None
-        async for reached, some in self._batches(where, after, newest_first=newest_first, most=limit + 1):
+        async for reached, some in self._read_batches(
+            where, after, newest_first=newest_first, most=limit + 1
+        ):
             rows += some
-            if len(rows) > limit or self.search.check_time():
+            if len(rows) > limit or self.search.is_out_of_time():
                 rows, position = rows[:limit], rows[limit - 1].position if len(rows) > limit else reached
                 break
         if self.previews:
@@ -274,7 +278,7 @@ class LedgerReader:
         of_calls = self.view is View.CALLS
         names = _CALL_HEADINGS if of_calls else [field.name for field in EVENT_FIELDS]
         heading = csv_of([names]) if form is Format.CSV else b""
-        async for _, rows in self._batches(where, after, newest_first=newest_first):
+        async for _, rows in self._read_batches(where, after, newest_first=newest_first):
             if form is Format.CSV:
                 cells = (_call_cells(row) if of_calls else cells_of(EVENT_FIELDS, row.event) for row in rows)
                 yield heading + csv_of(cells)

@@ -42,7 +42,7 @@ class _Group(NamedTuple):
     message: str | None
     retry_after_s: float | None
 
-    def plus(self, other: "_Group | None") -> "_Group":
+    def merge(self, other: "_Group | None") -> "_Group":
         if other is None:
             return self
         shared = (
@@ -76,23 +76,18 @@ class Failures:
 
     def _count(self, report: Report) -> None:
         labels, failure, now = report.decision and report.decision.labels, report.failure, now_ms()
-        caller = failure and failure.caller
-        scope, name = (
-            (labels.scope, labels.caller)
-            if labels
-            else (caller.scope, caller.name)
-            if caller
-            else (None, None)
-        )
+        scope, name = (labels.scope, labels.caller) if labels else (None, None)
+        if not labels and failure and failure.caller:
+            scope, name = failure.caller.scope, failure.caller.name
         refused, team_key = report.result == "refused", bool(failure and failure.team_key)
         cause = _Cause(report.status, refused, team_key, scope, name, labels.upstream if labels else None)
         details = _Details(*(getattr(labels, label, None) for label in _Details._fields))
         message, wait_s = (failure.message, failure.retry_after_s) if failure else (report.reason, None)
         group = _Group(now, now, 1, details, message or None, wait_s)
-        self._detailed[cause, details] = group.plus(self._detailed.pop((cause, details), None))
+        self._detailed[cause, details] = group.merge(self._detailed.pop((cause, details), None))
         if len(self._detailed) > KEPT_GROUPS:
             cause, details = next(iter(self._detailed))
-            self._older[cause] = self._detailed.pop((cause, details)).plus(self._older.pop(cause, None))
+            self._older[cause] = self._detailed.pop((cause, details)).merge(self._older.pop(cause, None))
         if len(self._older) > KEPT_GROUPS:
             del self._older[next(iter(self._older))]
 
@@ -108,7 +103,7 @@ class Failures:
         ):
             in_time = group.last_ms >= (where.since_ms or 0) and group.first_ms < (where.until_ms or 2**63)
             if in_time and where.labels().items() <= _labels(cause, group.details).items():
-                merged[cause] = group.plus(merged.pop(cause, None))
+                merged[cause] = group.merge(merged.pop(cause, None))
         newest = list(reversed(merged))
         # The newest cause of each status is always shown, so that a flood of one kind cannot hide another.
         shown = {*{cause.status: cause for cause in merged}.values(), *newest[:SHOWN_GROUPS]}

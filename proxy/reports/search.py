@@ -46,8 +46,8 @@ class Cursor(NamedTuple):
 FIRST_PAGE = Cursor()
 
 
-class Found(NamedTuple):
-    """What a list says of an entry. The entry itself has lost its params and its body."""
+class ListedEntry(NamedTuple):
+    """An entry without its params and body, and the previews and passages that a list shows of them."""
 
     entry: Entry
     preview: str | None
@@ -79,7 +79,7 @@ class Search:
     _narrowed: tuple[Filter, Filter] | None = None
     _began: float = field(default_factory=perf_counter)
 
-    def check_time(self) -> bool:
+    def is_out_of_time(self) -> bool:
         """Say whether the search should stop here, and remember that."""
         self.stopped_early = (
             self.phrase is not None
@@ -127,7 +127,7 @@ class Search:
                 return
             most, before = most and most - len(page), page[-1].position
 
-    def _examine(self, entry: Entry) -> Found | None:
+    def _examine(self, entry: Entry) -> ListedEntry | None:
         passages: list[Passage | None] = [None, None]
         if phrase := self.phrase:
             prompt = None if self.side is Side.ANSWER else phrase.find(entry, Side.PROMPT)
@@ -138,33 +138,35 @@ class Search:
         turn = turn_number(entry)
         previous = None if turn else previous_response_id(entry)
         bare = replace(entry, body=b"", params_text=None)
-        return Found(bare, preview(entry), answer_preview(entry), turn, previous, *passages)
+        return ListedEntry(bare, preview(entry), answer_preview(entry), turn, previous, *passages)
 
-    def is_on_side(self, found: Found) -> bool:
+    def matches_side(self, found: ListedEntry) -> bool:
         return self.side is not Side.PROMPT or found.in_answer is None
 
     async def examine(
         self, where: Filter, *, most: int | None = None, before: int | None = None, answers: bool = False
-    ) -> AsyncIterator[tuple[list[Entry], list[Found]]]:
+    ) -> AsyncIterator[tuple[list[Entry], list[ListedEntry]]]:
         """Yield a few entries at a time, newest first, with those of them that hold the phrase."""
 
-        def examine_page(page: list[Entry]) -> list[Found]:
+        def examine_page(page: list[Entry]) -> list[ListedEntry]:
             return list(filter(None, map(self._examine, paced(page))))
 
         bodies = answers or self.phrase is not None
         async for page in self.pages(where, most=most, before=before, bodies=bodies, params=True):
             yield page, await browsing(examine_page, page)
 
-    async def entries(self, where: Filter, limit: int, after: int | None) -> tuple[list[Found], int | None]:
+    async def entries(
+        self, where: Filter, limit: int, after: int | None
+    ) -> tuple[list[ListedEntry], int | None]:
         """Return one page of entries, and the position to go on from if there may be more."""
-        found: list[Found] = []
+        found: list[ListedEntry] = []
         where = await self.candidates(where)
         async for page, some in self.examine(where, most=None if self.phrase else limit + 1, before=after):
-            found += filter(self.is_on_side, some)
+            found += filter(self.matches_side, some)
             self.searched += len(page)
             if len(found) > limit:
                 return found[:limit], found[limit - 1].entry.position
-            if self.check_time():
+            if self.is_out_of_time():
                 return found, page[-1].position
         return found, None
 
@@ -189,7 +191,7 @@ class Search:
         return items, None if position is None else Cursor(position, self.side)
 
 
-async def _steps_holding(store: Store, runs: list[Run], where: Filter, phrase: Phrase) -> list[bytes]:
+async def _find_steps(store: Store, runs: list[Run], where: Filter, phrase: Phrase) -> list[bytes]:
     """Find the steps whose own hidden values hold the phrase. No entry has those."""
     found: list[bytes] = []
     for run in runs:
@@ -206,19 +208,19 @@ async def _steps_holding(store: Store, runs: list[Run], where: Filter, phrase: P
     return found
 
 
-async def select_holding(store: Store, where: Filter, phrase: Phrase) -> Filter:
+async def select_by_phrase(store: Store, where: Filter, phrase: Phrase) -> Filter:
     """Narrow a delete to all that holds the phrase, in runs too, however long that takes."""
 
-    def holding(page: list[Entry]) -> list[int]:
+    def matching(page: list[Entry]) -> list[int]:
         return [entry.position for entry in paced(page) if any(phrase.find(entry, side) for side in Side)]
 
     search = Search(store, phrase)
     pages = search.pages(await search.candidates(replace(where, run_texts=True)), bodies=True, params=True)
-    positions = [position async for page in pages for position in await browsing(holding, page)]
+    positions = [position async for page in pages for position in await browsing(matching, page)]
     runs = await store.runs.page(where, limit=sys.maxsize)
     return replace(
         where,
         positions=positions,
-        step_ids=await _steps_holding(store, runs, where, phrase),
+        step_ids=await _find_steps(store, runs, where, phrase),
         command_ids=[run.id for run in runs if phrase.is_in(" ".join(run.command))],
     )

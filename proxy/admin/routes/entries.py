@@ -8,7 +8,7 @@ from proxy.admin.router import route
 from proxy.errors import RefusalError
 from proxy.explain.wording import explanation_json
 from proxy.reports.entries import decision_json, entries_json
-from proxy.reports.search import Search, select_holding
+from proxy.reports.search import Search, select_by_phrase
 from proxy.reports.signatures import resolve_prefix
 from proxy.util.pacing import aside
 from storage.records import Filter
@@ -47,7 +47,7 @@ async def _delete(request: AdminRequest, where: Filter) -> object:
     context = request.context
     context.refusals.forget(where)
     if phrase := request.values.get("q"):
-        where = await select_holding(context.store, where, phrase)
+        where = await select_by_phrase(context.store, where, phrase)
     return {"deleted": await context.cache.delete(where)}
 
 

@@ -13,7 +13,7 @@ from proxy.cli import options
 from proxy.cli.terminal import print_json, print_table
 from proxy.decision.scope import team_scope
 from proxy.errors import UsageError
-from proxy.reports.events import Format, Kind, LedgerReader, View
+from proxy.reports.events import EventKind, Format, LedgerReader, View
 from proxy.reports.fields import Field, share_saved
 from proxy.reports.phrase import Phrase
 from proxy.reports.search import Search
@@ -138,7 +138,7 @@ async def summary(
     type=options.Parser("DIGITS", parse_prefix),
     help="Only this decision, by its first digits.",
 )
-@click.option("--kind", type=options.one_of(Kind), help="Only hits, or only misses.")
+@click.option("--kind", type=options.one_of(EventKind), help="Only hits, or only misses.")
 @click.option("--outcome", type=options.one_of(Outcome), help="Only misses that ended so.")
 @click.option(
     "--search",

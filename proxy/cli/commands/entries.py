@@ -16,7 +16,7 @@ from proxy.errors import UsageError
 from proxy.explain.wording import SHORT_SIGNATURE_DIGITS
 from proxy.reports.entries import decision_json, entries_json
 from proxy.reports.phrase import Phrase
-from proxy.reports.search import FIRST_PAGE, Cursor, Search, select_holding
+from proxy.reports.search import FIRST_PAGE, Cursor, Search, select_by_phrase
 from proxy.reports.signatures import parse_prefix, resolve_prefix
 from proxy.util.units import counted, format_duration, format_moment, now_ms, printable, show_usd, to_nano_usd
 from storage.interfaces import EntryStore, Store
@@ -172,7 +172,7 @@ def _delete_entries(
 
     async def select(store: Store) -> Filter:
         chosen = where if prefix is None else await with_signature(store.entries, where, prefix)
-        return await select_holding(store, chosen, phrase) if phrase else chosen
+        return await select_by_phrase(store, chosen, phrase) if phrase else chosen
 
     async def count(store: Store) -> int:
         return await store.entries.count(await select(store))
