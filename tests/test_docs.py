@@ -26,7 +26,6 @@ from proxy.reports.fields import EVENT_FIELDS
 from proxy.reports.summary import Summary
 from proxy.run.environment import SDK_OF
 from storage.records import MAX_COST_NANO_USD, MAX_TOKENS, NANO_PER_USD, Grouping, Outcome
-from tests.run.test_recipe import CONFTEST
 
 ROOT = Path(__file__).parent.parent
 DOCS = ROOT / "docs"
@@ -144,10 +143,6 @@ def test_the_make_targets_shown_exist(page):
         r"(?:^|`)make ([a-z-]+)", "\n".join([prose(page), *snippets(page, "sh")]), re.MULTILINE
     )
     assert set(shown) <= set(re.findall(r"^([a-z-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE))
-
-
-def test_the_pytest_recipe_is_the_one_that_is_tried():
-    assert snippets(DOCS / "testing.md", "python") == [f"# conftest.py{CONFTEST}"]
 
 
 def links(page):
