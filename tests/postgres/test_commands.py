@@ -39,7 +39,7 @@ async def test_reports_and_tokens(filled, url):
 
 
 async def test_a_run_and_what_can_be_done_with_its_entries(url, upstream, tmp_path):
-    async with running("--store", url, "--upstream", upstream.url) as run:
+    async with running("--store", url, "--upstream", upstream.url, "--repeats", "same") as run:
         first, second, _ = [await run.ask(question(user=user)) for user in "aba"]
     assert "2 misses spent 60 tokens ($0.000246); 1 hit saved 30" in run.err
 

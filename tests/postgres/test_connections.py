@@ -40,7 +40,7 @@ async def test_a_stopped_server_fails_every_use_and_hangs_no_close(store, open_s
     await asyncio.gather(*uses(store))
     await asyncio.to_thread(cluster.stop)
     assert await failures(store) == [StoreError] * 3
-    await other.close()
+    await other._database.close()
     await asyncio.to_thread(cluster.start)
     await asyncio.gather(*uses(store))
     with pytest.raises(StoreError, match="closed"):
