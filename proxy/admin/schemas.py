@@ -203,7 +203,9 @@ _RUNS = {
     "Run": record(**_RUN),
     "RunPage": record(runs=list_of(ref("Run")), next=_NEXT),
     "RunWithCalls": record(**_RUN, calls=list_of(ref("Call"))),
-    "RunEnding": record(command=_COMMAND, exitStatus={"type": "integer"}, optional={"options": _OPTIONS}),
+    "RunEnding": record(
+        command=_COMMAND, exitStatus={"type": ["integer", "null"]}, optional={"options": _OPTIONS}
+    ),
     "Call": record(
         n=integer("Its place among the run's model calls.", 1),
         step=integer("Its place among all of the run's requests.", 1),

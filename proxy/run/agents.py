@@ -19,11 +19,11 @@ def _parse_table(parse: Callable[[str], Any], source: Path | str) -> dict[str, A
     """Read a file or a text. One that is missing or broken is for its own program to complain of."""
     with contextlib.suppress(OSError, ValueError):
         table = parse(source.read_text("utf-8-sig") if isinstance(source, Path) else source)
-        return _table(table)
+        return _as_table(table)
     return {}
 
 
-def _table(value: object) -> dict[str, Any]:
+def _as_table(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
@@ -60,14 +60,16 @@ class ClaudeCode(Program):
         home = Path(environment.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
         files = (home / "settings.json", Path(".claude/settings.json"), Path(".claude/settings.local.json"))
         layers = [*(_parse_table(json.loads, file) for file in files), self._given]
-        variables = {name: str(value) for each in layers for name, value in _table(each.get("env")).items()}
-        self._overridden = {"ANTHROPIC_BASE_URL"} | {name for name in variables if _redirects(name)}
+        variables = {
+            name: str(value) for each in layers for name, value in _as_table(each.get("env")).items()
+        }
+        self._overridden = {"ANTHROPIC_BASE_URL"} | {name for name in variables if _affects_routing(name)}
         return {name: value for name, value in variables.items() if name in self._overridden}
 
     def command_line(self, redirected: Mapping[str, str], folder: Path) -> Sequence[str]:
         ours = {name: redirected.get(name, "") for name in self._overridden}
         file = folder / "claude-settings.json"
-        file.write_text(json.dumps(self._given | {"env": _table(self._given.get("env")) | ours}))
+        file.write_text(json.dumps(self._given | {"env": _as_table(self._given.get("env")) | ours}))
         program, *arguments = self.command
         before = ["", *arguments]
         rest = [
@@ -78,7 +80,7 @@ class ClaudeCode(Program):
         return [program, "--settings", str(file), *rest]
 
 
-def _redirects(variable: str) -> bool:
+def _affects_routing(variable: str) -> bool:
     """Say whether a variable of Claude Code's decides where its calls go, or with which key."""
     return variable.upper().endswith("_PROXY") or variable in (
         *("ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "NODE_EXTRA_CA_CERTS"),
@@ -101,7 +103,7 @@ class Codex(Program):
         def setting(*path: str) -> str:
             values: list[Any] = layers
             for key in path:
-                values = [_table(value).get(key) for value in values]
+                values = [_as_table(value).get(key) for value in values]
             return next((value for value in reversed(values) if isinstance(value, str)), "")
 
         self._provider = setting("model_provider") or "openai"
@@ -121,17 +123,10 @@ class Codex(Program):
             "supports_websockets": False,
         }
         name = self._provider
-        if name == "openai":  # A built-in provider cannot be changed, so it gets a twin.
+        if name == "openai":  # A built-in provider cannot be changed, so a copy is made.
             name, provider = "runic", provider | {"name": "OpenAI", "requires_openai_auth": True}
-            keys = ("CODEX_API_KEY", "OPENAI_API_KEY")
-            if key := next(
-                (
-                    key
-                    for key in keys
-                    if redirected.get(key) and _CHATGPT_URL not in self.environment.values()
-                ),
-                None,
-            ):
+            key = next(filter(redirected.get, ("CODEX_API_KEY", "OPENAI_API_KEY")), None)
+            if key and _CHATGPT_URL not in self.environment.values():
                 provider |= {"env_key": key, "requires_openai_auth": False}
         overrides = {"model_provider": name} | {f"model_providers.{name}.{k}": v for k, v in provider.items()}
         flags = [f"--config={key}={json.dumps(value)}" for key, value in overrides.items()]

@@ -1,20 +1,21 @@
 """`runic run --server`: hands a run's requests on to a team's server, with the run's flags as headers.
 
-The server looks up, books and logs. Only what needs the run's order is done here: numbering repeats, and
-finding where a fork begins.
+The server looks up, books and logs. Only what needs the run's order is done here: numbering repeats,
+finding where a fork begins, and sharing one budget among the run's keys.
 """
 
+import asyncio
+import contextlib
 import json
 import os
-import secrets
-from urllib.parse import parse_qsl, quote
+from urllib.parse import quote
 
 from aiohttp import web
 from multidict import CIMultiDict
 
 from proxy.decision.decision import Target
 from proxy.decision.policy import Reason
-from proxy.decision.scope import KEY_HEADERS
+from proxy.decision.scope import KEY_HEADERS, KEY_PARAMETERS
 from proxy.dialects import DIALECTS, Dialect
 from proxy.dialects.jsontext import Json, as_object, as_text, load_object
 from proxy.errors import RefusalError
@@ -23,14 +24,14 @@ from proxy.http.bodies import read_body
 from proxy.http.replies import break_off, error_reply
 from proxy.http.upstream import BREAKS, UpstreamClient, UpstreamReply
 from proxy.limits import MAX_ENTRY_BYTES
-from proxy.run.policy import SAMPLE_HEADER, SESSION_HEADER, Ruling, RunOptions, RunPolicy
+from proxy.run.policy import SAMPLE_HEADER, SESSION_HEADER, RunCall, RunPolicy
 from proxy.run.receipt import Receipt, choose_earlier
+from proxy.run.routing import Router
 from proxy.server.wiring import Service
-from proxy.settings import Settings
 from proxy.upstreams import Upstream
 from proxy.util.rules import FOLDER
-from proxy.util.units import format_usd, printable, to_nano_usd
-from storage.records import Outcome, Run, Totals
+from proxy.util.units import format_usd, to_nano_usd
+from storage.records import Outcome, Run, Spent, Totals
 
 Credential = tuple[tuple[str, str], ...]
 
@@ -38,71 +39,67 @@ Credential = tuple[tuple[str, str], ...]
 class Forwarder:
     """Handles a run's requests in the place of its own proxy, which it uses only to read them."""
 
-    def __init__(self, url: str, run: Run, options: RunOptions, settings: Settings, service: Service) -> None:
-        self.policy = RunPolicy(options, run.name)
-        self.receipt = Receipt(run.name)
+    def __init__(
+        self, url: str, run: Run, policy: RunPolicy, receipt: Receipt, router: Router, service: Service
+    ) -> None:
         self._server = Upstream("server", url)
         self._client = UpstreamClient()
-        self._settings = settings
+        self._run = run
+        self._policy = policy
+        self._receipt = receipt
+        self._router = router
         self._service = service
-        self._own_id = secrets.token_hex(16)
-        self._credentials: dict[Credential, None] = {}
-        """The server keeps the calls of each key as a run of their own."""
-        self._run_headers = {"X-Runic-Run": quote(run.name), "X-Runic-Run-Id": self._own_id}
-        if options.budget_nano_usd is not None:
-            self._run_headers["X-Runic-Run-Budget"] = format_usd(options.budget_nano_usd)
+        self._spent_by: dict[Credential, int] = {}
+        """The server keeps each key's calls as a run of their own."""
+        self._paid_since_asked: set[Credential] = set()
+        self._asking = asyncio.Lock()
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        ruling, failed = None, True
+        request, call, failed = self._router.restore_keys(request), None, True
         try:
-            body = await read_body(request, self._service.admission)
-            path, _, query = request.raw_path.partition("?")
-            sent = headers.to_upstream(request.headers, None)
+            body, credential = await read_body(request, self._service.admission), _credential_of(request)
+            sent = headers.to_upstream(request.headers)
             sent.extend(pair for pair in request.headers.items() if pair[0].lower().startswith("x-runic-"))
             sent.popall("Content-Length", None)
             sent.popall("Content-Encoding", None)
-            if located := self._service.app.locate(path):
-                ruling = await self._rule_on(request, body, query, *located)
-                self._add_flags(sent, ruling, query)
-            reply = await self._client.send(self._server, request.method, path[1:], query, sent, body or None)
-            response, end, failed = await self._relay(request, reply, ruling)
+            if located := self._service.app.locate(request.raw_path.partition("?")[0]):
+                call = await self._begin_call(request, body, *located)
+                self._add_flags(sent, call)
+                self._spent_by.setdefault(credential, 0)
+                if (budget := self._policy.options.budget_nano_usd) is not None:
+                    sent["X-Runic-Run-Budget"] = format_usd(await self._budget_for(credential, budget))
+            reply = await self._send(request.method, request.raw_path[1:], sent, body or None)
+            response, end, failed = await self._relay(request, reply, call)
+            if located and reply.headers.get(headers.CACHE) != "hit":
+                self._paid_since_asked.add(credential)
         except RefusalError as refusal:
             return error_reply(refusal, request.path)
         finally:
-            if ruling:
-                self.policy.end(ruling, failed=failed)
+            if call:
+                self._policy.end(call, failed=failed)
         if end:  # Only now can the caller retry, and a failed call's number is free again.
             await response.write(end)
         return response
 
-    async def _rule_on(
-        self,
-        request: web.BaseRequest,
-        body: bytes,
-        query: str,
-        upstream: Upstream,
-        path: str,
-        dialect: Dialect | None,
-    ) -> Ruling | None:
+    async def _begin_call(
+        self, request: web.BaseRequest, body: bytes, upstream: Upstream, path: str, dialect: Dialect | None
+    ) -> RunCall | None:
         if dialect is None or request.method != "POST":
             return None
-        memo = self._service.app.memo
+        memo, query = self._service.app.memo, request.raw_path.partition("?")[2]
         parsed = memo.headers(request, upstream)
         target = Target(upstream.url, dialect, query, parsed.content_type, path, upstream.name)
         decision, plan, _ = await memo.decide(parsed, body, target, parsed.credential.caller)
-        return self.policy.begin(decision, plan, request.headers)
+        return self._policy.begin(decision, plan, request.headers)
 
-    def _add_flags(self, sent: CIMultiDict[str], ruling: Ruling | None, query: str) -> None:
-        settings = self._settings
-        named = [(name, sent[name]) for name in ("Authorization", *KEY_HEADERS) if name in sent]
-        in_query = [("x-api-key", value) for name, value in parse_qsl(query) if name == "key"]
-        self._credentials[tuple(named or in_query)] = None
-        sent.update(self._run_headers)
+    def _add_flags(self, sent: CIMultiDict[str], call: RunCall | None) -> None:
+        settings = self._router.settings
+        sent.update({"X-Runic-Run": quote(self._run.name), "X-Runic-Run-Id": self._run.id})
         if settings.offline:
             sent.add("Cache-Control", "only-if-cached")
-        if ruling is None:
+        if call is None:
             return
-        decision, plan, _ = ruling
+        decision, plan, _ = call
         sent[SESSION_HEADER] = quote(decision.labels.session)
         sent[SAMPLE_HEADER] = str(decision.sample if decision.repeat is None else decision.repeat)
         if plan.skip is Reason.REFRESH:
@@ -122,17 +119,17 @@ class Forwarder:
             sent.extend(("X-Runic-Folder", quote(os.fsencode(folder))) for folder in settings.folders)
 
     async def _relay(
-        self, request: web.BaseRequest, reply: UpstreamReply, ruling: Ruling | None
+        self, request: web.BaseRequest, reply: UpstreamReply, call: RunCall | None
     ) -> tuple[web.StreamResponse, bytes, bool]:
         """Pass a reply on but for its end. Return that end, and whether the call failed."""
         passed = headers.to_caller(reply.headers)
         passed.extend((name, reply.headers[name]) for name in headers.RESULT_HEADERS if name in reply.headers)
         response = web.StreamResponse(status=reply.status, headers=passed)
         is_hit = passed.get(headers.CACHE) == "hit" and headers.COALESCED not in passed
-        self.receipt.hits_under_rules += is_hit and (headers.MASKED in passed or headers.RENAMED in passed)
+        self._receipt.hits_under_rules += is_hit and (headers.MASKED in passed or headers.RENAMED in passed)
         reader, held, written = None, bytearray(), 0
-        if ruling and reply.ok and not is_hit:
-            reader = DIALECTS[ruling.decision.labels.route].reader(passed.get("Content-Type", ""))
+        if call and reply.ok and not is_hit:
+            reader = DIALECTS[call.decision.labels.route].reader(passed.get("Content-Type", ""))
         try:
             await response.prepare(request)
             while chunk := await reply.read():
@@ -151,8 +148,8 @@ class Forwarder:
             reply.release()
         if not reply.ok:
             self._note_refusal(reply.status, bytes(held))
-        if ruling and reader:
-            decision = ruling.decision
+        if call and reader:
+            decision = call.decision
             verdict = reader.finish(decision.traits, limit_in_signature=decision.limit_in_signature)
             return response, bytes(held), verdict.outcome is not Outcome.STORED
         return response, bytes(held), not reply.ok
@@ -160,22 +157,44 @@ class Forwarder:
     def _note_refusal(self, status: int, body: bytes) -> None:
         message = _message_of(body)
         if status == 412:
-            self.receipt.unanswered[message] += 1
-        self.receipt.over_budget |= status == 402 and message.startswith("This run")
+            self._receipt.unanswered[message] += 1
+        self._receipt.over_budget |= status == 402 and message.startswith("This run")
+
+    async def _budget_for(self, credential: Credential, budget: int) -> int:
+        """Return what the run's other keys have left of its budget."""
+        async with self._asking:
+            for other in self._paid_since_asked - {credential}:
+                self._paid_since_asked.remove(other)
+                with contextlib.suppress(RefusalError):  # The server refused that key, or is down.
+                    self._spent_by[other] = Spent.of(_totals_of(await self._save(other, self._run))).nano_usd
+        return max(0, budget - sum(self._spent_by.values()) + self._spent_by[credential])
+
+    async def _save(self, credential: Credential, run: Run) -> Json:
+        """Give the server the run's command line and status, and get its totals for this key."""
+        body = {"command": run.command, "exitStatus": run.exit_status, "options": json.loads(run.options)}
+        return await self._ask(credential, "PUT", f"runs/{run.id}", json.dumps(body).encode())
 
     async def finish(self, run: Run) -> list[str]:
-        """Tell the server how the run ended, and fill in the receipt from its books. Return any troubles."""
-        ending = {"command": run.command, "exitStatus": run.exit_status, "options": json.loads(run.options)}
+        """Tell the server how the run ended, and fill in the receipt from its ledger. Return any troubles."""
         troubles = []
-        for credential in self._credentials:
+        for credential in self._spent_by:
             try:
-                kept = await self._ask(credential, "PUT", f"runs/{self._own_id}", json.dumps(ending).encode())
-                self.receipt.totals += _totals_of(kept)
-                if self.receipt.may_have_parted and not self.receipt.diff:
-                    self.receipt.diff = await self._diff(credential, kept)
+                kept = await self._save(credential, run)
+                self._receipt.totals += _totals_of(kept)
+                if self._receipt.may_have_parted and not self._receipt.diff:
+                    self._receipt.diff = await self._diff(credential, kept)
             except RefusalError as refusal:
-                troubles.append(f"the server's account of this run is missing: {printable(refusal.message)}")
+                troubles.append(f"the server's account of this run is missing: {refusal.message}")
         return list(dict.fromkeys(troubles))
+
+    async def _send(
+        self, method: str, target: str, sent: CIMultiDict[str], body: bytes | None
+    ) -> UpstreamReply:
+        path, _, query = target.partition("?")
+        try:
+            return await self._client.send(self._server, method, path, query, sent, body)
+        except RefusalError as refusal:
+            raise RefusalError(refusal.status, refusal.message.replace("--upstream", "--server")) from None
 
     async def aclose(self) -> None:
         await self._client.close()
@@ -183,19 +202,23 @@ class Forwarder:
     async def _diff(self, credential: Credential, run: Json) -> Json | None:
         newest = (await self._ask(credential, "GET", "runs"))["runs"]
         same = [each for each in newest if each["command"] == run["command"] and each["id"] != run["id"]]
-        if earlier := choose_earlier(same):
+        if earlier := choose_earlier(run, same):
             return await self._ask(credential, "GET", f"runs/{earlier['id']}/diff/{run['id']}?limit=1")
         return None
 
     async def _ask(self, credential: Credential, method: str, target: str, body: bytes | None = None) -> Json:
-        path, _, query = target.partition("?")
-        with await self._client.send(
-            self._server, method, path, query, CIMultiDict(credential), body
-        ) as reply:
+        with await self._send(method, target, CIMultiDict(credential), body) as reply:
             answer = await reply.peek(MAX_ENTRY_BYTES)
         if reply.ok and (found := load_object(answer)):
             return found
         raise RefusalError(reply.status, _message_of(answer) or f"It answered {reply.status}. Is it Runic?")
+
+
+def _credential_of(request: web.BaseRequest) -> Credential:
+    """Return the headers that open the server's routes with the request's key."""
+    sent = request.headers
+    in_query = [("x-api-key", key) for name, key in request.query.items() if name in KEY_PARAMETERS]
+    return tuple([(name, sent[name]) for name in ("Authorization", *KEY_HEADERS) if name in sent] or in_query)
 
 
 def _message_of(body: bytes) -> str:

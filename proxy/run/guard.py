@@ -1,7 +1,6 @@
 """Keeps other local users off a run's port: only the command is told the run's secret."""
 
 import hmac
-import secrets
 
 from aiohttp import web
 from yarl import URL
@@ -12,11 +11,7 @@ SECRET_VARIABLE = "RUNIC_RUN_SECRET"
 SECRET_HEADER = "Runic-Run-Secret"
 
 
-def new_secret() -> str:
-    return secrets.token_hex(16)
-
-
-def admit(request: web.BaseRequest, secret: str) -> web.BaseRequest:
+def strip_secret(request: web.BaseRequest, secret: str) -> web.BaseRequest:
     """Return the request without its secret, which is the path's first step or else a header."""
 
     def is_secret(text: str) -> bool:

@@ -1,6 +1,7 @@
 """Starts a command behind a proxy: the private port, the variables that lead there, and `--intercept`."""
 
 import contextlib
+import secrets
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,7 +14,7 @@ from proxy.http.headers import PATH_AS_SENT
 from proxy.http.replies import error_reply
 from proxy.run.agents import Program
 from proxy.run.command import run_command
-from proxy.run.guard import SECRET_VARIABLE, admit, new_secret
+from proxy.run.guard import SECRET_VARIABLE, strip_secret
 from proxy.run.routing import Router
 from proxy.server.serving import Handler, serving
 from proxy.server.sockets import allow_many_connections, listen, origin_of
@@ -21,7 +22,7 @@ from proxy.server.wiring import Service
 
 
 class Ended(NamedTuple):
-    """What became of the command."""
+    """The command's exit status, and how many requests it made."""
 
     status: int
     requests: int
@@ -30,20 +31,15 @@ class Ended(NamedTuple):
 
 
 async def launch(
-    program: Program,
-    router: Router,
-    service: Service,
-    handler: Handler,
-    *,
-    intercept: bool,
+    program: Program, router: Router, service: Service, handler: Handler, *, intercept: bool
 ) -> Ended:
     """Serve the program until it ends."""
     allow_many_connections()
     (listener,) = listen("127.0.0.1", 0)
-    secret, requests, interception = new_secret(), 0, None
+    secret, requests, interception = secrets.token_hex(16), 0, None
     environment = router.redirect(f"{origin_of(listener)}/{secret}") | {SECRET_VARIABLE: secret}
 
-    async def count(request: web.BaseRequest) -> web.StreamResponse:
+    async def serve(request: web.BaseRequest) -> web.StreamResponse:
         nonlocal requests
         requests += 1
         return await handler(router.route(request))
@@ -51,9 +47,9 @@ async def launch(
     async def guard(request: web.BaseRequest) -> web.StreamResponse:
         request[PATH_AS_SENT] = request.raw_path
         try:
-            if interception and interception.caught(request):
+            if interception and interception.is_caught(request):
                 return await interception.handle(request)
-            return await count(admit(request, secret))
+            return await serve(strip_secret(request, secret))
         except RefusalError as refusal:
             return error_reply(refusal)
 
@@ -63,7 +59,7 @@ async def launch(
         if intercept:
             from proxy.run.intercept.interception import Interception  # Its libraries are slow to load.
 
-            interception = Interception(router.settings, count, listener.getsockname()[1], secret)
-            environment = await stack.enter_async_context(interception.applied_to(environment, folder))
+            interception = Interception(router.settings, serve, listener.getsockname()[1], secret)
+            environment = await stack.enter_async_context(interception.open(environment, folder))
         status = await run_command(program.command_line(environment, folder), environment, hurry.set)
     return Ended(status, requests, interception.notes() if interception else ())

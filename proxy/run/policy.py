@@ -20,6 +20,8 @@ _UNSAMPLED_ROUTES = {dialect.route for dialect in (EMBEDDINGS, RERANK, EMBED_CON
 
 
 class Repeats(StrEnum):
+    """Whether identical requests of one run get different answers."""
+
     AUTO = "auto"
     FRESH = "fresh"
     SAME = "same"
@@ -27,6 +29,8 @@ class Repeats(StrEnum):
 
 @dataclass(frozen=True)
 class RunOptions:
+    """The flags that belong to one run, and not to its proxy."""
+
     name: str | None = None
     repeats: Repeats = Repeats.AUTO
     session: str | None = None
@@ -35,7 +39,7 @@ class RunOptions:
     budget_nano_usd: int | None = None
 
 
-class _Numbers:
+class _NumberPool:
     """Hands out the lowest number that is not taken."""
 
     def __init__(self) -> None:
@@ -56,80 +60,82 @@ class _Numbers:
         self._lowest_free = min(self._lowest_free, number)
 
 
-class Ruling(NamedTuple):
-    """A request as its run has changed it."""
+class RunCall(NamedTuple):
+    """A model call with its run's session, sample and refresh applied."""
 
     decision: Decision
     plan: Plan
-    borrowed: tuple[tuple[_Numbers, int], ...] = ()
+    numbers: tuple[tuple[_NumberPool, int], ...] = ()
+    """The sample numbers that it took, and gives back if it fails."""
 
 
 class RunPolicy:
-    """Rules on a run's model calls in their order of arrival, and must be told how each one ended."""
+    """Adjusts a run's model calls in their order of arrival, and must be told how each one ended."""
 
     def __init__(self, options: RunOptions, name: str) -> None:
-        self._options = options
-        self.fork_session = (options.session or name) if options.fork else None
+        self.options = options
+        self._fork_session = (options.session or name) if options.fork else None
         self.has_forked = False
         self._calls = 0
         """How many have been answered or are under way. One that failed does not recur on a rerun."""
-        self._numbers: dict[Hashable, _Numbers] = defaultdict(_Numbers)
+        self._pools: dict[Hashable, _NumberPool] = defaultdict(_NumberPool)
         self._refreshed: set[Hashable] = set()
 
-    def begin(self, decision: Decision, plan: Plan, sent_headers: Container[str]) -> Ruling:
-        options = self._options
+    def begin(self, decision: Decision, plan: Plan, sent_headers: Container[str]) -> RunCall:
+        options = self.options
         self._calls += 1
         self.has_forked |= self._calls == options.fork
-        decision = self.in_session(decision, sent_headers)
+        decision = self.apply_session(decision, sent_headers)
         if plan.skip and plan.skip.bypasses:
-            return Ruling(decision, plan)
-        ruling = self._number(decision, plan, sent_headers)
+            return RunCall(decision, plan)
+        call = self._take_number(decision, plan, sent_headers)
         refreshes = options.refresh and plan.ban is None and (self.has_forked or not options.fork)
-        if refreshes and ruling.decision.key not in self._refreshed:
-            return ruling._replace(plan=plan._replace(skip=Reason.REFRESH))
-        return ruling
+        if refreshes and call.decision.key not in self._refreshed:
+            return call._replace(plan=plan._replace(skip=Reason.REFRESH))
+        return call
 
-    def in_session(self, decision: Decision, sent_headers: Container[str]) -> Decision:
-        if session := self._session(decision.labels.session if SESSION_HEADER in sent_headers else None):
+    def apply_session(self, decision: Decision, sent_headers: Container[str]) -> Decision:
+        own = decision.labels.session if SESSION_HEADER in sent_headers else None
+        if session := self._choose_session(own):
             labels = decision.labels._replace(session=session)
             return decision._replace(labels=labels).with_sample(decision.sample)
         return decision
 
-    def _session(self, own: str | None) -> str | None:
+    def _choose_session(self, own: str | None) -> str | None:
         """Choose the session that replaces the request's own. A fork keeps its callers' sessions apart."""
-        if not self._options.fork:
-            return None if own else self._options.session
+        if not self.options.fork:
+            return None if own else self.options.session
         if not self.has_forked:
             return None
-        session = f"{own}/{self.fork_session}" if own else str(self.fork_session)
+        session = f"{own}/{self._fork_session}" if own else str(self._fork_session)
         if len(session.encode()) > MAX_NAME_BYTES:
             session = f"{session[: MAX_NAME_BYTES // 8]}…{hashlib.sha256(session.encode()).hexdigest()}"
         return session
 
-    def _number(self, decision: Decision, plan: Plan, sent_headers: Container[str]) -> Ruling:
+    def _take_number(self, decision: Decision, plan: Plan, sent_headers: Container[str]) -> RunCall:
         """Count the request among those identical to it, and among those equal to it under the rules."""
-        repeats = self._options.repeats
+        repeats = self.options.repeats
         asks_for_one = (
             decision.traits.deterministic
             or decision.labels.route in _UNSAMPLED_ROUTES
             or "X-Runic-Params" in sent_headers
         )
         if repeats is Repeats.SAME or (repeats is Repeats.AUTO and asks_for_one):
-            return Ruling(decision, plan)
+            return RunCall(decision, plan)
         key = decision.with_sample(0).key if decision.sample else decision.key
-        counters = [self._numbers[each, decision.form] for each in (key, decision.alias) if each]
+        pools = [self._pools[each, decision.form] for each in (key, decision.alias) if each]
         if SAMPLE_HEADER in sent_headers:
-            for counter in counters:
-                counter.reserve(decision.sample)
-            return Ruling(decision, plan)
-        borrowed = tuple((counter, counter.take()) for counter in counters)
-        return Ruling(decision.numbered(borrowed[0][1], borrowed[-1][1]), plan, borrowed)
+            for pool in pools:
+                pool.reserve(decision.sample)
+            return RunCall(decision, plan)
+        numbers = tuple((pool, pool.take()) for pool in pools)
+        return RunCall(decision.numbered(numbers[0][1], numbers[-1][1]), plan, numbers)
 
-    def end(self, ruling: Ruling, *, failed: bool) -> None:
+    def end(self, call: RunCall, *, failed: bool) -> None:
         """Take back a failed call's numbers. Its retry then gets what the first try will get on a rerun."""
         if failed:
             self._calls -= 1
-            for counter, number in ruling.borrowed:
-                counter.give_back(number)
-        elif ruling.plan.skip is Reason.REFRESH:
-            self._refreshed.add(ruling.decision.key)
+            for pool, number in call.numbers:
+                pool.give_back(number)
+        elif call.plan.skip is Reason.REFRESH:
+            self._refreshed.add(call.decision.key)

@@ -1,5 +1,6 @@
 """What a run says when its command has ended."""
 
+import shlex
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -9,7 +10,7 @@ from proxy.dialects.jsontext import Json
 from proxy.explain.run_diff import describe_parting, describe_rest
 from proxy.reports.summary import footnotes
 from proxy.util.prose import print_prose
-from proxy.util.units import counted, printable, show_usd
+from proxy.util.units import counted, show_spend
 from storage.records import Totals
 
 LISTED = 10
@@ -36,22 +37,27 @@ def listed(items: Counter[str]) -> Iterator[str]:
         yield f"  and {len(items) - LISTED} more"
 
 
-def choose_earlier(runs: Sequence[Json]) -> Json | None:
-    """Pick the newest run that is worth comparing with: not an empty one, or an offline one that failed."""
-    made_calls = (run for run in runs if run["hits"] + run["misses"])
-    return next(
-        (run for run in made_calls if not (run["options"].get("offline") and run["exitStatus"])), None
-    )
+def choose_earlier(run: Json, earlier: Sequence[Json]) -> Json | None:
+    """Pick the run to compare with: the newest with the same session and fork, or else with neither.
+
+    A run that made no calls is passed over, and so is an offline one that failed.
+    """
+    for trial in (_trial_of(run), (None, None)):
+        for each in earlier:
+            failed_offline = each["options"].get("offline") and each["exitStatus"]
+            if _trial_of(each) == trial and each["hits"] + each["misses"] and not failed_offline:
+                return each
+    return None
 
 
-def _amount(tokens: int, nano_usd: int, list_price_nano_usd: int) -> str:
-    dollars = [show_usd(nano_usd)] * bool(nano_usd or not list_price_nano_usd)
-    dollars += [f"{show_usd(list_price_nano_usd)} at list prices"] * bool(list_price_nano_usd)
-    return f"{counted(tokens, 'token')} ({' and '.join(dollars)})"
+def _trial_of(run: Json) -> tuple[str | None, int | None]:
+    return run["options"].get("session"), run["options"].get("fork")
 
 
 @dataclass
 class Receipt:
+    """Collects what a run spent, saved and was refused, and words it."""
+
     name: str
     totals: Totals = Totals()  # noqa: RUF009
     hits_under_rules: int = 0
@@ -70,11 +76,11 @@ class Receipt:
 
     def lines(self, *, offline: bool) -> Iterator[str]:
         totals = self.totals
-        spent = _amount(totals.tokens_spent, totals.spent_nano_usd, totals.list_price_spent_nano_usd)
-        saved = _amount(totals.tokens_saved, totals.saved_nano_usd, totals.list_price_saved_nano_usd)
+        spent = show_spend(totals.tokens_spent, totals.spent_nano_usd, totals.list_price_spent_nano_usd)
+        saved = show_spend(totals.tokens_saved, totals.saved_nano_usd, totals.list_price_saved_nano_usd)
         misses, hits = counted(totals.misses, "miss", "misses"), counted(totals.hits, "hit")
         ruled = f", {self.hits_under_rules:,} under a rule," * bool(self.hits_under_rules)
-        yield f"run {printable(self.name)}: {misses} spent {spent}; {hits}{ruled} saved {saved}."
+        yield f"run {self.name}: {misses} spent {spent}; {hits}{ruled} saved {saved}."
         yield from footnotes(totals)
         if self.replayed:
             yield f"replayed {counted(self.replayed, 'other reply', 'other replies')} from the cassette."
@@ -89,12 +95,13 @@ class Receipt:
             yield "if the change is meant, run it once without --offline to record it."
 
     def _parting_lines(self, diff: Json, offline: bool) -> Iterator[str]:
-        earlier = printable(diff["a"]["name"])
+        earlier = diff["a"]["name"]
         for parting in diff["partings"][:1]:
             headline, *details = describe_parting(parting)
             yield f"it first parted from run {earlier} {headline}"
             yield from (f"  {line}" for line in details)
         if others := len(diff["partings"][1:]) + diff["partingsLeftOut"]:
-            yield f"{counted(others, 'more conversation')} parted; `runic runs diff` shows all."
+            names = shlex.join((earlier if earlier != self.name else diff["a"]["id"], self.name))
+            yield f"{counted(others, 'more conversation')} parted; `runic runs diff {names}` shows all."
         if offline and diff["unreached"]["calls"]:
             yield f"the rest of run {earlier} was {describe_rest(diff['unreached'])}, a preview of the bill."

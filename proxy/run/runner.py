@@ -4,7 +4,7 @@ import json
 import secrets
 from collections.abc import Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from proxy.cassette.secrets import clean_command
@@ -18,9 +18,10 @@ from proxy.run.launcher import Ended, launch
 from proxy.run.policy import RunOptions, RunPolicy
 from proxy.run.receipt import EARLIER_RUNS, NO_REQUESTS, TRY_INTERCEPT, Receipt, choose_earlier, say
 from proxy.run.routing import Router
+from proxy.server.serving import Handler
 from proxy.server.wiring import Service
 from proxy.settings import Settings
-from proxy.util.units import now_ms, printable, usd
+from proxy.util.units import now_ms, usd
 from storage.interfaces import Store, StoreError
 from storage.location import opened
 from storage.memory import MemoryStore
@@ -43,114 +44,112 @@ async def recorded_routes(store: Store, command: Sequence[str]) -> dict[str, str
     return routes
 
 
-@dataclass
 class Runner:
-    settings: Settings
-    program: Program
-    options: RunOptions
-    flags: Sequence[str]
-    """The arguments of `runic run` that would be the same for a fork of this run."""
-    intercept: bool
+    """Starts one command, with a store of its own or a team's server as its cache."""
 
-    async def run_on_store(self, recording: "Recording | None" = None) -> int:
+    def __init__(
+        self, settings: Settings, program: Program, options: RunOptions, flags: Sequence[str], intercept: bool
+    ) -> None:
+        """`flags` are the arguments of `runic run` that a fork of this run would share."""
+        self._settings = settings
+        self._program = program
+        self._options = options
+        self._flags = clean_command(flags, program.environment)
+        self._intercept = intercept
+        run_id, command = secrets.token_hex(12), clean_command(program.command, program.environment)
+        name = options.name or run_id[:SHORT_ID_DIGITS]
+        self._run = Run(run_id, name, now_ms(), command, self._describe_options({}))
+        self._policy = RunPolicy(options, name)
+        self._receipt = Receipt(name)
+
+    async def execute(self, server: str | None, recording: "Recording | None") -> int:
         with Log("text").writing():
-            async with opened(self.settings.store) as store:
-                run = self._new_run()
-                routes = await recorded_routes(store, run.command) if self.settings.offline else {}
-                routes = recording.routes if recording else routes
-                router = Router(self.program.environment, self.settings, routes, cassette=bool(recording))
-                hooks = CommandHooks(run, self.options, recording.player.replay if recording else None)
-                recorded = recording.entries if recording and self.settings.offline else None
-                service = Service(
-                    router.settings, store, run=hooks, compared_with=recorded, aliases=router.aliases
-                )
-                service.activity.listeners.append(hooks.count)
-                await _save(store, run)
-                say(*router.notices)
-                ended = await launch(
-                    self.program, router, service, service.app.handle, intercept=self.intercept
-                )
-                run = self._ended_run(run, ended, hooks.receipt, router)
-                if await _save(store, run) and hooks.receipt.may_have_parted:
-                    hooks.receipt.diff = await _diff_with_earlier(store, run)
-                status = self._report(run, ended, hooks.receipt, hooks.policy)
-                if recording is None:
-                    return status
-                if self.settings.offline and hooks.receipt.unanswered:
-                    recording.preview_bill()
-                succeeded, routes = bool(ended.requests) and not status, router.routes(for_store=False)
-                saved = await recording.save(store, run.id, routes, succeeded=succeeded)
-                return status or int(not (succeeded and saved))
+            return await (self._run_on_server(server) if server else self._run_on_store(recording))
 
-    async def run_on_server(self, url: str) -> int:
+    async def _run_on_store(self, recording: "Recording | None") -> int:
+        offline, receipt = self._settings.offline, self._receipt
+        async with opened(self._settings.store) as store:
+            routes = recording.routes if recording else {}
+            if offline and not recording:
+                routes = await recorded_routes(store, self._run.command)
+            router = Router(self._program.environment, self._settings, routes, cassette=bool(recording))
+            replay = recording.player.replay if recording else None
+            hooks = CommandHooks(self._run, self._policy, receipt, replay)
+            recorded = recording.entries if recording and offline else None
+            service = Service(
+                router.settings, store, run=hooks, compared_with=recorded, aliases=router.aliases
+            )
+            service.activity.listeners.append(hooks.count_events)
+            await self._save(store)
+            ended = await self._launch(router, service, service.app.handle)
+            if await self._save(store) and receipt.may_have_parted:
+                receipt.diff = await self._diff_with_earlier(store)
+            status = self._report(ended)
+            if recording is None:
+                return status
+            if offline and receipt.unanswered:
+                recording.preview_bill()
+            succeeded, routes = bool(ended.requests) and not status, router.routes(for_store=False)
+            saved = await recording.save(store, self._run.id, routes, succeeded=succeeded)
+            return status or int(not (succeeded and saved))
+
+    async def _run_on_server(self, url: str) -> int:
         from proxy.run.forwarding import Forwarder
 
-        with Log("text").writing():
-            run, router = self._new_run(), Router(self.program.environment, self.settings, {}, cassette=False)
-            service = Service(router.settings, MemoryStore())
-            forwarder = Forwarder(url, run, self.options, router.settings, service)
-            say(*router.notices)
-            async with aclosing(forwarder):
-                ended = await launch(
-                    self.program,
-                    router,
-                    service,
-                    lambda request: forwarder.handle(router.restore_keys(request)),
-                    intercept=self.intercept,
-                )
-                run = self._ended_run(run, ended, forwarder.receipt, router)
-                say(*await forwarder.finish(run))
-            return self._report(run, ended, forwarder.receipt, forwarder.policy)
+        router = Router(self._program.environment, self._settings, {}, cassette=False)
+        service = Service(router.settings, MemoryStore())
+        forwarder = Forwarder(url, self._run, self._policy, self._receipt, router, service)
+        async with aclosing(forwarder):
+            ended = await self._launch(router, service, forwarder.handle)
+            say(*await forwarder.finish(self._run))
+        return self._report(ended)
 
-    def _new_run(self) -> Run:
-        run_id, environment = secrets.token_hex(12), self.program.environment
-        name, command = self.options.name or run_id[:SHORT_ID_DIGITS], self.program.command
-        return Run(run_id, name, now_ms(), clean_command(command, environment), self._options_json({}))
+    async def _launch(self, router: Router, service: Service, handler: Handler) -> Ended:
+        """Serve the command, and note how it ended. If it swallows a refusal, the run still fails."""
+        say(*router.notices)
+        ended = await launch(self._program, router, service, handler, intercept=self._intercept)
+        missed_offline = self._settings.offline and (self._receipt.unanswered or not ended.requests)
+        status = ended.status or int(bool(missed_offline or self._receipt.over_budget))
+        options = self._describe_options(router.routes(for_store=True))
+        self._run = replace(self._run, options=options, exit_status=status, ended_ms=now_ms())
+        return ended
 
-    def _options_json(self, routes: dict[str, str]) -> str:
-        options, budget = self.options, self.options.budget_nano_usd
-        flags = clean_command(self.flags, self.program.environment)
+    def _describe_options(self, routes: dict[str, str]) -> str:
+        options, budget = self._options, self._options.budget_nano_usd
         described = {
             **{name: getattr(options, name) for name in ("repeats", "session", "refresh", "fork")},
-            "offline": self.settings.offline,
+            "offline": self._settings.offline,
             "budgetUsd": None if budget is None else usd(budget),
-            "flags": [flag.encode(errors="replace").decode() for flag in flags],
+            "flags": [flag.encode(errors="replace").decode() for flag in self._flags],
             "routes": routes,
         }
         return json.dumps(described)
 
-    def _ended_run(self, run: Run, ended: Ended, receipt: Receipt, router: Router) -> Run:
-        """Settle the exit status. A command that swallows a refusal must not make the run pass."""
-        failed = receipt.over_budget or (self.settings.offline and (receipt.unanswered or not ended.requests))
-        options = self._options_json(router.routes(for_store=True))
-        return replace(run, options=options, exit_status=ended.status or int(bool(failed)), ended_ms=now_ms())
+    async def _save(self, store: Store) -> bool:
+        """Save the run's own row. A store that is out must not stop the run, whose steps are kept anyway."""
+        try:
+            await store.runs.save(self._run)
+        except StoreError as error:
+            say(f"cannot save the run's command line and exit status: {error}")
+            return False
+        return True
 
-    def _report(self, run: Run, ended: Ended, receipt: Receipt, policy: RunPolicy) -> int:
+    async def _diff_with_earlier(self, store: Store) -> Json | None:
+        if (run := await find_run(store, self._run.id, ALL)) is None:
+            return None
+        earlier = {each.id: each for each in await earlier_runs(store, run, ALL, EARLIER_RUNS)}
+        chosen = choose_earlier(run_json(run), list(map(run_json, earlier.values())))
+        return chosen and await diff_json(store, earlier[chosen["id"]], run, ALL, limit=1)
+
+    def _report(self, ended: Ended) -> int:
+        """Print the receipt, and return the exit status."""
         if ended.requests:
-            say(*receipt.lines(offline=self.settings.offline))
+            say(*self._receipt.lines(offline=self._settings.offline))
         else:
-            say(*NO_REQUESTS, *([] if self.intercept else [TRY_INTERCEPT]))
-        if (fork := self.options.fork) and not policy.has_forked:
+            say(*NO_REQUESTS, *([] if self._intercept else [TRY_INTERCEPT]))
+        if (fork := self._options.fork) and not self._policy.has_forked:
             say(f"it made fewer than {fork:,} model calls, so --fork changed nothing.")
-        elif fork and not (self.options.session or self.options.name):
-            say(f"to replay this fork for free, add --session {printable(run.name)}.")
+        elif fork and not (self._options.session or self._options.name):
+            say(f"to replay this fork for free, add --session {self._run.name}.")
         say(*ended.notes)
-        return run.exit_status or 0
-
-
-async def _save(store: Store, run: Run) -> bool:
-    """Keep the run's own row. A store that is out must not stop the run, whose steps are kept anyway."""
-    try:
-        await store.runs.save(run)
-    except StoreError as error:
-        say(f"cannot save the run's command line and exit status: {error}")
-        return False
-    return True
-
-
-async def _diff_with_earlier(store: Store, run: Run) -> Json | None:
-    if (kept := await find_run(store, run.id, ALL)) is None:
-        return None
-    earlier = {each.id: each for each in await earlier_runs(store, kept, ALL, EARLIER_RUNS)}
-    chosen = choose_earlier(list(map(run_json, earlier.values())))
-    return chosen and await diff_json(store, earlier[chosen["id"]], kept, ALL, limit=1)
+        return self._run.exit_status or 0

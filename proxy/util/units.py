@@ -103,6 +103,10 @@ def show_cost(nano_usd: int, list_price_nano_usd: int) -> str:
     return f"{show_usd(nano_usd)} and " * bool(nano_usd) + f"{show_usd(list_price_nano_usd)} at list prices"
 
 
+def show_spend(tokens: int, nano_usd: int, list_price_nano_usd: int) -> str:
+    return f"{counted(tokens, 'token')} ({show_cost(nano_usd, list_price_nano_usd)})"
+
+
 def counted(count: int, one: str, many: str | None = None) -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 

@@ -121,6 +121,24 @@ async def test_a_budget_stops_misses_and_not_hits_and_fails_the_run(run, upstrea
     assert client.status == 0
 
 
+async def test_a_budget_is_one_for_all_of_a_runs_keys(run, upstream):
+    for _ in range(6):
+        upstream.reply(answers.chat(cost=0.1))
+    async with run("--budget", "0.25") as client:
+        replies = [await client.ask(question(str(n)), key=f"sk-or-key-{n % 2}") for n in range(6)]
+    assert [reply.status for reply in replies] == [200] * 3 + [402] * 3
+    assert client.status == 1 and "3 misses spent 90 tokens ($0.30)" in said(client)
+
+
+async def test_a_fork_is_compared_with_its_own_run_and_not_with_a_trial(run, upstream):
+    for number in range(5):
+        upstream.reply(answers.chat(f"Answer {number}"))
+    for flags in (("--name", "first"), ("--session", "trial"), ("--fork", 2)):
+        async with run(*flags) as client:
+            await converse(client, "a", "b")
+    assert "parted from run first at call 2" in said(client)
+
+
 async def test_the_receipt_says_where_it_parted_and_offline_previews_the_bill(run):
     async with run("--name", "first") as client:
         await converse(client, "Plan it.", "Use the red one.", "Go on.")
@@ -163,7 +181,7 @@ async def test_a_server_keeps_each_run_apart_with_its_command_and_status(start_p
 async def test_a_server_that_is_down_is_named():
     async with running("--server", f"http://127.0.0.1:{free_port()}") as client:
         reply = await client.ask()
-    assert reply.status == 502 and "127.0.0.1" in reply.message and "missing" in client.err
+    assert reply.status == 502 and "--server" in reply.message and "missing" in client.err
 
 
 @pytest.mark.parametrize(

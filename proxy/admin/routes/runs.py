@@ -21,7 +21,7 @@ _OWN_RUN = text("The `X-Runic-Run-Id` of its requests, or else their `X-Runic-Ru
 
 class _RunEnding(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     command: tuple[str, ...]
-    exit_status: Annotated[int, msgspec.Meta(ge=-255, le=255)]
+    exit_status: Annotated[int, msgspec.Meta(ge=-255, le=255)] | None
     options: dict[str, Any] = {}
 
 
@@ -63,7 +63,7 @@ async def diff_runs(request: AdminRequest) -> object:
 
 @route("PUT /runs/{name}", "Run", own={"name": _OWN_RUN}, takes="RunEnding")
 async def end_run(request: AdminRequest) -> object:
-    """Give one of your own runs its command line and exit status, as `runic run --server` does at its end."""
+    """Give one of your own runs its command line and exit status, which is null while it goes on."""
     body = await read_body(request.http, request.context.admission)
     try:
         if len(body) > MIB:
@@ -73,8 +73,9 @@ async def end_run(request: AdminRequest) -> object:
         raise RefusalError(400, f"Bad body: {error}.") from None
     run = await _find_run(request, scoped_run_id(request.viewer.own.scope, request.values["name"]))
     options = msgspec.json.encode(ending.options).decode()
+    ended_ms = None if ending.exit_status is None else now_ms()
     run = replace(
-        run, command=ending.command, options=options, exit_status=ending.exit_status, ended_ms=now_ms()
+        run, command=ending.command, options=options, exit_status=ending.exit_status, ended_ms=ended_ms
     )
     await request.context.store.runs.save(run)
     return run_calls.run_json(run)

@@ -106,4 +106,4 @@ def run(
         raise UsageError("--prune needs a --cassette; for the store, there is `runic prune`")
     options = replace(options, repeats=Repeats(repeats or Repeats.AUTO))
     runner = Runner(settings, program, options, list(_flags_for_forks(command)), intercept)
-    return loop.run(runner.run_on_server(server) if server else runner.run_on_store(recording))
+    return loop.run(runner.execute(server, recording))

@@ -1,4 +1,4 @@
-"""One run's interception, from its certificate to the requests that it catches."""
+"""Serves the HTTPS requests that a command sends to an upstream's own host."""
 
 import contextlib
 from collections.abc import AsyncIterator, Iterator, Mapping
@@ -17,9 +17,13 @@ from proxy.http.bodies import body_pieces
 from proxy.http.replies import break_off
 from proxy.http.upstream import BESIDE, BREAKS, USUAL_BASE, UpstreamClient
 from proxy.run.intercept.authority import issue
-from proxy.run.intercept.trust import trusting
 from proxy.run.intercept.tunnels import Tunnels
-from proxy.run.intercept.variables import preloading, proxied, users_proxy
+from proxy.run.intercept.variables import (
+    find_users_proxy,
+    preload_variables,
+    proxy_variables,
+    trust_variables,
+)
 from proxy.server.serving import Handler
 from proxy.settings import Settings
 from proxy.upstreams import VIA, Upstream
@@ -37,7 +41,7 @@ def _route_of(name: str, url: URL, target: str) -> str | None:
 
 
 class Interception:
-    """Stands in for the upstreams' hosts: their APIs go to `handler`, and their other pages are relayed."""
+    """Answers as the upstreams' hosts: their APIs go to `handler`, and their other pages are relayed."""
 
     def __init__(self, settings: Settings, handler: Handler, run_port: int, secret: str) -> None:
         self._settings = settings
@@ -46,25 +50,25 @@ class Interception:
         self._urls = {name: url for name, url in every.items() if url.scheme == "https"}
         urls = list(self._urls.values())
         self._authority, tls = issue(list(dict.fromkeys(url.raw_host or "" for url in urls)))
-        self._tunnels = Tunnels(urls, tls, run_port, secret, users_proxy())
+        self._tunnels = Tunnels(urls, tls, run_port, secret, find_users_proxy())
         self._client = UpstreamClient()
-        self._heard_from: set[str | None] = set()
+        self._hosts_with_requests: set[str | None] = set()
 
     @contextlib.asynccontextmanager
-    async def applied_to(self, environment: Mapping[str, str], folder: Path) -> AsyncIterator[dict[str, str]]:
+    async def open(self, environment: Mapping[str, str], folder: Path) -> AsyncIterator[dict[str, str]]:
         """Give the environment for a command whose calls are caught. Certificates go in the folder."""
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(self._client.close)
             await stack.enter_async_context(self._tunnels.open())
             yield (
-                proxied(environment, list(self._urls.values()), self._tunnels.url)
-                | preloading(environment, self._tunnels, self._authority)
-                | trusting(self._authority, environment, folder)
+                proxy_variables(environment, list(self._urls.values()), self._tunnels.url)
+                | preload_variables(environment, self._tunnels, self._authority)
+                | trust_variables(self._authority, environment, folder)
             )
 
     def notes(self) -> Iterator[str]:
         """Tell the user of the connections whose calls, if any, are not in the bill."""
-        for host in sorted(self._tunnels.offered - self._heard_from):
+        for host in sorted(self._tunnels.offered - self._hosts_with_requests):
             yield (
                 f"the command connected to {host} and sent nothing. If it refused the certificate, "
                 "have it trust the file that SSL_CERT_FILE names."
@@ -72,7 +76,7 @@ class Interception:
         if hosts := self._tunnels.passed_on:
             yield f"tunnelled unread, and so not in the bill: {', '.join(sorted(hosts))}."
 
-    def caught(self, request: web.BaseRequest) -> bool:
+    def is_caught(self, request: web.BaseRequest) -> bool:
         return self._tunnels.opened_connection(request.get_extra_info("peername"))
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -81,7 +85,7 @@ class Interception:
         if not on_host:
             raise RefusalError(421, f"The Host header, {host!r}, is not the host that was connected to.")
         on_host.sort(key=lambda each: -len(each[1].raw_path))  # One base URL may lie below another.
-        self._heard_from.add(on_host[0][1].host)
+        self._hosts_with_requests.add(on_host[0][1].host)
         for name, url in on_host:
             if route := _route_of(name, url, request.raw_path):
                 return await self._handler(request.clone(rel_url=URL(route, encoded=True)))

@@ -1,11 +1,14 @@
-"""The variables that send a command's HTTPS connections to the run."""
+"""The variables that send a command's HTTPS connections to the run, and make it trust the run there."""
 
+import contextlib
 import json
 import os
+import ssl
 import urllib.request
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
+import certifi
 from yarl import URL
 
 from proxy.errors import UsageError
@@ -14,9 +17,17 @@ from proxy.run.intercept.tunnels import Tunnels
 
 _NODE_PRELOAD = Path(__file__).with_name("node.cjs")
 _PYTHON_PRELOAD = Path(__file__).with_name("python")
+_BUNDLES = {
+    "SSL_CERT_FILE": ("SSL_CERT_FILE",),
+    "REQUESTS_CA_BUNDLE": ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
+    "CURL_CA_BUNDLE": ("CURL_CA_BUNDLE", "SSL_CERT_FILE"),
+}
+"""Each replaces a client's own authorities. Beside it, the variables that such a client reads, in order."""
+_EXTRAS = "NODE_EXTRA_CA_CERTS"
+"""This one adds to them."""
 
 
-def users_proxy() -> URL | None:
+def find_users_proxy() -> URL | None:
     """Find the proxy that the command would have used for HTTPS."""
     proxies = urllib.request.getproxies()
     if not (text := (proxies.get("https") or proxies.get("all") or "").strip()):
@@ -33,12 +44,14 @@ def users_proxy() -> URL | None:
 
 
 def _exempts(pattern: str, caught: URL) -> bool:
-    """Whether any client could take this item of NO_PROXY to cover the host."""
+    """Say whether any client could take this item of NO_PROXY to cover the host."""
     name = pattern.lower().rpartition("://")[2].removesuffix(f":{caught.port}").lstrip("*.").rstrip(".")
     return f".{caught.raw_host}".endswith(name) if name else True
 
 
-def proxied(environment: Mapping[str, str], caught: Collection[URL], proxy_url: str) -> dict[str, str]:
+def proxy_variables(
+    environment: Mapping[str, str], caught: Collection[URL], proxy_url: str
+) -> dict[str, str]:
     """Make the run the environment's HTTPS proxy, with no exemption for a caught host."""
     exempt = (environment.get("no_proxy") or environment.get("NO_PROXY") or "").replace(",", " ").split()
     unused = ("http_proxy", "all_proxy") if "*" in exempt else ()
@@ -54,7 +67,7 @@ def proxied(environment: Mapping[str, str], caught: Collection[URL], proxy_url: 
     )
 
 
-def preloading(environment: Mapping[str, str], tunnels: Tunnels, authority: bytes) -> dict[str, str]:
+def preload_variables(environment: Mapping[str, str], tunnels: Tunnels, authority: bytes) -> dict[str, str]:
     """Give the variables that load a script into Node and Python, for clients that heed no proxy."""
     node = f"--require {json.dumps(str(_NODE_PRELOAD), ensure_ascii=False)}"
     facts = {"port": tunnels.port, "heads": tunnels.connect_heads(), "authority": authority.decode()}
@@ -63,3 +76,34 @@ def preloading(environment: Mapping[str, str], tunnels: Tunnels, authority: byte
         "PYTHONPATH": os.pathsep.join(filter(None, (str(_PYTHON_PRELOAD), environment.get("PYTHONPATH")))),
         "RUNIC_TUNNELS": json.dumps(facts),
     }
+
+
+def _read_certificates(path: str) -> bytes:
+    """Read a file, or a folder in OpenSSL's layout. What cannot be read was not trusted either."""
+    found = []
+    for file in sorted(Path(path).glob("*.[0-9]")) if os.path.isdir(path) else [Path(path)]:
+        with contextlib.suppress(OSError):
+            found.append(file.read_bytes())
+    return b"\n".join(found)
+
+
+def _default_certificates(environment: Mapping[str, str]) -> bytes:
+    """Collect what a client trusts unless told: the system's authorities, and certifi's."""
+    system = ssl.create_default_context().get_ca_certs(binary_form=True)
+    paths = (certifi.where(), *environment.get("SSL_CERT_DIR", "").split(os.pathsep))
+    return b"\n".join(
+        (*(ssl.DER_cert_to_PEM_cert(each).encode() for each in system), *map(_read_certificates, paths))
+    )
+
+
+def trust_variables(authority: bytes, environment: Mapping[str, str], folder: Path) -> dict[str, str]:
+    """Write files that add the authority to those trusted so far, and give the variables that name them."""
+    usual = _default_certificates(environment)
+    trusted = {_EXTRAS: _read_certificates(environment.get(_EXTRAS, ""))}
+    for variable, read in _BUNDLES.items():
+        chosen = next(filter(None, map(environment.get, read)), None)
+        trusted[variable] = _read_certificates(chosen) if chosen else usual
+    paths = {variable: folder / f"{variable.lower()}.pem" for variable in trusted}
+    for variable, path in paths.items():
+        path.write_bytes(authority + trusted[variable])
+    return {variable: str(path) for variable, path in paths.items()}
