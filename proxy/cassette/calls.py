@@ -68,13 +68,13 @@ class MatchOptions:
         ]
 
 
-def in_brief(flags: list[str]) -> str:
+def list_briefly(flags: list[str]) -> str:
     """List the first few flags, since a preset comes to dozens."""
     return ", ".join(flags[:4]) + (f", and {len(flags) - 4} more in its header" if flags[4:] else "")
 
 
 @dataclass(eq=False, slots=True)
-class Call:
+class RecordedCall:
     """One request, and the reply that it got."""
 
     entry: Entry
@@ -116,13 +116,13 @@ class Call:
     def with_params(self) -> Entry:
         return self.entry if self.tree is None else replace(self.entry, params_text=text_of(self.tree))
 
-    def held_in(self, trees: Trees) -> "Call":
+    def with_tree(self, trees: Trees) -> "RecordedCall":
         """Move the params into a tree, where they share their history with other calls."""
         if (params := self.entry.params_text) is None:
             return self
         return replace(self, entry=replace(self.entry, params_text=None), tree=trees.of(json.loads(params)))
 
-    def cleaned(self, secrets: Secrets) -> "Call":
+    def without_secrets(self, secrets: Secrets) -> "RecordedCall":
         entry, found = clean_request(self.with_params(), secrets)
         entry = replace(entry, body=secrets.clean_answer(entry.body, entry.content_type, found))
         miss = self.miss
@@ -181,7 +181,7 @@ class ConflictDetector:
         self._seen: dict[int, list[tuple[int, int]]] = {}
         self._names: dict[int, str] = {}
 
-    def note(self, number: int, call: Call) -> None:
+    def note(self, number: int, call: RecordedCall) -> None:
         if call.good:  # Only hashes are kept, so that a file of any size can pass through.
             seen = self._seen.setdefault(hash(call.slot), [])
             seen.append((number, hash(call.answer)))
@@ -197,7 +197,7 @@ class ConflictDetector:
             yield f"warning: {len(self._names) - LISTED:,} more requests have different answers."
 
 
-def union(every: Iterable[MatchOptions]) -> MatchOptions:
+def merge_options(every: Iterable[MatchOptions]) -> MatchOptions:
     total = MatchOptions()
     for options in every:
         total |= options

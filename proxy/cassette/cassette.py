@@ -7,7 +7,7 @@ from pathlib import Path
 from filelock import SoftFileLock, Timeout
 
 from proxy.cassette import files
-from proxy.cassette.calls import Call, MatchOptions
+from proxy.cassette.calls import MatchOptions, RecordedCall
 from proxy.cassette.files import CassetteFile
 from proxy.cassette.trees import Trees
 from proxy.errors import UsageError
@@ -37,7 +37,7 @@ class Cassette:
         return {options for file in self.files.values() for options in file.options}
 
     @property
-    def calls(self) -> list[Call]:
+    def calls(self) -> list[RecordedCall]:
         return [call for file in self.files.values() for call in file.calls]
 
     def warnings(self) -> Iterable[str]:

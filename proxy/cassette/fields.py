@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Meta
 
 from proxy import limits
-from proxy.cassette.calls import ANY, REPEATS, Call, MatchOptions, is_keyed_by_rules, relayed_entry
+from proxy.cassette.calls import ANY, REPEATS, MatchOptions, RecordedCall, is_keyed_by_rules, relayed_entry
 from proxy.decision.controls import DEFAULT_SESSION, check_name
 from proxy.decision.decision import PLAIN
 from proxy.decision.rules.reading import rules_from_json
@@ -209,11 +209,11 @@ def _read_request(line: _Call, scope: str, params: bytes | None) -> Entry:
     return replace(entry, literal_signature=parse_signature(literal) if apart else None, names=line.names)
 
 
-def read_call(fields: Json, scope: str, params: bytes | None = None) -> Call:
+def read_call(fields: Json, scope: str, params: bytes | None = None) -> RecordedCall:
     """Read a call. `params` are given if they are not among its fields."""
     if fields.get("type") == "relayed":
         old = msgspec.structs.astuple(msgspec.convert(fields, _OldRelayed))
-        asked = write_call(Call(relayed_entry(RelayedRequest(*old), ANY, ANY), good=False))
+        asked = write_call(RecordedCall(relayed_entry(RelayedRequest(*old), ANY, ANY), good=False))
         fields = {"body": None} | fields | {name: value for name, value in asked.items() if name != "body"}
     line = msgspec.convert(fields, _Call)
     if line.body is None and line.body_base64 is None:
@@ -240,7 +240,9 @@ def read_call(fields: Json, scope: str, params: bytes | None = None) -> Call:
     if entry.form == VECTOR and not _is_vector(entry):
         raise ValueError(f"it is not a vector as Runic wrote it; {_REEDIT}")
     good = line.type == "entry"
-    return Call(entry, miss, good, line.status, line.broken, line.sample_named, line.asked_by, turn=line.turn)
+    return RecordedCall(
+        entry, miss, good, line.status, line.broken, line.sample_named, line.asked_by, turn=line.turn
+    )
 
 
 def _is_vector(entry: Entry) -> bool:
@@ -275,7 +277,7 @@ def _write_miss(miss: Event, entry: Entry) -> _Miss:
     )
 
 
-def write_call(call: Call) -> Json:
+def write_call(call: RecordedCall) -> Json:
     """Write a call's fields, less those that have their usual value. The request comes first."""
     entry = call.with_params()
     labels, params = entry.labels, entry.params_text

@@ -10,7 +10,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from proxy.cassette.calls import SCOPE, Call, ConflictDetector, MatchOptions, make_portable, request_id
+from proxy.cassette.calls import (
+    SCOPE,
+    ConflictDetector,
+    MatchOptions,
+    RecordedCall,
+    make_portable,
+    request_id,
+)
 from proxy.cassette.fields import read_call, read_options, write_call, write_options
 from proxy.cassette.trees import Tree, Trees, encode, parts_of, text_of
 from proxy.decision.parsing import refusing_bad_json
@@ -32,17 +39,17 @@ class CassetteFile:
     """What one file holds. The calls of one request are in the order in which they replay."""
 
     options: set[MatchOptions] = field(default_factory=set)
-    calls: list[Call] = field(default_factory=list)
+    calls: list[RecordedCall] = field(default_factory=list)
     conflicts: ConflictDetector = field(default_factory=ConflictDetector)
 
-    def add(self, number: int, call: Call) -> None:
+    def add(self, number: int, call: RecordedCall) -> None:
         call.entry = make_portable(call.entry)  # An export names its upstream, and replays all the same.
         self.conflicts.note(number, call)
         self.calls.append(call)
 
 
 @contextmanager
-def _naming(place: str, text: bytes = b"") -> Iterator[None]:
+def _reporting_place(place: str, text: bytes = b"") -> Iterator[None]:
     """Turn a fault in a file into a message that says where it is."""
     try:
         yield
@@ -66,12 +73,14 @@ def _headers(every: Iterable[MatchOptions]) -> list[bytes]:
     return sorted(_dumps(write_options(options)) for options in every) or _headers([MatchOptions()])
 
 
-def read_lines(lines: Iterable[bytes], name: str, scope: str) -> Iterator[tuple[int, MatchOptions | Call]]:
+def read_lines(
+    lines: Iterable[bytes], name: str, scope: str
+) -> Iterator[tuple[int, MatchOptions | RecordedCall]]:
     """Read JSON Lines, with each line's number. Files may be joined end to end."""
     headed = False
     for number, line in enumerate(lines, 1):
         if line.decode("utf-8-sig", "replace").strip():
-            with _naming(f"{name}, line {number}", line):
+            with _reporting_place(f"{name}, line {number}", line):
                 with refusing_bad_json("it"):
                     fields = parse_object(line.rstrip())
                 item = read_call(fields, scope) if headed and "format" not in fields else read_options(fields)
@@ -84,7 +93,7 @@ def write_lines(every: Iterable[MatchOptions], lines: Iterable[bytes]) -> Iterat
     yield from lines
 
 
-def line_of(call: Call) -> bytes:
+def line_of(call: RecordedCall) -> bytes:
     return _dumps(write_call(call)) + b"\n"
 
 
@@ -92,21 +101,21 @@ def read_lines_file(path: Path, trees: Trees) -> CassetteFile:
     file = CassetteFile()
     with path.open("rb") as lines:
         for number, item in read_lines(lines, str(path), SCOPE):
-            if isinstance(item, Call):
-                file.add(number, item.held_in(trees))
+            if isinstance(item, RecordedCall):
+                file.add(number, item.with_tree(trees))
             else:
                 file.options.add(item)
     file.calls = _with_turns_in_order(_without_copies(file.calls))
     return file
 
 
-def _without_copies(calls: list[Call]) -> list[Call]:
+def _without_copies(calls: list[RecordedCall]) -> list[RecordedCall]:
     """Drop the copies of a call that a merge leaves. One that is marked as a turn is no copy."""
     last = {call.identity: call for call in calls}
     return [call for call in calls if call.asked_by or call.turn is not None or last[call.identity] is call]
 
 
-def _with_turns_in_order(calls: list[Call]) -> list[Call]:
+def _with_turns_in_order(calls: list[RecordedCall]) -> list[RecordedCall]:
     """List the numbered replies of versions 1 and 2 in order. The good answer served the turns between."""
     answers = {call.entry.key: call for call in calls if call.good}
     numbered = {(call.turn, call.entry.key, call.entry.form): call for call in calls if call.turn is not None}
@@ -129,7 +138,7 @@ def file_name(session: str) -> str:
 
 def read_session_file(path: Path, trees: Trees) -> CassetteFile:
     text = path.read_bytes()
-    with _naming(str(path), text):
+    with _reporting_place(str(path), text):
         match json.loads(text):
             case {"session": str(session), "recordedWith": [*headers], "calls": [*calls]} if all(
                 isinstance(each, dict) for each in (*headers, *calls)
@@ -138,7 +147,7 @@ def read_session_file(path: Path, trees: Trees) -> CassetteFile:
             case _:
                 raise ValueError("this is not a Runic cassette; give the cassette a folder of its own")
     for number, fields in enumerate(calls, 1):
-        with _naming(f"{path}, call {number}"):
+        with _reporting_place(f"{path}, call {number}"):
             back, params = fields.pop("after", None), fields.pop("params", None)
             if back is not None and not (isinstance(back, int) and 0 < back < number):
                 raise ValueError("after must count back to an earlier call")
@@ -158,11 +167,11 @@ def write_session_file(file: CassetteFile) -> Iterator[bytes]:
         # The previous turn of its conversation is among the last calls that brought in one of its parts.
         sources = {introduced_by.setdefault(part, index) for part in parts_of(call.tree)} - {index}
         bases = {index - n: file.calls[n].tree for n in sorted(sources)[-_BASES_TRIED:]}
-        yield b"%b\n{\n%b\n}" % (b"," * bool(index), b",\n".join(_members(call, bases)))
+        yield b"%b\n{\n%b\n}" % (b"," * bool(index), b",\n".join(_lay_out_call(call, bases)))
     yield b"\n]}\n"
 
 
-def _members(call: Call, bases: dict[int, Tree | None]) -> Iterator[bytes]:
+def _lay_out_call(call: RecordedCall, bases: dict[int, Tree | None]) -> Iterator[bytes]:
     """Lay out one call: what was asked, its params, the answer as text, its bytes, and what was paid."""
     fields, entry = write_call(call), call.entry
     fields = {name: value for name, value in fields.items() if name not in ("session", "params")}

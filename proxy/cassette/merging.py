@@ -9,25 +9,25 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from proxy.cassette.calls import Call
-from proxy.cassette.order import Keys, ReplayOrder, Wanted
+from proxy.cassette.calls import RecordedCall
+from proxy.cassette.order import MatchKeys, ReplayOrder, ReplayQuery
 
-KeysOf = Callable[[Call], Keys]
+KeysOf = Callable[[RecordedCall], MatchKeys]
 
 
-class Served(NamedTuple):
+class ServedRequest(NamedTuple):
     """One request of a run, and the call that answered it."""
 
-    call: Call
-    wanted: Wanted
+    call: RecordedCall
+    query: ReplayQuery
     sample_named: bool
 
-    def as_turn(self) -> Call:
-        entry = replace(self.call.entry, sample=self.wanted.sample)
-        return replace(self.call, entry=entry, sample_named=self.sample_named, asked_by=self.wanted.id)
+    def as_turn(self) -> RecordedCall:
+        entry = replace(self.call.entry, sample=self.query.sample)
+        return replace(self.call, entry=entry, sample_named=self.sample_named, asked_by=self.query.id)
 
 
-def _list_turns(run: list[Served]) -> list[Call]:
+def _list_turns(run: list[ServedRequest]) -> list[RecordedCall]:
     """Make a call for each request. An answer that the run itself replaced is served only offline."""
     turns = [served.as_turn() for served in run]
     last = {call.slot: call.answer for call in turns if call.good}
@@ -37,18 +37,22 @@ def _list_turns(run: list[Served]) -> list[Call]:
     ]
 
 
-def _try_replay(calls: list[Call], run: list[Served], turns: list[Call], keys_of: KeysOf) -> list[Call]:
+def _try_replay(
+    calls: list[RecordedCall], run: list[ServedRequest], turns: list[RecordedCall], keys_of: KeysOf
+) -> list[RecordedCall]:
     """Return the calls that a replay of one group would use, or none if it would not get these turns."""
-    order, taken = ReplayOrder(calls, keys_of), dict[Call, int]()
+    order, taken = ReplayOrder(calls, keys_of), dict[RecordedCall, int]()
     for served, turn in zip(run, turns, strict=True):
-        call = next(order.candidates(served.wanted, keys_of(served.call).group, taken), None)
+        call = next(order.candidates(served.query, keys_of(served.call).group, taken), None)
         if call is None or call.answer != turn.answer:
             return []
-        taken[call] = served.wanted.sample
+        taken[call] = served.query.sample
     return list(taken)
 
 
-def _list_unused(old: list[Call], run: list[Served], turns: list[Call]) -> list[Call]:
+def _list_unused(
+    old: list[RecordedCall], run: list[ServedRequest], turns: list[RecordedCall]
+) -> list[RecordedCall]:
     """List the good answers that the run neither used nor replaced. A refresh replaces every form."""
     used, slots = {served.call.identity for served in run}, {call.slot for call in turns if call.good}
     refreshed = {call.entry.key for call in turns if call.miss and call.miss.reason == "refresh"}
@@ -59,18 +63,23 @@ def _list_unused(old: list[Call], run: list[Served], turns: list[Call]) -> list[
     ]
 
 
-def _distinct(calls: list[Call]) -> list[Call]:
+def _distinct(calls: list[RecordedCall]) -> list[RecordedCall]:
     return [replace(call, asked_by=None) for call in {call.identity: call for call in calls}.values()]
 
 
-def merge(old: Sequence[Call], run: Sequence[Served], keys_of: KeysOf) -> tuple[list[Call], set[Hashable]]:
+def merge(
+    old: Sequence[RecordedCall], run: Sequence[ServedRequest], keys_of: KeysOf
+) -> tuple[list[RecordedCall], set[Hashable]]:
     """Return the new calls, and the identities of those that the run used. Unchanged ones stay in place."""
-    before, asked = defaultdict[bytes, list[Call]](list), defaultdict[bytes, list[Served]](list)
+    before, asked = (
+        defaultdict[bytes, list[RecordedCall]](list),
+        defaultdict[bytes, list[ServedRequest]](list),
+    )
     for call in old:
         before[keys_of(call).group].append(call)
     for served in run:
         asked[keys_of(served.call).group].append(served)
-    used, changed, left_over = list[Call](), dict[bytes, list[Call]](), list[Call]()
+    used, changed, left_over = list[RecordedCall](), dict[bytes, list[RecordedCall]](), list[RecordedCall]()
     for group, each in asked.items():
         turns = _list_turns(each)
         if not (calls := _try_replay(before[group], each, turns, keys_of)):
@@ -82,7 +91,7 @@ def merge(old: Sequence[Call], run: Sequence[Served], keys_of: KeysOf) -> tuple[
     # A new call goes after the one that the run made before it, so that a diff shows it beside the old one.
     kept = [call for call in old if keys_of(call).group not in changed]
     places = {call.identity: place for place, call in enumerate(kept, 1)}
-    inserted, place = defaultdict[int, list[Call]](list), 0
+    inserted, place = defaultdict[int, list[RecordedCall]](list), 0
     for served in run:
         place = max(place, places.get(served.call.identity, 0))
         if waiting := changed.get(keys_of(served.call).group):
@@ -91,10 +100,12 @@ def merge(old: Sequence[Call], run: Sequence[Served], keys_of: KeysOf) -> tuple[
     return merged + left_over, {call.identity for call in used}
 
 
-def conflicting_sessions(added: Sequence[Call], run: Sequence[Served], keys_of: KeysOf) -> set[str]:
+def conflicting_sessions(
+    added: Sequence[RecordedCall], run: Sequence[ServedRequest], keys_of: KeysOf
+) -> set[str]:
     """Name the sessions in which another run has meanwhile recorded another answer to one of the requests."""
 
-    def slot_of(call: Call) -> Hashable:
+    def slot_of(call: RecordedCall) -> Hashable:
         return keys_of(call).group, call.entry.labels.upstream, call.entry.sample, call.entry.form
 
     theirs = {slot_of(call): call.answer for call in added if call.good}

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from proxy.cache.response import CachedResponse, choose, suits_follow_ups
-from proxy.cassette.calls import ANY, Call, clean_request, make_portable, relayed_entry, union
+from proxy.cassette.calls import ANY, RecordedCall, clean_request, make_portable, merge_options, relayed_entry
 from proxy.cassette.cassette import Cassette
-from proxy.cassette.order import Keys, ReplayOrder, Wanted
+from proxy.cassette.order import MatchKeys, ReplayOrder, ReplayQuery
 from proxy.cassette.secrets import Secrets, restore_secrets
 from proxy.decision.controls import PROVIDER_KEYS
 from proxy.decision.matching import HiddenValues
@@ -26,14 +26,14 @@ from storage.records import Entry
 
 
 @dataclass
-class Asked:
+class RequestNote:
     """What the run's log does not say of one request."""
 
     session: str
-    wanted: Wanted
+    query: ReplayQuery
     sample_named: bool
     relayed: Entry | None
-    served: list[Call] = field(default_factory=list)
+    served: list[RecordedCall] = field(default_factory=list)
     """The cassette's calls that answered it: one, or some of its vectors, or none."""
 
 
@@ -41,17 +41,17 @@ class Player:
     """The replay hook of one run. In a recording it serves only good answers; the rest are asked again."""
 
     def __init__(self, cassette: Cassette, secrets: Secrets, rules: Rules, *, offline: bool) -> None:
-        self.asked: dict[int, Asked] = {}
+        self.asked: dict[int, RequestNote] = {}
         self._secrets = secrets
         self._rules = rules
         self._offline = offline
-        self._header_presets = union(options := cassette.options).header_presets
+        self._header_presets = merge_options(options := cassette.options).header_presets
         self._mixed_repeats = offline and len({each.repeats for each in options}) > 1
-        self._keys: dict[tuple[Call, Rules], Keys] = {}
+        self._keys: dict[tuple[RecordedCall, Rules], MatchKeys] = {}
         self._orders: dict[tuple[str, Rules], ReplayOrder] = {}
         self._renewed: set[Hashable] = set()
-        self._taken: dict[Call, int] = {}
-        self._sessions: dict[str, list[Call]] = defaultdict(list)
+        self._taken: dict[RecordedCall, int] = {}
+        self._sessions: dict[str, list[RecordedCall]] = defaultdict(list)
         forgotten = _find_forgotten_ids(cassette.calls)
         for call in cassette.calls:
             if offline or (call.good and not (call.miss and call.miss.generation_id in forgotten)):
@@ -60,20 +60,20 @@ class Player:
         lacks_params = offline and any(call.tree is None for call in cassette.calls)
         self._recorded_rules = [each.rules for each in options if lacks_params]
 
-    def keys_of(self, call: Call, rules: Rules | None = None) -> Keys:
+    def keys_of(self, call: RecordedCall, rules: Rules | None = None) -> MatchKeys:
         """Work out a call's keys under these rules, or else under the run's."""
         rules = self._rules if rules is None else rules
         if (call, rules) not in self._keys:
-            self._keys[call, rules] = Keys.of(call.with_params() if rules else call.entry, rules)
+            self._keys[call, rules] = MatchKeys.of(call.with_params() if rules else call.entry, rules)
         return self._keys[call, rules]
 
     async def replay(self, request: Request) -> Reply | CachedResponse | None:
         """Answer a request, or one input of a batch, if the cassette can."""
         params, decision = await request.params(), request.decision
         self._note_credentials(request)
-        readings = self._readings(request, params)
-        first = next(readings)
-        asked = self._note(request, first[0])
+        variants = self._list_variants(request, params)
+        first = next(variants)
+        asked = self._note_request(request, first[0])
         if self._offline:  # Whatever a request got when it was recorded, it gets again.
             request.plan = request.plan._replace(skip=None, max_age_ms=None)
         elif self._goes_to_store(request):
@@ -81,15 +81,13 @@ class Player:
         named = request.http.headers.getall("X-Runic-Preset", ())
         presets = (rules for value, rules in self._header_presets if value in named)
         rule_sets = dict.fromkeys([sum(presets, request.controls.recipe.rules), *self._recorded_rules])
-        for entry, secrets in itertools.chain([first], readings):
+        for entry, secrets in itertools.chain([first], variants):
             for rules in rule_sets:
                 if response := await self._take(request, asked, entry, rules):
-                    call, response = (
-                        asked.served[-1],
-                        response.with_body(restore_secrets(response.body, secrets)),
-                    )
-                    reply = Reply(call.status, response.content_type, response.body, call.broken)
-                    return response if call.good else reply
+                    call, body = asked.served[-1], restore_secrets(response.body, secrets)
+                    if call.good:
+                        return response.with_body(body)
+                    return Reply(call.status, response.content_type, body, call.broken)
         if self._offline:  # The 412 shows how it differs from what was recorded, and goes to a log.
             request.parsed_params = self._secrets.clean_params(params)[0]
         else:
@@ -97,7 +95,7 @@ class Player:
         return None
 
     def _goes_to_store(self, request: Request) -> bool:
-        """Once a recording has passed over the cassette's answer, the store has the one that counts."""
+        """Tell whether a recording skips the cassette. After a miss or a refresh, the store counts."""
         decision, skip = request.decision, request.plan.skip
         if skip is Reason.REFRESH:
             self._renewed.add(decision.alias or decision.key)
@@ -108,14 +106,14 @@ class Player:
         for key in (*(each.decode("latin-1") for each in request.controls.credentials), *provider_keys):
             self._secrets.add("own-key", key)
 
-    def _note(self, request: Request, entry: Entry) -> Asked:
+    def _note_request(self, request: Request, entry: Entry) -> RequestNote:
         decision, named = request.decision, "X-Runic-Sample" in request.http.headers
         sample = decision.sample if decision.repeat is None else decision.repeat
-        wanted = Wanted.of(replace(entry, sample=sample), numbered=decision.repeat is not None)
-        asked = Asked(entry.labels.session, wanted, named, request.relayed and entry)
+        query = ReplayQuery.of(replace(entry, sample=sample), numbered=decision.repeat is not None)
+        asked = RequestNote(entry.labels.session, query, named, request.relayed and entry)
         return self.asked.setdefault(request.number, asked)
 
-    def _readings(self, request: Request, params: bytes) -> Iterator[tuple[Entry, list[str]]]:
+    def _list_variants(self, request: Request, params: bytes) -> Iterator[tuple[Entry, list[str]]]:
         """Yield the request as it may have been recorded, with the secrets that were taken out of it."""
         if not request.relayed:
             for decision in filter(None, (request.decision, request.decision.without_order())):
@@ -124,9 +122,9 @@ class Player:
                 yield clean_request(entry, self._secrets, dummies=True)
                 yield entry, []
         if request.relayed or request.target.dialect.media:  # It may have been recorded without --media.
-            yield from ((entry, []) for entry in self._relayed_readings(request))
+            yield from ((entry, []) for entry in self._list_relayed_variants(request))
 
-    def _relayed_readings(self, request: Request) -> Iterator[Entry]:
+    def _list_relayed_variants(self, request: Request) -> Iterator[Entry]:
         labels, target, body = request.decision.labels, request.target, request.body
         cleaned = self._secrets.clean_params(body)[0] if parses(body) else body
         for session, sent in ((labels.session, cleaned), (labels.session, body), (ANY, body)):
@@ -135,19 +133,19 @@ class Player:
             yield clean_request(relayed_entry(relayed, session, labels.upstream), self._secrets)[0]
 
     async def _take(
-        self, request: Request, asked: Asked, entry: Entry, rules: Rules
+        self, request: Request, asked: RequestNote, entry: Entry, rules: Rules
     ) -> CachedResponse | None:
-        """Serve the best call that fits one reading of the request, and note that it is taken."""
-        session, taken, keys = entry.labels.session, self._taken, Keys.of(entry, rules)
+        """Serve the best call that fits one variant of the request, and note that it is taken."""
+        session, taken, keys = entry.labels.session, self._taken, MatchKeys.of(entry, rules)
         if (session, rules) not in self._orders:
             keys_of = partial(self.keys_of, rules=rules)
             self._orders[session, rules] = ReplayOrder(self._sessions[session], keys_of)
-        wanted = Wanted.of(replace(entry, sample=asked.wanted.sample), numbered=asked.wanted.numbered)
+        query = ReplayQuery.of(replace(entry, sample=asked.query.sample), numbered=asked.query.numbered)
         order = self._orders[session, rules]
         for call in order.candidates(
-            wanted, keys.group, taken, one_serves_all=self._mixed_repeats and wanted.numbered
+            query, keys.group, taken, one_serves_all=self._mixed_repeats and query.numbered
         ):
-            was_free, taken[call] = call not in taken, wanted.sample  # Before a parallel request can take it.
+            was_free, taken[call] = call not in taken, query.sample  # Before a parallel request can take it.
             if response := await _fit_answer(request, keys, call, self.keys_of(call, rules), order):
                 asked.served.append(call)
                 return response
@@ -156,14 +154,14 @@ class Player:
         return None
 
 
-def _find_forgotten_ids(calls: Iterable[Call]) -> set[str]:
+def _find_forgotten_ids(calls: Iterable[RecordedCall]) -> set[str]:
     """List the stored responses that a recorded error says the upstream no longer has."""
     errors = (call.with_params() for call in calls if call.status >= 400)
     return {found for entry in errors if (found := forgotten_id(entry.params_text or b"", entry.body))}
 
 
 async def _fit_answer(
-    request: Request, keys: Keys, call: Call, recorded: Keys, order: ReplayOrder
+    request: Request, keys: MatchKeys, call: RecordedCall, recorded: MatchKeys, order: ReplayOrder
 ) -> CachedResponse | None:
     """Put a call's answer in the request's form, and check it against the text that rules hid."""
     decision, alias = request.decision, None

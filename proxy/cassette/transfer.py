@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, BinaryIO, NamedTuple
 
 from proxy import limits
-from proxy.cassette.calls import RELAYED, Call, ConflictDetector, MatchOptions
+from proxy.cassette.calls import RELAYED, ConflictDetector, MatchOptions, RecordedCall
 from proxy.cassette.cassette import Cassette
 from proxy.cassette.files import line_of, write_lines
 from proxy.cassette.secrets import Secrets
@@ -48,9 +48,9 @@ class Spool:
                 yield self._file.read(length)
 
 
-async def with_misses(store: Store, entries: Sequence[Entry]) -> list[Call]:
+async def with_misses(store: Store, entries: Sequence[Entry]) -> list[RecordedCall]:
     misses = await store.ledger.misses({entry.miss_id for entry in entries if entry.miss_id})
-    return [Call(entry, misses.get(entry.miss_id or b"")) for entry in entries]
+    return [RecordedCall(entry, misses.get(entry.miss_id or b"")) for entry in entries]
 
 
 async def export_scope(
@@ -63,7 +63,7 @@ async def export_scope(
         for call in await with_misses(store, page):
             entry, labels = call.entry, call.entry.labels
             order = labels.session, labels.intent, entry.signature, entry.sample, entry.context, entry.form
-            spool.add(order, line_of(call.cleaned(secrets)))
+            spool.add(order, line_of(call.without_secrets(secrets)))
             advance()
         before = page[-1].position
     out.writelines(write_lines((), spool.drain()))
@@ -133,7 +133,7 @@ class Import:
         self.options = MatchOptions()
         self.conflicts = ConflictDetector()
 
-    def read(self, items: Iterable[tuple[int, MatchOptions | Call]]) -> None:
+    def read(self, items: Iterable[tuple[int, MatchOptions | RecordedCall]]) -> None:
         for number, call in items:
             if isinstance(call, MatchOptions):
                 self.options |= call
@@ -146,7 +146,7 @@ class Import:
                 self.passed_over += 1
                 continue
             entry = replace(entry, labels=labels, context=canonical(context).decode())
-            self.conflicts.note(number, Call(entry))
+            self.conflicts.note(number, RecordedCall(entry))
             self.entries.add(entry.created_ms, pickle.dumps(entry))
             if call.miss:
                 self._note_miss(number, replace(call.miss, labels=labels))

@@ -9,18 +9,18 @@ from pathlib import Path
 from proxy.cassette import merging, transfer
 from proxy.cassette.calls import (
     SCOPE_NAME,
-    Call,
     MatchOptions,
-    in_brief,
+    RecordedCall,
     is_keyed_by_rules,
+    list_briefly,
     make_portable,
-    union,
+    merge_options,
 )
 from proxy.cassette.cassette import Cassette
 from proxy.cassette.files import CassetteFile
-from proxy.cassette.merging import Served
-from proxy.cassette.order import Wanted
-from proxy.cassette.player import Asked, Player
+from proxy.cassette.merging import ServedRequest
+from proxy.cassette.order import ReplayQuery
+from proxy.cassette.player import Player, RequestNote
 from proxy.cassette.secrets import Secrets
 from proxy.decision.aliases import RuleRecord, folders_of
 from proxy.errors import UsageError
@@ -29,13 +29,14 @@ from proxy.relay.reply import CALLER_LEFT
 from proxy.run.environment import dummy_keys
 from proxy.run.receipt import listed, say
 from proxy.settings import Settings
+from proxy.util.rules import Rules
 from proxy.util.units import counted, printable, show_usd
 from storage.interfaces import EntryStore, Store
 from storage.location import Location
 from storage.records import Outcome, Step
 
 PASSING_STATUSES = frozenset({401, 402, 408, 429, CALLER_LEFT, *range(500, 1000)})
-"""They tell of the account or the moment, not of the request."""
+"""The statuses that tell of the account or the moment, not of the request. No replay repeats them."""
 _CREDENTIAL_ROUTES = re.compile(r"(auth/)?keys(/.*)?")
 
 
@@ -57,7 +58,7 @@ class Recording:
         self._confirm_prune = confirm_prune
         self.cassette = cassette = Cassette(path)
         self._options = options = self._choose_options(settings, repeats)
-        self.repeats, self.routes = options.repeats, dict(sorted(union(cassette.options).routes))
+        self.repeats, self.routes = options.repeats, dict(sorted(merge_options(cassette.options).routes))
         key_variables = (route.partition(" ")[2] for route in self.routes)
         dummies = dummy_keys(environment, key_variables) if self._offline else {}
         self.secrets = Secrets({**environment, **dummies})
@@ -75,9 +76,9 @@ class Recording:
         say(*cassette.warnings())
 
     def _choose_options(self, settings: Settings, repeats: str | None) -> MatchOptions:
-        """A replay adds its flags to the cassette's. So does a recording, unless it is into a folder."""
+        """Add the run's flags to the cassette's. A recording into a folder has only its own."""
         recorded = self.cassette.options
-        kept = union(recorded)
+        kept = merge_options(recorded)
         # A file of version 1 says nothing of its options, and replays under the flags that it is given.
         if not repeats or (self._offline and recorded - {MatchOptions()}):
             repeats = kept.repeats if recorded else "auto"
@@ -85,10 +86,10 @@ class Recording:
         more = [] if self._offline else sorted(set(kept.flags()) - set(given.flags()))
         if self.cassette.is_folder and not self._offline:
             if more:
-                say(f"this run lacks what {self.cassette.path} was recorded with: {in_brief(more)}")
+                say(f"this run lacks what {self.cassette.path} was recorded with: {list_briefly(more)}")
             return given
         if more and given.flags():
-            say(f"{self.cassette.path} also keeps what it was recorded with: {in_brief(more)}")
+            say(f"{self.cassette.path} also keeps what it was recorded with: {list_briefly(more)}")
         return replace(given | kept, repeats=repeats)
 
     async def entries(self) -> EntryStore:
@@ -98,10 +99,8 @@ class Recording:
     def preview_bill(self) -> None:
         """Say what was paid for the calls that a replay did not reach, in the sessions where it missed."""
         asked = self.player.asked.values()
-        sessions, used = (
-            {each.session for each in asked if not each.served},
-            {c for a in asked for c in a.served},
-        )
+        sessions = {each.session for each in asked if not each.served}
+        used = {call for each in asked for call in each.served}
         rest = [call for call in self.cassette.calls if call.session in sessions and call not in used]
         if paid := {call.miss.id: call.miss.usage for call in rest if call.miss}.values():
             tokens, cost = sum(each.tokens for each in paid), sum(each.cost_nano_usd for each in paid)
@@ -110,13 +109,12 @@ class Recording:
 
     async def save(self, store: Store, run_id: str, routes: Mapping[str, str], *, succeeded: bool) -> bool:
         """Bring the cassette up to date, also after a failure. Returns whether all went as asked."""
-        cassette, runs = self.cassette, defaultdict[Path, list[Served]](list)
+        cassette, runs = self.cassette, defaultdict[Path, list[ServedRequest]](list)
         async for served in self._list_served(store, run_id):
             runs[cassette.path_of(served.call.session)].append(served)
         prune = self._may_prune({served.call.session for run in runs.values() for served in run}, succeeded)
-        options = self._without_secrets(
-            replace(self._options, routes=self._options.routes | {*routes.items()})
-        )
+        options = replace(self._options, rules=self._public_rules())
+        options |= MatchOptions(routes=frozenset(routes.items()))
         counts, lost = Counter[str](), set[str]()
 
         def change(path: Path, now: CassetteFile) -> CassetteFile:
@@ -125,7 +123,7 @@ class Recording:
             conflicts = merging.conflicting_sessions(added, runs[path], self.player.keys_of)
             lost.update(conflicts)
             run = [served for served in runs[path] if served.call.session not in conflicts]
-            after = self._merged(now, run, options, found if prune and not conflicts else set())
+            after = self._merge_file(now, run, options, found if prune and not conflicts else set())
             old, new = ({call.identity for call in file.calls} for file in (now, after))
             counts.update(written=len(new - old), removed=len(old - new))
             return after
@@ -154,9 +152,10 @@ class Recording:
             return self._confirm_prune()
         return succeeded and self._confirm_prune is not None
 
-    def _merged(
-        self, now: CassetteFile, run: list[Served], options: MatchOptions, prunable: set[Hashable]
+    def _merge_file(
+        self, now: CassetteFile, run: list[ServedRequest], options: MatchOptions, prunable: set[Hashable]
     ) -> CassetteFile:
+        """Merge a run into one file, and drop the `prunable` calls that it did not use."""
         calls, every, used = now.calls, now.options, {served.call.identity for served in run}
         if records := run and not self._offline:
             calls, used = merging.merge(calls, run, self.player.keys_of)
@@ -170,20 +169,21 @@ class Recording:
         if (calls, flags_after) == (now.calls, flags_before):
             return now
         old = set(now.calls)  # What an older release wrote may hold secrets too.
-        return CassetteFile(every, [self._cleaned(call) if call in old else call for call in calls])
+        return CassetteFile(every, [self._clean(call) if call in old else call for call in calls])
 
-    def _cleaned(self, call: Call) -> Call:
-        return call.cleaned(self.secrets).held_in(self.cassette.trees)
+    def _clean(self, call: RecordedCall) -> RecordedCall:
+        return call.without_secrets(self.secrets).with_tree(self.cassette.trees)
 
-    def _without_secrets(self, options: MatchOptions) -> MatchOptions:
-        rules = options.rules
+    def _public_rules(self) -> Rules:
+        """Return the run's rules, less any pattern that spells out a secret."""
+        rules = self._options.rules
         mask, rename = (
             tuple(pattern for pattern in patterns if self.secrets.clean_text(pattern) == pattern)
             for patterns in (rules.mask, rules.rename)
         )
-        return replace(options, rules=replace(rules, mask=mask, rename=rename))
+        return replace(rules, mask=mask, rename=rename)
 
-    async def _list_served(self, store: Store, run_id: str) -> AsyncIterator[Served]:
+    async def _list_served(self, store: Store, run_id: str) -> AsyncIterator[ServedRequest]:
         """Yield what each request of the run got, in order: from the cassette, or else from the run's log."""
         left_out = Counter[str]()
         for number, asked in sorted(self.player.asked.items()):
@@ -196,15 +196,16 @@ class Recording:
                     if fault := _why_left_out(step):
                         left_out[f"{fault} for {step.labels.intent} {step.signature[:12]}"] += 1
                     else:
-                        calls += await self._calls_of(store, step, asked)
+                        calls += await self._export_step(store, step, asked)
             for call in calls:
-                is_part = call.entry.form == VECTOR
-                wanted = Wanted.of(call.entry, numbered=False) if is_part else asked.wanted
-                yield Served(call, wanted, asked.sample_named)
+                is_part = call.entry.form == VECTOR  # Each input of a batch is looked up by itself.
+                query = ReplayQuery.of(call.entry, numbered=False) if is_part else asked.query
+                yield ServedRequest(call, query, asked.sample_named)
         if left_out:
             say("left out of the cassette:", *listed(left_out))
 
-    async def _calls_of(self, store: Store, step: Step, asked: Asked) -> list[Call]:
+    async def _export_step(self, store: Store, step: Step, asked: RequestNote) -> list[RecordedCall]:
+        """Export a step of the run's log: one call, or one for each of its vectors."""
         calls, good = [], step.event is not None and step.event.outcome in (None, Outcome.STORED)
         for call in await transfer.with_misses(store, step.entries):
             entry = call.entry
@@ -216,15 +217,14 @@ class Recording:
                 signature = entry.literal_signature or entry.signature
                 rules = RuleRecord(folders=folders_of(entry))
                 entry = replace(entry, signature=signature, literal_signature=None, rules=rules.dump())
-            entry = make_portable(replace(entry, sample=asked.wanted.sample))
+            entry = make_portable(replace(entry, sample=asked.query.sample))
             if good:
                 miss = call.miss and replace(call.miss, labels=entry.labels, signature=entry.signature)
-                call = Call(entry, miss)
+                call = RecordedCall(entry, miss)
             else:
-                call = Call(
-                    replace(entry, created_ms=0, generation_id=None), None, False, step.status, step.broken
-                )
-            calls.append(self._cleaned(call))
+                entry = replace(entry, created_ms=0, generation_id=None)
+                call = RecordedCall(entry, good=False, status=step.status, broken=step.broken)
+            calls.append(self._clean(call))
         return calls
 
 

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 import click
 
-from proxy.cassette.calls import in_brief
+from proxy.cassette.calls import list_briefly
 from proxy.cassette.cassette import Cassette
 from proxy.cassette.files import read_lines
 from proxy.cassette.secrets import Secrets
@@ -113,6 +113,6 @@ def import_(
         print(f"Passed over {counted(importing.passed_over, 'reply', 'replies')} that a store cannot serve.")
     notes = list(importing.conflicts.warnings(f"{place}s", "The oldest was taken."))
     if flags := importing.options.flags():
-        notes.append(f"They were recorded with {in_brief(flags)}")
+        notes.append(f"They were recorded with {list_briefly(flags)}")
     for note in notes:
         print(printable(note), file=sys.stderr)
