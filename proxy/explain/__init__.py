@@ -1,1 +1,1 @@
-"""Tells why a request missed, and which rules would make it a hit. Start reading at `comparison.py`."""
+"""Tells why a request missed, and which rules would make it a hit. Start at `rule_search.py`."""

@@ -5,12 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
-from enum import Enum
 from itertools import accumulate, pairwise, zip_longest
 from typing import Any, NamedTuple
 
 from proxy.decision.signature import canonical
-from proxy.explain.volatile import LETTER, Volatile, classify, is_path, temporary_start, tokeniser
+from proxy.explain.volatile_text import LETTER, Volatile, classify, is_path, temporary_start, tokeniser
 
 MARGIN_CHARS = 300
 """Kept of the ends that two texts share, so that a value which changed in part is seen whole."""
@@ -30,14 +29,13 @@ Steps = tuple[str | int, ...]
 Span = tuple[int, int]
 
 
-class Absent(Enum):
-    ABSENT = "absent"
-
-
-ABSENT = Absent.ABSENT
+ABSENT: Any = object()
+"""The side of a difference that has no value."""
 
 
 class Difference(NamedTuple):
+    """The two values at one path."""
+
     steps: Steps
     stored: Any
     sent: Any
@@ -55,7 +53,20 @@ class Change(NamedTuple):
         return max(end - start for start, end in (self.stored, self.sent))
 
 
-def parse(canonical_text: bytes | str) -> Any:
+class PlacedChange(NamedTuple):
+    """A change, with the path and the two texts that it lies in."""
+
+    steps: Steps
+    old: str
+    new: str
+    change: Change
+
+    @property
+    def values(self) -> tuple[str, str]:
+        return self.old[slice(*self.change.stored)], self.new[slice(*self.change.sent)]
+
+
+def parse_exact(canonical_text: bytes | str) -> Any:
     """Parse JSON with each number as its digits in bytes. Then `==` is exact, where `True == 1` is not."""
     return json.loads(canonical_text, parse_int=str.encode, parse_float=str.encode)
 
@@ -68,12 +79,12 @@ def _with_numbers(value: Any) -> Any:
     return json.loads(value) if isinstance(value, bytes) else value
 
 
-def unparse(value: Any) -> bytes:
+def dump_exact(value: Any) -> bytes:
     return canonical(_with_numbers(value))
 
 
 def _shared_run(one: Any, two: Any, most: int, *, from_end: bool) -> int:
-    """Measure by bisection, which leaves the comparing to C."""
+    """Count the equal items at one end, by bisection, which leaves the comparing to C."""
     low, high = 0, most
     while low < high:
         middle = (low + high + 1) // 2
@@ -89,13 +100,13 @@ def shared_ends(one: Sequence[Any], two: Sequence[Any]) -> tuple[int, int]:
     return head, _shared_run(one, two, shorter - head, from_end=True)
 
 
-def differences(stored: Any, sent: Any, steps: Steps = ()) -> Iterator[Difference]:
+def find_differences(stored: Any, sent: Any, steps: Steps = ()) -> Iterator[Difference]:
     """List where two parsed values differ, in order of key and index."""
     if stored == sent:
         return
     if isinstance(stored, dict) and isinstance(sent, dict):
         for key in sorted(stored.keys() | sent.keys()):
-            yield from differences(stored.get(key, ABSENT), sent.get(key, ABSENT), (*steps, key))
+            yield from find_differences(stored.get(key, ABSENT), sent.get(key, ABSENT), (*steps, key))
     elif isinstance(stored, list) and isinstance(sent, list):
         # Without the shared end, a message that was inserted is one difference and does not shift the rest.
         head, tail = shared_ends(stored, sent)
@@ -103,7 +114,7 @@ def differences(stored: Any, sent: Any, steps: Steps = ()) -> Iterator[Differenc
             stored[head : len(stored) - tail], sent[head : len(sent) - tail], fillvalue=ABSENT
         )
         for index, (old, new) in enumerate(pairs, head):
-            yield from differences(old, new, (*steps, index))
+            yield from find_differences(old, new, (*steps, index))
     else:
         yield Difference(steps, stored, sent)
 
@@ -156,7 +167,7 @@ def _classified(old: str, new: str, within: Change, *, paths: bool = True) -> It
         yield from _classified(old, new, Change((a, a_end), (b, b_end)), paths=False)
 
 
-def changes(old: str, new: str) -> Iterator[Change]:
+def find_changes(old: str, new: str) -> Iterator[Change]:
     """List what changed from one text to another, in order."""
     head, tail = (max(0, shared - MARGIN_CHARS) for shared in shared_ends(old, new))
     middles = Change((head, len(old) - tail), (head, len(new) - tail))

@@ -1,4 +1,4 @@
-"""Finds out why one request missed: from the ledger where it knows, and else beside the nearest entry."""
+"""Finds out why one request missed: from the ledger, or else by comparing it with the nearest entry."""
 
 import asyncio
 from collections.abc import Sequence
@@ -8,10 +8,11 @@ from itertools import pairwise
 
 from proxy import limits
 from proxy.decision.policy import Reason
-from proxy.explain.advice import Advice, Tip, advise, is_batch, link, skeleton
-from proxy.explain.comparison import Comparison, KeptRequest, compare, other_differences
 from proxy.explain.conversations import Turn, turns_of
-from proxy.explain.search import Corpus, Extent, Kinship, nearest
+from proxy.explain.kept_requests import KeptRequest, RequestReader, SearchExtent, other_differences
+from proxy.explain.nearest import Relation, find_nearest
+from proxy.explain.rule_search import Comparison, compare
+from proxy.explain.suggestions import Advice, Adviser, Spend, Suggestion, is_batch, link_turns, rough_hash
 from proxy.util.pacing import aside
 from proxy.util.rules import Rules
 from storage.interfaces import EntryStore, Store
@@ -44,19 +45,21 @@ class Finding(StrEnum):
 
 @dataclass(slots=True)
 class Explanation:
+    """Why one request missed."""
+
     sent: Entry
     reason: Finding | Reason
-    extent: Extent = field(default_factory=Extent)
+    extent: SearchExtent = field(default_factory=SearchExtent)
     nearest: str | None = None
     comparison: Comparison = field(default_factory=Comparison)
     parted_at: str | None = None
     """The signature of its conversation's first miss."""
     earlier_outcome: Outcome | None = None
     """Why the answer to the same request was not stored before."""
-    rule: Tip | None = None
+    rule: Suggestion | None = None
 
 
-def beside(stored: KeptRequest | None, sent: KeptRequest, extent: Extent) -> Explanation:
+def explain_by_comparison(stored: KeptRequest | None, sent: KeptRequest, extent: SearchExtent) -> Explanation:
     """Explain a request by the nearest one. With none, an entry without params may still be near."""
     if stored is None:
         return Explanation(sent.entry, Finding.UNKNOWN if extent.params_missing else Finding.NEW, extent)
@@ -65,10 +68,10 @@ def beside(stored: KeptRequest | None, sent: KeptRequest, extent: Extent) -> Exp
     return Explanation(sent.entry, reason, extent, stored.entry.signature, found)
 
 
-async def beside_same_params(cache: EntryStore, sent: Entry, where: Filter) -> Explanation | None:
+async def explain_by_same_params(entries: EntryStore, sent: Entry, where: Filter) -> Explanation | None:
     """Explain a request by an earlier entry of its signature, which needs neither one's params."""
     most = limits.EXPLAIN_CANDIDATES
-    twins = await cache.scan(
+    twins = await entries.scan(
         replace(where, signature=sent.signature), limit=most + 1, before=sent.position or None
     )
     if not twins:
@@ -76,7 +79,7 @@ async def beside_same_params(cache: EntryStore, sent: Entry, where: Filter) -> E
     other = await asyncio.to_thread(
         lambda: min((other_differences(twin, sent) for twin in twins[:most]), key=len)
     )
-    extent = Extent(len(twins[:most]), len(twins) > most)
+    extent = SearchExtent(len(twins[:most]), len(twins) > most)
     return Explanation(sent, Finding.CIRCUMSTANCES, extent, sent.signature, Comparison(other=other))
 
 
@@ -89,11 +92,11 @@ def _recorded_reason(sent: Entry, miss: Event | None) -> Finding | Reason | None
     return Finding.REPLACED if sent.replaces else None
 
 
-def _paid_by(event: Event) -> bytes | None:
+def _paying_miss_id(event: Event) -> bytes | None:
     return event.id if event.outcome else event.miss_id
 
 
-def _counterpart(requests: Sequence[KeptRequest], turn: Turn) -> KeptRequest | None:
+def _pick_counterpart(requests: Sequence[KeptRequest], turn: Turn) -> KeptRequest | None:
     """Pick what to compare a turn with: the others that went on from the same turn, or else that one."""
     sent = requests[turn.index]
     others = (
@@ -101,11 +104,11 @@ def _counterpart(requests: Sequence[KeptRequest], turn: Turn) -> KeptRequest | N
         if turn.previous
         else ()
     )
-    match = nearest(sent, others or requests[-2::-1])
-    if match is None or others or match.kinship <= Kinship.EDITED_QUESTION:
+    match = find_nearest(sent, others or requests[-2::-1])
+    if match is None or others or match.relation <= Relation.EDITED_QUESTION:
         return match and match.request
     # In a short prompt, an id or a time can outweigh all that stayed the same.
-    alike = turns_of(sent.params()) and sent.memoised(skeleton) == match.request.memoised(skeleton)
+    alike = turns_of(sent.params()) and sent.memoised(rough_hash) == match.request.memoised(rough_hash)
     return match.request if alike else None
 
 
@@ -114,19 +117,26 @@ class Explainer:
 
     def __init__(self, store: Store, rules: Rules | None = None, *, per_input: bool = False) -> None:
         self.store = store
-        self.corpus = Corpus(store.entries)
+        self.reader = RequestReader(store.entries)
         self._rules, self._per_input = rules or Rules(), per_input
-        self._turn = asyncio.Semaphore(REPORTS_AT_ONCE)
+        self._slots = asyncio.Semaphore(REPORTS_AT_ONCE)
 
     async def advice(self, where: Filter) -> Advice:
-        async with self._turn:
+        async with self._slots:
             return await self._advise(where)
 
     async def _advise(self, where: Filter, refused: Sequence[KeptRequest] = ()) -> Advice:
-        ledger = self.store.ledger
-        return await advise(
-            self.corpus, ledger, where, self._rules, per_input=self._per_input, refused=refused
-        )
+        """Advise on the newest entries, and on `refused` requests."""
+        newest_first, extent = await self.reader.newest(where)
+        adviser = await aside(Adviser, [*reversed(newest_first), *refused], self._rules, self._per_input)
+        answered = await self.reader.with_answers(await aside(adviser.propose))
+        suggestions = await aside(adviser.try_proposals, answered)
+        for per_input in (each for each in suggestions if each.inputs):
+            batches = [request.entry for request in newest_first if is_batch(request)]
+            hits = await self.store.ledger.hit_counts({entry.miss_id for entry in batches if entry.miss_id})
+            per_input.invalidated = Spend.of(entry for entry in batches if entry.miss_id in hits)
+            per_input.invalidated_hits = sum(hits.values())
+        return Advice(suggestions, extent)
 
     async def latest_miss(self, where: Filter, refused: Sequence[Entry] = ()) -> Explanation | None:
         """Explain the signature that `where` names, be it a stored entry or a refused request."""
@@ -145,12 +155,14 @@ class Explainer:
         own = await self.store.entries.scan(Filter(miss_ids=[miss_id]), limit=1)
         if own and own[0].share is not None:
             return Explanation(own[0], _recorded_reason(own[0], event) or Finding.NEW_INPUTS)
-        return await self._explain(own[0] if own else await self._stand_in(where, event), event, where.caller)
+        return await self._explain(
+            own[0] if own else await self._placeholder_entry(where, event), event, where.caller
+        )
 
-    async def asked_before(self, sent: Entry, caller: str | None) -> Explanation | None:
+    async def explain_repeat(self, sent: Entry, caller: str | None) -> Explanation | None:
         """Explain a request that came before, and whose answer is gone or was never stored."""
         events = await self._events_before(sent, sent, caller)
-        event = next((each for each in events if _paid_by(each) not in (None, sent.miss_id)), None)
+        event = next((each for each in events if _paying_miss_id(each) not in (None, sent.miss_id)), None)
         if event is None:
             return None
         if event.outcome not in (None, Outcome.STORED):
@@ -158,7 +170,9 @@ class Explainer:
         where = Filter(scope=sent.labels.scope, session=sent.labels.session, signature=sent.signature)
         twins = await self.store.entries.scan(where, limit=LOOKED_AT + 1)
         # Another sample's answer may have gone by a refresh.
-        accounted = any(t.miss_id == _paid_by(event) or (t.replaces and t.key != sent.key) for t in twins)
+        accounted = any(
+            t.miss_id == _paying_miss_id(event) or (t.replaces and t.key != sent.key) for t in twins
+        )
         return None if accounted or len(twins) > LOOKED_AT else Explanation(sent, Finding.DELETED)
 
     async def _events_before(self, of: Entry, until: Entry, caller: str | None) -> list[Event]:
@@ -173,7 +187,7 @@ class Explainer:
             event for event in events[own + 1 :] if event.outcome not in (Outcome.SETTLED, Outcome.BYPASSED)
         ]
 
-    async def _stand_in(self, where: Filter, miss: Event) -> Entry:
+    async def _placeholder_entry(self, where: Filter, miss: Event) -> Entry:
         """Make an entry for a miss that has none, from another of its signature if there is one."""
         same = replace(where, scope=miss.labels.scope, session=miss.labels.session)
         blank = Entry(miss.labels, miss.signature, 0, "{}", "", "", b"", 0)
@@ -181,25 +195,29 @@ class Explainer:
         return replace(like, created_ms=miss.timestamp_ms, miss_id=miss.id, replaces=False, position=0)
 
     async def _explain(self, sent: Entry, miss: Event | None, caller: str | None) -> Explanation:
-        """`caller` keeps the search to the entries that one access token paid for."""
+        """Explain one miss. `caller` keeps the search to the entries that one access token paid for."""
         if reason := _recorded_reason(sent, miss):
             return Explanation(sent, reason)
-        if explanation := await self.asked_before(sent, caller):
+        if explanation := await self.explain_repeat(sent, caller):
             return explanation
         until_ms = None if sent.position else sent.created_ms + (miss is None)
         earlier = Filter(scope=sent.labels.scope, intent=sent.labels.intent, caller=caller, until_ms=until_ms)
-        async with self._turn:
-            if sent.form and (explanation := await beside_same_params(self.store.entries, sent, earlier)):
+        async with self._slots:
+            if sent.form and (explanation := await explain_by_same_params(self.store.entries, sent, earlier)):
                 return explanation
             request = await self._with_params(sent, caller)
             if request is None:
-                return Explanation(sent, Finding.UNKNOWN, Extent(params_missing=bool(sent.form)))
-            explanation = await self._among_earlier(request, earlier)
+                return Explanation(sent, Finding.UNKNOWN, SearchExtent(params_missing=bool(sent.form)))
+            explanation = await self._explain_among_earlier(request, earlier)
             if explanation.reason is Finding.CHANGED or is_batch(request):
                 refused = [] if sent.miss_id or sent.position else [request]
                 advice = await self._advise(replace(earlier, until_ms=None), refused)
-                mending = (tip for tip in advice.rules if any(each.key == sent.key for each in tip.missed))
-                explanation.rule = next(mending, None)
+                helping = (
+                    suggestion
+                    for suggestion in advice.rules
+                    if any(each.key == sent.key for each in suggestion.missed)
+                )
+                explanation.rule = next(helping, None)
             return explanation
 
     async def _with_params(self, sent: Entry, caller: str | None) -> KeptRequest | None:
@@ -215,14 +233,14 @@ class Explainer:
                     )
         return None
 
-    async def _among_earlier(self, sent: KeptRequest, where: Filter) -> Explanation:
+    async def _explain_among_earlier(self, sent: KeptRequest, where: Filter) -> Explanation:
         """Tell whether a request is new, a changed one, or a later turn of a conversation that missed."""
-        newest_first, extent = await self.corpus.newest(where, before=sent.entry.position or None)
+        newest_first, extent = await self.reader.newest(where, before=sent.entry.position or None)
         requests = [*reversed(newest_first), sent]
-        turn = (await aside(link, requests))[-1]
-        if stored := await aside(_counterpart, requests, turn):
-            stored = (await self.corpus.with_answers([stored])).get(stored, stored)
-        explanation = await aside(beside, stored, sent, extent)
+        turn = (await aside(link_turns, requests))[-1]
+        if stored := await aside(_pick_counterpart, requests, turn):
+            stored = (await self.reader.with_answers([stored])).get(stored, stored)
+        explanation = await aside(explain_by_comparison, stored, sent, extent)
         if turn.is_first_branch:
             run = [turn]
             while run[-1].is_first_branch and run[-1].previous:

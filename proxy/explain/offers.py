@@ -11,8 +11,8 @@ from proxy.decision.rules.places import kind_of
 from proxy.decision.rules.pointers import ANY, pointer_to, reached
 from proxy.dialects.jsontext import Json
 from proxy.explain.conversations import ASKING_FIELDS, SYSTEM_FIELDS
-from proxy.explain.differences import Change, Steps
-from proxy.explain.volatile import Kind, Volatile, literal, tokeniser
+from proxy.explain.differences import Change, PlacedChange, Steps
+from proxy.explain.volatile_text import Kind, Volatile, escape_pattern, tokeniser
 from proxy.util.rules import Rules, held_to
 
 TEXT_FIELDS = frozenset({*ASKING_FIELDS, *SYSTEM_FIELDS, "tools"})
@@ -90,12 +90,12 @@ def flags_of(offers: Sequence[Offer]) -> str:
     return shlex.join(["--preset", named] * bool(named) + others)
 
 
-def any_index(steps: Steps) -> str:
+def _any_index(steps: Steps) -> str:
     return pointer_to(ANY if isinstance(step, int) else step for step in steps)
 
 
 def _can_be_named(key: str | int) -> bool:
-    """`--ignore` splits at commas, trims, and reads `*` as any key."""
+    """Tell whether a pointer can hold this key: `--ignore` splits at commas, trims, and reads `*` as any."""
     usable = isinstance(key, str) and key.isprintable() and "," not in key and key == key.rstrip()
     return usable and key != ANY and len(str(key)) <= MOST_KEY_CHARS
 
@@ -105,7 +105,7 @@ def ignorable_pointer(params: Json, steps: Steps) -> str | None:
     if steps[0] not in TEXT_FIELDS:
         named = next((n for n, step in enumerate(steps) if not _can_be_named(step)), len(steps))
         return None if steps[0] in FIXED_FIELDS else pointer_to(steps[: min(named, MOST_STEPS)]) or None
-    pointer = next((each for each in CLIENT_MADE if f"{any_index(steps)}/".startswith(f"{each}/")), None)
+    pointer = next((each for each in CLIENT_MADE if f"{_any_index(steps)}/".startswith(f"{each}/")), None)
     if pointer and pointer.endswith("*/id"):
         item: Any = params
         for step in steps[:-1]:
@@ -129,7 +129,7 @@ def _text_before(text: str, start: int, letters: int) -> tuple[str, bool]:
         is_value = token.lastgroup or re.search(r"[\d‹]", token[0]) or _ESCAPE.match(line, token.start())
         if letters == NEAR_LETTERS and (not found if is_value else _CLAUSE_BREAK.match(line, token.start())):
             break
-        piece = _ANY_VALUE if is_value else literal(token[0])
+        piece = _ANY_VALUE if is_value else escape_pattern(token[0])
         pieces += [piece] * (not is_value or pieces[-1] != piece)
         found += min(len(token[0]), 3) * (not is_value and token[0][0].isalpha())
         tokens.pop()
@@ -144,7 +144,7 @@ def _text_after(text: str, end: int) -> str:
     found = _AFTER.match(text, end)
     fixed = found[0] if found else ""
     ends_line = text[end + len(fixed) : end + len(fixed) + 1] in ("", "\n")
-    return literal(fixed) + "(?m:$)" * (ends_line and not fixed[-1:].isalnum())
+    return escape_pattern(fixed) + "(?m:$)" * (ends_line and not fixed[-1:].isalnum())
 
 
 def _patterns(text: str, change: Change, volatile: Volatile) -> Iterator[str]:
@@ -164,17 +164,15 @@ def _patterns(text: str, change: Change, volatile: Volatile) -> Iterator[str]:
             yield f"{before}({form}){(needs_end and _text_after(text, end)) or edge}"
 
 
-def offers_for(params: Json, steps: Steps, old: str, new: str, change: Change) -> Iterator[Offer]:
+def offers_for(params: Json, placed: PlacedChange, volatile: Volatile) -> Iterator[Offer]:
     """Yield rules for one changed value, the most general first, each held to its kind of place."""
-    if not change.volatile:
-        return
-    kind, values = change.volatile.kind, (old[slice(*change.stored)], new[slice(*change.sent)])
+    steps, kind, values = placed.steps, volatile.kind, placed.values
     nameable = all(isinstance(step, int) or (_can_be_named(step) and ")" not in step) for step in steps)
     if not isinstance(reached(params, pointer_to(steps))[0], str):
-        yield from [Offer("ignore", any_index(steps), kind, *values)] * nameable
+        yield from [Offer("ignore", _any_index(steps), kind, *values)] * nameable
         return
-    patterns = list(dict.fromkeys(_patterns(new, change, change.volatile)))
-    place = kind_of(params, steps) or any_index(steps) * nameable
+    patterns = list(dict.fromkeys(_patterns(placed.new, placed.change, volatile)))
+    place = kind_of(params, steps) or _any_index(steps) * nameable
     rules = [held_to(pattern, place) for pattern in patterns if place]
     if nameable and kind in (Kind.DATE, Kind.TIME):  # Only its position may tell it from a date that stays.
         rules.append(held_to(patterns[-1], pointer_to(steps)))

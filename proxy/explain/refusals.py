@@ -1,4 +1,4 @@
-"""Words the 412 for a request that the cache cannot serve and that may not go to the upstream."""
+"""Writes the 412 for a request that the cache cannot serve and that may not go to the upstream."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -9,10 +9,10 @@ from proxy import limits
 from proxy.decision.decision import Decision
 from proxy.decision.policy import Ban, Reason
 from proxy.errors import RefusalError
-from proxy.explain.comparison import KeptRequest
-from proxy.explain.explainer import Explainer, Finding, beside, beside_same_params
-from proxy.explain.search import KEPT_S, Corpus, Kinship, nearest
-from proxy.explain.wording import CAUSES, one_line
+from proxy.explain.explainer import Explainer, Finding, explain_by_comparison, explain_by_same_params
+from proxy.explain.kept_requests import KEPT_S, KeptRequest, RequestReader
+from proxy.explain.nearest import Relation, find_nearest
+from proxy.explain.wording import CAUSES, describe_in_one_line
 from proxy.util.lru import Lru
 from proxy.util.offload import offload_if_large
 from proxy.util.pacing import promptly
@@ -22,7 +22,7 @@ from storage.packing import pack
 from storage.records import Entry, Filter
 
 OVERHEAD_BYTES = 2000
-PATIENCE_S = 10.0
+SEARCH_TIMEOUT_S = 10.0
 """With a store. A cassette's differences are always waited for, since nothing can ask for them later."""
 SEARCHES_AT_ONCE = 4
 
@@ -30,25 +30,25 @@ OpenEntries = Callable[[], Awaitable[EntryStore]]
 
 
 class Refusals:
-    """Words each 412, and remembers the latest requests that got one, so that they too can be explained.
+    """Writes each 412, and remembers the latest requests that got one, so that they too can be explained.
 
     `recorded` opens what a refused request is compared with, if not the store's entries.
     """
 
     def __init__(self, explainer: Explainer, recorded: OpenEntries | None = None) -> None:
         self.explainer = explainer
-        self._corpus = explainer.corpus
+        self._reader = explainer.reader
         self._recorded = recorded
         self._opening = asyncio.Lock()
-        self._patience_s = None if recorded else PATIENCE_S
-        self._turn = asyncio.Semaphore(SEARCHES_AT_ONCE)
+        self._timeout_s = None if recorded else SEARCH_TIMEOUT_S
+        self._slots = asyncio.Semaphore(SEARCHES_AT_ONCE)
         self._recent: Lru[tuple[str, str], Entry] = Lru(limits.UNANSWERED_BYTES)
 
     async def read_ahead(self) -> None:
         """Keep the params at hand, for a proxy whose every miss is a refusal."""
         while True:
             with suppress(StoreError):
-                await self._corpus.newest(Filter())
+                await self._reader.newest(Filter())
             await asyncio.sleep(KEPT_S + 1)
 
     async def refuse(
@@ -69,7 +69,7 @@ class Refusals:
         if not may_quote:
             return f"To see why, run `runic explain`, or GET /explain/{sent.signature} with the admin token."
         try:
-            async with asyncio.timeout(self._patience_s), self._turn:
+            async with asyncio.timeout(self._timeout_s), self._slots:
                 return await self._search(sent, params)
         except TimeoutError:
             return f"The search took too long. GET /explain/{sent.signature} has more time."
@@ -79,20 +79,20 @@ class Refusals:
     async def _search(self, sent: Entry, params: bytes) -> str:
         async with self._opening:  # Not before it is needed, since it holds every request whole.
             if self._recorded:
-                self._corpus, self._recorded = Corpus(await self._recorded(), unbounded=True), None
+                self._reader, self._recorded = RequestReader(await self._recorded(), unbounded=True), None
         where = Filter(scope=sent.labels.scope, intent=sent.labels.intent, caller=sent.labels.caller)
-        known = await self.explainer.asked_before(sent, where.caller)
-        if known := known or await beside_same_params(self._corpus.cache, sent, where):
-            return one_line(known)
-        request, (kept, extent) = KeptRequest.of(sent, params), await self._corpus.newest(where)
-        match = await promptly(nearest, request, kept)
-        stored = match and (await self._corpus.with_answers([match.request])).get(
-            match.request, match.request
-        )
-        explanation = await promptly(beside, stored, request, extent)
-        if match and match.kinship is Kinship.NONE and not explanation.comparison.only_values_changed:
+        known = await self.explainer.explain_repeat(sent, where.caller)
+        if known := known or await explain_by_same_params(self._reader.entries, sent, where):
+            return describe_in_one_line(known)
+        request, (kept, extent) = KeptRequest.of(sent, params), await self._reader.newest(where)
+        match = await promptly(find_nearest, request, kept)
+        stored = match.request if match else None
+        if stored:
+            stored = (await self._reader.with_answers([stored])).get(stored, stored)
+        explanation = await promptly(explain_by_comparison, stored, request, extent)
+        if match and match.relation is Relation.NONE and not explanation.comparison.only_values_changed:
             explanation.reason = Finding.NEW  # A far one is still shown: the caller expected some answer.
-        return await promptly(one_line, explanation)
+        return await promptly(describe_in_one_line, explanation)
 
     def recent(self, where: Filter) -> list[Entry]:
         """List the matching requests that this process lately refused."""
@@ -101,4 +101,4 @@ class Refusals:
     def forget(self, where: Filter) -> None:
         for entry in self.recent(where):
             self._recent.drop((entry.labels.scope, entry.signature))
-        self.explainer.corpus.forget()
+        self.explainer.reader.forget()

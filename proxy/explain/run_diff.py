@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 from proxy.decision.aliases import rules_of
 from proxy.dialects.jsontext import Json
-from proxy.explain.comparison import Comparison, KeptRequest, compare
 from proxy.explain.differences import Difference, share_changed
+from proxy.explain.kept_requests import KeptRequest
+from proxy.explain.rule_search import Comparison, compare
 from proxy.explain.run_calls import Call, answer_text, as_exchanged, read_calls, read_step, run_json
-from proxy.explain.wording import comparison_json, conclusion, describe
+from proxy.explain.wording import comparison_json, conclusion_lines, describe_comparison
 from proxy.util.offload import offload_if_large
 from proxy.util.units import counted, show_usd, to_nano_usd, usd
 from storage.interfaces import Store
@@ -151,8 +152,8 @@ async def diff_json(store: Store, a: Run, b: Run, where: Filter, limit: int = LI
                 "b": parting.b and parting.b.n,
                 "cause": parting.cause,
                 **comparison_json(found),
-                "advice": describe(found),
-                "conclusion": conclusion(found),
+                "advice": describe_comparison(found),
+                "conclusion": conclusion_lines(found),
                 "after": {
                     name: _rest_json(diff.calls_from(n, parting[:2][n])) for n, name in enumerate("ab")
                 },

@@ -1,4 +1,4 @@
-"""Puts comparisons and explanations into words and into JSON. Text from a request is made printable."""
+"""Writes comparisons and explanations as sentences and as JSON. Text from a request is made printable."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,11 +9,11 @@ import orjson
 
 from proxy.decision.policy import Reason
 from proxy.decision.rules.pointers import pointer_to
-from proxy.explain.comparison import Comparison
-from proxy.explain.differences import ABSENT, Change, Difference, Span, changes, unparse
+from proxy.explain.differences import ABSENT, Change, Difference, Span, dump_exact, find_changes
 from proxy.explain.explainer import Explanation, Finding
+from proxy.explain.kept_requests import SearchExtent
 from proxy.explain.offers import Offer, flags_of
-from proxy.explain.search import Extent
+from proxy.explain.rule_search import Comparison
 from proxy.util.pacing import paced
 from proxy.util.units import counted, printable
 
@@ -43,11 +43,11 @@ CAUSES: dict[Finding | Reason, str] = {
 }
 
 
-def short(signature: str) -> str:
+def short_signature(signature: str) -> str:
     return signature[:SHORT_SIGNATURE_DIGITS]
 
 
-def cut(text: str, most: int = SHOWN_CHARS) -> str:
+def shorten(text: str, most: int = SHOWN_CHARS) -> str:
     return text if len(text) <= most else f"{text[: most * 2 // 3]}…{text[-most // 3 :]}"
 
 
@@ -60,7 +60,7 @@ def _excerpt(text: str, spans: Iterable[Span]) -> str:
         pieces += [
             "…" * (start > shown_to),
             text[start:first],
-            cut(text[first:last]),
+            shorten(text[first:last]),
             text[max(first, last) : end],
         ]
         shown_to = end
@@ -68,16 +68,16 @@ def _excerpt(text: str, spans: Iterable[Span]) -> str:
 
 
 def _shown(value: Any) -> str:
-    return "absent" if value is ABSENT else printable(cut(unparse(value).decode()))
+    return "absent" if value is ABSENT else printable(shorten(dump_exact(value).decode()))
 
 
-def sides(difference: Difference) -> tuple[str, str]:
+def format_sides(difference: Difference) -> tuple[str, str]:
     """Write both values as JSON. Long texts are cut down to what differs, real changes first."""
     _, old, new = difference
     if not (isinstance(old, str) and isinstance(new, str)):
         return _shown(old), _shown(new)
     if max(len(old), len(new)) > SHOWN_CHARS // 2:
-        found = sorted(changes(old, new), key=lambda change: change.volatile is not None)[:SHOWN_CHANGES]
+        found = sorted(find_changes(old, new), key=lambda change: change.volatile is not None)[:SHOWN_CHANGES]
         old, new = (
             _excerpt(old, sorted(c.stored for c in found)),
             _excerpt(new, sorted(c.sent for c in found)),
@@ -85,63 +85,66 @@ def sides(difference: Difference) -> tuple[str, str]:
     return printable(json.dumps(old, ensure_ascii=False)), printable(json.dumps(new, ensure_ascii=False))
 
 
-def _named(found: Comparison) -> list[tuple[str, Difference]]:
+def _labelled_differences(found: Comparison) -> list[tuple[str, Difference]]:
     """Name the differences in the params by their paths. Those that no rule would hide come first."""
     real = {difference.steps for difference in found.unexplained}
     ordered = sorted(found.differences, key=lambda difference: difference.steps not in real)
-    return [(printable(cut(pointer_to(each.steps))), each) for each in ordered[:LISTED_DIFFERENCES]]
+    return [(printable(shorten(pointer_to(each.steps))), each) for each in ordered[:LISTED_DIFFERENCES]]
 
 
-def _named_others(found: Comparison) -> list[tuple[str, Difference]]:
+def _labelled_others(found: Comparison) -> list[tuple[str, Difference]]:
     return [(str(each.steps[0]), each) for each in found.other]
 
 
 def difference_lines(found: Comparison, most: int = LISTED_DIFFERENCES) -> Iterator[str]:
-    for name, difference in _named(found)[:most] + _named_others(found):
-        stored, sent = sides(difference)
+    for name, difference in _labelled_differences(found)[:most] + _labelled_others(found):
+        stored, sent = format_sides(difference)
         yield from (name, f"  stored  {stored}", f"  sent    {sent}")
     if (more := len(found.differences) - most) > 0:
         yield f"And {counted(more, 'more path')}."
 
 
-def both_values(offer: Offer) -> str:
-    stored, sent = (cut(value) or "absent" for value in (offer.stored, offer.sent))
+def describe_offer(offer: Offer) -> str:
+    stored, sent = (shorten(value) or "absent" for value in (offer.stored, offer.sent))
     return printable(f"{offer.what}: {stored} → {sent}")
 
 
-def conclusion(found: Comparison) -> list[str]:
+def conclusion_lines(found: Comparison) -> list[str]:
     """Say which volatile values changed, whether anything else did, and what to do about it."""
-    values = [f"{kind} ({cut(old, 60)} → {cut(new, 60)})" for kind, old, new in found.values[:LISTED_CHANGES]]
+    values = [
+        f"{kind} ({shorten(old, 60)} → {shorten(new, 60)})"
+        for kind, old, new in found.values[:LISTED_CHANGES]
+    ]
     more = len(found.values) - len(values)
     sentences = [f"Changed: {', '.join(values)}{f' and {more:,} more' * bool(more)}."] * bool(values)
     if forgotten := [offer for offer in found.offers if offer.forgotten]:
         sentences.append(f"The stored request was made with {flags_of(forgotten)}, and this one was not.")
     if found.objection:
         sentences.append(f"The stored answer cannot serve under a rule: {found.objection}.")
-    elif found.is_mended and found.offers != forgotten:
+    elif found.would_hit and found.offers != forgotten:
         sentences.append(f"It would hit with {flags_of(found.offers)}.")
-    if values and not (found.only_values_changed or found.is_mended):
+    if values and not (found.only_values_changed or found.would_hit):
         sentences.append("Other text differs too, which no rule should hide.")
     elif values and not found.other and found.offers != (forgotten or None):
         sentences.append("If those values do not matter, `runic learn -- COMMAND` writes the rules.")
     return list(map(printable, sentences))
 
 
-def describe(found: Comparison, most: int = DIFFERENCES_IN_A_LINE) -> list[str]:
+def describe_comparison(found: Comparison, most: int = DIFFERENCES_IN_A_LINE) -> list[str]:
     """Write a comparison as lines: the changed text, and what to do."""
-    return [*difference_lines(found, most), *conclusion(found)]
+    return [*difference_lines(found, most), *conclusion_lines(found)]
 
 
-def lead_in(explanation: Explanation) -> str:
+def describe_nearest(explanation: Explanation) -> str:
     """Write the words before the list of what differs from the nearest entry."""
     nearest = explanation.nearest or ""
     if explanation.comparison.differences:
-        return f"The nearest entry, {short(nearest)}, differs in"
-    which = "An entry" if nearest == explanation.sent.signature else f"The entry {short(nearest)}"
+        return f"The nearest entry, {short_signature(nearest)}, differs in"
+    which = "An entry" if nearest == explanation.sent.signature else f"The entry {short_signature(nearest)}"
     return f"{which} has the same params, but differs in"
 
 
-def _nothing_near(explanation: Explanation) -> str:
+def _describe_new(explanation: Explanation) -> str:
     sent = explanation.sent
     stored = "was stored before it" if sent.position or sent.miss_id else "is stored"
     if explanation.extent.searched:
@@ -150,26 +153,27 @@ def _nothing_near(explanation: Explanation) -> str:
     return f'Nothing {stored} for the intent "{printable(sent.labels.intent)}" {whose}.'
 
 
-def verdict(explanation: Explanation) -> str:
+def describe_reason(explanation: Explanation) -> str:
     """Give the reason as a sentence."""
     found = explanation.comparison
     if cause := CAUSES.get(explanation.reason):
         return cause
     if explanation.parted_at:
-        return f"It is a later turn of a conversation that first missed at {short(explanation.parted_at)}."
+        first = short_signature(explanation.parted_at)
+        return f"It is a later turn of a conversation that first missed at {first}."
     if explanation.earlier_outcome:
         return f"The same request came before, but its answer was not stored ({explanation.earlier_outcome})."
     if explanation.reason is Finding.NEW:
-        return _nothing_near(explanation)
+        return _describe_new(explanation)
     if found.differences:
-        places = f"{lead_in(explanation)} {counted(len(found.differences), 'place')}."
-        return " ".join([places, *conclusion(found)])
+        places = f"{describe_nearest(explanation)} {counted(len(found.differences), 'place')}."
+        return " ".join([places, *conclusion_lines(found)])
     if found.other:
-        return f"{lead_in(explanation)} {', '.join(name for name, _ in _named_others(found))}."
-    return " ".join(conclusion(found)) or "A matching entry is stored now."
+        return f"{describe_nearest(explanation)} {', '.join(name for name, _ in _labelled_others(found))}."
+    return " ".join(conclusion_lines(found)) or "A matching entry is stored now."
 
 
-def caveats(extent: Extent) -> list[str]:
+def caveat_lines(extent: SearchExtent) -> list[str]:
     newest = counted(extent.searched, "entry", "entries")
     said = {
         f"The search stopped early, after the newest {newest}.": extent.stopped_early,
@@ -178,19 +182,21 @@ def caveats(extent: Extent) -> list[str]:
     return [sentence for sentence, applies in said.items() if applies]
 
 
-def one_line(explanation: Explanation) -> str:
+def describe_in_one_line(explanation: Explanation) -> str:
     found = explanation.comparison
-    listed = _named(found)[:DIFFERENCES_IN_A_LINE] + _named_others(found)[:DIFFERENCES_IN_A_LINE]
-    parts = ["{}: stored {}, sent {}".format(name, *sides(difference)) for name, difference in listed]
+    listed = (
+        _labelled_differences(found)[:DIFFERENCES_IN_A_LINE] + _labelled_others(found)[:DIFFERENCES_IN_A_LINE]
+    )
+    parts = ["{}: stored {}, sent {}".format(name, *format_sides(difference)) for name, difference in listed]
     if more := len(found.differences) + len(found.other) - len(listed):
         parts.append(f"and {more:,} more")
-    sentences = [] if parts and explanation.reason is not Finding.NEW else [verdict(explanation)]
+    sentences = [] if parts and explanation.reason is not Finding.NEW else [describe_reason(explanation)]
     if parts:
-        sentences += [f"{lead_in(explanation)} {'; '.join(parts)}.", *conclusion(found)]
-    return " ".join([*sentences, *caveats(explanation.extent)])
+        sentences += [f"{describe_nearest(explanation)} {'; '.join(parts)}.", *conclusion_lines(found)]
+    return " ".join([*sentences, *caveat_lines(explanation.extent)])
 
 
-def in_context(old: str, new: str, found: Sequence[Change]) -> Iterator[dict[str, str]]:
+def changes_in_context(old: str, new: str, found: Sequence[Change]) -> Iterator[dict[str, str]]:
     """Yield each change as text, with what both sides have before and after it."""
     starts, ends = zip(*(change.stored for change in found), strict=True)
     for change, earliest, latest in zip(found, (0, *ends), (*starts[1:], len(old)), strict=False):
@@ -198,18 +204,18 @@ def in_context(old: str, new: str, found: Sequence[Change]) -> Iterator[dict[str
         first, last = max(earliest, start - CONTEXT_CHARS), min(latest, end + CONTEXT_CHARS)
         yield {
             "before": "…" * (first > 0) + old[first:start],
-            "stored": cut(old[start:end]),
-            "sent": cut(new[slice(*change.sent)]),
+            "stored": shorten(old[start:end]),
+            "sent": shorten(new[slice(*change.sent)]),
             "after": old[end:last] + "…" * (last < len(old)),
         }
 
 
 def _fragment(value: Any) -> orjson.Fragment:
-    return orjson.Fragment(unparse(value))
+    return orjson.Fragment(dump_exact(value))
 
 
 def _sides_json(difference: Difference) -> dict[str, orjson.Fragment]:
-    """A side that is absent has no key, which tells it from null."""
+    """Write both values. One that is absent has no key, which tells it from null."""
     values = {"stored": difference.stored, "sent": difference.sent}
     return {name: _fragment(value) for name, value in values.items() if value is not ABSENT}
 
@@ -217,8 +223,8 @@ def _sides_json(difference: Difference) -> dict[str, orjson.Fragment]:
 def _edits_json(listed: list[Difference]) -> Iterator[dict[str, Any]]:
     for steps, old, new in listed:
         if isinstance(old, str) and isinstance(new, str):
-            found = list(paced(changes(old, new)))
-            shown = list(islice(in_context(old, new, found), LISTED_CHANGES))
+            found = list(paced(find_changes(old, new)))
+            shown = list(islice(changes_in_context(old, new, found), LISTED_CHANGES))
             path = _fragment(pointer_to(steps))
             yield {"path": path, "changes": _fragment(shown), "changesLeftOut": len(found) - len(shown)}
 
@@ -239,7 +245,7 @@ def explanation_json(explanation: Explanation) -> dict[str, Any]:
         **comparison_json(explanation.comparison),
         **explanation.extent.json(),
         "reason": explanation.reason.value,
-        "message": verdict(explanation),
+        "message": describe_reason(explanation),
         "partedAt": explanation.parted_at,
         "rule": explanation.rule and explanation.rule.json(),
     }

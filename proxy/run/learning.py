@@ -13,8 +13,8 @@ from proxy.cassette.transfer import steps_of
 from proxy.decision.decision import Decision
 from proxy.dialects.jsontext import load_object
 from proxy.errors import RefusalError, UsageError
-from proxy.explain.comparison import KeptRequest
-from proxy.explain.learning import Learner, PartedError
+from proxy.explain.kept_requests import KeptRequest
+from proxy.explain.learner import Learner, MismatchError
 from proxy.explain.offers import Offer
 from proxy.explain.run_calls import step_pages
 from proxy.explain.wording import difference_lines
@@ -98,14 +98,14 @@ class LearningHooks(RunHooks):
                     kept, body = stored.entry, restore_secrets(body, withheld)
                     answer = replace(sent, body=body, form=kept.form, content_type=kept.content_type)
                     return self._statuses[stored], answer
-            except PartedError as parted:
-                self.parting = _describe(parted, f"request {number:,}")
+            except MismatchError as mismatch:
+                self.parting = _describe(mismatch, f"request {number:,}")
         raise RefusalError(412, "`runic learn` has stopped: a request differs from the recorded run.")
 
 
-def _describe(parted: PartedError, where: str) -> list[str]:
-    found = parted.found
-    if parted.recorded is None:
+def _describe(mismatch: MismatchError, where: str) -> list[str]:
+    found = mismatch.found
+    if mismatch.recorded is None:
         return [f"stopped at {where}: the recorded run has no such request left."]
     shown = list(difference_lines(replace(found, differences=found.unexplained or found.differences)))
     if found.objection:
@@ -158,8 +158,8 @@ async def learn_from_rerun(
     ended = await launch(program, router, service, service.app.handle, intercept=intercept)
     try:
         hooks.learner.finish()
-    except PartedError as parted:
-        hooks.parting = hooks.parting or _describe(parted, "the end")
+    except MismatchError as mismatch:
+        hooks.parting = hooks.parting or _describe(mismatch, "the end")
     if not ended.requests:
         say(*NO_REQUESTS)
     elif hooks.parting:  # Said last, since the command's own traceback would bury it.

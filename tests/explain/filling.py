@@ -67,7 +67,7 @@ async def explained(store, sent):
 async def refusal(store, body, **controls):
     """What a 412 says of the cause."""
     refusals = store if isinstance(store, Refusals) else Refusals(Explainer(store))
-    error = await refusals.refuse(*deciding(body, **controls), Ban.OFFLINE, Reason.NEW)
+    error = await refusals.refuse(*deciding(body, **controls), Ban.OFFLINE, Reason.NEW, may_quote=True)
     return error.message.partition("offline. ")[2]
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from proxy import limits
-from proxy.explain import search, wording
+from proxy.explain import kept_requests, wording
 from proxy.util.rules import Rules
 from tests.client import question
 from tests.explain.filling import asking, chat, explained, holding
@@ -124,7 +124,7 @@ async def test_the_search_is_bounded_in_entries(store, monkeypatch, entries, sto
 
 
 async def test_the_search_is_bounded_in_bytes(monkeypatch):
-    monkeypatch.setattr(search, "SEARCH_BYTES", 250_000)
+    monkeypatch.setattr(kept_requests, "SEARCH_BYTES", 250_000)
     found = await explained(await holding(*(chat(str(n) * 100_000) for n in range(9))), question())
     assert (found["searched"], found["stoppedEarly"]) == (3, True)
 

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from proxy import limits
-from proxy.explain import refusals, search
+from proxy.explain import kept_requests, refusals
 from proxy.explain.explainer import Explainer
 from proxy.explain.refusals import Refusals
 from storage.memory import MemoryStore
@@ -60,7 +60,7 @@ async def test_params_are_let_go_past_a_size_and_after_a_delete(store, read, mon
     refuser = Refusals(Explainer(await holding(chat("Hi?"), store=store)))
     await refusal(refuser, chat("Ho?"))
     refuser.forget(Filter())
-    monkeypatch.setattr(search, "KEPT_BYTES", 10)
+    monkeypatch.setattr(kept_requests, "KEPT_BYTES", 10)
     for _ in range(2):
         assert '"Hi?"' in await refusal(refuser, chat("Ho?"))
     assert len(read) == 3
@@ -73,7 +73,7 @@ async def test_a_far_entry_is_shown_but_not_blamed():
 
 async def test_a_cassette_is_searched_whole_and_without_a_time_limit(monkeypatch):
     monkeypatch.setattr(limits, "EXPLAIN_CANDIDATES", 2)
-    monkeypatch.setattr(refusals, "PATIENCE_S", 0)
+    monkeypatch.setattr(refusals, "SEARCH_TIMEOUT_S", 0)
     store, sent = await holding(chat("Answer in French."), *TURNS), chat("Answer in German.")
 
     async def recorded():
@@ -85,8 +85,10 @@ async def test_a_cassette_is_searched_whole_and_without_a_time_limit(monkeypatch
 
 async def test_an_offline_proxy_reads_ahead(start_proxy, proxy, monkeypatch):
     await proxy.ask(chat("Hi?"))
-    added, add = [], search._Texts.add
-    monkeypatch.setattr(search._Texts, "add", lambda held, page: added.extend(page) or add(held, page))
+    added, add = [], kept_requests._ParamsCache.add
+    monkeypatch.setattr(
+        kept_requests._ParamsCache, "add", lambda held, page: added.extend(page) or add(held, page)
+    )
     offline = await start_proxy(offline=True)
     await until(lambda: added)
     assert '"Hi?"' in (await offline.ask(chat("Ho?"))).message and len(added) == 1

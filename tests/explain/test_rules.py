@@ -172,3 +172,10 @@ async def test_a_rule_for_a_later_turn_does_not_reach_the_question():
     ]
     (rule,) = (await advised(*runs)).rules
     assert "(?at=follow-up)" in rule.flag and "(?at=user)" not in rule.flag
+
+
+async def test_a_forgotten_preset_is_named_though_only_a_field_that_it_ignores_differs(proxy):
+    system = " - Primary working directory: /srv/one/shop"
+    await proxy.ask(chat("Hi?", system=system, metadata={"user_id": "a"}), preset="claude-code")
+    refused = await proxy.ask(chat("Hi?", system=system, metadata={"user_id": "b"}), cache="only")
+    assert "made with --preset claude-code, and this one was not" in refused.message

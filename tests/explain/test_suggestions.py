@@ -10,7 +10,7 @@ from tests.explain.filling import advised, asking, holding
 
 
 async def advice(*entries):
-    return [(found.paths, len(found.missed)) for found in (await advised(*entries)).suggestions]
+    return [(found.paths, len(found.missed)) for found in (await advised(*entries)).field_suggestions]
 
 
 def agent_turn(run, items):
@@ -109,7 +109,7 @@ async def test_the_flag_does_not_reach_explicit_params():
 )
 async def test_the_flag_survives_a_shell_and_mends_the_miss(first, second, path):
     bodies = question(**first), question(**second)
-    (found,) = (await advised(*bodies)).suggestions
+    (found,) = (await advised(*bodies)).field_suggestions
     assert shlex.split(found.flag) == ["--ignore", path]
     assert len({asking(body, ignore=parse_pointers([path])).alias for body in bodies}) == 1
 

@@ -4,7 +4,7 @@ import pytest
 
 from proxy import limits
 from proxy.explain.differences import Difference
-from proxy.explain.wording import sides
+from proxy.explain.wording import format_sides
 from tests.client import question
 from tests.explain.filling import asking, holding, refusal
 
@@ -51,7 +51,7 @@ def test_texts_that_differ_never_look_alike():
         for _ in range(chance.randrange(1, 6)):
             at = chance.randrange(len(edited) + 1)
             edited[at : at + chance.randrange(3)] = ["NEW"] * chance.randrange(1, 3)
-        stored, sent = sides(Difference((), " ".join(words), " ".join(edited)))
+        stored, sent = format_sides(Difference((), " ".join(words), " ".join(edited)))
         assert "NEW" in sent and "NEW" not in stored
         assert (stored + sent).isprintable() and len(sent) < 900
 

@@ -8,16 +8,16 @@ from proxy.cli import config, options
 from proxy.cli.commands.entries import no_entry, with_signature
 from proxy.cli.proxy_flags import rule_flags, take_rules
 from proxy.cli.terminal import print_json
-from proxy.explain.advice import LISTED, Advice, Spend, Tip
 from proxy.explain.explainer import Explainer, Explanation, Finding
+from proxy.explain.suggestions import LISTED, Advice, Spend, Suggestion
 from proxy.explain.wording import (
-    both_values,
-    caveats,
-    conclusion,
+    caveat_lines,
+    conclusion_lines,
+    describe_nearest,
+    describe_offer,
+    describe_reason,
     difference_lines,
     explanation_json,
-    lead_in,
-    verdict,
 )
 from proxy.util.units import counted, printable, show_usd
 from storage.interfaces import Store
@@ -32,52 +32,53 @@ def _cost(spend: Spend) -> str:
     )
 
 
-def _print_tip(tip: Tip) -> None:
-    missed, following, lost = Spend.of(tip.missed), Spend.of(tip.following), tip.invalidated
-    cause = f"differed only in {printable(', '.join(tip.paths) or tip.what)}"
-    if tip.inputs:
-        cause = (
-            f"held {tip.inputs_repeated:,} of {counted(tip.inputs, 'input')} that had been embedded before"
-        )
-    print(f"{counted(missed.misses, 'miss', 'misses')} {cause}: {_cost(missed)}\n  {tip.flag}")
-    for offer in tip.offers:
+def _print_suggestion(suggestion: Suggestion) -> None:
+    missed, following = Spend.of(suggestion.missed), Spend.of(suggestion.following)
+    cause = f"differed only in {printable(', '.join(suggestion.paths) or suggestion.what)}"
+    if suggestion.inputs:
+        share = f"{suggestion.inputs_repeated:,} of {counted(suggestion.inputs, 'input')}"
+        cause = f"held {share} that had been embedded before"
+    print(f"{counted(missed.misses, 'miss', 'misses')} {cause}: {_cost(missed)}\n  {suggestion.flag}")
+    for offer in suggestion.offers:
         if offer.stored or offer.sent:
-            print(f"  {both_values(offer)}")
+            print(f"  {describe_offer(offer)}")
     if following.misses:
         print(f"  After that, {counted(following.misses, 'later turn')} missed too: {_cost(following)}")
-    if lost.misses:
-        stored = f"{counted(lost.misses, 'stored answer')} with {counted(tip.invalidated_hits, 'hit')} so far"
-        print(f"  With it, {stored} would be paid for once more: {_cost(lost)}")
+    if (lost := suggestion.invalidated).misses:
+        stored, hits = counted(lost.misses, "stored answer"), counted(suggestion.invalidated_hits, "hit")
+        print(f"  With it, {stored} with {hits} so far would be paid for once more: {_cost(lost)}")
     print()
 
 
 def _print_caveats(found: Advice | Explanation) -> None:
-    if notes := caveats(found.extent):
+    if notes := caveat_lines(found.extent):
         print("", *notes, sep="\n")
 
 
 def _print_explanation(explanation: Explanation) -> None:
     found = explanation.comparison
     if explanation.reason is Finding.CONTINUED or not (found.differences or found.other):
-        print(verdict(explanation))
+        print(describe_reason(explanation))
     else:
-        print(f"{lead_in(explanation)}:")
+        print(f"{describe_nearest(explanation)}:")
         for line in difference_lines(found):
             print(line if line.startswith("  ") else f"\n{line}")
-        if sentences := conclusion(found):
+        if sentences := conclusion_lines(found):
             print("", *sentences, sep="\n")
     if explanation.rule:
         print()
-        _print_tip(explanation.rule)
+        _print_suggestion(explanation.rule)
         print(CAUTION)
     _print_caveats(explanation)
 
 
 def _print_advice(advice: Advice) -> None:
-    for tip in advice.tips[: 2 * LISTED]:
-        _print_tip(tip)
+    for suggestion in advice.suggestions[: 2 * LISTED]:
+        _print_suggestion(suggestion)
     searched = counted(advice.extent.searched, "entry", "entries")
-    print(CAUTION if advice.tips else f"Searched {searched}, and found no rule that is safe to advise.")
+    print(
+        CAUTION if advice.suggestions else f"Searched {searched}, and found no rule that is safe to advise."
+    )
     _print_caveats(advice)
 
 
@@ -106,6 +107,6 @@ async def explain(store: Store, prefix: str | None, where: Filter, as_json: bool
         labels = own.sent.labels
         parted = Filter(labels.scope, session=labels.session, signature=own.parted_at)
         if first := await explainer.latest_miss(parted):
-            print(verdict(own), "As for that one:\n")
+            print(describe_reason(own), "As for that one:\n")
             return _print_explanation(first)
     return _print_explanation(own)

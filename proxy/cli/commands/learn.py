@@ -13,7 +13,7 @@ from proxy.cli.proxy_flags import command_flags, proxy_flags
 from proxy.cli.rules_file import add_rules, toml_value
 from proxy.cli.terminal import confirm
 from proxy.explain.offers import Offer
-from proxy.explain.wording import both_values
+from proxy.explain.wording import describe_offer
 from proxy.run.learning import learn_from_rerun
 from proxy.run.receipt import say
 from proxy.server import loop
@@ -26,7 +26,7 @@ def _comment(offer: Offer) -> str:
         return "The recorded run was made with this."
     if offer.stored and not offer.sent:
         return printable(f"{offer.what}: {offer.stored}, which has not changed yet")
-    return both_values(offer) if offer.stored else printable(offer.what)
+    return describe_offer(offer) if offer.stored else printable(offer.what)
 
 
 @click.command(context_settings={"allow_interspersed_args": False})

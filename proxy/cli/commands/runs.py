@@ -10,7 +10,7 @@ from proxy.dialects.jsontext import Json
 from proxy.errors import UsageError
 from proxy.explain import run_calls
 from proxy.explain.run_diff import describe_parting, describe_rest, diff_json
-from proxy.explain.wording import cut
+from proxy.explain.wording import shorten
 from proxy.util.prose import print_prose
 from proxy.util.units import counted, format_moment, printable, show_cost, show_usd, to_nano_usd
 from storage.interfaces import Store
@@ -43,7 +43,7 @@ def _money(run: Json, side: str) -> str:
 
 def _headline(run: Json) -> str:
     ended = "no exit status" if run["exitStatus"] is None else f"exit status {run['exitStatus']}"
-    command = f"{cut(shlex.join(run['command']))}, " * bool(run["command"])
+    command = f"{shorten(shlex.join(run['command']))}, " * bool(run["command"])
     return printable(
         f"{run['name']}: {command}{format_moment(run['startedAt'])}, {ended}. "
         f"{counted(run['misses'], 'miss', 'misses')} spent {_money(run, 'Spent')}; "
@@ -68,7 +68,11 @@ async def list_runs(store: Store, limit: int, after: int | None, as_json: bool) 
         return print("There is no run yet. `runic run -- COMMAND` makes one.")
     rows = [
         (
-            *(run["name"], format_moment(run["startedAt"]), cut(shlex.join(run["command"]), COMMAND_CHARS)),
+            *(
+                run["name"],
+                format_moment(run["startedAt"]),
+                shorten(shlex.join(run["command"]), COMMAND_CHARS),
+            ),
             "" if run["exitStatus"] is None else run["exitStatus"],
             *(run["hits"], run["misses"], _money(run, "Spent"), _money(run, "Saved")),
         )
@@ -90,12 +94,12 @@ def _call_row(call: Json) -> list[object]:
         result += " (rule)"
     did = "(erased)" if call["erased"] else call["answerPreview"] or call["route"]
     if call["turn"] == 1 and call["preview"]:
-        did = f"{cut(call['preview'], DID_CHARS // 2)} → {did}"
+        did = f"{shorten(call['preview'], DID_CHARS // 2)} → {did}"
     number = f"{call['n']}" + f" (fork {call['forkAt']})" * (call["forkAt"] != call["n"])
     known = call["costKnown"] or call["listPriceUsd"] is not None
     cost = _cost(call["costUsd"], call["listPriceUsd"]) if known else "unknown" * bool(call["eventId"])
     place = f"{call['conversation']}.{call['turn']}"
-    return [number, place, result, call["signature"][:12], cut(did, DID_CHARS), call["tokens"], cost]
+    return [number, place, result, call["signature"][:12], shorten(did, DID_CHARS), call["tokens"], cost]
 
 
 @runs.command()
@@ -125,7 +129,7 @@ def _print_diff(found: Json) -> None:
             if rest["calls"]:
                 spent = show_usd(to_nano_usd(rest["costSpentUsd"]))
                 print_prose(f"  From there {side.upper()} made {describe_rest(rest)}, and spent {spent}:")
-                print(*(f"    {printable(cut(did, DID_CHARS))}" for did in rest["did"]), sep="\n")
+                print(*(f"    {printable(shorten(did, DID_CHARS))}" for did in rest["did"]), sep="\n")
         print()
     if found["partingsLeftOut"]:
         print(f"And {counted(found['partingsLeftOut'], 'more conversation')}. Raise --limit to see them.")

@@ -3,14 +3,14 @@ import random
 import pytest
 
 from proxy.explain import differences as module
-from proxy.explain.differences import changes
-from proxy.explain.wording import in_context
+from proxy.explain.differences import find_changes
+from proxy.explain.wording import changes_in_context
 
 FILLER = "Keep to the policy, and answer in full sentences. " * 22
 
 
 def marked(old, new):
-    return [(old[slice(*change.stored)], new[slice(*change.sent)]) for change in changes(old, new)]
+    return [(old[slice(*change.stored)], new[slice(*change.sent)]) for change in find_changes(old, new)]
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def test_only_what_changed_is_marked(template, expected):
 
 def test_a_word_is_marked_whole_and_shown_in_its_place():
     old, new = (f"{FILLER}Answer in {language}, please." for language in ("French", "Frisian"))
-    assert list(in_context(old, new, list(changes(old, new)))) == [
+    assert list(changes_in_context(old, new, list(find_changes(old, new)))) == [
         {"before": f"…{FILLER[-20:]}Answer in ", "stored": "French", "sent": "Frisian", "after": ", please."}
     ]
 
@@ -46,7 +46,7 @@ def test_the_changes_turn_one_text_into_the_other(monkeypatch, cells):
         old = chance.choices(bits, k=chance.randrange(40))
         old, new = "".join(old), "".join(chance.choice([bit] * 6 + ["", *bits[:2]]) for bit in old)
         rebuilt = old
-        for change in reversed(list(changes(old, new))):
+        for change in reversed(list(find_changes(old, new))):
             rebuilt = rebuilt[: change.stored[0]] + new[slice(*change.sent)] + rebuilt[change.stored[1] :]
         assert rebuilt == new
 

@@ -6,11 +6,12 @@ from dataclasses import replace
 import pytest
 
 from proxy.decision.aliases import RuleRecord
-from proxy.explain.comparison import KeptRequest, adapted_answer
-from proxy.explain.learning import Learner, PartedError
+from proxy.explain.kept_requests import KeptRequest
+from proxy.explain.learner import Learner, MismatchError
+from proxy.explain.rule_search import adapted_answer
 from proxy.util.rules import Rules
 from tests.explain.filling import asking, chat
-from tests.explain.test_masks import DATES, FOLDERS, NOW, STAMPS, UUIDS, answered, system, tool, user
+from tests.explain.test_rule_search import DATES, FOLDERS, NOW, STAMPS, UUIDS, answered, system, tool, user
 
 HERE = "/home/al/shop"
 GERMAN_WEEK = ("Montag", "Dienstag", "Mittwoch", "Donnerstag", "Freitag", "Samstag", "Sonntag")
@@ -159,9 +160,9 @@ def test_an_answer_worked_out_from_the_date_gets_a_warning_and_no_rule():
 )
 def test_any_other_difference_stops_it(recorded, sent):
     learning = learner(recorded)
-    with pytest.raises(PartedError) as parted:
+    with pytest.raises(MismatchError) as mismatch:
         ask(learning, sent)
-    assert parted.value.found.unexplained and not learning.offers
+    assert mismatch.value.found.unexplained and not learning.offers
 
 
 def test_parallel_questions_get_their_own_answers_in_any_order():
@@ -177,9 +178,9 @@ def test_parallel_questions_get_their_own_answers_in_any_order():
 
 def test_no_rule_merges_the_questions_of_one_run():
     learning = learner(*(user(f"Due Date: {due}") for due in DATES[:2]))
-    with pytest.raises(PartedError) as parted:
+    with pytest.raises(MismatchError) as mismatch:
         ask(learning, user(f"Due Date: {DATES[2]}"))
-    assert "one answer to different requests" in parted.value.found.objection
+    assert "one answer to different requests" in mismatch.value.found.objection
 
 
 def test_fields_outside_the_question_and_numbers_with_a_unit():

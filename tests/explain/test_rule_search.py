@@ -6,7 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from proxy.explain.comparison import KeptRequest, compare
+from proxy.explain.kept_requests import KeptRequest
+from proxy.explain.rule_search import compare
 from tests.explain.agent import rules_of
 from tests.explain.filling import advised, asking, chat, holding, refusal
 from tests.records import NOW_MS
@@ -162,7 +163,7 @@ async def test_a_rule_from_two_values_covers_a_third(place, template, values, wh
     ],
 )
 async def test_the_question_and_results_are_never_hidden(place, template, values):
-    assert (await advised(*(place(template.format(value)) for value in values))).tips == []
+    assert (await advised(*(place(template.format(value)) for value in values))).suggestions == []
 
 
 async def test_a_dated_model_name_is_never_hidden():
@@ -180,9 +181,9 @@ async def test_a_rule_for_the_system_prompt_leaves_the_due_dates_apart():
 
 async def test_dates_that_differ_within_one_run_are_its_questions():
     invoices = [asking(system(f"Invoice date: {day}")) for day in DATES]
-    assert (await advised(*invoices)).tips
+    assert (await advised(*invoices)).suggestions
     of_a_run = [replace(each, labels=each.labels._replace(run_id="r")) for each in invoices]
-    assert (await advised(*of_a_run)).tips == []
+    assert (await advised(*of_a_run)).suggestions == []
 
 
 async def test_a_rule_spares_a_date_beside_it_that_did_not_change():
@@ -201,7 +202,7 @@ async def test_a_mask_that_would_merge_other_kept_requests_is_not_offered():
 
 async def test_a_time_that_is_the_answer_is_not_offered_and_an_id_in_it_is_renamed():
     logins = [answered(tool(f'{{"last_login": "{at}"}}'), f"It was at {at}.") for at in CLOCK[:2]]
-    assert (await advised(*logins)).tips == []
+    assert (await advised(*logins)).suggestions == []
     jobs = [answered(tool(f'{{"job_id": "{job}"}}'), f"Polling {job}.") for job in UUIDS[:2]]
     (rule,) = (await advised(*jobs)).rules
     assert rule.flag.startswith("--rename")

@@ -13,24 +13,16 @@ from typing import Any, NamedTuple
 from proxy import presets
 from proxy.decision.signature import canonical
 from proxy.dialects.apis.embeddings import EMBEDDINGS, inputs_of
-from proxy.explain.comparison import (
-    KeptRequest,
-    circumstances,
-    compare,
-    merged_wrongly,
-    objection_to,
-    preset_rules,
-)
 from proxy.explain.conversations import History, Linker, Turn, history_of, question_of, without_answers
-from proxy.explain.differences import unparse
+from proxy.explain.differences import dump_exact
+from proxy.explain.kept_requests import KeptRequest, SearchExtent, match_fields
 from proxy.explain.offers import CLIENT_MADE, PER_INPUT, TEXT_FIELDS, Offer, flags_of, with_offers
-from proxy.explain.search import Corpus, Extent
-from proxy.explain.volatile import ROUGH_PATTERNS
-from proxy.util.pacing import aside, paced
+from proxy.explain.rule_search import compare, merges_different_requests, objection_to, preset_rules
+from proxy.explain.volatile_text import ROUGH_PATTERNS
+from proxy.util.pacing import paced
 from proxy.util.rules import Rules
 from proxy.util.units import usd
-from storage.interfaces import Ledger
-from storage.records import Entry, Filter
+from storage.records import Entry
 
 LISTED = 20
 PROPOSERS = 12
@@ -61,7 +53,7 @@ class Spend(NamedTuple):
 
 
 @dataclass
-class Tip:
+class Suggestion:
     """Flags that would have turned some misses into hits."""
 
     offers: Offers
@@ -107,23 +99,24 @@ class Tip:
 
 
 class Advice(NamedTuple):
-    tips: list[Tip]
-    """Dearest first."""
-    extent: Extent
+    """The suggestions for a store, dearest first."""
+
+    suggestions: list[Suggestion]
+    extent: SearchExtent
 
     @property
-    def suggestions(self) -> list[Tip]:
-        return [tip for tip in self.tips if tip.paths][:LISTED]
+    def field_suggestions(self) -> list[Suggestion]:
+        return [each for each in self.suggestions if each.paths][:LISTED]
 
     @property
-    def rules(self) -> list[Tip]:
-        return [tip for tip in self.tips if not tip.paths][:LISTED]
+    def rules(self) -> list[Suggestion]:
+        return [each for each in self.suggestions if not each.paths][:LISTED]
 
     def json(self) -> dict[str, Any]:
         return {
-            "suggestions": [tip.json() for tip in self.suggestions],
-            "invalidations": [tip.invalidated_json() for tip in self.suggestions],
-            "rules": [tip.json() for tip in self.rules],
+            "suggestions": [suggestion.json() for suggestion in self.field_suggestions],
+            "invalidations": [suggestion.invalidated_json() for suggestion in self.field_suggestions],
+            "rules": [suggestion.json() for suggestion in self.rules],
             **self.extent.json(),
         }
 
@@ -132,7 +125,7 @@ def _history(request: KeptRequest) -> History:
     return history_of(request.view(request.rules))
 
 
-def link(oldest_first: Sequence[KeptRequest]) -> list[Turn]:
+def link_turns(oldest_first: Sequence[KeptRequest]) -> list[Turn]:
     """Link stored requests. Hits leave no entry, so a rerun shows as a later branch of the earlier run."""
     linker = Linker()
     for request in paced(oldest_first):
@@ -142,23 +135,23 @@ def link(oldest_first: Sequence[KeptRequest]) -> list[Turn]:
     return linker.turns
 
 
-def skeleton(request: KeptRequest) -> int:
+def rough_hash(request: KeptRequest) -> int:
     """Hash the question, less all that a rule could hide. Requests that share it are worth comparing."""
     view = request.view(request.rules + preset_rules() + Rules(CLIENT_MADE, mask=ROUGH_PATTERNS))
-    return hash(unparse([view[name] for name in view if name in TEXT_FIELDS]))
+    return hash(dump_exact([view[name] for name in view if name in TEXT_FIELDS]))
 
 
-def _question(request: KeptRequest) -> int:
+def _question_hash(request: KeptRequest) -> int:
     return hash(tuple(question_of(request.params())))
 
 
-def _mending_offers(sent: KeptRequest, stored: KeptRequest) -> Offers:
+def _offers_to_match(sent: KeptRequest, stored: KeptRequest) -> Offers:
     found = compare(stored, sent)
-    return tuple(found.offers) if found.is_mended else ()
+    return tuple(found.offers) if found.would_hit else ()
 
 
 def _without_answers(request: KeptRequest) -> KeptRequest:
-    """Drop the model's turns, which after a hit would have been the stored ones."""
+    """Blank the model's turns, which after a hit would have been the stored ones."""
     return KeptRequest.of(request.entry, canonical(without_answers(request.params())))
 
 
@@ -166,7 +159,7 @@ def _offers_without_answers(sent: KeptRequest, stored: KeptRequest) -> Offers:
     """Return the offers for a later turn of two runs. Its ids are the model's, so none is ignored."""
     ids = Rules(ignore=CLIENT_MADE)
     found = compare(_without_answers(stored), _without_answers(sent), sent.rules + ids)
-    return tuple(found.offers) if found.is_mended else ()
+    return tuple(found.offers) if found.would_hit else ()
 
 
 def _answers_serve(
@@ -186,7 +179,7 @@ def _answers_serve(
 
 
 def is_batch(request: KeptRequest) -> bool:
-    """Tell whether `--embeddings per-input` would take it apart."""
+    """Tell whether `--embeddings per-input` would split this request."""
     ignores_input = any(pointer.split("/")[1] in ("input", "*") for pointer in request.rules.ignore)
     whole = request.entry.labels.route == EMBEDDINGS.route and request.entry.share is None
     return whole and request.takes_rules and not ignores_input
@@ -198,29 +191,29 @@ def _input_hashes(request: KeptRequest) -> list[int]:
     return [hash((others, repr(item))) for item in inputs_of(params) or ()]
 
 
-def _marks(rules: Rules, *, per_input: bool) -> set[str]:
+def _options_in_force(rules: Rules, *, per_input: bool) -> set[str]:
     """Name each option that these settings show to be in force."""
     own = {*rules.ignore, *rules.preset_ignore, *rules.mask, *rules.rename}
     named = {presets.preset_of(rule) or "" for rule in (*rules.mask, *rules.rename)}
     return own | named | ({PER_INPUT.value} if per_input else set())
 
 
-class _Adviser:
-    """Works out the tips for some requests, which are given oldest first."""
+class Adviser:
+    """Works out the suggestions for some requests, which are given oldest first."""
 
     def __init__(self, requests: Sequence[KeptRequest], rules: Rules, per_input: bool) -> None:
         self._requests = requests
-        self._flags = _marks(rules, per_input=per_input)
+        self._flags = _options_in_force(rules, per_input=per_input)
         self._last_used = {
-            (*request.entry.labels[:2], mark): request.entry.position
+            (*request.entry.labels[:2], option): request.entry.position
             for request in requests
             if request.entry.position
-            for mark in _marks(request.rules, per_input=request.entry.share is not None)
+            for option in _options_in_force(request.rules, per_input=request.entry.share is not None)
         }
         self._proposals: list[tuple[list[Turn], list[Offers]]] = []
-        self._tips: dict[Offers, Tip] = {}
+        self._suggestions: dict[Offers, Suggestion] = {}
 
-    def _lacking(self, offers: Offers, missed: Entry) -> Offers:
+    def _not_yet_used(self, offers: Offers, missed: Entry) -> Offers:
         """Keep the offers that neither the server's flags nor a later request's headers have taken up."""
         used = ((o, self._last_used.get((*missed.labels[:2], o.value), 0)) for o in offers)
         return tuple(o for o, last in used if o.value not in self._flags and not 0 < missed.position < last)
@@ -228,15 +221,15 @@ class _Adviser:
     def _groups(self) -> Iterator[list[Turn]]:
         """Group the turns that could be one turn of several runs."""
         places: dict[Hashable, list[Turn]] = defaultdict(list)
-        for turn, request in paced(zip(link(self._requests), self._requests, strict=True)):
+        for turn, request in paced(zip(link_turns(self._requests), self._requests, strict=True)):
             if request.takes_rules:
-                setting = request.entry.labels[:2], unparse(circumstances(request.entry))
+                setting = request.entry.labels[:2], dump_exact(match_fields(request.entry))
                 places[setting, len(request.memoised(_history).prefixes)].append(turn)
         for place in places.values():
             groups: dict[int, list[Turn]] = defaultdict(list)
             if not all(turn.is_first_branch for turn in place[1:]):
                 for turn in paced(place):
-                    groups[self._requests[turn.index].memoised(skeleton)].append(turn)
+                    groups[self._requests[turn.index].memoised(rough_hash)].append(turn)
             yield from (group for group in groups.values() if len(group) > 1)
 
     def _later_pairs(self, turn: Turn, other: Turn) -> list[tuple[KeptRequest, KeptRequest]]:
@@ -246,10 +239,10 @@ class _Adviser:
     def _propose(self, turn: Turn, earlier: Sequence[Turn]) -> Iterator[Offers]:
         """Yield what lets a turn follow an earlier run, and what lets it follow that run as far as it can."""
         sent = self._requests[turn.index]
-        question = sent.memoised(_question)
-        same = [each for each in earlier if self._requests[each.index].memoised(_question) == question]
+        question = sent.memoised(_question_hash)
+        same = [each for each in earlier if self._requests[each.index].memoised(_question_hash) == question]
         for other in dict.fromkeys([*same[: -NEIGHBOURS - 1 : -1], *earlier[: -NEIGHBOURS - 1 : -1]]):
-            if offers := sent.memoised(_mending_offers, self._requests[other.index]):
+            if offers := sent.memoised(_offers_to_match, self._requests[other.index]):
                 yield offers
                 yield from ((offer,) for offer in offers if offer.option == "ignore")
                 pairs = self._later_pairs(turn, other)
@@ -267,7 +260,7 @@ class _Adviser:
             found = dict.fromkeys(
                 each for n in paced(partings) for each in self._propose(group[n], group[:n])
             )
-            hiding = [offers for offers in found if not Tip(offers).paths]
+            hiding = [offers for offers in found if not Suggestion(offers).paths]
             # A miss is put down to as few fields as it takes, and gets the rules that reach furthest.
             ignoring = sorted((offers for offers in found if offers not in hiding), key=len)
             self._proposals.append((group, ignoring + sorted(hiding, key=len, reverse=True)))
@@ -275,12 +268,11 @@ class _Adviser:
                 needed.update(self._requests[t.index] for turn in group for t in (turn, *turn.later_turns()))
         return needed
 
-    def _mended(self, group: list[Turn], offers: Offers) -> Iterator[tuple[Turn, int]]:
+    def _would_be_hits(self, group: list[Turn], offers: Offers) -> Iterator[tuple[Turn, int]]:
         """Yield the turns that the offers would have made hits, each with how many of its later turns too."""
         requests = [self._requests[turn.index] for turn in group]
-        if any(offer.option == "mask" for offer in offers) and merged_wrongly(
-            requests, requests[-1].rules, offers
-        ):
+        has_mask = any(offer.option == "mask" for offer in offers)
+        if has_mask and merges_different_requests(requests, requests[-1].rules, offers):
             return
         latest: dict[Hashable, Turn] = {}
         rules = with_offers(requests[-1].rules, offers)
@@ -292,60 +284,42 @@ class _Adviser:
             stored, later = self._requests[other.index], self._later_pairs(turn, other)
             if stored.key(sent.rules) != sent.key(sent.rules) and _answers_serve(stored, sent, later, rules):
                 equal = takewhile(lambda pair: pair[0].key(rules) == pair[1].key(rules), later)
-                yield turn, len(list(equal)) if Tip(offers).paths else 0
+                yield turn, len(list(equal)) if Suggestion(offers).paths else 0
 
-    def _batch_tip(self) -> Tip:
+    def _suggest_per_input(self) -> Suggestion:
         """Find the batches of embeddings that paid again for inputs of earlier ones."""
-        tip = Tip((PER_INPUT,))
+        suggestion = Suggestion((PER_INPUT,))
         embedded: dict[Hashable, set[int]] = defaultdict(set)
         for request in paced(filter(is_batch, self._requests)):
             entry, inputs = request.entry, request.memoised(_input_hashes)
             earlier = embedded[entry.labels[:2], entry.labels.session, entry.sample, entry.context]
             repeated = sum(each in earlier for each in inputs)
             earlier.update(inputs)
-            if repeated and not entry.replaces and self._lacking(tip.offers, entry):
-                tip.missed.append(entry)
-                tip.inputs += len(inputs)
-                tip.inputs_repeated += repeated
-        return tip
+            if repeated and not entry.replaces and self._not_yet_used(suggestion.offers, entry):
+                suggestion.missed.append(entry)
+                suggestion.inputs += len(inputs)
+                suggestion.inputs_repeated += repeated
+        return suggestion
 
-    def conclude(self, answered: dict[KeptRequest, KeptRequest]) -> list[Tip]:
+    def try_proposals(self, answered: dict[KeptRequest, KeptRequest]) -> list[Suggestion]:
         self._requests = [answered.get(request, request) for request in self._requests]
         for group, proposals in self._proposals:
             counted: set[Turn] = set()
             for offers in proposals:
-                for turn, hits in [each for each in self._mended(group, offers) if each[0] not in counted]:
+                for turn, hits in self._would_be_hits(group, offers):
+                    if turn in counted:
+                        continue
                     counted.add(turn)
                     entry = self._requests[turn.index].entry
-                    if lacking := self._lacking(offers, entry):
-                        tip = self._tips.setdefault(lacking, Tip(lacking))
+                    if lacking := self._not_yet_used(offers, entry):
+                        suggestion = self._suggestions.setdefault(lacking, Suggestion(lacking))
                         later = [self._requests[each.index].entry for each in turn.later_turns()]
-                        tip.missed += [entry, *later[:hits]]
-                        tip.following += later[hits:]
-        return [tip for tip in (*self._tips.values(), self._batch_tip()) if tip.missed]
+                        suggestion.missed += [entry, *later[:hits]]
+                        suggestion.following += later[hits:]
+        found = (*self._suggestions.values(), self._suggest_per_input())
+        return sorted((each for each in found if each.missed), key=_rank)
 
 
-def _rank(tip: Tip) -> tuple[int, int, int, str]:
-    spend = Spend.of(tip.missed + tip.following)
-    return -spend.cost_nano_usd, -spend.tokens, -spend.misses, tip.flag
-
-
-async def advise(
-    corpus: Corpus,
-    ledger: Ledger,
-    where: Filter,
-    rules: Rules,
-    *,
-    per_input: bool,
-    refused: Sequence[KeptRequest] = (),
-) -> Advice:
-    """Advise on the newest entries, and on `refused` requests. The settings in force are never offered."""
-    newest_first, extent = await corpus.newest(where)
-    adviser = await aside(_Adviser, [*reversed(newest_first), *refused], rules, per_input)
-    tips = await aside(adviser.conclude, await corpus.with_answers(await aside(adviser.propose)))
-    for tip in (each for each in tips if each.inputs):
-        batches = [request.entry for request in newest_first if is_batch(request)]
-        hits = await ledger.hit_counts({entry.miss_id for entry in batches if entry.miss_id})
-        tip.invalidated = Spend.of(entry for entry in batches if entry.miss_id in hits)
-        tip.invalidated_hits = sum(hits.values())
-    return Advice(sorted(tips, key=_rank), extent)
+def _rank(suggestion: Suggestion) -> tuple[int, int, int, str]:
+    spend = Spend.of(suggestion.missed + suggestion.following)
+    return -spend.cost_nano_usd, -spend.tokens, -spend.misses, suggestion.flag

@@ -34,6 +34,8 @@ class Kind(StrEnum):
 
 
 class Volatile(NamedTuple):
+    """A kind of changing value, and how it is written."""
+
     kind: Kind
     form: str
     """An RE2 pattern for the value."""
@@ -115,41 +117,41 @@ def tokeniser(*, paths: bool) -> re.Pattern[str]:
     return re.compile("|".join([*shapes, _OTHER_TOKENS]))
 
 
-def literal(text: str) -> str:
+def escape_pattern(text: str) -> str:
     """Escape text for RE2. `re.escape` would make it hard to read, by escaping spaces and dashes too."""
     escaped = re.sub(r"[\\.^$*+?()\[\]{}|]", r"\\\g<0>", text).replace("\t", r"\t").replace("\n", r"\n")
     return "".join(each if each.isprintable() else rf"\x{{{ord(each):x}}}" for each in escaped)
 
 
-def _both(pattern: str, *texts: str) -> bool:
+def _all_match(pattern: str, *texts: str) -> bool:
     return all(re.fullmatch(pattern, text) for text in texts)
 
 
 def classify(old: str, new: str, before: str = "") -> Volatile | None:
     """Tell which kind of value changed. `before` is the text before it, where a field may name its unit."""
-    if _both(_UUID, old, new):
+    if _all_match(_UUID, old, new):
         return Volatile(Kind.ID, "[0-9a-f-]{36}" if (old + new).islower() else "[0-9a-fA-F-]{36}")
-    if _both(_WEEKDAY, old, new):
+    if _all_match(_WEEKDAY, old, new):
         return Volatile(Kind.DATE, f"(?i:{'|'.join(sorted(_week_of(old, new), key=len, reverse=True))})")
-    if _both(_MOMENT, old, new):
+    if _all_match(_MOMENT, old, new):
         is_time = re.search(rf"{_CLOCK}|{_EPOCH}|\d{{8}}.?\d{{6}}", new)
-        return Volatile(Kind.TIME if is_time else Kind.DATE, _either(_moment_form(old), _moment_form(new)))
-    if _both(_DURATION, old, new):
+        return Volatile(Kind.TIME if is_time else Kind.DATE, _any_of(_moment_form(old), _moment_form(new)))
+    if _all_match(_DURATION, old, new):
         return Volatile(Kind.DURATION, _duration_form(old, new))
-    if _both(_NUMBER, old, new) and _UNIT_BEFORE.search(before):
+    if _all_match(_NUMBER, old, new) and _UNIT_BEFORE.search(before):
         return Volatile(Kind.DURATION, r"\d[\d.e-]*")
-    if _both(r"\d{4,5}", old, new) and _PORT_BEFORE.search(before):
+    if _all_match(r"\d{4,5}", old, new) and _PORT_BEFORE.search(before):
         return Volatile(Kind.PORT, r"\d{4,5}")
-    if _both(rf"{_HOST}:\d+", old, new) and old.rpartition(":")[0] == (host := new.rpartition(":")[0]):
-        return Volatile(Kind.PORT, rf"{literal(host)}:\d+")
-    if _both(rf"{_PRIVATE_ADDRESS}(?::\d+)?", old, new):
+    if _all_match(rf"{_HOST}:\d+", old, new) and old.rpartition(":")[0] == (host := new.rpartition(":")[0]):
+        return Volatile(Kind.PORT, rf"{escape_pattern(host)}:\d+")
+    if _all_match(rf"{_PRIVATE_ADDRESS}(?::\d+)?", old, new):
         return Volatile(Kind.ADDRESS, r"\d+\.\d+\.\d+\.\d+" + r":\d+" * (":" in new))
-    if _both("0x[0-9a-fA-F]+", old, new):  # A shorter one may be an error code.
-        return Volatile(Kind.ADDRESS, _OBJECT_ADDRESS) if _both(_OBJECT_ADDRESS, old, new) else None
+    if _all_match("0x[0-9a-fA-F]+", old, new):  # A shorter one may be an error code.
+        return Volatile(Kind.ADDRESS, _OBJECT_ADDRESS) if _all_match(_OBJECT_ADDRESS, old, new) else None
     return Volatile(Kind.ID, form) if (form := _id_form(old, new)) else None
 
 
-def _either(*forms: str) -> str:
+def _any_of(*forms: str) -> str:
     return forms[0] if len(set(forms)) == 1 else f"(?:{'|'.join(dict.fromkeys(forms))})"
 
 
@@ -174,7 +176,7 @@ def _moment_form(text: str) -> str:
     }
     forms = list(parts.values())
     return "".join(
-        forms[part.lastindex - 1] if part.lastindex else literal(part[0])
+        forms[part.lastindex - 1] if part.lastindex else escape_pattern(part[0])
         for part in re.finditer("|".join([*(f"({shape})" for shape in parts), "."]), text)
     )
 
@@ -182,17 +184,17 @@ def _moment_form(text: str) -> str:
 def _duration_form(old: str, new: str) -> str:
     """Allow for the units that programs switch between, as from 950ms to 1.2s, or 1 second to 2 seconds."""
     units = [re.sub(r"^.*\d ?", "", text) for text in (old, new)]
-    unit = _either(*("[mµ]?s" if u in ("s", "ms", "µs") else u[:6] + r"\pL*" * (len(u) > 2) for u in units))
+    unit = _any_of(*("[mµ]?s" if u in ("s", "ms", "µs") else u[:6] + r"\pL*" * (len(u) > 2) for u in units))
     number = r"\d[\d.e-]*" if re.search(r"\.\d{5}|e-", old + new) else r"\d[\d.,]*"
     return r"(?:\d+m ?)?" * bool(re.search(r"m ?\d", old + new)) + f"{number} ?{unit}"
 
 
 def _looks_random(old: str, new: str) -> bool:
-    """Whether most characters changed, and digits are mixed in among letters."""
+    """Tell whether most characters changed, and digits are mixed in among letters."""
     if len(old) < 6 or sum(map(ne, old, new)) < min(len(old) / 2, 8) or not re.search(r"\d", old + new):
         return False
     switches = (sum(a.isdigit() != b.isdigit() for a, b in pairwise(text)) for text in (old, new))
-    return max(switches) >= 2 or (_both("[0-9a-f]+", old, new) and not (old + new).isdigit())
+    return max(switches) >= 2 or (_all_match("[0-9a-f]+", old, new) and not (old + new).isdigit())
 
 
 def _shared_start(old: str, new: str) -> str:
@@ -207,17 +209,17 @@ def _fixed_start(old: str, new: str, random_chars: int) -> str:
 
 
 def _id_form(old: str, new: str) -> str | None:
-    if not _both(r"(?a)[\w-]{6,64}", old, new):
+    if not _all_match(r"(?a)[\w-]{6,64}", old, new):
         return None
     start = _fixed_start(old, new, 6)
     old, new = old[len(start) :], new[len(start) :]
-    if _both(r"\d{15,}", old, new):
+    if _all_match(r"\d{15,}", old, new):
         return rf"{start}\d{{15,}}"
     shorter, longer = sorted((len(old), len(new)))
     if longer - shorter > 2 * (shorter > 8) or not (start == "tmp" or _looks_random(old, new)):
         return None
-    is_base64 = longer >= 16 or not (_both("[^A-Z-]+", old, new) or _both("[^a-z-]+", old, new))
-    letters = "[0-9a-f]" if _both("[0-9a-f]+", old, new) else r"[\w-]" if is_base64 else r"\w"
+    is_base64 = longer >= 16 or not (_all_match("[^A-Z-]+", old, new) or _all_match("[^a-z-]+", old, new))
+    letters = "[0-9a-f]" if _all_match("[0-9a-f]+", old, new) else r"[\w-]" if is_base64 else r"\w"
     return f"{start}{letters}{{{longer if shorter == longer else f'{shorter - 2},{longer + 2}'}}}"
 
 
@@ -227,18 +229,18 @@ def _temporary_form(old: str, new: str, in_temporary_root: bool) -> str | None:
     if (
         old == new
         or extension != other
-        or (re.search(_MOMENT, new) and _both(r"[a-z_-]*[\d_-]{8,}", old, new))
+        or (re.search(_MOMENT, new) and _all_match(r"[a-z_-]*[\d_-]{8,}", old, new))
     ):
         return None
     start = _fixed_start(old, new, 6) or _shared_start(old, new)[: max(0, len(new) - 8)]
     ends = old[len(start) :], new[len(start) :]
     stem = re.sub(r"(?<=[-_.])[a-z]?\d+$|\d{9,}$", "", new)  # Less a counter, or Go's random number.
-    if in_temporary_root and stem and not extension and _both(rf"{re.escape(stem)}[a-z]?\d+", old, new):
-        return rf"{literal(stem)}[a-z]?\d+"
-    if len(old) == len(new) and _both(r"(?a)\w{6,12}", *ends):
+    if in_temporary_root and stem and not extension and _all_match(rf"{re.escape(stem)}[a-z]?\d+", old, new):
+        return rf"{escape_pattern(stem)}[a-z]?\d+"
+    if len(old) == len(new) and _all_match(r"(?a)\w{6,12}", *ends):
         unusual = re.search(r"[\d_]|.[A-Z]", " ".join(ends)) and sum(map(ne, *ends)) > 3
         if start in ("tmp", "tmp.") or (unusual if in_temporary_root else start and _looks_random(*ends)):
-            return rf"{literal(start)}\w{{{len(ends[0])}}}{literal(extension)}"
+            return rf"{escape_pattern(start)}\w{{{len(ends[0])}}}{escape_pattern(extension)}"
     return None
 
 
@@ -259,7 +261,7 @@ def temporary_start(old: str, new: str) -> tuple[str, str, Volatile] | None:
 
 def looks_measured(text: str) -> bool:
     """Tell a timing, such as 1.24s or 35 ms, from a setting, such as 30s."""
-    return bool(re.search(r"\d[.,]\d|\d ?[mµμun]s|\d$", text)) and _both(f"{_DURATION}|{_NUMBER}", text)
+    return bool(re.search(r"\d[.,]\d|\d ?[mµμun]s|\d$", text)) and _all_match(f"{_DURATION}|{_NUMBER}", text)
 
 
 def another_moment(moment: str) -> str:
@@ -276,7 +278,7 @@ def _days_around(moment_ms: int) -> set[date]:
 
 
 def _names_day(text: str, day: date) -> bool:
-    """Whether a date or time, in any order of its parts, falls on this day."""
+    """Tell whether a date or time, in any order of its parts, falls on this day."""
     if re.fullmatch(_EPOCH, text):
         return day in _days_around(int(text[:10]) * 1000)
     written = re.sub(_CLOCK, " ", text).lower()

@@ -11,29 +11,29 @@ from proxy.decision.rules import places
 from proxy.decision.rules.strings import Strings
 from proxy.decision.signature import canonical
 from proxy.dialects.jsontext import Json
-from proxy.explain.advice import skeleton
-from proxy.explain.comparison import (
+from proxy.explain.differences import find_changes, find_differences
+from proxy.explain.kept_requests import KeptRequest
+from proxy.explain.nearest import find_nearest, shortlist_requests
+from proxy.explain.offers import Offer, with_offers
+from proxy.explain.rule_search import (
     Comparison,
-    KeptRequest,
     adapted_answer,
     compare,
     constants_hidden,
-    merged_wrongly,
+    merges_different_requests,
     objection_to,
 )
-from proxy.explain.differences import changes, differences
-from proxy.explain.offers import Offer, with_offers
-from proxy.explain.search import nearest, shortlist
-from proxy.explain.volatile import ANY_FOLDERS, Kind, another_moment, shows_clock, tokeniser
+from proxy.explain.suggestions import rough_hash
+from proxy.explain.volatile_text import ANY_FOLDERS, Kind, another_moment, shows_clock, tokeniser
 from proxy.util.rules import Rules, held_to, split_rule
 
 ANOTHER_FOLDER = "/some/other-folder"
 _MASKED_KINDS = [kind for kind in Kind if not kind.is_name]
-_RUNS_OWN = ("upstream", "sample", "session", "form")
+_SET_BY_RUN_FLAGS = ("upstream", "sample", "session", "form")
 """Set by the flags of a run, which `learn` need not repeat. An answer's form can be converted."""
 
 
-class PartedError(Exception):
+class MismatchError(Exception):
     """A request differs from the recorded ones in more than a rule may hide."""
 
     def __init__(self, recorded: KeptRequest | None, found: Comparison) -> None:
@@ -41,7 +41,7 @@ class PartedError(Exception):
         self.found = found
 
 
-def _stronger(offer: Offer) -> list[Offer]:
+def _as_renames(offer: Offer) -> list[Offer]:
     """Return the rules to use in place of one, where an answer repeats its text or a part of it."""
     if offer.option == "mask" and not offer.forgotten:
         return [replace(offer, option="rename")]
@@ -54,11 +54,13 @@ def _stronger(offer: Offer) -> list[Offer]:
 
 
 def _count_changes(stored: Json, sent: Json) -> int:
-    texts = ((old, new) for _, old, new in differences(stored, sent))
-    return sum(len(list(changes(*pair))) if all(isinstance(s, str) for s in pair) else 1 for pair in texts)
+    texts = ((old, new) for _, old, new in find_differences(stored, sent))
+    return sum(
+        len(list(find_changes(*pair))) if all(isinstance(s, str) for s in pair) else 1 for pair in texts
+    )
 
 
-def _swapped(params: bytes, swaps: dict[str, str]) -> bytes:
+def _replace_texts(params: bytes, swaps: dict[str, str]) -> bytes:
     """Replace texts in canonical JSON, where they are not part of a longer number or name."""
     written = {canonical(real)[1:-1]: canonical(made_up)[1:-1] for real, made_up in swaps.items()}
     longest_first = b"|".join(map(re.escape, sorted(written, key=len, reverse=True)))
@@ -69,12 +71,11 @@ class Learner:
     """Holds the recorded requests, with their answers, and the rules that have been learned so far."""
 
     def __init__(self, recorded: Sequence[KeptRequest], rules: Rules) -> None:
-        self._recorded = recorded
         self._given = rules
         self._unused = dict.fromkeys(recorded)
         self._alike: dict[int, list[KeptRequest]] = defaultdict(list)
         for request in recorded:
-            self._alike[request.memoised(skeleton)].append(request)
+            self._alike[request.memoised(rough_hash)].append(request)
         self._pairs: list[tuple[KeptRequest, KeptRequest]] = []
         self._foreseen: list[tuple[KeptRequest, KeptRequest]] = []
         self._too_wide: set[str] = set()
@@ -93,46 +94,48 @@ class Learner:
         self.rules = with_offers(self._given, self.offers)
 
     def answer(self, sent: KeptRequest) -> tuple[KeptRequest, bytes]:
-        """Find the recorded request for this one, and fit its answer to it. Raises PartedError."""
+        """Find the recorded request for this one, and fit its answer to it. Raises MismatchError."""
         stored = self._pair(sent)
         if not (sent.takes_rules and stored.entry.body):
             return stored, stored.entry.body
         answer = adapted_answer(stored, sent, self.rules)
-        self._foresee(stored, sent, answer)
+        self._learn_future_changes(stored, sent, answer)
         return stored, answer
 
     def _pair(self, sent: KeptRequest) -> KeptRequest:
         """Find the recorded request whose answer serves, and learn what that takes."""
         for stored in self._candidates(sent):
-            if (offers := self._mend(stored, sent)[0]) is not None:
+            if (offers := self._rules_to_match(stored, sent)[0]) is not None:
                 self._accept(offers)
                 self._unused.pop(stored, None)
                 self._pairs.append((stored, sent))
                 return stored
-        match = nearest(sent, list(self._unused))
+        match = find_nearest(sent, list(self._unused))
         if match is None:
-            raise PartedError(None, Comparison())
-        raise PartedError(match.request, self._mend(match.request, sent)[1])
+            raise MismatchError(None, Comparison())
+        raise MismatchError(match.request, self._rules_to_match(match.request, sent)[1])
 
     def _candidates(self, sent: KeptRequest) -> Iterator[KeptRequest]:
         """Yield the unused requests that are equal already, then the least changed, then a used equal one."""
-        key, alike = sent.key(self.rules), self._alike.get(skeleton(sent), [])
+        key, alike = sent.key(self.rules), self._alike.get(rough_hash(sent), [])
         unused = [each for each in alike if each in self._unused]
         yield from (each for each in unused if each.memoised(KeptRequest.key, self.rules) == key)
-        near = shortlist(sent.text, unused or list(self._unused))
+        near = shortlist_requests(sent.text, unused or list(self._unused))
         view = sent.view(self.rules)
         yield from sorted(near, key=lambda each: _count_changes(each.view(self.rules), view))
         yield from (each for each in alike if each.memoised(KeptRequest.key, self.rules) == key)
 
-    def _mend(self, stored: KeptRequest, sent: KeptRequest) -> tuple[list[Offer] | None, Comparison]:
+    def _rules_to_match(
+        self, stored: KeptRequest, sent: KeptRequest
+    ) -> tuple[list[Offer] | None, Comparison]:
         """Return all the rules under which the stored answer serves, or None, and how the two compare."""
         found = compare(stored, sent, self.rules, rerun=True, too_wide=self._too_wide)
-        found.other = [each for each in found.other if each.steps[0] not in _RUNS_OWN]
+        found.other = [each for each in found.other if each.steps[0] not in _SET_BY_RUN_FLAGS]
         if found.unexplained or found.other:
             return None, found
         offers = [*self.offers, *found.offers]
         if found.objection:
-            if not (offers := self._strengthened(stored, sent, offers)):
+            if not (offers := self._with_renames(stored, sent, offers)):
                 return None, found
             found.objection = ""
         if len({*offers, *self._given.mask, *self._given.rename}) > limits.MAX_PATTERNS:
@@ -140,21 +143,21 @@ class Learner:
             return None, found
         if new := [offer for offer in offers if offer not in self.offers and offer.what != Kind.DURATION]:
             groups = (group for group in self._alike.values() if len(group) > 1)
-            if any(merged_wrongly(group, self.rules, new, one_run=True) for group in groups):
+            if any(merges_different_requests(group, self.rules, new, one_run=True) for group in groups):
                 found.objection = "it would give one answer to different requests of the recorded run"
                 return None, found
         return offers, found
 
-    def _strengthened(self, stored: KeptRequest, sent: KeptRequest, offers: list[Offer]) -> list[Offer]:
+    def _with_renames(self, stored: KeptRequest, sent: KeptRequest, offers: list[Offer]) -> list[Offer]:
         """Make as few rules stronger as it takes to rewrite the answer. Empty if that cannot be done."""
 
         def made(chosen: set[Offer]) -> list[Offer]:
-            return [each for offer in offers for each in (_stronger(offer) if offer in chosen else [offer])]
+            return [each for offer in offers for each in (_as_renames(offer) if offer in chosen else [offer])]
 
         def serves(chosen: set[Offer]) -> bool:
             return not objection_to(stored, sent, with_offers(self._given, made(chosen)))
 
-        possible = [offer for offer in offers if _stronger(offer) != [offer]]
+        possible = [offer for offer in offers if _as_renames(offer) != [offer]]
         if alone := next((offer for offer in possible if serves({offer})), None):
             return made({alone})
         chosen = set(possible)
@@ -163,14 +166,13 @@ class Learner:
                 chosen.remove(offer)
         return made(chosen) if serves(chosen) else []
 
-    def _foresee(self, stored: KeptRequest, sent: KeptRequest, answer: bytes) -> None:
+    def _learn_future_changes(self, stored: KeptRequest, sent: KeptRequest, answer: bytes) -> None:
         """Learn rules for the day's date and the working folder, which this rerun cannot show to change.
 
         The request is compared with a copy of itself as it would be on another day, and in another folder.
         """
-        today = KeptRequest(
-            replace(sent.entry, body=answer, content_type=stored.entry.content_type), sent.text
-        )
+        answered = replace(sent.entry, body=answer, content_type=stored.entry.content_type)
+        today = KeptRequest(answered, sent.text)
         folders = folders_of(sent.entry) if folders_of(stored.entry) else ()
         moved = {folder: ANOTHER_FOLDER for folder in folders if folder.count("/") > 1}
         elsewhere = replace(sent.entry, rules=RuleRecord(folders=[ANOTHER_FOLDER]).dump())
@@ -179,16 +181,15 @@ class Learner:
             (moved, elsewhere, "in another folder"),
             (later, sent.entry, "on another day"),
         ):
-            if swaps and (text := _swapped(sent.text.joined(), swaps)) != sent.text.joined():
+            if swaps and (text := _replace_texts(sent.text.joined(), swaps)) != sent.text.joined():
                 self._foreseen.append((today, KeptRequest.of(entry, text)))
                 if objection := self._learn_foreseen(*self._foreseen[-1]):
-                    self.warnings.setdefault(
-                        when, f"call {len(self._pairs):,} will miss {when}: {objection}."
-                    )
+                    call = f"call {len(self._pairs):,}"
+                    self.warnings.setdefault(when, f"{call} will miss {when}: {objection}.")
 
     def _learn_foreseen(self, today: KeptRequest, made_up: KeptRequest) -> str:
         """Learn from a made-up request, without showing its values. Return the objection, if there is one."""
-        offers, found = self._mend(today, made_up)
+        offers, found = self._rules_to_match(today, made_up)
         if offers is not None:
             self._accept([offer if offer in self.offers else replace(offer, sent="") for offer in offers])
         return found.objection
@@ -202,9 +203,8 @@ class Learner:
         strings = Strings(params)
         for index, text in enumerate(strings.texts):
             if text not in self._readings:
-                moments = {
-                    token[0] for token in tokeniser(paths=False).finditer(text) if token.lastgroup == "moment"
-                }
+                tokens = tokeniser(paths=False).finditer(text)
+                moments = {token[0] for token in tokens if token.lastgroup == "moment"}
                 self._readings[text] = [each for each in moments if shows_clock(each, sent.entry.created_ms)]
             for moment in self._readings[text]:
                 place = places.kind_of(params, strings.steps(index))
@@ -219,26 +219,25 @@ class Learner:
         for pair in reversed(self._pairs):
             if constants := constants_hidden(*pair, together) - seen:
                 seen |= constants
-                found |= {
-                    mask.value: each for mask in masks for each in sorted(constants_hidden(*pair, mask.rules))
-                }
+                for mask in masks:
+                    if hidden := constants_hidden(*pair, mask.rules):
+                        found[mask.value] = min(hidden)
         return found
 
     def finish(self) -> None:
-        """Narrow the rules by what the whole run showed, and check every answer again. Raises PartedError."""
+        """Narrow the rules by what the whole run showed, and check every answer. Raises MismatchError."""
         while too_wide := (constants := self._rules_that_hide_constants()).keys() - self._too_wide:
             self._too_wide |= too_wide
             self._accept([offer for offer in self.offers if offer.value not in too_wide])
             for stored, sent in reversed(self._pairs):
-                offers, found = self._mend(stored, sent)
+                offers, found = self._rules_to_match(stored, sent)
                 if offers is None:
-                    raise PartedError(stored, found)
+                    raise MismatchError(stored, found)
                 self._accept(offers)
             for pair in reversed(self._foreseen):
                 self._learn_foreseen(*pair)
-        self.warnings |= {
-            each: f"a rule also hides {each}, which did not change." for each in constants.values()
-        }
+        for value in constants.values():
+            self.warnings[value] = f"a rule also hides {value}, which did not change."
         for stored, sent in self._pairs:
             if objection := objection_to(stored, sent, self.rules):
-                raise PartedError(stored, Comparison(objection=objection))
+                raise MismatchError(stored, Comparison(objection=objection))
