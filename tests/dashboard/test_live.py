@@ -115,3 +115,15 @@ async def test_the_keyboard_alone_reads_the_chart_filters_and_opens_a_decision(p
     await press("Escape")
     await expect(tab("#recent a")).to_be_focused()
     await expect(tab.page).to_have_url(f"{proxy.origin}/#intent=greet")
+
+
+async def test_the_notice_of_a_failed_download_goes_with_a_retry_or_another_view(proxy, visit):
+    await proxy.ask()
+    tab = await visit(proxy)
+    tab.tolerated.append("ERR_FAILED")
+    for go_on in (lambda: tab.download("#download-report"), lambda: tab.click("link", "7 days")):
+        await tab.page.route("**/report*", lambda route: route.abort(), times=1)
+        await tab.click("button", "Download report")
+        await expect(tab("#download-problem")).to_have_text("The download failed. Runic is not answering.")
+        await go_on()
+        await expect(tab("#download-problem")).to_be_hidden()
