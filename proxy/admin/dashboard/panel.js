@@ -22,7 +22,7 @@ async function fetchEvent({ signature, event: id, at }, signal) {
   const [since, until] = [0, 1].map((ms) => new Date(Number(at) + ms).toISOString());
   const { events } = await fetchJson(
     "ledger",
-    { signature, since, until, view: "calls", limit: 1000 },
+    { signature, since, until, view: "calls", preview: true, limit: 1000 },
     { signal },
   );
   return events.find((event) => event.id === id) ?? null;
