@@ -108,7 +108,7 @@ def _pick_counterpart(requests: Sequence[KeptRequest], turn: Turn) -> KeptReques
     if match is None or others or match.relation <= Relation.EDITED_QUESTION:
         return match and match.request
     # In a short prompt, an id or a time can outweigh all that stayed the same.
-    alike = turns_of(sent.params()) and sent.memoised(rough_hash) == match.request.memoised(rough_hash)
+    alike = turns_of(sent.params()) and rough_hash(sent, sent.rules) == rough_hash(match.request, sent.rules)
     return match.request if alike else None
 
 

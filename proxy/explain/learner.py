@@ -75,7 +75,7 @@ class Learner:
         self._unused = dict.fromkeys(recorded)
         self._alike: dict[int, list[KeptRequest]] = defaultdict(list)
         for request in recorded:
-            self._alike[request.memoised(rough_hash)].append(request)
+            self._alike[rough_hash(request, rules)].append(request)
         self._pairs: list[tuple[KeptRequest, KeptRequest]] = []
         self._foreseen: list[tuple[KeptRequest, KeptRequest]] = []
         self._too_wide: set[str] = set()
@@ -117,7 +117,7 @@ class Learner:
 
     def _candidates(self, sent: KeptRequest) -> Iterator[KeptRequest]:
         """Yield the unused requests that are equal already, then the least changed, then a used equal one."""
-        key, alike = sent.key(self.rules), self._alike.get(rough_hash(sent), [])
+        key, alike = sent.key(self.rules), self._alike.get(rough_hash(sent, self._given), [])
         unused = [each for each in alike if each in self._unused]
         yield from (each for each in unused if each.memoised(KeptRequest.key, self.rules) == key)
         near = shortlist_requests(sent.text, unused or list(self._unused))

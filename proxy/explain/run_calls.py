@@ -5,10 +5,12 @@ import hashlib
 import json
 import re
 from collections import defaultdict, deque
-from collections.abc import AsyncIterator, Hashable
+from collections.abc import AsyncIterator, Collection, Hashable
 from dataclasses import dataclass, replace
 
+from proxy.decision.aliases import rules_of
 from proxy.decision.matching import HiddenValues, UnsafeAnswerError, adapt_answer
+from proxy.decision.rules.pointers import without
 from proxy.decision.signature import canonical
 from proxy.dialects import DIALECTS
 from proxy.dialects.billable import route_of
@@ -146,7 +148,7 @@ def as_exchanged(entry: Entry, step: Step) -> Entry:
     return replace(entry, params_text=_sent_params(entry.params_text, differences), body=body)
 
 
-def _describe(step: Step) -> Call:
+def _describe(step: Step, ignored: Collection[str]) -> Call:
     call = Call(replace(step, entries=()), request_keys=(step.signature,))
     if step.entries:
         entry = step.entries[0]
@@ -157,7 +159,7 @@ def _describe(step: Step) -> Call:
         call.response_id = entry.generation_id
         if len(step.entries) == 1 and entry.params_text:
             call.request_keys = (hash(entry.params_text), step.signature, entry.signature)
-            call.history = history_of(load_object(sent.params_text or b"") or {})
+            call.history = history_of(without(load_object(sent.params_text or b"") or {}, ignored))
     return call
 
 
@@ -165,14 +167,23 @@ def _is_model_call(step: Step) -> bool:
     return step.event is not None or route_of("POST", step.labels.route).billable
 
 
-async def read_calls(store: Store, run: Run, where: Filter) -> list[Call]:
-    """Read a run's model calls, in time and memory that grow in line with their number."""
+async def read_calls(store: Store, run: Run, where: Filter, ignored: Collection[str] = ()) -> list[Call]:
+    """Read a run's model calls, in time and memory that grow in line with their number.
+
+    A hit holds the stored request's values in ignored fields, so turns are linked without those fields. If
+    only a later page shows which they are, the reading starts over, once.
+    """
     calls: list[Call] = []
     async for page in step_pages(store, run, where):
+        if not ignored:
+            ignored = {each for step in page for entry in step.entries[:1] for each in rules_of(entry).ignore}
+            if ignored and calls:
+                return await read_calls(store, run, where, ignored)
         completed = await with_late_costs(store, [step.event for step in page if step.event])
         page = [replace(step, event=completed.get(step.id, step.event)) for step in page]
         size = sum(map(_size, page))
-        calls += await offload_if_large(size, list, map(_describe, filter(_is_model_call, page)))
+        described = (_describe(step, ignored) for step in page if _is_model_call(step))
+        calls += await offload_if_large(size, list, described)
     _number(calls)
     return calls
 

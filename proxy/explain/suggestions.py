@@ -135,9 +135,9 @@ def link_turns(oldest_first: Sequence[KeptRequest]) -> list[Turn]:
     return linker.turns
 
 
-def rough_hash(request: KeptRequest) -> int:
-    """Hash the question, less all that a rule could hide. Requests that share it are worth comparing."""
-    view = request.view(request.rules + preset_rules() + Rules(CLIENT_MADE, mask=ROUGH_PATTERNS))
+def rough_hash(request: KeptRequest, rules: Rules) -> int:
+    """Hash the question, less what these or any new rules could hide, to find requests worth comparing."""
+    view = request.view(rules + preset_rules() + Rules(CLIENT_MADE, mask=ROUGH_PATTERNS))
     return hash(dump_exact([view[name] for name in view if name in TEXT_FIELDS]))
 
 
@@ -228,8 +228,10 @@ class Adviser:
         for place in places.values():
             groups: dict[int, list[Turn]] = defaultdict(list)
             if not all(turn.is_first_branch for turn in place[1:]):
+                # Rules reach back, so the earlier requests may have been stored without them.
+                rules = sum({self._requests[turn.index].rules for turn in place}, Rules())
                 for turn in paced(place):
-                    groups[self._requests[turn.index].memoised(rough_hash)].append(turn)
+                    groups[self._requests[turn.index].memoised(rough_hash, rules)].append(turn)
             yield from (group for group in groups.values() if len(group) > 1)
 
     def _later_pairs(self, turn: Turn, other: Turn) -> list[tuple[KeptRequest, KeptRequest]]:

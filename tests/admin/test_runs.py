@@ -179,3 +179,14 @@ async def test_a_refusal_is_no_answer_and_a_refused_listing_no_call(proxy):
     await Talk(proxy, "b", session="other", cache="only").say("Plan")
     (parting,) = (await proxy.get("/runs/a/diff/b")).json["partings"]
     assert (parting["b"], parting["differences"]) == (1, [{"path": "/status", "stored": 200, "sent": 412}])
+
+
+async def test_a_miss_continues_the_hits_whose_ignored_fields_differed(proxy):
+    said = [{"role": ("user", "assistant")[n % 2], "content": f"Turn {n}"} for n in range(13)]
+    for run, controls in (("a", {}), ("b", {"ignore": "/messages/*/id"})):
+        for count in range(1, len(said) + 1, 2):
+            messages = [turn | {"id": run} for turn in said[:count]]
+            await proxy.ask(question(messages=messages), run=run, **controls)
+        said[-1]["content"] = "Something else"
+    assert await calls(proxy, "b", "kind", "turn") == [*(("hit", n) for n in range(1, 7)), ("miss", 7)]
+    assert await partings(proxy, "a", "b") == [(7, 7, "request")]

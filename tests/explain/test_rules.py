@@ -179,3 +179,10 @@ async def test_a_forgotten_preset_is_named_though_only_a_field_that_it_ignores_d
     await proxy.ask(chat("Hi?", system=system, metadata={"user_id": "a"}), preset="claude-code")
     refused = await proxy.ask(chat("Hi?", system=system, metadata={"user_id": "b"}), cache="only")
     assert "made with --preset claude-code, and this one was not" in refused.message
+
+
+async def test_advice_goes_on_where_a_rule_reached_back(proxy):
+    await run(proxy, outputs("0.34s"), system="You fix code for Al.")
+    rerun = await run(proxy, outputs("1.5s"), system="You fix code for Bo.", rename=r"for (\w+)\.")
+    assert results(rerun) == "hhmmm"
+    assert [rule["flag"] for rule in (await advice(proxy))["rules"]] == [TOOK]
