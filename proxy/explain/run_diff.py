@@ -17,7 +17,7 @@ from proxy.explain.rule_search import Comparison, compare
 from proxy.explain.run_calls import Call, answer_text, as_exchanged, read_calls, read_step, run_json
 from proxy.explain.wording import comparison_json, conclusion_lines, describe_comparison
 from proxy.util.offload import offload_if_large
-from proxy.util.units import counted, show_usd, to_nano_usd, usd
+from proxy.util.units import counted, show_spend, to_nano_usd, usd
 from storage.interfaces import Store
 from storage.records import Filter, Run
 
@@ -146,13 +146,18 @@ async def diff_json(store: Store, a: Run, b: Run, where: Filter, limit: int = LI
     diff, partings = RunDiff(await read_calls(store, a, where), await read_calls(store, b, where)), []
     for parting in diff.partings[:limit]:
         found = await _compare(store, (a, b), parting, where)
+        # Under rules, the same request in a fork or another trial has no key in common with the first.
+        if not found.differences and {each.steps for each in found.other} == {("session",)}:
+            parting = parting._replace(cause="answer")
+            found = await _compare(store, (a, b), parting, where)
+        sides = ("stored", "sent") if parting.cause == "request" else ("before", "now")
         partings.append(
             {
                 "a": parting.a and parting.a.n,
                 "b": parting.b and parting.b.n,
                 "cause": parting.cause,
                 **comparison_json(found),
-                "advice": describe_comparison(found),
+                "advice": describe_comparison(found, sides=sides),
                 "conclusion": conclusion_lines(found),
                 "after": {
                     name: _rest_json(diff.calls_from(n, parting[:2][n])) for n, name in enumerate("ab")
@@ -169,9 +174,7 @@ async def diff_json(store: Store, a: Run, b: Run, where: Filter, limit: int = LI
 
 
 def describe_rest(rest: Json) -> str:
-    dollars = [show_usd(to_nano_usd(rest["costUsd"]))] * bool(rest["costUsd"] or not rest["listPriceUsd"])
-    dollars += [f"{show_usd(to_nano_usd(rest['listPriceUsd']))} at list prices"] * bool(rest["listPriceUsd"])
-    cost = f"{counted(rest['tokens'], 'token')} ({' and '.join(dollars)})"
+    cost = show_spend(rest["tokens"], to_nano_usd(rest["costUsd"]), to_nano_usd(rest["listPriceUsd"]))
     return f"{counted(len(rest['calls']), 'call')} that cost {cost}"
 
 

@@ -96,10 +96,12 @@ def _labelled_others(found: Comparison) -> list[tuple[str, Difference]]:
     return [(str(each.steps[0]), each) for each in found.other]
 
 
-def difference_lines(found: Comparison, most: int = LISTED_DIFFERENCES) -> Iterator[str]:
+def difference_lines(
+    found: Comparison, most: int = LISTED_DIFFERENCES, sides: Sequence[str] = ("stored", "sent")
+) -> Iterator[str]:
     for name, difference in _labelled_differences(found)[:most] + _labelled_others(found):
-        stored, sent = format_sides(difference)
-        yield from (name, f"  stored  {stored}", f"  sent    {sent}")
+        yield name
+        yield from (f"  {side:8}{text}" for side, text in zip(sides, format_sides(difference), strict=True))
     if (more := len(found.differences) - most) > 0:
         yield f"And {counted(more, 'more path')}."
 
@@ -130,9 +132,11 @@ def conclusion_lines(found: Comparison) -> list[str]:
     return list(map(printable, sentences))
 
 
-def describe_comparison(found: Comparison, most: int = DIFFERENCES_IN_A_LINE) -> list[str]:
+def describe_comparison(
+    found: Comparison, most: int = DIFFERENCES_IN_A_LINE, sides: Sequence[str] = ("stored", "sent")
+) -> list[str]:
     """Write a comparison as lines: the changed text, and what to do."""
-    return [*difference_lines(found, most), *conclusion_lines(found)]
+    return [*difference_lines(found, most, sides), *conclusion_lines(found)]
 
 
 def describe_nearest(explanation: Explanation) -> str:

@@ -146,6 +146,13 @@ async def test_the_port_serves_only_who_has_the_secret(upstream):
     assert run.environment["RUNIC_RUN_SECRET"] not in str([vars(call) for call in upstream.calls])
 
 
+async def test_vercels_anthropic_provider_needs_no_v1_in_its_base_url(upstream):
+    async with running("--store", "memory", "--upstream", upstream.url) as run:
+        path = run.environment["ANTHROPIC_BASE_URL"].removeprefix(run.origin) + "/messages"
+        assert (await run.ask(path=path)).status == 200
+    assert [call.target for call in upstream.calls] == ["/api/v1/messages"]
+
+
 async def test_loopback_is_exempt_from_the_users_proxy():
     async with running(
         "--store", "memory", env={"HTTPS_PROXY": "http://127.0.0.1:1", "no_proxy": ".acme"}

@@ -139,6 +139,14 @@ async def test_a_fork_is_compared_with_its_own_run_and_not_with_a_trial(run, ups
     assert "parted from run first at call 2" in said(client)
 
 
+async def test_a_fork_under_a_new_rule_parts_by_its_answer(run, upstream):
+    for answer, day, flags in (("Left", "2026-01-01", ()), ("Right", "2026-02-03", ("--fork", 1, *DATED))):
+        upstream.reply(answers.chat(answer))
+        async with run(*flags) as client:
+            await converse(client, f"Plan for {day}.")
+    assert re.search('the same request got another answer.*before "Left".*now "Right"', said(client))
+
+
 async def test_the_receipt_says_where_it_parted_and_offline_previews_the_bill(run):
     async with run("--name", "first") as client:
         await converse(client, "Plan it.", "Use the red one.", "Go on.")
