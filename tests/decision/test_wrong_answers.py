@@ -60,7 +60,7 @@ SAFE = [
     (RENAME, *JOBS, "cd /tmp/job-a1 && ls /tmp", "cd /tmp/job-b2 && ls /tmp"),
     (RENAME, JOBS[0], "/tmp/my job", {"file_path": "/tmp/job-a1/f"}, {"file_path": "/tmp/my job/f"}),
     (RENAME, *JOBS, "文件在/tmp/job-a1里", "文件在/tmp/job-b2里"),
-    (TODAY, *DAYS, "So 3 out of 4 pass, and you may go.", "So 3 out of 4 pass, and you may go."),
+    (TODAY, *DAYS, *["The sun is out, 3 out of 4 pass, and you may go."] * 2),
     (RENAME, "/app", "/workspace", "All is well.", "All is well."),
 ]
 
@@ -116,3 +116,13 @@ async def test_a_rule_for_the_system_prompt_does_not_reach_the_question(ask):
     for rule in TODAY, {"mask": r"(?at=system)[Dd]ate: (\d+-\d+-\d+)"}:
         for day in DAYS:
             assert (await ask(DAYS[0], f"Current date: {day}\n{rule}", ("Paid.", {}), rule))[0] == "new"
+
+
+async def test_object_addresses_may_change_but_not_which_are_equal(proxy):
+    async def ask(one, other):
+        shown = f"assert <a.B object at 0x7f4cea33{one}> is <a.B object at 0x7f4cea33{other}>"
+        body = {"model": "m", "messages": [{"role": "tool", "content": shown}]}
+        return (await proxy.ask(body, preset="shell")).cache
+
+    pairs = ("bcd0", "bcd0"), ("1110", "1110"), ("1110", "2220"), ("3330", "4440")
+    assert [await ask(*pair) for pair in pairs] == ["miss", "hit", "miss", "hit"]

@@ -33,11 +33,11 @@ _SURE_START = 7
 """A start of this length counts whatever touches it."""
 
 _LETTERS = re.compile(r"[^\0-`{-\x7f\u2000-\u303f]+(?:-feira)?")
-_MONTHS = {name.casefold()[:size] for name in MONTHS for size in (3, 4, None)} - {"out", "pro", "set"}
-"""With their abbreviations, but for those that often follow a number in English."""
+_MONTHS = {name.casefold()[:size] for name in MONTHS for size in (3, 4, None)} - {"list", "out", "pro", "set"}
+"""With their abbreviations, but for those that often stand by a number in English."""
 _DATES_ALONE = {
     *(name.casefold() for name in (*WEEKDAYS, *(month for month in MONTHS if len(month) > 4))),
-    *("june", "july", "mon", "tue", "wed", "thu", "fri", "sat", "sun"),
+    *("june", "july", "mon", "tue", "wed", "thu", "fri"),
 }
 _CALENDAR_WORDS = _MONTHS | _DATES_ALONE
 _DAY = r"\d\d?(?:st|nd|rd|th|er|\.)?"
@@ -46,7 +46,8 @@ _DATE_IN_A_WORD = r"\d{4}(?:[-/.]|, ?)\d\d?(?:[-/.]|, ?)\d\d?|\d\d?[-/.]\d\d?[-/
 _DATE_FORMS = (
     rf"\d\d?/\d\d?/\d\d|\d\d/\d\d|(?:19|20)\d\d-[01]\d|{_UNIX_TIME}|\d\d? [^\W\d_a-z]{{3,9}} \d{{4}}",
     r"(?:\d{4} ?[年년] ?)?\d\d? ?[月월] ?\d\d? ?[日일号]|(?:星期|周)[一二三四五六日天]|.曜日|.요일",
-    r"(?:(?<=on )|(?<=for ))\d\d?/\d\d?|(?<=the )\d\d(?:st|nd|rd|th)|(?<=on the )\d(?:st|nd|rd|th)",
+    r"(?:(?<=on )|(?<=for ))(?:\d\d?/\d\d?|sat|sun)",
+    r"(?<=the )\d\d(?:st|nd|rd|th)|(?<=on the )\d(?:st|nd|rd|th)",
     r"""(?:day|month)["']? ?[\0:=][\0 "']*\d\d?""",  # A field in JSON, or an argument in code.
 )
 _DATE = re.compile(
