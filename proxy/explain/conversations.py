@@ -26,19 +26,19 @@ def turns_of(params: Json) -> list[Json]:
     return turns if isinstance(turns, list) and all(isinstance(turn, dict) for turn in turns) else []
 
 
-def _kind(turn: Json) -> str:
+def _turn_kind(turn: Json) -> str:
     return places.turn_kind(turn, answered=False)
 
 
 def is_answer(turn: Json) -> bool:
     """Tell whether a turn is the model's. Items with a type and no role, such as reasoning, are."""
-    untyped_user = _kind(turn) == places.USER and "type" in turn and "role" not in turn
-    return untyped_user or _kind(turn) == places.ASSISTANT
+    untyped_user = _turn_kind(turn) == places.USER and "type" in turn and "role" not in turn
+    return untyped_user or _turn_kind(turn) == places.ASSISTANT
 
 
 def system_of(params: Json) -> list[Any]:
     """Return the system prompt's fields, and its turns at the start of the conversation."""
-    opening = takewhile(lambda turn: _kind(turn) == places.SYSTEM, turns_of(params)[:-1])
+    opening = takewhile(lambda turn: _turn_kind(turn) == places.SYSTEM, turns_of(params)[:-1])
     return [*map(params.get, SYSTEM_FIELDS), *opening]
 
 
@@ -63,7 +63,9 @@ def _texts(value: Any) -> Iterator[str]:
 def question_of(params: Json) -> list[str]:
     """Return what the user said, in order. For a request that is no conversation, all its text as one."""
     if turns := turns_of(params):
-        return list(_texts([turn for turn in turns if _kind(turn) == places.USER and not is_answer(turn)]))
+        return list(
+            _texts([turn for turn in turns if _turn_kind(turn) == places.USER and not is_answer(turn)])
+        )
     asked = [params[name] for name in ASKING_FIELDS if name in params] or list(params.values())
     return ["\n".join(_texts(asked))]
 
@@ -152,7 +154,9 @@ class Linker:
     def add(self, params: Json | History, response_id: str | None = None, group: Hashable = ()) -> Turn:
         """Place the next call. Calls of different groups, such as sessions, are never linked."""
         history = params if isinstance(params, History) else history_of(params)
-        previous = self._by_response.get((group, history.previous_response_id)) or self._find(history, group)
+        previous = self._by_response.get((group, history.previous_response_id)) or self._find_previous(
+            history, group
+        )
         continues = previous is not None and not previous.branches
         self._conversations += not continues
         conversation = previous.conversation if previous and continues else self._conversations
@@ -169,7 +173,7 @@ class Linker:
             self._open[group, end].append(turn)
         return turn
 
-    def _find(self, history: History, group: Hashable) -> Turn | None:
+    def _find_previous(self, history: History, group: Hashable) -> Turn | None:
         for end in reversed(history.prefixes[:-1]):
             exact = group, history.system, end
             if (

@@ -163,10 +163,12 @@ class _ParamsCache(dict[tuple[bytes, int], SplitParams | None]):
     def add(self, page: list[Entry]) -> None:
         for entry in briskly(page):
             if (name := (entry.key, entry.position)) not in self:
-                self[name] = self._shared(SplitParams.of(entry.params_text)) if entry.params_text else None
+                self[name] = (
+                    self._share_pieces(SplitParams.of(entry.params_text)) if entry.params_text else None
+                )
                 self.size += ENTRY_OVERHEAD_BYTES
 
-    def _shared(self, text: SplitParams) -> SplitParams:
+    def _share_pieces(self, text: SplitParams) -> SplitParams:
         shared = list(map(self._pieces.setdefault, text.pieces, text.pieces))
         new = [piece for piece, own in zip(shared, text.pieces, strict=True) if piece is own]
         self.size += sum(map(len, new)) + PIECE_OVERHEAD_BYTES * len(new) + REFERENCE_BYTES * len(shared)

@@ -151,20 +151,20 @@ class Learner:
     def _with_renames(self, stored: KeptRequest, sent: KeptRequest, offers: list[Offer]) -> list[Offer]:
         """Make as few rules stronger as it takes to rewrite the answer. Empty if that cannot be done."""
 
-        def made(chosen: set[Offer]) -> list[Offer]:
+        def renaming(chosen: set[Offer]) -> list[Offer]:
             return [each for offer in offers for each in (_as_renames(offer) if offer in chosen else [offer])]
 
         def serves(chosen: set[Offer]) -> bool:
-            return not objection_to(stored, sent, with_offers(self._given, made(chosen)))
+            return not objection_to(stored, sent, with_offers(self._given, renaming(chosen)))
 
         possible = [offer for offer in offers if _as_renames(offer) != [offer]]
         if alone := next((offer for offer in possible if serves({offer})), None):
-            return made({alone})
+            return renaming({alone})
         chosen = set(possible)
         for offer in possible:
             if serves(chosen - {offer}):
                 chosen.remove(offer)
-        return made(chosen) if serves(chosen) else []
+        return renaming(chosen) if serves(chosen) else []
 
     def _learn_future_changes(self, stored: KeptRequest, sent: KeptRequest, answer: bytes) -> None:
         """Learn rules for the day's date and the working folder, which this rerun cannot show to change.

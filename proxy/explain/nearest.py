@@ -98,9 +98,9 @@ def _relation_of(stored: Json, sent: Json) -> Relation:
     return Relation.SAME_HISTORY if shares_one else Relation.NONE
 
 
-def _size(value: Any) -> int:
+def _count_chars(value: Any) -> int:
     if isinstance(value, dict | list):
-        return sum(map(_size, value.values() if isinstance(value, dict) else value))
+        return sum(map(_count_chars, value.values() if isinstance(value, dict) else value))
     return len(value) if isinstance(value, str | bytes) else int(value is not ABSENT)
 
 
@@ -109,7 +109,7 @@ def _distance(found: Iterable[Difference], others: int) -> tuple[float, float]:
     weighted, total = float(others * PLACE_CHARS), 0.0
     for steps, stored, sent in islice(found, COUNTED_DIFFERENCES):
         texts = isinstance(stored, str) and isinstance(sent, str)
-        chars = changed_chars(stored, sent) if texts else _size(stored) + _size(sent)
+        chars = changed_chars(stored, sent) if texts else _count_chars(stored) + _count_chars(sent)
         in_question = steps[0] in TEXT_FIELDS or steps[0] in FIXED_FIELDS
         weighted += PLACE_CHARS + (chars if in_question else min(chars, PLACE_CHARS))
         total += chars

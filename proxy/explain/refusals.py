@@ -55,14 +55,14 @@ class Refusals:
         self, decision: Decision, params: bytes, ban: Ban, reason: Reason, *, may_quote: bool
     ) -> RefusalError:
         """Make the refusal. All that is known goes in its message, since that is all an SDK shows."""
-        cause = CAUSES.get(reason) or await self._cause(decision, params, may_quote)
+        cause = CAUSES.get(reason) or await self._describe_cause(decision, params, may_quote)
         return RefusalError(
             412,
             f"No stored answer for {decision.signature}, and {ban}. {cause}",
             metadata={"signature": decision.signature, "reason": reason.value},
         )
 
-    async def _cause(self, decision: Decision, params: bytes, may_quote: bool) -> str:
+    async def _describe_cause(self, decision: Decision, params: bytes, may_quote: bool) -> str:
         packed = await offload_if_large(len(params), pack, params)
         sent = replace(decision.entry("", b"", now_ms(), params), params=packed, params_text=None, alias=None)
         self._recent.put((sent.labels.scope, sent.signature), sent, len(packed) + OVERHEAD_BYTES)
@@ -70,13 +70,13 @@ class Refusals:
             return f"To see why, run `runic explain`, or GET /explain/{sent.signature} with the admin token."
         try:
             async with asyncio.timeout(self._timeout_s), self._slots:
-                return await self._search(sent, params)
+                return await self._compare_with_kept(sent, params)
         except TimeoutError:
             return f"The search took too long. GET /explain/{sent.signature} has more time."
         except StoreError:
             return "The store cannot be read just now."
 
-    async def _search(self, sent: Entry, params: bytes) -> str:
+    async def _compare_with_kept(self, sent: Entry, params: bytes) -> str:
         async with self._opening:  # Not before it is needed, since it holds every request whole.
             if self._recorded:
                 self._reader, self._recorded = RequestReader(await self._recorded(), unbounded=True), None

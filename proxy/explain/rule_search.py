@@ -136,14 +136,14 @@ class _RuleFinder:
         first = islice(self.changes_in(self.left), MOST_CHANGES)
         return [(each.change.volatile, each) for each in first if each.change.volatile]
 
-    def _size_of(self, found: Sequence[Difference]) -> int:
+    def _changed_size(self, found: Sequence[Difference]) -> int:
         return sum(1 + each.change.size for each in self.changes_in(found))
 
     def _add_if_it_helps(self, offers: Sequence[Offer]) -> bool:
         if not (offers and self.left):
             return False
         views, left = self._compare_under([*self.offers, *offers])
-        if helps := self._size_of(left) < self._size_of(self.left):
+        if helps := self._changed_size(left) < self._changed_size(self.left):
             self.offers += offers
             self._views, self.left = views, left
         return helps
@@ -153,10 +153,10 @@ class _RuleFinder:
         was, now = (folders_of(request.entry) for request in self._requests)
         if not (self.left and was and now) or FOLDER in self._rules.rename:
             return False
-        forgotten, before = FOLDER in self._requests[0].rules.rename, self._size_of(self.left)
+        forgotten, before = FOLDER in self._requests[0].rules.rename, self._changed_size(self.left)
         self.offers.append(Offer("preset", "cwd", Kind.FOLDER, was[0], now[0], forgotten))
         self._views, self.left = self._compare_under(self.offers)
-        return was != now and self._size_of(self.left) < before
+        return was != now and self._changed_size(self.left) < before
 
     def add_forgotten(self) -> None:
         """Offer the rules that the stored request was made under, and the sent one was not."""
@@ -200,9 +200,9 @@ class _RuleFinder:
                 self._rerun or self._is_incidental(volatile.kind, placed)
             ):
                 offers = offers_for(view, placed, volatile)
-                yield from offers if volatile.kind.is_name else sorted(offers, key=self._breadth)
+                yield from offers if volatile.kind.is_name else sorted(offers, key=self._rank_by_narrowness)
 
-    def _breadth(self, offer: Offer) -> tuple[int, bool]:
+    def _rank_by_narrowness(self, offer: Offer) -> tuple[int, bool]:
         return len(constants_hidden(*self._requests, offer.rules)), offer.value in self._too_wide
 
     def _is_incidental(self, kind: Kind, placed: PlacedChange) -> bool:
@@ -246,7 +246,7 @@ class _RuleFinder:
         """Drop each offer that the others make needless, as a name's rule does for its every repeat."""
         for offer in [each for each in reversed(self.offers) if not each.forgotten]:
             fewer = [other for other in self.offers if other is not offer]
-            if self._size_of((under := self._compare_under(fewer))[1]) <= self._size_of(self.left):
+            if self._changed_size((under := self._compare_under(fewer))[1]) <= self._changed_size(self.left):
                 self.offers, (self._views, self.left) = fewer, under
 
 

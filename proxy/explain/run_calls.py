@@ -53,12 +53,12 @@ async def step_pages(store: Store, run: Run, where: Filter) -> AsyncIterator[lis
     ):
         yield page
         limit, after = (
-            min(2 * limit, PAGE_STEPS, 1 + PAGE_BYTES // (1 + max(map(_size, page)))),
+            min(2 * limit, PAGE_STEPS, 1 + PAGE_BYTES // (1 + max(map(_step_size, page)))),
             page[-1].number,
         )
 
 
-def _size(step: Step) -> int:
+def _step_size(step: Step) -> int:
     return sum(entry.size for entry in step.entries)
 
 
@@ -148,7 +148,7 @@ def as_exchanged(entry: Entry, step: Step) -> Entry:
     return replace(entry, params_text=_sent_params(entry.params_text, differences), body=body)
 
 
-def _describe(step: Step, ignored: Collection[str]) -> Call:
+def _call_of(step: Step, ignored: Collection[str]) -> Call:
     call = Call(replace(step, entries=()), request_keys=(step.signature,))
     if step.entries:
         entry = step.entries[0]
@@ -181,14 +181,14 @@ async def read_calls(store: Store, run: Run, where: Filter, ignored: Collection[
                 return await read_calls(store, run, where, ignored)
         completed = await with_late_costs(store, [step.event for step in page if step.event])
         page = [replace(step, event=completed.get(step.id, step.event)) for step in page]
-        size = sum(map(_size, page))
-        described = (_describe(step, ignored) for step in page if _is_model_call(step))
+        size = sum(map(_step_size, page))
+        described = (_call_of(step, ignored) for step in page if _is_model_call(step))
         calls += await offload_if_large(size, list, described)
-    _number(calls)
+    _number_calls(calls)
     return calls
 
 
-def _number(calls: list[Call]) -> None:
+def _number_calls(calls: list[Call]) -> None:
     """Give each call its numbers. One that was retried shares the turn of its retry."""
     retries: dict[Call, Call] = {}
     next_alike: dict[str, Call] = {}

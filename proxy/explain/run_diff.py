@@ -80,6 +80,8 @@ def _branches(calls: Iterable[Call]) -> dict[Call | None, list[Call]]:
 
 
 class RunDiff:
+    """Pairs the calls of two runs, and lists where their conversations parted."""
+
     def __init__(self, a: Sequence[Call], b: Sequence[Call]) -> None:
         self._branches = _branches(a), _branches(b)
         a, b = ([call for call in calls if not call.retried] for calls in (a, b))
@@ -88,9 +90,11 @@ class RunDiff:
         _pair_by(lambda call: call.request_keys, a, b, pairs)
         self.unreached = [call for call in a if call not in pairs or pairs[call].failed]
         """The first run's calls that the second got no answer to."""
-        self.partings = sorted(self._walk(pairs), key=lambda each: (not each.b, (each.b or each.a or a[0]).n))
+        self.partings = sorted(
+            self._find_partings(pairs), key=lambda each: (not each.b, (each.b or each.a or a[0]).n)
+        )
 
-    def _walk(self, pairs: dict[Call, Call]) -> Iterator[Parting]:
+    def _find_partings(self, pairs: dict[Call, Call]) -> Iterator[Parting]:
         alike: list[tuple[Call | None, Call | None]] = [(None, None)]
         while alike:
             next_a, next_b = (
@@ -112,7 +116,7 @@ class RunDiff:
         return sorted(found, key=lambda call: call.n)
 
 
-def _rest_json(calls: Sequence[Call]) -> Json:
+def _calls_summary_json(calls: Sequence[Call]) -> Json:
     return {
         "calls": [call.n for call in calls],
         "did": [call.answer_preview for call in calls if call.answer_preview][:LISTED_ACTIONS],
@@ -123,7 +127,9 @@ def _rest_json(calls: Sequence[Call]) -> Json:
     }
 
 
-async def _compare(store: Store, runs: tuple[Run, Run], parting: Parting, where: Filter) -> Comparison:
+async def _compare_parting(
+    store: Store, runs: tuple[Run, Run], parting: Parting, where: Filter
+) -> Comparison:
     calls = zip(runs, parting[:2], strict=True)
     a, b = [call and await read_step(store, run, call.step.number, where) for run, call in calls]
     if not (a and b and a.entries and b.entries):
@@ -145,11 +151,11 @@ async def _compare(store: Store, runs: tuple[Run, Run], parting: Parting, where:
 async def diff_json(store: Store, a: Run, b: Run, where: Filter, limit: int = LISTED_PARTINGS) -> Json:
     diff, partings = RunDiff(await read_calls(store, a, where), await read_calls(store, b, where)), []
     for parting in diff.partings[:limit]:
-        found = await _compare(store, (a, b), parting, where)
+        found = await _compare_parting(store, (a, b), parting, where)
         # Under rules, the same request in a fork or another trial has no key in common with the first.
         if not found.differences and {each.steps for each in found.other} == {("session",)}:
             parting = parting._replace(cause="answer")
-            found = await _compare(store, (a, b), parting, where)
+            found = await _compare_parting(store, (a, b), parting, where)
         sides = ("stored", "sent") if parting.cause == "request" else ("before", "now")
         partings.append(
             {
@@ -160,7 +166,8 @@ async def diff_json(store: Store, a: Run, b: Run, where: Filter, limit: int = LI
                 "advice": describe_comparison(found, sides=sides),
                 "conclusion": conclusion_lines(found),
                 "after": {
-                    name: _rest_json(diff.calls_from(n, parting[:2][n])) for n, name in enumerate("ab")
+                    name: _calls_summary_json(diff.calls_from(n, parting[:2][n]))
+                    for n, name in enumerate("ab")
                 },
             }
         )
@@ -169,7 +176,7 @@ async def diff_json(store: Store, a: Run, b: Run, where: Filter, limit: int = LI
         "b": run_json(b),
         "partings": partings,
         "partingsLeftOut": len(diff.partings) - len(partings),
-        "unreached": _rest_json(diff.unreached),
+        "unreached": _calls_summary_json(diff.unreached),
     }
 
 

@@ -72,7 +72,8 @@ class Suggestion:
 
     @property
     def what(self) -> str:
-        return " and ".join(dict.fromkeys(offer.what for offer in self.offers))
+        *others, last = dict.fromkeys(offer.what for offer in self.offers)
+        return f"{', '.join(others)} and {last}" if others else last
 
     @property
     def paths(self) -> tuple[str, ...]:

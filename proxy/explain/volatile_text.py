@@ -18,6 +18,8 @@ from proxy.util.calendar_names import MONTH_PATTERN, MONTHS, WEEKDAY_PATTERN, WE
 
 
 class Kind(StrEnum):
+    """The kinds of value that change from run to run, as messages name them."""
+
     DATE = "a date"
     TIME = "a time"
     DURATION = "a duration"

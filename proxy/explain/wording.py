@@ -67,7 +67,7 @@ def _excerpt(text: str, spans: Iterable[Span]) -> str:
     return "".join(pieces) + "…" * (shown_to < len(text))
 
 
-def _shown(value: Any) -> str:
+def _format_value(value: Any) -> str:
     return "absent" if value is ABSENT else printable(shorten(dump_exact(value).decode()))
 
 
@@ -75,7 +75,7 @@ def format_sides(difference: Difference) -> tuple[str, str]:
     """Write both values as JSON. Long texts are cut down to what differs, real changes first."""
     _, old, new = difference
     if not (isinstance(old, str) and isinstance(new, str)):
-        return _shown(old), _shown(new)
+        return _format_value(old), _format_value(new)
     if max(len(old), len(new)) > SHOWN_CHARS // 2:
         found = sorted(find_changes(old, new), key=lambda change: change.volatile is not None)[:SHOWN_CHANGES]
         old, new = (

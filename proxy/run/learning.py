@@ -99,11 +99,11 @@ class LearningHooks(RunHooks):
                     answer = replace(sent, body=body, form=kept.form, content_type=kept.content_type)
                     return self._statuses[stored], answer
             except MismatchError as mismatch:
-                self.parting = _describe(mismatch, f"request {number:,}")
+                self.parting = _describe_mismatch(mismatch, f"request {number:,}")
         raise RefusalError(412, "`runic learn` has stopped: a request differs from the recorded run.")
 
 
-def _describe(mismatch: MismatchError, where: str) -> list[str]:
+def _describe_mismatch(mismatch: MismatchError, where: str) -> list[str]:
     found = mismatch.found
     if mismatch.recorded is None:
         return [f"stopped at {where}: the recorded run has no such request left."]
@@ -129,7 +129,7 @@ def _ran_to_its_end(run: Run) -> bool:
     return run.exit_status is not None and run.exit_status < 128
 
 
-def _usable(steps: Iterable[Step]) -> list[Step]:
+def _replayable_steps(steps: Iterable[Step]) -> list[Step]:
     usable = [step for step in steps if step.status not in (412, *PASSING_STATUSES) and not step.broken]
     if any(entry.params_text is None for step in usable for entry in step.entries):
         raise UsageError("the run was recorded with --no-keep-params, so there are no prompts to compare")
@@ -152,14 +152,14 @@ async def learn_from_rerun(
             routes = await recorded_routes(store, run.command)
         secrets, source, had_failed = None, f"run {run.name}", bool(run.exit_status)
     say(f"replaying {printable(source)}; no upstream is called.")
-    hooks = LearningHooks(_usable(steps), settings, secrets)
+    hooks = LearningHooks(_replayable_steps(steps), settings, secrets)
     router = Router(program.environment, settings, routes, cassette=True)
     service = Service(router.settings, hooks.scratch, run=hooks)
     ended = await launch(program, router, service, service.app.handle, intercept=intercept)
     try:
         hooks.learner.finish()
     except MismatchError as mismatch:
-        hooks.parting = hooks.parting or _describe(mismatch, "the end")
+        hooks.parting = hooks.parting or _describe_mismatch(mismatch, "the end")
     if not ended.requests:
         say(*NO_REQUESTS)
     elif hooks.parting:  # Said last, since the command's own traceback would bury it.
