@@ -18,7 +18,7 @@ from proxy.decision.follow_ups import FollowUp, follow_up_key
 from proxy.decision.policy import Plan, Reason
 from proxy.dialects import DIALECTS
 from proxy.util.jobs import every
-from proxy.util.lru import Lru
+from proxy.util.lru import Lru, RepeatDetector
 from proxy.util.offload import offload_if_large
 from storage.interfaces import Store, StoreError
 from storage.records import Alias, Entry, Filter
@@ -51,9 +51,9 @@ class Missing(NamedTuple):
 class AnswerFinder:
     """Finds a request's answer by its literal key, or else through its alias.
 
-    Only reading makes an entry hot. Writing just forgets its key, so the store alone decides which of two
-    rival answers stays, and answers that are never asked for again take no memory. An answer that an alias
-    led to is never hot: another process may at any time store one for exactly that request.
+    An entry becomes hot when it is read for a key that was asked for before. Writing just forgets the key,
+    so the store alone decides which of two rival answers stays. An answer that an alias led to is never hot:
+    another process may at any time store one for exactly that request.
     """
 
     def __init__(self, store: Store, health: Health) -> None:
@@ -65,6 +65,7 @@ class AnswerFinder:
         watch = every(limits.REMOVAL_POLL_S, self._poll)
         self.jobs = (self._entries.run, self._aliases.run, self.scanner.run, watch)
         self._hot: Lru[bytes, dict[Hashable, CachedResponse]] = Lru(limits.HOT_ENTRY_BYTES)
+        self._looked_up = RepeatDetector()
         self._unwritten: dict[bytes, list[Entry]] = {}
         self._unwritten_aliases: dict[bytes, list[Alias]] = {}
         self._versions = [0] * 2**16
@@ -86,6 +87,7 @@ class AnswerFinder:
         hot = (variants := self._hot.get(key)) and variants.get(variant)
         if hot and (plan.max_age_ms is None or is_young_enough(hot.entry, plan)):
             return hot
+        is_repeat = self._looked_up.is_repeat(key)
         aliases = self._aliases.get(decision.alias) if decision.alias else None  # Both trips start at once.
         version, versions, place = self._version_of(decision), self._versions, key[0] << 8 | key[1]
         while True:
@@ -95,7 +97,8 @@ class AnswerFinder:
             if key_version == versions[place]:
                 break
         if isinstance(found, CachedResponse):
-            self._keep_hot(key, variant, found)
+            if is_repeat:
+                self._keep_hot(key, variant, found)
             return found
         if found is Reason.NEW and (decision.alias or self._has_old_entries):
             found = await self._look_up_under_rules(decision, plan, aliases, version)

@@ -1,11 +1,11 @@
 """Reads JSON as clients and upstreams really send it: with a byte-order mark, half an emoji, at any size."""
 
-import contextlib
 import json
 import re
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
+import msgspec
 import orjson
 
 from proxy.limits import KIB, MAX_JSON_VALUES, MIB
@@ -34,7 +34,12 @@ def refuse(text: str) -> NoReturn:
 
 
 def load_exact(text: bytes, **options: Any) -> Any:
-    """Parse with the standard library, which keeps long integers and half emoji. Raises ValueError."""
+    """Parse, keeping long integers and half emoji. Raises ValueError."""
+    if not options:
+        try:
+            return msgspec.json.decode(text)
+        except (msgspec.DecodeError, ValueError):  # The standard library takes more, and explains better.
+            pass
     return json.loads(text.decode("utf-8-sig", "surrogatepass"), **options)
 
 
@@ -47,8 +52,10 @@ def load(text: bytes | bytearray, **options: Any) -> Any:
     """Parse all that a client would, as quickly as can be. Raises ValueError, also if too large to build."""
     if len(text) <= _ORJSON_MAX_BYTES:
         # orjson refuses a byte-order mark, half an emoji and numbers out of range.
-        with contextlib.suppress(orjson.JSONDecodeError):
+        try:
             return orjson.loads(text)
+        except orjson.JSONDecodeError:
+            pass
     if has_too_many_containers(text):
         raise ValueError("too many objects and arrays")
     try:

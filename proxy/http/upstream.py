@@ -1,8 +1,4 @@
-"""Sends requests to upstreams, and reads their replies.
-
-It uses aiohttp's connection pool, writer and parser, but not its `ClientSession`. That adds redirects,
-cookies and default headers, none of which a relay may have, and costs about as much as the rest of a call.
-"""
+"""Sends requests to upstreams, and reads their replies."""
 
 import asyncio
 import contextlib
@@ -16,10 +12,9 @@ from typing import Any, Self
 from urllib.parse import urlsplit
 
 import aiohttp
-from aiohttp.client_proto import ResponseHandler
-from aiohttp.connector import Connection
-from aiohttp.http import HttpProcessingError, StreamWriter
-from multidict import CIMultiDict, CIMultiDictProxy
+from aiohttp.abc import AbstractStreamWriter
+from aiohttp.http import HttpProcessingError
+from multidict import CIMultiDict
 from yarl import URL
 
 from proxy import limits
@@ -34,6 +29,7 @@ BESIDE = ("api/beta/", "api/alpha/")
 """The paths that lie beside a base that ends in `/api/v1`, and not under it."""
 USUAL_BASE = "/api/v1"
 INFLATED_PIECE_BYTES = 256 * limits.KIB
+SOCKET_BUFFER_BYTES = 16 * limits.KIB
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
 Body = bytes | AsyncIterable[bytes] | None
@@ -42,54 +38,19 @@ Body = bytes | AsyncIterable[bytes] | None
 class UpstreamReply:
     """A reply, decompressed here as it arrives, since aiohttp takes gzip that is cut short for whole."""
 
-    status: int
-    headers: CIMultiDictProxy[str]
-    is_compressed: bool
-    _content: aiohttp.StreamReader
-
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        self._upload: asyncio.Task[None] | None = None
+    def __init__(self, response: aiohttp.ClientResponse) -> None:
+        self.status, self.ok, self.headers = response.status, response.ok, response.headers
+        self.release = response.release
+        """Give the connection back, or close it if the body was not read to its end."""
+        self._content = response.content
+        self._is_compressed = self.headers.get("Content-Encoding", "").strip().lower() not in ("", "identity")
         self._peeked = self._compressed = b""
         self._peek_error: Exception | None = None
         self._inflater: Any = None
 
-    async def exchange(
-        self, method: str, target: str, headers: CIMultiDict[str], body: Body, on_sent: Callable[[], object]
-    ) -> None:
-        """Write the request, and read the reply's head. That may come before a streamed body has ended."""
-        protocol = self._connection.protocol
-        assert protocol is not None
-        protocol.set_response_params(
-            skip_payload=method == "HEAD",
-            read_until_eof=True,
-            auto_decompress=False,
-            read_timeout=limits.UPSTREAM_SILENCE_S,
-            max_line_size=limits.MAX_HEADER_BYTES,
-            max_field_size=limits.MAX_HEADER_BYTES,
-        )
-        writer = StreamWriter(protocol, asyncio.get_running_loop())
-        writer.chunked = "Transfer-Encoding" in headers
-        await writer.write_headers(f"{method} {target} HTTP/1.1", headers)
-        if body is None or isinstance(body, bytes):
-            await writer.write(body or b"", drain=False)
-            protocol.start_timeout()
-            on_sent()
-        else:
-            self._upload = asyncio.create_task(_upload(body, writer, protocol, on_sent))
-        message, self._content = await protocol.read()
-        while 100 <= message.code < 200 and message.code != 101:
-            message, self._content = await protocol.read()
-        self.status, self.headers = message.code, message.headers
-        self.is_compressed = self.headers.get("Content-Encoding", "").strip().lower() not in ("", "identity")
-
-    @property
-    def ok(self) -> bool:
-        return self.status < 400
-
     def has_arrived(self, most_bytes: int) -> bool:
         """Say whether all of the body is here, and is no larger than this."""
-        return not self.is_compressed and self._content.is_eof() and self._content.total_bytes <= most_bytes
+        return not self._is_compressed and self._content.is_eof() and self._content.total_bytes <= most_bytes
 
     async def peek(self, most: int) -> bytes:
         """Return the start of the body, which `read` will still give. A break is left for `read` too."""
@@ -117,7 +78,7 @@ class UpstreamReply:
                     raise aiohttp.ClientPayloadError("the compressed reply is cut short")
                 return b""
             data = await self._content.readany()
-            if self.is_compressed:
+            if self._is_compressed:
                 self._compressed = data
             elif data:
                 return data
@@ -134,14 +95,6 @@ class UpstreamReply:
         self._compressed = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
         return data
 
-    def release(self, *, broken: bool = False) -> None:
-        """Give the connection back, or close it if the request or the reply is unfinished."""
-        transport, uploading = self._connection.transport, self._upload and self._upload.cancel()
-        if transport and (broken or uploading or transport.get_write_buffer_size()):
-            transport.abort()  # A close would wait for the upstream to read the rest.
-            self._connection.close()
-        self._connection.release()
-
     def __enter__(self) -> Self:
         return self
 
@@ -149,23 +102,51 @@ class UpstreamReply:
         self.release()
 
 
-async def _upload(
-    body: AsyncIterable[bytes], writer: StreamWriter, protocol: ResponseHandler, on_sent: Callable[[], object]
-) -> None:
-    """Write a body as it arrives. A failure goes to whoever waits for the reply."""
-    try:
-        async for chunk in body:
-            async with asyncio.timeout(limits.UPSTREAM_SILENCE_S):
-                await writer.drain()
-            await writer.write(chunk, drain=False)
-        writer.set_eof()
-        protocol.start_timeout()
-        on_sent()
-    except Exception as error:
-        protocol.set_exception(aiohttp.SocketTimeoutError() if isinstance(error, TimeoutError) else error)
+class _RequestBody(aiohttp.Payload):
+    """Writes a body, whole or as it arrives. aiohttp's own timer would start only once it is written."""
+
+    consumed = autoclose = True
+    """So aiohttp never sends it twice, and has nothing to close."""
+
+    def __init__(self, body: bytes | AsyncIterable[bytes], on_sent: Callable[[], object]) -> None:
+        super().__init__(body)
+        self.failure: Exception | None = None
+        """Why it was given up: its caller was refused, or the upstream stopped reading."""
+        self._body = body
+        self._on_sent = on_sent
+
+    @property
+    def size(self) -> int | None:
+        return len(self._body) if isinstance(self._body, bytes) else None
+
+    def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
+        raise TypeError("a relayed body is not text")
+
+    async def write(self, writer: AbstractStreamWriter) -> None:
+        try:
+            if isinstance(self._body, bytes):
+                self._on_sent()
+                await _write_in_time(writer, self._body)
+            else:
+                async for chunk in self._body:
+                    await _write_in_time(writer, chunk)
+                self._on_sent()
+        except (RefusalError, TimeoutError) as error:
+            self.failure = aiohttp.SocketTimeoutError() if isinstance(error, TimeoutError) else error
+            raise
+
+
+async def _write_in_time(writer: AbstractStreamWriter, data: bytes) -> None:
+    if writer.output_size + len(data) <= SOCKET_BUFFER_BYTES:  # This much cannot get stuck.
+        await writer.write(data)
+        return
+    async with asyncio.timeout(limits.UPSTREAM_SILENCE_S):
+        await writer.write(data)
+        await writer.drain()
 
 
 def _proxy_for(base_url: str) -> URL | None:
+    """Find a URL's proxy. aiohttp's `trust_env` would do it on every call, and add secrets from .netrc."""
     url = urlsplit(base_url)
     direct = is_loopback(url.hostname or "") or urllib.request.proxy_bypass(url.netloc)
     proxy = None if direct else urllib.request.getproxies().get(url.scheme)
@@ -174,6 +155,8 @@ def _proxy_for(base_url: str) -> URL | None:
 
 def _refusal_for(error: Exception, upstream: Upstream) -> RefusalError:
     """Say why a call got no reply, and what to do. The error's own text may quote credentials."""
+    if isinstance(error, RefusalError):
+        return error
     if isinstance(error, aiohttp.SocketTimeoutError):
         silence = f"{upstream.url} was silent for {limits.UPSTREAM_SILENCE_S:g} s"
         return RefusalError(504, f"{silence}. It may still bill the call.")
@@ -206,20 +189,20 @@ class UpstreamClient:
     """The connections to the upstreams."""
 
     def __init__(self) -> None:
-        self._connector = Connector()
-        self._timeout = aiohttp.ClientTimeout(sock_connect=limits.UPSTREAM_CONNECT_S)
-        self._routes: dict[str, tuple[aiohttp.ClientRequest, str]] = {}
-
-    def _route_to(self, base_url: str) -> tuple[aiohttp.ClientRequest, str]:
-        """Return the request that aiohttp connects by, with its `Host` and proxy, and how targets begin."""
-        if base_url not in self._routes:
-            url, proxy = URL(base_url), _proxy_for(base_url)
-            route = aiohttp.ClientRequest(
-                "GET", url, proxy=proxy, skip_auto_headers=("Accept", "Accept-Encoding", "User-Agent")
-            )
-            base = str(url) if proxy and not route.is_ssl() else url.raw_path
-            self._routes[base_url] = route, base.removesuffix("/")
-        return self._routes[base_url]
+        self._routes: dict[str, tuple[str, URL | None]] = {}
+        """By base URL: its encoded form, and the proxy that leads to it."""
+        self._session = aiohttp.ClientSession(
+            connector=Connector(),
+            auto_decompress=False,
+            timeout=aiohttp.ClientTimeout(
+                total=None, sock_connect=limits.UPSTREAM_CONNECT_S, sock_read=limits.UPSTREAM_SILENCE_S
+            ),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
+            max_line_size=limits.MAX_HEADER_BYTES,
+            max_field_size=limits.MAX_HEADER_BYTES,
+        )
+        self.close = self._session.close
 
     async def send(
         self,
@@ -233,39 +216,20 @@ class UpstreamClient:
     ) -> UpstreamReply:
         """Send a request with its path and query as given, and return once the reply's head is in.
 
-        `on_sent` is called when all of the request is on its way. The reply must be released.
+        `on_sent` is called when all of the body is on its way. The reply must be released.
         """
-        route, base = self._route_to(upstream.url)
+        if upstream.url not in self._routes:
+            self._routes[upstream.url] = str(URL(upstream.url)), _proxy_for(upstream.url)
+        base, proxy = self._routes[upstream.url]
         base = base.removesuffix(USUAL_BASE) if path.startswith(BESIDE) else base
-        target = f"{base}/{path}{'?' if query else ''}{query}".partition("#")[0]
-        may_repeat = method == "GET" and body is None  # The upstream may just have closed an idle connection.
-        while True:
-            try:
-                reply = UpstreamReply(await self._connector.connect(route, [], self._timeout))
-                try:
-                    await reply.exchange(method, target, _framed(route, method, headers, body), body, on_sent)
-                except BaseException:
-                    reply.release(broken=True)
-                    raise
-                return reply
-            except BREAKS as error:
-                is_hang_up = isinstance(error, aiohttp.ServerDisconnectedError | aiohttp.ClientOSError)
-                if not (may_repeat and is_hang_up):
-                    raise _refusal_for(error, upstream) from None
-                may_repeat = False
-
-    async def close(self) -> None:
-        await self._connector.close()
-
-
-def _framed(
-    route: aiohttp.ClientRequest, method: str, headers: CIMultiDict[str], body: Body
-) -> CIMultiDict[str]:
-    """Add the headers that say where a request goes, and where its body ends."""
-    framed = route.headers.copy()
-    framed.extend(headers)
-    if isinstance(body, bytes) or (body is None and method not in route.GET_METHODS):
-        framed["Content-Length"] = str(len(body or b""))
-    elif body is not None and "Content-Length" not in framed:
-        framed["Transfer-Encoding"] = "chunked"
-    return framed
+        url = URL(f"{base}/{path}{'?' if query else ''}{query}", encoded=True)
+        if isinstance(body, bytes):
+            headers.popall("Content-Length", None)  # The caller's may be that of another body.
+        data = None if body is None else _RequestBody(body, on_sent)
+        try:
+            response = await self._session.request(
+                method, url, headers=headers, data=data, allow_redirects=False, proxy=proxy
+            )
+        except BREAKS as error:
+            raise _refusal_for((data and data.failure) or error, upstream) from None
+        return UpstreamReply(response)

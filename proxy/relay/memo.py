@@ -16,7 +16,7 @@ from proxy.decision.scope import KEY_HEADERS, Caller, credentials_of
 from proxy.errors import RefusalError
 from proxy.settings import Settings
 from proxy.upstreams import Upstream
-from proxy.util.lru import Lru
+from proxy.util.lru import Lru, RepeatDetector
 from proxy.util.offload import offload_if_large
 
 RawHeaders = tuple[tuple[bytes, bytes], ...]
@@ -68,6 +68,7 @@ class RequestMemo:
         self._matters = _Relevance()
         self._headers: Lru[tuple[str, RawHeaders], ParsedHeaders] = Lru(limits.KNOWN_HEADER_BYTES)
         self._decisions: Lru[RequestKey, tuple[Decision, Plan, None]] = Lru(limits.KNOWN_BODY_BYTES)
+        self._requests = RepeatDetector()
 
     def headers(self, request: web.BaseRequest, upstream: Upstream) -> ParsedHeaders:
         matters, target = self._matters, request.raw_path
@@ -114,7 +115,8 @@ class RequestMemo:
         work = size * PATTERN_WORK_FACTOR if controls.has_patterns else size
         decision, params = await offload_if_large(work, decide, body, target, controls, caller)
         plan = plan_for(decision.traits, controls, self._settings)
-        self._remember(key, decision, plan)
+        if self._requests.is_repeat(key):
+            self._remember(key, decision, plan)
         return decision, plan, params
 
     def _remember(self, key: RequestKey, decision: Decision, plan: Plan) -> None:

@@ -106,7 +106,7 @@ class RelayedCall(Call):
 
     async def _open(self) -> UpstreamReply:
         request = self.request
-        body: Body = request.body or None
+        body: Body = request.body or (b"" if self._route.billable else None)
         if request.run and request.run.reads_relayed_bodies:
             await offload_if_large(len(request.body), self._digest.feed, request.body)
         elif request.http.body_exists:
@@ -122,6 +122,8 @@ class RelayedCall(Call):
         async for chunk in body:
             if self._route.may_cost:
                 self._digest.feed(chunk)
+            if self.request.http.content.at_eof():  # Its caller may leave before this is written.
+                self._note_sent()
             yield chunk
 
     def _note_sent(self) -> None:

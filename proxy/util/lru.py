@@ -1,14 +1,17 @@
-"""A cache bounded by bytes."""
+"""Holds the most recently used values, within a number of bytes."""
 
 from collections import OrderedDict
+from collections.abc import Hashable
 from typing import Generic, TypeVar
+
+RECENT_KEYS = 16_384
 
 K = TypeVar("K")
 V = TypeVar("V")
 
 
 class Lru(Generic[K, V]):
-    """On every hit three of these are read, so `get` does as little as it can."""
+    """A map that drops its least recently used values when their sizes add up to too much."""
 
     def __init__(self, capacity_bytes: int) -> None:
         self._capacity = capacity_bytes
@@ -23,7 +26,7 @@ class Lru(Generic[K, V]):
         return item[0]
 
     def put(self, key: K, value: V, size: int) -> None:
-        """An item that would push out a quarter of the rest is not kept."""
+        """Keep a value, unless it would push out a quarter of the rest."""
         self.drop(key)
         if size > self._capacity // 4:
             return
@@ -42,3 +45,18 @@ class Lru(Generic[K, V]):
     def clear(self) -> None:
         self._items.clear()
         self.size = 0
+
+
+class RepeatDetector:
+    """Tells which keys came before. A rerun asks for everything once, and keeping all that is wasted work."""
+
+    def __init__(self) -> None:
+        self._hashes: set[int] = set()
+
+    def is_repeat(self, key: Hashable) -> bool:
+        if (number := hash(key)) in self._hashes:
+            return True
+        if len(self._hashes) >= RECENT_KEYS:
+            self._hashes.clear()
+        self._hashes.add(number)
+        return False

@@ -1,6 +1,10 @@
-"""The upstream client by itself, against raw sockets."""
+"""The upstream client by itself."""
 
+import types
+
+import aiohttp
 import pytest
+from aioresponses import aioresponses
 from multidict import CIMultiDict
 
 from proxy import limits
@@ -30,7 +34,7 @@ async def exchange(client, upstream, method="POST", body=b"{}", **headers):
         return reply.status, await reply.peek(1000)
 
 
-async def test_an_error_status_is_returned_as_it_is_and_interim_ones_are_skipped(client, raw):
+async def test_interim_replies_are_skipped(client, raw):
     raw.reply(
         head(status=100), head("Link: </a>", status=103), head("Content-Length: 4", status=503), b"busy"
     )
@@ -40,15 +44,39 @@ async def test_an_error_status_is_returned_as_it_is_and_interim_ones_are_skipped
 @pytest.mark.parametrize(
     ("steps", "status"), [((), 504), ((CLOSE,), 502), ((f"{KEY}\r\n\r\n".encode(),), 502)]
 )
-async def test_a_post_is_tried_once_and_its_failure_quotes_no_credential(
-    client, raw, monkeypatch, steps, status
-):
+async def test_a_post_is_tried_once_and_its_failure_quotes_no_credential(raw, monkeypatch, steps, status):
     monkeypatch.setattr(limits, "UPSTREAM_SILENCE_S", 0.2 if status == 504 else 60)
     raw.reply(*steps)
     with pytest.raises(RefusalError) as raised:
-        await exchange(client, raw)
+        await exchange(client := UpstreamClient(), raw)
+    await client.close()
     await raw.called()
     assert (raised.value.status, KEY in raised.value.message, raw.calls) == (status, False, 1)
+
+
+class MockedResponse(aiohttp.ClientResponse):
+    """aioresponses does not pass the `stream_writer` that aiohttp needs."""
+
+    def __init__(self, *args, **options):
+        super().__init__(*args, **{"stream_writer": types.SimpleNamespace(output_size=0)} | options)
+
+
+async def test_the_client_returns_an_error_status_as_it_is(client, upstream):
+    with aioresponses() as mock:
+        mock.post(f"{upstream.url}/rerank?a=1", status=503, body=b"busy", response_class=MockedResponse)
+        assert await exchange(client, upstream) == (503, b"busy")
+
+
+@pytest.mark.parametrize(
+    ("error", "status"), [(aiohttp.SocketTimeoutError(), 504), (aiohttp.ServerDisconnectedError(KEY), 502)]
+)
+async def test_the_client_tries_once_and_quotes_no_credential(client, upstream, error, status):
+    with aioresponses() as mock:
+        mock.post(f"{upstream.url}/rerank?a=1", exception=error, repeat=True)
+        with pytest.raises(RefusalError) as raised:
+            await exchange(client, upstream)
+    assert (raised.value.status, KEY in raised.value.message) == (status, False)
+    assert [len(calls) for calls in mock.requests.values()] == [1]
 
 
 async def test_a_get_is_tried_once_more_if_the_upstream_hangs_up(client, raw):
