@@ -15,14 +15,8 @@ from typing import Literal, NamedTuple
 
 import orjson
 
-from proxy.decision.matching import (
-    ROUTING_FIELDS,
-    ContextFields,
-    HiddenValues,
-    ShapedRequest,
-    fields_given,
-    shape_request,
-)
+from proxy.decision.matching import HiddenValues
+from proxy.decision.params import ROUTING_FIELDS, ContextFields, ShapedRequest, fields_given, shape_request
 from proxy.decision.rules.pointers import pointer_to
 from proxy.decision.rules.reading import RULE_LISTS
 from proxy.decision.signature import canonical, quoted, sign

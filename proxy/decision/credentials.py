@@ -28,10 +28,12 @@ def public_context(context: str) -> Json:
     return fields | {"query": query} if query else fields
 
 
-def credentials_in(credentials: Sequence[bytes], *texts: bytes) -> tuple[bytes, ...]:
-    """Pick the credentials that any of the texts holds. Dummies such as "not-needed" are ordinary text."""
-    held = (secret for secret in credentials if any(secret in text for text in texts))
-    return tuple(secret for secret in held if len(secret) >= SHORTEST_SECRET and not _DUMMY.fullmatch(secret))
+def credentials_in(text: bytes, credentials: Sequence[bytes]) -> tuple[bytes, ...]:
+    """Pick the credentials that a text holds. Dummies such as "not-needed" are ordinary text."""
+    real = (
+        secret for secret in credentials if len(secret) >= SHORTEST_SECRET and not _DUMMY.fullmatch(secret)
+    )
+    return tuple(secret for secret in real if secret in text)
 
 
 def _placeholder(number: int) -> bytes:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from proxy.decision.aliases import RuleRecord, alias_key, applied_text, folders_in, new_alias
 from proxy.decision.controls import ACCOUNT_HEADERS, PROVIDER_KEYS, Controls
 from proxy.decision.credentials import credentials_in, take_mcp_secrets, withhold
-from proxy.decision.matching import ContextFields, HiddenValues
-from proxy.decision.params import Recipe
+from proxy.decision.matching import HiddenValues
+from proxy.decision.params import ContextFields, Recipe
 from proxy.decision.parsing import refusing_bad_json
 from proxy.decision.scope import Caller, public_query
 from proxy.decision.signature import canonical, sign
@@ -144,7 +144,8 @@ def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) 
         mcp_secrets = take_mcp_secrets(body) if traits.side_effects else ()
         params = recipe.make(body, dialect.limit_fields)
         # The canonical text shows a credential that the body spells with escapes.
-        if secrets := credentials_in(controls.credentials, raw_body, params.text):
+        searched = params.text if recipe.explicit is None else params.text + raw_body
+        if secrets := credentials_in(searched, controls.credentials):
             body, explicit = load_exact(withhold(dumps([body, recipe.explicit]), "", secrets))
             params = recipe._replace(explicit=explicit).make(body, dialect.limit_fields)
     if params.excess:

@@ -1,22 +1,48 @@
-"""Makes a request's params, the part of its body that is signed."""
+"""Makes a request's params, the part of its body that is signed, and puts them under the rules.
 
-from typing import NamedTuple
+Two requests are equal under the rules if their `signed` and `applied` are equal.
+"""
 
-from proxy.decision.matching import (
-    ROUTING_FIELDS,
-    ContextFields,
-    HiddenValues,
-    ShapedRequest,
-    fields_given,
-    shape_request,
-)
-from proxy.decision.rules.pointers import reached
+import copy
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from proxy.decision.matching import HiddenValues
+from proxy.decision.rules.pointers import reached, without
+from proxy.decision.rules.shaping import HiddenSpan, mask_params
+from proxy.decision.rules.strings import Steps
 from proxy.decision.signature import canonical
 from proxy.dialects.jsontext import Json
+from proxy.dialects.names import MIN_NAME_LENGTH
 from proxy.util.rules import Rules
 
+ContextFields = tuple[tuple[str, Any], ...]
+"""Names and values that must match besides the params."""
+
+ROUTING_FIELDS = ("preset", "fallbacks")
+"""They choose a model, so they count even where the params leave them out."""
+_ITEM_IDS = "/input/*/id"
+_FIELDS_OF_A_REFERENCE = frozenset({"id", "type", "status"})
+_MAX_IGNORED_CHARS = 200
+"""A longer string of an ignored field is not looked for in the answer."""
 _TRANSPORT_FIELDS = ("stream", "stream_options", "usage")
 _CAN_BREAK_A_LIMIT = (dict, list, float)
+
+
+class ShapedRequest(NamedTuple):
+    """The params of one request, as they are and under the rules."""
+
+    text: bytes
+    """As canonical JSON."""
+    signed: bytes
+    """The same, less what is ignored, and with placeholders for what is masked or renamed."""
+    applied: ContextFields = ()
+    """The rules that touched it, and the routing fields that they hid. Empty if it matches only literally."""
+    hidden: HiddenValues = HiddenValues()
+    spans: Callable[[], list[tuple[Steps, list[HiddenSpan]]]] = list
+    """Lists each string that has masked or renamed parts."""
+    excess: str = ""
+    """Why the masks and renames could not be applied, if they could not."""
 
 
 class Recipe(NamedTuple):
@@ -46,3 +72,101 @@ class Recipe(NamedTuple):
     def context_fields(self, body: Json) -> ContextFields:
         """Return what must match besides params that the caller gave."""
         return () if self.explicit is None else (("explicit", True), *fields_given(body, ROUTING_FIELDS))
+
+
+def shape_request(
+    params: Json,
+    rules: Rules,
+    folders: Sequence[str] = (),
+    limit_fields: Sequence[str] = (),
+    already_ignored: Collection[str] = (),
+) -> ShapedRequest:
+    """Apply the rules to a request's params. Raises ValueError where `canonical` does.
+
+    `folders` are what `${cwd}` stands for. `already_ignored` are pointers whose fields the params have lost.
+    """
+    kept = without(params, rules.ignore)
+    by_presets = {each for each in rules.preset_ignore if each in already_ignored or reached(kept, each)}
+    ignored = tuple(sorted({*rules.ignore, *by_presets}))
+    kept = _without_preset_ignores(kept, by_presets - set(rules.ignore))
+    masked = mask_params(kept, rules, folders)
+    if not ignored and masked.signed is masked.text:
+        return ShapedRequest(masked.text, masked.text, excess=masked.excess)
+
+    def hidden_of(fields: ContextFields) -> ContextFields:
+        """Pick the fields that are not signed. A mask or a rename may have hidden any but a number."""
+        return tuple(
+            (name, value)
+            for name, value in fields
+            if reached(kept, f"/{name}") != [value]
+            or not (isinstance(value, int | float) or masked.signed is masked.text)
+        )
+
+    if limits := fields_given(params, limit_fields):
+        hides_limit = bool(hidden_of(limits))
+    else:
+        hides_limit = any(_overlap(pointer, name) for pointer in ignored for name in limit_fields)
+    applied = (("ignore", ignored), ("mask", masked.masks), ("rename", masked.renames))
+    ignored_strings = _strings_in([reached(params, pointer) for pointer in ignored])
+    return ShapedRequest(
+        masked.text if kept is params else canonical(params),
+        masked.signed,
+        (*(pair for pair in applied if pair[1]), *hidden_of(fields_given(params, ROUTING_FIELDS))),
+        HiddenValues(
+            masked.masked, masked.names, tuple(ignored_strings), "", False, masked.signed, hides_limit
+        ),
+        masked.spans,
+        masked.excess,
+    )
+
+
+def fields_given(params: Json, names: Sequence[str]) -> ContextFields:
+    """Return those of the fields that have a value. A name with a slash leads into an object."""
+    return tuple(
+        (name, value) for name in names for value in reached(params, f"/{name}") if value is not None
+    )
+
+
+def _overlap(pointer: str, name: str) -> bool:
+    """Tell whether a pointer leads to a field, to one that holds it, or into it."""
+    return all(step in ("*", key) for step, key in zip(pointer.split("/")[1:], name.split("/"), strict=False))
+
+
+def _without_preset_ignores(params: Json, pointers: set[str]) -> Json:
+    """Remove these fields, but keep the id of an item that only refers to an earlier one."""
+    rest: Json = without(params, pointers)
+    items, left = params.get("input"), rest.get("input")
+    if _ITEM_IDS in pointers and isinstance(items, list) and isinstance(left, list) and rest is not params:
+        rest["input"] = [
+            item if _is_reference(item) else less for item, less in zip(items, left, strict=True)
+        ]
+    return rest
+
+
+def _is_reference(item: object) -> bool:
+    return isinstance(item, dict) and not any(item[key] for key in item.keys() - _FIELDS_OF_A_REFERENCE)
+
+
+def _strings_in(value: object) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings_in(item)
+    elif isinstance(value, str) and MIN_NAME_LENGTH <= len(value.strip()) <= _MAX_IGNORED_CHARS:
+        yield value
+
+
+def labelled(params: Json, shaped: ShapedRequest) -> Json:
+    """Copy the params with a label in place of each masked or renamed part, for showing and comparing."""
+    numbers = {name: n for n, name in enumerate(shaped.hidden.names, 1)}
+    shown = copy.deepcopy(params)
+    for (*steps, last), spans in shaped.spans():
+        container: Any = shown
+        for step in steps:
+            container = container[step]
+        text, done = container[last], 0
+        parts: list[str] = []
+        for span in spans:
+            parts += (text[done : span.start], f"‹name {numbers[span.name]}›" if span.name else "‹masked›")
+            done = span.end
+        container[last] = "".join((*parts, text[done:]))
+    return shown

@@ -14,7 +14,7 @@ from proxy import limits
 from proxy.decision.aliases import rules_of, shape_kept
 from proxy.decision.controls import PROVIDER_KEYS
 from proxy.decision.credentials import public_context
-from proxy.decision.matching import ShapedRequest, labelled
+from proxy.decision.params import ShapedRequest, labelled
 from proxy.decision.rules.pointers import without
 from proxy.decision.rules.reading import RULE_LISTS
 from proxy.decision.signature import canonical

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from proxy.decision.matching import HiddenValues, UnsafeAnswerError, adapt_answer, shape_request
+from proxy.decision.matching import HiddenValues, UnsafeAnswerError, adapt_answer
+from proxy.decision.params import shape_request
 from proxy.dialects import DIALECTS
 from proxy.util.rules import Rules
 from tests.dialects.answers import (

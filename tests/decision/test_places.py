@@ -2,7 +2,7 @@
 
 import pytest
 
-from proxy.decision.matching import shape_request
+from proxy.decision.params import shape_request
 from proxy.decision.rules.patterns import check_patterns
 from proxy.decision.rules.places import KINDS, kind_of
 from proxy.decision.rules.reading import rule_as_toml, rules_from_table

@@ -8,8 +8,7 @@ import pytest
 from proxy.decision.aliases import HiddenPart, hidden_parts, rules_of
 from proxy.decision.controls import read_controls
 from proxy.decision.decision import Decision, decide
-from proxy.decision.matching import labelled, shape_request
-from proxy.decision.params import Recipe
+from proxy.decision.params import Recipe, labelled, shape_request
 from proxy.decision.rules import finder, shaping
 from proxy.decision.rules.reading import rules_from_json
 from proxy.decision.scope import Caller
