@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from proxy import presets
+from proxy.decision.credentials import WITHHELD
 from proxy.decision.rules.places import kind_of
 from proxy.decision.rules.pointers import ANY, pointer_to, reached
 from proxy.dialects.jsontext import Json
@@ -150,6 +151,7 @@ def _text_after(text: str, end: int) -> str:
 def _patterns(text: str, change: Change, volatile: Volatile) -> Iterator[str]:
     """Yield patterns for the value, from the most general to the narrowest."""
     (start, end), (kind, form) = change.sent, volatile
+    text = text.replace(WITHHELD, f"‹{WITHHELD[1:-1]}›")  # A real request has the secret in its place.
     # RE2's \b knows only ASCII, in which the name of another month or day may not end.
     may_end_otherwise = "[\\w-]" in form or (kind in (Kind.DATE, Kind.TIME) and not text[end - 1].isdigit())
     edge = r"\b" if re.fullmatch(r"(?a)\w\W?", text[end - 1 : end + 1]) and not may_end_otherwise else ""

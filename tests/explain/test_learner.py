@@ -199,3 +199,13 @@ def test_the_rules_of_the_recorded_run_are_offered_again():
     learning = learner(replace(asking(tool("seed 1"), rules=rules), body=recorded.body))
     ask(learning, tool("seed 2"))
     assert learning.rules == rules
+
+
+@pytest.mark.parametrize("template", ["Logged in with {key} in {took}", "7 {took} {key}"])
+def test_a_rule_learned_from_a_cassette_holds_where_the_secret_is_real(template):
+    def body(key, took):
+        return tool(template.format(key=key, took=took))
+
+    learning = learner(body("[redacted]", "0.9s"))
+    ask(learning, body("[redacted]", "1.4s"))
+    assert serves(learning, answered(body("hunter2", "0.9s"), "Done."), body("hunter2", "7.5s")) == "Done."
