@@ -11,7 +11,7 @@ from proxy import limits
 from proxy.cache.aliases import AliasScanner, Scan
 from proxy.cache.health import READ, Health
 from proxy.cache.reader import BatchReader
-from proxy.cache.response import CachedResponse, choose, is_young_enough, suits_follow_ups
+from proxy.cache.response import CachedResponse, is_young_enough, make_response, suits_follow_ups
 from proxy.decision.aliases import in_order_of_trial
 from proxy.decision.decision import Decision
 from proxy.decision.follow_ups import FollowUp, follow_up_key
@@ -93,7 +93,7 @@ class AnswerFinder:
         while True:
             entries = await self.read(key)
             key_version = versions[place]
-            found = await choose(entries, decision, plan) if entries else Reason.NEW
+            found = await make_response(entries, decision, plan) if entries else Reason.NEW
             if key_version == versions[place]:
                 break
         if isinstance(found, CachedResponse):
@@ -146,7 +146,7 @@ class AnswerFinder:
         reason = Reason.NEW
         aliases = in_order_of_trial(aliases, decision.hidden, decision.sample, decision.repeat)
         for alias in aliases[:MOST_TRIED]:
-            found = await choose(await self.read(alias.entry_key), decision, plan, alias)
+            found = await make_response(await self.read(alias.entry_key), decision, plan, alias)
             if isinstance(found, CachedResponse):
                 find = partial(self._find_follow_ups, scan, since, alias.position)
                 if await suits_follow_ups(found, alias, decision, find):

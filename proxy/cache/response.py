@@ -40,7 +40,7 @@ def is_young_enough(entry: Entry, plan: Plan) -> bool:
     return plan.max_age_ms is None or max(0, now_ms() - entry.created_ms) < plan.max_age_ms
 
 
-async def choose(
+async def make_response(
     entries: Sequence[Entry], decision: Decision, plan: Plan, alias: Alias | None = None
 ) -> CachedResponse | Reason:
     """Make a response from the forms of one answer, or say why they give none.

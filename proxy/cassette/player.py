@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from proxy.cache.response import CachedResponse, choose, suits_follow_ups
+from proxy.cache.response import CachedResponse, make_response, suits_follow_ups
 from proxy.cassette.calls import ANY, RecordedCall, clean_request, make_portable, merge_options, relayed_entry
 from proxy.cassette.cassette import Cassette
 from proxy.cassette.order import MatchKeys, ReplayOrder, ReplayQuery
@@ -171,7 +171,7 @@ async def _fit_answer(
             visible=own.visible, hides_limit=own.hides_limit
         )
         decision = decision._replace(hidden=hidden)
-    response = await choose([call.entry], decision, request.plan if call.good else Plan(), alias)
+    response = await make_response([call.entry], decision, request.plan if call.good else Plan(), alias)
     if not isinstance(response, CachedResponse):
         return None
     if alias and not await suits_follow_ups(response, alias, decision, order.find_follow_ups):

@@ -13,7 +13,7 @@ from proxy.explain.kept_requests import KeptRequest, RequestReader, SearchExtent
 from proxy.explain.nearest import Relation, find_nearest
 from proxy.explain.rule_search import Comparison, compare
 from proxy.explain.suggestions import Advice, Adviser, Spend, Suggestion, is_batch, link_turns, rough_hash
-from proxy.util.pacing import aside
+from proxy.util.offload import on_explain_thread
 from proxy.util.rules import Rules
 from storage.interfaces import EntryStore, Store
 from storage.packing import unpack
@@ -128,9 +128,11 @@ class Explainer:
     async def _advise(self, where: Filter, refused: Sequence[KeptRequest] = ()) -> Advice:
         """Advise on the newest entries, and on `refused` requests."""
         newest_first, extent = await self.reader.newest(where)
-        adviser = await aside(Adviser, [*reversed(newest_first), *refused], self._rules, self._per_input)
-        answered = await self.reader.with_answers(await aside(adviser.propose))
-        suggestions = await aside(adviser.try_proposals, answered)
+        adviser = await on_explain_thread(
+            Adviser, [*reversed(newest_first), *refused], self._rules, self._per_input
+        )
+        answered = await self.reader.with_answers(await on_explain_thread(adviser.propose))
+        suggestions = await on_explain_thread(adviser.try_proposals, answered)
         for per_input in (each for each in suggestions if each.inputs):
             batches = [request.entry for request in newest_first if is_batch(request)]
             hits = await self.store.ledger.hit_counts({entry.miss_id for entry in batches if entry.miss_id})
@@ -223,7 +225,7 @@ class Explainer:
     async def _with_params(self, sent: Entry, caller: str | None) -> KeptRequest | None:
         """Read an entry's params. Under a mask, those of one signature differ, so its own are tried first."""
         if sent.params:
-            return KeptRequest.of(sent, await aside(unpack, sent.params))
+            return KeptRequest.of(sent, await on_explain_thread(unpack, sent.params))
         same = Filter(scope=sent.labels.scope, signature=sent.signature, caller=caller)
         for where in (replace(same, positions=[sent.position]), same):
             for found in await self.store.entries.scan(where, limit=1, params_text=True):
@@ -237,10 +239,10 @@ class Explainer:
         """Tell whether a request is new, a changed one, or a later turn of a conversation that missed."""
         newest_first, extent = await self.reader.newest(where, before=sent.entry.position or None)
         requests = [*reversed(newest_first), sent]
-        turn = (await aside(link_turns, requests))[-1]
-        if stored := await aside(_pick_counterpart, requests, turn):
+        turn = (await on_explain_thread(link_turns, requests))[-1]
+        if stored := await on_explain_thread(_pick_counterpart, requests, turn):
             stored = (await self.reader.with_answers([stored])).get(stored, stored)
-        explanation = await aside(explain_by_comparison, stored, sent, extent)
+        explanation = await on_explain_thread(explain_by_comparison, stored, sent, extent)
         if turn.is_first_branch:
             run = [turn]
             while run[-1].is_first_branch and run[-1].previous:

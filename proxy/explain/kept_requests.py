@@ -21,7 +21,7 @@ from proxy.decision.signature import canonical
 from proxy.dialects import DIALECTS
 from proxy.dialects.jsontext import Json
 from proxy.explain.differences import ABSENT, Difference, parse_exact
-from proxy.util.pacing import briskly, promptly
+from proxy.util.offload import on_refusal_thread, with_short_rests
 from proxy.util.rules import Rules
 from storage.interfaces import EntryStore
 from storage.records import Entry, Filter
@@ -161,7 +161,7 @@ class _ParamsCache(dict[tuple[bytes, int], SplitParams | None]):
         self._pieces: dict[bytes, bytes] = {}
 
     def add(self, page: list[Entry]) -> None:
-        for entry in briskly(page):
+        for entry in with_short_rests(page):
             if (name := (entry.key, entry.position)) not in self:
                 self[name] = (
                     self._share_pieces(SplitParams.of(entry.params_text)) if entry.params_text else None
@@ -235,7 +235,7 @@ class RequestReader:
             if (first.key, first.position) in texts:
                 return count
             page = await self.entries.scan(where, limit=count, before=first.position + 1, params_text=True)
-            await promptly(texts.add, page)
+            await on_refusal_thread(texts.add, page)
             largest = max((len(entry.params_text or b"") for entry in page), default=0)
             return min(4 * count, PAGE_ENTRIES, 1 + PAGE_BYTES // (1 + largest))
 

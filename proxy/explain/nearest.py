@@ -20,7 +20,7 @@ from proxy.explain.differences import (
 )
 from proxy.explain.kept_requests import KeptRequest, SplitParams, other_differences
 from proxy.explain.offers import FIXED_FIELDS, TEXT_FIELDS
-from proxy.util.pacing import briskly
+from proxy.util.offload import with_short_rests
 
 COMPARED_BYTES = limits.MIB // 2
 FEWEST, MOST = 2, 16
@@ -50,13 +50,13 @@ def shortlist_requests(sent: SplitParams, requests: Sequence[KeptRequest]) -> li
     The second finds the same question under another system prompt. The order is kept.
     """
     count, own = min(MOST, max(FEWEST, COMPARED_BYTES // sent.size)), set(sent.pieces)
-    shared = [own.intersection(request.text.pieces) for request in briskly(requests)]
+    shared = [own.intersection(request.text.pieces) for request in with_short_rests(requests)]
     sizes = [abs(sent.size - request.text.size) for request in requests]
-    holders = Counter(chain.from_iterable(briskly(shared)))
-    rarity = [round(sum(1 / holders[piece] for piece in pieces), 6) for pieces in briskly(shared)]
+    holders = Counter(chain.from_iterable(with_short_rests(shared)))
+    rarity = [round(sum(1 / holders[piece] for piece in pieces), 6) for pieces in with_short_rests(shared)]
     rarest = heapq.nsmallest(count, range(len(requests)), key=lambda n: (-rarity[n], sizes[n]))
     closest: list[tuple[float, int]] = []
-    for n in briskly(sorted(range(len(requests)), key=sizes.__getitem__)):
+    for n in with_short_rests(sorted(range(len(requests)), key=sizes.__getitem__)):
         if len(closest) == count and sizes[n] > closest[-1][0]:
             break
         closest = sorted([*closest, (_rough_distance(sent, requests[n].text, shared[n]), n)])[:count]
@@ -120,8 +120,8 @@ def find_nearest(sent: KeptRequest, requests: Sequence[KeptRequest]) -> Match | 
     """Find the request most like the sent one, under the sent one's rules. Of equals, the first."""
     own = sent.view(sent.rules)
     shortlist = shortlist_requests(sent.text, requests)
-    views = {request: request.view(sent.rules) for request in briskly(shortlist)}
-    relations = {request: _relation_of(view, own) for request, view in briskly(views.items())}
+    views = {request: request.view(sent.rules) for request in with_short_rests(shortlist)}
+    relations = {request: _relation_of(view, own) for request, view in with_short_rests(views.items())}
     closest = min(relations.values(), default=None)
     if closest is None:
         return None
@@ -130,4 +130,4 @@ def find_nearest(sent: KeptRequest, requests: Sequence[KeptRequest]) -> Match | 
         others = other_differences(request.entry, sent.entry)
         return _distance(find_differences(views[request], own), len(others))
 
-    return Match(min(briskly(r for r in views if relations[r] is closest), key=distance), closest)
+    return Match(min(with_short_rests(r for r in views if relations[r] is closest), key=distance), closest)

@@ -14,8 +14,7 @@ from proxy.explain.kept_requests import KEPT_S, KeptRequest, RequestReader
 from proxy.explain.nearest import Relation, find_nearest
 from proxy.explain.wording import CAUSES, describe_in_one_line
 from proxy.util.lru import Lru
-from proxy.util.offload import offload_if_large
-from proxy.util.pacing import promptly
+from proxy.util.offload import offload_if_large, on_refusal_thread
 from proxy.util.units import now_ms
 from storage.interfaces import EntryStore, StoreError
 from storage.packing import pack
@@ -85,14 +84,14 @@ class Refusals:
         if known := known or await explain_by_same_params(self._reader.entries, sent, where):
             return describe_in_one_line(known)
         request, (kept, extent) = KeptRequest.of(sent, params), await self._reader.newest(where)
-        match = await promptly(find_nearest, request, kept)
+        match = await on_refusal_thread(find_nearest, request, kept)
         stored = match.request if match else None
         if stored:
             stored = (await self._reader.with_answers([stored])).get(stored, stored)
-        explanation = await promptly(explain_by_comparison, stored, request, extent)
+        explanation = await on_refusal_thread(explain_by_comparison, stored, request, extent)
         if match and match.relation is Relation.NONE and not explanation.comparison.only_values_changed:
             explanation.reason = Finding.NEW  # A far one is still shown: the caller expected some answer.
-        return await promptly(describe_in_one_line, explanation)
+        return await on_refusal_thread(describe_in_one_line, explanation)
 
     def recent(self, where: Filter) -> list[Entry]:
         """List the matching requests that this process lately refused."""

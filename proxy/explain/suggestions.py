@@ -19,7 +19,7 @@ from proxy.explain.kept_requests import KeptRequest, SearchExtent, match_fields
 from proxy.explain.offers import CLIENT_MADE, PER_INPUT, TEXT_FIELDS, Offer, flags_of, with_offers
 from proxy.explain.rule_search import compare, merges_different_requests, objection_to, preset_rules
 from proxy.explain.volatile_text import ROUGH_PATTERNS
-from proxy.util.pacing import paced
+from proxy.util.offload import with_rests
 from proxy.util.rules import Rules
 from proxy.util.units import usd
 from storage.records import Entry
@@ -129,7 +129,7 @@ def _history(request: KeptRequest) -> History:
 def link_turns(oldest_first: Sequence[KeptRequest]) -> list[Turn]:
     """Link stored requests. Hits leave no entry, so a rerun shows as a later branch of the earlier run."""
     linker = Linker()
-    for request in paced(oldest_first):
+    for request in with_rests(oldest_first):
         entry, labels = request.entry, request.entry.labels
         group = labels.scope, labels.intent, labels.session, entry.sample
         linker.add(request.memoised(_history), entry.generation_id, group)
@@ -222,7 +222,7 @@ class Adviser:
     def _groups(self) -> Iterator[list[Turn]]:
         """Group the turns that could be one turn of several runs."""
         places: dict[Hashable, list[Turn]] = defaultdict(list)
-        for turn, request in paced(zip(link_turns(self._requests), self._requests, strict=True)):
+        for turn, request in with_rests(zip(link_turns(self._requests), self._requests, strict=True)):
             if request.takes_rules:
                 setting = request.entry.labels[:2], dump_exact(match_fields(request.entry))
                 places[setting, len(request.memoised(_history).prefixes)].append(turn)
@@ -231,7 +231,7 @@ class Adviser:
             if not all(turn.is_first_branch for turn in place[1:]):
                 # Rules reach back, so the earlier requests may have been stored without them.
                 rules = sum({self._requests[turn.index].rules for turn in place}, Rules())
-                for turn in paced(place):
+                for turn in with_rests(place):
                     groups[self._requests[turn.index].memoised(rough_hash, rules)].append(turn)
             yield from (group for group in groups.values() if len(group) > 1)
 
@@ -261,7 +261,7 @@ class Adviser:
         for group in self._groups():
             partings = [n for n, turn in enumerate(group) if n and not turn.is_first_branch][-PROPOSERS:]
             found = dict.fromkeys(
-                each for n in paced(partings) for each in self._propose(group[n], group[:n])
+                each for n in with_rests(partings) for each in self._propose(group[n], group[:n])
             )
             hiding = [offers for offers in found if not Suggestion(offers).paths]
             # A miss is put down to as few fields as it takes, and gets the rules that reach furthest.
@@ -279,7 +279,7 @@ class Adviser:
             return
         latest: dict[Hashable, Turn] = {}
         rules = with_offers(requests[-1].rules, offers)
-        for turn, sent in paced(zip(group, requests, strict=True)):
+        for turn, sent in with_rests(zip(group, requests, strict=True)):
             other = latest.get(key := sent.key(rules))
             latest[key] = turn
             if other is None or turn.is_first_branch or sent.entry.replaces:
@@ -293,7 +293,7 @@ class Adviser:
         """Find the batches of embeddings that paid again for inputs of earlier ones."""
         suggestion = Suggestion((PER_INPUT,))
         embedded: dict[Hashable, set[int]] = defaultdict(set)
-        for request in paced(filter(is_batch, self._requests)):
+        for request in with_rests(filter(is_batch, self._requests)):
             entry, inputs = request.entry, request.memoised(_input_hashes)
             earlier = embedded[entry.labels[:2], entry.labels.session, entry.sample, entry.context]
             repeated = sum(each in earlier for each in inputs)

@@ -14,7 +14,7 @@ from proxy.explain.explainer import Explanation, Finding
 from proxy.explain.kept_requests import SearchExtent
 from proxy.explain.offers import Offer, flags_of
 from proxy.explain.rule_search import Comparison
-from proxy.util.pacing import paced
+from proxy.util.offload import with_rests
 from proxy.util.units import counted, printable
 
 SHORT_SIGNATURE_DIGITS = 12
@@ -227,7 +227,7 @@ def _sides_json(difference: Difference) -> dict[str, orjson.Fragment]:
 def _edits_json(listed: list[Difference]) -> Iterator[dict[str, Any]]:
     for steps, old, new in listed:
         if isinstance(old, str) and isinstance(new, str):
-            found = list(paced(find_changes(old, new)))
+            found = list(with_rests(find_changes(old, new)))
             shown = list(islice(changes_in_context(old, new, found), LISTED_CHANGES))
             path = _fragment(pointer_to(steps))
             yield {"path": path, "changes": _fragment(shown), "changesLeftOut": len(found) - len(shown)}

@@ -14,7 +14,7 @@ from proxy.presets import preset_of
 from proxy.reports.fields import ENTRY_FIELDS, json_of
 from proxy.reports.search import FIRST_PAGE, Cursor, Search
 from proxy.reports.texts import is_binary
-from proxy.util.pacing import browsing
+from proxy.util.offload import on_search_thread
 from proxy.util.units import is_stale, now_ms
 from storage.interfaces import Store
 from storage.records import Entry, Filter
@@ -133,7 +133,7 @@ async def decision_json(store: Store, where: Filter, stale_after_s: float) -> di
         **{name: answers[0][name] for name in ("signature", "intent", "createdAt", "age", "stale")},
         "hits": sum(answer["hits"] for answer in answers) + their_hits,
         "params": orjson.Fragment(kept.params_text) if kept and kept.params_text else None,
-        "marks": await browsing(_marks_json, kept) if kept else [],
+        "marks": await on_search_thread(_marks_json, kept) if kept else [],
         "answers": answers,
         "answersLeftOut": left_out,
         "answersWithheld": await _count_withheld(store, where),

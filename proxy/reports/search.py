@@ -11,7 +11,7 @@ from proxy.limits import MIB
 from proxy.reports.phrase import Passage, Phrase, Side
 from proxy.reports.preview import answer_preview, preview, previous_response_id, turn_number
 from proxy.reports.texts import json_values
-from proxy.util.pacing import browsing, paced
+from proxy.util.offload import on_search_thread, with_rests
 from storage.interfaces import Store
 from storage.records import Entry, Filter, Run
 
@@ -149,11 +149,11 @@ class Search:
         """Yield a few entries at a time, newest first, with those of them that hold the phrase."""
 
         def examine_page(page: list[Entry]) -> list[ListedEntry]:
-            return list(filter(None, map(self._examine, paced(page))))
+            return list(filter(None, map(self._examine, with_rests(page))))
 
         bodies = answers or self.phrase is not None
         async for page in self.pages(where, most=most, before=before, bodies=bodies, params=True):
-            yield page, await browsing(examine_page, page)
+            yield page, await on_search_thread(examine_page, page)
 
     async def entries(
         self, where: Filter, limit: int, after: int | None
@@ -212,11 +212,13 @@ async def select_by_phrase(store: Store, where: Filter, phrase: Phrase) -> Filte
     """Narrow a delete to all that holds the phrase, in runs too, however long that takes."""
 
     def matching(page: list[Entry]) -> list[int]:
-        return [entry.position for entry in paced(page) if any(phrase.find(entry, side) for side in Side)]
+        return [
+            entry.position for entry in with_rests(page) if any(phrase.find(entry, side) for side in Side)
+        ]
 
     search = Search(store, phrase)
     pages = search.pages(await search.candidates(replace(where, run_texts=True)), bodies=True, params=True)
-    positions = [position async for page in pages for position in await browsing(matching, page)]
+    positions = [position async for page in pages for position in await on_search_thread(matching, page)]
     runs = await store.runs.page(where, limit=sys.maxsize)
     return replace(
         where,

@@ -7,7 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from proxy.cache.response import CachedResponse, choose
+from proxy.cache.response import CachedResponse, make_response
 from proxy.cassette.secrets import Secrets, clean_command, restore_secrets
 from proxy.cassette.transfer import steps_of
 from proxy.decision.decision import Decision
@@ -82,7 +82,7 @@ class LearningHooks(RunHooks):
         self.answered += 1
         plan = request.plan._replace(max_age_ms=None)
         if status == 200 and isinstance(
-            found := await choose([entry], request.decision, plan), CachedResponse
+            found := await make_response([entry], request.decision, plan), CachedResponse
         ):
             return found
         return Reply(status, entry.content_type, entry.body)

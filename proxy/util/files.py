@@ -1,4 +1,4 @@
-"""Writing a file so that nobody ever sees half of it."""
+"""Writes a file so that nobody ever sees half of it."""
 
 import contextlib
 import os
@@ -11,7 +11,7 @@ from proxy.errors import UsageError
 
 @contextlib.contextmanager
 def replacing(target: Path, mode: int = 0o600) -> Iterator[Path]:
-    """Yields an empty file, which takes the target's place if the block succeeds."""
+    """Yield an empty file, which takes the target's place if the block succeeds."""
     target = target.resolve()
     if not target.parent.is_dir():
         raise UsageError(f"there is no folder {target.parent}")

@@ -1,4 +1,4 @@
-"""Durations, times, dollars and text, as people type and read them. Bad input is a ValueError."""
+"""Parses and formats durations, times, dollars and counts for people. Bad input is a ValueError."""
 
 import re
 import time
@@ -35,19 +35,19 @@ def parse_duration_s(text: str) -> float:
 
 
 def format_duration(seconds: float) -> str:
-    """In the largest unit that fits, rounded down."""
+    """Write a duration in the largest unit that fits, rounded down."""
     unit = next((unit for unit in "dhm" if seconds >= _SECONDS[unit]), "s")
     return f"{int(seconds // _SECONDS[unit])}{unit}"
 
 
 def format_window(seconds: int) -> str:
-    """In the largest unit that keeps it exact."""
+    """Write a duration in the largest unit that keeps it exact."""
     unit = next(unit for unit in "dhms" if seconds % _SECONDS[unit] == 0)
     return f"{seconds // _SECONDS[unit]}{unit}"
 
 
 def parse_moment_ms(text: str, now: int) -> int:
-    """An ISO 8601 date or time, in UTC unless it says otherwise, or an age."""
+    """Read an ISO 8601 date or time, in UTC unless it says otherwise, or an age."""
     text = text.strip()
     if text.isdigit() and (len(text) in (4, 8) or len(text) > 9):
         raise ValueError(
@@ -84,13 +84,13 @@ def to_nano_usd(dollars: float) -> int:
 
 
 def format_usd(nano_usd: int) -> str:
-    """Exact, with no exponent and no trailing zeros."""
+    """Write dollars exactly, with no exponent and no trailing zeros."""
     dollars, nanos = divmod(nano_usd, NANO_PER_USD)
     return f"{dollars}.{nanos:09d}".rstrip("0").rstrip(".")
 
 
 def show_usd(nano_usd: int) -> str:
-    """For people: cents from a dollar up, and every digit below."""
+    """Write dollars for people: cents from a dollar up, and every digit below."""
     if nano_usd >= NANO_PER_USD or nano_usd % (NANO_PER_USD // 100) == 0:
         return f"${Decimal(nano_usd) / NANO_PER_USD:,.2f}"
     return f"${format_usd(nano_usd)}"
@@ -112,7 +112,7 @@ def counted(count: int, one: str, many: str | None = None) -> str:
 
 
 def printable(text: str) -> str:
-    """Someone else's text, made safe for one line of a terminal or a log."""
+    """Make someone else's text safe for one line of a terminal or a log."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

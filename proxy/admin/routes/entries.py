@@ -10,7 +10,7 @@ from proxy.explain.wording import explanation_json
 from proxy.reports.entries import decision_json, entries_json
 from proxy.reports.search import Search, select_by_phrase
 from proxy.reports.signatures import resolve_prefix
-from proxy.util.pacing import aside
+from proxy.util.offload import on_explain_thread
 from storage.records import Filter
 
 _FILTERS = (*FILTERS, "before", "q")
@@ -108,4 +108,4 @@ async def explain_miss(request: AdminRequest) -> object:
         )
     if explanation is None:
         raise RefusalError(404, absent)
-    return await aside(explanation_json, explanation)
+    return await on_explain_thread(explanation_json, explanation)
