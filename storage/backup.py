@@ -1,4 +1,4 @@
-"""A consistent copy of a store that is in use, in the format that it has."""
+"""Backs up a store that is in use, consistently and without upgrading it."""
 
 import sqlite3
 from collections.abc import Callable

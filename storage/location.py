@@ -1,4 +1,4 @@
-"""From what a user typed as `--store` to an open store."""
+"""Parses what a user typed as `--store`, and opens that store."""
 
 import asyncio
 import hashlib
@@ -88,6 +88,7 @@ class Location:
 
 
 def sqlite_file(location: Location, *, must_exist: bool = True) -> Path:
+    """Return the store's path, having checked that SQLite can use it."""
     check_library()
     path = Path(location.address)
     if path.is_dir():
@@ -130,7 +131,7 @@ async def _open(location: Location, create: bool, read_only: bool, closers: Asyn
 
 @asynccontextmanager
 async def opened(location: Location, *, create: bool = True, read_only: bool = False) -> AsyncIterator[Store]:
-    """Open a store for a block: upgrade it if it is older, and take in its spill files.
+    """Open a store for a block: upgrade it if it is older, and recover its spill files.
 
     Without `create`, a missing file is an error. `read_only` changes nothing: a store that is not made yet
     reads as empty, and an older one is read from an upgraded temporary copy.
@@ -141,7 +142,9 @@ async def opened(location: Location, *, create: bool = True, read_only: bool = F
         except StoreError as error:
             raise StoreError(f"cannot use the store {location}: {error}") from error
         if not (
-            read_only or location.kind is Kind.MEMORY or await spill.take_in_all(store, location.spill_prefix)
+            read_only
+            or location.kind is Kind.MEMORY
+            or await spill.recover_files(store, location.spill_prefix)
         ):
-            closers.callback(asyncio.create_task(spill.keep_taking_in(store, location.spill_prefix)).cancel)
+            closers.callback(asyncio.create_task(spill.keep_recovering(store, location.spill_prefix)).cancel)
         yield store

@@ -1,4 +1,4 @@
-"""Files that keep writes while their store cannot take them, and how the next start takes them in.
+"""Files that keep writes while their store cannot take them, and how the next start recovers them.
 
 Each process has a file of its own, and holds a lock beside it for as long as it lives. The file is a series
 of frames: a length, then some writes in MessagePack. A frame that a crash cut short was never acknowledged.
@@ -139,7 +139,7 @@ class SpillFile:
             while 0 < (size := int.from_bytes(file.read(8))) <= file_bytes:
                 yield msgpack.decode(file.read(size), type=tuple[int, list[Write]])
 
-    async def take_in(self, store: Store) -> None:
+    async def recover(self, store: Store) -> None:
         """Commit what the store lacks of the file, and remove it. Do nothing while its process lives."""
         try:
             self._lock.acquire()
@@ -147,34 +147,39 @@ class SpillFile:
             return
         try:
             frames = list(self._frames())
-            held = await _held_events(store, [write for _, writes in frames for write in writes])
+            committed = await _find_committed(store, [write for _, writes in frames for write in writes])
             fresh = []
             for cursor, writes in frames:
                 deletes = await _deletes_since(store, cursor)
                 for write in writes:
                     for where in deletes:
                         write.erase(where)
-                fresh += [write for write in writes if not (write.event and write.event.id in held)]
+                fresh += [write for write in writes if not (write.event and write.event.id in committed)]
             for start in range(0, len(fresh), WRITES_PER_FRAME):
-                await _commit_what_fits(store, fresh[start : start + WRITES_PER_FRAME])
+                await _commit_dropping_refused(store, fresh[start : start + WRITES_PER_FRAME])
             self.remove()
         finally:
             self.release()
 
 
-async def _held_events(store: Store, writes: Sequence[Write]) -> set[bytes]:
+async def _find_committed(store: Store, writes: Sequence[Write]) -> set[bytes]:
     """Find the events that were committed after all, or by a start that was cut short."""
     # A settlement has the time of its miss, which may be long ago. The store itself skips a second one.
     events = [write.event for write in writes if write.event and write.event.outcome is not Outcome.SETTLED]
-    times, wanted, held, after = [event.timestamp_ms for event in events], {e.id for e in events}, set(), None
+    times, wanted, committed, after = (
+        [event.timestamp_ms for event in events],
+        {e.id for e in events},
+        set(),
+        None,
+    )
     while times and (
         page := await store.ledger.page(
             Filter(since_ms=min(times), until_ms=max(times) + 1), limit=EVENTS_PER_READ, after=after
         )
     ):
-        held |= wanted & {event.id for _, event in page}
+        committed |= wanted & {event.id for _, event in page}
         after = page[-1][0]
-    return held
+    return committed
 
 
 async def _deletes_since(store: Store, cursor: int) -> list[Filter]:
@@ -183,31 +188,32 @@ async def _deletes_since(store: Store, cursor: int) -> list[Filter]:
     return [Filter()] if removals.keys is None else list(removals.deletes)
 
 
-async def _commit_what_fits(store: Store, writes: Sequence[Write]) -> None:
+async def _commit_dropping_refused(store: Store, writes: Sequence[Write]) -> None:
     try:
         await commit(store, writes)
     except RecordRefusedError as error:
         if len(writes) > 1:
             for write in writes:
-                await _commit_what_fits(store, [write])
+                await _commit_dropping_refused(store, [write])
         elif (write := writes[0]).entries or write.step:
-            await _commit_what_fits(store, [Write(write.event)])
+            await _commit_dropping_refused(store, [Write(write.event)])
         else:
             log.error("the store refused an event, which is lost: %s: %r", error, write.event)
 
 
-async def take_in_all(store: Store, prefix: Path) -> bool:
-    """Take in the files that ended processes left. Return False if the store still cannot be written."""
+async def recover_files(store: Store, prefix: Path) -> bool:
+    """Recover the files that ended processes left. Return False if the store still cannot be written."""
     try:
         for name in sorted(glob.glob(f"{glob.escape(str(prefix))}*{SUFFIX}"), key=os.path.getmtime):
-            await SpillFile(Path(name)).take_in(store)
+            await SpillFile(Path(name)).recover(store)
     except (StoreError, OSError):
         return False
     return True
 
 
-async def keep_taking_in(store: Store, prefix: Path) -> None:
+async def keep_recovering(store: Store, prefix: Path) -> None:
+    """Try again and again, until the store takes the files."""
     log.warning("cannot take in %s*%s yet, and will keep trying", prefix, SUFFIX)
     await asyncio.sleep(RETRY_S)
-    while not await take_in_all(store, prefix):
+    while not await recover_files(store, prefix):
         await asyncio.sleep(RETRY_S)

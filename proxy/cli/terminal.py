@@ -1,4 +1,4 @@
-"""Tables, questions and progress bars. What goes in a cell is text, never control codes."""
+"""Prints tables, questions and progress bars. What goes in a cell is text, never control codes."""
 
 import contextlib
 import shutil

@@ -1,4 +1,4 @@
-"""What a run says when its command has ended."""
+"""The summary that a run prints when its command has ended."""
 
 import shlex
 import sys

@@ -1,4 +1,4 @@
-"""One connection, made as its URL asks and set up for its job.
+"""Opens one PostgreSQL connection as its URL asks, and applies Runic's settings to it.
 
 A pooler may lend the server's end to another client after each transaction. Behind one, our settings
 last for a transaction, and no statement stays prepared.

@@ -1,4 +1,4 @@
-"""An archive of Runic's part of a database, made by pg_dump."""
+"""Backs up Runic's part of a PostgreSQL database with pg_dump."""
 
 import asyncio
 import os
@@ -20,7 +20,7 @@ _LIBPQ = ("ssl", "host", "port", "user", "dbname", "passfile", "options", "servi
 """How the names begin that pg_dump shares with asyncpg. It would refuse a server's setting."""
 
 
-async def _exclusions(connection: Connection) -> list[str]:
+async def _exclusion_flags(connection: Connection) -> list[str]:
     """Return the flags that leave out all but Runic's part.
 
     `--table` would lose our functions, and `--schema=public` cannot be restored to a new database.
@@ -50,7 +50,7 @@ async def _is_transaction_pooled(pool: Pool) -> bool:
     return await pool.run(first, LISTING_S)
 
 
-def _for_libpq(url: Url) -> tuple[str, dict[str, str]]:
+def _libpq_arguments(url: Url) -> tuple[str, dict[str, str]]:
     """Return a URL, and variables for its secrets, since other users can read a command line."""
     base = url.base.replace(f":{urlsplit(url.base).password}@", "@", 1)
     variables = {"PGCONNECT_TIMEOUT": str(url.connect_s or int(CONNECT_S))}
@@ -74,8 +74,8 @@ async def dump(address: str, file: Path) -> None:
                 "it is behind a transaction pooler, where pg_dump would leave its settings to other "
                 "clients; give --store the server's own address"
             )
-        exclusions = await pool.run(_exclusions, LISTING_S)
-    name, variables = _for_libpq(url)
+        exclusions = await pool.run(_exclusion_flags, LISTING_S)
+    name, variables = _libpq_arguments(url)
     flags = ["--format=custom", "--no-password", *exclusions, f"--file={file}", f"--dbname={name}"]
     child = await asyncio.create_subprocess_exec(
         "pg_dump", *flags, env=os.environ | variables, stderr=asyncio.subprocess.PIPE

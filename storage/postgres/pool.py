@@ -1,4 +1,4 @@
-"""A few connections, opened when needed and dropped after any error.
+"""A pool of PostgreSQL connections, opened when needed and dropped after any error.
 
 asyncpg's own pool waits for the server when it takes back a cancelled connection, and when it closes.
 A silent server would hang both.
@@ -12,8 +12,7 @@ from typing import TypeVar
 import asyncpg
 
 from storage.interfaces import StoreError
-from storage.postgres.connection import Connection as Connection
-from storage.postgres.connection import connect
+from storage.postgres.connection import Connection, connect
 from storage.postgres.errors import FAILURES, describe, translate
 from storage.postgres.url import Url
 
@@ -23,12 +22,12 @@ T = TypeVar("T")
 
 
 class Pool:
-    """The connections for one job."""
+    """The connections for one kind of work, which share their settings."""
 
     def __init__(self, url: Url, size: int, settings: Mapping[str, str]) -> None:
         self._url = url
         self._settings = {**settings, "search_path": url.search_path} if url.search_path else settings
-        self._turns = asyncio.Semaphore(size)
+        self._slots = asyncio.Semaphore(size)
         self._idle: list[Connection] = []
         self._open: set[Connection] = set()
         self._closed = False
@@ -36,7 +35,7 @@ class Pool:
 
     async def run(self, job: Callable[[Connection], Awaitable[T]], timeout_s: float) -> T:
         """Run a job on a connection. If an idle one turns out to be lost, run it again on a new one."""
-        async with self._turns:
+        async with self._slots:
             if self._idle:
                 with contextlib.suppress(_LostError):
                     return await self._attempt(self._idle.pop(), job, timeout_s)
@@ -96,12 +95,12 @@ class Pool:
 
 
 class _LostError(StoreError):
-    pass
+    """The connection was gone, so the job may be tried on another."""
 
 
 def is_lost(connection: Connection, error: BaseException) -> bool:
-    # The driver takes a server's goodbye to an idle connection for an error of its own.
-    goodbyes = (asyncpg.AdminShutdownError, asyncpg.CrashShutdownError, asyncpg.InternalClientError)
+    # The driver takes a server's closing of an idle connection for an error of its own.
+    shutdowns = (asyncpg.AdminShutdownError, asyncpg.CrashShutdownError, asyncpg.InternalClientError)
     return connection.is_closed() or isinstance(
-        error, (ConnectionError, asyncpg.PostgresConnectionError, *goodbyes)
+        error, (ConnectionError, asyncpg.PostgresConnectionError, *shutdowns)
     )

@@ -7,7 +7,7 @@ from itertools import zip_longest
 import asyncpg
 
 from storage.interfaces import StoreError
-from storage.postgres.pool import Connection
+from storage.postgres.connection import Connection
 from storage.sql.event_rows import EVENT_COLUMNS
 from storage.sql.schema import STEPS, check_format
 

@@ -1,4 +1,4 @@
-"""A PostgreSQL URL as hosts hand it out. asyncpg knows only some of libpq's parameters.
+"""Parses a PostgreSQL URL as hosts hand it out. asyncpg knows only some of libpq's parameters.
 
 The others are honoured here, dropped if they only tune a client, or refused if they ask for a safeguard
 that Runic lacks. Any other name goes to the server as a setting. `sslMode` and `ssl_mode` are `sslmode`.
@@ -78,7 +78,7 @@ def _take_int(params: dict[str, str], name: str, default: int = 0) -> int:
 
 
 def _take_socket_options(params: dict[str, str]) -> list[tuple[int, int, int]]:
-    """As in libpq, 0 keeps the system's default, and an option that the system lacks has no effect."""
+    """Remove the TCP settings. As in libpq, 0 keeps the system's default, and one it lacks is ignored."""
     options: list[tuple[int, int, int]] = [
         (socket.SOL_SOCKET, socket.SO_KEEPALIVE, min(1, _take_int(params, "keepalives", 1)))
     ]

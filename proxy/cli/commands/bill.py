@@ -56,14 +56,14 @@ async def _warn_of_no_match(store: Store, where: Filter) -> None:
     print(printable(" ".join(sentences)), file=sys.stderr)
 
 
-def _dollars(nano_usd: int, unknown_calls: int) -> str:
+def _format_dollars(nano_usd: int, unknown_calls: int) -> str:
     """Show a sum so that an unknown cost reads neither as free nor as complete."""
     if not unknown_calls:
         return show_usd(nano_usd)
     return f"{show_usd(nano_usd)} + unknown" if nano_usd else "unknown"
 
 
-def _row(name: str, totals: Totals) -> tuple[object, ...]:
+def _totals_row(name: str, totals: Totals) -> tuple[object, ...]:
     return (
         name,
         totals.hits,
@@ -71,19 +71,22 @@ def _row(name: str, totals: Totals) -> tuple[object, ...]:
         totals.tokens_spent,
         totals.tokens_saved,
         f"{share_saved(totals.tokens_saved, totals.tokens_spent):.1%}",
-        _dollars(totals.spent_nano_usd, totals.unknown_cost),
-        _dollars(totals.saved_nano_usd, totals.unknown_saved_cost),
+        _format_dollars(totals.spent_nano_usd, totals.unknown_cost),
+        _format_dollars(totals.saved_nano_usd, totals.unknown_saved_cost),
         show_usd(totals.list_price_spent_nano_usd),
         show_usd(totals.list_price_saved_nano_usd),
     )
 
 
-def _print_table(report: Summary) -> None:
+def _print_summary(report: Summary) -> None:
     total = report.total()
     headings = [report.by.title() if report.by else "", *_HEADINGS]
     if total.list_price_spent_nano_usd or total.list_price_saved_nano_usd:
         headings += ["Spent at list price", "Saved at list price"]
-    rows = [*(_row(key or "(none)", totals) for key, totals in report.groups()), _row("Total", total)]
+    rows = [
+        *(_totals_row(key or "(none)", totals) for key, totals in report.groups()),
+        _totals_row("Total", total),
+    ]
     print_table(headings, [row[: len(headings)] for row in rows])
     for note in footnotes(total):
         print_prose("", note)
@@ -125,7 +128,7 @@ async def summary(
     elif form == "csv":
         sys.stdout.buffer.write(report.csv())
     else:
-        _print_table(report)
+        _print_summary(report)
 
 
 @click.command()

@@ -36,7 +36,7 @@ def entries() -> None:
     """List, show and erase stored answers. A signature's first digits will do for it."""
 
 
-async def with_signature(cache: EntryStore, where: Filter, text: str) -> Filter:
+async def narrow_to_signature(cache: EntryStore, where: Filter, text: str) -> Filter:
     """Narrow the filter to the one stored signature that begins with the text."""
     prefix = options.parsed("SIGNATURE", parse_prefix, text)
     try:
@@ -44,39 +44,47 @@ async def with_signature(cache: EntryStore, where: Filter, text: str) -> Filter:
     except ValueError as error:
         raise UsageError(str(error)) from None
     if not await cache.count(where):
-        raise no_entry(prefix)
+        raise no_entry_error(prefix)
     return where
 
 
-def no_entry(signature: str) -> UsageError:
+def no_entry_error(signature: str) -> UsageError:
     return UsageError(
         f"no stored entry matches {signature.strip()}; `runic entries list` shows those there are"
     )
 
 
-def _age(entry: dict[str, Any]) -> str:
+def _format_age(entry: dict[str, Any]) -> str:
     return format_duration(entry["age"]) + (" (stale)" if entry["stale"] else "")
 
 
-def _cost(entry: dict[str, Any]) -> str:
+def _format_cost(entry: dict[str, Any]) -> str:
     if entry["costKnown"]:
         return show_usd(to_nano_usd(entry["costUsd"]))
     list_price = show_usd(to_nano_usd(entry["listPriceUsd"]))
     return f"{list_price} at list price" if entry["listPriceKnown"] else "cost unknown"
 
 
-def _text(entry: dict[str, Any]) -> str:
+def _format_passage(entry: dict[str, Any]) -> str:
     """Show the passage that a search found, or else the question."""
     if match := entry.get("match"):
         return " ".join("{in}: {before}{text}{after}".format_map(match).split())
     return entry["preview"] or "-"
 
 
-def _row(entry: dict[str, Any]) -> tuple[object, ...]:
+def _entry_row(entry: dict[str, Any]) -> tuple[object, ...]:
     signature = entry["signature"][:SHORT_SIGNATURE_DIGITS]
     form = entry["form"].partition("{")[0] + (f" #{entry['sample']}" if entry["sample"] else "")
     labels = entry["intent"], entry["model"] or "-", entry["session"], form
-    return signature, *labels, _age(entry), _text(entry), entry["tokensSpent"], _cost(entry), entry["hits"]
+    return (
+        signature,
+        *labels,
+        _format_age(entry),
+        _format_passage(entry),
+        entry["tokensSpent"],
+        _format_cost(entry),
+        entry["hits"],
+    )
 
 
 @entries.command("list")
@@ -104,7 +112,9 @@ async def list_(
     elif page["entries"]:
         texts = ["Signature", "Intent", "Model", "Session", "Form", "Age"]
         texts.append("Found in" if phrase else "Question")
-        print_table((*texts, "Tokens", "Cost", "Hits"), map(_row, page["entries"]), text_columns=len(texts))
+        print_table(
+            (*texts, "Tokens", "Cost", "Hits"), map(_entry_row, page["entries"]), text_columns=len(texts)
+        )
         if page["next"]:
             print(f"\nThere are more: add --after {page['next']}")
     else:
@@ -119,7 +129,7 @@ def _print_block(text: str) -> None:
 
 def _print_decision(decision: dict[str, Any]) -> None:
     print(f"Signature  {decision['signature']}\nIntent     {printable(decision['intent'])}")
-    print(f"Stored     {format_moment(decision['createdAt'])}\nAge        {_age(decision)}")
+    print(f"Stored     {format_moment(decision['createdAt'])}\nAge        {_format_age(decision)}")
     print(f"Hits       {decision['hits']:,}\n\nParams")
     params = json.loads(orjson.dumps(decision["params"]))
     _print_block("(not kept)" if params is None else json.dumps(params, ensure_ascii=False, indent=2))
@@ -127,7 +137,8 @@ def _print_decision(decision: dict[str, Any]) -> None:
         names = ("model", "session", "sample", "form", "caller", "scope")
         labels = ", ".join(f"{name} {answer[name]}" for name in names if answer[name])
         tokens, hits = counted(answer["tokensSpent"], "token"), counted(answer["hits"], "hit")
-        print(f"\nAnswer: {printable(labels)}\nAge {_age(answer)}, {tokens}, {_cost(answer)}, {hits}")
+        print(f"\nAnswer: {printable(labels)}")
+        print(f"Age {_format_age(answer)}, {tokens}, {_format_cost(answer)}, {hits}")
         binary = f"({answer['contentType']}; --json gives it in base64)"
         _print_block(binary if "bodyBase64" in answer else answer["body"])
     if left_out := decision["answersLeftOut"]:
@@ -142,9 +153,11 @@ def _print_decision(decision: dict[str, Any]) -> None:
 @options.as_json
 async def show(store: Store, prefix: str, where: Filter, stale_after_s: float, as_json: bool) -> None:
     """Show a decision's params and answers."""
-    decision = await decision_json(store, await with_signature(store.entries, where, prefix), stale_after_s)
+    decision = await decision_json(
+        store, await narrow_to_signature(store.entries, where, prefix), stale_after_s
+    )
     if decision is None:
-        raise no_entry(prefix)
+        raise no_entry_error(prefix)
     (print_json if as_json else _print_decision)(decision)
 
 
@@ -171,7 +184,7 @@ def _delete_entries(
     period = period and f" stored {period}"
 
     async def select(store: Store) -> Filter:
-        chosen = where if prefix is None else await with_signature(store.entries, where, prefix)
+        chosen = where if prefix is None else await narrow_to_signature(store.entries, where, prefix)
         return await select_by_phrase(store, chosen, phrase) if phrase else chosen
 
     async def count(store: Store) -> int:

@@ -1,11 +1,11 @@
-"""The `runic explain` command."""
+"""`runic explain`: says why requests missed, and which rules would make them hit."""
 
 from typing import Any
 
 import click
 
 from proxy.cli import config, options
-from proxy.cli.commands.entries import no_entry, with_signature
+from proxy.cli.commands.entries import narrow_to_signature, no_entry_error
 from proxy.cli.proxy_flags import rule_flags, take_rules
 from proxy.cli.terminal import print_json
 from proxy.explain.explainer import Explainer, Explanation, Finding
@@ -26,7 +26,7 @@ from storage.records import Filter
 CAUTION = "Add a flag to `runic serve` or `runic run` only if what it hides cannot change the answer."
 
 
-def _cost(spend: Spend) -> str:
+def _format_spend(spend: Spend) -> str:
     return counted(spend.tokens, "token") + (
         f", {show_usd(spend.cost_nano_usd)}" if spend.cost_nano_usd else ""
     )
@@ -38,15 +38,17 @@ def _print_suggestion(suggestion: Suggestion) -> None:
     if suggestion.inputs:
         share = f"{suggestion.inputs_repeated:,} of {counted(suggestion.inputs, 'input')}"
         cause = f"held {share} that had been embedded before"
-    print(f"{counted(missed.misses, 'miss', 'misses')} {cause}: {_cost(missed)}\n  {suggestion.flag}")
+    print(f"{counted(missed.misses, 'miss', 'misses')} {cause}: {_format_spend(missed)}\n  {suggestion.flag}")
     for offer in suggestion.offers:
         if offer.stored or offer.sent:
             print(f"  {describe_offer(offer)}")
     if following.misses:
-        print(f"  After that, {counted(following.misses, 'later turn')} missed too: {_cost(following)}")
+        print(
+            f"  After that, {counted(following.misses, 'later turn')} missed too: {_format_spend(following)}"
+        )
     if (lost := suggestion.invalidated).misses:
         stored, hits = counted(lost.misses, "stored answer"), counted(suggestion.invalidated_hits, "hit")
-        print(f"  With it, {stored} with {hits} so far would be paid for once more: {_cost(lost)}")
+        print(f"  With it, {stored} with {hits} so far would be paid for once more: {_format_spend(lost)}")
     print()
 
 
@@ -98,9 +100,9 @@ async def explain(store: Store, prefix: str | None, where: Filter, as_json: bool
     if prefix is None:
         advice = await explainer.advice(where)
         return print_json(advice.json()) if as_json else _print_advice(advice)
-    own = await explainer.latest_miss(await with_signature(store.entries, where, prefix))
+    own = await explainer.latest_miss(await narrow_to_signature(store.entries, where, prefix))
     if own is None:
-        raise no_entry(prefix)
+        raise no_entry_error(prefix)
     if as_json:
         return print_json(explanation_json(own))
     if own.parted_at is not None:  # A later turn missed because its conversation's first miss did.

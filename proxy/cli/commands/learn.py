@@ -21,7 +21,7 @@ from proxy.settings import Settings
 from proxy.util.units import counted, printable
 
 
-def _comment(offer: Offer) -> str:
+def _comment_on_rule(offer: Offer) -> str:
     if offer.forgotten:
         return "The recorded run was made with this."
     if offer.stored and not offer.sent:
@@ -50,7 +50,7 @@ def learn(
         print("No rule is needed: the rerun matches the recorded run.")
         return 0
     secrets, file = Secrets(os.environ), config.file_in_force()
-    commented = [(offer, secrets.clean_text(_comment(offer))) for offer in offers]
+    commented = [(offer, secrets.clean_text(_comment_on_rule(offer))) for offer in offers]
     for offer, comment in commented:
         print(f"\n{comment}\n  {offer.option} = {printable(toml_value(offer).as_string())}")
     print("\nAccept these only if no answer depends on the values shown.")

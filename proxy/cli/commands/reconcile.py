@@ -1,4 +1,4 @@
-"""The `runic reconcile` command."""
+"""`runic reconcile`: settles unknown costs, and checks the ledger against the upstream's count."""
 
 import asyncio
 import os
@@ -29,7 +29,7 @@ class _Payer(NamedTuple):
     for_teams: bool
 
 
-def _payer(key_env: str | None, upstream_key: str | None) -> _Payer:
+def _choose_payer(key_env: str | None, upstream_key: str | None) -> _Payer:
     own = None
     if key_env is not None:
         options.scope_of(None, key_env)  # Refuses a variable that is not set.
@@ -46,7 +46,7 @@ def _payer(key_env: str | None, upstream_key: str | None) -> _Payer:
     return _Payer(key, upstream_key is not None or key == of_teams)
 
 
-async def _scopes(store: Store, payer: _Payer, shared_scope: str | None) -> list[str]:
+async def _scopes_paid_by(store: Store, payer: _Payer, shared_scope: str | None) -> list[str]:
     teams = [token.team for token in await store.tokens.all()] if payer.for_teams else []
     scopes = [key_scope((payer.key.encode(),)), shared_scope, *map(team_scope, teams)]
     return list(dict.fromkeys(filter(None, scopes)))
@@ -85,7 +85,7 @@ def reconcile(
     as_json: bool,
 ) -> None:
     """Settle calls whose cost is unknown, and compare the ledger with the upstream's own count."""
-    payer = _payer(key_env, upstream_key)
+    payer = _choose_payer(key_env, upstream_key)
     upstream = Upstream(DEFAULT, named_upstreams.get(DEFAULT, OPENROUTER.url))
 
     async def work(opened: Store) -> Statement:
@@ -93,7 +93,7 @@ def reconcile(
         try:
             credentials = (("Authorization", f"Bearer {payer.key}"),)
             costs = CostClient(client, upstream, credentials, asyncio.Semaphore(MAX_ASKING))
-            scopes = await _scopes(opened, payer, scope)
+            scopes = await _scopes_paid_by(opened, payer, scope)
             statement = await _reconcile(Reconciler(opened, costs, scopes), since_ms)
             while await opened.tidy():  # No server may be there to fold the settlements into the roll-ups.
                 pass

@@ -1,4 +1,4 @@
-"""The `runic run` command."""
+"""`runic run`: starts a program behind a private proxy."""
 
 import sys
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""The `runic runs` commands."""
+"""`runic runs`: lists, shows and compares runs."""
 
 import shlex
 
@@ -25,7 +25,7 @@ def runs() -> None:
     """List, show and compare the runs of programs."""
 
 
-async def _find(store: Store, name: str | None) -> Run:
+async def _find_run(store: Store, name: str | None) -> Run:
     if run := await run_calls.find_run(store, name and name.strip(), ALL):
         return run
     if name is None:
@@ -33,21 +33,21 @@ async def _find(store: Store, name: str | None) -> Run:
     raise UsageError(f"there is no run {name!r}; `runic runs list` lists them")
 
 
-def _cost(reported: float, list_price: float | None) -> str:
+def _format_cost(reported: float, list_price: float | None) -> str:
     return show_cost(to_nano_usd(reported), to_nano_usd(list_price or 0))
 
 
-def _money(run: Json, side: str) -> str:
-    return _cost(run[f"cost{side}Usd"], run[f"listPrice{side}Usd"])
+def _format_total(run: Json, side: str) -> str:
+    return _format_cost(run[f"cost{side}Usd"], run[f"listPrice{side}Usd"])
 
 
-def _headline(run: Json) -> str:
+def _describe_run(run: Json) -> str:
     ended = "no exit status" if run["exitStatus"] is None else f"exit status {run['exitStatus']}"
     command = f"{shorten(shlex.join(run['command']))}, " * bool(run["command"])
     return printable(
         f"{run['name']}: {command}{format_moment(run['startedAt'])}, {ended}. "
-        f"{counted(run['misses'], 'miss', 'misses')} spent {_money(run, 'Spent')}; "
-        f"{counted(run['hits'], 'hit')} saved {_money(run, 'Saved')}."
+        f"{counted(run['misses'], 'miss', 'misses')} spent {_format_total(run, 'Spent')}; "
+        f"{counted(run['hits'], 'hit')} saved {_format_total(run, 'Saved')}."
     )
 
 
@@ -74,7 +74,7 @@ async def list_runs(store: Store, limit: int, after: int | None, as_json: bool) 
                 shorten(shlex.join(run["command"]), COMMAND_CHARS),
             ),
             "" if run["exitStatus"] is None else run["exitStatus"],
-            *(run["hits"], run["misses"], _money(run, "Spent"), _money(run, "Saved")),
+            *(run["hits"], run["misses"], _format_total(run, "Spent"), _format_total(run, "Saved")),
         )
         for run in page["runs"]
     ]
@@ -97,7 +97,7 @@ def _call_row(call: Json) -> list[object]:
         did = f"{shorten(call['preview'], DID_CHARS // 2)} → {did}"
     number = f"{call['n']}" + f" (fork {call['forkAt']})" * (call["forkAt"] != call["n"])
     known = call["costKnown"] or call["listPriceUsd"] is not None
-    cost = _cost(call["costUsd"], call["listPriceUsd"]) if known else "unknown" * bool(call["eventId"])
+    cost = _format_cost(call["costUsd"], call["listPriceUsd"]) if known else "unknown" * bool(call["eventId"])
     place = f"{call['conversation']}.{call['turn']}"
     return [number, place, result, call["signature"][:12], shorten(did, DID_CHARS), call["tokens"], cost]
 
@@ -109,11 +109,11 @@ def _call_row(call: Json) -> list[object]:
 @options.as_json
 async def show(store: Store, name: str | None, as_json: bool) -> None:
     """Show the calls of a RUN, by its name or id. The default is the last run."""
-    run = await run_calls.run_with_calls_json(store, await _find(store, name), ALL)
+    run = await run_calls.run_with_calls_json(store, await _find_run(store, name), ALL)
     if as_json:
         print_json(run)
         return
-    print_prose(f"Run {_headline(run)}")
+    print_prose(f"Run {_describe_run(run)}")
     if run["calls"]:
         print()
         headings = ("Call", "Turn", "Result", "Signature", "What it did", "Tokens", "Cost")
@@ -121,7 +121,7 @@ async def show(store: Store, name: str | None, as_json: bool) -> None:
 
 
 def _print_diff(found: Json) -> None:
-    print_prose(f"A is {_headline(found['a'])}", f"B is {_headline(found['b'])}", "")
+    print_prose(f"A is {_describe_run(found['a'])}", f"B is {_describe_run(found['b'])}", "")
     for parting in found["partings"]:
         headline, *details = describe_parting(parting)
         print_prose(f"B parted from A {headline}", *(f"  {line}" for line in details))
@@ -150,8 +150,8 @@ async def diff(store: Store, names: tuple[str, ...], limit: int, as_json: bool) 
     """
     if len(names) > 2:
         raise click.UsageError("name two runs at most")
-    b = await _find(store, names[-1] if names else None)
-    earlier = [await _find(store, names[0])] if names[1:] else await run_calls.earlier_runs(store, b, ALL)
+    b = await _find_run(store, names[-1] if names else None)
+    earlier = [await _find_run(store, names[0])] if names[1:] else await run_calls.earlier_runs(store, b, ALL)
     if not earlier:
         raise UsageError(f"{b.name} is the first run of its command; name two runs to compare")
     (print_json if as_json else _print_diff)(await diff_json(store, earlier[0], b, ALL, limit))

@@ -35,7 +35,7 @@ def _parse_retention_s(text: str) -> float:
     return seconds
 
 
-def _announce(settings: Settings, origin: str) -> None:
+def _print_addresses(settings: Settings, origin: str) -> None:
     upstream = "none (offline)" if settings.offline else settings.upstream
     if settings.log_format == "json":
         facts = {"baseUrl": f"{origin}/api/v1", "upstream": upstream, "store": printable(str(settings.store))}
@@ -86,11 +86,11 @@ def serve(settings: Settings) -> None:
     listeners = listen(settings.host, settings.port, settings.workers)
     origin = origin_of(listeners[0])
     if settings.workers == 1:
-        loop.run(serve_alone(settings, listeners[0], lambda: _announce(settings, origin)))
+        loop.run(serve_alone(settings, listeners[0], lambda: _print_addresses(settings, origin)))
     else:
         from proxy.server.workers import supervise
 
-        supervise(settings, listeners, lambda: _announce(settings, origin))
+        supervise(settings, listeners, lambda: _print_addresses(settings, origin))
 
 
 def _open_browser(store: Location, link: str) -> None:

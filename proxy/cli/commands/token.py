@@ -1,4 +1,4 @@
-"""The `runic token` commands."""
+"""`runic token`: makes, lists, edits and revokes a team's access tokens."""
 
 import secrets
 import sys
@@ -26,7 +26,7 @@ def token() -> None:
     """Manage a team's access tokens. The ledger shows a token's NAME as the caller."""
 
 
-def _not_in_force(name: str) -> UsageError:
+def _no_token_error(name: str) -> UsageError:
     return UsageError(f"{name!r} has no token in force; `runic token list` shows the names")
 
 
@@ -57,17 +57,17 @@ def create(name: str, team: str, budget: Budget | None, store: Location, as_json
             file=sys.stderr,
         )
     if as_json:
-        print_json({"token": secret.decode()} | _json(token, spent))
+        print_json({"token": secret.decode()} | _token_json(token, spent))
     else:
         print(secret.decode())
         print("Send it like an API key. Only its hash is stored, so copy it now.", file=sys.stderr)
 
 
-def _is_over(token: AccessToken, spent: Spent) -> bool:
+def _is_over_budget(token: AccessToken, spent: Spent) -> bool:
     return token.budget is not None and spent.nano_usd >= token.budget.nano_usd
 
 
-def _json(token: AccessToken, spent: Spent) -> dict[str, Any]:
+def _token_json(token: AccessToken, spent: Spent) -> dict[str, Any]:
     budget = token.budget
     return {
         "name": token.name,
@@ -77,14 +77,18 @@ def _json(token: AccessToken, spent: Spent) -> dict[str, Any]:
         "spentUsd": usd(spent.nano_usd),
         "createdAt": token.created_ms,
         "revokedAt": token.revoked_ms,
-        "overBudget": _is_over(token, spent),
+        "overBudget": _is_over_budget(token, spent),
         "unknownCost": spent.unknown_cost,
     }
 
 
-def _row(token: AccessToken, spent: Spent) -> tuple[object, ...]:
+def _token_row(token: AccessToken, spent: Spent) -> tuple[object, ...]:
     state = (
-        "revoked" if token.revoked_ms is not None else "over budget" if _is_over(token, spent) else "active"
+        "revoked"
+        if token.revoked_ms is not None
+        else "over budget"
+        if _is_over_budget(token, spent)
+        else "active"
     )
     figures = show_budget(token.budget), show_usd(spent.nano_usd), spent.unknown_cost
     return token.name, token.team, format_moment(token.created_ms), state, *figures
@@ -97,10 +101,10 @@ async def list_(store: Store, as_json: bool) -> None:
     """List the tokens, with what each has spent in its budget's window."""
     found = [(token, await spent_by(store.ledger, token)) for token in await store.tokens.all()]
     if as_json:
-        print_json({"tokens": [_json(*item) for item in found]})
+        print_json({"tokens": [_token_json(*item) for item in found]})
     elif found:
         headings = ("Name", "Team", "Created", "State", "Budget", "Spent", "Calls of unknown cost")
-        print_table(headings, [_row(*item) for item in found], text_columns=4)
+        print_table(headings, [_token_row(*item) for item in found], text_columns=4)
     else:
         print("There are no tokens. `runic token create NAME --team TEAM` makes one.")
 
@@ -112,7 +116,7 @@ async def list_(store: Store, as_json: bool) -> None:
 async def edit(store: Store, name: str, budget: Budget | None) -> None:
     """Change a token's budget, in every running server within a second. The token stays the same."""
     if not await store.tokens.set_budget(name, budget):
-        raise _not_in_force(name)
+        raise _no_token_error(name)
     print(printable(f"The budget of {name} is {show_budget(budget)}."))
 
 
@@ -122,5 +126,5 @@ async def edit(store: Store, name: str, budget: Budget | None) -> None:
 async def revoke(store: Store, name: str) -> None:
     """Stop a token, in every running server within a second."""
     if not await store.tokens.revoke(name, now_ms()):
-        raise _not_in_force(name)
+        raise _no_token_error(name)
     print(printable(f"Revoked {name}."))

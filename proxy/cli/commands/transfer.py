@@ -3,8 +3,9 @@
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import click
 
@@ -25,7 +26,7 @@ from storage.interfaces import Store
 from storage.location import Kind, Location
 
 
-async def _export(store: Store, scope: str | None, out: BinaryIO) -> str:
+async def _write_export(store: Store, scope: str | None, out: BinaryIO) -> str:
     sizes = {info.scope: info.entries for info in await store.entries.scopes()}
     if not sizes:
         raise UsageError("nothing is stored yet, so there is nothing to export")
@@ -42,27 +43,22 @@ async def _export(store: Store, scope: str | None, out: BinaryIO) -> str:
 
 
 @click.command()
-@click.argument("file", type=options.PATH, required=False)
+@click.argument("file", type=options.PATH, default="-")
 @click.option("--scope", type=options.SCOPE, help="The scope to export, if the store has several.")
 @options.key_env
 @options.store
-def export(file: Path | None, scope: str | None, key_env: str | None, store: Location) -> None:
+def export(file: Path, scope: str | None, key_env: str | None, store: Location) -> None:
     """Write one scope's entries, with their misses, as JSON Lines to FILE or standard output."""
     chosen = options.scope_of(scope, key_env)
-    if file is None or str(file) == "-":
-        done = options.with_store(store, lambda store: _export(store, chosen, sys.stdout.buffer))
-    elif file.exists() and not file.is_file():  # A pipe or a device is written to, never replaced.
-        with file.open("wb") as out:
-            done = options.with_store(store, lambda store: _export(store, chosen, out))
-    else:
-        if store.kind is Kind.SQLITE and file.resolve() == Path(store.address).resolve():
-            raise UsageError(f"{file} is the store itself; name another file")
-        with replacing(file) as partial, partial.open("wb") as out:
-            done = options.with_store(store, lambda store: _export(store, chosen, out))
+    if store.kind is Kind.SQLITE and file.resolve() == Path(store.address).resolve():
+        raise UsageError(f"{file} is the store itself; name another file")
+    is_stream = str(file) == "-" or (file.exists() and not file.is_file())  # A pipe cannot be replaced.
+    with nullcontext(file) if is_stream else replacing(file) as path, click.open_file(str(path), "wb") as out:
+        done = options.with_store(store, lambda store: _write_export(store, chosen, cast(BinaryIO, out)))
     print(printable(done), file=sys.stderr)
 
 
-def _lines(path: Path) -> Iterator[bytes]:
+def _read_with_progress(path: Path) -> Iterator[bytes]:
     with (
         click.open_file(str(path), "rb") as file,
         progress_bar("Checking", os.fstat(file.fileno()).st_size or None) as advance,
@@ -95,7 +91,7 @@ def import_(
         cassette = Cassette(file)
         importing.read(enumerate([*cassette.calls, *cassette.options], 1))
     else:
-        importing.read(read_lines(_lines(file), str(file), target))
+        importing.read(read_lines(_read_with_progress(file), str(file), target))
     if not (importing.entries or importing.passed_over):  # As when the export that fed it failed.
         raise UsageError(f"{file} holds no entries")
 

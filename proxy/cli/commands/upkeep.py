@@ -1,4 +1,4 @@
-"""`runic backup`, `runic compact`, `runic verify` and `runic migrate`: care of a whole store."""
+"""`runic backup`, `runic compact`, `runic verify` and `runic migrate`: maintenance of a whole store."""
 
 from contextlib import closing
 from pathlib import Path
@@ -97,7 +97,7 @@ def _count_events(source: Location) -> int:
         return int(file.execute("SELECT COUNT(*) FROM events").fetchone()[0])
 
 
-async def _copy(source: Location, target: Location) -> Copied:
+async def _copy_store(source: Location, target: Location) -> Copied:
     async with opened(source, create=False, read_only=True) as old, opened(target) as new:
         assert isinstance(new, SqlStore)
         with tqdm(unit="", leave=False, disable=None) as bar:
@@ -120,11 +120,11 @@ def migrate(source: str, target: str) -> None:
     """Copy a SQLite store, which is left as it is, into PostgreSQL. After an interruption, run it again."""
     old = _parse_location("FROM", source, Kind.SQLITE, "a SQLite file")
     new = _parse_location("TO", target, Kind.POSTGRES, "a PostgreSQL URL")
-    totals, entries, rivals, tokens, others = loop.run_command(_copy(old, new))
+    totals, entries, conflicting, tokens, others = loop.run_command(_copy_store(old, new))
     print_prose(f"Copied {old} to {new}.")
     print_prose(f"Events: {totals.events:,}. Entries: {entries:,}. Access tokens: {tokens:,}.")
     print_prose(f"The totals are equal: {_describe_totals(totals)}.")
     if others:
         print_prose(f"Events from elsewhere, which the target's summary also counts: {others:,}.")
-    if rivals:
-        print_prose(f"Entries for which the target keeps an answer of its own: {rivals:,}.")
+    if conflicting:
+        print_prose(f"Entries for which the target keeps an answer of its own: {conflicting:,}.")
