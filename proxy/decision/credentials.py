@@ -30,10 +30,8 @@ def public_context(context: str) -> Json:
 
 def credentials_in(text: bytes, credentials: Sequence[bytes]) -> tuple[bytes, ...]:
     """Pick the credentials that a text holds. Dummies such as "not-needed" are ordinary text."""
-    real = (
-        secret for secret in credentials if len(secret) >= SHORTEST_SECRET and not _DUMMY.fullmatch(secret)
-    )
-    return tuple(secret for secret in real if secret in text)
+    held = [secret for secret in credentials if len(secret) >= SHORTEST_SECRET and secret in text]
+    return tuple(secret for secret in held if not _DUMMY.fullmatch(secret)) if held else ()
 
 
 def _placeholder(number: int) -> bytes:

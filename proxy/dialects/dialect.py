@@ -14,7 +14,11 @@ from proxy.dialects.schemas import follows_order, structure_of
 from proxy.dialects.side_effects import SIDE_EFFECT_FIELDS, has_side_effects
 from proxy.dialects.usage_rewriting import LiveZeroing
 
-_DEFAULT_TRAITS = {stream: RequestTraits(stream=stream) for stream in (False, True, None)}
+_DEFAULT_TRAITS = {
+    (stream, same): RequestTraits(stream=stream, deterministic=same)
+    for stream in (False, True, None)
+    for same in (False, True)
+}
 PATH_PREFIX = r"(?P<prefix>(?:(?:v\d\w*|openai|anthropic|deployments/[^/]+)/)*)"
 """What vendors put before a route. Not just anything: a POST to `threads/ID/messages` is no model call."""
 
@@ -71,13 +75,14 @@ class Dialect:
 
     def traits(self, body: Json) -> RequestTraits:
         stream = body.get("stream")
-        traits = _DEFAULT_TRAITS[bool(stream) if stream is None or isinstance(stream, bool) else None]
+        sampling = as_object(body.get("generationConfig") or body.get("generation_config") or body)
+        deterministic = sampling.get("temperature") == 0 or sampling.get("seed") is not None
+        traits = _DEFAULT_TRAITS[
+            bool(stream) if stream is None or isinstance(stream, bool) else None, deterministic
+        ]
         if not self._trait_fields.isdisjoint(body):
             structure = structure_of(body, [_object_at(body, path) for path in self.format_paths])
-            traits = RequestTraits(has_side_effects(body), structure, traits.stream)
-        sampling = as_object(body.get("generationConfig") or body.get("generation_config") or body)
-        if sampling.get("temperature") == 0 or sampling.get("seed") is not None:
-            traits = traits._replace(deterministic=True)
+            traits = traits._replace(side_effects=has_side_effects(body), structure=structure)
         return self.own_traits(body, traits) if self.own_traits else traits
 
     def reader(self, content_type: str) -> Reader:

@@ -1,4 +1,4 @@
-"""How much is under way, and the refusal when that is too much."""
+"""Counts the work under way in one process, and refuses more with a 429 when that is too much."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,7 @@ from proxy.errors import RefusalError
 
 
 class Admission:
-    """Counts the requests, calls and bytes that one process holds."""
+    """The requests, calls and bytes that one process holds."""
 
     def __init__(self) -> None:
         self.requests = 0

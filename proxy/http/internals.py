@@ -56,7 +56,7 @@ class Sent(web.StreamResponse):
 
 class _ClientProtocol(ResponseHandler):
     def set_exception(self, exc: BaseException, *cause: Any) -> None:
-        """Fails the body's reader too. aiohttp does not tell it of a malformed chunk, and stops its timer."""
+        """Fail the body's reader too. aiohttp does not tell it of a malformed chunk, and stops its timer."""
         body = self._payload
         if body is not None and not body.is_eof() and body.exception() is None:
             body.set_exception(aiohttp.ClientPayloadError("the reply broke off"))
@@ -72,7 +72,7 @@ class Connector(aiohttp.TCPConnector):
         self._factory = functools.partial(protocol, loop=asyncio.get_running_loop())
 
     async def _get(self, *args: Any) -> Connection | None:
-        """An idle connection with no bytes left over, which would become the next caller's reply."""
+        """Take an idle connection with no bytes left over, which would become the next caller's reply."""
         while (idle := await super()._get(*args)) and idle.protocol and idle.protocol.should_close:
             idle.close()
         return idle

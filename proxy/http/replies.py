@@ -1,4 +1,4 @@
-"""JSON replies, error replies, and breaking one off."""
+"""Makes Runic's own JSON replies and error replies, and breaks a reply off."""
 
 import socket
 import struct
@@ -21,14 +21,14 @@ _ANTHROPIC_TYPES = {
 
 
 def json_reply(value: object, *, status: int = 200, headers: Mapping[str, str] | None = None) -> web.Response:
-    """Stored JSON goes in as an `orjson.Fragment`, which keeps long integers and half emoji as they are."""
+    """Make a JSON reply. Pass stored JSON as an `orjson.Fragment`, to keep long integers and half emoji."""
     return web.Response(
         body=orjson.dumps(value), status=status, headers=headers, content_type="application/json"
     )
 
 
 def error_body(refusal: RefusalError, upstream_path: str = "") -> bytes:
-    """In OpenRouter's shape, or Anthropic's on its routes."""
+    """Write a refusal in OpenRouter's shape, or Anthropic's on its routes."""
     status, message = refusal.status, refusal.message
     if upstream_path.removeprefix("v1/").partition("/")[0] != "messages":
         return orjson.dumps({"error": {"code": status, "message": message, "metadata": refusal.metadata}})

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from proxy.decision.decision import Decision
@@ -24,7 +25,8 @@ class Failure(NamedTuple):
     """Whether the call was made with the server's key, and not the caller's own."""
 
 
-class Report(NamedTuple):
+@dataclass(slots=True)
+class Report:
     """How one request ended, or that a miss was settled."""
 
     result: str

@@ -1,4 +1,4 @@
-"""The server's log. A thread writes it, so that a slow terminal or a full pipe delays no caller."""
+"""Writes the server's log on a thread, so that a slow terminal or a full pipe delays no caller."""
 
 import contextlib
 import json
@@ -21,7 +21,7 @@ QUEUED_WRITES = 64
 STDOUT, STDERR = 1, 2
 
 
-def _figures(event: Event) -> str:
+def _describe_usage(event: Event) -> str:
     tokens, cost, tokens_known, cost_known = event.usage[:4]
     figures = (
         [f"{tokens:,} tokens"] if tokens_known else [] if event.outcome == SETTLED else ["unknown tokens"]
@@ -35,36 +35,36 @@ def _figures(event: Event) -> str:
 
 
 def _text_line(report: Report) -> str:
-    result, status, seconds, decision, event, reason, _ = report
+    result, decision, event = report.result, report.decision, report.event
     parts = [f"{result:<7}"]
     if subject := decision or event:
         parts += [subject.signature[:12], subject.labels.intent, subject.labels.model or "-"]
     if event:
-        parts.append(_figures(event))
+        parts.append(_describe_usage(event))
     outcome = event.outcome if event and result != SETTLED else None
-    notes = [f"status {status}" if status != 200 else None, reason, outcome]
+    notes = [f"status {report.status}" if report.status != 200 else None, report.reason, outcome]
     if any(notes):
         parts.append(f"({', '.join(note for note in notes if note)})")
     if decision:
-        parts.append(f"{seconds * 1000:,.1f} ms")
+        parts.append(f"{report.seconds * 1000:,.1f} ms")
     return printable("  ".join(parts))
 
 
 def _ascii_json(fields: dict[str, object]) -> bytes:
-    """orjson is the quicker, but leaves in characters that steer a terminal or end a line."""
+    """Write a line of JSON. orjson is the quicker, but leaves in what steers a terminal or ends a line."""
     line = orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE)
     return line if line.isascii() else json.dumps(fields, separators=(",", ":")).encode() + b"\n"
 
 
 def _json_line(report: Report, time: str) -> bytes:
-    result, status, seconds, decision, event, reason, _ = report
-    line: dict[str, object] = {"time": time, "result": result, "status": status}
-    if reason:
-        line["reason"] = printable(reason)
+    result, decision, event = report.result, report.decision, report.event
+    line: dict[str, object] = {"time": time, "result": result, "status": report.status}
+    if report.reason:
+        line["reason"] = printable(report.reason)
     if subject := decision or event:
         _, intent, model, session, route, caller = subject.labels[:6]
         line.update(signature=subject.signature, intent=intent, model=model, session=session)
-        line.update(route=route, caller=caller, ms=round(seconds * 1000, 3))
+        line.update(route=route, caller=caller, ms=round(report.seconds * 1000, 3))
     if event:
         line.update(tokens=event.usage.tokens, costUsd=usd(event.usage.cost_nano_usd), outcome=event.outcome)
         if event.outcome:
@@ -82,12 +82,12 @@ class Log(logging.Handler):
         self._json = log_format == "json"
         self._queue: queue.Queue[tuple[int, bytes] | None] = queue.Queue(QUEUED_WRITES)
 
-    def requests(self, reports: list[Report]) -> None:
+    def write_reports(self, reports: list[Report]) -> None:
         time = format_moment(now_ms())
         if self._json:
             return self._write(STDOUT, b"".join(_json_line(report, time) for report in reports))
         lines = [_text_line(report) for report in reports[:LINES_PER_FLUSH]]
-        if rest := Counter(report[0] for report in reports[LINES_PER_FLUSH:]):
+        if rest := Counter(report.result for report in reports[LINES_PER_FLUSH:]):
             lines.append("and more: " + ", ".join(f"{count:,} {result}" for result, count in rest.items()))
         return self._write(STDOUT, "".join(f"{time}  {line}\n" for line in lines).encode())
 

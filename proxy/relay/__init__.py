@@ -1,1 +1,1 @@
-"""The model routes: one driver for those that are cached, and a passthrough for the rest."""
+"""Answers every request that is meant for an upstream, from the cache or by a call. Start at `handler`."""

@@ -17,10 +17,9 @@ from proxy.auth.auth import Auth
 from proxy.auth.key_check import KeyCheck
 from proxy.cache.cache import Cache
 from proxy.cache.response import CachedResponse
-from proxy.decision.decision import PLAIN, Target, decide
+from proxy.decision.decision import PLAIN, decide
 from proxy.decision.policy import Ban, Plan, Reason, ban_on
 from proxy.decision.scope import Caller
-from proxy.dialects import Dialect
 from proxy.errors import RefusalError
 from proxy.explain.refusals import Refusals
 from proxy.http import headers
@@ -30,16 +29,15 @@ from proxy.http.replies import error_reply
 from proxy.relay.bookkeeper import Bookkeeper
 from proxy.relay.fetcher import Fetcher
 from proxy.relay.flight import Flight, Head, NoCall
-from proxy.relay.inputs import Inputs, split
-from proxy.relay.memo import RequestMemo
+from proxy.relay.inputs import Inputs, split_inputs
+from proxy.relay.memo import Destination, RequestMemo
 from proxy.relay.parts import Parts, reason_of
-from proxy.relay.relayed import dialect_of, identify, not_stored
+from proxy.relay.relayed import identify, relay_refusal
 from proxy.relay.reply import Reply
 from proxy.relay.request import Request
 from proxy.relay.runs import NamedRuns, RunHooks
 from proxy.relay.sending import JOINED, Sender
 from proxy.settings import Settings
-from proxy.upstreams import Upstream
 from proxy.util.offload import offload_if_large
 
 
@@ -61,56 +59,48 @@ class Relay:
     run: RunHooks | None
     """The run that every request is part of, under `runic run`."""
 
-    async def handle(
-        self, http: web.BaseRequest, upstream: Upstream, path: str, query: str, dialect: Dialect | None
-    ) -> web.StreamResponse:
-        """Answer a request for `path` below the upstream's base. With no dialect it is only relayed."""
+    async def handle(self, http: web.BaseRequest, to: Destination, *, cached: bool) -> web.StreamResponse:
+        """Answer a request for an upstream. Unless it is `cached`, it is only relayed."""
         received, run, body, caller, request = perf_counter(), self.run, b"", None, None
         try:
-            parsed = self.memo.headers(http, upstream)
+            parsed = self.memo.headers(http, to)
             controls, token = parsed.controls, parsed.credential.token_digest
             member = None if token is None else await self.auth.member(token)
             caller = (member or parsed.credential).caller
             if run is None and controls.run:
                 run = self.named_runs.get(caller.scope, controls.run)
-            if dialect or (run and run.reads_relayed_bodies):
+            if cached or (run and run.reads_relayed_bodies):
                 body = await read_body(http, self.admission)
                 self.admission.buffered_bytes += len(body)
-            api = dialect or dialect_of(http.method, path)
-            url = None if self.settings.portable_entries else upstream.url
-            target = Target(url, api, query, parsed.content_type, path, upstream.name)
-            if dialect:
-                decision, plan, params = await self.memo.decide(parsed, body, target, caller)
+            if cached:
+                target, relayed = parsed.target, None
+                decision, plan, params = await self.memo.decide(parsed, body, caller)
+                if params and self.admission.is_crowded():
+                    params = None  # They are as large as the body, and can be made again.
             else:
-                relayed = await identify(http.method, path, target, body, member)
+                relayed, target = await identify(http.method, parsed.target, body, member)
                 decision, params = decide(
                     relayed.outline(), target._replace(content_type=""), controls, caller
                 )
-                plan = Plan(Reason.MEDIA if api.media else Reason.RELAYED, ban_on(controls, self.settings))
+                reason = Reason.MEDIA if target.dialect.media else Reason.RELAYED
+                plan = Plan(reason, ban_on(controls, self.settings))
             request = Request(
-                http, upstream, path, target, controls, member, body, decision, plan, received, params
+                http, to.upstream, to.path, target, controls, member, body, decision, plan, received, params
             )
-            if not dialect:
-                request.relayed, request.signed = relayed, False
-            elif params and self.admission.is_crowded():
-                request.parsed_params = params = None  # They are as large as the body, and can be made again.
+            request.relayed, request.signed = relayed, cached
             if run:
                 run.admit(request)
                 if replayed := await run.replay(request):
                     return await self._send_replayed(request, replayed)
 
-            if (
-                controls.per_input
-                and dialect
-                and (inputs := await offload_if_large(len(body), split, request))
-            ):
+            if controls.per_input and (inputs := await offload_if_large(len(body), split_inputs, request)):
                 return await self._resolve(await Inputs(request, self.cache, *inputs).look_up_all())
             found = await self.cache.look_up(request.decision, request.plan)
             if isinstance(found, CachedResponse):
                 return await self.sender.send_hit(request, found)
             return await self._resolve(Parts(request, self.cache, [found]))
         except RefusalError as refusal:
-            return await self.refuse(http, path, refusal, caller, request)
+            return await self.refuse(http, to.path, refusal, caller, request)
         finally:
             self.admission.buffered_bytes -= len(body)
             if run and request and not (request.finished or request.sent):
@@ -119,9 +109,8 @@ class Relay:
     async def _send_replayed(self, request: Request, replayed: Reply | CachedResponse) -> web.StreamResponse:
         if isinstance(replayed, CachedResponse):
             return await self.sender.send_hit(request, replayed, in_store=False)
-        added = {headers.CACHE: "hit"} | (
-            {headers.SIGNATURE: request.decision.signature} if request.signed else {}
-        )
+        signature = {headers.SIGNATURE: request.decision.signature} if request.signed else {}
+        added = {headers.CACHE: "hit", **signature}
         return await self.sender.send_whole(request, replayed, CIMultiDict(headers.CORS), added)
 
     async def _resolve(self, parts: Parts) -> web.StreamResponse:
@@ -144,7 +133,7 @@ class Relay:
         """Word a 412. It quotes kept requests only to a caller who could read them through /entries."""
         request = parts.request
         if request.relayed:
-            return not_stored(request.relayed, ban)
+            return relay_refusal(request.relayed, ban)
         may_quote = bool(self.run or request.member) or await self.key_check.may_read(
             request.http, request.caller.scope, request.controls.credentials
         )
@@ -158,13 +147,11 @@ class Relay:
         same = parts.live and leader.key == request.decision.key
 
         async def keep_waiting() -> None:
-            pays = launched and not flight.peer_is_alive
-            theirs, own = leader.hidden, request.decision.hidden
-            differs = {
-                headers.RENAMED: theirs.names != own.names,
-                headers.MASKED: theirs.masked != own.masked,
-            }
-            hit = JOINED | {name: "true" for name in differs if differs[name]}
+            pays, hit = launched and not flight.peer_is_alive, dict(JOINED)
+            if leader.hidden.names != request.decision.hidden.names:
+                hit[headers.RENAMED] = "true"
+            if leader.hidden.masked != request.decision.hidden.masked:
+                hit[headers.MASKED] = "true"
             await request.keep_waiting(parts.miss_headers(reason) if pays else hit)
 
         subscriber = flight.subscribe()

@@ -1,4 +1,4 @@
-"""Embeddings input by input: splits a request into one decision for each input, and joins their vectors."""
+"""Caches embeddings input by input: splits a request into a decision for each, and joins the vectors."""
 
 import asyncio
 import contextlib
@@ -54,7 +54,7 @@ class Input(NamedTuple):
     params: bytes
 
 
-def _alone(item: object) -> object:
+def _input_for(item: object) -> object:
     """Return the `input` of a request for this item alone."""
     return [item] if isinstance(item, dict) else item
 
@@ -70,7 +70,7 @@ def _treats_inputs_alike(field: tuple[str, object]) -> bool:
     return field[0] in _FIELDS_OF_EACH_INPUT or field[1] is None or field == ("late_chunking", False)
 
 
-def split(request: Request) -> tuple[Json, list[Input]] | None:
+def split_inputs(request: Request) -> tuple[Json, list[Input]] | None:
     """Return the request's fields and its inputs, or None if it must be treated as one decision."""
     recipe, skip = request.controls.recipe, request.plan.skip
     if request.target.dialect is not EMBEDDINGS or recipe.explicit is not None or (skip and skip.bypasses):
@@ -80,14 +80,14 @@ def split(request: Request) -> tuple[Json, list[Input]] | None:
     if not items or not all(map(_stands_alone, items)) or not all(map(_treats_inputs_alike, body.items())):
         return None
     # A pointer into the batch would mean something else in an input that stands alone.
-    views = [{"input": view} for view in (body["input"], *map(_alone, items))]
+    views = [{"input": view} for view in (body["input"], *map(_input_for, items))]
     pointers = (*recipe.rules.ignore, *recipe.rules.preset_ignore)
     if any(reached(view, pointer) for pointer in pointers for view in views):
         return None
     opening = b"{" + vectors.open_object({k: v for k, v in body.items() if k != "input"}) + b'"input":'
     inputs = []
     for item in items:
-        alone = opening + dumps(_alone(item)) + b"}"
+        alone = opening + dumps(_input_for(item)) + b"}"
         decision, params = decide(alone, request.target, request.controls, request.caller)
         inputs.append(Input(item, request.in_same_run(decision)._replace(form=VECTOR), params))
     return body, inputs

@@ -13,6 +13,7 @@ from proxy.decision.decision import Decision, Target, decide
 from proxy.decision.params import Recipe
 from proxy.decision.policy import Plan, plan_for
 from proxy.decision.scope import KEY_HEADERS, Caller, credentials_of
+from proxy.dialects import Dialect, usage_only
 from proxy.errors import RefusalError
 from proxy.settings import Settings
 from proxy.upstreams import Upstream
@@ -31,11 +32,22 @@ PARSED_JSON_FACTOR = 30
 """How much larger than its text a parsed X-Runic-Params can be."""
 PATTERN_WORK_FACTOR = 32
 """A caller's own pattern may match every character, and must not hold up the other callers."""
+_NO_DIALECT = usage_only("")
 
 
 def _digest_of(body: bytes) -> str:
     """Hash with BLAKE3, which is three times as fast as SHA-256. The result is text, so no body equals it."""
     return blake3(body).hexdigest()
+
+
+class Destination(NamedTuple):
+    """Where a request's path leads."""
+
+    upstream: Upstream
+    path: str
+    """Below the upstream's base URL."""
+    dialect: Dialect | None
+    """None if no request for this path is cached."""
 
 
 class ParsedHeaders(NamedTuple):
@@ -44,10 +56,10 @@ class ParsedHeaders(NamedTuple):
     digest: bytes
     credential: Credential
     controls: Controls
-    content_type: str
+    target: Target
 
 
-class _Relevance(dict[bytes, bool]):
+class _HeaderMatters(dict[bytes, bool]):
     """Whether a header matters, by its name as sent."""
 
     def __missing__(self, raw_name: bytes) -> bool:
@@ -65,30 +77,30 @@ class RequestMemo:
         self._settings = settings
         self._auth = auth
         self._recipe = Recipe(None, settings.rules, settings.folders)
-        self._matters = _Relevance()
+        self._matters = _HeaderMatters()
         self._headers: Lru[tuple[str, RawHeaders], ParsedHeaders] = Lru(limits.KNOWN_HEADER_BYTES)
         self._decisions: Lru[RequestKey, tuple[Decision, Plan, None]] = Lru(limits.KNOWN_BODY_BYTES)
         self._requests = RepeatDetector()
 
-    def headers(self, request: web.BaseRequest, upstream: Upstream) -> ParsedHeaders:
-        matters, target = self._matters, request.raw_path
-        raw = tuple([header for header in request.raw_headers if matters[header[0]]])
-        parsed = self._headers.get((target, raw))
-        if parsed is None:
-            text = ascii((target, raw)).encode()
-            parsed = self._parse(hashlib.sha256(text).digest(), raw, target.partition("?")[2], upstream)
+    def headers(self, request: web.BaseRequest, destination: Destination) -> ParsedHeaders:
+        """Parse the path and the headers that matter, or refuse them."""
+        matters = self._matters
+        key = request.raw_path, tuple([header for header in request.raw_headers if matters[header[0]]])
+        if (parsed := self._headers.get(key)) is None:
+            text = ascii(key).encode()
+            parsed = self._parse(hashlib.sha256(text).digest(), key[1], key[0].partition("?")[2], destination)
             size = len(text) * (2 if parsed.controls.recipe.explicit is None else PARSED_JSON_FACTOR)
-            self._headers.put((target, raw), parsed, size + HEADERS_OVERHEAD_BYTES)
+            self._headers.put(key, parsed, size + HEADERS_OVERHEAD_BYTES)
         return parsed
 
-    def _parse(self, digest: bytes, raw: RawHeaders, query: str, upstream: Upstream) -> ParsedHeaders:
+    def _parse(self, digest: bytes, raw: RawHeaders, query: str, destination: Destination) -> ParsedHeaders:
+        settings, (upstream, path, dialect) = self._settings, destination
         secrets = credentials_of(raw, query)
         credential = self._auth.recognise(secrets)
         if credential.is_admin:
             raise RefusalError(
                 401, "The admin token is for Runic's own routes. Send an API key or an access token."
             )
-        settings = self._settings
         if any(secret.startswith(b"AWS4-") for secret in secrets):
             raise RefusalError(400, "Runic cannot relay a request that is signed for AWS, as Bedrock's are.")
         if not settings.offline and credential.token_digest is None:
@@ -102,10 +114,12 @@ class RequestMemo:
             per_input=settings.per_input,
         )
         content_type = next((value for name, value in raw if name.lower() == b"content-type"), b"")
-        return ParsedHeaders(digest, credential, controls, content_type.decode("latin-1"))
+        url, dialect = None if settings.portable_entries else upstream.url, dialect or _NO_DIALECT
+        target = Target(url, dialect, query, content_type.decode("latin-1"), path, upstream.name)
+        return ParsedHeaders(digest, credential, controls, target)
 
     async def decide(
-        self, parsed: ParsedHeaders, body: bytes, target: Target, caller: Caller
+        self, parsed: ParsedHeaders, body: bytes, caller: Caller
     ) -> tuple[Decision, Plan, bytes | None]:
         """Return a request's decision and plan, and its params if it had to be parsed."""
         size, controls = len(body), parsed.controls
@@ -113,20 +127,10 @@ class RequestMemo:
         if known := self._decisions.get(key := (parsed.digest, same, caller)):
             return known
         work = size * PATTERN_WORK_FACTOR if controls.has_patterns else size
-        decision, params = await offload_if_large(work, decide, body, target, controls, caller)
+        decision, params = await offload_if_large(work, decide, body, parsed.target, controls, caller)
         plan = plan_for(decision.traits, controls, self._settings)
         if self._requests.is_repeat(key):
-            self._remember(key, decision, plan)
+            text = len(same) + len(decision.context) + len(decision.form) + len(decision.applied)
+            size = text + decision.traits.structure.size + decision.hidden.size + DECISION_OVERHEAD_BYTES
+            self._decisions.put(key, (decision, plan, None), size)
         return decision, plan, params
-
-    def _remember(self, key: RequestKey, decision: Decision, plan: Plan) -> None:
-        size = (
-            len(key[1])
-            + len(decision.context)
-            + len(decision.form)
-            + decision.traits.structure.size
-            + len(decision.applied)
-            + decision.hidden.size
-            + DECISION_OVERHEAD_BYTES
-        )
-        self._decisions.put(key, (decision, plan, None), size)

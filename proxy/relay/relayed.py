@@ -15,7 +15,7 @@ from proxy.cache.lookup import Missing
 from proxy.decision.decision import Target
 from proxy.decision.policy import Ban
 from proxy.decision.scope import public_query
-from proxy.dialects import DIALECTS, MEDIA_DIALECTS, Dialect, usage_only
+from proxy.dialects import DIALECTS, MEDIA_DIALECTS, usage_only
 from proxy.dialects.billable import Billing, job_path, route_of
 from proxy.dialects.jsontext import as_text
 from proxy.dialects.reader import BodyFormat
@@ -34,24 +34,21 @@ from proxy.util.offload import offload_if_large
 KEPT_ERROR_BYTES = 64 * limits.KIB
 
 
-def dialect_of(method: str, path: str) -> Dialect:
-    name = route_of(method, path).name
-    return DIALECTS.get(name) or usage_only(name)
-
-
 async def identify(
-    method: str, path: str, target: Target, body: bytes, member: Member | None
-) -> RelayedRequest:
-    """Check that a request may be relayed, and say what tells it from others."""
-    if _climbs(path):
+    method: str, target: Target, body: bytes, member: Member | None
+) -> tuple[RelayedRequest, Target]:
+    """Check that a request may be relayed. Return what tells it from others, and its route's target."""
+    path, route = target.path, route_of(method, target.path).name
+    if _leaves_base(path):
         raise RefusalError(400, "The path has a `..` step, which would leave the upstream's base path.")
     if member:
         check_member_route(method, path)
     digest = await offload_if_large(len(body), fingerprint, body, target.content_type)
-    return RelayedRequest(method, path, public_query(target.query), digest)
+    relayed = RelayedRequest(method, path, public_query(target.query), digest)
+    return relayed, target._replace(dialect=DIALECTS.get(route) or usage_only(route))
 
 
-def _climbs(path: str) -> bool:
+def _leaves_base(path: str) -> bool:
     """Say whether any server on the way, however it decodes, could read a `..` step in the path."""
     for _ in range(3):
         path = unquote(path)
@@ -65,7 +62,8 @@ def fingerprint(body: bytes, content_type: str) -> str:
     return hashlib.sha256(body).hexdigest() if body else ""
 
 
-def not_stored(asked: RelayedRequest, ban: Ban) -> RefusalError:
+def relay_refusal(asked: RelayedRequest, ban: Ban) -> RefusalError:
+    """Word the 412 for a request that only its upstream could answer."""
     message = f"No stored answer for {asked.method} /{asked.path}, and {ban}."
     if asked.method == "POST" and asked.path in MEDIA_DIALECTS:
         message += " Stored media is served only with --media or X-Runic-Cache: on."

@@ -1,4 +1,4 @@
-"""What a request got, in the form in which it is booked."""
+"""Describes what a request got, in the form in which it is booked."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""A request on its way to an upstream, once it has been read and decided."""
+"""Holds a request for an upstream, once it has been read and decided."""
 
 import json
 from dataclasses import dataclass

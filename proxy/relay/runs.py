@@ -1,4 +1,4 @@
-"""The three places where a run takes part in a request's way."""
+"""Defines the hooks by which a run numbers, replays and observes its requests."""
 
 import itertools
 

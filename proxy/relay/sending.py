@@ -28,7 +28,7 @@ _KEPT_ON_A_HIT = ("Content-Type", headers.GENERATION_ID)
 JOINED = {headers.CACHE: "hit", headers.COALESCED: "true", "Age": "0", headers.STALE: "false"}
 
 
-async def _begin(request: Request, head: Head, added: dict[str, str]) -> web.StreamResponse:
+async def _send_head(request: Request, head: Head, added: dict[str, str]) -> web.StreamResponse:
     if early := request.early:
         if head.status != 200:
             raise RefusalError(head.status, f"The upstream answered {head.status} after a long wait. Retry.")
@@ -39,7 +39,7 @@ async def _begin(request: Request, head: Head, added: dict[str, str]) -> web.Str
     return response
 
 
-async def _end(
+async def _send_end(
     request: Request, response: web.StreamResponse, end: bytes | None, broken: bool
 ) -> web.StreamResponse:
     if end is None or broken:
@@ -93,10 +93,10 @@ class Sender:
             added["Content-Length"] = str(len(body))
         with self.admission.holding(len(body)):
             await self.books.finish(request, reply)
-            response = await _begin(request, Head(reply.status, passed), added)
+            response = await _send_head(request, Head(reply.status, passed), added)
             for start in range(0, len(body), PIECE_BYTES):
                 await response.write(body[start : start + PIECE_BYTES])
-            return await _end(request, response, b"", reply.broken)
+            return await _send_end(request, response, b"", reply.broken)
 
     async def send_own_call(
         self, request: Request, flight: Flight, subscriber: Subscriber, head: Head, added: dict[str, str]
@@ -106,10 +106,10 @@ class Sender:
             whole = web.Response(status=head.status, headers=head.headers, body=body)
             whole.headers.update(added)
             return whole
-        response = await _begin(request, head, added)
+        response = await _send_head(request, head, added)
         while piece := await flight.next_piece(subscriber):
             await response.write(piece)
-        return await _end(request, response, flight.end(subscriber), flight.cut is not None)
+        return await _send_end(request, response, flight.end(subscriber), flight.cut is not None)
 
     async def send_joined_call(
         self, request: Request, flight: Flight, subscriber: Subscriber, head: Head
@@ -122,7 +122,7 @@ class Sender:
             if request.plan.zero_usage:
                 editor = request.target.dialect.live_zeroing(kept.get("Content-Type", ""))
 
-        response = await _begin(request, head, JOINED | {headers.SIGNATURE: decision.signature})
+        response = await _send_head(request, head, JOINED | {headers.SIGNATURE: decision.signature})
         while piece := await flight.next_piece(subscriber):
             await response.write(await offload_if_large(flight.size, editor.feed, piece) if editor else piece)
         end = flight.end(subscriber)
@@ -137,4 +137,4 @@ class Sender:
             reply.event = new_event(decision, miss.usage, miss.upstream_ms, miss.id)
         reply.failure = flight.failure and flight.failure._replace(caller=request.caller)
         await self.books.finish(request, reply)
-        return await _end(request, response, end, reply.broken)
+        return await _send_end(request, response, end, reply.broken)

@@ -13,10 +13,9 @@ from urllib.parse import quote
 from aiohttp import web
 from multidict import CIMultiDict
 
-from proxy.decision.decision import Target
 from proxy.decision.policy import Reason
 from proxy.decision.scope import KEY_HEADERS, KEY_PARAMETERS
-from proxy.dialects import DIALECTS, Dialect
+from proxy.dialects import DIALECTS
 from proxy.dialects.jsontext import Json, as_object, as_text, load_object
 from proxy.errors import RefusalError
 from proxy.http import headers
@@ -24,6 +23,7 @@ from proxy.http.bodies import read_body
 from proxy.http.replies import break_off, error_reply
 from proxy.http.upstream import BREAKS, UpstreamClient, UpstreamReply
 from proxy.limits import MAX_ENTRY_BYTES
+from proxy.relay.memo import Destination
 from proxy.run.policy import SAMPLE_HEADER, SESSION_HEADER, RunCall, RunPolicy
 from proxy.run.receipt import Receipt, choose_earlier
 from proxy.run.routing import Router
@@ -63,7 +63,7 @@ class Forwarder:
             sent.popall("Content-Length", None)
             sent.popall("Content-Encoding", None)
             if located := self._service.app.locate(request.raw_path.partition("?")[0]):
-                call = await self._begin_call(request, body, *located)
+                call = await self._begin_call(request, body, located)
                 self._add_flags(sent, call)
                 self._spent_by.setdefault(credential, 0)
                 if (budget := self._policy.options.budget_nano_usd) is not None:
@@ -82,14 +82,13 @@ class Forwarder:
         return response
 
     async def _begin_call(
-        self, request: web.BaseRequest, body: bytes, upstream: Upstream, path: str, dialect: Dialect | None
+        self, request: web.BaseRequest, body: bytes, destination: Destination
     ) -> RunCall | None:
-        if dialect is None or request.method != "POST":
+        if destination.dialect is None or request.method != "POST":
             return None
-        memo, query = self._service.app.memo, request.raw_path.partition("?")[2]
-        parsed = memo.headers(request, upstream)
-        target = Target(upstream.url, dialect, query, parsed.content_type, path, upstream.name)
-        decision, plan, _ = await memo.decide(parsed, body, target, parsed.credential.caller)
+        memo = self._service.app.memo
+        parsed = memo.headers(request, destination)
+        decision, plan, _ = await memo.decide(parsed, body, parsed.credential.caller)
         return self._policy.begin(decision, plan, request.headers)
 
     def _add_flags(self, sent: CIMultiDict[str], call: RunCall | None) -> None:

@@ -18,7 +18,7 @@ from proxy.explain.learner import Learner, MismatchError
 from proxy.explain.offers import Offer
 from proxy.explain.run_calls import step_pages
 from proxy.explain.wording import difference_lines
-from proxy.relay.inputs import split
+from proxy.relay.inputs import split_inputs
 from proxy.relay.reply import Reply
 from proxy.relay.request import Request
 from proxy.relay.runs import RunHooks
@@ -71,7 +71,7 @@ class LearningHooks(RunHooks):
         if request.relayed:  # No rule reaches these, so their bodies are not compared.
             replies = self._relayed[request.relayed.method, request.relayed.path]
             return replace(replies.popleft() if len(replies) > 1 else replies[0]) if replies else None
-        if request.controls.per_input and (parts := split(request)):
+        if request.controls.per_input and (parts := split_inputs(request)):
             vectors = [
                 (await self._answer(request.number, each.decision, each.params))[1] for each in parts[1]
             ]

@@ -1,1 +1,1 @@
-"""Sockets, signals and worker processes."""
+"""Puts a proxy together and runs it: routing, sockets, signals and worker processes."""

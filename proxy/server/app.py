@@ -7,13 +7,15 @@ from aiohttp import web
 from proxy.admin.request import AdminContext
 from proxy.admin.router import handle_own_route
 from proxy.decision.controls import Mode
-from proxy.dialects import DIALECTS, Dialect, dialect_for
+from proxy.dialects import DIALECTS, dialect_for
 from proxy.errors import RefusalError
 from proxy.http import headers
 from proxy.http.replies import error_reply
 from proxy.http.upstream import BESIDE, USUAL_BASE
 from proxy.relay.handler import Relay
-from proxy.upstreams import VIA, Upstream
+from proxy.relay.memo import Destination
+from proxy.relay.reply import CALLER_LEFT
+from proxy.upstreams import VIA
 
 _PREFIXES = ("/api/v1/", "/v1/")
 _ELSEWHERE = (
@@ -34,12 +36,11 @@ class App:
         self._settings, self._admission, self.memo = relay.settings, relay.admission, relay.memo
         self._relay = relay
         self._admin = admin
-        self.locate = lru_cache(maxsize=256)(self._find_upstream)
+        self.locate = lru_cache(maxsize=256)(self._find_destination)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         admission = self._admission
-        path, _, query = request.raw_path.partition("?")
-        located = None
+        path, located = request.raw_path.partition("?")[0], None
         admission.requests += 1
         try:
             located = self.locate(path)
@@ -51,27 +52,26 @@ class App:
                 raise RefusalError(
                     403, "With --scope any web page could read the cache, so browsers are refused."
                 )
-            upstream, below, dialect = located
-            if request.method != "POST":
-                dialect = None
-                if request.method == "OPTIONS" and "Access-Control-Request-Method" in request.headers:
-                    return headers.preflight(request)
-                if request.headers.get("Upgrade", "").lower() == "websocket":
-                    raise RefusalError(426, "Runic does not relay WebSockets. Have the client use HTTP.")
-            elif dialect and dialect.media and not self._wants_media_cached(request, upstream):
-                dialect = None
-            return await self._relay.handle(request, upstream, below, query, dialect)
+            dialect = located.dialect
+            if request.method == "POST":
+                cached = dialect is not None and (not dialect.media or self._caches_media(request, located))
+                return await self._relay.handle(request, located, cached=cached)
+            if request.method == "OPTIONS" and "Access-Control-Request-Method" in request.headers:
+                return headers.preflight(request)
+            if request.headers.get("Upgrade", "").lower() == "websocket":
+                raise RefusalError(426, "Runic does not relay WebSockets. Have the client use HTTP.")
+            return await self._relay.handle(request, located, cached=False)
         except RefusalError as refusal:
             if located is None:
                 return error_reply(refusal)
-            return await self._relay.refuse(request, located[1], refusal)
+            return await self._relay.refuse(request, located.path, refusal)
         except ConnectionError:
-            return web.Response(status=499)  # The caller has gone, so nothing is sent.
+            return web.Response(status=CALLER_LEFT)  # The caller has gone, so nothing is sent.
         finally:
             admission.requests -= 1
 
-    def _find_upstream(self, path: str) -> tuple[Upstream, str, Dialect | None] | None:
-        """Return a path's upstream, the path below its base URL, and its dialect. None for Runic's own."""
+    def _find_destination(self, path: str) -> Destination | None:
+        """Find where a path leads. Return None if it is one of Runic's own."""
         upstream, upstreams = self._settings.default_upstream, self._settings.upstreams
         if path.startswith(VIA):
             name, _, below = path.removeprefix(VIA).partition("/")
@@ -96,12 +96,12 @@ class App:
                     if path.startswith(starts):
                         raise RefusalError(404, advice)
                 return None
-        return upstream, below, dialect_for(below)
+        return Destination(upstream, below, dialect_for(below))
 
-    def _wants_media_cached(self, request: web.BaseRequest, upstream: Upstream) -> bool:
-        """A header cannot open the media routes to an access token. Only `--media` does."""
+    def _caches_media(self, request: web.BaseRequest, destination: Destination) -> bool:
+        """Say whether media is cached for a request. For an access token only `--media` does that."""
         if self._settings.media:
             return True
-        parsed = self.memo.headers(request, upstream)
+        parsed = self.memo.headers(request, destination)
         asked = headers.CACHE in request.headers and parsed.controls.mode is not Mode.OFF
         return asked and parsed.credential.token_digest is None

@@ -1,4 +1,4 @@
-"""The event loop."""
+"""Runs a coroutine on uvloop, where there is one."""
 
 import asyncio
 import signal

@@ -1,4 +1,4 @@
-"""One process's server, from its first connection to a clean stop."""
+"""Runs one process's server, from its first connection to a clean stop."""
 
 import asyncio
 import contextlib
@@ -24,7 +24,7 @@ Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 async def serving(
     service: Service, listener: socket.socket, handler: Handler | None = None
 ) -> AsyncIterator[asyncio.Event]:
-    """On the way out, calls under way get time to finish, unless the yielded event is set to hurry."""
+    """Serve during a block. Then give calls under way time to finish, unless the yielded event is set."""
     server = Server(
         handler or service.app.handle,
         handler_cancellation=True,
@@ -58,13 +58,13 @@ async def serving(
 
 
 async def serve(settings: Settings, listener: socket.socket, on_ready: Callable[[], None]) -> None:
-    """Until SIGTERM or Ctrl-C. A second Ctrl-C does not wait for calls under way."""
+    """Serve until SIGTERM or Ctrl-C. A second Ctrl-C does not wait for calls under way."""
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
     allow_many_connections()
     with Log(settings.log_format).writing() as log:
         async with opened(settings.store) as store:
             service = Service(settings, store)
-            service.activity.listeners.append(log.requests)
+            service.activity.listeners.append(log.write_reports)
             async with serving(service, listener) as hurry:
 
                 def on_signal(number: int) -> None:

@@ -1,4 +1,4 @@
-"""Listening sockets."""
+"""Opens the listening sockets, and raises the limit on connections."""
 
 import contextlib
 import errno
@@ -20,7 +20,7 @@ def _bind(host: str, port: int, *, shared: bool) -> socket.socket:
 
 
 def listen(host: str, port: int, count: int = 1) -> list[socket.socket]:
-    """One for each worker. Linux spreads connections evenly over sockets that share a port."""
+    """Open a socket for each worker. Linux spreads connections evenly over sockets that share a port."""
     try:
         alone = _bind(host, port, shared=False)
         if count == 1 or sys.platform != "linux":
@@ -38,14 +38,14 @@ def listen(host: str, port: int, count: int = 1) -> list[socket.socket]:
 
 
 def origin_of(listener: socket.socket) -> str:
-    """Where a client on this machine finds it."""
+    """Return the URL at which a client on this machine finds a socket."""
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def allow_many_connections() -> None:
-    """Each call takes two descriptors, and the usual soft limit is 1,024 or fewer."""
+    """Raise the limit on open files. Each call takes two, and the usual limit is 1,024 or fewer."""
     if sys.platform != "win32":
         import resource
 

@@ -63,40 +63,28 @@ class Service:
             queued_writes=lambda: cache.queued_events,
             settlements_waiting=lambda: settler.waiting,
         )
+        failures = Failures()
+        activity.listeners.append(failures.note)
 
         auth = Auth(settings, store, cache, aliases or {})
+        keys = KeyCheck(settings, store, client)
         memo = RequestMemo(settings, auth)
         refusals = Refusals(Explainer(store, settings.rules, per_input=settings.per_input), compared_with)
+        books = Bookkeeper(cache, activity, settings.keep_params)
+        thinking = ReplayedThinking(has_peers=settings.has_peers)
+        fetcher = Fetcher(client, cache, auth, admission, flights, books, settler, thinking)
+        sender = Sender(cache, admission, books, thinking, settings.stale_after_s)
+        named = NamedRuns(store.ledger, cache)
+        relay = Relay(
+            settings, memo, auth, keys, admission, cache, fetcher, books, sender, refusals, named, run
+        )
+        context = AdminContext(
+            settings, store, cache, auth, admission, metrics, refusals, failures, books, run, keys
+        )
+        self.app = App(relay, context)
         self._jobs: list[Job] = [partial(keep_indexing, store)]
         self._jobs += [refusals.read_ahead] if settings.offline else []
         self._jobs += [every(METRICS_S, metrics.update)] if settings.workers > 1 else []
-        failures = Failures()
-        activity.listeners.append(failures.note)
-        books, key_check = (
-            Bookkeeper(cache, activity, settings.keep_params),
-            KeyCheck(settings, store, client),
-        )
-        thinking, named_runs = ReplayedThinking(has_peers=settings.has_peers), NamedRuns(store.ledger, cache)
-        fetcher = Fetcher(client, cache, auth, admission, flights, books, settler, thinking)
-        sender = Sender(cache, admission, books, thinking, settings.stale_after_s)
-        relay = Relay(
-            settings,
-            memo,
-            auth,
-            key_check,
-            admission,
-            cache,
-            fetcher,
-            books,
-            sender,
-            refusals,
-            named_runs,
-            run,
-        )
-        context = AdminContext(
-            settings, store, cache, auth, admission, metrics, refusals, failures, books, run, key_check
-        )
-        self.app = App(relay, context)
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

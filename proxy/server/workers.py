@@ -30,7 +30,7 @@ log = logging.getLogger("runic")
 
 
 def _work(settings: Settings, listener: socket.socket, parent: Connection) -> None:
-    """Tells the parent None once it serves, or why it cannot."""
+    """Serve in a worker. Tell the parent None once it serves, or why it cannot."""
 
     def stop_when_orphaned() -> None:
         wait([parent])
@@ -56,8 +56,8 @@ class _Worker:
         self.process.start()
         theirs.close()
 
-    def news(self) -> str | None:
-        """Waits for its next word: None if it now serves, else what went wrong."""
+    def next_message(self) -> str | None:
+        """Wait for its next message: None if it now serves, else what went wrong."""
         try:
             word: str | None = self.pipe.recv()
         except (EOFError, OSError):
@@ -65,13 +65,14 @@ class _Worker:
             return f"it ended with status {self.process.exitcode}"
         return word
 
-    def last_words(self) -> str:
-        while (word := self.news()) is None:
+    def cause_of_exit(self) -> str:
+        while (word := self.next_message()) is None:
             pass
         return word
 
 
 def supervise(settings: Settings, listeners: list[socket.socket], on_ready: Callable[[], None]) -> None:
+    """Run a worker for each socket until a signal comes, and replace any that dies."""
     signals: list[int] = []
     workers: list[_Worker] = []
 
@@ -88,14 +89,14 @@ def supervise(settings: Settings, listeners: list[socket.socket], on_ready: Call
         try:
             workers += [_Worker(settings, listener) for listener in listeners]
             for worker in workers:
-                if (problem := worker.news()) and not signals:
+                if (problem := worker.next_message()) and not signals:
                     raise UsageError(problem)
             on_ready()
             while not signals:
                 wait([worker.process.sentinel for worker in workers], POLL_S)
                 for index, worker in enumerate(workers):
                     if not worker.process.is_alive() and not signals:
-                        log.warning("replacing worker %s: %s", worker.process.pid, worker.last_words())
+                        log.warning("replacing worker %s: %s", worker.process.pid, worker.cause_of_exit())
                         multiprocess.mark_process_dead(worker.process.pid)  # type: ignore[no-untyped-call]
                         time.sleep(RESTART_PAUSE_S)
                         workers[index] = _Worker(settings, worker.listener)
@@ -105,5 +106,5 @@ def supervise(settings: Settings, listeners: list[socket.socket], on_ready: Call
             pass_on(signal.SIGTERM)
             for worker in workers:
                 worker.process.join()
-        if problems := [worker.last_words() for worker in workers if worker.process.exitcode == 1]:
+        if problems := [worker.cause_of_exit() for worker in workers if worker.process.exitcode == 1]:
             raise UsageError(problems[0])
