@@ -84,7 +84,8 @@ class Player:
         for entry, secrets in itertools.chain([first], variants):
             for rules in rule_sets:
                 if response := await self._take(request, asked, entry, rules):
-                    call, body = asked.served[-1], restore_secrets(response.body, secrets)
+                    call = asked.served[-1]
+                    body = restore_secrets(response.body, response.content_type, secrets)
                     if call.good:
                         return response.with_body(body)
                     return Reply(call.status, response.content_type, body, call.broken)

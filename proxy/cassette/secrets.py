@@ -18,6 +18,7 @@ from urllib.parse import quote
 from proxy.decision.credentials import SHORTEST_SECRET, WITHHELD, Replacement, replace_across_events
 from proxy.decision.rules.patterns import compiled
 from proxy.decision.signature import canonical
+from proxy.dialects.jsontext import parses
 from proxy.dialects.sse import is_event_stream
 
 _SECRET_NAME = re.compile(
@@ -173,12 +174,13 @@ def _replaced(text: str, replacements: Sequence[Replacement]) -> str:
     return text
 
 
-def restore_secrets(body: bytes, asked: Sequence[str]) -> bytes:
-    """Put a request's secrets back in a recorded answer, but for those that JSON would have to escape."""
+def restore_secrets(body: bytes, content_type: str, asked: Sequence[str]) -> bytes:
+    """Put a request's secrets back in a recorded answer."""
 
     def secret(found: re.Match[bytes]) -> bytes:
         value = dict(enumerate(asked, 1)).get(int(found[1]), WITHHELD)
-        return (value if json.dumps(value)[1:-1] == value else WITHHELD).encode()
+        in_json = is_event_stream(content_type) or parses(body)
+        return (json.dumps(value)[1:-1] if in_json else value).encode(errors="replace")
 
     return re.sub(rb"\[redacted:(\d{1,9})\]", secret, body)
 

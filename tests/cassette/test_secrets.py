@@ -88,8 +88,9 @@ def test_an_answer_gets_the_new_requests_secret(streamed):
     )
     kept = Secrets({}).clean_answer(body, kind, ["other", "hunter2222"])
     assert b"[redacted:2]" in kept and b"[redacted]" in kept and b"2222" not in kept and b"EXA" not in kept
-    assert b"swordfish9" in restore_secrets(kept, ["x", "swordfish9"])
-    assert b"[redacted:" not in restore_secrets(kept, ["x", 'a"b'])
+    assert b"swordfish9" in restore_secrets(kept, kind, ["x", "swordfish9"])
+    assert rb"p\u00e4ss\"\n" in restore_secrets(kept, kind, ["x", 'päss"\n'])
+    assert restore_secrets(b"Use [redacted:1]", "text/plain", ['päss"']) == 'Use päss"'.encode()
 
 
 @pytest.mark.parametrize(
