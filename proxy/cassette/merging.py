@@ -53,13 +53,20 @@ def _try_replay(
 def _list_unused(
     old: list[RecordedCall], run: list[ServedRequest], turns: list[RecordedCall]
 ) -> list[RecordedCall]:
-    """List the good answers that the run neither used nor replaced. A refresh replaces every form."""
+    """List a group's good answers that the run neither used nor replaced.
+
+    A refresh replaces every form, and also the answers to requests that differ only in what rules hide.
+    """
+
+    def turn_of(call: RecordedCall) -> Hashable:
+        return call.entry.labels.upstream, call.entry.sample
+
     used, slots = {served.call.identity for served in run}, {call.slot for call in turns if call.good}
-    refreshed = {call.entry.key for call in turns if call.miss and call.miss.reason == "refresh"}
+    refreshed = {turn_of(call) for call in turns if call.miss and call.miss.reason == "refresh"}
     return [
         call
         for call in old
-        if call.good and not (call.identity in used or call.slot in slots or call.entry.key in refreshed)
+        if call.good and not (call.identity in used or call.slot in slots or turn_of(call) in refreshed)
     ]
 
 

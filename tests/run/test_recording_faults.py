@@ -53,6 +53,15 @@ async def test_two_shards_that_begin_alike(record, replay, tmp_path, own_stores)
     assert [await shard(replay, name) for name in "ab"] == [0, 0]
 
 
+async def test_a_refresh_under_rules_replaces_the_answer_for_every_name(record, replay, cassette):
+    for flags, job in (((), "a1"), (("--refresh",), "b2")):
+        async with record("--rename", r"job-\w+", *flags) as run:
+            await run.ask(question(f"Run job-{job}."))
+    assert len(lines(cassette)) == 1
+    async with replay() as run:
+        assert text(await run.ask(question("Run job-a1."))) == "Answer 2"
+
+
 async def test_each_session_gets_its_own_upload(record, replay, upstream):
     async def upload(run, session):
         return (await run.ask({"file": "same"}, path="/api/v1/files", session=session)).json["id"]
