@@ -21,6 +21,7 @@ _CODE_UNIT = re.compile(r"\\\\*+(?:u([0-9a-fA-F]{4}))?")
 _DASH = re.compile("[\u2010-\u2015\u2212]")
 _MARKUP = re.compile(r"\\([nrt])?|\*|,(?<=\d,)(?=\d{3})")
 """An escape in code or Markdown, a mark of emphasis, or a comma between thousands."""
+_DECIMAL_COMMA = re.compile(r"(?<![\d,])(\d+),(?=\d\d?(?!,?\d))")
 _WORD = re.compile(r"[a-z0-9]+|[^\W_a-z0-9]+")
 _NUMBER = re.compile(r"(?<![a-su-z0-9.])\d+(?:[.:]\d+)*(?=[a-z]*(?![a-z0-9]))")
 """With or without a unit after it, or ISO 8601's T before it. The digits within an id are no number."""
@@ -47,7 +48,7 @@ _DATE_FORMS = (
     rf"\d\d?/\d\d?/\d\d|\d\d/\d\d|(?:19|20)\d\d-[01]\d|{_UNIX_TIME}|\d\d? [^\W\d_a-z]{{3,9}} \d{{4}}",
     r"(?:\d{4} ?[年년] ?)?\d\d? ?[月월] ?\d\d? ?[日일号]|(?:星期|周)[一二三四五六日天]|.曜日|.요일",
     r"(?:(?<=on )|(?<=for ))(?:\d\d?/\d\d?|sat|sun)",
-    r"(?<=the )\d\d(?:st|nd|rd|th)|(?<=on the )\d(?:st|nd|rd|th)",
+    r"(?<=the )\d\d(?:st|nd|rd|th)|(?:(?<=on the )|(?<=for the )|(?<=by the ))\d(?:st|nd|rd|th)",
     r"""(?:day|month)["']? ?[\0:=][\0 "']*\d\d?""",  # A field in JSON, or an argument in code.
 )
 _DATE = re.compile(
@@ -111,9 +112,11 @@ def _changed(old: list[str], new: list[str]) -> list[str]:
 
 
 def _changed_folders(old: str, new: str) -> list[str]:
-    """Return a path's changed folders, and each two that no longer follow one another."""
+    """Return a path's changed folders, also as one word, and each two that no longer follow one another."""
     was, now = _FOLDER.findall(old), _FOLDER.findall(new)
-    return [*_changed(was, now), *map("/".join, set(pairwise(was)).difference(pairwise(now)))]
+    changed = _changed(was, now)
+    changed += ["".join(words) for folder in changed if len(words := _WORD.findall(folder)) > 1]
+    return [*changed, *map("/".join, set(pairwise(was)).difference(pairwise(now)))]
 
 
 class _Parts(NamedTuple):
@@ -171,7 +174,7 @@ class AnswerText:
     """All that a model said in one answer: its text and its tool arguments."""
 
     def __init__(self, text: str) -> None:
-        bare = _without_markup(text)
+        bare = _DECIMAL_COMMA.sub(r"\1.", _without_markup(text))
         self._text = text if bare == text else f"{text}\n{bare}"
 
     @cached_property
