@@ -95,7 +95,7 @@ class LearningHooks(RunHooks):
             try:
                 if not self.parting:
                     stored, body = await asyncio.to_thread(self.learner.answer, KeptRequest.of(sent))
-                    kept, body = stored.entry, restore_secrets(body, withheld)
+                    kept, body = stored.entry, restore_secrets(body, stored.entry.content_type, withheld)
                     answer = replace(sent, body=body, form=kept.form, content_type=kept.content_type)
                     return self._statuses[stored], answer
             except MismatchError as mismatch:
