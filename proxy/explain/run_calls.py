@@ -135,17 +135,36 @@ def _sent_params(params_text: bytes, differences: list[list[str]]) -> bytes:
     return text if load_object(text) else params_text
 
 
+def _differences(step: Step) -> list[list[str]]:
+    return [pair for pair in json.loads(step.differences or "[]") if pair[0]]
+
+
+def _is_from_cassette(entry: Entry, step: Step) -> bool:
+    """Tell whether a cassette served the step, which then keeps its text as it was exchanged."""
+    return step.result == "hit" and entry.run_only and entry.miss_id is None
+
+
+def _with_answer_renamed(entry: Entry, names: dict[str, str]) -> Entry:
+    if names and (dialect := DIALECTS.get(entry.labels.route)):
+        hidden = HiddenValues(names=tuple(names)), HiddenValues(names=tuple(names.values()))
+        with contextlib.suppress(UnsafeAnswerError):
+            return replace(entry, body=adapt_answer(dialect, entry.body, entry.content_type, *hidden).body)
+    return entry
+
+
 def as_exchanged(entry: Entry, step: Step) -> Entry:
     """Give a stored request and answer the values that a hit under rules sent and received."""
-    differences = [pair for pair in json.loads(step.differences or "[]") if pair[0]]
-    dialect = DIALECTS.get(step.labels.route)
-    if not (differences and dialect and entry.params_text):
+    if not ((differences := _differences(step)) and entry.params_text) or _is_from_cassette(entry, step):
         return entry
-    body, (old, new) = entry.body, zip(*dict(differences).items(), strict=True)
-    with contextlib.suppress(UnsafeAnswerError):
-        hidden = HiddenValues(names=old), HiddenValues(names=new)
-        body = adapt_answer(dialect, body, entry.content_type, *hidden).body
-    return replace(entry, params_text=_sent_params(entry.params_text, differences), body=body)
+    sent = replace(entry, params_text=_sent_params(entry.params_text, differences))
+    return _with_answer_renamed(sent, dict(differences))
+
+
+def _as_stored(entry: Entry, step: Step) -> Entry:
+    """Give an answer the names that it was paid for with, so that every hit on it reads the same."""
+    if not _is_from_cassette(entry, step):
+        return entry
+    return _with_answer_renamed(entry, {new: old for old, new in _differences(step)})
 
 
 def _call_of(step: Step, ignored: Collection[str]) -> Call:
@@ -155,7 +174,7 @@ def _call_of(step: Step, ignored: Collection[str]) -> Call:
         sent = as_exchanged(entry, step)
         call.entry_id = None if entry.run_only else entry.position
         call.preview, call.answer_preview = preview(sent), answer_preview(sent)
-        call.answer = step.status, hash(answer_text(entry))
+        call.answer = step.status, hash(answer_text(_as_stored(entry, step)))
         call.response_id = entry.generation_id
         if len(step.entries) == 1 and entry.params_text:
             call.request_keys = (hash(entry.params_text), step.signature, entry.signature)
