@@ -1,4 +1,4 @@
-"""The proxy's own way of saying no."""
+"""Defines the errors that become an HTTP error reply, or a command's one-line failure."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""What a server is told at its start."""
+"""Holds and checks a server's settings."""
 
 import ipaddress
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from functools import cached_property
 from proxy.errors import UsageError
 from proxy.upstreams import BUILT_IN, DEFAULT, OPENROUTER, Price, Upstream
 from proxy.util.rules import Rules
-from storage.location import Kind, Location
+from storage.location import Location, StoreKind
 
 DEFAULT_PORT = 8790
 
@@ -21,7 +21,7 @@ def is_loopback(host: str) -> bool:
 
 
 def parse_port(text: str) -> int:
-    """Raises ValueError. For a service named runic, Kubernetes sets RUNIC_PORT to a URL: that is unset."""
+    """Parse a port, or raise ValueError. A URL, which Kubernetes puts in RUNIC_PORT, counts as unset."""
     text = text.strip()
     if text.lower().startswith("tcp://"):
         return DEFAULT_PORT
@@ -31,7 +31,7 @@ def parse_port(text: str) -> int:
 
 
 def parse_secret(text: str) -> str | None:
-    """No header can carry the spaces or line end that a file or a paste leaves around it."""
+    """Parse a secret, less the spaces or line end that a file or a paste leaves around it."""
     secret = text.strip()
     if not secret.isprintable():
         raise ValueError("it holds a character that no header can carry")
@@ -83,7 +83,7 @@ class Settings:
             raise UsageError("--upstream-key needs an --admin-token, or anyone could read the team's entries")
         if self.named_keys.keys() - self.upstreams.keys():
             raise UsageError(f"--upstream-key names an upstream other than {', '.join(self.upstreams)}")
-        if self.workers > 1 and self.store.kind is Kind.MEMORY:
+        if self.workers > 1 and self.store.kind is StoreKind.MEMORY:
             raise UsageError("--workers cannot share --store memory, which lives in one process; name a file")
 
     @property
@@ -111,4 +111,4 @@ class Settings:
     @property
     def has_peers(self) -> bool:
         """Whether other processes may be making the same calls."""
-        return self.shares_calls or self.workers > 1 or self.store.kind is Kind.POSTGRES
+        return self.shares_calls or self.workers > 1 or self.store.kind is StoreKind.POSTGRES

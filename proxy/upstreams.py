@@ -1,4 +1,4 @@
-"""The APIs that Runic stands in front of, and what it knows of their vendors."""
+"""Defines the upstream APIs that Runic stands in front of, and what it knows of their vendors."""
 
 import re
 from collections.abc import Iterable, Mapping

@@ -1,1 +1,1 @@
-"""Where entries and events are kept. Nothing here knows of HTTP or models."""
+"""Stores entries and events. Nothing here knows of HTTP or models."""

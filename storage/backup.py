@@ -1,4 +1,4 @@
-"""Backs up a store that is in use, consistently and without upgrading it."""
+"""Makes a consistent copy of a SQLite or PostgreSQL store that is in use, in the format that it has."""
 
 import sqlite3
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from storage.interfaces import StoreError
-from storage.location import Kind, Location, require_postgres, sqlite_file
+from storage.location import Location, StoreKind, require_postgres, sqlite_file
 from storage.sqlite import schema
 from storage.sqlite.connection import ThreadedConnection
 
@@ -21,12 +21,12 @@ def _vacuum_into(sqlite: sqlite3.Connection, empty_file: Path, is_cancelled: Cal
 async def back_up(location: Location, empty_file: Path) -> None:
     try:
         match location.kind:
-            case Kind.MEMORY:
+            case StoreKind.MEMORY:
                 raise StoreError("a memory store lives inside its server")
-            case Kind.SQLITE:
+            case StoreKind.SQLITE:
                 with closing(ThreadedConnection(sqlite_file(location), read_only=True)) as source:
                     await source.run(_vacuum_into, empty_file, lambda: source.closing)
-            case Kind.POSTGRES:
+            case StoreKind.POSTGRES:
                 require_postgres()
                 from storage.postgres.dump import dump
 

@@ -1,4 +1,4 @@
-"""Event ids: 16 bytes that no two processes or stores share."""
+"""Makes event ids: 16 bytes that no two processes or stores share."""
 
 import itertools
 import secrets

@@ -1,4 +1,4 @@
-"""What a store offers. The tests in `tests/storage` hold every store to it.
+"""Declares the interfaces of a store. The tests in `tests/storage` hold every store to them.
 
 `ServingStore` and its `Leases` are the eight methods that answer and book requests. The rest of `Store` is
 for rules, teams, budgets, reports and upkeep.
@@ -12,7 +12,7 @@ from storage.records import (
     AccessToken,
     Alias,
     Budget,
-    Compacted,
+    CompactionResult,
     Entry,
     Event,
     Filter,
@@ -222,7 +222,7 @@ class Store(ServingStore, Protocol):
     async def tidy(self) -> bool:
         """Do one short step of upkeep, which changes no result. Return True if there is more to do."""
 
-    async def compact(self, on_progress: Callable[[int], None] = lambda _: None) -> Compacted:
+    async def compact(self, on_progress: Callable[[int], None] = lambda _: None) -> CompactionResult:
         """Store older entries in the present way, and give free space back to the system.
 
         `on_progress` is told how many more entries have been looked at.

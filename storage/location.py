@@ -36,7 +36,7 @@ def _data_folder() -> Path:
     return platformdirs.user_data_path("runic", appauthor=False)
 
 
-class Kind(Enum):
+class StoreKind(Enum):
     MEMORY = auto()
     SQLITE = auto()
     POSTGRES = auto()
@@ -46,7 +46,7 @@ class Kind(Enum):
 class Location:
     """Where a store is, and of which kind."""
 
-    kind: Kind
+    kind: StoreKind
     address: str
     """A path or a URL. It may hold a password: show `str(location)` instead."""
 
@@ -55,23 +55,23 @@ class Location:
         """Parse a path, a URL or `memory`. None, or no text, is the default store."""
         text = (text or "").strip()
         if not text:
-            return cls(Kind.SQLITE, str(_data_folder() / "runic.db"))
+            return cls(StoreKind.SQLITE, str(_data_folder() / "runic.db"))
         if text.lower() in ("memory", ":memory:"):
-            return cls(Kind.MEMORY, "memory")
+            return cls(StoreKind.MEMORY, "memory")
         scheme, is_url, rest = text.partition("://")
         if not is_url:
             if re.match(r"(host|hostaddr|server|dbname|user) *=", text, re.IGNORECASE):
                 raise ValueError("write a PostgreSQL store as postgresql://USER:PASSWORD@HOST:5432/DATABASE")
-            return cls(Kind.SQLITE, str(Path(text).expanduser().absolute()))
+            return cls(StoreKind.SQLITE, str(Path(text).expanduser().absolute()))
         if not re.fullmatch(r"(jdbc:)?postgres(ql)?(\+\w+)?", scheme.lower()):
             raise ValueError(f"{scheme}:// is no kind of store; use a file path, memory or postgresql://…")
         urlsplit(text)
-        return cls(Kind.POSTGRES, f"postgresql://{rest}")
+        return cls(StoreKind.POSTGRES, f"postgresql://{rest}")
 
     @property
     def spill_prefix(self) -> Path:
         """How the paths of this store's spill files begin: beside a SQLite file, else in the data folder."""
-        if self.kind is Kind.SQLITE:
+        if self.kind is StoreKind.SQLITE:
             return Path(f"{Path(self.address).resolve()}-")
         # All that chooses the database and the schema, and nothing that may change while they stay.
         url = urlsplit(self.address)
@@ -81,7 +81,7 @@ class Location:
         return _data_folder() / f"postgres-{hashlib.sha256(identity.encode()).hexdigest()[:16]}-"
 
     def __str__(self) -> str:
-        if self.kind is not Kind.POSTGRES:
+        if self.kind is not StoreKind.POSTGRES:
             return self.address
         base, _, query = self.address.removeprefix("postgresql://").partition("?")
         return "postgresql://" + ("…" if "@" in query else base.rpartition("@")[2])  # Either may be secret.
@@ -105,9 +105,9 @@ def require_postgres() -> None:
 
 async def _open(location: Location, create: bool, read_only: bool, closers: AsyncExitStack) -> Store:
     database: SqliteDatabase | PostgresDatabase
-    if location.kind is Kind.MEMORY:
+    if location.kind is StoreKind.MEMORY:
         return MemoryStore()
-    if location.kind is Kind.POSTGRES:
+    if location.kind is StoreKind.POSTGRES:
         require_postgres()
         from storage.postgres import database as postgres
 
@@ -143,7 +143,7 @@ async def opened(location: Location, *, create: bool = True, read_only: bool = F
             raise StoreError(f"cannot use the store {location}: {error}") from error
         if not (
             read_only
-            or location.kind is Kind.MEMORY
+            or location.kind is StoreKind.MEMORY
             or await spill.recover_files(store, location.spill_prefix)
         ):
             closers.callback(asyncio.create_task(spill.keep_recovering(store, location.spill_prefix)).cancel)

@@ -13,7 +13,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-async def paced(
+async def map_paced(
     work: Callable[[T], R], items: Iterable[T], size_of: Callable[[T], int] = lambda _: ROW_BYTES
 ) -> list[R]:
     """Apply `work` to each item. Small items stay on the loop, where they need not wait for the GIL."""

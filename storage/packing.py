@@ -1,4 +1,4 @@
-"""How params and answers are compressed. Part of the stored format."""
+"""Compresses and decompresses params and answers. Part of the stored format."""
 
 import sys
 import threading
@@ -18,7 +18,7 @@ MOST_BYTES = 2**30
 
 
 class _PerThread(threading.local):
-    """Making a compressor costs more than compressing a usual prompt does."""
+    """One thread's compressors. Making one costs more than compressing a usual prompt does."""
 
     def __init__(self) -> None:
         option = zstd.CompressionParameter

@@ -298,7 +298,7 @@ class Filter:
             all(getattr(labels, name) == value for name, value in self.labels().items())
             and self.signature in (None, signature)
             and signature.startswith(self.signature_prefix or "")
-            and _among(signature, self.signatures)
+            and _is_among(signature, self.signatures)
             and self.matches_time(time_ms)
         )
 
@@ -309,8 +309,8 @@ class Filter:
         return (
             (self.run_texts or not entry.run_only)
             and (not self.keyed_by_rules or any(marker in entry.context for marker in RULE_MARKERS))
-            and _among(entry.position, self.positions)
-            and _among(entry.miss_id, self.miss_ids)
+            and _is_among(entry.position, self.positions)
+            and _is_among(entry.miss_id, self.miss_ids)
             and self.matches(entry.labels, entry.signature, entry.created_ms)
         )
 
@@ -319,8 +319,8 @@ class Filter:
         return (
             self.kind in (None, event.kind)
             and self.outcome in (None, event.outcome)
-            and _among((miss or event).judged, self.judged)
-            and _among(event.miss_id or event.id, self.miss_ids)
+            and _is_among((miss or event).judged, self.judged)
+            and _is_among(event.miss_id or event.id, self.miss_ids)
             and self.matches(event.labels, event.signature, event.timestamp_ms)
         )
 
@@ -328,7 +328,7 @@ class Filter:
 ALL = Filter()
 
 
-def _among(value: object, wanted: Collection[object] | None) -> bool:
+def _is_among(value: object, wanted: Collection[object] | None) -> bool:
     return wanted is None or value in wanted
 
 
@@ -559,7 +559,7 @@ class ScopeInfo(NamedTuple):
     newest_ms: int
 
 
-class Compacted(NamedTuple):
+class CompactionResult(NamedTuple):
     repacked: int = 0
     """How many entries were rewritten."""
     bytes_before: int = 0

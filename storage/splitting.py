@@ -1,4 +1,4 @@
-"""Splits params where their content says, so that what two requests share falls into equal pieces.
+"""Splits params at content-defined boundaries, so that what two requests share falls into equal pieces.
 
 Pieces are gathered into groups in the same way, so a long text that gains a turn gains one group. A piece's
 digest takes in its scope, and a group's or a text's those of its parts: no two scopes share any.
@@ -51,7 +51,7 @@ def digest_parts(level: int, parts: Iterable[bytes]) -> bytes:
     return blake3(b"%d %b" % (level, b"".join(parts))).digest(16)
 
 
-def _cut(text: bytes) -> Iterator[memoryview]:
+def _cut_pieces(text: bytes) -> Iterator[memoryview]:
     view, parities = memoryview(text), text.translate(_PARITIES)
     start = anchor = 0
     while start < len(text):
@@ -64,7 +64,7 @@ def _cut(text: bytes) -> Iterator[memoryview]:
         start = end
 
 
-def _gather(pieces: Iterator[Piece]) -> Iterator[list[Piece]]:
+def _group(pieces: Iterator[Piece]) -> Iterator[list[Piece]]:
     (least, most), group = PIECES_PER_GROUP, []
     for piece in pieces:
         group.append(piece)
@@ -76,8 +76,8 @@ def _gather(pieces: Iterator[Piece]) -> Iterator[list[Piece]]:
 
 
 def split(scope: str, text: bytes) -> SplitText:
-    pieces = (Piece(digest_piece(scope, part), part) for part in _cut(text))
+    pieces = (Piece(digest_piece(scope, part), part) for part in _cut_pieces(text))
     groups = [
-        Group(digest_parts(GROUP, (piece.digest for piece in group)), group) for group in _gather(pieces)
+        Group(digest_parts(GROUP, (piece.digest for piece in group)), group) for group in _group(pieces)
     ]
     return SplitText(digest_parts(TEXT, (group.digest for group in groups)), groups)

@@ -20,7 +20,7 @@ OnProgress = Callable[[str, int, int | None], None]
 """Told the stage, how much of it is done, and its size if that is known."""
 
 
-class Copied(NamedTuple):
+class CopyCounts(NamedTuple):
     totals: Totals
     """Of the source's events, and equally of their copies."""
     entries: int
@@ -97,7 +97,7 @@ async def _copy_runs(source: RunLog, target: Store, runs: list[Run], on_progress
         on_progress("Runs", done, len(runs))
 
 
-async def transfer(source: Store, target: SqlStore, on_progress: OnProgress) -> Copied:
+async def transfer(source: Store, target: SqlStore, on_progress: OnProgress) -> CopyCounts:
     """Copy a store. Raise unless the copies add up to the source's totals, and it has nothing newer."""
     on_progress("Checking the source", 0, None)
     if problems := await source.audit():
@@ -130,4 +130,4 @@ async def transfer(source: Store, target: SqlStore, on_progress: OnProgress) -> 
             f"the source is still in use, and gained {newer:,} events during the copy; "
             "stop its server, and run this again to add them"
         )
-    return Copied(totals, entries, rivals, tokens, others)
+    return CopyCounts(totals, entries, rivals, tokens, others)

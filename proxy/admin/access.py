@@ -40,8 +40,8 @@ def check_browser(request: web.BaseRequest, settings: Settings) -> None:
         raise RefusalError(403, "Pages from another Origin cannot use Runic's own routes.")
 
 
-async def viewer_of(request: web.BaseRequest, shows: Shows, context: AdminContext) -> Viewer:
-    """Identify the sender by its credential, or refuse it."""
+async def identify_viewer(request: web.BaseRequest, shows: Shows, context: AdminContext) -> Viewer:
+    """Identify the sender of a request by its credential, or refuse it."""
     if shows is Shows.NOTHING:
         return Viewer("", Caller(""), trusted=False)
     auth, settings, secrets = context.auth, context.settings, credentials_of(request.raw_headers)

@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, unquote
 from aiohttp import web
 
 from proxy.admin import routes
-from proxy.admin.access import Shows, check_browser, viewer_of
+from proxy.admin.access import Shows, check_browser, identify_viewer
 from proxy.admin.parameters import PARAMETERS, Parameter
 from proxy.admin.request import AdminContext, AdminRequest
 from proxy.errors import RefusalError
@@ -117,7 +117,7 @@ async def handle_own_route(context: AdminContext, request: web.BaseRequest, path
     route, in_path = _find_route(request.method, path)
     if path != "/healthz":
         check_browser(request, context.settings)
-    viewer = await viewer_of(request, route.shows, context)
+    viewer = await identify_viewer(request, route.shows, context)
     values = _parse_values(route, in_path | _read_query(request, route))
     try:
         result = await route.handler(AdminRequest(request, context, viewer, values))

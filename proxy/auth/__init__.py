@@ -1,1 +1,1 @@
-"""Credentials, budgets, and all that an access token may do."""
+"""Identifies callers, enforces budgets, and limits what an access token may do."""

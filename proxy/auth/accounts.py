@@ -15,7 +15,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from typing import NamedTuple
 
-from proxy.auth.budgets import counted_against, spent_on, window_of
+from proxy.auth.budgets import budget_filter, read_spending, window_of
 from proxy.auth.members import Member
 from proxy.cache.cache import Cache
 from proxy.cache.claims import pauses
@@ -53,11 +53,11 @@ class Balance(NamedTuple):
         )
 
 
-def _sum_of(events: Iterable[Event]) -> Spent:
+def _sum_spending(events: Iterable[Event]) -> Spent:
     return Spent.of(Totals.sum(map(Totals.of, events)))
 
 
-def _plus(one: Spent, other: Spent) -> Spent:
+def _add_spending(one: Spent, other: Spent) -> Spent:
     return Spent(one.nano_usd + other.nano_usd, one.unknown_cost + other.unknown_cost)
 
 
@@ -87,13 +87,13 @@ class Account(ABC):
         """Show a call's reserve to other processes until `held` ends, and return the sum of theirs."""
         return 0
 
-    def _price(self, model: Model) -> int:
+    def _estimate_cost(self, model: Model) -> int:
         return max(self._costs.get(model, ()), default=UNKNOWN_PRICE)
 
     def note(self, event: Event, *, final: bool = False) -> None:
         """Count a miss or a settlement. `final` says that no cost is to come for a miss that has none."""
-        spent, model, usage = _sum_of([event]), _model_of(event.labels), event.usage
-        self.spent_here = _plus(self.spent_here, spent)
+        spent, model, usage = _sum_spending([event]), _model_of(event.labels), event.usage
+        self.spent_here = _add_spending(self.spent_here, spent)
         costs = self._costs[model]
         if spent.unknown_cost > 0:
             self._unknown[event.id] = model
@@ -118,42 +118,42 @@ class Account(ABC):
             yield
 
     async def _try_start(self, held: contextlib.AsyncExitStack, model: Model, learn_until: float) -> bool:
-        """Count the call as under way until `held` ends, if there is room for it."""
+        """Reserve budget for a call until `held` ends. False means wait; a spent budget raises."""
         async with contextlib.AsyncExitStack() as trial:
-            elsewhere = await self._share_reserve(trial, self._price(model))
+            elsewhere = await self._share_reserve(trial, self._estimate_cost(model))
             before = self.spent_here
             if balance := await self._balance():
                 busy = bool(elsewhere or self._under_way)
-                if refusal := self._refusal(balance, model, busy):
+                if refusal := self._find_refusal(balance, model, busy):
                     self.exhausted = True
                     raise refusal
                 # Calls may have ended while the balance was read.
                 spent, unknown = (
                     m + n - b for m, n, b in zip(balance.at_most, self.spent_here, before, strict=True)
                 )
-                reserved = sum(self._price(each) * calls for each, calls in self._under_way.items())
-                if spent + self._held_for(unknown) + reserved + elsewhere >= balance.limit:
+                reserved = sum(self._estimate_cost(each) * calls for each, calls in self._under_way.items())
+                if spent + self._reserve_for_unknown(unknown) + reserved + elsewhere >= balance.limit:
                     return False
                 if busy and model not in self._costs and time.monotonic() < learn_until:
                     return False
             self._under_way[model] += 1
-            trial.callback(self._end, model)
+            trial.callback(self._end_call, model)
             held.push_async_exit(trial.pop_all())
             return True
 
-    def _end(self, model: Model) -> None:
+    def _end_call(self, model: Model) -> None:
         self._under_way -= Counter([model])
 
-    def _held_for(self, unknown: int) -> int:
+    def _reserve_for_unknown(self, unknown: int) -> int:
         """Return the reserve for so many calls of unknown cost.
 
         Those of other processes are reckoned at the dearest price seen here. Until this process has made a
         call they hold nothing, or else a restart could leave a payer with no way to learn any price.
         """
-        own = sorted(map(self._price, self._unknown.values()), reverse=True)[: max(0, unknown)]
-        return sum(own) + max(0, unknown - len(own)) * max(map(self._price, self._costs), default=0)
+        own = sorted(map(self._estimate_cost, self._unknown.values()), reverse=True)[: max(0, unknown)]
+        return sum(own) + max(0, unknown - len(own)) * max(map(self._estimate_cost, self._costs), default=0)
 
-    def _refusal(self, balance: Balance, model: Model, busy: bool) -> RefusalError | None:
+    def _find_refusal(self, balance: Balance, model: Model, busy: bool) -> RefusalError | None:
         """Return the refusal if waiting for the calls under way would not help."""
         spent, unknown = balance.at_least
         if spent >= balance.limit:
@@ -166,7 +166,7 @@ class Account(ABC):
                 else "such calls as this name no model and report no cost. Make them without a budget."
             )
             return RefusalError(402, f"{balance.payer} has a budget, but {cure}")
-        held = self._held_for(unknown)
+        held = self._reserve_for_unknown(unknown)
         return balance.refusal(held) if not busy and spent + held >= balance.limit else None
 
 
@@ -195,12 +195,12 @@ class SharedAccount(Account):
         ledger, queued = self._ledger, list(filter(where.matches_event, self._cache.unwritten_misses()))
         try:
             async with self._cache.health.time_limit():
-                stored = await spent_on(ledger, where)
+                stored = await read_spending(ledger, where)
                 written = await ledger.misses([event.id for event in queued]) if queued else {}
         except StoreError:
             raise RefusalError(503, "Runic cannot read its store to check the budget. Retry soon.") from None
         unwritten = [event for event in queued if event.id not in written and event.miss_id is None]
-        return _plus(stored, _sum_of(unwritten)), _plus(stored, _sum_of(queued))
+        return _add_spending(stored, _sum_spending(unwritten)), _add_spending(stored, _sum_spending(queued))
 
     async def _share_reserve(self, held: contextlib.AsyncExitStack, reserve: int) -> int:
         claims = self._cache.claims
@@ -238,7 +238,7 @@ class TokenAccount(SharedAccount):
             return None
         return Balance(
             token.budget.nano_usd,
-            *await self.spent(counted_against(token)),
+            *await self.spent(budget_filter(token)),
             "This access token",
             f" per {window_of(token.budget)}",
             "wait, or ask its admin to raise the budget with `runic token edit`",

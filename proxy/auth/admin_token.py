@@ -1,4 +1,4 @@
-"""The admin token that Runic makes when it is given none, and the private file that keeps it."""
+"""Makes an admin token when Runic is given none, and keeps it in a private file."""
 
 import contextlib
 import logging
@@ -9,14 +9,14 @@ from pathlib import Path
 from urllib.parse import quote
 
 from proxy.errors import UsageError
-from storage.location import Kind, Location
+from storage.location import Location, StoreKind
 
 log = logging.getLogger("runic")
 
 
 def token_file(store: Location) -> Path:
     """Name the file beside a SQLite store, or for any other store in the user's data folder."""
-    if store.kind is Kind.SQLITE:
+    if store.kind is StoreKind.SQLITE:
         return Path(f"{store.address}-token")
     return Path(Location.parse(None).address).with_name(f"{store.kind.name.lower()}-token")
 
@@ -35,8 +35,8 @@ def read_token(store: Location) -> str | None:
     return file.read_text("utf-8-sig").strip() or None
 
 
-def kept_token(store: Location) -> str:
-    """Return the store's token, making it first if need be. Servers that start together get the same one."""
+def read_or_make_token(store: Location) -> str:
+    """Return the store's admin token. Servers that start together get the same one."""
     file, token = token_file(store), secrets.token_hex(24)
     try:
         if kept := read_token(store):
@@ -46,12 +46,12 @@ def kept_token(store: Location) -> str:
             print(token, file=draft, flush=True)
             os.link(draft.name, file)
     except OSError as error:
-        if store.kind is not Kind.SQLITE:  # There the store fails to open too, with a better message.
+        if store.kind is not StoreKind.SQLITE:  # There the store fails to open too, with a better message.
             log.warning("cannot keep an admin token in %s (%s); set RUNIC_ADMIN_TOKEN", file, error.strerror)
         return token
     return read_token(store) or token
 
 
 def signed_in_link(origin: str, token: str) -> str:
-    """Put the token in the fragment, which a browser sends to no server."""
+    """Make a dashboard link with the token in its fragment, which a browser sends to no server."""
     return f"{origin}/#token={quote(token, safe='')}"

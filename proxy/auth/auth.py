@@ -1,4 +1,4 @@
-"""Who a caller is, and whether it may spend."""
+"""Identifies a caller by its credentials, and decides whether it may spend."""
 
 import hmac
 import re
@@ -73,7 +73,7 @@ class Auth:
         if decision.traits.side_effects:
             raise RefusalError(403, "An access token cannot use server tools that act. Use your own API key.")
         if decision.labels.route in MEDIA_DIALECTS and not self._settings.media:
-            raise _not_for_tokens()
+            raise _route_refusal()
         if upstream.team_key is None:
             raise RefusalError(
                 403,
@@ -86,10 +86,10 @@ def check_member_route(method: str, path: str) -> None:
     """Refuse an access token on a route that is not cached, unless the route is free and public."""
     path = re.sub(r"^v1(beta)?/", "", path)
     if not (_LISTING.fullmatch(path) if method == "GET" else method == "POST" and _COUNTING.fullmatch(path)):
-        raise _not_for_tokens()
+        raise _route_refusal()
 
 
-def _not_for_tokens() -> RefusalError:
+def _route_refusal() -> RefusalError:
     return RefusalError(
         403,
         "An access token works on the cached routes, count_tokens and the lists of models and providers, "

@@ -1,4 +1,4 @@
-"""What a budget is: how it is written, when its window starts, and what has been spent in it."""
+"""Parses and formats budgets, finds where their windows start, and sums what was spent in them."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -48,18 +48,18 @@ def window_start_ms(budget: Budget, now: int) -> int:
     return round((today - timedelta(days=days_back)).timestamp()) * 1000
 
 
-def counted_against(token: AccessToken) -> Filter:
+def budget_filter(token: AccessToken) -> Filter:
     """Select the events of a token's team and name: those in its budget's window, or all."""
     since_ms = window_start_ms(token.budget, now_ms()) if token.budget else None
     return Filter(team_scope(token.team), caller=token.name, since_ms=since_ms)
 
 
-async def spent_on(ledger: Ledger, where: Filter) -> Spent:
+async def read_spending(ledger: Ledger, where: Filter) -> Spent:
     """Sum what counts against a budget, for a token's events or a run's."""
     if where.scope and where.caller:
         return await ledger.spent(where.scope, where.caller, where.since_ms)
     return Spent.of(Totals.sum((await ledger.totals(where)).values()))
 
 
-async def spent_by(ledger: Ledger, token: AccessToken) -> Spent:
-    return await spent_on(ledger, counted_against(token))
+async def read_token_spending(ledger: Ledger, token: AccessToken) -> Spent:
+    return await read_spending(ledger, budget_filter(token))

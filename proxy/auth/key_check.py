@@ -1,4 +1,4 @@
-"""Asks an upstream whether it still accepts an API key, so that a revoked key reads no prompt."""
+"""Asks an upstream whether a remote caller's API key still works, so that a revoked key reads no prompt."""
 
 import asyncio
 import time
@@ -50,7 +50,7 @@ class KeyCheck:
         """Refuse a key from another machine unless every upstream that it was used with still accepts it."""
         if self._settings.scope is not None or is_local(request, self._settings):
             return
-        if not (names := await self._upstreams_used(scope, key)):
+        if not (names := await self._list_used_upstreams(scope, key)):
             return  # There is nothing to read, and a mistyped admin token must go to no vendor.
         expires, verdict = self._verdicts.get(scope) or (0.0, None)
         if verdict is None or time.monotonic() >= expires:
@@ -60,7 +60,7 @@ class KeyCheck:
         if refusal := await asyncio.shield(verdict):
             raise refusal.with_headers({})
 
-    async def _upstreams_used(self, scope: str, key: bytes) -> list[object]:
+    async def _list_used_upstreams(self, scope: str, key: bytes) -> list[object]:
         if booked := await self._store.ledger.totals(Filter(scope), Grouping.UPSTREAM):
             return list(booked)
         if not await self._store.entries.scan(Filter(scope), limit=1):
@@ -71,7 +71,7 @@ class KeyCheck:
     async def _ask(self, upstreams: list[Upstream], key: str) -> RefusalError | None:
         if self._settings.offline or not upstreams:
             return RefusalError(403, f"This proxy cannot ask this API key's upstream about it. {_OTHER_WAYS}")
-        statuses = set(await asyncio.gather(*(self._status(upstream, key) for upstream in upstreams)))
+        statuses = set(await asyncio.gather(*(self._probe_status(upstream, key) for upstream in upstreams)))
         if statuses == {200}:
             return None
         if statuses & {400, 401, 403}:
@@ -79,7 +79,7 @@ class KeyCheck:
         message = f"The upstream did not say whether it accepts this API key. {_OTHER_WAYS}"
         return RefusalError(503, message, headers={"Retry-After": f"{RECHECK_S:.0f}"})
 
-    async def _status(self, upstream: Upstream, key: str) -> int | None:
+    async def _probe_status(self, upstream: Upstream, key: str) -> int | None:
         """Make a free call with the key. None if no reply came."""
         vendor = upstream.vendor.name if upstream.vendor else ""
         try:

@@ -1,4 +1,4 @@
-"""The access tokens that are in force, as one process knows them."""
+"""Looks up the access tokens that are in force, and caches them briefly."""
 
 import asyncio
 import time

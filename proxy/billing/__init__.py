@@ -1,1 +1,1 @@
-"""The whole bill: books the calls that are only relayed, and settles the costs that replies left out."""
+"""Books the cost of calls that are only relayed, and settles the costs that replies left out."""

@@ -49,7 +49,7 @@ class CostReference(NamedTuple):
         return CostReference(miss.generation_id, miss.job)
 
 
-def credentials_in(headers: Mapping[str, str]) -> Credentials:
+def pick_key_headers(headers: Mapping[str, str]) -> Credentials:
     return tuple((name, headers[name]) for name in ("Authorization", *KEY_HEADERS) if name in headers)
 
 
@@ -101,7 +101,7 @@ class CostClient:
         skimmer = Skimmer(*names)
         sent = CIMultiDict((*self._credentials, ("Accept-Encoding", "gzip"), ("User-Agent", "runic")))
         try:
-            async with self._turn(), asyncio.timeout(TIMEOUT_S):
+            async with self._request_slot(), asyncio.timeout(TIMEOUT_S):
                 with await self._client.send(self._upstream, "GET", path, query, sent) as reply:
                     if reply.status != 200:
                         self._check_status(path, reply.status, wait_asked_s(reply.headers))
@@ -125,8 +125,8 @@ class CostClient:
             raise NoAnswerError(said)
 
     @contextlib.asynccontextmanager
-    async def _turn(self) -> AsyncIterator[None]:
-        """Wait for a free turn and for the end of any pause. A paused key holds no turn."""
+    async def _request_slot(self) -> AsyncIterator[None]:
+        """Wait for a free slot and for the end of any pause. A paused key holds no slot."""
         while True:
             async with self._turns:
                 if (wait_s := self._paused_until - time.monotonic()) <= 0:

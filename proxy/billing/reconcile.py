@@ -1,4 +1,4 @@
-"""Settles what is left of one key's calls, and sets the ledger beside the upstream's own count."""
+"""Settles one key's unknown costs, and compares the ledger with the upstream's own count."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence

@@ -16,7 +16,7 @@ from proxy.billing.cost_client import (
     Credentials,
     KeyRefusedError,
     NoAnswerError,
-    credentials_in,
+    pick_key_headers,
 )
 from proxy.billing.jobs import JobState
 from proxy.cache.cache import Cache
@@ -95,7 +95,7 @@ class Settler:
                 log.warning("%d calls wait for their cost; `runic reconcile` settles the rest", MAX_WAITING)
             self._warned = True
             return
-        credentials = credentials_in(sent)
+        credentials = pick_key_headers(sent)
         costs = self._cost_clients.setdefault(
             (upstream.url, credentials), CostClient(self._client, upstream, credentials, self._turns)
         )

@@ -1,4 +1,4 @@
-"""Words the result of `runic reconcile`, as text and as JSON."""
+"""Formats the result of `runic reconcile`, as text and as JSON."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

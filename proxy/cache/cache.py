@@ -18,7 +18,7 @@ from proxy.util.jobs import Job, every, in_background
 from proxy.util.units import counted, now_ms
 from storage.ids import new_id
 from storage.interfaces import Store, StoreError
-from storage.location import Kind
+from storage.location import StoreKind
 from storage.records import Entry, Event, Filter, Outcome, Step, Usage
 
 FINAL_UPKEEP_S = 5.0
@@ -34,7 +34,7 @@ class Cache:
     """One process's view of the store. All that serves or stores an answer goes through it."""
 
     def __init__(self, store: Store, settings: Settings) -> None:
-        self.health = health = Health(store.busy, reads_can_hang=settings.store.kind is Kind.POSTGRES)
+        self.health = health = Health(store.busy, reads_can_hang=settings.store.kind is StoreKind.POSTGRES)
         self.claims = Claims(store.claims, health) if settings.has_peers else None
         """None if no other process shares calls with this one."""
         self._store = store

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 
 from proxy.decision import follow_ups
-from proxy.decision.decision import PLAIN, Decision, converts
+from proxy.decision.decision import PLAIN, Decision, can_convert
 from proxy.decision.matching import Adapted, HiddenValues, UnsafeAnswerError, adapt_answer
 from proxy.decision.policy import Plan, Reason
 from proxy.dialects import DIALECTS
@@ -51,7 +51,7 @@ async def make_response(
     if len(entries) > 1:
         entries = sorted(entries, key=lambda entry: entry.form != form)
     for entry in entries:
-        if entry.form != form and not converts(entry.form, form):
+        if entry.form != form and not can_convert(entry.form, form):
             continue
         response: CachedResponse | Reason
         if entry.form == form and alias is None and not plan.zero_usage:

@@ -1,1 +1,1 @@
-"""Cassettes and exports: their formats, their secrets, and how they are replayed and brought up to date."""
+"""Reads, writes and replays cassettes and exports, and keeps secrets out of them."""

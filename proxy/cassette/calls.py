@@ -1,4 +1,4 @@
-"""What a cassette holds: recorded calls, and the options that they were matched under."""
+"""Defines a cassette's recorded calls, and the options that they were matched under."""
 
 import hashlib
 import json
@@ -68,7 +68,7 @@ class MatchOptions:
         ]
 
 
-def list_briefly(flags: list[str]) -> str:
+def abbreviate_flags(flags: list[str]) -> str:
     """List the first few flags, since a preset comes to dozens."""
     return ", ".join(flags[:4]) + (f", and {len(flags) - 4} more in its header" if flags[4:] else "")
 

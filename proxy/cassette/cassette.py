@@ -1,4 +1,4 @@
-"""A cassette on disk: loading it, and changing it while other runs may do the same."""
+"""Loads a cassette from disk, and updates it while other runs may do the same."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -11,7 +11,7 @@ from proxy.cassette.calls import MatchOptions, RecordedCall
 from proxy.cassette.files import CassetteFile
 from proxy.cassette.trees import Trees
 from proxy.errors import UsageError
-from proxy.util.files import replacing
+from proxy.util.files import replace_file
 
 LOCK_WAIT_S = 60
 
@@ -80,7 +80,7 @@ class Cassette:
         if self.is_folder and not file.calls:
             return path.unlink(missing_ok=True)
         mode = path.stat().st_mode & 0o777 if path.exists() else 0o666
-        with replacing(path, mode) as partial, partial.open("wb") as out:
+        with replace_file(path, mode) as partial, partial.open("wb") as out:
             if self.is_folder:
                 return out.writelines(files.write_session_file(file))
             calls = sorted(file.calls, key=lambda call: call.session)

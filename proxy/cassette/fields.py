@@ -1,4 +1,4 @@
-"""Convert calls and options to and from the JSON objects that both forms of a cassette are made of.
+"""Converts calls and options to and from the JSON objects that both forms of a cassette are made of.
 
 An import puts these numbers in the ledger, which cannot take anything back, so each field is checked.
 """
@@ -128,7 +128,7 @@ def _nano_usd(dollars: float) -> int:
     return round(Decimal(repr(dollars)) * NANO_PER_USD)
 
 
-def _label(name: str, text: str) -> str:
+def _check_label(name: str, text: str) -> str:
     try:
         return check_name(text)
     except ValueError as error:
@@ -175,19 +175,19 @@ def _read_miss(miss: _Miss, entry: Entry) -> Event:
         bytes.fromhex(miss.id),
         miss.timestamp,
         parse_signature(miss.signature or entry.signature),  # A vector's miss has its batch's.
-        entry.labels._replace(caller=miss.caller and _label("caller", miss.caller)),
+        entry.labels._replace(caller=miss.caller and _check_label("caller", miss.caller)),
         Usage(*miss.share, miss.usage_known, miss.cost_known, _nano_usd(price or 0), price is not None),
         miss.upstream_ms,
         outcome=Outcome.STORED,
         generation_id=miss.generation_id,
-        reason=miss.reason and _label("reason", miss.reason),
+        reason=miss.reason and _check_label("reason", miss.reason),
         inputs_reused=miss.inputs_reused,
         apportioned=miss.apportioned.share if miss.apportioned else Share(),
     )
 
 
-def _read_request(line: _Call, scope: str, params: bytes | None) -> Entry:
-    intent = _label("intent", line.route if line.intent is None else line.intent)
+def _read_checked_request(line: _Call, scope: str, params: bytes | None) -> Entry:
+    intent = _check_label("intent", line.route if line.intent is None else line.intent)
     literal = sign(intent, params) if params else line.literal_signature or line.signature
     if literal is None or (line.literal_signature or line.signature or literal) != literal:
         raise ValueError(f"its signature is not that of its intent and params; {_REEDIT}")
@@ -198,10 +198,10 @@ def _read_request(line: _Call, scope: str, params: bytes | None) -> Entry:
     labels = Labels(
         scope,
         intent,
-        line.model and _label("model", line.model),
-        line.session and _label("session", line.session),
-        _label("route", line.route),
-        upstream=line.upstream and _label("upstream", line.upstream),
+        line.model and _check_label("model", line.model),
+        line.session and _check_label("session", line.session),
+        _check_label("route", line.route),
+        upstream=line.upstream and _check_label("upstream", line.upstream),
     )
     signature, context = parse_signature(line.signature or literal), canonical(line.context).decode()
     entry = Entry(labels, signature, line.sample, context, line.form, "", b"", 0, params_text=params)
@@ -221,7 +221,7 @@ def read_call(fields: Json, scope: str, params: bytes | None = None) -> Recorded
     body = base64.b64decode(line.body_base64 or "", validate=True) or (line.body or "").encode()
     if len(body) > limits.MAX_ENTRY_BYTES:
         raise ValueError(f"the body is past the limit of {limits.MAX_ENTRY_BYTES // limits.MIB} MiB")
-    entry = _read_request(line, scope, params if line.params is None else canonical(line.params))
+    entry = _read_checked_request(line, scope, params if line.params is None else canonical(line.params))
     miss = _read_miss(line.miss, entry) if line.miss else None
     entry = replace(
         entry,

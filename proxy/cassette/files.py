@@ -1,4 +1,4 @@
-"""The two layouts of a cassette: JSON Lines, and a folder with an indented JSON file for each session."""
+"""Reads and writes both layouts of a cassette: JSON Lines, and a folder with a JSON file for each session."""
 
 import hashlib
 import json
@@ -49,7 +49,7 @@ class CassetteFile:
 
 
 @contextmanager
-def _reporting_place(place: str, text: bytes = b"") -> Iterator[None]:
+def _locate_errors(place: str, text: bytes = b"") -> Iterator[None]:
     """Turn a fault in a file into a message that says where it is."""
     try:
         yield
@@ -68,9 +68,9 @@ def _dumps(value: object, indent: int | None = None) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def _headers(every: Iterable[MatchOptions]) -> list[bytes]:
-    """Write one for each recording's options, so that a merge which keeps both sides keeps those of both."""
-    return sorted(_dumps(write_options(options)) for options in every) or _headers([MatchOptions()])
+def _write_headers(every: Iterable[MatchOptions]) -> list[bytes]:
+    """Write a header for each recording's options, so that a merge of two files keeps those of both."""
+    return sorted(_dumps(write_options(options)) for options in every) or _write_headers([MatchOptions()])
 
 
 def read_lines(
@@ -80,7 +80,7 @@ def read_lines(
     headed = False
     for number, line in enumerate(lines, 1):
         if line.decode("utf-8-sig", "replace").strip():
-            with _reporting_place(f"{name}, line {number}", line):
+            with _locate_errors(f"{name}, line {number}", line):
                 with refusing_bad_json("it"):
                     fields = parse_object(line.rstrip())
                 item = read_call(fields, scope) if headed and "format" not in fields else read_options(fields)
@@ -89,7 +89,7 @@ def read_lines(
 
 
 def write_lines(every: Iterable[MatchOptions], lines: Iterable[bytes]) -> Iterator[bytes]:
-    yield from (header + b"\n" for header in _headers(every))
+    yield from (header + b"\n" for header in _write_headers(every))
     yield from lines
 
 
@@ -105,11 +105,11 @@ def read_lines_file(path: Path, trees: Trees) -> CassetteFile:
                 file.add(number, item.with_tree(trees))
             else:
                 file.options.add(item)
-    file.calls = _with_turns_in_order(_without_copies(file.calls))
+    file.calls = _with_turns_in_order(_drop_duplicates(file.calls))
     return file
 
 
-def _without_copies(calls: list[RecordedCall]) -> list[RecordedCall]:
+def _drop_duplicates(calls: list[RecordedCall]) -> list[RecordedCall]:
     """Drop the copies of a call that a merge leaves. One that is marked as a turn is no copy."""
     last = {call.identity: call for call in calls}
     return [call for call in calls if call.asked_by or call.turn is not None or last[call.identity] is call]
@@ -138,7 +138,7 @@ def file_name(session: str) -> str:
 
 def read_session_file(path: Path, trees: Trees) -> CassetteFile:
     text = path.read_bytes()
-    with _reporting_place(str(path), text):
+    with _locate_errors(str(path), text):
         match json.loads(text):
             case {"session": str(session), "recordedWith": [*headers], "calls": [*calls]} if all(
                 isinstance(each, dict) for each in (*headers, *calls)
@@ -147,7 +147,7 @@ def read_session_file(path: Path, trees: Trees) -> CassetteFile:
             case _:
                 raise ValueError("this is not a Runic cassette; give the cassette a folder of its own")
     for number, fields in enumerate(calls, 1):
-        with _reporting_place(f"{path}, call {number}"):
+        with _locate_errors(f"{path}, call {number}"):
             back, params = fields.pop("after", None), fields.pop("params", None)
             if back is not None and not (isinstance(back, int) and 0 < back < number):
                 raise ValueError("after must count back to an earlier call")
@@ -160,7 +160,7 @@ def read_session_file(path: Path, trees: Trees) -> CassetteFile:
 
 
 def write_session_file(file: CassetteFile) -> Iterator[bytes]:
-    session, headers = _dumps(file.calls[0].session), b",\n".join(_headers(file.options))
+    session, headers = _dumps(file.calls[0].session), b",\n".join(_write_headers(file.options))
     yield b'{"session": %b,\n"recordedWith": [\n%b\n],\n"calls": [' % (session, headers)
     introduced_by: dict[int, int] = {}
     for index, call in enumerate(file.calls):

@@ -91,12 +91,12 @@ class ReplayOrder:
                     yield call
 
         for key in keys:
-            yield from fitting(self._in_turn(key, query, taken))
+            yield from fitting(self._order_calls(key, query, taken))
         for key in keys:  # The list has run out, so its last reply serves again.
             used = (call for call in reversed(self._lists.get((key, None), ())) if call in taken)
             yield from fitting(call for call in used if taken[call] == query.sample or one_serves_all)
 
-    def _in_turn(
+    def _order_calls(
         self, key: Hashable, query: ReplayQuery, taken: dict[RecordedCall, int]
     ) -> Iterator[RecordedCall]:
         every, own = self._lists.get((key, None), []), self._lists.get((key, query.sample), [])

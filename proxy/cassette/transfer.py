@@ -1,4 +1,4 @@
-"""Move calls between a store and a cassette: export a scope, import a file, or open a cassette as a store."""
+"""Moves calls between a store and a cassette: exports a scope, imports a file, or opens one as a store."""
 
 import pickle
 import tempfile
@@ -48,7 +48,7 @@ class Spool:
                 yield self._file.read(length)
 
 
-async def with_misses(store: Store, entries: Sequence[Entry]) -> list[RecordedCall]:
+async def attach_misses(store: Store, entries: Sequence[Entry]) -> list[RecordedCall]:
     misses = await store.ledger.misses({entry.miss_id for entry in entries if entry.miss_id})
     return [RecordedCall(entry, misses.get(entry.miss_id or b"")) for entry in entries]
 
@@ -60,7 +60,7 @@ async def export_scope(
     while page := await store.entries.scan(
         Filter(scope=scope), limit=PAGE, before=before, bodies=True, params_text=True
     ):
-        for call in await with_misses(store, page):
+        for call in await attach_misses(store, page):
             entry, labels = call.entry, call.entry.labels
             order = labels.session, labels.intent, entry.signature, entry.sample, entry.context, entry.form
             spool.add(order, line_of(call.without_secrets(secrets)))
@@ -110,7 +110,7 @@ class _MissLine(NamedTuple):
     miss: Event
 
 
-def _agree(one: Event, other: Event) -> bool:
+def _is_same_miss(one: Event, other: Event) -> bool:
     """Tell whether both can be one miss, before and after it was settled."""
     first, settled = sorted((one.usage, other.usage), key=lambda usage: usage.cost_known)
     if first.cost_known == settled.cost_known:
@@ -154,7 +154,7 @@ class Import:
     def _note_miss(self, number: int, miss: Event) -> None:
         """Of the lines that share a miss, one may have been written after it was settled."""
         earlier = self._misses.get(miss.id)
-        if earlier and not _agree(earlier.miss, miss):
+        if earlier and not _is_same_miss(earlier.miss, miss):
             raise UsageError(f"{self._place} {number}: an earlier one has another miss with the same id")
         if miss.usage.cost_known or not earlier:
             self._misses[miss.id] = _MissLine(number, miss)
@@ -165,7 +165,7 @@ class Import:
         for start in range(0, len(ids), PART_ENTRIES):
             for id_, ours in (await store.ledger.misses(ids[start : start + PART_ENTRIES])).items():
                 number, theirs = self._misses[id_]
-                if not _agree(ours, theirs):
+                if not _is_same_miss(ours, theirs):
                     raise UsageError(f"{self._place} {number}: the ledger has another miss with the same id")
                 if theirs.usage.cost_known and not ours.usage.cost_known:
                     self._settlements.append(ours.settlement(new_id(now_ms()), theirs.usage))
@@ -176,7 +176,7 @@ class Import:
         """Add the entries, oldest first, and return how many the scope lacked."""
         before = await self._count_entries(store)
         try:
-            for part in self._parts():
+            for part in self._read_batches():
                 misses = {entry.miss_id: self._misses[entry.miss_id].miss for entry in part if entry.miss_id}
                 await store.append(list(misses.values()), part)
                 advance(len(part))
@@ -190,7 +190,7 @@ class Import:
     async def _count_entries(self, store: Store) -> int:
         return sum(info.entries for info in await store.entries.scopes() if info.scope == self._scope)
 
-    def _parts(self) -> Iterator[list[Entry]]:
+    def _read_batches(self) -> Iterator[list[Entry]]:
         part, size = [], 0
         for item in self.entries.drain():
             part.append(pickle.loads(item))

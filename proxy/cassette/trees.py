@@ -1,4 +1,4 @@
-"""Hold a conversation's requests without repeating their history, in memory and in a folder's files.
+"""Holds a conversation's requests without repeating their history, in memory and in a folder's files.
 
 A request's params become a tree in which equal parts are one object. A file has each request as its
 difference from an earlier one, with three marks:

@@ -16,7 +16,7 @@ from proxy.limits import MAX_PAGE_SIZE
 from proxy.server import loop
 from proxy.util.units import now_ms, parse_duration_s, parse_moment_ms
 from storage.interfaces import Store
-from storage.location import Kind, Location, opened
+from storage.location import Location, StoreKind, opened
 from storage.records import Filter
 
 T = TypeVar("T")
@@ -166,7 +166,7 @@ def with_store(
     location: Location, work: Callable[[Store], Awaitable[T]], *, write: bool = False, create: bool = False
 ) -> T:
     """Open the store, do the work and close it. Only `write` or `create` lets it be changed or upgraded."""
-    if location.kind is Kind.MEMORY:
+    if location.kind is StoreKind.MEMORY:
         raise UsageError("a memory store lives inside its server; ask that server's routes instead")
 
     async def session() -> T:

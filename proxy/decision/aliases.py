@@ -19,7 +19,7 @@ from proxy.decision.matching import HiddenValues
 from proxy.decision.params import ROUTING_FIELDS, ContextFields, ShapedRequest, fields_given, shape_request
 from proxy.decision.rules.pointers import pointer_to
 from proxy.decision.rules.reading import RULE_LISTS
-from proxy.decision.signature import canonical, quoted, sign
+from proxy.decision.signature import canonical, quote, sign
 from proxy.dialects import DIALECTS
 from proxy.dialects.jsontext import Json, load_exact
 from proxy.util.rules import FOLDER, Rules
@@ -56,7 +56,7 @@ class RuleRecord(NamedTuple):
 
 def folders_in(params: bytes, folders: Iterable[str]) -> list[str]:
     """Pick the folders that the params name."""
-    return [folder for folder in folders if len(folder) > 1 and quoted(folder)[1:-1] in params]
+    return [folder for folder in folders if len(folder) > 1 and quote(folder)[1:-1] in params]
 
 
 class _EntryRules(NamedTuple):
@@ -103,7 +103,7 @@ def folders_of(entry: Entry) -> Sequence[str]:
     return _entry_rules(entry).record.folders
 
 
-def shape_kept(entry: Entry, params: Json, rules: Rules) -> ShapedRequest:
+def shape_entry(entry: Entry, params: Json, rules: Rules) -> ShapedRequest:
     """Apply rules to an entry's params, as if its request had been sent under them."""
     read, dialect = _entry_rules(entry), DIALECTS.get(entry.labels.route)
     if read.keyed_by_rules:
@@ -139,7 +139,7 @@ def alias_of(entry: Entry, rules: Rules) -> Alias | None:
     takes_rules = labels.route in DIALECTS and '"explicit":true' not in read.context
     if not takes_rules or set(read.lost) - {*rules.ignore, *rules.preset_ignore}:
         return None
-    shaped = shape_kept(entry, load_exact(entry.params_text), rules)
+    shaped = shape_entry(entry, load_exact(entry.params_text), rules)
     if shaped.excess or not (shaped.applied or read.keyed_by_rules):
         return None
     signature = sign(labels.intent, shaped.signed)
@@ -192,7 +192,7 @@ def hidden_parts(entry: Entry) -> list[HiddenPart]:
         return []
     return [
         HiddenPart(pointer_to(steps), span.start, span.end, "rename" if span.name else "mask", span.rules[0])
-        for steps, spans in shape_kept(entry, load_exact(entry.params_text), rules).spans()
+        for steps, spans in shape_entry(entry, load_exact(entry.params_text), rules).spans()
         for span in spans
         if span.start < span.end
     ]

@@ -119,7 +119,7 @@ def _name(value: bytes) -> str:
     return check_name(unquote_to_bytes(value).decode())
 
 
-def _whole_number(most: int) -> Callable[[bytes], int]:
+def _parse_whole_number(most: int) -> Callable[[bytes], int]:
     def read(value: bytes) -> int:
         if not (value.isdigit() and len(value) < 20 and int(value) <= most):
             raise ValueError(f"it must be a whole number from 0 to {most}")
@@ -138,7 +138,7 @@ def _keyword(**meanings: T) -> Callable[[bytes], T]:
     return read
 
 
-def _params(value: bytes) -> Json:
+def _parse_params(value: bytes) -> Json:
     with refusing_bad_json("X-Runic-Params"):
         params = parse_object(value)
         canonical(params)
@@ -177,7 +177,7 @@ class _Headers:
             raise RefusalError(400, f"Bad {name}: {cause}.") from None
 
 
-def _folders(lines: list[str]) -> tuple[str, ...]:
+def _read_folders(lines: list[str]) -> tuple[str, ...]:
     """Read the spellings of the caller's working folder, which the preset `cwd` then stands for."""
     folders = tuple(unquote_to_bytes(line).decode() for line in lines)
     if len(folders) > MAX_FOLDERS or not all(0 < len(folder) <= MAX_PATTERN_BYTES for folder in folders):
@@ -185,11 +185,11 @@ def _folders(lines: list[str]) -> tuple[str, ...]:
     return folders
 
 
-def _no_presets(names: str) -> Rules:
+def _refuse_presets(names: str) -> Rules:
     raise ValueError("it does not apply here; leave it out")
 
 
-def _rules(headers: _Headers, presets: Callable[[str], Rules]) -> Rules:
+def _read_rules(headers: _Headers, presets: Callable[[str], Rules]) -> Rules:
     masks = headers.every("X-Runic-Mask", check_patterns)
     return headers.every("X-Runic-Preset", lambda lines: sum(map(presets, lines), Rules())) + Rules(
         ignore=headers.every("X-Runic-Ignore", parse_pointers),
@@ -198,7 +198,7 @@ def _rules(headers: _Headers, presets: Callable[[str], Rules]) -> Rules:
     )
 
 
-def _run(headers: _Headers) -> RunLabel | None:
+def _read_run_label(headers: _Headers) -> RunLabel | None:
     name, run_id = headers.one("X-Runic-Run", _name, None), headers.one("X-Runic-Run-Id", _name, None)
     budget = headers.one("X-Runic-Run-Budget", bytes.decode, None)
     if name is None and (run_id, budget) != (None, None):
@@ -208,7 +208,7 @@ def _run(headers: _Headers) -> RunLabel | None:
     return RunLabel(name, run_id or name, budget) if name else None
 
 
-def _standard_mode(headers: _Headers, directives: list[str]) -> Mode:
+def _read_standard_mode(headers: _Headers, directives: list[str]) -> Mode:
     """Read the mode from the standard headers, but not from `no-cache`, which some clients always send."""
     if headers.text("x-openrouter-cache").lower() == "false":
         return Mode.OFF
@@ -224,7 +224,7 @@ def read_controls(
     query: str = "",
     *,
     recipe: Recipe = _NO_RULES,
-    presets: Callable[[str], Rules] = _no_presets,
+    presets: Callable[[str], Rules] = _refuse_presets,
     zero_usage: bool = False,
     per_input: bool = False,
 ) -> Controls:
@@ -232,31 +232,31 @@ def read_controls(
     headers = _Headers(raw_headers)
     directives = [directive.strip() for directive in headers.text("cache-control").lower().split(",")]
     ages = [int(match[1]) for match in map(_MAX_AGE.fullmatch, directives) if match]
-    max_age_s = headers.one("X-Runic-Max-Age", _whole_number(10**15), min(ages, default=None))
+    max_age_s = headers.one("X-Runic-Max-Age", _parse_whole_number(10**15), min(ages, default=None))
 
     if not headers.values.keys().isdisjoint(_RULE_HEADERS):
-        recipe = recipe._replace(rules=recipe.rules + _rules(headers, presets))
+        recipe = recipe._replace(rules=recipe.rules + _read_rules(headers, presets))
     if "x-runic-folder" in headers.values:
-        recipe = recipe._replace(folders=headers.every("X-Runic-Folder", _folders))
+        recipe = recipe._replace(folders=headers.every("X-Runic-Folder", _read_folders))
     answer_headers = {name: headers.text(name) for name in _ANSWER_HEADERS if name in headers.values}
     if PROVIDER_KEYS in headers.values:
         answer_headers[PROVIDER_KEYS] = hashlib.sha256(headers.text(PROVIDER_KEYS).encode()).hexdigest()
 
     modes = _keyword(on=Mode.ON, off=Mode.OFF, refresh=Mode.REFRESH, only=Mode.ONLY)
-    mode = headers.one("X-Runic-Cache", modes, _standard_mode(headers, directives))
+    mode = headers.one("X-Runic-Cache", modes, _read_standard_mode(headers, directives))
     controls = Controls(
         intent=headers.one("X-Runic-Intent", _name, None),
         session=headers.one("X-Runic-Session", _name, DEFAULT_SESSION),
         mode=mode,
         cache_only=mode is Mode.ONLY or "only-if-cached" in directives,
         max_age_ms=None if max_age_s is None else max_age_s * 1000,
-        recipe=recipe._replace(explicit=headers.one("X-Runic-Params", _params, None)),
+        recipe=recipe._replace(explicit=headers.one("X-Runic-Params", _parse_params, None)),
         has_patterns="x-runic-mask" in headers.values or "x-runic-rename" in headers.values,
-        sample=headers.one("X-Runic-Sample", _whole_number(MAX_SAMPLE), 0),
+        sample=headers.one("X-Runic-Sample", _parse_whole_number(MAX_SAMPLE), 0),
         zero_usage=headers.one("X-Runic-Usage", _keyword(zero=True, original=False), zero_usage),
         per_input=headers.one("X-Runic-Embeddings", _keyword(batch=False, **{"per-input": True}), per_input),
         answer_headers=answer_headers,
-        run=_run(headers),
+        run=_read_run_label(headers),
         credentials=credentials_of(raw_headers, query),
     )
     if controls.recipe.explicit is not None and controls.intent is None:

@@ -129,7 +129,7 @@ class Decision(NamedTuple):
         return entry
 
 
-def converts(stored_form: str, wanted_form: str) -> bool:
+def can_convert(stored_form: str, wanted_form: str) -> bool:
     """Tell whether one form may stand for the other. Unknown stream options could change what is sent."""
     forms = (stored_form, wanted_form)
     return forms.count(PLAIN) == 1 and all(form in _ORDINARY_FORMS for form in forms)
@@ -157,7 +157,7 @@ def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) 
 
     intent = controls.intent or dialect.route
     signature = sign(intent, params.signed)
-    context = _context(body, target, controls, traits)
+    context = _gather_context(body, target, controls, traits)
     model = _model_label(body)
     decision = Decision(
         Labels(
@@ -167,7 +167,7 @@ def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) 
         controls.sample,
         context,
         entry_key(caller.scope, signature, controls.session, controls.sample, context),
-        _form(body),
+        _name_form(body),
         traits,
         not params.hidden.hides_limit,
         params.hidden,
@@ -181,7 +181,7 @@ def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) 
     return decision, params.text
 
 
-def _context(body: Json, target: Target, controls: Controls, traits: RequestTraits) -> str:
+def _gather_context(body: Json, target: Target, controls: Controls, traits: RequestTraits) -> str:
     """Gather what must match besides the params."""
     model, models = body.get("model"), body.get("models")
     fields = controls.recipe.context_fields(body)
@@ -237,7 +237,7 @@ def portable(context: Json) -> Json:
     return kept | {"headers": headers} if headers else kept
 
 
-def _form(body: Json) -> str:
+def _name_form(body: Json) -> str:
     """Name the form of answer that a request wants: plain, or a stream with its options."""
     stream, options = body.get("stream"), body.get("stream_options")
     if stream is None or stream is False:

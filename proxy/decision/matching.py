@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from proxy.dialects import Dialect
 from proxy.dialects.reader import BodyFormat, format_of
-from proxy.dialects.renaming.answer import Changes, rewritten
+from proxy.dialects.renaming.answer import Changes, rewrite_answer
 from proxy.dialects.renaming.documents import UnsafeAnswerError
 from proxy.dialects.renaming.quotes import is_time
 
@@ -111,7 +111,7 @@ def adapt_answer(
     )
     streamed = format_of(body, content_type) is BodyFormat.STREAM
     try:
-        body = rewritten(body, changes, dialect.places, streamed=streamed)
+        body = rewrite_answer(body, changes, dialect.places, streamed=streamed)
     except RecursionError:
         raise UnsafeAnswerError("the answer is nested too deeply to be checked") from None
     changed = {old for old, now in (*masked, *names.items()) if old != now}

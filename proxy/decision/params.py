@@ -155,7 +155,7 @@ def _strings_in(value: object) -> Iterator[str]:
         yield value
 
 
-def labelled(params: Json, shaped: ShapedRequest) -> Json:
+def label_hidden_parts(params: Json, shaped: ShapedRequest) -> Json:
     """Copy the params with a label in place of each masked or renamed part, for showing and comparing."""
     numbers = {name: n for n, name in enumerate(shaped.hidden.names, 1)}
     shown = copy.deepcopy(params)

@@ -26,7 +26,7 @@ class TooDeepError(ValueError):
 
 
 def sign(intent: str, canonical_params: bytes) -> str:
-    digest = hashlib.sha256(b'{"intent":%b,"params":' % quoted(intent))
+    digest = hashlib.sha256(b'{"intent":%b,"params":' % quote(intent))
     digest.update(canonical_params)
     digest.update(b"}")
     return digest.hexdigest()
@@ -55,7 +55,7 @@ def _write(value: Any, out: bytearray, levels_left: int) -> None:
             out += opening
             item = value[key]
             if type(item) is str:  # Most values are, and a call for each would double the time.
-                out += quoted(item)
+                out += quote(item)
             else:
                 _write(item, out, levels_left - 1)
         out += b"}" if keys else b"{}"
@@ -69,12 +69,12 @@ def _write(value: Any, out: bytearray, levels_left: int) -> None:
             opening = b","
         out += b"]" if value else b"[]"
     elif kind is str:
-        out += quoted(value)
+        out += quote(value)
     elif kind is int:
         # JavaScript would round past 2^53, and two seeds would share an entry.
         out += b"%d" % value
     elif kind is float:
-        out += _number(value).encode()
+        out += _write_float(value).encode()
     else:
         out += orjson.dumps(value)
 
@@ -84,7 +84,7 @@ def members_of(keys: tuple[str, ...]) -> list[tuple[str, bytes]]:
     if known := _shapes.get(keys):
         return known
     ordered = sorted(keys, key=_key_order)
-    members = [(key, b"%b%b:" % (b"," if n else b"{", quoted(key))) for n, key in enumerate(ordered)]
+    members = [(key, b"%b%b:" % (b"," if n else b"{", quote(key))) for n, key in enumerate(ordered)]
     if sum(map(len, keys)) + len(keys) <= _CACHED_SHAPE_CHARS:
         if len(_shapes) >= _CACHED_SHAPES:
             _shapes.clear()
@@ -100,10 +100,10 @@ def _key_order(key: str) -> tuple[int, bytes]:
     return _LAST_ARRAY_INDEX + 1, key.encode("utf-16-be", "surrogatepass")
 
 
-def quoted(text: str) -> bytes:
+def quote(text: str) -> bytes:
     """Write a string as canonical JSON."""
     if len(text) > _STRING_CHARS:  # orjson reserves 16 times the size, and crashes if it cannot.
-        pieces = (quoted(text[at : at + _STRING_CHARS])[1:-1] for at in range(0, len(text), _STRING_CHARS))
+        pieces = (quote(text[at : at + _STRING_CHARS])[1:-1] for at in range(0, len(text), _STRING_CHARS))
         return b"".join((b'"', *pieces, b'"'))
     try:
         return orjson.dumps(text)
@@ -112,7 +112,7 @@ def quoted(text: str) -> bytes:
         return json.dumps(text, ensure_ascii=False).encode("utf-8", "backslashreplace")
 
 
-def _number(value: float) -> str:
+def _write_float(value: float) -> str:
     """Write a float as JavaScript does, which picks the same digits as Python but lays them out otherwise."""
     if not math.isfinite(value):
         raise ValueError("it holds NaN, Infinity or a number too large for JSON")

@@ -35,7 +35,7 @@ def is_reasoning(part: Json) -> bool:
     return part.get("thought") is True
 
 
-def touches(neighbour: str, edge: str) -> bool:
+def extends_word(neighbour: str, edge: str) -> bool:
     """Tell whether a neighbour makes a name, whose nearest character is `edge`, part of a longer word."""
     if neighbour >= _FIRST_UNSPACED and edge.isascii():
         return False
@@ -46,19 +46,19 @@ def find_names(text: str, names: Collection[str]) -> list[Span]:
     """Locate these names where no word touches them, in order. Of two that overlap, the longer counts."""
     present = [name for name in names if name and name in text]
     if len(present) <= 1:
-        return [span for name in present for span in _places(text, name, None)]
+        return [span for name in present for span in _find_occurrences(text, name, None)]
     taken, spans = bytearray(len(text)), []
     # Names of one length go by position, so that their spelling decides nothing.
     for length in sorted({len(name) for name in present}, reverse=True):
         peers = (name for name in present if len(name) == length)
-        for span in sorted(span for name in peers for span in _places(text, name, taken)):
+        for span in sorted(span for name in peers for span in _find_occurrences(text, name, taken)):
             if not taken[start := span[0]]:
                 taken[start : start + length] = b"\1" * length
                 spans.append(span)
     return sorted(spans)
 
 
-def _places(text: str, name: str, taken: bytearray | None) -> Iterator[Span]:
+def _find_occurrences(text: str, name: str, taken: bytearray | None) -> Iterator[Span]:
     start = text.find(name)
     while start >= 0:
         end = start + len(name)
@@ -66,8 +66,8 @@ def _places(text: str, name: str, taken: bytearray | None) -> Iterator[Span]:
         free = taken is None or not (taken[start] or taken[end - 1])
         if (
             free
-            and not touches(text[start - 1 : start], name[0])
-            and not touches(text[end : end + 1], name[-1])
+            and not extends_word(text[start - 1 : start], name[0])
+            and not extends_word(text[end : end + 1], name[-1])
         ):
             yield start, end, name
             start = text.find(name, end)
@@ -76,12 +76,12 @@ def _places(text: str, name: str, taken: bytearray | None) -> Iterator[Span]:
 
 
 @lru_cache(maxsize=1024)
-def _character(escape: str) -> str:
+def _decode_escape(escape: str) -> str:
     character: str = json.loads(f'"{escape}"')
     return character
 
 
-class Unescaped:
+class UnescapedText:
     """A JSON text, such as a tool call's arguments, with its escapes read. It knows where each one was."""
 
     __slots__ = ("_ends", "_shifts", "text")
@@ -92,7 +92,7 @@ class Unescaped:
         self.text = _ESCAPE.sub(self._read, source)
 
     def _read(self, escape: re.Match[str]) -> str:
-        character = _character(escape[0])
+        character = _decode_escape(escape[0])
         self._shifts.append(self._shifts[-1] + len(escape[0]) - len(character))
         self._ends.append(escape.end() - self._shifts[-1])
         return character

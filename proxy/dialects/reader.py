@@ -37,7 +37,7 @@ class BodyFormat(Enum):
     """Audio, bare text, or rubbish."""
 
 
-def sniff(start: bytes | bytearray, content_type: str) -> BodyFormat | None:
+def sniff_format(start: bytes | bytearray, content_type: str) -> BodyFormat | None:
     """Tell a body's format from its start. Return None if too little of it has come."""
     head = match[1] if (match := _HEAD.match(start)) else b""
     if known := _START.match(head):
@@ -46,7 +46,7 @@ def sniff(start: bytes | bytearray, content_type: str) -> BodyFormat | None:
 
 
 def format_of(body: bytes, content_type: str) -> BodyFormat:
-    return sniff(body, content_type) or _format_by_label(content_type)
+    return sniff_format(body, content_type) or _format_by_label(content_type)
 
 
 def _format_by_label(content_type: str) -> BodyFormat:
@@ -226,7 +226,7 @@ class Reader:
         if self._inner is None:
             start = (self._start + chunk).lstrip(PADDING)
             self._padding += len(self._start) + len(chunk) - len(start)
-            if (found := sniff(start, self.content_type)) is None:
+            if (found := sniff_format(start, self.content_type)) is None:
                 self._start = start
                 return self._padding
             self._inner, self._start, chunk = self._start_reading(found), b"", start

@@ -113,7 +113,7 @@ class Framer:
         return event
 
 
-def events(body: bytes) -> Iterator[SseEvent]:
+def parse_events(body: bytes) -> Iterator[SseEvent]:
     framer = Framer()
     yield from framer.feed(body.removeprefix(BOM))
     yield from framer.close()

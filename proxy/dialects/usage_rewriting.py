@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from proxy.dialects.jsontext import STRING, Location, as_object, dumps, load_exact, load_object, spans
-from proxy.dialects.reader import BodyFormat, format_of, sniff
+from proxy.dialects.reader import BodyFormat, format_of, sniff_format
 from proxy.dialects.sse import blocks, data_in_place, take_whole_blocks
 from proxy.limits import KIB
 
@@ -32,7 +32,7 @@ class LiveZeroing:
             return piece
         self._held += piece
         added = len(piece) if self._format else len(self._held)
-        self._format = self._format or sniff(self._held, self._content_type)
+        self._format = self._format or sniff_format(self._held, self._content_type)
         if self._format is BodyFormat.STREAM:
             return self._zero_events(take_whole_blocks(self._held, added))
         return self.finish(b"") if self._format is BodyFormat.RAW else b""

@@ -70,20 +70,20 @@ def question_of(params: Json) -> list[str]:
     return ["\n".join(_texts(asked))]
 
 
-def _normalised(value: Any) -> Hashable:
+def _normalise(value: Any) -> Hashable:
     """Drop what clients change when they send a turn again: its cache mark, and the block that held it."""
     if isinstance(value, list):
         if len(value) == 1 and as_object(value[0]).get("type") == "text":
-            return _normalised(value[0].get("text"))
-        return tuple(map(_normalised, value))
+            return _normalise(value[0].get("text"))
+        return tuple(map(_normalise, value))
     if isinstance(value, dict):
-        return frozenset([(key, _normalised(item)) for key, item in value.items() if key != "cache_control"])
+        return frozenset([(key, _normalise(item)) for key, item in value.items() if key != "cache_control"])
     scalar: Hashable = value
     return scalar
 
 
 def _extend_hash(past: int, turn: Any) -> int:
-    return hash((past, _normalised(turn)))
+    return hash((past, _normalise(turn)))
 
 
 class History(NamedTuple):
@@ -177,14 +177,14 @@ class Linker:
         for end in reversed(history.prefixes[:-1]):
             exact = group, history.system, end
             if (
-                found := self._not_continued(exact)
+                found := self._find_newest_leaf(exact)
                 or self._latest.get(exact)
-                or self._not_continued((group, end))
+                or self._find_newest_leaf((group, end))
             ):
                 return found
         return None
 
-    def _not_continued(self, key: Hashable) -> Turn | None:
+    def _find_newest_leaf(self, key: Hashable) -> Turn | None:
         """Return the newest call under this key that no other continues yet."""
         waiting = self._open.get(key, [])
         while waiting and waiting[-1].branches:

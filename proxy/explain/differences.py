@@ -71,19 +71,19 @@ def parse_exact(canonical_text: bytes | str) -> Any:
     return json.loads(canonical_text, parse_int=str.encode, parse_float=str.encode)
 
 
-def _with_numbers(value: Any) -> Any:
+def _restore_numbers(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _with_numbers(item) for key, item in value.items()}
+        return {key: _restore_numbers(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_with_numbers(item) for item in value]
+        return [_restore_numbers(item) for item in value]
     return json.loads(value) if isinstance(value, bytes) else value
 
 
 def dump_exact(value: Any) -> bytes:
-    return canonical(_with_numbers(value))
+    return canonical(_restore_numbers(value))
 
 
-def _shared_run(one: Any, two: Any, most: int, *, from_end: bool) -> int:
+def _count_shared_end(one: Any, two: Any, most: int, *, from_end: bool) -> int:
     """Count the equal items at one end, by bisection, which leaves the comparing to C."""
     low, high = 0, most
     while low < high:
@@ -96,8 +96,8 @@ def _shared_run(one: Any, two: Any, most: int, *, from_end: bool) -> int:
 def shared_ends(one: Sequence[Any], two: Sequence[Any]) -> tuple[int, int]:
     """Count the items that both begin with, and the others that both end with."""
     shorter = min(len(one), len(two))
-    head = _shared_run(one, two, shorter, from_end=False)
-    return head, _shared_run(one, two, shorter - head, from_end=True)
+    head = _count_shared_end(one, two, shorter, from_end=False)
+    return head, _count_shared_end(one, two, shorter - head, from_end=True)
 
 
 def find_differences(stored: Any, sent: Any, steps: Steps = ()) -> Iterator[Difference]:
@@ -151,7 +151,7 @@ def _changed_pieces(old: str, new: str, within: Change, split: re.Pattern[str]) 
             yield Change((was[a], was[a_end]), (now[b], now[b_end]))
 
 
-def _classified(old: str, new: str, within: Change, *, paths: bool = True) -> Iterator[Change]:
+def _split_changes(old: str, new: str, within: Change, *, paths: bool = True) -> Iterator[Change]:
     """Split changed sentences into changed words and values. A path is split after its temporary start."""
     if within.size > MOST_CHARS:
         yield within
@@ -164,7 +164,7 @@ def _classified(old: str, new: str, within: Change, *, paths: bool = True) -> It
             continue
         if found := temporary_start(was, now):
             yield Change((a, a := a + len(found[0])), (b, b := b + len(found[1])), found[2])
-        yield from _classified(old, new, Change((a, a_end), (b, b_end)), paths=False)
+        yield from _split_changes(old, new, Change((a, a_end), (b, b_end)), paths=False)
 
 
 def find_changes(old: str, new: str) -> Iterator[Change]:
@@ -173,7 +173,7 @@ def find_changes(old: str, new: str) -> Iterator[Change]:
     middles = Change((head, len(old) - tail), (head, len(new) - tail))
     sentences = _changed_pieces(old, new, middles, _SENTENCE)
     last = None
-    for change in (each for block in sentences for each in _classified(old, new, block)):
+    for change in (each for block in sentences for each in _split_changes(old, new, block)):
         if last and not (last.volatile or change.volatile) and _are_close(last, change):
             change = Change((last.stored[0], change.stored[1]), (last.sent[0], change.sent[1]))
         elif last:

@@ -45,8 +45,6 @@ class Finding(StrEnum):
 
 @dataclass(slots=True)
 class Explanation:
-    """Why one request missed."""
-
     sent: Entry
     reason: Finding | Reason
     extent: SearchExtent = field(default_factory=SearchExtent)
@@ -96,8 +94,8 @@ def _paying_miss_id(event: Event) -> bytes | None:
     return event.id if event.outcome else event.miss_id
 
 
-def _pick_counterpart(requests: Sequence[KeptRequest], turn: Turn) -> KeptRequest | None:
-    """Pick what to compare a turn with: the others that went on from the same turn, or else that one."""
+def _pick_earlier_request(requests: Sequence[KeptRequest], turn: Turn) -> KeptRequest | None:
+    """Pick the nearest of a turn's siblings, or else its parent. A first turn may get any earlier request."""
     sent = requests[turn.index]
     others = (
         [requests[t.index] for t in turn.previous.branches[-2::-1] or [turn.previous]]
@@ -240,7 +238,7 @@ class Explainer:
         newest_first, extent = await self.reader.newest(where, before=sent.entry.position or None)
         requests = [*reversed(newest_first), sent]
         turn = (await on_explain_thread(link_turns, requests))[-1]
-        if stored := await on_explain_thread(_pick_counterpart, requests, turn):
+        if stored := await on_explain_thread(_pick_earlier_request, requests, turn):
             stored = (await self.reader.with_answers([stored])).get(stored, stored)
         explanation = await on_explain_thread(explain_by_comparison, stored, sent, extent)
         if turn.is_first_branch:

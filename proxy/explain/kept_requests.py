@@ -11,10 +11,10 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from proxy import limits
-from proxy.decision.aliases import rules_of, shape_kept
+from proxy.decision.aliases import rules_of, shape_entry
 from proxy.decision.controls import PROVIDER_KEYS
 from proxy.decision.credentials import public_context
-from proxy.decision.params import ShapedRequest, labelled
+from proxy.decision.params import ShapedRequest, label_hidden_parts
 from proxy.decision.rules.pointers import without
 from proxy.decision.rules.reading import RULE_LISTS
 from proxy.decision.signature import canonical
@@ -79,7 +79,7 @@ class KeptRequest:
         """Whether rules apply to it, which they do not where the caller chose the params."""
         return self.entry.labels.route in DIALECTS and "explicit" not in json.loads(self.entry.context)
 
-    def memoised(self, work: Callable[..., T], *args: Hashable) -> T:
+    def memoise(self, work: Callable[..., T], *args: Hashable) -> T:
         """Return `work(self, *args)`, done once for as long as the text is held."""
         if (key := (work, *args)) not in self.text.memo:
             self.text.memo[key] = work(self, *args)
@@ -90,19 +90,19 @@ class KeptRequest:
         params: Json = json.loads(self.text.joined())
         return params
 
-    def shaped(self, rules: Rules) -> ShapedRequest:
-        return shape_kept(self.entry, self.params(), rules)
+    def apply_rules(self, rules: Rules) -> ShapedRequest:
+        return shape_entry(self.entry, self.params(), rules)
 
     def key(self, rules: Rules) -> Hashable:
         """Return what is equal for two requests whose params match under the rules."""
-        return match_key(self.shaped(rules))
+        return match_key(self.apply_rules(rules))
 
     def view(self, rules: Rules, shaped: ShapedRequest | None = None) -> Json:
         """Return the params to compare: less what is ignored, with labels for what else is hidden."""
         view: Json = parse_exact(self.text.joined())
         if rules:
-            shaped = shaped or self.shaped(rules)
-            view = without(labelled(view, shaped), dict(shaped.applied).get("ignore", ()))
+            shaped = shaped or self.apply_rules(rules)
+            view = without(label_hidden_parts(view, shaped), dict(shaped.applied).get("ignore", ()))
         return view
 
 

@@ -19,13 +19,13 @@ from proxy.explain.rule_search import (
     Comparison,
     adapted_answer,
     compare,
-    constants_hidden,
+    find_objection,
+    list_hidden_constants,
     merges_different_requests,
-    objection_to,
 )
 from proxy.explain.suggestions import rough_hash
 from proxy.explain.volatile_text import ANY_FOLDERS, Kind, another_moment, shows_clock, tokeniser
-from proxy.util.rules import Rules, held_to, split_rule
+from proxy.util.rules import Rules, join_rule, split_rule
 
 ANOTHER_FOLDER = "/some/other-folder"
 _MASKED_KINDS = [kind for kind in Kind if not kind.is_name]
@@ -47,7 +47,7 @@ def _as_renames(offer: Offer) -> list[Offer]:
         return [replace(offer, option="rename")]
     if offer.what == Kind.TEMPORARY_PATH and ANY_FOLDERS in offer.value:
         pattern, place = split_rule(offer.value)
-        name = held_to(f"/({pattern.removeprefix(ANY_FOLDERS)})", place)
+        name = join_rule(f"/({pattern.removeprefix(ANY_FOLDERS)})", place)
         stored, sent = (path.rpartition("/")[2] for path in (offer.stored, offer.sent))
         return [offer, Offer("rename", name, Kind.ID, stored, sent)]
     return [offer]
@@ -119,11 +119,11 @@ class Learner:
         """Yield the unused requests that are equal already, then the least changed, then a used equal one."""
         key, alike = sent.key(self.rules), self._alike.get(rough_hash(sent, self._given), [])
         unused = [each for each in alike if each in self._unused]
-        yield from (each for each in unused if each.memoised(KeptRequest.key, self.rules) == key)
+        yield from (each for each in unused if each.memoise(KeptRequest.key, self.rules) == key)
         near = shortlist_requests(sent.text, unused or list(self._unused))
         view = sent.view(self.rules)
         yield from sorted(near, key=lambda each: _count_changes(each.view(self.rules), view))
-        yield from (each for each in alike if each.memoised(KeptRequest.key, self.rules) == key)
+        yield from (each for each in alike if each.memoise(KeptRequest.key, self.rules) == key)
 
     def _rules_to_match(
         self, stored: KeptRequest, sent: KeptRequest
@@ -155,7 +155,7 @@ class Learner:
             return [each for offer in offers for each in (_as_renames(offer) if offer in chosen else [offer])]
 
         def serves(chosen: set[Offer]) -> bool:
-            return not objection_to(stored, sent, with_offers(self._given, renaming(chosen)))
+            return not find_objection(stored, sent, with_offers(self._given, renaming(chosen)))
 
         possible = [offer for offer in offers if _as_renames(offer) != [offer]]
         if alone := next((offer for offer in possible if serves({offer})), None):
@@ -217,10 +217,10 @@ class Learner:
         masks = [replace(offer, option="mask") for offer in self.offers if offer.what in _MASKED_KINDS]
         together, seen, found = with_offers(Rules(), masks), set[str](), dict[str, str]()
         for pair in reversed(self._pairs):
-            if constants := constants_hidden(*pair, together) - seen:
+            if constants := list_hidden_constants(*pair, together) - seen:
                 seen |= constants
                 for mask in masks:
-                    if hidden := constants_hidden(*pair, mask.rules):
+                    if hidden := list_hidden_constants(*pair, mask.rules):
                         found[mask.value] = min(hidden)
         return found
 
@@ -239,5 +239,5 @@ class Learner:
         for value in constants.values():
             self.warnings[value] = f"a rule also hides {value}, which did not change."
         for stored, sent in self._pairs:
-            if objection := objection_to(stored, sent, self.rules):
+            if objection := find_objection(stored, sent, self.rules):
                 raise MismatchError(stored, Comparison(objection=objection))

@@ -14,7 +14,7 @@ from proxy.dialects.jsontext import Json
 from proxy.explain.conversations import ASKING_FIELDS, SYSTEM_FIELDS
 from proxy.explain.differences import Change, PlacedChange, Steps
 from proxy.explain.volatile_text import Kind, Volatile, escape_pattern, tokeniser
-from proxy.util.rules import Rules, held_to
+from proxy.util.rules import Rules, join_rule
 
 TEXT_FIELDS = frozenset({*ASKING_FIELDS, *SYSTEM_FIELDS, "tools"})
 """The question. A rule may hide a value in its text, but never one of these fields."""
@@ -91,7 +91,7 @@ def flags_of(offers: Sequence[Offer]) -> str:
     return shlex.join(["--preset", named] * bool(named) + others)
 
 
-def _any_index(steps: Steps) -> str:
+def _to_wildcards(steps: Steps) -> str:
     return pointer_to(ANY if isinstance(step, int) else step for step in steps)
 
 
@@ -106,7 +106,7 @@ def ignorable_pointer(params: Json, steps: Steps) -> str | None:
     if steps[0] not in TEXT_FIELDS:
         named = next((n for n, step in enumerate(steps) if not _can_be_named(step)), len(steps))
         return None if steps[0] in FIXED_FIELDS else pointer_to(steps[: min(named, MOST_STEPS)]) or None
-    pointer = next((each for each in CLIENT_MADE if f"{_any_index(steps)}/".startswith(f"{each}/")), None)
+    pointer = next((each for each in CLIENT_MADE if f"{_to_wildcards(steps)}/".startswith(f"{each}/")), None)
     if pointer and pointer.endswith("*/id"):
         item: Any = params
         for step in steps[:-1]:
@@ -171,11 +171,11 @@ def offers_for(params: Json, placed: PlacedChange, volatile: Volatile) -> Iterat
     steps, kind, values = placed.steps, volatile.kind, placed.values
     nameable = all(isinstance(step, int) or (_can_be_named(step) and ")" not in step) for step in steps)
     if not isinstance(reached(params, pointer_to(steps))[0], str):
-        yield from [Offer("ignore", _any_index(steps), kind, *values)] * nameable
+        yield from [Offer("ignore", _to_wildcards(steps), kind, *values)] * nameable
         return
     patterns = list(dict.fromkeys(_patterns(placed.new, placed.change, volatile)))
-    place = kind_of(params, steps) or _any_index(steps) * nameable
-    rules = [held_to(pattern, place) for pattern in patterns if place]
+    place = kind_of(params, steps) or _to_wildcards(steps) * nameable
+    rules = [join_rule(pattern, place) for pattern in patterns if place]
     if nameable and kind in (Kind.DATE, Kind.TIME):  # Only its position may tell it from a date that stays.
-        rules.append(held_to(patterns[-1], pointer_to(steps)))
+        rules.append(join_rule(patterns[-1], pointer_to(steps)))
     yield from (Offer("rename" if kind.is_name else "mask", rule, kind, *values) for rule in rules)

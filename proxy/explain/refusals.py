@@ -1,4 +1,4 @@
-"""Writes the 412 for a request that the cache cannot serve and that may not go to the upstream."""
+"""Writes the 412 for a miss that may not go to the upstream, and remembers the request for explaining."""
 
 import asyncio
 from collections.abc import Awaitable, Callable

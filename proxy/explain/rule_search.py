@@ -62,11 +62,11 @@ class Comparison:
 
 def adapted_answer(stored: KeptRequest, sent: KeptRequest, rules: Rules) -> bytes:
     """Fit the stored answer to a request that is equal under the rules. Raises UnsafeAnswerError."""
-    entry, was, now = stored.entry, stored.shaped(rules).hidden, sent.shaped(rules).hidden
+    entry, was, now = stored.entry, stored.apply_rules(rules).hidden, sent.apply_rules(rules).hidden
     return adapt_answer(DIALECTS[entry.labels.route], entry.body, entry.content_type, was, now).body
 
 
-def objection_to(stored: KeptRequest, sent: KeptRequest, rules: Rules) -> str:
+def find_objection(stored: KeptRequest, sent: KeptRequest, rules: Rules) -> str:
     """Say why the stored answer must not serve under the rules, or return ""."""
     try:
         if stored.entry.body and sent.takes_rules:
@@ -76,9 +76,9 @@ def objection_to(stored: KeptRequest, sent: KeptRequest, rules: Rules) -> str:
     return ""
 
 
-def constants_hidden(stored: KeptRequest, sent: KeptRequest, rules: Rules) -> set[str]:
+def list_hidden_constants(stored: KeptRequest, sent: KeptRequest, rules: Rules) -> set[str]:
     """List the masked values that did not change and are no clock's or timer's, such as a due date."""
-    pairs = zip(stored.shaped(rules).hidden.masked, sent.shaped(rules).hidden.masked, strict=False)
+    pairs = zip(stored.apply_rules(rules).hidden.masked, sent.apply_rules(rules).hidden.masked, strict=False)
     return {
         old
         for old, new in pairs
@@ -114,7 +114,7 @@ class _RuleFinder:
 
     def _compare_under(self, offers: Sequence[Offer]) -> tuple[list[Json], list[Difference]]:
         rules = with_offers(self._rules, offers)
-        shapes = [request.shaped(rules) for request in self._requests]
+        shapes = [request.apply_rules(rules) for request in self._requests]
         # A name in an object's key gets no label, so the matcher has the last word.
         if match_key(shapes[0]) == match_key(shapes[1]):
             return [], []
@@ -173,7 +173,7 @@ class _RuleFinder:
     def add_presets(self) -> None:
         """Offer the presets that find text of theirs. A field that one ignores could be any program's."""
         if self.left:
-            applied = dict(self._requests[1].shaped(preset_rules()).applied)
+            applied = dict(self._requests[1].apply_rules(preset_rules()).applied)
             found = Rules(mask=applied.get("mask", ()), rename=applied.get("rename", ()))
             self._add_if_it_helps(_preset_offers(found, with_offers(self._rules, self.offers)))
 
@@ -203,7 +203,7 @@ class _RuleFinder:
                 yield from offers if volatile.kind.is_name else sorted(offers, key=self._rank_by_narrowness)
 
     def _rank_by_narrowness(self, offer: Offer) -> tuple[int, bool]:
-        return len(constants_hidden(*self._requests, offer.rules)), offer.value in self._too_wide
+        return len(list_hidden_constants(*self._requests, offer.rules)), offer.value in self._too_wide
 
     def _is_incidental(self, kind: Kind, placed: PlacedChange) -> bool:
         """Tell whether a value is safe to advise on, when the two requests may be different questions.
@@ -285,7 +285,7 @@ def compare(
         finder.drop_needless()
     found.offers, found.unexplained = finder.offers, finder.left
     if not found.unexplained:
-        found.objection = objection_to(stored, sent, with_offers(rules, found.offers))
+        found.objection = find_objection(stored, sent, with_offers(rules, found.offers))
     return found
 
 

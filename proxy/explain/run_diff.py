@@ -27,7 +27,7 @@ MOST_CANDIDATES = 20
 """How many unpaired calls of the other run are weighed as a call's counterpart."""
 
 
-class Parting(NamedTuple):
+class Divergence(NamedTuple):
     """The first calls that differ in one conversation. None if a run made no such call."""
 
     a: Call | None
@@ -53,7 +53,7 @@ def _pair_by(
                     pairs[call], pairs[other] = other, call
 
 
-def _pair_changed(a: Sequence[Call], b: Sequence[Call]) -> Iterator[Parting]:
+def _pair_changed(a: Sequence[Call], b: Sequence[Call]) -> Iterator[Divergence]:
     """Pair calls that stand in the same place and asked something else: by their question, then in order."""
     pairs: dict[Call, Call] = {}
     _pair_by(lambda call: [(call.step.labels.route, call.preview)], a, b, pairs)
@@ -66,8 +66,8 @@ def _pair_changed(a: Sequence[Call], b: Sequence[Call]) -> Iterator[Parting]:
             words = (call.preview or "").split()
             other = min(candidates, key=lambda each: share_changed((each.preview or "").split(), words))
             candidates.remove(other)
-        yield Parting(other, call, "request")
-    yield from (Parting(call, None, "request") for call in (*candidates, *single))
+        yield Divergence(other, call, "request")
+    yield from (Divergence(call, None, "request") for call in (*candidates, *single))
 
 
 def _branches(calls: Iterable[Call]) -> dict[Call | None, list[Call]]:
@@ -91,10 +91,10 @@ class RunDiff:
         self.unreached = [call for call in a if call not in pairs or pairs[call].failed]
         """The first run's calls that the second got no answer to."""
         self.partings = sorted(
-            self._find_partings(pairs), key=lambda each: (not each.b, (each.b or each.a or a[0]).n)
+            self._find_divergences(pairs), key=lambda each: (not each.b, (each.b or each.a or a[0]).n)
         )
 
-    def _find_partings(self, pairs: dict[Call, Call]) -> Iterator[Parting]:
+    def _find_divergences(self, pairs: dict[Call, Call]) -> Iterator[Divergence]:
         alike: list[tuple[Call | None, Call | None]] = [(None, None)]
         while alike:
             next_a, next_b = (
@@ -105,7 +105,7 @@ class RunDiff:
                     if other.answer == call.answer or None in (other.answer, call.answer):
                         alike.append((other, call))
                     else:
-                        yield Parting(other, call, "answer")
+                        yield Divergence(other, call, "answer")
             yield from _pair_changed(*([c for c in calls if c not in pairs] for calls in (next_a, next_b)))
 
     def calls_from(self, side: int, first: Call | None) -> list[Call]:
@@ -127,8 +127,8 @@ def _calls_summary_json(calls: Sequence[Call]) -> Json:
     }
 
 
-async def _compare_parting(
-    store: Store, runs: tuple[Run, Run], parting: Parting, where: Filter
+async def _compare_divergence(
+    store: Store, runs: tuple[Run, Run], parting: Divergence, where: Filter
 ) -> Comparison:
     calls = zip(runs, parting[:2], strict=True)
     a, b = [call and await read_step(store, run, call.step.number, where) for run, call in calls]
@@ -151,11 +151,11 @@ async def _compare_parting(
 async def diff_json(store: Store, a: Run, b: Run, where: Filter, limit: int = LISTED_PARTINGS) -> Json:
     diff, partings = RunDiff(await read_calls(store, a, where), await read_calls(store, b, where)), []
     for parting in diff.partings[:limit]:
-        found = await _compare_parting(store, (a, b), parting, where)
+        found = await _compare_divergence(store, (a, b), parting, where)
         # Under rules, the same request in a fork or another trial has no key in common with the first.
         if not found.differences and {each.steps for each in found.other} == {("session",)}:
             parting = parting._replace(cause="answer")
-            found = await _compare_parting(store, (a, b), parting, where)
+            found = await _compare_divergence(store, (a, b), parting, where)
         sides = ("stored", "sent") if parting.cause == "request" else ("before", "now")
         partings.append(
             {
@@ -185,7 +185,7 @@ def describe_rest(rest: Json) -> str:
     return f"{counted(len(rest['calls']), 'call')} that cost {cost}"
 
 
-def describe_parting(parting: Json) -> list[str]:
+def describe_divergence(parting: Json) -> list[str]:
     """Say where the later run parted from the earlier, and then what differed and what to do."""
     a, b = parting["a"], parting["b"]
     if b is None:

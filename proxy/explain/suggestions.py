@@ -17,7 +17,7 @@ from proxy.explain.conversations import History, Linker, Turn, history_of, quest
 from proxy.explain.differences import dump_exact
 from proxy.explain.kept_requests import KeptRequest, SearchExtent, match_fields
 from proxy.explain.offers import CLIENT_MADE, PER_INPUT, TEXT_FIELDS, Offer, flags_of, with_offers
-from proxy.explain.rule_search import compare, merges_different_requests, objection_to, preset_rules
+from proxy.explain.rule_search import compare, find_objection, merges_different_requests, preset_rules
 from proxy.explain.volatile_text import ROUGH_PATTERNS
 from proxy.util.offload import with_rests
 from proxy.util.rules import Rules
@@ -132,7 +132,7 @@ def link_turns(oldest_first: Sequence[KeptRequest]) -> list[Turn]:
     for request in with_rests(oldest_first):
         entry, labels = request.entry, request.entry.labels
         group = labels.scope, labels.intent, labels.session, entry.sample
-        linker.add(request.memoised(_history), entry.generation_id, group)
+        linker.add(request.memoise(_history), entry.generation_id, group)
     return linker.turns
 
 
@@ -167,14 +167,14 @@ def _answers_serve(
     stored: KeptRequest, sent: KeptRequest, later: list[tuple[KeptRequest, KeptRequest]], rules: Rules
 ) -> bool:
     """Check the stored answer, and those of the later turns for as long as the two runs stay equal."""
-    if objection_to(stored, sent, rules):
+    if find_objection(stored, sent, rules):
         return False
     rules += Rules(ignore=CLIENT_MADE)
     for pair in later[:LISTED]:
         sent, stored = map(_without_answers, pair)
         if stored.key(rules) != sent.key(rules):
             break
-        if objection_to(stored, sent, rules):
+        if find_objection(stored, sent, rules):
             return False
     return True
 
@@ -225,14 +225,14 @@ class Adviser:
         for turn, request in with_rests(zip(link_turns(self._requests), self._requests, strict=True)):
             if request.takes_rules:
                 setting = request.entry.labels[:2], dump_exact(match_fields(request.entry))
-                places[setting, len(request.memoised(_history).prefixes)].append(turn)
+                places[setting, len(request.memoise(_history).prefixes)].append(turn)
         for place in places.values():
             groups: dict[int, list[Turn]] = defaultdict(list)
             if not all(turn.is_first_branch for turn in place[1:]):
                 # Rules reach back, so the earlier requests may have been stored without them.
                 rules = sum({self._requests[turn.index].rules for turn in place}, Rules())
                 for turn in with_rests(place):
-                    groups[self._requests[turn.index].memoised(rough_hash, rules)].append(turn)
+                    groups[self._requests[turn.index].memoise(rough_hash, rules)].append(turn)
             yield from (group for group in groups.values() if len(group) > 1)
 
     def _later_pairs(self, turn: Turn, other: Turn) -> list[tuple[KeptRequest, KeptRequest]]:
@@ -242,14 +242,14 @@ class Adviser:
     def _propose(self, turn: Turn, earlier: Sequence[Turn]) -> Iterator[Offers]:
         """Yield what lets a turn follow an earlier run, and what lets it follow that run as far as it can."""
         sent = self._requests[turn.index]
-        question = sent.memoised(_question_hash)
-        same = [each for each in earlier if self._requests[each.index].memoised(_question_hash) == question]
+        question = sent.memoise(_question_hash)
+        same = [each for each in earlier if self._requests[each.index].memoise(_question_hash) == question]
         for other in dict.fromkeys([*same[: -NEIGHBOURS - 1 : -1], *earlier[: -NEIGHBOURS - 1 : -1]]):
-            if offers := sent.memoised(_offers_to_match, self._requests[other.index]):
+            if offers := sent.memoise(_offers_to_match, self._requests[other.index]):
                 yield offers
                 yield from ((offer,) for offer in offers if offer.option == "ignore")
                 pairs = self._later_pairs(turn, other)
-                while pairs and not (later := pairs[-1][0].memoised(_offers_without_answers, pairs[-1][1])):
+                while pairs and not (later := pairs[-1][0].memoise(_offers_without_answers, pairs[-1][1])):
                     del pairs[len(pairs) // 2 :]
                 if pairs:
                     yield tuple(dict.fromkeys(offers + later))
@@ -294,7 +294,7 @@ class Adviser:
         suggestion = Suggestion((PER_INPUT,))
         embedded: dict[Hashable, set[int]] = defaultdict(set)
         for request in with_rests(filter(is_batch, self._requests)):
-            entry, inputs = request.entry, request.memoised(_input_hashes)
+            entry, inputs = request.entry, request.memoise(_input_hashes)
             earlier = embedded[entry.labels[:2], entry.labels.session, entry.sample, entry.context]
             repeated = sum(each in earlier for each in inputs)
             earlier.update(inputs)

@@ -158,7 +158,6 @@ def _describe_new(explanation: Explanation) -> str:
 
 
 def describe_reason(explanation: Explanation) -> str:
-    """Give the reason as a sentence."""
     found = explanation.comparison
     if cause := CAUSES.get(explanation.reason):
         return cause

@@ -31,13 +31,13 @@ def load(listed: str, *, files: bool = False) -> Rules:
     """
     whole = listed.strip()
     if files and whole.lower().endswith(_SUFFIX) and Path(whole).is_file():  # Its name may hold a comma.
-        return _from_file(whole)
+        return _load_file(whole)
     rules = Rules()
     for item in _items(listed):
         if not item.lower().endswith(_SUFFIX):
             rules += _shipped(item.lower())
         elif files:
-            rules += _from_file(item)
+            rules += _load_file(item)
         else:
             raise ValueError(
                 f"{item!r} is a file, which only --preset takes; name one of {', '.join(names())}"
@@ -47,7 +47,7 @@ def load(listed: str, *, files: bool = False) -> Rules:
 
 def as_file(listed: str) -> str:
     """Write shipped presets as one file, with each rule under its preset's name. Raises ValueError."""
-    sources = {name.lower(): _source(name.lower()) for name in _items(listed)}
+    sources = {name.lower(): _read_source(name.lower()) for name in _items(listed)}
     if len(sources) == 1:
         return sources.popitem()[1]
     lines = [f"# {name}: {text.splitlines()[0].removeprefix('# ')}" for name, text in sources.items()]
@@ -55,14 +55,14 @@ def as_file(listed: str) -> str:
         lines += ["", f"{kind} = ["]
         for name, text in sources.items():
             if rules := tomllib.loads(text).get(kind):
-                lines += [f"    # {name}", *(f"    {_literal(rule)}," for rule in rules)]
+                lines += [f"    # {name}", *(f"    {_toml_literal(rule)}," for rule in rules)]
         lines.append("]")
     return "\n".join(lines) + "\n"
 
 
-def _literal(rule: str | dict[str, str]) -> str:
+def _toml_literal(rule: str | dict[str, str]) -> str:
     if isinstance(rule, dict):
-        return "{" + ", ".join(f"{key} = {_literal(text)}" for key, text in rule.items()) + "}"
+        return "{" + ", ".join(f"{key} = {_toml_literal(text)}" for key, text in rule.items()) + "}"
     return f"'''{rule}'''" if "'" in rule else f"'{rule}'"
 
 
@@ -70,7 +70,7 @@ def _items(listed: str) -> list[str]:
     return [item.strip() for item in listed.split(",") if item.strip()]
 
 
-def _source(name: str) -> str:
+def _read_source(name: str) -> str:
     if name not in names():
         raise ValueError(f"there is no preset {name!r}; there are {', '.join(names())}")
     return (_FOLDER / f"{name}{_SUFFIX}").read_text(encoding="utf-8")
@@ -78,10 +78,10 @@ def _source(name: str) -> str:
 
 @cache
 def _shipped(name: str) -> Rules:
-    return _as_preset(tomllib.loads(_source(name)))
+    return _as_preset(tomllib.loads(_read_source(name)))
 
 
-def _from_file(path: str) -> Rules:
+def _load_file(path: str) -> Rules:
     try:
         text, table = read_toml(Path(path).expanduser())
         for key, value in table.items():

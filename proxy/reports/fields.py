@@ -31,7 +31,7 @@ def share_saved(saved: int, spent: int) -> float:
     return saved / (saved + spent) if saved else 0
 
 
-def _tokens_without(totals: Totals) -> int:
+def _tokens_without_cache(totals: Totals) -> int:
     return totals.tokens_spent + totals.tokens_saved
 
 
@@ -53,7 +53,7 @@ _UNKNOWN_WHEN_SERVED = integer("Hits for which this was not known when they were
 TOTAL_FIELDS = (
     _field("totalSpent", "tokens_spent", integer("Tokens of the misses."), "spent_tokens"),
     _field("totalSaved", "tokens_saved", integer("Tokens of the hits."), "saved_tokens"),
-    _field("tokensWithoutRunic", _tokens_without, integer("Spent and saved together.")),
+    _field("tokensWithoutRunic", _tokens_without_cache, integer("Spent and saved together.")),
     _field("savingsPercent", _token_share, number("`totalSaved / tokensWithoutRunic`.", maximum=1)),
     _field("hits", "hits", integer(), "hits"),
     _field("misses", "misses", integer(), "misses"),

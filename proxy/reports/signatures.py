@@ -19,7 +19,6 @@ def parse_prefix(text: str) -> str:
 
 
 def with_prefix(where: Filter, prefix: str | None) -> Filter:
-    """Narrow a filter to the signatures that begin with the prefix."""
     if prefix is None:
         return where
     return (

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from proxy.dialects.jsontext import BOM, Json, as_objects, as_text, load_object, with_halves_joined
-from proxy.dialects.sse import events, is_event_stream
+from proxy.dialects.sse import is_event_stream, parse_events
 from proxy.util.offload import with_rests
 from storage.records import Entry
 
@@ -76,7 +76,7 @@ def answer_objects(entry: Entry) -> Iterator[Json]:
     """Yield the answer's JSON object, or each one of its stream."""
     body = entry.body.removeprefix(BOM)
     if is_event_stream(entry.content_type):
-        return filter(None, (load_object(event.data) for event in with_rests(events(body))))
+        return filter(None, (load_object(event.data) for event in with_rests(parse_events(body))))
     parsed = (load_object(b'{"body":%b}' % body) or {}).get("body")
     return iter(as_objects(parsed if isinstance(parsed, list) else [parsed]))
 

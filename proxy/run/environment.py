@@ -1,4 +1,4 @@
-"""The variables in which SDKs look for their base URL and their key."""
+"""Lists the variables in which SDKs look for their base URL and their key."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -71,7 +71,7 @@ def without_proxy_on_loopback(environment: Mapping[str, str]) -> dict[str, str]:
     return dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(filter(None, (exempt, *LOOPBACK_NAMES))))
 
 
-def unseen_clients(environment: Mapping[str, str]) -> list[str]:
+def warn_of_bypasses(environment: Mapping[str, str]) -> list[str]:
     """Warn of the services that the environment is set up for, and whose calls go around Runic."""
     return [
         f"{name} is set. Calls to {service} go around Runic, also offline, and are not in the bill."

@@ -21,7 +21,7 @@ from proxy.server.sockets import allow_many_connections, listen, origin_of
 from proxy.server.wiring import Service
 
 
-class Ended(NamedTuple):
+class CommandResult(NamedTuple):
     """The command's exit status, and how many requests it made."""
 
     status: int
@@ -32,7 +32,7 @@ class Ended(NamedTuple):
 
 async def launch(
     program: Program, router: Router, service: Service, handler: Handler, *, intercept: bool
-) -> Ended:
+) -> CommandResult:
     """Serve the program until it ends."""
     allow_many_connections()
     (listener,) = listen("127.0.0.1", 0)
@@ -62,4 +62,4 @@ async def launch(
             interception = Interception(router.settings, serve, listener.getsockname()[1], secret)
             environment = await stack.enter_async_context(interception.open(environment, folder))
         status = await run_command(program.command_line(environment, folder), environment, hurry.set)
-    return Ended(status, requests, interception.notes() if interception else ())
+    return CommandResult(status, requests, interception.notes() if interception else ())

@@ -1,4 +1,4 @@
-"""The summary that a run prints when its command has ended."""
+"""Writes the summary that a run prints when its command has ended."""
 
 import shlex
 import sys
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from proxy.dialects.jsontext import Json
-from proxy.explain.run_diff import describe_parting, describe_rest
+from proxy.explain.run_diff import describe_divergence, describe_rest
 from proxy.reports.summary import footnotes
 from proxy.util.prose import print_prose
 from proxy.util.units import counted, show_spend
@@ -30,7 +30,7 @@ def say(*lines: str) -> None:
     print_prose(*(f"runic: {line}" for line in lines), file=sys.stderr)
 
 
-def listed(items: Counter[str]) -> Iterator[str]:
+def format_counts(items: Counter[str]) -> Iterator[str]:
     for item, times in list(items.items())[:LISTED]:
         yield f"  {item}" + (f" ({times} times)" if times > 1 else "")
     if len(items) > LISTED:
@@ -42,15 +42,15 @@ def choose_earlier(run: Json, earlier: Sequence[Json]) -> Json | None:
 
     A run that made no calls is passed over, and so is an offline one that failed.
     """
-    for trial in (_trial_of(run), (None, None)):
+    for trial in (_session_and_fork(run), (None, None)):
         for each in earlier:
             failed_offline = each["options"].get("offline") and each["exitStatus"]
-            if _trial_of(each) == trial and each["hits"] + each["misses"] and not failed_offline:
+            if _session_and_fork(each) == trial and each["hits"] + each["misses"] and not failed_offline:
                 return each
     return None
 
 
-def _trial_of(run: Json) -> tuple[str | None, int | None]:
+def _session_and_fork(run: Json) -> tuple[str | None, int | None]:
     return run["options"].get("session"), run["options"].get("fork")
 
 
@@ -88,7 +88,7 @@ class Receipt:
             yield "its --budget stopped it: misses got 402. Run it again to go on, since what it got is kept."
         if offline and self.unanswered:
             yield f"{counted(self.unanswered.total(), 'request')} had no recorded answer:"
-            yield from listed(self.unanswered)
+            yield from format_counts(self.unanswered)
         if self.diff:
             yield from self._parting_lines(self.diff, offline)
         if offline and self.unanswered:
@@ -97,7 +97,7 @@ class Receipt:
     def _parting_lines(self, diff: Json, offline: bool) -> Iterator[str]:
         earlier = diff["a"]["name"]
         for parting in diff["partings"][:1]:
-            headline, *details = describe_parting(parting)
+            headline, *details = describe_divergence(parting)
             yield f"it first parted from run {earlier} {headline}"
             yield from (f"  {line}" for line in details)
         if others := len(diff["partings"][1:]) + diff["partingsLeftOut"]:

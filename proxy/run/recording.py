@@ -1,4 +1,4 @@
-"""A run's cassette: replay from it while the command runs, and afterwards export the run's log into it."""
+"""Replays from a run's cassette while the command runs, and afterwards exports the run's log into it."""
 
 import re
 from collections import Counter, defaultdict
@@ -11,8 +11,8 @@ from proxy.cassette.calls import (
     SCOPE_NAME,
     MatchOptions,
     RecordedCall,
+    abbreviate_flags,
     is_keyed_by_rules,
-    list_briefly,
     make_portable,
     merge_options,
 )
@@ -27,7 +27,7 @@ from proxy.errors import UsageError
 from proxy.relay.inputs import VECTOR
 from proxy.relay.reply import CALLER_LEFT
 from proxy.run.environment import dummy_keys
-from proxy.run.receipt import listed, say
+from proxy.run.receipt import format_counts, say
 from proxy.settings import Settings
 from proxy.util.rules import Rules
 from proxy.util.units import counted, printable, show_usd
@@ -86,10 +86,10 @@ class Recording:
         more = [] if self._offline else sorted(set(kept.flags()) - set(given.flags()))
         if self.cassette.is_folder and not self._offline:
             if more:
-                say(f"this run lacks what {self.cassette.path} was recorded with: {list_briefly(more)}")
+                say(f"this run lacks what {self.cassette.path} was recorded with: {abbreviate_flags(more)}")
             return given
         if more and given.flags():
-            say(f"{self.cassette.path} also keeps what it was recorded with: {list_briefly(more)}")
+            say(f"{self.cassette.path} also keeps what it was recorded with: {abbreviate_flags(more)}")
         return replace(given | kept, repeats=repeats)
 
     async def entries(self) -> EntryStore:
@@ -139,7 +139,7 @@ class Recording:
             say(f"--prune dropped {counted(removed, 'call')}.")
         if lost:
             say("another run has just recorded other answers to the same requests, so record this one again.")
-            say("these sessions were not written:", *listed(Counter(map(printable, sorted(lost)))))
+            say("these sessions were not written:", *format_counts(Counter(map(printable, sorted(lost)))))
         return not lost and (prune or not self._confirm_prune)
 
     def _may_prune(self, used: set[str], succeeded: bool) -> bool:
@@ -148,7 +148,7 @@ class Recording:
             say("nothing was pruned, since the run failed.")
         elif self._confirm_prune and 2 * len(unused := sorted(sessions - used)) > len(sessions):
             say(f"--prune would drop {len(unused):,} of the {counted(len(sessions), 'session')}:")
-            say(*listed(Counter(map(printable, unused))))
+            say(*format_counts(Counter(map(printable, unused))))
             return self._confirm_prune()
         return succeeded and self._confirm_prune is not None
 
@@ -202,12 +202,12 @@ class Recording:
                 query = ReplayQuery.of(call.entry, numbered=False) if is_part else asked.query
                 yield ServedRequest(call, query, asked.sample_named)
         if left_out:
-            say("left out of the cassette:", *listed(left_out))
+            say("left out of the cassette:", *format_counts(left_out))
 
     async def _export_step(self, store: Store, step: Step, asked: RequestNote) -> list[RecordedCall]:
         """Export a step of the run's log: one call, or one for each of its vectors."""
         calls, good = [], step.event is not None and step.event.outcome in (None, Outcome.STORED)
-        for call in await transfer.with_misses(store, step.entries):
+        for call in await transfer.attach_misses(store, step.entries):
             entry = call.entry
             if asked.served and entry.form != VECTOR:
                 continue  # The step holds the reply that was put together from the cassette's vectors.

@@ -24,7 +24,7 @@ from proxy.run.environment import (
     dummy_keys,
     is_key_variable,
     key_in,
-    unseen_clients,
+    warn_of_bypasses,
     without_proxy_on_loopback,
 )
 from proxy.run.guard import SECRET_VARIABLE
@@ -51,7 +51,7 @@ class Router:
         """`recorded` has earlier routes, as `routes` gives them. They count only offline."""
         self.settings = settings
         """With the upstreams that the variables and the recorded routes add."""
-        self.notices = unseen_clients(environment)
+        self.notices = warn_of_bypasses(environment)
         self._environment = environment
         self._cassette = cassette
         recorded = recorded if settings.offline else {}
@@ -203,7 +203,7 @@ class Router:
         try:
             url = parse_url(given)
         except ValueError:
-            self._leave_alone(variable, "is not a plain base URL")
+            self._skip_variable(variable, "is not a plain base URL")
             return
         as_default = f"{url}/v1" if sdk.path == "/api" else url  # Anthropic's SDK adds the version itself.
         for upstream in self.settings.upstreams.values():
@@ -224,7 +224,7 @@ class Router:
         elif own in self._left_alone:
             self._left_alone.add(variable)
         elif variable == own and (other := next(filter(self._read_url, others), None)):
-            self._leave_alone(variable, f"is not set, and would override {other}")
+            self._skip_variable(variable, f"is not set, and would override {other}")
 
     def _read_url(self, variable: str) -> str:
         """Read a variable, unless an enclosing run set it."""
@@ -232,7 +232,7 @@ class Router:
         is_a_runs = variable == OWN_URL_VARIABLE or (outer and outer in given)
         return "" if is_a_runs else given.strip().strip("\"'")
 
-    def _leave_alone(self, variable: str, why: str) -> None:
+    def _skip_variable(self, variable: str, why: str) -> None:
         if not self.settings.offline:
             self._left_alone.add(variable)
             self.notices.append(

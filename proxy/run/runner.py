@@ -1,4 +1,4 @@
-"""One `runic run`, from opening its store to its receipt and exit status."""
+"""Carries out one `runic run`, from opening its store to its receipt and exit status."""
 
 import json
 import secrets
@@ -14,7 +14,7 @@ from proxy.explain.run_diff import diff_json
 from proxy.observe.log import Log
 from proxy.run.agents import Program
 from proxy.run.hooks import CommandHooks
-from proxy.run.launcher import Ended, launch
+from proxy.run.launcher import CommandResult, launch
 from proxy.run.policy import RunOptions, RunPolicy
 from proxy.run.receipt import EARLIER_RUNS, NO_REQUESTS, TRY_INTERCEPT, Receipt, choose_earlier, say
 from proxy.run.routing import Router
@@ -104,7 +104,7 @@ class Runner:
             say(*await forwarder.finish(self._run))
         return self._report(ended)
 
-    async def _launch(self, router: Router, service: Service, handler: Handler) -> Ended:
+    async def _launch(self, router: Router, service: Service, handler: Handler) -> CommandResult:
         """Serve the command, and note how it ended. If it swallows a refusal, the run still fails."""
         say(*router.notices)
         ended = await launch(self._program, router, service, handler, intercept=self._intercept)
@@ -141,7 +141,7 @@ class Runner:
         chosen = choose_earlier(run_json(run), list(map(run_json, earlier.values())))
         return chosen and await diff_json(store, earlier[chosen["id"]], run, ALL, limit=1)
 
-    def _report(self, ended: Ended) -> int:
+    def _report(self, ended: CommandResult) -> int:
         """Print the receipt, and return the exit status."""
         if ended.requests:
             say(*self._receipt.lines(offline=self._settings.offline))

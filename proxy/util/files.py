@@ -10,7 +10,7 @@ from proxy.errors import UsageError
 
 
 @contextlib.contextmanager
-def replacing(target: Path, mode: int = 0o600) -> Iterator[Path]:
+def replace_file(target: Path, mode: int = 0o600) -> Iterator[Path]:
     """Yield an empty file, which takes the target's place if the block succeeds."""
     target = target.resolve()
     if not target.parent.is_dir():

@@ -1,4 +1,4 @@
-"""The rules by which a user declares that some of a request does not count in a match."""
+"""Defines the rules by which a user declares that some of a request does not count in a match."""
 
 from dataclasses import astuple, dataclass, fields
 
@@ -9,7 +9,7 @@ JSON_NAMES = ("ignore", "presetIgnore", "mask", "rename")
 _PLACE_PREFIX = "(?at="
 
 
-def held_to(pattern: str, at: str) -> str:
+def join_rule(pattern: str, at: str) -> str:
     """Write a pattern and its place as one rule, which a flag or a header can carry.
 
     No RE2 pattern begins with the prefix, so the two are never confused.

@@ -97,7 +97,7 @@ def show_usd(nano_usd: int) -> str:
 
 
 def show_cost(nano_usd: int, list_price_nano_usd: int) -> str:
-    """For people. A list price is marked, and never added to a reported cost."""
+    """Write a cost for people. A list price is marked, and never added to a reported cost."""
     if not list_price_nano_usd:
         return show_usd(nano_usd)
     return f"{show_usd(nano_usd)} and " * bool(nano_usd) + f"{show_usd(list_price_nano_usd)} at list prices"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from storage.pacing import paced
+from storage.pacing import map_paced
 from storage.packing import try_unpack
 from storage.records import ALL, Alias, Entry, EntryRef, Event, Filter, Removals, ScopeInfo, Usage
 
@@ -61,7 +61,7 @@ class MemoryEntryStore:
         self.aliases = MemoryAliases(self._by_position)
         self.on_delete: Callable[[Filter], None] = lambda _: None
 
-    def _servable(self, key: bytes) -> list[Entry]:
+    def _list_servable(self, key: bytes) -> list[Entry]:
         return [entry for entry in self._by_key.get(key, ()) if not entry.run_only]
 
     def _add(self, entry: Entry, *, run_only: bool) -> int:
@@ -81,10 +81,10 @@ class MemoryEntryStore:
             self._by_key[entry.key].remove(self._by_position.pop(entry.position))
 
     def put(self, entry: Entry) -> None:
-        for other in self._servable(entry.key):
+        for other in self._list_servable(entry.key):
             if entry.replaces and other.write_order < entry.write_order:
                 self._remove(other, keep_for_runs=other.position in self._linked)
-        rivals = self._servable(entry.key)
+        rivals = self._list_servable(entry.key)
         if not any(
             o.form == entry.form or (o.replaces and o.write_order > entry.write_order) for o in rivals
         ):
@@ -137,7 +137,9 @@ class MemoryEntryStore:
 
     async def get(self, keys: Collection[bytes]) -> list[Entry]:
         found = [
-            self.read(e, bodies=True, params_text=False) for key in set(keys) for e in self._servable(key)
+            self.read(e, bodies=True, params_text=False)
+            for key in set(keys)
+            for e in self._list_servable(key)
         ]
         return sorted(found, key=lambda entry: entry.position)
 
@@ -153,13 +155,13 @@ class MemoryEntryStore:
     ) -> list[Entry]:
         read = partial(self.read, bodies=bodies, params_text=params_text)
         found = list(itertools.islice(self._select(where, before, after or 0), limit))
-        return await paced(read, found, lambda entry: 4 * len(entry.params or b"") * params_text)
+        return await map_paced(read, found, lambda entry: 4 * len(entry.params or b"") * params_text)
 
     async def count(self, where: Filter) -> int:
         return sum(1 for _ in self._select(where))
 
     async def next_order(self, keys: Collection[bytes], at_least: int) -> int:
-        held = [entry.write_order + 1 for key in keys for entry in self._servable(key)]
+        held = [entry.write_order + 1 for key in keys for entry in self._list_servable(key)]
         self._order = max([self._order + 1, at_least, *held])
         return self._order
 

@@ -9,7 +9,7 @@ from storage.interfaces import RecordRefusedError
 from storage.memory.entries import MemoryEntryStore
 from storage.memory.runs import MemoryRunLog
 from storage.months import month_of
-from storage.pacing import paced
+from storage.pacing import map_paced
 from storage.packing import pack
 from storage.records import (
     BUCKET_MS,
@@ -49,7 +49,7 @@ class MemoryLedger:
         for tokens, cost, *_ in (event.usage for event in events):
             if not (0 <= tokens <= MAX_TOKENS and 0 <= cost <= MAX_COST_NANO_USD):
                 raise RecordRefusedError("tokens or cost out of range")
-        packed = await paced(_pack_params, entries, lambda entry: len(entry.params_text or b""))
+        packed = await map_paced(_pack_params, entries, lambda entry: len(entry.params_text or b""))
         for event in events:
             if event.outcome is Outcome.SETTLED:
                 self._settle(event)
@@ -128,7 +128,7 @@ class MemoryLedger:
             if self._matches(where, event):
                 totals[self._group_of(event, by)] += Totals.of(event)
 
-        await paced(add, self._events.copy())
+        await map_paced(add, self._events.copy())
         return dict(totals)
 
     async def spent(self, scope: str, caller: str, since_ms: int | None = None) -> Spent:

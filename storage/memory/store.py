@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 
 from storage.memory.entries import MemoryEntryStore
 from storage.memory.ledger import MemoryLedger
-from storage.records import AccessToken, Budget, Compacted, Event
+from storage.records import AccessToken, Budget, CompactionResult, Event
 
 
 class MemoryTokens:
@@ -14,11 +14,11 @@ class MemoryTokens:
     def __init__(self) -> None:
         self._tokens: dict[bytes, AccessToken] = {}
 
-    def _in_force(self, name: str) -> AccessToken | None:
+    def _find_active(self, name: str) -> AccessToken | None:
         return next((t for t in self._tokens.values() if t.name == name and t.revoked_ms is None), None)
 
     async def add(self, token: AccessToken) -> bool:
-        if token.digest in self._tokens or (token.revoked_ms is None and self._in_force(token.name)):
+        if token.digest in self._tokens or (token.revoked_ms is None and self._find_active(token.name)):
             return False
         self._tokens[token.digest] = token
         return True
@@ -30,12 +30,12 @@ class MemoryTokens:
         return sorted(self._tokens.values(), key=lambda token: (token.created_ms, token.name))
 
     async def revoke(self, name: str, now_ms: int) -> bool:
-        if token := self._in_force(name):
+        if token := self._find_active(name):
             self._tokens[token.digest] = token._replace(revoked_ms=now_ms)
         return token is not None
 
     async def set_budget(self, name: str, budget: Budget | None) -> bool:
-        if token := self._in_force(name):
+        if token := self._find_active(name):
             self._tokens[token.digest] = token._replace(budget=budget)
         return token is not None
 
@@ -46,19 +46,19 @@ class MemoryClaims:
     def __init__(self) -> None:
         self._leases: dict[bytes, tuple[bytes, float]] = {}
 
-    def _held(self, owner: bytes) -> dict[bytes, int]:
+    def _others_leases(self, owner: bytes) -> dict[bytes, int]:
         """Give the milliseconds left to each lease of another owner."""
         now = time.monotonic()
         left = {slot: until - now for slot, (holder, until) in self._leases.items() if holder != owner}
         return {slot: round(seconds * 1000) for slot, seconds in left.items() if seconds > 0}
 
     async def take(self, slots: Collection[bytes], owner: bytes, lease_ms: int) -> dict[bytes, int]:
-        held = self._held(owner)
+        held = self._others_leases(owner)
         self._leases.update(dict.fromkeys(slots - held.keys(), (owner, time.monotonic() + lease_ms / 1000)))
         return {slot: held[slot] for slot in slots if slot in held}
 
     async def held_by_others(self, prefix: bytes, owner: bytes) -> list[bytes]:
-        return [slot for slot in self._held(owner) if slot.startswith(prefix)]
+        return [slot for slot in self._others_leases(owner) if slot.startswith(prefix)]
 
     async def release(self, slots: Collection[bytes], owner: bytes) -> None:
         for slot in slots:
@@ -83,8 +83,8 @@ class MemoryStore:
     def busy(self) -> bool:
         return False
 
-    async def compact(self, on_progress: Callable[[int], None] = lambda _: None) -> Compacted:
-        return Compacted()
+    async def compact(self, on_progress: Callable[[int], None] = lambda _: None) -> CompactionResult:
+        return CompactionResult()
 
     async def tidy(self) -> bool:
         return False

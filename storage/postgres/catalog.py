@@ -1,4 +1,4 @@
-"""Which of a database's tables are Runic's, and who may use them. Other programs' may lie beside them."""
+"""Lists which of a database's tables are Runic's, and closes them to other roles."""
 
 import re
 
@@ -24,10 +24,10 @@ _REVOKES = """
 
 
 async def quoted_schema(connection: Connection) -> str:
-    return quoted(await connection.fetchval("SELECT current_schema()"))
+    return quote_name(await connection.fetchval("SELECT current_schema()"))
 
 
-def quoted(name: str) -> str:
+def quote_name(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 

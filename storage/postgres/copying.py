@@ -7,8 +7,8 @@ from pathlib import Path
 
 from storage.postgres import schema
 from storage.postgres.connection import Connection
-from storage.sql.database import marks
-from storage.sqlite.connection import translate
+from storage.sql.database import placeholders
+from storage.sqlite.connection import to_store_error
 from storage.sqlite.schema import APPLICATION_ID, MIGRATIONS
 
 ROWS_PER_READ = 200
@@ -32,7 +32,7 @@ async def copy_to_sqlite(source: Connection, file: Path) -> None:
                 await _copy_table(source, target, table)
             target.executescript(";".join(sql for _, sql in triggers))
     except sqlite3.Error as error:
-        raise translate(error) from error
+        raise to_store_error(error) from error
     await source.execute("COMMIT")
 
 
@@ -42,6 +42,6 @@ async def _copy_table(source: Connection, target: sqlite3.Connection, table: str
     await source.execute(f"DECLARE {table} CURSOR FOR SELECT {', '.join(columns)} FROM {table}")
     while rows := await source.fetch(f"FETCH {ROWS_PER_READ} FROM {table}"):
         target.executemany(
-            f"INSERT INTO {table} VALUES ({marks(len(columns))})",
+            f"INSERT INTO {table} VALUES ({placeholders(len(columns))})",
             [[json.dumps(value) if isinstance(value, list) else value for value in row] for row in rows],
         )

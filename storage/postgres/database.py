@@ -16,10 +16,10 @@ from storage.interfaces import StoreError, StoreFullError
 from storage.postgres import catalog, schema
 from storage.postgres.connection import Connection, escape_nul
 from storage.postgres.copying import copy_to_sqlite
-from storage.postgres.errors import FAILURES, translate
+from storage.postgres.errors import FAILURES, to_store_error
 from storage.postgres.pool import Pool
 from storage.postgres.url import Url
-from storage.sql.database import IN_ORDER, SIGN_S, Row, Statement, WriteProgress, marks
+from storage.sql.database import IN_ORDER, SIGN_S, Row, Statement, WriteProgress, placeholders
 from storage.sql.event_rows import EVENT_COLUMNS
 
 LOOKUP_CONNECTIONS = 2
@@ -72,7 +72,7 @@ def _settings(job: str, timeout_s: float, **more: str) -> dict[str, str]:
 
 
 @lru_cache(maxsize=512)
-def numbered(sql: str) -> str:
+def number_placeholders(sql: str) -> str:
     numbers = count(1)
     return re.sub(r"\?", lambda _: f"${next(numbers)}", sql)
 
@@ -87,11 +87,13 @@ async def _run(connection: Connection, statements: Sequence[Statement]) -> list[
             and sql.lstrip().startswith(("INSERT", "UPDATE", "DELETE"))
             and "RETURNING" not in sql
         ):
-            await connection.executemany(numbered(sql), batch)
+            await connection.executemany(number_placeholders(sql), batch)
             results += [()] * len(batch)
         else:
             for args in batch:
-                results.append([tuple(row) for row in await connection.fetch(numbered(sql), *args)])
+                results.append(
+                    [tuple(row) for row in await connection.fetch(number_placeholders(sql), *args)]
+                )
     return results
 
 
@@ -122,13 +124,11 @@ async def _transact(
     try:
         await connection.execute("COMMIT")
     except FAILURES as error:  # It may have committed, so the pool must not run it again.
-        raise translate(error) from error
+        raise to_store_error(error) from error
     return results
 
 
 class PostgresDatabase:
-    """A `Database` on a PostgreSQL server."""
-
     now_ms = "CAST(EXTRACT(EPOCH FROM statement_timestamp()) * 1000 AS BIGINT)"
     rows_per_insert = 1
 
@@ -211,7 +211,7 @@ class PostgresDatabase:
         columns: list[Sequence[Any]] = list(zip_longest(*first_of_each.values()))
         if len(columns) > _GENERATION_ID:  # The codec for text does not reach into arrays.
             columns[_GENERATION_ID] = [id_ and escape_nul(id_) for id_ in columns[_GENERATION_ID]]
-        return [(f"{_APPEND}({marks(len(columns))})", columns)]
+        return [(f"{_APPEND}({placeholders(len(columns))})", columns)]
 
     async def scrub(self) -> None:
         """Do nothing: no client can erase a row's bytes, which stay until others overwrite them."""

@@ -1,4 +1,4 @@
-"""Backs up Runic's part of a PostgreSQL database with pg_dump."""
+"""Archives Runic's part of a database with pg_dump."""
 
 import asyncio
 import os
@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from storage.interfaces import StoreError
 from storage.postgres import catalog
-from storage.postgres.catalog import quoted
+from storage.postgres.catalog import quote_name
 from storage.postgres.connection import Connection
 from storage.postgres.pool import CONNECT_S, Pool
 from storage.postgres.url import Url, with_query
@@ -32,8 +32,8 @@ async def _exclusion_flags(connection: Connection) -> list[str]:
     return [
         # To name an extension leaves out the others, and all else that is in no schema.
         "--extension=plpgsql",
-        *(f"--exclude-schema={quoted(name)}" for (name,) in schemas),
-        *(f"--exclude-table={home}.{quoted(name)}" for name in await catalog.other_tables(connection)),
+        *(f"--exclude-schema={quote_name(name)}" for (name,) in schemas),
+        *(f"--exclude-table={home}.{quote_name(name)}" for name in await catalog.other_tables(connection)),
     ]
 
 

@@ -1,4 +1,4 @@
-"""From the driver's failures to ours, in one line that shows no password and no record."""
+"""Turns asyncpg's errors into StoreErrors, in one line that shows no password and no record."""
 
 import os
 import ssl
@@ -18,7 +18,7 @@ _BAD_RECORD = (
 )
 
 
-def describe(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     if isinstance(error, TimeoutError):
         return "PostgreSQL does not answer"
     if isinstance(error, OSError):
@@ -33,7 +33,7 @@ def describe(error: BaseException) -> str:
     return str(error).partition("\n")[0] or type(error).__name__  # Further lines quote the row.
 
 
-def translate(error: BaseException) -> StoreError:
+def to_store_error(error: BaseException) -> StoreError:
     if isinstance(error, asyncpg.DiskFullError):
-        return StoreFullError(describe(error))
-    return (RecordRefusedError if isinstance(error, _BAD_RECORD) else StoreError)(describe(error))
+        return StoreFullError(describe_error(error))
+    return (RecordRefusedError if isinstance(error, _BAD_RECORD) else StoreError)(describe_error(error))

@@ -13,7 +13,7 @@ import asyncpg
 
 from storage.interfaces import StoreError
 from storage.postgres.connection import Connection, connect
-from storage.postgres.errors import FAILURES, describe, translate
+from storage.postgres.errors import FAILURES, describe_error, to_store_error
 from storage.postgres.url import Url
 
 CONNECT_S = 5.0
@@ -59,7 +59,7 @@ class Pool:
             if connection:
                 connection.terminate()
             if isinstance(error, FAILURES):
-                raise StoreError(describe(error)) from None
+                raise StoreError(describe_error(error)) from None
             raise
         self._open.add(connection)
         return connection
@@ -79,7 +79,7 @@ class Pool:
                     self._drop(self._idle.pop())
             if not isinstance(error, FAILURES):
                 raise
-            raise (_LostError(describe(error)) if lost else translate(error)) from error
+            raise (_LostError(describe_error(error)) if lost else to_store_error(error)) from error
         self._idle.append(connection)
         return result
 

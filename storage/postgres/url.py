@@ -57,15 +57,15 @@ _OTHERS = (
 )
 
 
-def _normalized(word: str) -> str:
+def _normalize_name(word: str) -> str:
     return re.sub(r"[\s_-]", "", word).lower()
 
 
 _NAMES = {
-    _normalized(name): name for name in (*_VARIABLES, *_DROPPED, *_UNSUPPORTED, *_TCP_OPTIONS, *_OTHERS)
+    _normalize_name(name): name for name in (*_VARIABLES, *_DROPPED, *_UNSUPPORTED, *_TCP_OPTIONS, *_OTHERS)
 }
 _NAMES |= {"currentschema": "schema", "tcpkeepalive": "keepalives"}
-_SSL_MODES = {_normalized(mode): mode for mode in ("verify-ca", "verify-full")} | {"noverify": "require"}
+_SSL_MODES = {_normalize_name(mode): mode for mode in ("verify-ca", "verify-full")} | {"noverify": "require"}
 _SWITCH = {"true": "1", "on": "1", "false": "0", "off": "0"}
 
 
@@ -93,7 +93,7 @@ def _take_tls(params: dict[str, str]) -> bool:
     for name in ("ssl", "requiressl"):
         if mode := params.pop(name, "").lower():
             params.setdefault("sslmode", {"1": "require", "0": "prefer"}.get(_SWITCH.get(mode, mode), mode))
-    if mode := _normalized(params.get("sslmode", "")):
+    if mode := _normalize_name(params.get("sslmode", "")):
         params["sslmode"] = _SSL_MODES.get(mode, mode)
     if params.get("sslrootcert") == "system":
         if params.setdefault("sslmode", "verify-full") != "verify-full":
@@ -153,7 +153,7 @@ class Url:
             pairs = parse_qsl(parts.query.strip("&"), strict_parsing=True)
         except ValueError:
             raise StoreError(BAD_URL) from None
-        given = {_NAMES.get(_normalized(name), name): value for name, value in pairs}
+        given = {_NAMES.get(_normalize_name(name), name): value for name, value in pairs}
         # Otherwise part of the password would be taken for a host or a database, and be shown as one.
         if parts.netloc.count("@") > 1 or "@" in parts.path + "".join(given) or parts.fragment:
             raise StoreError(BAD_URL)

@@ -24,8 +24,6 @@ def insert_alias(entry: Entry, alias: Alias) -> Statement:
 
 
 class SqlAliases:
-    """`Aliases` on any `Database`."""
-
     def __init__(self, database: Database) -> None:
         self._database = database
 

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from storage.records import Labels, Outcome
 from storage.splitting import PIECE
 from storage.sql import entry_rows, rollups, spending
-from storage.sql.database import Database, Row, marks
+from storage.sql.database import Database, Row, placeholders
 from storage.sql.event_rows import LISTINGS, UNKNOWN_COST, UNKNOWN_USAGE, join_settlement, label_columns
 from storage.sql.selection import SERVABLE
 from storage.sql.writer import family_of
@@ -122,7 +122,7 @@ async def _count_altered_labels(database: Database) -> int:
 
 async def _name_entries(database: Database, what: str, positions: list[int]) -> str:
     some = positions[:NAMED_ENTRIES]
-    query = f"SELECT id, signature FROM entries WHERE id IN ({marks(len(some))}) ORDER BY id"
+    query = f"SELECT id, signature FROM entries WHERE id IN ({placeholders(len(some))}) ORDER BY id"
     names = [
         signature.hex() if isinstance(signature, bytes) else f"row {position}"
         for position, signature in await database.lookup(query, some)

@@ -13,8 +13,6 @@ MOST_DELAY_MS = 60_000
 
 
 class SqlClaims:
-    """`Leases` on any `Database`."""
-
     def __init__(self, database: Database) -> None:
         self._database = database
 

@@ -1,4 +1,4 @@
-"""What the portable SQL needs from a database. Placeholders are written `?`."""
+"""Declares what the portable SQL needs from a database. Placeholders are written `?`."""
 
 import contextlib
 import time
@@ -100,7 +100,7 @@ class WriteProgress:
         return self._writes > 0 and time.monotonic() < self._until
 
 
-def marks(count: int) -> str:
+def placeholders(count: int) -> str:
     return ",".join("?" * count)
 
 
@@ -132,7 +132,7 @@ def inserts(sql: str, row_sql: str, rows: Sequence[Row], rows_each: int) -> list
 
 def select_each(sql: str, values: Iterable[Any], size: int = 128) -> list[Statement]:
     """Make statements that between them put all the values in the list that `{}` stands for."""
-    return [(sql.format(marks(len(some))), some) for some in slices(list(values), size)]
+    return [(sql.format(placeholders(len(some))), some) for some in slices(list(values), size)]
 
 
 async def lookup_each(database: Database, sql: str, values: Iterable[Any]) -> list[Row]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from storage.interfaces import StoreFullError
 from storage.records import Entry, Filter, ScopeInfo
 from storage.sql import entry_rows, removals, runs
-from storage.sql.database import IN_ORDER, Database, id_list, marks, slices
+from storage.sql.database import IN_ORDER, Database, id_list, placeholders, slices
 from storage.sql.entry_rows import RUN_ONLY
 from storage.sql.search import SearchIndex
 from storage.sql.selection import SERVABLE, all_of, match_entries, match_named_entries
@@ -19,8 +19,6 @@ SMALL_SCOPE = 2000
 
 
 class SqlEntryStore:
-    """An `EntryStore` on any `Database`."""
-
     def __init__(self, database: Database) -> None:
         self._database = database
         index = SearchIndex(database)
@@ -67,7 +65,7 @@ class SqlEntryStore:
     ) -> list[int]:
         named = bool(match_named_entries(where))
         narrow = where.intent is not None or (where.scope is not None and where.session is not None)
-        by_scope = not named and (narrow or await self._is_small(where.scope))
+        by_scope = not named and (narrow or await self._is_small_scope(where.scope))
         bounds = [("n.id < ?", [before]), ("n.id > ?", [after])]
         matches, args = all_of([*match_entries(where, by_scope=by_scope), *bounds])
         query = f"SELECT n.id FROM entries n WHERE {matches} ORDER BY n.id DESC LIMIT ?"
@@ -76,7 +74,7 @@ class SqlEntryStore:
         )
         return [position for (position,) in rows]
 
-    async def _is_small(self, scope: str | None) -> bool:
+    async def _is_small_scope(self, scope: str | None) -> bool:
         if scope is None:
             return False
         beyond = f"SELECT 1 FROM entries WHERE scope = ? ORDER BY intent LIMIT 1 OFFSET {SMALL_SCOPE}"
@@ -122,7 +120,7 @@ class SqlEntryStore:
         keys = await self._database.lookup(f"SELECT key FROM entries n WHERE {chosen} AND {SERVABLE}")
         *_, rows = await self._database.erase(
             (
-                f"DELETE FROM entries WHERE key IN ({marks(len(keys)) or 'NULL'})",
+                f"DELETE FROM entries WHERE key IN ({placeholders(len(keys)) or 'NULL'})",
                 [RUN_ONLY + k for (k,) in keys],
             ),
             *removals.delete_entries(chosen, [()], "RETURNING length(key) = 32"),

@@ -10,12 +10,12 @@ from types import NoneType
 from typing import NamedTuple
 from zlib import crc32
 
-from storage.pacing import paced
+from storage.pacing import map_paced
 from storage.packing import ZstdError, pack, try_unpack, unpack, unpacked_size
 from storage.records import Entry, Labels, Share, Usage
 from storage.splitting import SplitText, split
 from storage.sql import texts
-from storage.sql.database import Database, Row, marks
+from storage.sql.database import Database, Row, placeholders
 from storage.sql.event_rows import join_settlement, read_usage, settled_columns
 
 RUN_ONLY = b"\0"
@@ -180,8 +180,6 @@ def size_of(row: EntryRow) -> int:
 
 
 class ReadResult(NamedTuple):
-    """What came of reading one row."""
-
     position: int
     entry: Entry | None
     lost_params: bool
@@ -191,7 +189,7 @@ async def read_at(
     database: Database, positions: Sequence[int], *, bodies: bool, params: bool
 ) -> list[ReadResult]:
     """Read entries by position, oldest first. Say of each whether its params are damaged."""
-    chosen = f"n.id IN ({marks(len(positions))})"
+    chosen = f"n.id IN ({placeholders(len(positions))})"
     selected, *parts = await database.read(
         (f"{select(bodies=bodies, params=params)} WHERE {chosen}", positions),
         *(texts.select_parts(f"SELECT n.text FROM entries n WHERE {chosen}", positions) if params else ()),
@@ -206,4 +204,4 @@ async def read_at(
             entry.params_text = shared.get((row.scope, row.text or b"")) or try_unpack(row.params)
         return ReadResult(row.id, entry, bool(entry and kept and entry.params_text is None))
 
-    return await paced(reading, rows, size_of)
+    return await map_paced(reading, rows, size_of)

@@ -6,7 +6,7 @@ from storage.records import Event, Filter, Grouping, GroupKey, Outcome, Spent, T
 from storage.sql import event_rows, rollups, spending, totals
 from storage.sql.database import IN_ORDER, Database, encode, lookup_each, select_each
 from storage.sql.event_rows import LISTED_PATH_BYTES, UNKNOWN_COST, read_event
-from storage.sql.selection import Condition, all_of, between, match_events, match_labels
+from storage.sql.selection import Condition, all_of, match_events, match_labels, match_range
 
 _EVENTS = event_rows.select()
 _MISSES = event_rows.select(settled=True) + " AND e.outcome IS NOT NULL AND e.label > 0 AND e.id IN ({})"
@@ -18,8 +18,6 @@ _MISS_OF_JOB = f"""{_EVENTS} AND e.seq IN (SELECT seq FROM jobs WHERE path = ?)
 
 
 class SqlLedger:
-    """A `Ledger` on any `Database`."""
-
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -38,7 +36,7 @@ class SqlLedger:
         self, where: Filter, more: list[Condition], order: str, limit: int
     ) -> list[tuple[int, Event]]:
         # `+ 0` makes the planner walk the log in order, where the time index would sort it for every page.
-        within = between("e.ts + 0", where.since_ms, where.until_ms)
+        within = match_range("e.ts + 0", where.since_ms, where.until_ms)
         matches, args = all_of([*match_labels("l", where), within, *match_events(where), *more])
         (rows,) = await self._database.read(
             (f"{IN_ORDER} {_EVENTS} AND {matches} ORDER BY e.seq {order} LIMIT ?", [*args, limit])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from storage.records import ALL, Entry, Filter, Labels, Run, Step, Totals
 from storage.sql import entry_rows, event_rows, totals
 from storage.sql.database import Database, Row, Statement, decode, encode, slices
-from storage.sql.selection import all_of, among, between, match_labels, match_signatures
+from storage.sql.selection import all_of, match_labels, match_range, match_signatures, match_values
 
 IDS_PER_STATEMENT = 1000
 
@@ -79,19 +79,23 @@ def insert_steps(steps: Sequence[Step], label_ids: Mapping[Labels, int]) -> list
 
 def erase_own_text(where: Filter) -> list[Statement]:
     """Erase the text that steps and runs hold themselves, after a delete of entries."""
-    chosen = [among("id", some) for some in slices(list(where.step_ids), IDS_PER_STATEMENT)]
+    chosen = [match_values("id", some) for some in slices(list(where.step_ids), IDS_PER_STATEMENT)]
     if not where.picks_entries:
         labels, args = all_of(match_labels("l", where))
         in_runs = (f"label IN (SELECT id FROM labels l WHERE l.run_id IS NOT NULL AND {labels})", args)
         chosen.append(
             all_of(
-                [in_runs, *match_signatures("steps", where), between("ts", where.since_ms, where.until_ms)]
+                [
+                    in_runs,
+                    *match_signatures("steps", where),
+                    match_range("ts", where.since_ms, where.until_ms),
+                ]
             )
         )
     in_span, span = (
-        between("started_ms", where.since_ms, where.until_ms) if where.is_time_span else ("FALSE", [])
+        match_range("started_ms", where.since_ms, where.until_ms) if where.is_time_span else ("FALSE", [])
     )
-    commands = [among("id", some) for some in slices(list(where.command_ids), IDS_PER_STATEMENT)]
+    commands = [match_values("id", some) for some in slices(list(where.command_ids), IDS_PER_STATEMENT)]
     commands.append((f"({_HAD_TEXT} OR {in_span}) AND {_HAS_NO_TEXT}", span))
     return [
         *((f"{_ERASE_COMMANDS} AND {sql}", args) for sql, args in commands),
@@ -100,8 +104,6 @@ def erase_own_text(where: Filter) -> list[Statement]:
 
 
 class SqlRunLog:
-    """A `RunLog` on any `Database`."""
-
     def __init__(self, database: Database) -> None:
         self._database = database
 

@@ -94,8 +94,6 @@ def _cut_segments(text: str) -> set[bytes]:
 
 
 class SearchIndex:
-    """The index of one `Database`."""
-
     def __init__(self, database: Database) -> None:
         self._database = database
         self._recent: deque[_Indexed] = deque(maxlen=RECENT_ENTRIES)

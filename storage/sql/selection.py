@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from storage.records import Filter
-from storage.sql.database import id_list, marks
+from storage.sql.database import id_list, placeholders
 from storage.sql.schema import KEYED_BY_RULES
 
 Condition = tuple[str, Sequence[Any]]
@@ -20,12 +20,12 @@ def all_of(conditions: Iterable[Condition]) -> tuple[str, list[Any]]:
     return " AND ".join(sql for sql, _ in present) or "TRUE", [arg for _, args in present for arg in args]
 
 
-def between(column: str, start: int | None, end: int | None) -> tuple[str, list[Any]]:
+def match_range(column: str, start: int | None, end: int | None) -> tuple[str, list[Any]]:
     return all_of([(f"{column} >= ?", [start]), (f"{column} < ?", [end])])
 
 
-def among(column: str, values: Collection[Any]) -> Condition:
-    return (f"{column} IN ({marks(len(values))})", list(values)) if values else ("FALSE", [])
+def match_values(column: str, values: Collection[Any]) -> Condition:
+    return (f"{column} IN ({placeholders(len(values))})", list(values)) if values else ("FALSE", [])
 
 
 def match_labels(table: str, where: Filter) -> list[Condition]:
@@ -40,13 +40,13 @@ def match_signatures(table: str, where: Filter) -> list[Condition]:
         ends = [bytes.fromhex(where.signature_prefix.ljust(SIGNATURE_DIGITS, digit)) for digit in "0f"]
         conditions.append((f"{column} BETWEEN ? AND ?", ends))
     if where.signatures is not None:
-        conditions.append(among(column, [bytes.fromhex(signature) for signature in where.signatures]))
+        conditions.append(match_values(column, [bytes.fromhex(signature) for signature in where.signatures]))
     return conditions
 
 
 def select_entry_ids(miss_ids: Collection[bytes]) -> Condition:
     """Select the ids of these misses' entries: they have the miss's signature, or are listed in `inputs`."""
-    (paid, args), (listed, _) = among("m.id", miss_ids), among("miss", miss_ids)
+    (paid, args), (listed, _) = match_values("m.id", miss_ids), match_values("miss", miss_ids)
     return (
         f"""SELECT o.id FROM events m CROSS JOIN entries o
             WHERE {paid} AND m.outcome IS NOT NULL AND o.signature = m.signature AND o.miss = m.id
@@ -73,7 +73,7 @@ def match_entries(where: Filter, *, by_scope: bool) -> list[Condition]:
     labels = match_labels("n", where)
     if not by_scope:
         labels = [(sql.replace(" = ", " || '' = "), args) for sql, args in labels]
-    within = between("n.created_ms", where.since_ms, where.until_ms)
+    within = match_range("n.created_ms", where.since_ms, where.until_ms)
     return [
         *labels,
         *match_named_entries(where),
@@ -98,12 +98,12 @@ def match_events(where: Filter) -> list[Condition]:
     if where.outcome is not None:
         conditions.append(("e.outcome = ?", [where.outcome.value]))
     if where.judged is not None:
-        judged, outcomes = among("outcome", [outcome.value for outcome in where.judged])
+        judged, outcomes = match_values("outcome", [outcome.value for outcome in where.judged])
         misses = f"SELECT seq FROM judgements WHERE {judged}"
         settlements = (
             f"SELECT seq FROM settlements WHERE miss IN (SELECT id FROM events WHERE seq IN ({misses}))"
         )
         conditions.append((f"e.seq IN ({misses} UNION ALL {settlements})", [*outcomes, *outcomes]))
     if where.miss_ids is not None:
-        conditions.append(among("COALESCE(e.miss, e.id)", where.miss_ids))
+        conditions.append(match_values("COALESCE(e.miss, e.id)", where.miss_ids))
     return conditions

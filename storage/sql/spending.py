@@ -7,7 +7,7 @@ from storage.records import DAY_MS, NANO_PER_USD, Spent
 from storage.sql import rollups
 from storage.sql.database import Database
 from storage.sql.rollups import FOLD_EVENTS, NEWEST, OF_AN_EVENT, Grain
-from storage.sql.selection import Condition, between
+from storage.sql.selection import Condition, match_range
 
 MARK = "(SELECT spending FROM folded)"
 DAYS = Grain(0, DAY_MS)
@@ -51,11 +51,11 @@ async def read_spent(database: Database, scope: str, caller: str, since_ms: int 
     spans = rollups.cover_range([DAYS, MINUTES], since_ms, None)
     sources: list[Condition] = []
     for grain, start, end in spans:
-        within, args = between("bucket" if grain else "e.ts", start, end)
+        within, args = match_range("bucket" if grain else "e.ts", start, end)
         sources.append(
             (f"{STORED} WHERE grain = {grain.code} AND {within}" if grain else f"{_LOG} AND {within}", args)
         )
-    within, args = between("e.ts + 0", next(span for span in spans if span.grain).start_ms, None)
+    within, args = match_range("e.ts + 0", next(span for span in spans if span.grain).start_ms, None)
     sources.append((f"{_LOG} AND {_NEXT} AND {within}", args))
     own = [f"SELECT {_MEASURES} FROM ({sql}) source WHERE scope = ? AND caller = ?" for sql, _ in sources]
     ((unfolded, dollars, nanos, unknown_cost),) = await database.lookup(

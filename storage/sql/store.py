@@ -3,8 +3,8 @@
 from collections.abc import Callable, Collection
 from operator import attrgetter
 
-from storage.pacing import paced
-from storage.records import Compacted, Entry, Removals
+from storage.pacing import map_paced
+from storage.records import CompactionResult, Entry, Removals
 from storage.sql import entry_rows, removals, rollups, spending
 from storage.sql.aliases import SqlAliases
 from storage.sql.audit import audit
@@ -32,8 +32,6 @@ _NEXT_ENTRIES = f"""
 
 
 class SqlStore:
-    """A `Store` on any `Database`."""
-
     def __init__(self, database: Database) -> None:
         self._database = database
         self._writer = SqlWriter(database)
@@ -49,7 +47,7 @@ class SqlStore:
         rows = sorted(
             map(EntryRow._make, await lookup_each(self._database, _GET, keys)), key=attrgetter("id")
         )
-        entries = await paced(entry_rows.read_entry, rows, entry_rows.size_of)
+        entries = await map_paced(entry_rows.read_entry, rows, entry_rows.size_of)
         for row, entry in zip(rows, entries, strict=True):
             if entry is None:
                 self._writer.damaged[row.key] = row.id
@@ -74,7 +72,7 @@ class SqlStore:
             await self._database.write(*(rollups.FOLD if unfolded[0] else ()), *spending.FOLD, flush=False)
         return bool(max(unfolded) > rollups.FOLD_EVENTS)
 
-    async def compact(self, on_progress: Callable[[int], None] = lambda _: None) -> Compacted:
+    async def compact(self, on_progress: Callable[[int], None] = lambda _: None) -> CompactionResult:
         """Repack older entries and free space. A damaged row stays as it is, for `audit` to name."""
         repacked, after, bytes_before = 0, 0, await self._database.size()
         while rows := await self._database.lookup(_NEXT_ENTRIES, (after,)):
@@ -88,7 +86,7 @@ class SqlStore:
         while await self.tidy():
             pass
         await self._database.vacuum()
-        return Compacted(repacked, bytes_before, await self._database.size())
+        return CompactionResult(repacked, bytes_before, await self._database.size())
 
     async def audit(self) -> list[str]:
         return await audit(self._database)

@@ -10,7 +10,7 @@ from itertools import chain
 from operator import itemgetter
 from typing import Any
 
-from storage.pacing import paced
+from storage.pacing import map_paced
 from storage.packing import pack, try_unpack, unpacked_size
 from storage.splitting import GROUP, PIECE, TEXT, Group, Piece, SplitText, digest_parts, digest_piece
 from storage.sql.database import Database, Row, Statement, inserts, lookup_each
@@ -47,7 +47,7 @@ async def insert_texts(texts: Collection[SplitText], held: Collection[bytes]) ->
         group.digest: group.pieces for text in texts for group in text.groups if group.digest not in held
     }
     pieces = dict(chain.from_iterable(groups.values()))
-    rows = await paced(
+    rows = await map_paced(
         lambda digest: (digest, pack(pieces[digest])), pieces, lambda digest: len(pieces[digest])
     )
     return [
@@ -99,7 +99,7 @@ async def join_parts(
         return b"".join([text for _, text in parts]) if is_whole else None
 
     keys = {(scope, group) for scope, digest in wanted for group in groups_of[digest]}
-    each_group = await paced(unpack_group, keys, lambda key: unpacked_size(pieces_of[key[1]]))
+    each_group = await map_paced(unpack_group, keys, lambda key: unpacked_size(pieces_of[key[1]]))
     unpacked = dict(zip(keys, each_group, strict=True))
-    joined = await paced(join, wanted, lambda key: JOINING_BYTES * len(groups_of[key[1]]))
+    joined = await map_paced(join, wanted, lambda key: JOINING_BYTES * len(groups_of[key[1]]))
     return {key: text for key, text in zip(wanted, joined, strict=True) if text}

@@ -1,7 +1,7 @@
 """Keeps team members' access tokens, by digest."""
 
 from storage.records import AccessToken, Budget, CalendarBudget
-from storage.sql.database import Database, Row, marks
+from storage.sql.database import Database, Row, placeholders
 
 _COLUMNS = "digest, name, team, created_ms, revoked_ms, budget_nano_usd, budget_window_s, budget_calendar"
 
@@ -17,19 +17,13 @@ def _budget_values(budget: Budget | None) -> Row:
 
 
 class SqlTokens:
-    """Access tokens on any `Database`."""
-
     def __init__(self, database: Database) -> None:
         self._database = database
 
     async def add(self, token: AccessToken) -> bool:
         values = (*token[:4], token.revoked_ms, *_budget_values(token.budget))
-        (rows,) = await self._database.write(
-            (
-                f"INSERT INTO tokens ({_COLUMNS}) VALUES ({marks(8)}) ON CONFLICT DO NOTHING RETURNING 1",
-                values,
-            )
-        )
+        sql = f"INSERT INTO tokens ({_COLUMNS}) VALUES ({placeholders(8)}) ON CONFLICT DO NOTHING RETURNING 1"
+        (rows,) = await self._database.write((sql, values))
         return bool(rows)
 
     async def find(self, digest: bytes) -> AccessToken | None:

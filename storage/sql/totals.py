@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 
 from storage.months import month_of
-from storage.pacing import paced
+from storage.pacing import map_paced
 from storage.records import ALL, BUCKET_MS, DAY_MS, Filter, Grouping, GroupKey, Totals, team_of
 from storage.sql import rollups
 from storage.sql.database import Row, Statement
 from storage.sql.rollups import ALL_TIME, FAMILY_DAYS, FAMILY_HOURS, LABEL_DAYS, LOG, MARK, MEASURES, SUMS
-from storage.sql.selection import Condition, all_of, among, between, match_events, match_labels
+from storage.sql.selection import Condition, all_of, match_events, match_labels, match_range, match_values
 
 _BUCKET_MS = BUCKET_MS | {Grouping.MONTH: DAY_MS}
 _KIND = "CASE WHEN outcome = '' THEN 'hit' WHEN label > 0 THEN 'miss' ELSE 'settlement' END"
@@ -32,15 +32,15 @@ def _select_sources(where: Filter, by: Grouping | None) -> list[Condition]:
     sources: list[Condition] = []
     for grain, start, end in spans:
         if grain:
-            within, args = between("bucket", start, end)
+            within, args = match_range("bucket", start, end)
             rows = f"SELECT bucket, label, outcome, {MEASURES} FROM rollups WHERE grain = {grain.code}"
             sources.append((f"{rows} AND {within}", args))
         else:
-            matches, args = all_of([between("ts", start, end), *match_events(where)])
+            matches, args = all_of([match_range("ts", start, end), *match_events(where)])
             sources.append((f"{LOG} WHERE {matches}", args))
     if rolled := [span for span in spans if span.grain]:
         # `+ 0` keeps the planner off the time index: the few events past the mark are found by position.
-        within, args = between("ts + 0", rolled[0].start_ms, rolled[-1].end_ms)
+        within, args = match_range("ts + 0", rolled[0].start_ms, rolled[-1].end_ms)
         sources.append((f"{LOG} WHERE seq > {MARK} AND {within}", args))
     return sources
 
@@ -57,7 +57,9 @@ def select(where: Filter, by: Grouping | None) -> Statement:
 
 def select_by_run(where: Filter, run_ids: Sequence[str]) -> Statement:
     return _select_sums(
-        "run_id", _select_sources(ALL, None), [*match_labels("labels", where), among("run_id", run_ids)]
+        "run_id",
+        _select_sources(ALL, None),
+        [*match_labels("labels", where), match_values("run_id", run_ids)],
     )
 
 
@@ -86,5 +88,5 @@ async def read_groups(rows: Iterable[Row], by: Grouping | None) -> dict[GroupKey
             key = team_of(row[0])
         totals[key] = totals[key] + read_row(row) if key in totals else read_row(row)
 
-    await paced(add, rows)
+    await map_paced(add, rows)
     return totals

@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from storage.interfaces import RecordRefusedError
-from storage.pacing import paced
+from storage.pacing import map_paced
 from storage.records import Entry, EntryRef, Event, Labels, Outcome, Step
 from storage.sql import aliases, event_rows, runs, texts
-from storage.sql.database import Database, Row, Statement, inserts, lookup_each, marks, select_each
+from storage.sql.database import Database, Row, Statement, inserts, lookup_each, placeholders, select_each
 from storage.sql.entry_rows import COLUMNS, PACKED, RUN_ONLY, Packed, pack_entry, row_values
 from storage.sql.removals import announce_entries, delete_entries
 
@@ -16,7 +16,7 @@ REMEMBERED = 20_000
 
 _ADD_LABELS = f"""
     INSERT INTO labels (digest, {", ".join(Labels._fields)}, family)
-    VALUES (?, {marks(len(Labels._fields))}, (SELECT id FROM labels WHERE digest = ?))
+    VALUES (?, {placeholders(len(Labels._fields))}, (SELECT id FROM labels WHERE digest = ?))
     ON CONFLICT (digest) DO NOTHING"""
 _SIGNATURES = "SELECT id, signature FROM events WHERE outcome IS NOT NULL AND id IN ({})"
 
@@ -35,7 +35,7 @@ _SAME_ANSWER = "created_ms = ? AND COALESCE(miss = ?, TRUE) AND COALESCE(checksu
 _SERVABLE_SOURCE = f"(SELECT id FROM entries WHERE key = ? AND form IN (?, ?) AND {_SAME_ANSWER} LIMIT 1)"
 _HELD_SOURCE = "(SELECT id FROM entries WHERE key = ? AND form = ?)"
 _REPLACED_SOURCE = f"(SELECT id FROM entries WHERE key = ? AND {_SAME_ANSWER} LIMIT 1)"
-_HOLD = f"""{_INSERT} SELECT {marks(len(COLUMNS))}
+_HOLD = f"""{_INSERT} SELECT {placeholders(len(COLUMNS))}
     WHERE COALESCE({_SERVABLE_SOURCE}, {_HELD_SOURCE}) IS NULL AND EXISTS (
     SELECT 1 FROM steps s WHERE id = ?
     AND (SELECT 1 FROM step_entries WHERE step = s.id AND place = ?) IS NULL)"""
@@ -76,7 +76,7 @@ def _add_entries(pairs: Sequence[Pair], rows_each: int) -> list[Statement]:
     pairs = [(e, packed) for e, packed in pairs if e.write_order >= refreshed.get(e.key, e.write_order)]
     rows = [row_values(entry.key, entry.form, entry, packed) for entry, packed in pairs]
     return [
-        *inserts(f"{_INSERT} VALUES {{}}", f"({marks(len(COLUMNS))})", rows, rows_each),
+        *inserts(f"{_INSERT} VALUES {{}}", f"({placeholders(len(COLUMNS))})", rows, rows_each),
         *(aliases.insert_alias(entry, entry.alias) for entry, _ in pairs if entry.alias),
     ]
 
@@ -203,7 +203,7 @@ class SqlWriter:
         return self._signatures
 
     @contextlib.contextmanager
-    def _at_work(self) -> Iterator[None]:
+    def _mark_busy(self) -> Iterator[None]:
         self._packing += 1
         try:
             yield
@@ -211,8 +211,10 @@ class SqlWriter:
             self._packing -= 1
 
     async def _pack(self, entries: Iterable[Entry]) -> list[Pair]:
-        with self._at_work():
-            return await paced(lambda entry: (entry, pack_entry(entry)), entries, lambda entry: entry.size)
+        with self._mark_busy():
+            return await map_paced(
+                lambda entry: (entry, pack_entry(entry)), entries, lambda entry: entry.size
+            )
 
     async def _commit(
         self,
@@ -228,7 +230,7 @@ class SqlWriter:
         shared = [packed.text for _, packed in pairs if packed.text]
 
         async def attempt(held: Collection[bytes]) -> list[Sequence[Row]]:
-            with self._at_work():
+            with self._mark_busy():
                 added = await texts.insert_texts(shared, held)
             return await self._database.write(
                 *first, *added, *rest, *texts.delete_unused(shared), flush=flush

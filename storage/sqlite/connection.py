@@ -39,7 +39,7 @@ def fetch(connection: sqlite3.Connection, sql: str, args: Sequence[Any] = ()) ->
     try:
         return connection.execute(sql, args).fetchall()
     except sqlite3.OperationalError as error:
-        if _code(error) or "RETURNING" in sql:
+        if _error_code(error) or "RETURNING" in sql:
             raise
     connection.text_factory = lambda text: text.decode(errors="replace")  # Too slow to be the rule.
     try:
@@ -48,19 +48,19 @@ def fetch(connection: sqlite3.Connection, sql: str, args: Sequence[Any] = ()) ->
         connection.text_factory = str
 
 
-def _code(error: sqlite3.Error) -> int:
+def _error_code(error: sqlite3.Error) -> int:
     return getattr(error, "sqlite_errorcode", 0)  # Python's own complaints have none.
 
 
 def is_locked(error: sqlite3.Error) -> bool:
-    return _code(error) & 0xFF == sqlite3.SQLITE_BUSY
+    return _error_code(error) & 0xFF == sqlite3.SQLITE_BUSY
 
 
 def is_full(error: sqlite3.Error) -> bool:
-    return _code(error) in _NO_SPACE
+    return _error_code(error) in _NO_SPACE
 
 
-def translate(error: sqlite3.Error) -> StoreError:
+def to_store_error(error: sqlite3.Error) -> StoreError:
     if isinstance(error, sqlite3.IntegrityError | sqlite3.DataError):
         return RecordRefusedError(str(error))
     if is_full(error):
@@ -106,7 +106,7 @@ class ThreadedConnection:
         try:
             self._sqlite = connect(path, read_only=read_only)
         except sqlite3.Error as error:
-            raise translate(error) from error
+            raise to_store_error(error) from error
         self.closing = False
         """A job that can take long checks this, and gives up."""
         # A `ThreadPoolExecutor` would cost the event loop several times as much for each job.
@@ -125,7 +125,7 @@ class ThreadedConnection:
         except (OverflowError, UnicodeError) as error:
             raise RecordRefusedError(str(error)) from error
         except sqlite3.Error as error:
-            raise translate(error) from error
+            raise to_store_error(error) from error
 
     def _run_jobs(self) -> None:
         while job := self._jobs.get():

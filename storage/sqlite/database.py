@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from storage.interfaces import StoreError
-from storage.sql.database import Row, Statement, inserts, marks
+from storage.sql.database import Row, Statement, inserts, placeholders
 from storage.sql.event_rows import EVENT_COLUMNS
 from storage.sqlite import schema
 from storage.sqlite.connection import REPORT_CONNECTIONS, ReportPool, ThreadedConnection, fetch
@@ -25,8 +25,6 @@ def create_private(path: Path) -> None:
 
 
 class SqliteDatabase:
-    """A `Database` in one SQLite file."""
-
     now_ms = "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)"
     rows_per_insert = 32  # `executemany` would fight the event loop for the GIL on every row.
 
@@ -99,7 +97,7 @@ class SqliteDatabase:
         statements = []
         for width, alike in groupby(rows, len):
             sql = f"INSERT INTO events ({', '.join(EVENT_COLUMNS[:width])}) VALUES {{}}"
-            statements += inserts(sql, f"({marks(width)})", list(alike), self.rows_per_insert)
+            statements += inserts(sql, f"({placeholders(width)})", list(alike), self.rows_per_insert)
         return statements
 
     async def scrub(self) -> None:

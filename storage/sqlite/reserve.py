@@ -1,4 +1,4 @@
-"""Keeps a store on a nearly full disk able to erase entries. With room to spare, it does nothing.
+"""Refuses writes just short of a full disk, and keeps a spare file, so that entries can still be erased.
 
 Erased pages go through the write-ahead log, which is stuck if the file has no room for what it holds.
 So writes stop a little short of a full disk, the log is copied at once, and a spare file holds room.

@@ -4,7 +4,7 @@ import pytest
 from yarl import URL
 
 from benchmarks.launch import launched
-from proxy.auth.admin_token import kept_token, token_file
+from proxy.auth.admin_token import read_or_make_token, token_file
 from proxy.errors import UsageError
 from storage.location import Location
 from tests.client import connected, runic, start_runic
@@ -36,7 +36,7 @@ async def test_with_no_server_it_serves_the_dashboard_itself(store_path):
     process = await start_runic("open", "--store", store_path, "--port", 0, env={"BROWSER": "true"})
     origin = (await process.stdout.readline()).decode().split()[4].rstrip("/")
     async with connected(origin) as proxy:
-        token = kept_token(Location.parse(str(store_path)))
+        token = read_or_make_token(Location.parse(str(store_path)))
         assert [(await proxy.get("/entries", key=token)).status, (await proxy.ask()).status] == [200, 412]
     process.terminate()
     assert await process.wait() == 0
@@ -44,7 +44,9 @@ async def test_with_no_server_it_serves_the_dashboard_itself(store_path):
 
 def test_the_token_is_kept_and_a_file_that_others_can_read_is_refused(store_path):
     store = Location.parse(str(store_path))
-    assert kept_token(store) == kept_token(store) != kept_token(Location.parse("memory"))
+    assert (
+        read_or_make_token(store) == read_or_make_token(store) != read_or_make_token(Location.parse("memory"))
+    )
     token_file(store).chmod(0o644)
     with pytest.raises(UsageError, match="not private"):
-        kept_token(store)
+        read_or_make_token(store)

@@ -5,7 +5,7 @@ import pytest
 
 from proxy.decision.aliases import original_alias
 from proxy.decision.controls import read_controls
-from proxy.decision.decision import Target, converts, decide
+from proxy.decision.decision import Target, can_convert, decide
 from proxy.decision.rules.pointers import parse_pointers, without
 from proxy.decision.scope import ANONYMOUS, Caller, credentials_of, key_scope
 from proxy.dialects import DIALECTS
@@ -140,9 +140,9 @@ def test_ignored_paths():
 
 
 def test_only_ordinary_forms_convert():
-    assert converts("plain", "stream") and converts('stream{"include_usage":true}', "plain")
-    assert not converts("plain", 'stream{"x":1}')
-    assert not converts("stream", 'stream{"include_usage":true}')
+    assert can_convert("plain", "stream") and can_convert('stream{"include_usage":true}', "plain")
+    assert not can_convert("plain", 'stream{"x":1}')
+    assert not can_convert("stream", 'stream{"include_usage":true}')
 
 
 def test_scopes():

@@ -6,7 +6,7 @@ from proxy.decision.params import shape_request
 from proxy.decision.rules.patterns import check_patterns
 from proxy.decision.rules.places import KINDS, kind_of
 from proxy.decision.rules.reading import rule_as_toml, rules_from_table
-from proxy.util.rules import Rules, held_to
+from proxy.util.rules import Rules, join_rule
 
 # Each text names its own kind, between angle brackets.
 REQUESTS = {
@@ -65,7 +65,7 @@ REQUESTS = {
 
 
 def masked_at(params, at):
-    return shape_request(params, Rules(mask=[held_to("<(.+)>", at)]))
+    return shape_request(params, Rules(mask=[join_rule("<(.+)>", at)]))
 
 
 @pytest.mark.parametrize("api", REQUESTS)
@@ -99,7 +99,7 @@ def test_a_conversation_that_aider_sends_as_one_text_is_a_follow_up():
 def test_a_held_rename_finds_names_only_there_and_renames_them_everywhere():
     def shaped(folder, asked):
         params = {"system": f"in {folder}", "messages": [{"role": "user", "content": f"{folder} in {asked}"}]}
-        return shape_request(params, Rules(rename=[held_to(r"in (\S+)", "system")])).signed
+        return shape_request(params, Rules(rename=[join_rule(r"in (\S+)", "system")])).signed
 
     assert shaped("/a/one", "/x/y") == shaped("/b/two", "/x/y") != shaped("/b/two", "/x/z")
 
@@ -120,5 +120,5 @@ def test_a_bad_place_is_refused_with_its_cause(rule, cause):
 
 
 def test_a_rule_survives_a_file():
-    rules = Rules(mask=["a+", held_to(r"(b)\)", "system,/input/*")])
+    rules = Rules(mask=["a+", join_rule(r"(b)\)", "system,/input/*")])
     assert rules_from_table({"mask": [rule_as_toml(rule) for rule in rules.mask]}) == rules

@@ -8,7 +8,7 @@ import pytest
 from proxy.decision.aliases import HiddenPart, hidden_parts, rules_of
 from proxy.decision.controls import read_controls
 from proxy.decision.decision import Decision, decide
-from proxy.decision.params import Recipe, labelled, shape_request
+from proxy.decision.params import Recipe, label_hidden_parts, shape_request
 from proxy.decision.rules import finder, shaping
 from proxy.decision.rules.reading import rules_from_json
 from proxy.decision.scope import Caller
@@ -293,7 +293,7 @@ def test_a_stored_entry_tells_what_was_masked_and_renamed():
         HiddenPart("/messages/0/content", 15, 17, "mask", TOOK),
         HiddenPart("/messages/1/content", 4, 8, "rename", IN),
     ]
-    shown = labelled(body, shape_request(body, rules_of(entry)))
+    shown = label_hidden_parts(body, shape_request(body, rules_of(entry)))
     assert shown == saying("😀 in ‹name 1› took ‹masked›ms", "see ‹name 1›/x")
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from proxy.dialects.names import Unescaped, find_names, is_reasoning
+from proxy.dialects.names import UnescapedText, find_names, is_reasoning
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,7 @@ def test_where_a_name_stands(text, names, found):
 def test_in_json_any_spelling_is_the_name(spelling):
     name = json.loads(f'"{spelling}"')
     source = f'{{"a": "\\u00e9\\n{spelling}\\n", "b": "\\u0061{spelling}", "c": "\\uZZZZ"}}'
-    read = Unescaped(source)
+    read = UnescapedText(source)
     ((start, end, _),) = find_names(read.text, [name])
     assert source[read.in_source(start) : read.in_source(end)] == spelling
 

@@ -10,7 +10,7 @@ from unittest import mock
 
 from proxy.cli.main import runic
 from proxy.run import runner
-from proxy.run.launcher import Ended
+from proxy.run.launcher import CommandResult
 from proxy.server import loop
 from proxy.server.serving import serving
 from proxy.server.sockets import listen, origin_of
@@ -61,7 +61,7 @@ class InProcess:
             started.set_result(origin_of(listener))
             status = await ended
             hurry.set()
-        return Ended(status, 1, [])
+        return CommandResult(status, 1, [])
 
     @contextlib.asynccontextmanager
     async def running(self, *flags, status=0, env=None, cwd=None):

@@ -44,7 +44,7 @@ class _Body(NamedTuple):
     usage: Usage = Usage()
 
 
-def _check_controls(request: AdminRequest, *modes: Mode) -> Controls:
+def _read_allowed_controls(request: AdminRequest, *modes: Mode) -> Controls:
     controls = read_controls(request.http.raw_headers)
     unfit = {
         "X-Runic-Params": controls.recipe.explicit is not None,
@@ -141,7 +141,7 @@ async def _read_request(request: AdminRequest, controls: Controls, plan: Plan) -
 @route("POST /decisions/lookup", "Lookup", takes="LookupRequest", headers=_HEADERS, shows=Shows.FIGURES)
 async def look_up_artifact(request: AdminRequest) -> object:
     """Look for an artifact. A hit is ledgered."""
-    context, controls = request.context, _check_controls(request, Mode.USE, Mode.ON, Mode.ONLY)
+    context, controls = request.context, _read_allowed_controls(request, Mode.USE, Mode.ON, Mode.ONLY)
     asked, _ = await _read_request(request, controls, Plan(max_age_ms=controls.max_age_ms))
     decision, replayed = asked.decision, await asked.run.replay(asked) if asked.run else None
     found = replayed or await context.cache.look_up(decision, asked.plan)
@@ -169,7 +169,7 @@ async def store_artifact(request: AdminRequest) -> object:
             403,
             "This proxy is not on loopback, so storing an artifact needs the admin token or an access token.",
         )
-    controls = _check_controls(request, Mode.USE, Mode.ON, Mode.REFRESH)
+    controls = _read_allowed_controls(request, Mode.USE, Mode.ON, Mode.REFRESH)
     asked, posted = await _read_request(request, controls, Plan(Reason.REFRESH))
     if asked.run:
         await asked.run.replay(asked)  # A cassette takes note of it, and has no answer that would count.

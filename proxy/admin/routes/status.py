@@ -6,7 +6,7 @@ from proxy.admin.access import Shows
 from proxy.admin.openapi import describe_api
 from proxy.admin.request import AdminRequest
 from proxy.admin.router import route
-from proxy.auth.budgets import counted_against, window_of
+from proxy.auth.budgets import budget_filter, window_of
 from proxy.errors import RefusalError
 from proxy.http.replies import json_reply
 from proxy.util.units import usd
@@ -41,7 +41,7 @@ async def get_viewer(request: AdminRequest) -> object:
     """Say what this credential may see. Any text passes for an API key, a mistyped admin token too."""
     (scope, own, trusted, token), budget = request.viewer, None
     if token and token.budget:
-        spent = (await request.context.auth.account_of(token).spent(counted_against(token)))[0].nano_usd
+        spent = (await request.context.auth.account_of(token).spent(budget_filter(token)))[0].nano_usd
         budget = {
             "limitUsd": usd(token.budget.nano_usd),
             "spentUsd": usd(spent),

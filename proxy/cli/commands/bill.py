@@ -19,7 +19,7 @@ from proxy.reports.phrase import Phrase
 from proxy.reports.search import Search
 from proxy.reports.signatures import parse_prefix, with_prefix
 from proxy.reports.summary import REPORT_GROUPINGS, Summary, footnotes, parse_field, report_csv
-from proxy.util.files import replacing
+from proxy.util.files import replace_file
 from proxy.util.prose import print_prose
 from proxy.util.units import format_moment, printable, show_usd
 from storage.interfaces import Store
@@ -189,6 +189,6 @@ async def report(store: Store, month: tuple[int, int] | None, where: Filter, out
         await _warn_of_no_match(store, where)
     name, text = await report_csv(store, where, REPORT_GROUPINGS)
     path = output / name if output.is_dir() else output
-    with replacing(path) as partial:
+    with replace_file(path) as partial:
         partial.write_bytes(text)
     print(f"Wrote {path}")

@@ -9,7 +9,7 @@ from proxy.cli.terminal import print_json, print_table
 from proxy.dialects.jsontext import Json
 from proxy.errors import UsageError
 from proxy.explain import run_calls
-from proxy.explain.run_diff import describe_parting, describe_rest, diff_json
+from proxy.explain.run_diff import describe_divergence, describe_rest, diff_json
 from proxy.explain.wording import shorten
 from proxy.util.prose import print_prose
 from proxy.util.units import counted, format_moment, printable, show_cost, show_usd, to_nano_usd
@@ -123,7 +123,7 @@ async def show(store: Store, name: str | None, as_json: bool) -> None:
 def _print_diff(found: Json) -> None:
     print_prose(f"A is {_describe_run(found['a'])}", f"B is {_describe_run(found['b'])}", "")
     for parting in found["partings"]:
-        headline, *details = describe_parting(parting)
+        headline, *details = describe_divergence(parting)
         print_prose(f"B parted from A {headline}", *(f"  {line}" for line in details))
         for side, rest in parting["after"].items():
             if rest["calls"]:

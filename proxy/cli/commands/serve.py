@@ -10,7 +10,7 @@ from dataclasses import replace
 import click
 import orjson
 
-from proxy.auth.admin_token import kept_token, read_token, signed_in_link, token_file
+from proxy.auth.admin_token import read_or_make_token, read_token, signed_in_link, token_file
 from proxy.cli import config, options
 from proxy.cli.options import Parser, one_of, setting
 from proxy.cli.proxy_flags import proxy_flags, upstream_key_flag
@@ -19,7 +19,7 @@ from proxy.server import loop
 from proxy.server.serving import serve as serve_alone
 from proxy.server.sockets import listen, origin_of
 from proxy.settings import DEFAULT_PORT, Settings, parse_port, parse_secret
-from proxy.util.files import replacing
+from proxy.util.files import replace_file
 from proxy.util.units import parse_duration_s, printable
 from storage.location import Location
 
@@ -82,7 +82,7 @@ def serve(settings: Settings) -> None:
                 f"--upstream-key: {cause}. Check each NAME=KEY, also in RUNIC_UPSTREAM_KEY"
             ) from None
     if settings.admin_token is None:
-        settings = replace(settings, admin_token=kept_token(settings.store), admin_token_is_made=True)
+        settings = replace(settings, admin_token=read_or_make_token(settings.store), admin_token_is_made=True)
     listeners = listen(settings.host, settings.port, settings.workers)
     origin = origin_of(listeners[0])
     if settings.workers == 1:
@@ -96,7 +96,7 @@ def serve(settings: Settings) -> None:
 def _open_browser(store: Location, link: str) -> None:
     """Go through a private page that redirects, since other users can read a browser's command line."""
     page = token_file(store).with_name(f"{token_file(store).name}.html")
-    with replacing(page) as draft:
+    with replace_file(page) as draft:
         draft.write_text(f'<meta http-equiv="refresh" content="0;url={html.escape(link)}">\n')
     opened = webbrowser.open(page.as_uri())
     said = "Opened the dashboard. If it does not show" if opened else "Found no browser. So"
@@ -117,7 +117,7 @@ def _is_serving(port: int) -> bool:
 def open_(store: Location, port: int, admin_token: str | None, only_print: bool) -> None:
     """Open the dashboard, signed in. If no server is running, serve it until Ctrl-C."""
     is_serving = _is_serving(port)
-    token = admin_token or (read_token if is_serving else kept_token)(store)
+    token = admin_token or (read_token if is_serving else read_or_make_token)(store)
     if token is None:
         raise UsageError(
             f"the server on port {port} made no admin token for {store}; "

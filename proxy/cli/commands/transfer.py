@@ -9,7 +9,7 @@ from typing import BinaryIO, cast
 
 import click
 
-from proxy.cassette.calls import list_briefly
+from proxy.cassette.calls import abbreviate_flags
 from proxy.cassette.cassette import Cassette
 from proxy.cassette.files import read_lines
 from proxy.cassette.secrets import Secrets
@@ -19,11 +19,11 @@ from proxy.cli.proxy_flags import upstream_flag
 from proxy.cli.terminal import progress_bar
 from proxy.errors import UsageError
 from proxy.upstreams import BUILT_IN, DEFAULT, OPENROUTER
-from proxy.util.files import replacing
+from proxy.util.files import replace_file
 from proxy.util.prose import print_prose
 from proxy.util.units import counted, printable
 from storage.interfaces import Store
-from storage.location import Kind, Location
+from storage.location import Location, StoreKind
 
 
 async def _write_export(store: Store, scope: str | None, out: BinaryIO) -> str:
@@ -50,10 +50,13 @@ async def _write_export(store: Store, scope: str | None, out: BinaryIO) -> str:
 def export(file: Path, scope: str | None, key_env: str | None, store: Location) -> None:
     """Write one scope's entries, with their misses, as JSON Lines to FILE or standard output."""
     chosen = options.scope_of(scope, key_env)
-    if store.kind is Kind.SQLITE and file.resolve() == Path(store.address).resolve():
+    if store.kind is StoreKind.SQLITE and file.resolve() == Path(store.address).resolve():
         raise UsageError(f"{file} is the store itself; name another file")
     is_stream = str(file) == "-" or (file.exists() and not file.is_file())  # A pipe cannot be replaced.
-    with nullcontext(file) if is_stream else replacing(file) as path, click.open_file(str(path), "wb") as out:
+    with (
+        nullcontext(file) if is_stream else replace_file(file) as path,
+        click.open_file(str(path), "wb") as out,
+    ):
         done = options.with_store(store, lambda store: _write_export(store, chosen, cast(BinaryIO, out)))
     print(printable(done), file=sys.stderr)
 
@@ -109,6 +112,6 @@ def import_(
         print(f"Passed over {counted(importing.passed_over, 'reply', 'replies')} that a store cannot serve.")
     notes = list(importing.conflicts.warnings(f"{place}s", "The oldest was taken."))
     if flags := importing.options.flags():
-        notes.append(f"They were recorded with {list_briefly(flags)}")
+        notes.append(f"They were recorded with {abbreviate_flags(flags)}")
     for note in notes:
         print(printable(note), file=sys.stderr)

@@ -12,16 +12,16 @@ from proxy.errors import UsageError
 from proxy.reports.summary import Summary
 from proxy.reports.texts import searchable_text
 from proxy.server import loop
-from proxy.util.files import replacing
+from proxy.util.files import replace_file
 from proxy.util.prose import print_prose
 from proxy.util.units import counted, printable, show_usd
 from storage.backup import back_up
 from storage.interfaces import Store
-from storage.location import Kind, Location, opened
+from storage.location import Location, StoreKind, opened
 from storage.records import Filter, Totals
 from storage.sql.store import SqlStore
 from storage.sqlite.connection import connect
-from storage.transfer import Copied, transfer
+from storage.transfer import CopyCounts, transfer
 
 
 @click.command()
@@ -34,7 +34,7 @@ def backup(file: Path, store: Location) -> None:
     """
     if file.exists():
         raise UsageError(f"{file} exists already; name a new file")
-    with replacing(file) as partial:
+    with replace_file(file) as partial:
         loop.run_command(back_up(store, partial))
     print(printable(f"Copied {store} to {file} ({file.stat().st_size:,} bytes)."))
 
@@ -84,7 +84,7 @@ async def verify(store: Store, as_json: bool) -> int:
     return 1 if problems else 0
 
 
-def _parse_location(name: str, text: str, kind: Kind, wanted: str) -> Location:
+def _parse_location(name: str, text: str, kind: StoreKind, wanted: str) -> Location:
     # No text would mean the default store, and is more likely an unset shell variable.
     location = options.parsed(name, Location.parse, text)
     if not text.strip() or location.kind is not kind:
@@ -97,7 +97,7 @@ def _count_events(source: Location) -> int:
         return int(file.execute("SELECT COUNT(*) FROM events").fetchone()[0])
 
 
-async def _copy_store(source: Location, target: Location) -> Copied:
+async def _copy_store(source: Location, target: Location) -> CopyCounts:
     async with opened(source, create=False, read_only=True) as old, opened(target) as new:
         assert isinstance(new, SqlStore)
         with tqdm(unit="", leave=False, disable=None) as bar:
@@ -118,8 +118,8 @@ async def _copy_store(source: Location, target: Location) -> Copied:
 @click.argument("target", metavar="TO")
 def migrate(source: str, target: str) -> None:
     """Copy a SQLite store, which is left as it is, into PostgreSQL. After an interruption, run it again."""
-    old = _parse_location("FROM", source, Kind.SQLITE, "a SQLite file")
-    new = _parse_location("TO", target, Kind.POSTGRES, "a PostgreSQL URL")
+    old = _parse_location("FROM", source, StoreKind.SQLITE, "a SQLite file")
+    new = _parse_location("TO", target, StoreKind.POSTGRES, "a PostgreSQL URL")
     totals, entries, conflicting, tokens, others = loop.run_command(_copy_store(old, new))
     print_prose(f"Copied {old} to {new}.")
     print_prose(f"Events: {totals.events:,}. Entries: {entries:,}. Access tokens: {tokens:,}.")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import re2
 
-from proxy.decision.rules.patterns import ANY_TEXT, compiled, compiled_set, loosened, shown
+from proxy.decision.rules.patterns import ANY_TEXT, compile_set, compiled, loosen_pattern, quote_pattern
 from proxy.limits import MIB
 
 _KNOWN_BYTES = 4 * MIB
@@ -57,12 +57,12 @@ class _SearchBudget:
         self._count = count = self._count + 1
         self._found += found
         if self._found > self._most:
-            raise too_many(self._most)
+            raise too_many_matches(self._most)
         if count % _MATCHES_BETWEEN_CHECKS == 0 and time.thread_time() > self._deadline + count * _MATCH_S:
-            raise ExcessError(f"{shown(pattern)} reads too far past each of its matches")
+            raise ExcessError(f"{quote_pattern(pattern)} reads too far past each of its matches")
 
 
-def too_many(most: int) -> ExcessError:
+def too_many_matches(most: int) -> ExcessError:
     return ExcessError(f"they match in more than {most:,} places")
 
 
@@ -80,14 +80,14 @@ class Finder:
         self._known: dict[str, Sequence[PatternMatch]] = {}
         self._known_bytes = 0
         try:
-            self._combine([loosened(pattern) for pattern in patterns])
+            self._combine([loosen_pattern(pattern) for pattern in patterns])
         except re2.error:  # Together they are too large.
             self._combine([ANY_TEXT] * len(patterns))
 
     def _combine(self, loose: list[str]) -> None:
         self._any = compiled("|".join(loose), never_capture=True)
-        self._within = compiled_set(loose)
-        self._after_one_byte = compiled_set((rf"\C{pattern}" for pattern in loose), at_start=True)
+        self._within = compile_set(loose)
+        self._after_one_byte = compile_set((rf"\C{pattern}" for pattern in loose), at_start=True)
 
     def find(self, texts: Sequence[str], most: int) -> dict[int, Sequence[PatternMatch]]:
         """Return the matches of each text that has any, by index. Raises ExcessError past `most` of them."""
@@ -99,7 +99,7 @@ class Finder:
             known = list(map(searched.get, texts, known))
         found = {index: matches for index, matches in enumerate(known) if matches}
         if sum(map(len, found.values())) > most:
-            raise too_many(most)
+            raise too_many_matches(most)
         return found
 
     def _search(self, texts: list[str], most: int) -> dict[str, Sequence[PatternMatch]]:
@@ -114,7 +114,7 @@ class Finder:
                 budget.spend(pattern := self._patterns[n], start < end)
                 if start < end:
                     found.append(PatternMatch(start, end, pattern, *match.span()))
-            searched[text] = found if len(data) == len(text) else _in_characters(data, found)
+            searched[text] = found if len(data) == len(text) else _to_character_offsets(data, found)
         return searched
 
     def _candidates(self, encoded: list[bytes], joined: bytes) -> Iterator[tuple[int, int]]:
@@ -162,8 +162,7 @@ class Finder:
         self._known_bytes += size
 
 
-def _in_characters(data: bytes, in_bytes: Sequence[PatternMatch]) -> list[PatternMatch]:
-    """Convert the matches' offsets from bytes to characters."""
+def _to_character_offsets(data: bytes, in_bytes: Sequence[PatternMatch]) -> list[PatternMatch]:
     offsets = sorted({0, *(offset for found in in_bytes for offset in (*found[:2], *found[3:]))})
     lengths = (len(data[start:end].decode(errors="surrogatepass")) for start, end in pairwise(offsets))
     at = dict(zip(offsets, accumulate(lengths, initial=0), strict=True))

@@ -10,7 +10,7 @@ from operator import add
 
 from proxy.decision.rules.finder import PatternMatch
 from proxy.dialects.jsontext import parses
-from proxy.dialects.names import MIN_NAME_LENGTH, Unescaped, find_names, touches
+from proxy.dialects.names import MIN_NAME_LENGTH, UnescapedText, extends_word, find_names
 from proxy.util.rules import FOLDER
 
 _BETWEEN = "\0"
@@ -45,7 +45,7 @@ class Names:
         self._groups: dict[str, tuple[int, int]] = {}
         """For a word that holds a pattern's group, as with `run-(\\w+)`: where in it the group is."""
         self._short: list[Occurrence] = []
-        self._unescaped: dict[int, Unescaped] = {}
+        self._unescaped: dict[int, UnescapedText] = {}
         self._holds_json: dict[int, bool] = {}
 
     def add_folder(self, folder: str) -> None:
@@ -57,9 +57,9 @@ class Names:
         """Add what a rename matched. A group that is a part of a word brings that whole word."""
         text, start, end = self._plain[index], found.start, self._end_in_string(index, found)
         left, right = start, end
-        while left > found.match_start and touches(text[left - 1], text[left]):
+        while left > found.match_start and extends_word(text[left - 1], text[left]):
             left -= 1
-        while right < found.match_end and touches(text[right], text[right - 1]):
+        while right < found.match_end and extends_word(text[right], text[right - 1]):
             right += 1
         word, group = text[left:right], text[start:end]
         if not group or _BETWEEN in word:
@@ -70,7 +70,7 @@ class Names:
             if len(group) >= MIN_NAME_LENGTH:
                 self.rules[group].add(rule)
         if len(word) < MIN_NAME_LENGTH and not (
-            touches(text[left - 1 : left], word[0]) or touches(text[right : right + 1], word[-1])
+            extends_word(text[left - 1 : left], word[0]) or extends_word(text[right : right + 1], word[-1])
         ):
             self._short.append((index, left, right, word))
 
@@ -78,8 +78,8 @@ class Names:
         """Locate the names in the original texts, in order. Of a word, only the pattern's group is given."""
         occurrences = self._locate([name for name in self.rules if len(name) >= MIN_NAME_LENGTH])
         if self._short:
-            occurrences = _with_short(occurrences, self._short)
-        return list(map(self._in_source, occurrences))
+            occurrences = _add_short_names(occurrences, self._short)
+        return list(map(self._map_to_source, occurrences))
 
     def nested(self, located: Collection[str]) -> Iterator[str]:
         """Yield the names that occur only within other names, in a fixed order. An answer may hold them."""
@@ -93,7 +93,7 @@ class Names:
             yield from inner
 
     @cached_property
-    def _joined(self) -> str:
+    def _joined_texts(self) -> str:
         return _BETWEEN.join(self._plain)
 
     @cached_property
@@ -104,12 +104,12 @@ class Names:
         if not names:
             return []
         occurrences, starts = [], self._starts
-        for start, end, name in find_names(self._joined, names):
+        for start, end, name in find_names(self._joined_texts, names):
             index = bisect_right(starts, start) - 1
             occurrences.append((index, start - starts[index], end - starts[index], name))
         return occurrences
 
-    def _in_source(self, each: Occurrence) -> Occurrence:
+    def _map_to_source(self, each: Occurrence) -> Occurrence:
         index, start, end, name = each
         if group := self._groups.get(name):
             start, end = start + group[0], start + group[1]
@@ -124,7 +124,7 @@ class Names:
             return offset
         if known is None or len(known.text) < min(offset + _LONGEST_ESCAPE, len(self._plain[index])):
             head = source[: 2 * _LONGEST_ESCAPE * (offset + _LONGEST_ESCAPE)]
-            known = self._unescaped[index] = Unescaped(head)
+            known = self._unescaped[index] = UnescapedText(head)
         return known.in_source(offset)
 
     def _end_in_string(self, index: int, found: PatternMatch) -> int:
@@ -138,7 +138,7 @@ class Names:
         return quote if quote >= 0 and self._holds_json[index] else found.end
 
 
-def _with_short(long: list[Occurrence], short: Iterable[Occurrence]) -> list[Occurrence]:
+def _add_short_names(long: list[Occurrence], short: Iterable[Occurrence]) -> list[Occurrence]:
     """Add the places where a short name was matched, but for those that another name covers."""
     kept: list[Occurrence] = []
     for each in sorted([*long, *short], key=lambda each: (each[0], each[1], -each[2])):

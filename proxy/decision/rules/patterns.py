@@ -31,7 +31,7 @@ def compiled(pattern: str, **options: object) -> Any:
     return re2.compile(pattern.encode(), _options(**options))
 
 
-def compiled_set(patterns: Iterable[str], *, at_start: bool = False) -> Any:
+def compile_set(patterns: Iterable[str], *, at_start: bool = False) -> Any:
     """Compile a set whose `Match` tells which of the patterns a text holds, or begins with."""
     together = (re2.Set.MatchSet if at_start else re2.Set.SearchSet)(_options())
     for pattern in patterns:
@@ -40,13 +40,13 @@ def compiled_set(patterns: Iterable[str], *, at_start: bool = False) -> Any:
     return together
 
 
-def shown(pattern: str) -> str:
+def quote_pattern(pattern: str) -> str:
     """Quote a pattern for a message, cut short if it is long."""
     short = pattern if len(pattern) <= _SHOWN_CHARS else pattern[:_SHOWN_CHARS] + "…"
     return f"'{short.encode(errors='replace').decode()}'"
 
 
-def _fault(rule: str) -> str | None:
+def _find_fault(rule: str) -> str | None:
     pattern, at = split_rule(rule)
     try:
         size = len(rule.encode())
@@ -79,12 +79,12 @@ def check_patterns(patterns: Iterable[str], *, beside: Sequence[str] = ()) -> tu
             f"at most {MAX_PATTERNS} patterns can be given, masks and renames together, not {count}"
         )
     for pattern in distinct:
-        if fault := _fault(pattern):
-            raise ValueError(f"{shown(pattern)} {fault}")
+        if fault := _find_fault(pattern):
+            raise ValueError(f"{quote_pattern(pattern)} {fault}")
     return distinct
 
 
-def loosened(pattern: str) -> str:
+def loosen_pattern(pattern: str) -> str:
     """Return a pattern that matches wherever this one would, in texts that are joined by line ends."""
     if any(token.startswith((r"\Q", "(")) for token in _TOKEN.findall(pattern)):
         return ANY_TEXT

@@ -46,7 +46,7 @@ def reached(value: Any, pointer: str) -> list[Any]:
 def without(value: Any, pointers: Iterable[str]) -> Any:
     """Copy the value less what the pointers reach, sharing the rest. An array's element becomes null."""
     for pointer in pointers:
-        value = _without(value, steps_of(pointer))
+        value = _remove_steps(value, steps_of(pointer))
     return value
 
 
@@ -61,13 +61,13 @@ def _keys(value: Any, step: str) -> Sequence[Any]:
     return ()
 
 
-def _without(value: Any, steps: Sequence[str]) -> Any:
+def _remove_steps(value: Any, steps: Sequence[str]) -> Any:
     if not (keys := _keys(value, steps[0])):
         return value
     copy, rest = value.copy(), steps[1:]
     for key in keys:
         if rest:
-            copy[key] = _without(value[key], rest)
+            copy[key] = _remove_steps(value[key], rest)
         elif isinstance(value, dict):
             del copy[key]
         else:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from proxy.decision.rules.patterns import check_patterns
 from proxy.decision.rules.pointers import check_pointer, parse_pointers
-from proxy.util.rules import JSON_NAMES, Rules, held_to, split_rule
+from proxy.util.rules import JSON_NAMES, Rules, join_rule, split_rule
 
 RULE_LISTS = ("ignore", "mask", "rename")
 
@@ -65,5 +65,5 @@ def _rule_of(item: object, name: str) -> str:
             at = ",".join(_strings(rest.get("at", []), "at"))
             if ")" in at:
                 raise ValueError(f"the place {at!r} cannot hold a closing bracket; write * for that key")
-            return held_to(pattern, at)
+            return join_rule(pattern, at)
     raise ValueError(f"each {name} must be a pattern, or a table such as {{pattern = '…', at = 'system'}}")

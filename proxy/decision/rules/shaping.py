@@ -9,11 +9,11 @@ from functools import lru_cache
 from itertools import chain, pairwise
 from typing import NamedTuple
 
-from proxy.decision.rules.finder import ExcessError, Finder, finder, too_many
+from proxy.decision.rules.finder import ExcessError, Finder, finder, too_many_matches
 from proxy.decision.rules.naming import Names, Occurrence, unescape_json
 from proxy.decision.rules.places import parse_place
 from proxy.decision.rules.strings import Steps, Strings
-from proxy.decision.signature import canonical, quoted
+from proxy.decision.signature import canonical, quote
 from proxy.dialects.jsontext import Json
 from proxy.dialects.names import MIN_NAME_LENGTH
 from proxy.util.rules import FOLDER, Rules, split_rule
@@ -81,12 +81,12 @@ class _PlacedRules:
 
     def searches(self, strings: Strings) -> Iterator[tuple[_Search, list[int]]]:
         """Yield each search with the indices of the texts that it applies to."""
-        for kind, indices in strings.by_kind().items():
-            for pointed_at, some in self._by_pointers(strings, indices).items():
+        for kind, indices in strings.indices_by_kind().items():
+            for pointed_at, some in self._group_by_pointers(strings, indices).items():
                 if some and (search := self._search_at(kind, *pointed_at)):
                     yield search, some
 
-    def _by_pointers(self, strings: Strings, indices: list[int]) -> dict[tuple[str, ...], list[int]]:
+    def _group_by_pointers(self, strings: Strings, indices: list[int]) -> dict[tuple[str, ...], list[int]]:
         """Group texts by the places whose pointers cover them."""
         if not self._with_pointers:
             return {(): indices}
@@ -124,7 +124,7 @@ def mask_params(params: Json, rules: Rules, folders: Sequence[str]) -> MaskedPar
             strings = Strings(params, with_keys=True)
             masked, names = _search(strings, rules, folders)
         if len(occurrences := names.occurrences()) > MAX_MATCHES:
-            raise too_many(MAX_MATCHES)
+            raise too_many_matches(MAX_MATCHES)
     except ExcessError as error:
         return MaskedParams(strings.json, strings.json, excess=str(error))
     if not (masked or occurrences):
@@ -157,7 +157,7 @@ def _search(strings: Strings, rules: Rules, folders: Sequence[str]) -> tuple[_Sp
                 for rule in renames.get(match.pattern, ()):
                     names.add(index, match, rule)
         if count > MAX_MATCHES:
-            raise too_many(MAX_MATCHES)
+            raise too_many_matches(MAX_MATCHES)
     if len(names.rules) > MAX_NAMES:
         raise ExcessError(f"they find more than {MAX_NAMES:,} names")
     for folder in folders if FOLDER in rules.rename else ():
@@ -169,10 +169,10 @@ def _with_names(masked: _Spans, occurrences: list[Occurrence]) -> _Spans:
     spans = defaultdict(list, masked)
     for index, start, end, name in occurrences:
         spans[index].append(HiddenSpan(start, end, (), name))
-    return {index: own if len(own) == 1 else _without_overlaps(own) for index, own in sorted(spans.items())}
+    return {index: own if len(own) == 1 else _resolve_overlaps(own) for index, own in sorted(spans.items())}
 
 
-def _outermost(spans: list[HiddenSpan]) -> Iterator[HiddenSpan]:
+def _drop_nested_spans(spans: list[HiddenSpan]) -> Iterator[HiddenSpan]:
     """Drop the spans that lie within another. Of a name and a mask with one span, the name counts."""
     last = HiddenSpan(0, 0)
     for span in sorted(spans, key=lambda span: (span.start, -span.end, span.rules)):
@@ -181,13 +181,13 @@ def _outermost(spans: list[HiddenSpan]) -> Iterator[HiddenSpan]:
             yield span
 
 
-def _without_overlaps(spans: list[HiddenSpan]) -> list[HiddenSpan]:
+def _resolve_overlaps(spans: list[HiddenSpan]) -> list[HiddenSpan]:
     """Join masks that overlap, and shorten a mask that overlaps a name."""
     spans.sort()
     if all(one.end <= following.start for one, following in pairwise(spans)):
         return spans
     kept: list[HiddenSpan] = []
-    for span in _outermost(spans):
+    for span in _drop_nested_spans(spans):
         if kept and span.start < (last := kept[-1]).end:
             if last.name:
                 span = span._replace(start=last.end)
@@ -215,12 +215,12 @@ def _with_placeholders(strings: Strings, spans: _Spans, names: Names) -> MaskedP
     def signed_text(index: int) -> tuple[int, bytearray]:
         text, out, done = strings.texts[index], bytearray(), 0
         for start, end, masked_by, name in spans[index]:
-            out += quoted(text[done:start])
+            out += quote(text[done:start])
             out += placeholders[name or masked_by]
             done = end
             if not name:
                 masked.append(text[start:end])
-        out += quoted(text[done:])
+        out += quote(text[done:])
         return index, out
 
     def list_spans() -> list[tuple[Steps, list[HiddenSpan]]]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from proxy.decision.rules import places
 from proxy.decision.rules.places import ASSISTANT, FOLLOW_UP, USER
-from proxy.decision.signature import TooDeepError, canonical, members_of, quoted
+from proxy.decision.signature import TooDeepError, canonical, members_of, quote
 from proxy.dialects.jsontext import Json
 from proxy.dialects.names import DATA_FIELDS, REASONING_FIELDS, is_reasoning
 from proxy.limits import MAX_JSON_DEPTH
@@ -40,7 +40,7 @@ class Strings:
         self._spots: list[tuple[_Trail, int, int]] = []
         """For each text: its trail, and where in the JSON it starts and ends."""
         self._out = bytearray()
-        self._object(params, (), 0, "")
+        self._write_object(params, (), 0, "")
         self.json = bytes(self._out)
 
     def steps(self, index: int) -> Steps:
@@ -50,7 +50,7 @@ class Strings:
             steps.append(step)
         return tuple(reversed(steps))
 
-    def by_kind(self) -> dict[str, list[int]]:
+    def indices_by_kind(self) -> dict[str, list[int]]:
         """Return the indices of the values of each kind, as `places.kind_of` names them."""
         groups = self._by_kind
         groups.pop(_KEY, None)
@@ -70,30 +70,30 @@ class Strings:
             done = end
         return b"".join([*parts, whole[done:]])
 
-    def _value(self, value: Any, trail: _Trail, depth: int, kind: str) -> None:
+    def _write_value(self, value: Any, trail: _Trail, depth: int, kind: str) -> None:
         value_type, out = type(value), self._out
         if value_type is str:
             self._by_kind[kind].append(len(self.texts))
             self.texts.append(value)
             start = len(out)
-            out += quoted(value)
+            out += quote(value)
             self._spots.append((trail, start, len(out)))
         elif value_type is not dict and value_type is not list:
             out += canonical(value)
         elif depth >= MAX_JSON_DEPTH:
             raise TooDeepError
         elif value_type is dict:
-            self._object(value, trail, depth, kind)
+            self._write_object(value, trail, depth, kind)
         else:
             opening, depth = b"[", depth + 1
-            write_object = self._object if depth < MAX_JSON_DEPTH else self._value
+            write_object = self._write_object if depth < MAX_JSON_DEPTH else self._write_value
             for n, item in enumerate(value):
                 out += opening
-                (write_object if type(item) is dict else self._value)(item, (trail, n), depth, kind)
+                (write_object if type(item) is dict else self._write_value)(item, (trail, n), depth, kind)
                 opening = b","
             out += b"]" if value else b"[]"
 
-    def _object(self, value: Json, trail: _Trail, depth: int, kind: str) -> None:
+    def _write_object(self, value: Json, trail: _Trail, depth: int, kind: str) -> None:
         out, texts, is_turn = self._out, self.texts, depth == _TURN_DEPTH
         if is_turn and kind is USER and type(trail[1]) is int:
             kind = places.turn_kind(value, self._answered)
@@ -112,7 +112,7 @@ class Strings:
             if self._with_keys:
                 out += opening[:1]
                 self.key_indices.add(len(texts))
-                self._value(key, (trail, key), depth, _KEY)
+                self._write_value(key, (trail, key), depth, _KEY)
                 opening = b":"
             out += opening
             item = value[key]
@@ -122,10 +122,10 @@ class Strings:
                 self._by_kind[kind].append(len(texts))
                 texts.append(item)
                 start = len(out)
-                out += quoted(item)
+                out += quote(item)
                 self._spots.append(((trail, key), start, len(out)))
             else:
-                self._value(
+                self._write_value(
                     item, (trail, key), depth + 1, _TOOL_INPUT if by_model and key in DATA_FIELDS else kind
                 )
         out += b"}" if keys else b"{}"

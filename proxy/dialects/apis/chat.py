@@ -6,7 +6,7 @@ from proxy.dialects.apis.chat_conversion import to_plain, to_stream
 from proxy.dialects.dialect import Dialect
 from proxy.dialects.jsontext import Json, as_object, as_objects, as_text, index_of
 from proxy.dialects.parser import TOKEN_LIMIT_REASONS, Output, ResponseParser
-from proxy.dialects.renaming.passages import call_index, in_choices
+from proxy.dialects.renaming.passages import call_index, choice_places
 
 _MEDIA_PARTS = ("image_url", "image", "audio", "output_audio")
 _REMEMBERED_CHOICES = 128
@@ -117,12 +117,12 @@ CHAT = Dialect(
     format_paths=(("response_format",),),
     to_plain=to_plain,
     to_stream=to_stream,
-    places=in_choices,
+    places=choice_places,
 )
 COMPLETIONS = Dialect(
     "completions",
     CompletionsParser,
     limit_fields=("max_tokens",),
     format_paths=(("response_format",),),
-    places=in_choices,
+    places=choice_places,
 )

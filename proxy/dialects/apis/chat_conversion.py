@@ -10,7 +10,7 @@ from io import StringIO
 from typing import Any, TypeVar
 
 from proxy.dialects.jsontext import Json, as_text, load_exact, refuse
-from proxy.dialects.sse import DONE, events
+from proxy.dialects.sse import DONE, parse_events
 
 T = TypeVar("T")
 Rule = Callable[[Any, Any], Any]
@@ -43,7 +43,7 @@ def _parse_exact_float(text: str) -> float:
     return number
 
 
-def merge(merged: Json | None, piece: object, rules: Mapping[str, Rule]) -> Json:
+def merge_fields(merged: Json | None, piece: object, rules: Mapping[str, Rule]) -> Json:
     merged = {} if merged is None else merged
     for key, value in expect(piece, dict).items():
         if value is None:
@@ -55,23 +55,23 @@ def merge(merged: Json | None, piece: object, rules: Mapping[str, Rule]) -> Json
     return merged
 
 
-def nested(**rules: Rule) -> Rule:
-    return lambda merged, piece: merge(merged, piece, rules)
+def merge_nested(**rules: Rule) -> Rule:
+    return lambda merged, piece: merge_fields(merged, piece, rules)
 
 
-def first(merged: object, piece: object) -> object:
+def keep_first(merged: object, piece: object) -> object:
     return piece if merged is None else merged
 
 
-def last(merged: object, piece: object) -> object:
+def keep_last(merged: object, piece: object) -> object:
     return merged if piece == "" and merged is not None else piece
 
 
-def same(merged: object, piece: object) -> object:
+def keep_same(merged: object, piece: object) -> object:
     """Fold a value that may be repeated or left blank, but not changed."""
     if merged not in (None, "") and piece not in (merged, ""):
         raise ValueError("two values for one field")
-    return last(merged, piece)
+    return keep_last(merged, piece)
 
 
 def join(merged: StringIO | None, piece: object) -> StringIO:
@@ -87,7 +87,7 @@ def extend(merged: list[Any] | None, piece: object) -> list[Any]:
 
 
 _TEXT_OF_DETAIL = {"reasoning.text": "text", "reasoning.summary": "summary"}
-_DETAIL_RULES = dict.fromkeys(("type", "index", "id", "format", "signature"), same)
+_DETAIL_RULES = dict.fromkeys(("type", "index", "id", "format", "signature"), keep_same)
 
 
 def _merge_reasoning(merged: list[Json] | None, pieces: object) -> list[Json]:
@@ -99,7 +99,7 @@ def _merge_reasoning(merged: list[Json] | None, pieces: object) -> list[Json]:
             continue
         if not merged or not _continues_detail(merged[-1], piece, field):
             merged.append({})
-        merge(merged[-1], piece, _DETAIL_RULES | {field: join})
+        merge_fields(merged[-1], piece, _DETAIL_RULES | {field: join})
     return merged
 
 
@@ -120,54 +120,56 @@ def _join_base64(merged: StringIO | None, piece: object) -> StringIO:
     return join(merged, piece)
 
 
-def _by_index(**rules: Rule) -> Rule:
+def _merge_by_index(**rules: Rule) -> Rule:
     def group(merged: dict[int, Json] | None, pieces: object) -> dict[int, Json]:
         merged = merged or {}
         for piece in expect(pieces, list):
             index = expect(expect(piece, dict).get("index"), int)
-            merged[index] = merge(merged.get(index), piece, rules)
+            merged[index] = merge_fields(merged.get(index), piece, rules)
         return merged
 
-    rules["index"] = same
+    rules["index"] = keep_same
     return group
 
 
-_FUNCTION = nested(name=same, arguments=join)
-_DELTA = nested(
-    role=same,
-    name=same,
-    model=same,
+_FUNCTION = merge_nested(name=keep_same, arguments=join)
+_DELTA = merge_nested(
+    role=keep_same,
+    name=keep_same,
+    model=keep_same,
     content=join,
     refusal=join,
     reasoning=join,
     reasoning_content=join,
     reasoning_details=_merge_reasoning,
-    tool_calls=_by_index(id=same, type=same, function=_FUNCTION, custom=nested(name=same, input=join)),
+    tool_calls=_merge_by_index(
+        id=keep_same, type=keep_same, function=_FUNCTION, custom=merge_nested(name=keep_same, input=join)
+    ),
     function_call=_FUNCTION,
     annotations=extend,
     images=extend,
-    audio=nested(id=same, expires_at=last, data=_join_base64, transcript=join),
+    audio=merge_nested(id=keep_same, expires_at=keep_last, data=_join_base64, transcript=join),
 )
 _CHUNK_RULES: dict[str, Rule] = {
-    "id": same,
-    "object": first,
-    "created": first,  # Some servers stamp each chunk anew.
-    "model": same,
-    "provider": same,
-    "system_fingerprint": same,
-    "service_tier": same,
-    "usage": last,
-    "citations": same,
-    "openrouter_metadata": same,
-    "alignment": same,
-    "safeguard_results": same,
-    "timings": last,  # llama.cpp
-    "choices": _by_index(
+    "id": keep_same,
+    "object": keep_first,
+    "created": keep_first,  # Some servers stamp each chunk anew.
+    "model": keep_same,
+    "provider": keep_same,
+    "system_fingerprint": keep_same,
+    "service_tier": keep_same,
+    "usage": keep_last,
+    "citations": keep_same,
+    "openrouter_metadata": keep_same,
+    "alignment": keep_same,
+    "safeguard_results": keep_same,
+    "timings": keep_last,  # llama.cpp
+    "choices": _merge_by_index(
         delta=_DELTA,
-        finish_reason=last,
-        native_finish_reason=last,
-        stop_reason=same,  # vLLM
-        logprobs=nested(content=extend, refusal=extend),
+        finish_reason=keep_last,
+        native_finish_reason=keep_last,
+        stop_reason=keep_same,  # vLLM
+        logprobs=merge_nested(content=extend, refusal=extend),
     ),
 }
 
@@ -175,7 +177,7 @@ _CHUNK_RULES: dict[str, Rule] = {
 def to_plain(body: bytes) -> bytes:
     answer: Json = {}
     done = False
-    for event in events(body):
+    for event in parse_events(body):
         if event.data == DONE:
             done = True
         elif event.data:
@@ -183,13 +185,13 @@ def to_plain(body: bytes) -> bytes:
                 raise ValueError("an event is not one of the answer's chunks")
             chunk = _load(event.data)
             chunk.pop("obfuscation", None)  # OpenAI's random padding, which hides a chunk's length.
-            merge(answer, chunk, _CHUNK_RULES)
+            merge_fields(answer, chunk, _CHUNK_RULES)
     choices = (answer.get("choices") or {}).values()
     closed_whole = answer.get("usage") and all(choice.get("finish_reason") for choice in choices)
     if not choices or not (done or closed_whole):
         raise ValueError("not a whole answer")
     answer["object"] = "chat.completion"
-    answer["choices"] = [_plain_choice(choice) for choice in _in_order(answer["choices"])]
+    answer["choices"] = [_plain_choice(choice) for choice in _sort_by_index(answer["choices"])]
     answer.setdefault("system_fingerprint", None)  # OpenRouter's SDK requires the key.
     return _dump(answer)
 
@@ -198,7 +200,7 @@ def _plain_choice(choice: Json) -> Json:
     message: Json = {"role": None, "content": None} | (choice.pop("delta", None) or {})
     message["role"] = message["role"] or "assistant"
     if message.get("tool_calls") is not None:
-        message["tool_calls"] = [_plain_call(call) for call in _in_order(message["tool_calls"])]
+        message["tool_calls"] = [_plain_call(call) for call in _sort_by_index(message["tool_calls"])]
     return {"index": 0, "logprobs": None, "finish_reason": None} | choice | {"message": message}
 
 
@@ -209,7 +211,7 @@ def _plain_call(call: Json) -> Json:
     return call
 
 
-def _in_order(by_index: dict[int, Json]) -> list[Json]:
+def _sort_by_index(by_index: dict[int, Json]) -> list[Json]:
     return [by_index[index] for index in sorted(by_index)]
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from proxy.dialects.dialect import Dialect
 from proxy.dialects.jsontext import Json, as_object, as_objects, as_text, index_of
 from proxy.dialects.parser import RequestTraits, ResponseParser, UsageReport
-from proxy.dialects.renaming.passages import in_rankings
+from proxy.dialects.renaming.passages import rerank_places
 
 _NUMBER_TYPE_FIELDS = ("encoding_format", "output_dtype", "embed_dtype", "embedding_type", "endianness")
 _FLOAT32_VALUES = (None, "float", "float32", "base64", "native", "little")
@@ -118,5 +118,5 @@ class RerankParser(_InputOnlyParser):
 
 
 RERANK = Dialect(
-    "rerank", RerankParser, places=in_rankings, own_traits=lambda _, traits: traits._replace(stream=False)
+    "rerank", RerankParser, places=rerank_places, own_traits=lambda _, traits: traits._replace(stream=False)
 )

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from proxy.dialects.dialect import Dialect
 from proxy.dialects.jsontext import Json, as_object, as_objects, as_text, index_of
 from proxy.dialects.parser import ResponseParser
-from proxy.dialects.renaming.passages import in_messages
+from proxy.dialects.renaming.passages import messages_places
 
 _OTHER_USAGE_FIELDS = (
     *("cost", "is_byok", "cost_details", "iterations", "deferred_tools_details"),
@@ -85,7 +85,7 @@ class MessagesParser(ResponseParser):
 MESSAGES = Dialect(
     "messages",
     MessagesParser,
-    places=in_messages,
+    places=messages_places,
     limit_fields=("max_tokens",),
     format_paths=(("output_config", "format"), ("output_format",)),
     usage_locations=(("usage",), ("message", "usage")),

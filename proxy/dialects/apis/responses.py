@@ -17,9 +17,9 @@ from proxy.dialects.jsontext import (
 )
 from proxy.dialects.names import is_reasoning
 from proxy.dialects.parser import TOKEN_LIMIT_REASONS, Output, RequestTraits, ResponseParser, as_id
-from proxy.dialects.renaming.passages import in_responses
+from proxy.dialects.renaming.passages import responses_places
 from proxy.dialects.side_effects import items_offer_side_effects
-from proxy.dialects.sse import DONE, events
+from proxy.dialects.sse import DONE, parse_events
 
 _TERMINAL_STATUS = {
     "response.completed": "completed",
@@ -148,7 +148,7 @@ def to_plain(body: bytes) -> bytes:
 
 
 def _parse_events(body: bytes) -> Iterator[tuple[str, Json, bytes]]:
-    for event in events(body):
+    for event in parse_events(body):
         if event.data not in (DONE, b""):
             value = load_object(event.data)
             if value is None:
@@ -171,6 +171,6 @@ RESPONSES = Dialect(
     format_paths=(("text", "format"),),
     usage_locations=(("usage",), ("response", "usage")),
     to_plain=to_plain,
-    places=in_responses,
+    places=responses_places,
     own_traits=_read_traits,
 )

@@ -12,9 +12,9 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from proxy.dialects.jsontext import as_text, with_halves_joined
-from proxy.dialects.names import REASONING_FIELDS, Unescaped, is_reasoning
+from proxy.dialects.names import REASONING_FIELDS, UnescapedText, is_reasoning
 from proxy.dialects.parser import TOKEN_LIMIT_REASONS
-from proxy.dialects.renaming.documents import Document, Edit, UnsafeAnswerError, documents
+from proxy.dialects.renaming.documents import Document, Edit, UnsafeAnswerError, split_documents
 from proxy.dialects.renaming.passages import Place, Places
 from proxy.dialects.renaming.quotes import AnswerText, holds, normalised
 from proxy.dialects.renaming.substitution import (
@@ -22,7 +22,7 @@ from proxy.dialects.renaming.substitution import (
     CheckedSubstitution,
     Substitution,
     could_be_chance,
-    escaped,
+    escape_edit,
 )
 
 _HALVES = re.compile("[\ud800-\udbff][\udc00-\udfff]")
@@ -59,11 +59,11 @@ class _Piece(NamedTuple):
     text: str
 
 
-def rewritten(body: bytes, changes: Changes, places: Places, *, streamed: bool) -> bytes:
+def rewrite_answer(body: bytes, changes: Changes, places: Places, *, streamed: bool) -> bytes:
     """Return the answer with the new names: `body` itself, if nothing in it has to change."""
-    parts = documents(body, streamed=streamed)
+    parts = split_documents(body, streamed=streamed)
     names, found = CheckedSubstitution(changes.names), list(places([part.value for part in parts]))
-    echoes = Substitution(_echoed(changes) if any(place.echo for place in found) else {})
+    echoes = Substitution(_pick_echo_replacements(changes) if any(place.echo for place in found) else {})
     passages: defaultdict[tuple[Hashable, bool], list[_Piece]] = defaultdict(list)
     for place in found:
         document, value = parts[place.document], _pop_value(parts, place)
@@ -94,7 +94,7 @@ def rewritten(body: bytes, changes: Changes, places: Places, *, streamed: bool) 
     return b"".join(map(bytes, parts)) if changed else body
 
 
-def _echoed(changes: Changes) -> dict[str, str]:
+def _pick_echo_replacements(changes: Changes) -> dict[str, str]:
     """Pick what to replace where an answer repeats the request: names, and masked texts that stand out."""
     masked = {old: new for old, new in changes.masked if old.encode(errors="replace") not in changes.request}
     return {**masked, **changes.names}
@@ -144,8 +144,8 @@ def _rename_passage(pieces: list[_Piece], names: Substitution, is_json: bool) ->
             by_piece[n].append(Edit(*within, edit.text if n == first else ""))
     for n, own in by_piece.items():
         document, place, _ = pieces[n]
-        read = Unescaped(document.source(place.location))
-        document.edit(place.location, [escaped(edit, read, ascii_only=True) for edit in own])
+        read = UnescapedText(document.source(place.location))
+        document.edit(place.location, [escape_edit(edit, read, ascii_only=True) for edit in own])
 
 
 class _OtherFields:

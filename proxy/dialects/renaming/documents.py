@@ -20,7 +20,7 @@ class Edit(NamedTuple):
     text: str
 
 
-def edited(text: str, edits: Sequence[Edit]) -> str:
+def apply_edits(text: str, edits: Sequence[Edit]) -> str:
     """Apply edits that do not overlap."""
     parts, copied = [], 0
     for start, end, new in sorted(edits):
@@ -55,17 +55,19 @@ class Document:
         start, end = self._spans[location]
         if self._block[start:end] != self._json_text[start:end]:
             raise UnsafeAnswerError("a value of the answer runs over several of an event's lines")
-        self.edits.append(Edit(start, end, edited(self.source(location), edits).encode().decode("latin-1")))
+        self.edits.append(
+            Edit(start, end, apply_edits(self.source(location), edits).encode().decode("latin-1"))
+        )
 
     def __bytes__(self) -> bytes:
-        return edited(self._block.decode("latin-1"), self.edits).encode("latin-1")
+        return apply_edits(self._block.decode("latin-1"), self.edits).encode("latin-1")
 
     @cached_property
     def _spans(self) -> dict[Location, tuple[int, int]]:
         return {location: (start, end) for location, start, end in spans(self._json_text)}
 
 
-def documents(body: bytes, *, streamed: bool) -> list[Document]:
+def split_documents(body: bytes, *, streamed: bool) -> list[Document]:
     """Split a body into documents that give it back when joined as bytes."""
     if streamed:
         return [Document(block, data_in_place(block)) for block in blocks(body)]

@@ -63,7 +63,7 @@ def _in_part(n: int, at: Location, part: Json, passage: Hashable = None) -> Iter
         yield Place(n, (*at, "refusal" if part.get("type") == "refusal" else "text"), passage)
 
 
-def in_choices(values: Sequence[Json]) -> Iterator[Place]:
+def choice_places(values: Sequence[Json]) -> Iterator[Place]:
     """List the places of a chat or completions answer."""
     calls: dict[float, set[float]] = {}
     for n, value in enumerate(values):
@@ -102,7 +102,7 @@ def call_index(call: Json, begun: int) -> float:
     return index_of(call, begun if call.get("id") else max(begun - 1, 0))
 
 
-def in_messages(values: Sequence[Json]) -> Iterator[Place]:
+def messages_places(values: Sequence[Json]) -> Iterator[Place]:
     """List the places of a Messages answer, less the calls that the server ran with the stored names."""
     calls: set[float] = set()
     for n, value in enumerate(values):
@@ -125,7 +125,7 @@ def in_messages(values: Sequence[Json]) -> Iterator[Place]:
                 yield Place(n, ("delta", "partial_json"), ("input", index), arguments=True)
 
 
-def in_responses(values: Sequence[Json]) -> Iterator[Place]:
+def responses_places(values: Sequence[Json]) -> Iterator[Place]:
     """List the places of a Responses answer. A stream repeats each text, and each copy is rewritten alike."""
     for n, value in enumerate(values):
         kind, _, stage = as_text(value.get("type")).rpartition(".")
@@ -162,7 +162,7 @@ def _in_item(n: int, at: Location, item: Json) -> Iterator[Place]:
         yield from (Place(n, (*at, field)) for field in ("input", "action", "operation"))
 
 
-def in_rankings(values: Sequence[Json]) -> Iterator[Place]:
+def rerank_places(values: Sequence[Json]) -> Iterator[Place]:
     """List the documents that a rerank answer repeats."""
     for n, value in enumerate(values):
         for key in ("results", "data"):

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 
 from proxy.dialects.jsontext import STRING, parses
-from proxy.dialects.names import MIN_NAME_LENGTH, Span, Unescaped, find_names
-from proxy.dialects.renaming.documents import Edit, UnsafeAnswerError, edited
+from proxy.dialects.names import MIN_NAME_LENGTH, Span, UnescapedText, find_names
+from proxy.dialects.renaming.documents import Edit, UnsafeAnswerError, apply_edits
 from proxy.dialects.renaming.quotes import holds, normalised
 
 SEPARATOR = "\0"
@@ -31,7 +31,7 @@ _QUOTED_COMMAND = re.compile(r"(?i)(?: -l?c|eval|system|exec\w*|popen|run|call)[
 _SENTENCE = re.compile(r"[-*\d. ]*[A-Z][a-z']*[ ,](?!.* -\w)[^<>|&$=]*[.!?:]\s*")
 
 
-def escaped(edit: Edit, read: Unescaped, *, ascii_only: bool, offset: int = 0) -> Edit:
+def escape_edit(edit: Edit, read: UnescapedText, *, ascii_only: bool, offset: int = 0) -> Edit:
     """Turn an edit of a JSON string's value into an edit of its source, which begins at `offset`."""
     spelling = json.dumps(edit.text, ensure_ascii=ascii_only or not edit.text.isprintable())[1:-1]
     return Edit(offset + read.in_source(edit.start), offset + read.in_source(edit.end), spelling)
@@ -64,10 +64,12 @@ class Substitution:
         edits, key, done = [], "", 0
         for string in _JSON_STRING.finditer(source):
             self._inspect(source[done : string.start()], [], "")
-            read, done = Unescaped(string[1][1:-1]), string.end()
+            read, done = UnescapedText(string[1][1:-1]), string.end()
             key = read.text if string[2] else key
             for edit in self.edits(read.text, key=key):
-                edits.append(escaped(edit, read, ascii_only="\\u" in string[1], offset=string.start() + 1))
+                edits.append(
+                    escape_edit(edit, read, ascii_only="\\u" in string[1], offset=string.start() + 1)
+                )
         self._inspect(source[done:], [], "")
         return edits
 
@@ -114,14 +116,13 @@ class CheckedSubstitution(Substitution):
         for edit in edits:
             old = text[edit.start : edit.end]
             gained, is_flag = set(edit.text).difference(old), edit.text[:1] == "-" != old[0]
-            if gained & _SYNTAX or is_flag or (" " in gained and not _takes_a_space(text, edit, key)):
+            if gained & _SYNTAX or is_flag or (" " in gained and not _allows_space(text, edit, key)):
                 raise UnsafeAnswerError(f"{edit.text!r} would need quoting in code or in a command")
-        if self.changes and find_names(edited(text, edits), self._new) != self._moved(edits):
+        if self.changes and find_names(apply_edits(text, edits), self._new) != self._new_name_spans(edits):
             raise UnsafeAnswerError("the answer already holds one of the new names")
-        self._left.append(edited(text, [edit._replace(text=_REPLACED) for edit in edits]))
+        self._left.append(apply_edits(text, [edit._replace(text=_REPLACED) for edit in edits]))
 
-    def _moved(self, edits: list[Edit]) -> list[Span]:
-        """Return where the edits put the new names."""
+    def _new_name_spans(self, edits: list[Edit]) -> list[Span]:
         spans, shift = [], 0
         for start, end, name in edits:
             if name in self._new:
@@ -130,7 +131,7 @@ class CheckedSubstitution(Substitution):
         return spans
 
 
-def _takes_a_space(text: str, edit: Edit, key: str) -> bool:
+def _allows_space(text: str, edit: Edit, key: str) -> bool:
     """Tell whether a name is in quotes, begins an argument that takes a path, or is in a sentence.
 
     Anywhere else a shell might split it: `rm -r /my work/build` removes `/my`.

@@ -1,4 +1,4 @@
-"""A certificate authority for a few hosts. It signs once, and its key never leaves this module."""
+"""Makes a certificate authority for a few hosts. It signs once, and its key never leaves this module."""
 
 import ipaddress
 import os
@@ -37,8 +37,8 @@ def _name_of(host: str) -> x509.GeneralName:
         return x509.DNSName(host)
 
 
-def _allow_only(names: list[x509.GeneralName]) -> x509.NameConstraints:
-    """A kind of name that the constraints omit is not limited, so both kinds must appear."""
+def _name_constraints(names: list[x509.GeneralName]) -> x509.NameConstraints:
+    """Limit both kinds of name to these hosts: a kind that the constraints omit is not limited."""
     domains = [name for name in names if isinstance(name, x509.DNSName)]
     networks = [x509.IPAddress(ipaddress.ip_network(name.value)) for name in names if name not in domains]
     permitted = [*networks, *(domains or [x509.DNSName("invalid")])]
@@ -53,7 +53,7 @@ def _draft(subject: x509.Name, key: ec.EllipticCurvePrivateKey, issuer: x509.Nam
 
 
 def _server_context(certificate: x509.Certificate, key: ec.EllipticCurvePrivateKey) -> ssl.SSLContext:
-    """`ssl` reads a key only from a file, so it gets one under a password that is then forgotten."""
+    """Make the TLS context. `ssl` reads a key only from a file, so it gets one under a one-time password."""
     context, password = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), os.urandom(32).hex().encode()
     locked = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, BestAvailableEncryption(password))
     with tempfile.TemporaryDirectory() as folder:
@@ -64,7 +64,7 @@ def _server_context(certificate: x509.Certificate, key: ec.EllipticCurvePrivateK
     return context
 
 
-def issue(hosts: Collection[str]) -> tuple[bytes, ssl.SSLContext]:
+def issue_certificates(hosts: Collection[str]) -> tuple[bytes, ssl.SSLContext]:
     """Make an authority's certificate, as PEM, and a server's context that it vouches for as these hosts."""
     names = list(map(_name_of, hosts))
     signer, key = ec.generate_private_key(ec.SECP256R1()), ec.generate_private_key(ec.SECP256R1())
@@ -76,7 +76,7 @@ def issue(hosts: Collection[str]) -> tuple[bytes, ssl.SSLContext]:
         _draft(issuer, signer, issuer)
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
         .add_extension(_SIGNS_CERTIFICATES, critical=True)
-        .add_extension(_allow_only(names), critical=True)
+        .add_extension(_name_constraints(names), critical=True)
         .sign(signer, hashes.SHA256())
     )
     certificate = (

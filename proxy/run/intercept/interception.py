@@ -16,7 +16,7 @@ from proxy.http import headers
 from proxy.http.bodies import body_pieces
 from proxy.http.replies import break_off
 from proxy.http.upstream import BESIDE, BREAKS, USUAL_BASE, UpstreamClient
-from proxy.run.intercept.authority import issue
+from proxy.run.intercept.authority import issue_certificates
 from proxy.run.intercept.tunnels import Tunnels
 from proxy.run.intercept.variables import (
     find_users_proxy,
@@ -49,7 +49,7 @@ class Interception:
         every = {name: URL(upstream.url) for name, upstream in settings.upstreams.items()}
         self._urls = {name: url for name, url in every.items() if url.scheme == "https"}
         urls = list(self._urls.values())
-        self._authority, tls = issue(list(dict.fromkeys(url.raw_host or "" for url in urls)))
+        self._authority, tls = issue_certificates(list(dict.fromkeys(url.raw_host or "" for url in urls)))
         self._tunnels = Tunnels(urls, tls, run_port, secret, find_users_proxy())
         self._client = UpstreamClient()
         self._hosts_with_requests: set[str | None] = set()

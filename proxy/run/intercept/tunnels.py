@@ -1,4 +1,4 @@
-"""The HTTPS proxy that a command is given. It leads the caught hosts to the run, and others on their way.
+"""Runs the command's HTTPS proxy, which leads intercepted hosts to the run and tunnels to all others.
 
     command → proxy port → TLS port, for a caught host → the run's own port
                          → the user's proxy, or the host itself
@@ -43,13 +43,13 @@ async def _copy(source: StreamReader, sink: StreamWriter) -> None:
     return sink.close()
 
 
-async def _join(near: Connection, far: Connection) -> None:
+async def _copy_both_ways(near: Connection, far: Connection) -> None:
     with contextlib.closing(far[1]):
         await asyncio.gather(_copy(near[0], far[1]), _copy(far[0], near[1]))
 
 
 @contextlib.asynccontextmanager
-async def _listening(
+async def _listen(
     serve: Callable[[Connection], Awaitable[None]], tls: ssl.SSLContext | None = None
 ) -> AsyncIterator[int]:
     """Listen on a free port, and give its number. Its connections end with the block."""
@@ -107,8 +107,8 @@ class Tunnels:
     @contextlib.asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
         async with (
-            _listening(self._decrypt, self._tls) as self._tls_port,
-            _listening(self._proxy) as self.port,
+            _listen(self._decrypt, self._tls) as self._tls_port,
+            _listen(self._proxy) as self.port,
         ):
             yield
 
@@ -130,7 +130,7 @@ class Tunnels:
         self._own_connections.add(address := far[1].get_extra_info("sockname"))
         try:
             far[1].write(head)
-            await _join(near, far)
+            await _copy_both_ways(near, far)
         finally:
             self._own_connections.discard(address)
 
@@ -189,4 +189,4 @@ class Tunnels:
             return _refuse(near[1], "502 Bad Gateway", f"cannot reach {url.host_port_subcomponent}")
         near[1].write(greeting)
         far[1].write(head)
-        return await _join(near, far)
+        return await _copy_both_ways(near, far)

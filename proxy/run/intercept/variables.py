@@ -1,4 +1,4 @@
-"""The variables that send a command's HTTPS connections to the run, and make it trust the run there."""
+"""Makes the variables that send a command's HTTPS connections to the run, and make it trust the run there."""
 
 import contextlib
 import json

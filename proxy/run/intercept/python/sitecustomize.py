@@ -22,23 +22,23 @@ _ADDRESS_OF = {host: f"127.82.117.{n}" for n, host in enumerate(_HOSTS, 1)}
 _HOST_AT = {address: host for host, address in _ADDRESS_OF.items()}
 
 
-def _normal(host: Any) -> str:
+def _normalise_host(host: Any) -> str:
     return (host.decode("latin-1") if isinstance(host, bytes) else str(host)).lower().rstrip(".")
 
 
 def _is_caught(host: Any, port: Any) -> bool:
-    return f"{_normal(host)}:{port}" in _RUN["heads"]
+    return f"{_normalise_host(host)}:{port}" in _RUN["heads"]
 
 
 def _getaddrinfo(host: Any, port: Any, *rest: Any, _real: Any = socket.getaddrinfo, **named: Any) -> Any:
     if _is_caught(host, port):
-        address = (_ADDRESS_OF[_normal(host)], int(port))
+        address = (_ADDRESS_OF[_normalise_host(host)], int(port))
         return [(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP, "", address)]
     return _real(host, port, *rest, **named)
 
 
 def _connect(self: socket.socket, address: Any, _real: Any = socket.socket.connect) -> None:
-    host = isinstance(address, tuple) and _HOST_AT.get(address[0], _normal(address[0]))
+    host = isinstance(address, tuple) and _HOST_AT.get(address[0], _normalise_host(address[0]))
     if not (host and self.family == socket.AF_INET and _is_caught(host, address[1])):
         _real(self, address)
         return
@@ -49,9 +49,9 @@ def _connect(self: socket.socket, address: Any, _real: Any = socket.socket.conne
     self.settimeout(timeout)
 
 
-def _trusting(wrap: Any) -> Any:
+def _add_trust(wrap: Any) -> Any:
     def wrapped(self: ssl.SSLContext, *arguments: Any, **named: Any) -> Any:
-        if _normal(named.get("server_hostname")) in _ADDRESS_OF:
+        if _normalise_host(named.get("server_hostname")) in _ADDRESS_OF:
             self.load_verify_locations(cadata=_RUN["authority"])
         return wrap(self, *arguments, **named)
 
@@ -105,8 +105,8 @@ if _HOSTS:
     for _owner, _name, _replacement in (
         (socket, "getaddrinfo", _getaddrinfo),
         (socket.socket, "connect", _connect),
-        (ssl.SSLContext, "wrap_socket", _trusting(ssl.SSLContext.wrap_socket)),
-        (ssl.SSLContext, "wrap_bio", _trusting(ssl.SSLContext.wrap_bio)),
+        (ssl.SSLContext, "wrap_socket", _add_trust(ssl.SSLContext.wrap_socket)),
+        (ssl.SSLContext, "wrap_bio", _add_trust(ssl.SSLContext.wrap_bio)),
     ):
         setattr(_owner, _name, _replacement)
     sys.meta_path.insert(0, _PatchOnImport())
