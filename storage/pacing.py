@@ -1,4 +1,4 @@
-"""Does the store's own computing without holding up the event loop."""
+"""Runs the store's CPU work, such as compression, in short stretches or on a thread."""
 
 import asyncio
 from collections.abc import Callable, Iterable

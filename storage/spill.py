@@ -1,4 +1,4 @@
-"""Files that keep writes while their store cannot take them, and how the next start recovers them.
+"""Keeps writes in files while their store cannot take them, and recovers those files at the next start.
 
 Each process has a file of its own, and holds a lock beside it for as long as it lives. The file is a series
 of frames: a length, then some writes in MessagePack. A frame that a crash cut short was never acknowledged.

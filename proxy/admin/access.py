@@ -45,7 +45,7 @@ async def identify_viewer(request: web.BaseRequest, shows: Shows, context: Admin
     if shows is Shows.NOTHING:
         return Viewer("", Caller(""), trusted=False)
     auth, settings, secrets = context.auth, context.settings, credentials_of(request.raw_headers)
-    caller, is_admin, token_digest = auth.recognise(secrets)
+    caller, is_admin, token_digest = auth.classify_secrets(secrets)
     if is_admin:
         return Viewer(None, caller, trusted=True)
     if token_digest is not None:

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from proxy.auth.budgets import budget_filter, read_spending, window_of
 from proxy.auth.members import Member
 from proxy.cache.cache import Cache
-from proxy.cache.claims import pauses
+from proxy.cache.claims import poll_delays
 from proxy.errors import RefusalError
 from proxy.util.units import counted, show_usd
 from storage.interfaces import Ledger, StoreError
@@ -111,7 +111,7 @@ class Account(ABC):
         async with contextlib.AsyncExitStack() as held:
             if self._line.locked() or not await self._try_start(held, model, learn_until):
                 async with self._line:
-                    for pause_s in pauses():
+                    for pause_s in poll_delays():
                         if await self._try_start(held, model, learn_until):
                             break
                         await asyncio.sleep(pause_s * random.random())  # Out of step with other processes.

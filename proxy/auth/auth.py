@@ -50,7 +50,7 @@ class Auth:
         self._new_account = partial(TokenAccount, ledger=store.ledger, cache=cache, member=self.member)
         self._accounts: dict[tuple[str, str], TokenAccount] = {}
 
-    def recognise(self, secrets: tuple[bytes, ...]) -> Credential:
+    def classify_secrets(self, secrets: tuple[bytes, ...]) -> Credential:
         meant = dict.fromkeys(filter(None, (self._aliases.get(secret, secret) for secret in secrets)))
         secrets = tuple(each for each in meant if isinstance(each, bytes))
         own_scope = str(next(iter(meant))) if meant and not secrets else key_scope(secrets)

@@ -1,12 +1,12 @@
 """Decides which of the processes on one store makes a call, so that only one of them pays.
 
-A claim is a lease on a slot, kept in the store. A task says which slots it is `interested` in, and tries to
+A claim is a lease on a slot, kept in the store. A task names its slots to `keep_claims`, and tries to
 `take` them. One background loop sends all of that to the store in batches:
 
     wanted ──take──▶ held ──no task is interested any more──▶ released
                       └── renewed four times a lease; if the process dies, the lease lapses
 
-A process that loses a slot looks for the answer and tries again, after `pauses`. While the store cannot be
+A process that loses a slot looks for the answer and tries again, after a delay. While the store cannot be
 reached every slot counts as won: paying twice is better than not answering.
 """
 
@@ -28,7 +28,7 @@ RENEWALS_PER_LEASE = 4
 _Question = tuple[set[bytes], asyncio.Future[set[bytes]]]
 
 
-def pauses() -> Iterator[float]:
+def poll_delays() -> Iterator[float]:
     """Yield, without end, the seconds to wait between looks for what another call is to bring."""
     yield from (0.02, 0.04, 0.08, 0.16)
     yield from itertools.repeat(0.25)
@@ -49,7 +49,7 @@ class Claims:
         self._wake = asyncio.Event()
 
     @contextlib.contextmanager
-    def interested(self, slots: Collection[bytes]) -> Iterator[None]:
+    def keep_claims(self, slots: Collection[bytes]) -> Iterator[None]:
         """Renew the claims that are won during the block, and release them at its end."""
         self._interest.update(slots)
         try:
@@ -83,7 +83,7 @@ class Claims:
         The amount is written in the slot of a claim. The sum is 0 if the store cannot say.
         """
         prefix, others = group[:16], []
-        with self.interested(slots := {prefix + amount.to_bytes(8) + secrets.token_bytes(8)}):
+        with self.keep_claims(slots := {prefix + amount.to_bytes(8) + secrets.token_bytes(8)}):
             await self.take(slots)
             if not self._health.stalled:
                 with contextlib.suppress(StoreError):
@@ -114,7 +114,7 @@ class Claims:
                 if not answer.done():
                     answer.set_result(slots)
 
-        with self._health.countdown(give_up):
+        with self._health.on_timeout(give_up):
             await self._take(asking, self._held & self._interest.keys() if renew else set())
             if done := self._held - self._interest.keys():
                 self._held -= done

@@ -48,7 +48,7 @@ class Health:
             log.warning("can %s the store again", activity)
 
     @contextlib.contextmanager
-    def countdown(self, give_up: Callable[[], None]) -> Iterator[None]:
+    def on_timeout(self, give_up: Callable[[], None]) -> Iterator[None]:
         """Call `give_up` once the block has waited `STORE_WAIT_S`, not counting our own work in the store."""
         loop, left_s = asyncio.get_running_loop(), limits.STORE_WAIT_S
         timer: asyncio.TimerHandle
@@ -75,7 +75,7 @@ class Health:
         """Raise StoreError if the block waits too long for the store, and mark the activity as stalled."""
         try:
             async with asyncio.timeout(None) as timeout:
-                with self.countdown(lambda: timeout.reschedule(0)):
+                with self.on_timeout(lambda: timeout.reschedule(0)):
                     yield
         except TimeoutError:
             if activity:

@@ -12,7 +12,7 @@ from proxy.cache.aliases import AliasScanner, Scan
 from proxy.cache.health import READ, Health
 from proxy.cache.reader import BatchReader
 from proxy.cache.response import CachedResponse, is_young_enough, make_response, suits_follow_ups
-from proxy.decision.aliases import in_order_of_trial
+from proxy.decision.aliases import rank_aliases
 from proxy.decision.decision import Decision
 from proxy.decision.follow_ups import FollowUp, follow_up_key
 from proxy.decision.policy import Plan, Reason
@@ -144,7 +144,7 @@ class AnswerFinder:
         self, aliases: list[Alias], decision: Decision, plan: Plan, scan: Scan, since: float
     ) -> CachedResponse | Reason:
         reason = Reason.NEW
-        aliases = in_order_of_trial(aliases, decision.hidden, decision.sample, decision.repeat)
+        aliases = rank_aliases(aliases, decision.hidden, decision.sample, decision.repeat)
         for alias in aliases[:MOST_TRIED]:
             found = await make_response(await self.read(alias.entry_key), decision, plan, alias)
             if isinstance(found, CachedResponse):

@@ -20,7 +20,7 @@ SIGNATURES_PER_DELETE = 2048
 Waiter = asyncio.Future[None]
 
 
-def release(waiters: list[Waiter]) -> None:
+def release_waiters(waiters: list[Waiter]) -> None:
     for waiter in waiters:
         if not waiter.done():
             waiter.set_result(None)
@@ -65,7 +65,7 @@ class LateWrites:
         self._watched += [write for write in fresh if write.entries or write.step]
         self._waiters += waiters
         if SPILL in self._health.stalled:
-            release(self._waiters)
+            release_waiters(self._waiters)
         self._wake.set()
 
     def note_committed(self, writes: Iterable[Write]) -> None:
@@ -93,8 +93,8 @@ class LateWrites:
 
             def give_up() -> None:
                 self._health.stall(SPILL)
-                release(waiters)
-                release(self._waiters)
+                release_waiters(waiters)
+                release_waiters(self._waiters)
 
             timer = asyncio.get_running_loop().call_later(limits.STORE_WAIT_S, give_up)
             try:
@@ -104,7 +104,7 @@ class LateWrites:
                 return False
             finally:
                 timer.cancel()
-                release(waiters)
+                release_waiters(waiters)
             self._health.recover(SPILL)
             return True
 

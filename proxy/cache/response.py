@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from proxy.decision import follow_ups
 from proxy.decision.decision import PLAIN, Decision, can_convert
-from proxy.decision.matching import Adapted, HiddenValues, UnsafeAnswerError, adapt_answer
+from proxy.decision.matching import AdaptedAnswer, HiddenValues, UnsafeAnswerError, adapt_answer
 from proxy.decision.policy import Plan, Reason
 from proxy.dialects import DIALECTS
 from proxy.http.prebuilt import entry_headers
@@ -21,7 +21,7 @@ class CachedResponse:
 
     __slots__ = ("body", "content_type", "differences", "entry", "head", "masked", "renamed")
 
-    def __init__(self, entry: Entry, content_type: str, answer: Adapted) -> None:
+    def __init__(self, entry: Entry, content_type: str, answer: AdaptedAnswer) -> None:
         self.entry = entry
         self.content_type = content_type
         self.body, self.renamed, self.masked, self.differences = answer
@@ -32,7 +32,7 @@ class CachedResponse:
         return len(self.body) + (0 if self.body is self.entry.body else len(self.entry.body)) + OVERHEAD_BYTES
 
     def with_body(self, body: bytes) -> "CachedResponse":
-        answer = Adapted(body, self.renamed, self.masked, self.differences)
+        answer = AdaptedAnswer(body, self.renamed, self.masked, self.differences)
         return CachedResponse(self.entry, self.content_type, answer)
 
 
@@ -55,7 +55,7 @@ async def make_response(
             continue
         response: CachedResponse | Reason
         if entry.form == form and alias is None and not plan.zero_usage:
-            response = CachedResponse(entry, entry.content_type, Adapted(entry.body))
+            response = CachedResponse(entry, entry.content_type, AdaptedAnswer(entry.body))
         else:
             response = await offload_if_large(len(entry.body), _reshape, entry, decision, plan, alias)
         if isinstance(response, Reason):
@@ -69,13 +69,13 @@ async def make_response(
 
 def _reshape(entry: Entry, decision: Decision, plan: Plan, alias: Alias | None) -> CachedResponse | Reason:
     dialect, form = DIALECTS[decision.labels.route], decision.form
-    content_type, answer = entry.content_type, Adapted(entry.body)
+    content_type, answer = entry.content_type, AdaptedAnswer(entry.body)
     if entry.form != form:
         converted = dialect.convert(entry.body, content_type, to_stream=form != PLAIN, lossy=bool(plan.ban))
         if converted is None:
             return Reason.NEW
         content_type = "application/json" if form == PLAIN else "text/event-stream"
-        answer = Adapted(converted)
+        answer = AdaptedAnswer(converted)
     if alias:
         if alias.position != entry.position and any(marker in entry.context for marker in RULE_MARKERS):
             return Reason.NEW  # In formats 1 and 2, each form under a key could be for other hidden text.

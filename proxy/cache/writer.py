@@ -23,7 +23,7 @@ from itertools import chain
 
 from proxy import limits
 from proxy.cache.health import SPILL, WRITE, Health
-from proxy.cache.outage import LateWrites, Waiter, release
+from proxy.cache.outage import LateWrites, Waiter, release_waiters
 from proxy.errors import RefusalError
 from proxy.util.jobs import let_batch_fill
 from storage.interfaces import RecordRefusedError, Store, StoreError, StoreFullError
@@ -197,7 +197,7 @@ class GroupCommitWriter:
             log.warning("stopped with %d events in a file, which the next start takes in", self.queued_writes)
 
     async def _commit_oldest(self, lane: deque[_Batch]) -> None:
-        with self._health.countdown(self._stall):
+        with self._health.on_timeout(self._stall):
             while not await self._attempt(lane):
                 await asyncio.sleep(RETRY_S)
 
@@ -222,7 +222,7 @@ class GroupCommitWriter:
             for write in batch.writes:
                 for entry in write.entries:
                     self._on_dequeued(entry)
-            release(batch.waiters)
+            release_waiters(batch.waiters)
             return True
 
     async def _commit_or_split(self, lane: deque[_Batch]) -> None:

@@ -1,4 +1,4 @@
-"""Merge what a run got into a cassette's calls, so that a replay gives the same again.
+"""Merges what a run got into a cassette's calls, so that a replay gives the same again.
 
 Calls are grouped by request, under the rules in force. A group that already replays as the run went stays
 as it is. Any other becomes the replies that the run got, and then the old good answers that it did not use.
@@ -70,7 +70,7 @@ def _list_unused(
     ]
 
 
-def _distinct(calls: list[RecordedCall]) -> list[RecordedCall]:
+def _deduplicate(calls: list[RecordedCall]) -> list[RecordedCall]:
     return [replace(call, asked_by=None) for call in {call.identity: call for call in calls}.values()]
 
 
@@ -90,7 +90,7 @@ def merge(
     for group, each in asked.items():
         turns = _list_turns(each)
         if not (calls := _try_replay(before[group], each, turns, keys_of)):
-            unused, short = _distinct(_list_unused(before[group], each, turns)), _distinct(turns)
+            unused, short = _deduplicate(_list_unused(before[group], each, turns)), _deduplicate(turns)
             calls = changed[group] = short if _try_replay(short + unused, each, turns, keys_of) else turns
             left_over += unused
         used += calls

@@ -1,4 +1,4 @@
-"""Take secrets out of what a cassette, an export or a run's command line keeps.
+"""Takes secrets out of what a cassette, an export or a run's command line keeps.
 
 In a request each secret becomes `[redacted]`, both when it is recorded and when it is matched, so its value
 does not count. An answer that repeats the request's third secret has `[redacted:3]`, and replay puts the new
@@ -16,7 +16,7 @@ from typing import Any
 from urllib.parse import quote
 
 from proxy.decision.credentials import SHORTEST_SECRET, WITHHELD, Replacement, replace_across_events
-from proxy.decision.rules.patterns import compiled
+from proxy.decision.rules.patterns import compile_pattern
 from proxy.decision.signature import canonical
 from proxy.dialects.jsontext import parses
 from proxy.dialects.sse import is_event_stream
@@ -40,14 +40,16 @@ _TOKEN_END = re.compile(rb"[\w-]*")
 
 
 @cache
-def _shapes() -> dict[str, Any]:
+def _load_shapes() -> dict[str, Any]:
     return tomllib.loads(Path(__file__).with_name("token_shapes.toml").read_text("utf-8"))
 
 
 @cache
-def _pattern(shape: str) -> Any:
+def _compile_shape(shape: str) -> Any:
     # In JSON that a tool printed, a token may follow an escaped line end.
-    return compiled(re.sub(r"^(\(\?i\))?\\b\(", r"\1(?:\\b|\\\\[nrt])(", _shapes()[shape]["pattern"]))
+    return compile_pattern(
+        re.sub(r"^(\(\?i\))?\\b\(", r"\1(?:\\b|\\\\[nrt])(", _load_shapes()[shape]["pattern"])
+    )
 
 
 def _find_shapes(text: str) -> Iterator[tuple[int, int, str]]:
@@ -55,9 +57,9 @@ def _find_shapes(text: str) -> Iterator[tuple[int, int, str]]:
     if _BASE64.fullmatch(text):
         return
     lower, data = text.lower(), text.encode("ascii", "replace")  # A byte for each character.
-    for name, shape in _shapes().items():
+    for name, shape in _load_shapes().items():
         if any(keyword in lower for keyword in shape["keywords"]):
-            for found in _pattern(name).finditer(data):
+            for found in _compile_shape(name).finditer(data):
                 start, end = found.span(1 if found.groups() else 0)
                 rest = _TOKEN_END.match(data, end) if name not in ("private-key", "own-key") else None
                 yield start, rest.end() if rest else end, name
@@ -124,7 +126,7 @@ class Secrets:
         return merged
 
     def clean_text(self, text: str) -> str:
-        return _replaced(text, [(*span, WITHHELD) for span in self._find(text)])
+        return _replace_spans(text, [(*span, WITHHELD) for span in self._find(text)])
 
     def clean_params(self, params: bytes, *, dummies: bool = False) -> tuple[bytes, list[str]]:
         """Return canonical params without their secrets, and the secrets in order.
@@ -136,7 +138,7 @@ class Secrets:
         def clean(text: str) -> str:
             spans = self._find(text, others)
             found.extend(text[start:end] for start, end in spans)
-            return _replaced(text, [(*span, WITHHELD) for span in spans])
+            return _replace_spans(text, [(*span, WITHHELD) for span in spans])
 
         _map_strings(parsed, clean)
         if not found:
@@ -156,7 +158,7 @@ class Secrets:
             ]
 
         def clean(text: str) -> str:
-            return _replaced(text, find(text))
+            return _replace_spans(text, find(text))
 
         if is_event_stream(content_type):
             return replace_across_events(body, find)
@@ -168,7 +170,7 @@ class Secrets:
         return body if json.dumps(cleaned) == json.dumps(parsed) else json.dumps(cleaned).encode()
 
 
-def _replaced(text: str, replacements: Sequence[Replacement]) -> str:
+def _replace_spans(text: str, replacements: Sequence[Replacement]) -> str:
     for start, end, new in reversed(replacements):
         text = text[:start] + new + text[end:]
     return text

@@ -1,4 +1,4 @@
-"""Flags that several commands share, how typed values are parsed, and how a command opens its store."""
+"""Defines the flags that commands share, parses their values, and opens a command's store."""
 
 import functools
 import os
@@ -25,7 +25,7 @@ Function = Callable[..., Any]
 Decorator = Callable[[Function], Function]
 
 
-def parsed(flag: str, parse: Callable[[Given], T], given: Given) -> T:
+def parse_flag(flag: str, parse: Callable[[Given], T], given: Given) -> T:
     """Call `parse`, and turn its ValueError into one line that names the flag."""
     try:
         return parse(given)

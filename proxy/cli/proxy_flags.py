@@ -1,4 +1,4 @@
-"""The flags that `serve` and `run` share, and the `Settings` that they make."""
+"""Defines the flags that `serve` and `run` share, and makes `Settings` of them."""
 
 import contextlib
 import functools
@@ -26,7 +26,7 @@ _BETWEEN_PAIRS = r"[\r\n]|(?<![=,\s])[,\s]+(?=[^\s,=]+=[^=\s]|https?://)"
 RULE_KINDS = ("ignore", "mask", "rename", "preset")
 
 
-def named_values(variable: str) -> list[str]:
+def split_pairs(variable: str) -> list[str]:
     """Split a variable into `NAME=VALUE` pairs, at line ends, commas or spaces."""
     return _split_variable(variable, _BETWEEN_PAIRS)
 
@@ -115,7 +115,7 @@ rule_flags = options.combine(
 def take_rules(given: dict[str, Any]) -> Rules:
     """Remove the values of `rule_flags` from a command's arguments, and add them up."""
     rules = sum((rule for kind in RULE_KINDS for rule in given.pop(kind)), Rules())
-    options.parsed("--mask and --rename", check_patterns, (*rules.mask, *rules.rename))
+    options.parse_flag("--mask and --rename", check_patterns, (*rules.mask, *rules.rename))
     return rules
 
 

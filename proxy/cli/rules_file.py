@@ -14,21 +14,21 @@ from proxy.explain.offers import Offer
 _BOM = "\ufeff"
 
 
-def _string(text: str) -> Any:
+def _toml_string(text: str) -> Any:
     """Quote a pattern so that its backslashes need no doubling, where TOML allows."""
     return tomlkit.string(text, literal="'" not in text and text.isprintable())
 
 
-def _item(rule: str | dict[str, Any]) -> Any:
+def _toml_item(rule: str | dict[str, Any]) -> Any:
     if isinstance(rule, str):
-        return _string(rule)
+        return _toml_string(rule)
     table = tomlkit.inline_table()
-    table.update({key: _string(text) if isinstance(text, str) else text for key, text in rule.items()})
+    table.update({key: _toml_string(text) if isinstance(text, str) else text for key, text in rule.items()})
     return table
 
 
 def toml_value(offer: Offer) -> Any:
-    return _item(rule_as_toml(offer.value) if offer.option in ("mask", "rename") else offer.value)
+    return _toml_item(rule_as_toml(offer.value) if offer.option in ("mask", "rename") else offer.value)
 
 
 def _list_for(document: tomlkit.TOMLDocument, name: str) -> Array | AoT:
@@ -39,7 +39,7 @@ def _list_for(document: tomlkit.TOMLDocument, name: str) -> Array | AoT:
         return old
     new = tomlkit.array()
     if old is not None:
-        new.add_line(_item(old.unwrap()))
+        new.add_line(_toml_item(old.unwrap()))
     document[key] = new
     return new
 

@@ -27,7 +27,7 @@ from storage.records import Alias, Entry, Labels, entry_key
 
 
 def alias_key(labels: Labels, signature: str, context: str, applied: str) -> bytes:
-    """Key a request under rules. It holds no sample, so that `in_order_of_trial` can number the answers."""
+    """Key a request under rules. It holds no sample, so that `rank_aliases` can number the answers."""
     return hashlib.sha256(orjson.dumps((labels.scope, signature, labels.session, context, applied))).digest()
 
 
@@ -150,7 +150,7 @@ def alias_of(entry: Entry, rules: Rules) -> Alias | None:
     return new_alias(key, entry, shaped.hidden.dump(), read.record.repeat)
 
 
-def in_order_of_trial(
+def rank_aliases(
     aliases: Sequence[Alias], hidden: HiddenValues, sample: int, repeat: int | None
 ) -> list[Alias]:
     """Pick the aliases that may serve a request: the same hidden text, then the newest.

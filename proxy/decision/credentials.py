@@ -8,7 +8,7 @@ from typing import Any
 
 from proxy.decision.scope import credentials_of, public_query
 from proxy.dialects.jsontext import Json, as_objects, load_object
-from proxy.dialects.sse import blocks, data_in_place, is_event_stream, with_data
+from proxy.dialects.sse import blank_framing, is_event_stream, split_blocks, with_data
 
 SHORTEST_SECRET = 8
 """A shorter value is a dummy, such as "none", that ordinary text may hold."""
@@ -67,7 +67,7 @@ def take_mcp_secrets(body: Json) -> tuple[bytes, ...]:
     secrets = []
     for server in _mcp_servers(body):
         for field in _MCP_SECRET_FIELDS:
-            for _, holder, key in list(_strings({field: server.get(field)})):
+            for _, holder, key in list(_walk_strings({field: server.get(field)})):
                 secrets.append(holder[key].rpartition(" ")[2].encode(errors="replace"))
                 (server if key == field else holder)[key] = WITHHELD
         if isinstance(url := server.get("url", server.get("server_url")), str) and "?" in url:
@@ -89,7 +89,7 @@ def _mcp_servers(body: Json) -> Iterator[Json]:
             yield from as_objects([server, *server.values()])
 
 
-def _strings(value: object, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any, Any]]:
+def _walk_strings(value: object, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any, Any]]:
     """Yield each string's path, its container and its key there."""
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
@@ -98,16 +98,16 @@ def _strings(value: object, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[
             else:
                 # Choices and tool calls take turns in a stream, each under its own index.
                 index = item.get("index") if isinstance(item, dict) else None
-                yield from _strings(item, (*path, index if isinstance(index, int) else key))
+                yield from _walk_strings(item, (*path, index if isinstance(index, int) else key))
 
 
 def replace_across_events(stream: bytes, find: Callable[[str], Iterable[Replacement]]) -> bytes:
     """Replace text that a model streamed a few characters at a time. Only the events that hold it change."""
-    parts = list(blocks(stream))
-    events = [load_object(data_in_place(block)) for block in parts]
+    parts = list(split_blocks(stream))
+    events = [load_object(blank_framing(block)) for block in parts]
     fields = defaultdict(list)
     for n, event in enumerate(events):
-        for path, container, key in _strings(event):
+        for path, container, key in _walk_strings(event):
             fields[path].append((n, container, key))
     for pieces in fields.values():
         joined = "".join(container[key] for _, container, key in pieces)

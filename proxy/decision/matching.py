@@ -64,7 +64,7 @@ def _digest(hidden: HiddenValues) -> str:
     return hashlib.sha256(json.dumps((hidden.masked, hidden.ignored)).encode()).hexdigest()[:32]
 
 
-class Adapted(NamedTuple):
+class AdaptedAnswer(NamedTuple):
     """A stored answer that is fit for another request."""
 
     body: bytes
@@ -81,7 +81,7 @@ class Adapted(NamedTuple):
 
 def adapt_answer(
     dialect: Dialect, body: bytes, content_type: str, stored: HiddenValues, new: HiddenValues
-) -> Adapted:
+) -> AdaptedAnswer:
     """Check a stored answer for a request that equals its own under the rules, and give it the new names.
 
     Raises UnsafeAnswerError, which says why, if the answer may depend on hidden text that has changed.
@@ -100,11 +100,11 @@ def adapt_answer(
     ignored = set(stored.ignored).difference(new.ignored)
     renamed = stored.names != new.names
     if not (renamed or masked or ignored or new.hides_limit):
-        return Adapted(body, masked=differs)
+        return AdaptedAnswer(body, masked=differs)
     if dialect.media:
         if renamed or masked:
             raise UnsafeAnswerError("a picture may show the text that has changed, and a voice say it")
-        return Adapted(body)
+        return AdaptedAnswer(body)
     ids = _masked_ids(list(pairs), names, new.visible)
     changes = Changes(
         names | ids, [pair for pair in masked if pair[0] not in ids], ignored, new.visible, new.hides_limit
@@ -117,7 +117,7 @@ def adapt_answer(
     changed = {old for old, now in (*masked, *names.items()) if old != now}
     every = (*zip(stored.masked, new.masked, strict=False), *names.items())
     differing = [pair for pair in every if pair[0] in changed]
-    return Adapted(body, renamed, differs, json.dumps(differing) if differing else "")
+    return AdaptedAnswer(body, renamed, differs, json.dumps(differing) if differing else "")
 
 
 def _masked_ids(pairs: list[tuple[str, str]], names: dict[str, str], visible: bytes) -> dict[str, str]:

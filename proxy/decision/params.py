@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from proxy.decision.matching import HiddenValues
-from proxy.decision.rules.pointers import reached, without
+from proxy.decision.rules.pointers import find_values, remove_values
 from proxy.decision.rules.shaping import HiddenSpan, mask_params
 from proxy.decision.rules.strings import Steps
 from proxy.decision.signature import canonical
@@ -62,7 +62,7 @@ class Recipe(NamedTuple):
         if self.explicit is not None:
             canonical(params)
             text, limits = canonical(self.explicit), fields_given(body, limit_fields)
-            keeps_limit = all(reached(self.explicit, f"/{name}") == [value] for name, value in limits)
+            keeps_limit = all(find_values(self.explicit, f"/{name}") == [value] for name, value in limits)
             return ShapedRequest(text, text, hidden=HiddenValues(hides_limit=not (limits and keeps_limit)))
         if self.rules:
             return shape_request(params, self.rules, self.folders, limit_fields)
@@ -85,8 +85,8 @@ def shape_request(
 
     `folders` are what `${cwd}` stands for. `already_ignored` are pointers whose fields the params have lost.
     """
-    kept = without(params, rules.ignore)
-    by_presets = {each for each in rules.preset_ignore if each in already_ignored or reached(kept, each)}
+    kept = remove_values(params, rules.ignore)
+    by_presets = {each for each in rules.preset_ignore if each in already_ignored or find_values(kept, each)}
     ignored = tuple(sorted({*rules.ignore, *by_presets}))
     kept = _without_preset_ignores(kept, by_presets - set(rules.ignore))
     masked = mask_params(kept, rules, folders)
@@ -98,7 +98,7 @@ def shape_request(
         return tuple(
             (name, value)
             for name, value in fields
-            if reached(kept, f"/{name}") != [value]
+            if find_values(kept, f"/{name}") != [value]
             or not (isinstance(value, int | float) or masked.signed is masked.text)
         )
 
@@ -107,7 +107,7 @@ def shape_request(
     else:
         hides_limit = any(_overlap(pointer, name) for pointer in ignored for name in limit_fields)
     applied = (("ignore", ignored), ("mask", masked.masks), ("rename", masked.renames))
-    ignored_strings = _strings_in([reached(params, pointer) for pointer in ignored])
+    ignored_strings = _strings_in([find_values(params, pointer) for pointer in ignored])
     return ShapedRequest(
         masked.text if kept is params else canonical(params),
         masked.signed,
@@ -123,7 +123,7 @@ def shape_request(
 def fields_given(params: Json, names: Sequence[str]) -> ContextFields:
     """Return those of the fields that have a value. A name with a slash leads into an object."""
     return tuple(
-        (name, value) for name in names for value in reached(params, f"/{name}") if value is not None
+        (name, value) for name in names for value in find_values(params, f"/{name}") if value is not None
     )
 
 
@@ -134,7 +134,7 @@ def _overlap(pointer: str, name: str) -> bool:
 
 def _without_preset_ignores(params: Json, pointers: set[str]) -> Json:
     """Remove these fields, but keep the id of an item that only refers to an earlier one."""
-    rest: Json = without(params, pointers)
+    rest: Json = remove_values(params, pointers)
     items, left = params.get("input"), rest.get("input")
     if _ITEM_IDS in pointers and isinstance(items, list) and isinstance(left, list) and rest is not params:
         rest["input"] = [

@@ -67,7 +67,7 @@ class ServerPolicy(Protocol):
     def require_intent(self) -> bool: ...
 
 
-def ban_on(controls: Controls, settings: ServerPolicy) -> Ban | None:
+def find_ban(controls: Controls, settings: ServerPolicy) -> Ban | None:
     """Return why a request may not call the upstream, on any route, or None if it may."""
     if settings.offline:
         return Ban.OFFLINE
@@ -75,7 +75,7 @@ def ban_on(controls: Controls, settings: ServerPolicy) -> Ban | None:
 
 
 def plan_for(traits: RequestTraits, controls: Controls, settings: ServerPolicy) -> Plan:
-    ban = ban_on(controls, settings)
+    ban = find_ban(controls, settings)
     return Plan(
         _reason_to_skip(traits, controls, settings, ban), ban, controls.max_age_ms, controls.zero_usage
     )

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from proxy.dialects.jsontext import Json, Location, as_object, load_object
 from proxy.dialects.parser import RequestTraits, ResponseParser
 from proxy.dialects.reader import BodyFormat, Reader, format_of
-from proxy.dialects.renaming.passages import Places, nowhere
+from proxy.dialects.renaming.passages import Places, no_places
 from proxy.dialects.request_body import parse_json
 from proxy.dialects.schemas import follows_order, structure_of
 from proxy.dialects.side_effects import SIDE_EFFECT_FIELDS, has_side_effects
@@ -45,7 +45,7 @@ class Dialect:
     """Turns a request's body and Content-Type into its fields."""
     own_traits: Callable[[Json, RequestTraits], RequestTraits] | None = None
     """Amends the traits that all APIs' requests have."""
-    places: Places = nowhere
+    places: Places = no_places
     """Where its answers hold text and tool arguments."""
     media: bool = False
     """Callers repeat its requests to get variations, so it is cached only on request."""

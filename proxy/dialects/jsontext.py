@@ -99,8 +99,7 @@ def index_of(item: Json, default: int, field: str = "index") -> float:
     return index if isinstance(index, int | float) else default
 
 
-def with_halves_joined(text: str) -> str:
-    """Join each pair of surrogates into the one character that a client makes of it."""
+def join_surrogates(text: str) -> str:
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
 
 

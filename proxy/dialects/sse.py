@@ -119,7 +119,7 @@ def parse_events(body: bytes) -> Iterator[SseEvent]:
     yield from framer.close()
 
 
-def blocks(body: bytes) -> Iterator[bytes]:
+def split_blocks(body: bytes) -> Iterator[bytes]:
     """Cut a stream after each blank line, to edit an event at a time. The blocks join to the stream."""
     if body.startswith(BOM):
         yield BOM
@@ -132,7 +132,7 @@ def blocks(body: bytes) -> Iterator[bytes]:
     yield b"".join(lines)
 
 
-def data_in_place(block: bytes) -> bytes:
+def blank_framing(block: bytes) -> bytes:
     """Turn all of a block but its data into spaces, which leaves every offset as it was."""
     lines = block.splitlines(keepends=True)
     return b"".join(

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from proxy.dialects.jsontext import STRING, Location, as_object, dumps, load_exact, load_object, spans
 from proxy.dialects.reader import BodyFormat, format_of, sniff_format
-from proxy.dialects.sse import blocks, data_in_place, take_whole_blocks
+from proxy.dialects.sse import blank_framing, split_blocks, take_whole_blocks
 from proxy.limits import KIB
 
 _STRING_OR_NUMBER = re.compile(STRING + rb"|(-?[0-9][0-9.eE+-]*+|NaN|-?Infinity)")
@@ -50,8 +50,8 @@ class LiveZeroing:
 
     def _zero_events(self, stream: bytes) -> bytes:
         return b"".join(
-            _zero_numbers(block, data_in_place(block), self._locations) if b'"usage' in block else block
-            for block in blocks(stream)
+            _zero_numbers(block, blank_framing(block), self._locations) if b'"usage' in block else block
+            for block in split_blocks(stream)
         )
 
 
@@ -67,7 +67,7 @@ def _zero_numbers(text: bytes, json_text: bytes, locations: Collection[Location]
     return b"".join([*parts, text[copied:]])
 
 
-def asking_for_usage(body: bytes) -> bytes | None:
+def add_include_usage(body: bytes) -> bytes | None:
     """Add `include_usage` to the body of a streamed request. Return None if it asks already."""
     if b'"stream_options"' not in body:
         return body.rstrip()[:-1] + b',"stream_options":{"include_usage":true}}'
@@ -92,7 +92,7 @@ class UsageFilter:
         if not chunk or len(self._pending) > _MAX_EVENT_BYTES:
             whole += self._pending
             self._pending.clear()
-        kept = b"".join(block for block in blocks(whole) if not _is_only_usage(block))
+        kept = b"".join(block for block in split_blocks(whole) if not _is_only_usage(block))
         self._kept += len(kept)
         self._dropped += len(whole) - len(kept)
         return kept
@@ -104,5 +104,5 @@ class UsageFilter:
 
 
 def _is_only_usage(block: bytes) -> bool:
-    event = b'_tokens"' in block and load_object(data_in_place(block))
+    event = b'_tokens"' in block and load_object(blank_framing(block))
     return bool(event and event.get("usage") and not event.get("choices") and not event.get("error"))

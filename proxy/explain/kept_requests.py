@@ -15,7 +15,7 @@ from proxy.decision.aliases import rules_of, shape_entry
 from proxy.decision.controls import PROVIDER_KEYS
 from proxy.decision.credentials import public_context
 from proxy.decision.params import ShapedRequest, label_hidden_parts
-from proxy.decision.rules.pointers import without
+from proxy.decision.rules.pointers import remove_values
 from proxy.decision.rules.reading import RULE_LISTS
 from proxy.decision.signature import canonical
 from proxy.dialects import DIALECTS
@@ -102,7 +102,7 @@ class KeptRequest:
         view: Json = parse_exact(self.text.joined())
         if rules:
             shaped = shaped or self.apply_rules(rules)
-            view = without(label_hidden_parts(view, shaped), dict(shaped.applied).get("ignore", ()))
+            view = remove_values(label_hidden_parts(view, shaped), dict(shaped.applied).get("ignore", ()))
         return view
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from proxy import presets
 from proxy.decision.credentials import WITHHELD
 from proxy.decision.rules.places import kind_of
-from proxy.decision.rules.pointers import ANY, pointer_to, reached
+from proxy.decision.rules.pointers import ANY, find_values, pointer_to
 from proxy.dialects.jsontext import Json
 from proxy.explain.conversations import ASKING_FIELDS, SYSTEM_FIELDS
 from proxy.explain.differences import Change, PlacedChange, Steps
@@ -170,7 +170,7 @@ def offers_for(params: Json, placed: PlacedChange, volatile: Volatile) -> Iterat
     """Yield rules for one changed value, the most general first, each held to its kind of place."""
     steps, kind, values = placed.steps, volatile.kind, placed.values
     nameable = all(isinstance(step, int) or (_can_be_named(step) and ")" not in step) for step in steps)
-    if not isinstance(reached(params, pointer_to(steps))[0], str):
+    if not isinstance(find_values(params, pointer_to(steps))[0], str):
         yield from [Offer("ignore", _to_wildcards(steps), kind, *values)] * nameable
         return
     patterns = list(dict.fromkeys(_patterns(placed.new, placed.change, volatile)))

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from proxy.decision.aliases import rules_of
 from proxy.decision.matching import HiddenValues, UnsafeAnswerError, adapt_answer
-from proxy.decision.rules.pointers import without
+from proxy.decision.rules.pointers import remove_values
 from proxy.decision.signature import canonical
 from proxy.dialects import DIALECTS
 from proxy.dialects.billable import route_of
@@ -74,7 +74,7 @@ def is_failure(status: int, result: str | None, event: Event | None) -> bool:
 
 
 @dataclass(slots=True, eq=False)
-class Call:
+class LoggedCall:
     """One model call of a run. It holds digests and previews, and none of the text itself."""
 
     step: Step
@@ -95,7 +95,7 @@ class Call:
     """Whether it failed, and a later call asked the same."""
     conversation: int = 0
     turn: int = 0
-    previous: "Call | None" = None
+    previous: "LoggedCall | None" = None
 
     @property
     def failed(self) -> bool:
@@ -152,7 +152,7 @@ def _with_answer_renamed(entry: Entry, names: dict[str, str]) -> Entry:
     return entry
 
 
-def as_exchanged(entry: Entry, step: Step) -> Entry:
+def restore_values(entry: Entry, step: Step) -> Entry:
     """Give a stored request and answer the values that a hit under rules sent and received."""
     if not ((differences := _differences(step)) and entry.params_text) or _is_from_cassette(entry, step):
         return entry
@@ -167,18 +167,18 @@ def _as_stored(entry: Entry, step: Step) -> Entry:
     return _with_answer_renamed(entry, {new: old for old, new in _differences(step)})
 
 
-def _call_of(step: Step, ignored: Collection[str]) -> Call:
-    call = Call(replace(step, entries=()), request_keys=(step.signature,))
+def _call_of(step: Step, ignored: Collection[str]) -> LoggedCall:
+    call = LoggedCall(replace(step, entries=()), request_keys=(step.signature,))
     if step.entries:
         entry = step.entries[0]
-        sent = as_exchanged(entry, step)
+        sent = restore_values(entry, step)
         call.entry_id = None if entry.run_only else entry.position
         call.preview, call.answer_preview = preview(sent), answer_preview(sent)
         call.answer = step.status, hash(answer_text(_as_stored(entry, step)))
         call.response_id = entry.generation_id
         if len(step.entries) == 1 and entry.params_text:
             call.request_keys = (hash(entry.params_text), step.signature, entry.signature)
-            call.history = history_of(without(load_object(sent.params_text or b"") or {}, ignored))
+            call.history = history_of(remove_values(load_object(sent.params_text or b"") or {}, ignored))
     return call
 
 
@@ -186,13 +186,15 @@ def _is_model_call(step: Step) -> bool:
     return step.event is not None or route_of("POST", step.labels.route).billable
 
 
-async def read_calls(store: Store, run: Run, where: Filter, ignored: Collection[str] = ()) -> list[Call]:
+async def read_calls(
+    store: Store, run: Run, where: Filter, ignored: Collection[str] = ()
+) -> list[LoggedCall]:
     """Read a run's model calls, in time and memory that grow in line with their number.
 
     A hit holds the stored request's values in ignored fields, so turns are linked without those fields. If
     only a later page shows which they are, the reading starts over, once.
     """
-    calls: list[Call] = []
+    calls: list[LoggedCall] = []
     async for page in step_pages(store, run, where):
         if not ignored:
             ignored = {each for step in page for entry in step.entries[:1] for each in rules_of(entry).ignore}
@@ -207,10 +209,10 @@ async def read_calls(store: Store, run: Run, where: Filter, ignored: Collection[
     return calls
 
 
-def _number_calls(calls: list[Call]) -> None:
+def _number_calls(calls: list[LoggedCall]) -> None:
     """Give each call its numbers. One that was retried shares the turn of its retry."""
-    retries: dict[Call, Call] = {}
-    next_alike: dict[str, Call] = {}
+    retries: dict[LoggedCall, LoggedCall] = {}
+    next_alike: dict[str, LoggedCall] = {}
     for call in reversed(calls):
         if call.failed and (retry := next_alike.get(call.step.signature)):
             call.retried, retries[call] = True, retry
@@ -218,7 +220,7 @@ def _number_calls(calls: list[Call]) -> None:
             next_alike[call.step.signature] = call
 
     linker, answered = Linker(), 0
-    by_turn: dict[Turn | None, Call] = {}
+    by_turn: dict[Turn | None, LoggedCall] = {}
     for n, call in enumerate(calls, 1):
         call.n, call.fork_at = n, answered + 1
         answered += not call.failed
@@ -244,7 +246,7 @@ def run_json(run: Run) -> Json:
     }
 
 
-def call_json(call: Call) -> Json:
+def call_json(call: LoggedCall) -> Json:
     step, usage, event = call.step, call.usage, call.step.event
     return {
         "n": call.n,
@@ -288,7 +290,7 @@ async def run_with_calls_json(store: Store, run: Run, where: Filter) -> Json:
 
 
 def step_json(step: Step) -> Json:
-    entry = as_exchanged(step.entries[0], step) if len(step.entries) == 1 else None
+    entry = restore_values(step.entries[0], step) if len(step.entries) == 1 else None
     return {
         "route": step.labels.route,
         "status": step.status,

@@ -14,7 +14,7 @@ from proxy.dialects.jsontext import Json
 from proxy.explain.differences import Difference, share_changed
 from proxy.explain.kept_requests import KeptRequest
 from proxy.explain.rule_search import Comparison, compare
-from proxy.explain.run_calls import Call, answer_text, as_exchanged, read_calls, read_step, run_json
+from proxy.explain.run_calls import LoggedCall, answer_text, read_calls, read_step, restore_values, run_json
 from proxy.explain.wording import comparison_json, conclusion_lines, describe_comparison
 from proxy.util.offload import offload_if_large
 from proxy.util.units import counted, show_spend, to_nano_usd, usd
@@ -30,19 +30,19 @@ MOST_CANDIDATES = 20
 class Divergence(NamedTuple):
     """The first calls that differ in one conversation. None if a run made no such call."""
 
-    a: Call | None
-    b: Call | None
+    a: LoggedCall | None
+    b: LoggedCall | None
     cause: str
 
 
 def _pair_by(
-    keys_of: Callable[[Call], Iterable[Hashable]],
-    a: Sequence[Call],
-    b: Sequence[Call],
-    pairs: dict[Call, Call],
+    keys_of: Callable[[LoggedCall], Iterable[Hashable]],
+    a: Sequence[LoggedCall],
+    b: Sequence[LoggedCall],
+    pairs: dict[LoggedCall, LoggedCall],
 ) -> None:
     """Pair the calls that are still single and share a key, in order. `pairs` leads both ways."""
-    waiting: dict[Hashable, deque[Call]] = defaultdict(deque)
+    waiting: dict[Hashable, deque[LoggedCall]] = defaultdict(deque)
     for call in a:
         for key in keys_of(call):
             waiting[key].append(call)
@@ -53,12 +53,12 @@ def _pair_by(
                     pairs[call], pairs[other] = other, call
 
 
-def _pair_changed(a: Sequence[Call], b: Sequence[Call]) -> Iterator[Divergence]:
+def _pair_changed(a: Sequence[LoggedCall], b: Sequence[LoggedCall]) -> Iterator[Divergence]:
     """Pair calls that stand in the same place and asked something else: by their question, then in order."""
-    pairs: dict[Call, Call] = {}
+    pairs: dict[LoggedCall, LoggedCall] = {}
     _pair_by(lambda call: [(call.step.labels.route, call.preview)], a, b, pairs)
     single = deque(call for call in a if call not in pairs)
-    candidates: list[Call] = []
+    candidates: list[LoggedCall] = []
     for call in b:
         while single and len(candidates) < MOST_CANDIDATES:
             candidates.append(single.popleft())
@@ -70,7 +70,7 @@ def _pair_changed(a: Sequence[Call], b: Sequence[Call]) -> Iterator[Divergence]:
     yield from (Divergence(call, None, "request") for call in (*candidates, *single))
 
 
-def _branches(calls: Iterable[Call]) -> dict[Call | None, list[Call]]:
+def _branches(calls: Iterable[LoggedCall]) -> dict[LoggedCall | None, list[LoggedCall]]:
     """List the calls that continue each call. Those that open a conversation are under None."""
     branches = defaultdict(list)
     for call in calls:
@@ -82,10 +82,10 @@ def _branches(calls: Iterable[Call]) -> dict[Call | None, list[Call]]:
 class RunDiff:
     """Pairs the calls of two runs, and lists where their conversations parted."""
 
-    def __init__(self, a: Sequence[Call], b: Sequence[Call]) -> None:
+    def __init__(self, a: Sequence[LoggedCall], b: Sequence[LoggedCall]) -> None:
         self._branches = _branches(a), _branches(b)
         a, b = ([call for call in calls if not call.retried] for calls in (a, b))
-        pairs: dict[Call, Call] = {}
+        pairs: dict[LoggedCall, LoggedCall] = {}
         _pair_by(lambda call: [(key, call.answer) for key in call.request_keys], a, b, pairs)
         _pair_by(lambda call: call.request_keys, a, b, pairs)
         self.unreached = [call for call in a if call not in pairs or pairs[call].failed]
@@ -94,8 +94,8 @@ class RunDiff:
             self._find_divergences(pairs), key=lambda each: (not each.b, (each.b or each.a or a[0]).n)
         )
 
-    def _find_divergences(self, pairs: dict[Call, Call]) -> Iterator[Divergence]:
-        alike: list[tuple[Call | None, Call | None]] = [(None, None)]
+    def _find_divergences(self, pairs: dict[LoggedCall, LoggedCall]) -> Iterator[Divergence]:
+        alike: list[tuple[LoggedCall | None, LoggedCall | None]] = [(None, None)]
         while alike:
             next_a, next_b = (
                 side.get(call, []) for side, call in zip(self._branches, alike.pop(), strict=True)
@@ -108,7 +108,7 @@ class RunDiff:
                         yield Divergence(other, call, "answer")
             yield from _pair_changed(*([c for c in calls if c not in pairs] for calls in (next_a, next_b)))
 
-    def calls_from(self, side: int, first: Call | None) -> list[Call]:
+    def calls_from(self, side: int, first: LoggedCall | None) -> list[LoggedCall]:
         """List a call and all that continue it."""
         found = [first] if first else []
         for call in found:
@@ -116,7 +116,7 @@ class RunDiff:
         return sorted(found, key=lambda call: call.n)
 
 
-def _calls_summary_json(calls: Sequence[Call]) -> Json:
+def _calls_summary_json(calls: Sequence[LoggedCall]) -> Json:
     return {
         "calls": [call.n for call in calls],
         "did": [call.answer_preview for call in calls if call.answer_preview][:LISTED_ACTIONS],
@@ -136,7 +136,7 @@ async def _compare_divergence(
         return Comparison()
     if parting.cause == "answer" and a.status != b.status:
         return Comparison([Difference(("status",), b"%d" % a.status, b"%d" % b.status)])
-    was, now = (as_exchanged(step.entries[0], step) for step in (a, b))
+    was, now = (restore_values(step.entries[0], step) for step in (a, b))
     if parting.cause == "answer":
         return Comparison([Difference(("answer",), answer_text(was), answer_text(now))])
     size = was.size + now.size

@@ -35,15 +35,15 @@ class Admission:
 
     def check_bytes(self) -> None:
         if self.buffered_bytes > limits.MAX_BUFFERED_BYTES:
-            raise _busy(f"{limits.MAX_BUFFERED_BYTES // limits.MIB} MiB of requests and answers")
+            raise _busy_error(f"{limits.MAX_BUFFERED_BYTES // limits.MIB} MiB of requests and answers")
 
     def check_room_for_call(self) -> None:
         self.check_bytes()
         if self.calls >= limits.MAX_CALLS:
-            raise _busy(f"{limits.MAX_CALLS} upstream calls")
+            raise _busy_error(f"{limits.MAX_CALLS} upstream calls")
 
 
-def _busy(what: str) -> RefusalError:
+def _busy_error(what: str) -> RefusalError:
     return RefusalError(
         429, f"Runic has {what} under way, which is its limit. Retry shortly.", headers={"Retry-After": "1"}
     )

@@ -16,7 +16,7 @@ from proxy.util.offload import HUGE_BYTES, offload_if_large
 from storage.packing import zstd
 
 
-def _too_large() -> RefusalError:
+def _too_large_error() -> RefusalError:
     limit = limits.MAX_BODY_BYTES // limits.MIB
     return RefusalError(
         413, f"The request body is larger than Runic's limit of {limit} MiB. Send less at once."
@@ -57,7 +57,7 @@ async def read_body(request: web.BaseRequest, admission: Admission) -> bytes:
 
 async def _read_rest(request: web.BaseRequest, admission: Admission) -> bytes:
     if (request.content_length or 0) > limits.MAX_BODY_BYTES:
-        raise _too_large()
+        raise _too_large_error()
     chunks, size = [], 0
     try:
         async for chunk in body_pieces(request):
@@ -65,7 +65,7 @@ async def _read_rest(request: web.BaseRequest, admission: Admission) -> bytes:
             size += len(chunk)
             admission.buffered_bytes += len(chunk)
             if size > limits.MAX_BODY_BYTES:
-                raise _too_large()
+                raise _too_large_error()
             admission.check_bytes()
         return b"".join(chunks)
     finally:
@@ -89,5 +89,5 @@ def _decompress(body: bytes, encoding: str) -> bytes:
     except (OSError, EOFError, zlib.error, zstd.ZstdError) as error:
         raise RefusalError(400, f"The request body is not valid {encoding}: {error}.") from None
     if len(plain) == most:
-        raise _too_large()
+        raise _too_large_error()
     return plain

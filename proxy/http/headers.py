@@ -57,7 +57,7 @@ _NOT_TO_CALLER = frozenset(
 )
 
 
-def _passing(
+def _filter_headers(
     headers: MultiMapping[str], dropped: frozenset[str], prefixes: tuple[str, ...]
 ) -> CIMultiDict[str]:
     if named := headers.getall("Connection", None):
@@ -65,14 +65,14 @@ def _passing(
 
     return CIMultiDict(
         [
-            (name, writable(value))
+            (name, clean_value(value))
             for name, value in headers.items()
             if (lower := name.lower()) not in dropped and not lower.startswith(prefixes)
         ]
     )
 
 
-def writable(value: str) -> str:
+def clean_value(value: str) -> str:
     """Make a header's value fit to write. aiohttp writes only UTF-8; other bytes are read as Latin-1."""
     if value.isascii() and value.isprintable():
         return value
@@ -84,9 +84,9 @@ def writable(value: str) -> str:
     return value
 
 
-def to_upstream(headers: MultiMapping[str], team_key: tuple[str, str] | None = None) -> CIMultiDict[str]:
+def upstream_headers(headers: MultiMapping[str], team_key: tuple[str, str] | None = None) -> CIMultiDict[str]:
     """Filter a request's headers. `team_key` takes the place of an access token, which is never sent."""
-    passing = _passing(headers, _NOT_TO_UPSTREAM, ("x-runic-",))
+    passing = _filter_headers(headers, _NOT_TO_UPSTREAM, ("x-runic-",))
     passing.add("Accept-Encoding", "gzip")
     if team_key is not None:
         for name in ("Authorization", *KEY_HEADERS):
@@ -95,8 +95,8 @@ def to_upstream(headers: MultiMapping[str], team_key: tuple[str, str] | None = N
     return passing
 
 
-def to_caller(headers: MultiMapping[str]) -> CIMultiDict[str]:
-    passing = _passing(headers, _NOT_TO_CALLER, ("x-runic-", "access-control-"))
+def caller_headers(headers: MultiMapping[str]) -> CIMultiDict[str]:
+    passing = _filter_headers(headers, _NOT_TO_CALLER, ("x-runic-", "access-control-"))
     passing.extend(CORS)
     return passing
 
@@ -111,7 +111,7 @@ def reroute_upload(passed: CIMultiDict[str], request: web.BaseRequest, base_url:
         if prefix != "/":
             rest = passed[_UPLOAD_URL].removeprefix(base_url)
             rest = re.sub(r"^(https?://[^/]*)?/", "", rest)
-            passed[_UPLOAD_URL] = writable(f"{request.scheme}://{request.host}{prefix}{rest}")
+            passed[_UPLOAD_URL] = clean_value(f"{request.scheme}://{request.host}{prefix}{rest}")
 
 
 def preflight(request: web.BaseRequest) -> web.Response:
@@ -120,4 +120,6 @@ def preflight(request: web.BaseRequest) -> web.Response:
         "Access-Control-Allow-Headers": request.headers.get("Access-Control-Request-Headers", "*"),
         "Access-Control-Max-Age": "86400",
     }
-    return web.Response(status=204, headers=CORS | {name: writable(value) for name, value in allowed.items()})
+    return web.Response(
+        status=204, headers=CORS | {name: clean_value(value) for name, value in allowed.items()}
+    )

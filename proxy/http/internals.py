@@ -13,7 +13,7 @@ from aiohttp.http import RawRequestMessage
 from aiohttp.http_exceptions import BadHttpMessage
 from aiohttp.web_protocol import _ErrInfo
 
-__all__ = ["Connector", "Sent", "Server", "http_date"]
+__all__ = ["Connector", "SentReply", "Server", "http_date"]
 
 
 class _ServerProtocol(web.RequestHandler):
@@ -45,7 +45,7 @@ class Server(web.Server):
         return _ServerProtocol(self, loop=self._loop, **self._kwargs)
 
 
-class Sent(web.StreamResponse):
+class SentReply(web.StreamResponse):
     """A reply that was written by hand. It tells aiohttp that nothing is left to send."""
 
     def __init__(self, *, keep_alive: bool) -> None:

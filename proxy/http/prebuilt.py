@@ -6,7 +6,7 @@ aiohttp's own response copies, checks and encodes every header each time, which 
 from aiohttp import HttpVersion11, web
 
 from proxy.http import headers
-from proxy.http.internals import Sent, http_date
+from proxy.http.internals import SentReply, http_date
 from proxy.limits import KIB
 from proxy.util.units import format_usd
 from storage.records import Entry
@@ -22,14 +22,14 @@ _LAYOUT = f"HTTP/1.1 200 OK\r\n{_OPENING}%bDate: %b\r\nAge: %d\r\n{headers.STALE
 def entry_headers(entry: Entry, content_type: str, length: int, renamed: bool, masked: bool) -> bytes:
     """Lay out the headers that are the same on every hit of an entry."""
     lines = (
-        f"Content-Type: {headers.writable(content_type)}\r\n"
+        f"Content-Type: {headers.clean_value(content_type)}\r\n"
         f"Content-Length: {length}\r\n"
         f"{headers.SIGNATURE}: {entry.signature}\r\n"
         f"{headers.TOKENS_SAVED}: {entry.usage.tokens}\r\n"
         f"{headers.COST_SAVED}: {format_usd(entry.usage.cost_nano_usd)}\r\n"
     )
     if entry.generation_id:
-        lines += f"{headers.GENERATION_ID}: {headers.writable(entry.generation_id)}\r\n"
+        lines += f"{headers.GENERATION_ID}: {headers.clean_value(entry.generation_id)}\r\n"
     if renamed:
         lines += f"{headers.RENAMED}: true\r\n"
     if masked:
@@ -37,10 +37,10 @@ def entry_headers(entry: Entry, content_type: str, length: int, renamed: bool, m
     return lines.encode()
 
 
-_KEEP, _CLOSE = Sent(keep_alive=True), Sent(keep_alive=False)
+_KEEP, _CLOSE = SentReply(keep_alive=True), SentReply(keep_alive=False)
 
 
-async def write_hit(request: web.BaseRequest, head: bytes, body: bytes, age_s: int, stale: bool) -> Sent:
+async def write_hit(request: web.BaseRequest, head: bytes, body: bytes, age_s: int, stale: bool) -> SentReply:
     """Write a hit. A large body goes at the caller's pace, so the transport never holds a second copy."""
     stays = request.keep_alive and request.version == HttpVersion11
     write = request.writer.write

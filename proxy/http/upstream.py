@@ -186,8 +186,6 @@ def wait_asked_s(headers: Mapping[str, str]) -> float | None:
 
 
 class UpstreamClient:
-    """The connections to the upstreams."""
-
     def __init__(self) -> None:
         self._routes: dict[str, tuple[str, URL | None]] = {}
         """By base URL: its encoded form, and the proxy that leads to it."""

@@ -14,7 +14,7 @@ from proxy.decision.decision import PLAIN
 from proxy.decision.scope import public_query
 from proxy.dialects import Reader
 from proxy.dialects.sse import is_event_stream
-from proxy.dialects.usage_rewriting import USAGE_ON_REQUEST, UsageFilter, asking_for_usage
+from proxy.dialects.usage_rewriting import USAGE_ON_REQUEST, UsageFilter, add_include_usage
 from proxy.errors import RefusalError
 from proxy.http import headers
 from proxy.http.prebuilt import PIECE_BYTES
@@ -42,7 +42,7 @@ class Call:
         self.request = parts.request
         self.reason = reason_of(wanted)
         key_header = self.request.upstream.key_header(self.request.path, team_key) if team_key else None
-        self.headers = headers.to_upstream(self.request.http.headers, key_header)
+        self.headers = headers.upstream_headers(self.request.http.headers, key_header)
         """As the upstream gets them."""
         self.head: Head | None = None
         self._client = client
@@ -66,14 +66,14 @@ class Call:
         except (asyncio.CancelledError, RefusalError) as error:
             return self._without_reply(error)
 
-        head = self.head = Head(response.status, headers.to_caller(response.headers))
+        head = self.head = Head(response.status, headers.caller_headers(response.headers))
         self._begin(head, response, busy)
         try:
             await self._receive(response)
         except (*BREAKS, asyncio.CancelledError):
             flight.break_off()  # What was billed is booked anyway.
         finally:
-            flight.set_patience(None)
+            flight.set_orphan_timeout(None)
 
         reply = Reply(head.status, head.content_type, flight.body(), flight.cut is not None)
         reply.result, reply.reason = self.reason.result, self.reason
@@ -92,7 +92,7 @@ class Call:
             self.headers["X-OpenRouter-Cache"] = "false"
         body = await self._parts.body_for(self._wanted)
         if self._must_ask_for_usage() and (
-            asking := await offload_if_large(len(body), asking_for_usage, body)
+            asking := await offload_if_large(len(body), add_include_usage, body)
         ):
             body, self._usage_filter = asking, UsageFilter()
         response = await self._send(body)
@@ -158,7 +158,7 @@ class Call:
             reader.overflow()
         return reader.feed(chunk), reader.ended
 
-    def _patience_s(self) -> float | None:
+    def _orphan_timeout_s(self) -> float | None:
         """Say how long to go on with no caller. A plain call is billed anyway, unlike a stream."""
         if self._plain or self._reader is None or self._reader.ended:
             return None
@@ -176,7 +176,7 @@ class Call:
     async def _pump(self, response: UpstreamReply) -> bool:
         """Feed the flight to the reply's end. False if the upstream left it open after its last event."""
         flight, close_by = self._flight, None
-        flight.set_patience(self._patience_s())
+        flight.set_orphan_timeout(self._orphan_timeout_s())
         while True:
             if close_by is None:
                 chunk = await response.read()
@@ -193,7 +193,7 @@ class Call:
                 chunk = usage_filter.feed(chunk)
                 released = usage_filter.release(released)
             flight.feed(chunk, released)
-            flight.set_patience(self._patience_s())
+            flight.set_orphan_timeout(self._orphan_timeout_s())
             if ended and close_by is None:
                 close_by = asyncio.get_running_loop().time() + limits.AFTER_LAST_EVENT_S
             if flight.too_large:
@@ -216,10 +216,10 @@ class Call:
         elif (head.status != 200 or (flight.cut and not reader.ended)) and outcome is not Outcome.ERROR:
             outcome = Outcome.INCOMPLETE
         generation_id = head.generation_id or verdict.generation_id
-        reply.event = self._miss(outcome, await self._priced(verdict.usage), generation_id)
+        reply.event = self._miss(outcome, await self._add_price(verdict.usage), generation_id)
         await self._parts.keep(self._wanted, head, reply, order)
 
-    async def _priced(self, usage: Usage) -> Usage:
+    async def _add_price(self, usage: Usage) -> Usage:
         assert self._reader is not None
         request, report = self.request, self._reader.parser.usage_report()
         return await with_list_price(usage, report, request.upstream, request.decision.labels.model)

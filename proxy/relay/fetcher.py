@@ -10,7 +10,7 @@ from proxy.auth.accounts import Account
 from proxy.auth.auth import Auth
 from proxy.billing.settler import Settler
 from proxy.cache.cache import Cache
-from proxy.cache.claims import Claims, pauses
+from proxy.cache.claims import Claims, poll_delays
 from proxy.cache.lookup import Missing
 from proxy.decision.policy import Reason
 from proxy.dialects.apis.responses import RESPONSES, forgotten_id
@@ -82,7 +82,7 @@ class Fetcher:
         """Look once more, and then call. With one flight for each slot at a time, nothing is paid twice."""
         claims = self.cache.claims
         slots = {each.decision.slot for each in wanted if each.shareable} if claims else ()
-        with claims.interested(slots) if claims else _NOTHING:
+        with claims.keep_claims(slots) if claims else _NOTHING:
             if claims and slots:
                 wanted = await self._claim(claims, parts, wanted, flight)
             elif changed := list(filter(self.cache.may_have_changed, wanted)):
@@ -97,7 +97,7 @@ class Fetcher:
         self, claims: Claims, parts: Parts, wanted: Sequence[Missing], flight: Flight
     ) -> list[Missing]:
         """Wait until this process may call for some of the parts, and return those, or all are found."""
-        for pause_s in pauses():
+        for pause_s in poll_delays():
             won = await claims.take({each.decision.slot for each in wanted if each.shareable})
             await parts.look_up(wanted)  # The winner looks too: the last holder may have just finished.
             wanted = parts.still_missing(wanted)

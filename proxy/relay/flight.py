@@ -97,7 +97,7 @@ class Flight:
         self._slots: set[bytes] = set()
         self._start: Start | None = None
         self._task: asyncio.Task[None] | None = None
-        self._patience_s: float | None = None
+        self._orphan_timeout_s: float | None = None
         self._cancel_timer: asyncio.TimerHandle | None = None
         self._body = bytearray()
         self._dropped = 0
@@ -126,10 +126,10 @@ class Flight:
             if self._registry.get(slot) is self:
                 del self._registry[slot]
 
-    def set_patience(self, seconds: float | None) -> None:
+    def set_orphan_timeout(self, seconds: float | None) -> None:
         """Say how long the call goes on without a subscriber. None: to its end."""
-        if seconds != self._patience_s:
-            self._patience_s = seconds
+        if seconds != self._orphan_timeout_s:
+            self._orphan_timeout_s = seconds
             self._time_cancellation()
 
     def wait_for_peer(self, alive: bool) -> None:
@@ -192,7 +192,7 @@ class Flight:
             self.stored = ending.event if ending.answers else None
         elif ending:
             self._start = ending
-        self.set_patience(None)
+        self.set_orphan_timeout(None)
         self.close_to_joiners()
         self._wake()
         if not self._subscribers:
@@ -217,8 +217,8 @@ class Flight:
         if self._cancel_timer:
             self._cancel_timer.cancel()
             self._cancel_timer = None
-        if not self._subscribers and self._patience_s is not None:
-            self._cancel_timer = asyncio.get_running_loop().call_later(self._patience_s, self._abandon)
+        if not self._subscribers and self._orphan_timeout_s is not None:
+            self._cancel_timer = asyncio.get_running_loop().call_later(self._orphan_timeout_s, self._abandon)
 
     def _abandon(self) -> None:
         if self._task:
@@ -276,10 +276,10 @@ class Flights:
         flight = Flight(decision, self._admission, self._by_slot)
         task = flight.run(call(flight), slots)
         self._by_task[task] = flight
-        task.add_done_callback(self._ended)
+        task.add_done_callback(self._on_call_end)
         return flight
 
-    def _ended(self, task: asyncio.Task[None]) -> None:
+    def _on_call_end(self, task: asyncio.Task[None]) -> None:
         """Finish the flight however its call ended. A task that is cancelled early enters no `finally`."""
         self._admission.calls -= 1
         if (flight := self._by_task.pop(task)).phase is not Phase.FINISHED:

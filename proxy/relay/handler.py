@@ -18,7 +18,7 @@ from proxy.auth.key_check import KeyCheck
 from proxy.cache.cache import Cache
 from proxy.cache.response import CachedResponse
 from proxy.decision.decision import PLAIN, decide
-from proxy.decision.policy import Ban, Plan, Reason, ban_on
+from proxy.decision.policy import Ban, Plan, Reason, find_ban
 from proxy.decision.scope import Caller
 from proxy.errors import RefusalError
 from proxy.explain.refusals import Refusals
@@ -83,7 +83,7 @@ class Relay:
                     relayed.outline(), target._replace(content_type=""), controls, caller
                 )
                 reason = Reason.MEDIA if target.dialect.media else Reason.RELAYED
-                plan = Plan(reason, ban_on(controls, self.settings))
+                plan = Plan(reason, find_ban(controls, self.settings))
             request = Request(
                 http, to.upstream, to.path, target, controls, member, body, decision, plan, received, params
             )
@@ -157,7 +157,7 @@ class Relay:
         subscriber = flight.subscribe()
         try:
             if launched and (request.relayed or request.decision.form != PLAIN):
-                flight.set_patience(0)
+                flight.set_orphan_timeout(0)
             match start := await flight.started(keep_waiting):
                 case Head() if launched and (parts.live or not start.ok):
                     added = request.miss_headers(reason)

@@ -12,14 +12,14 @@ from aiohttp import web
 
 from proxy import limits
 from proxy.cache.cache import Cache
-from proxy.cache.claims import pauses
+from proxy.cache.claims import poll_delays
 from proxy.cache.lookup import Missing
 from proxy.cache.records import Answer, new_event
 from proxy.cache.response import CachedResponse
 from proxy.decision.decision import Decision, decide
-from proxy.decision.matching import Adapted
+from proxy.decision.matching import AdaptedAnswer
 from proxy.decision.policy import Reason
-from proxy.decision.rules.pointers import reached
+from proxy.decision.rules.pointers import find_values
 from proxy.dialects import vectors
 from proxy.dialects.apis.embeddings import EMBEDDINGS, inputs_of
 from proxy.dialects.jsontext import Json, dumps
@@ -59,7 +59,7 @@ def _input_for(item: object) -> object:
     return [item] if isinstance(item, dict) else item
 
 
-def _stands_alone(item: object) -> bool:
+def _is_single_input(item: object) -> bool:
     """Say whether an input is one text, its tokens or its parts, as opposed to a document of chunks."""
     if isinstance(item, list):
         return all(isinstance(token, int) for token in item)
@@ -77,12 +77,12 @@ def split_inputs(request: Request) -> tuple[Json, list[Input]] | None:
         return None
     body = EMBEDDINGS.parse(request.body, request.target.content_type)
     items = inputs_of(body)
-    if not items or not all(map(_stands_alone, items)) or not all(map(_treats_inputs_alike, body.items())):
+    if not items or not all(map(_is_single_input, items)) or not all(map(_treats_inputs_alike, body.items())):
         return None
     # A pointer into the batch would mean something else in an input that stands alone.
     views = [{"input": view} for view in (body["input"], *map(_input_for, items))]
     pointers = (*recipe.rules.ignore, *recipe.rules.preset_ignore)
-    if any(reached(view, pointer) for pointer in pointers for view in views):
+    if any(find_values(view, pointer) for pointer in pointers for view in views):
         return None
     opening = b"{" + vectors.open_object({k: v for k, v in body.items() if k != "input"}) + b'"input":'
     inputs = []
@@ -135,10 +135,10 @@ class Inputs(Parts):
 
     def incomplete(self) -> bool:
         if not (self.missing or self._failed):
-            self._drop_misfits()
+            self._drop_mismatched()
         return bool(self.missing) and not self._failed
 
-    def _drop_misfits(self) -> None:
+    def _drop_mismatched(self) -> None:
         """Make sure that all vectors are of one model and size, by asking again for those unlike the newest.
 
         If that brings yet another kind, all are asked for in one call.
@@ -193,7 +193,7 @@ class Inputs(Parts):
         # A stop ends the wait too, and not the call: what was billed must be booked.
         with contextlib.suppress(TimeoutError, asyncio.CancelledError):
             async with asyncio.timeout(OTHER_CALLS_S):
-                for pause_s in pauses():
+                for pause_s in poll_delays():
                     await self.look_up(self.missing.values())
                     if not self.missing:
                         return
@@ -273,7 +273,7 @@ class Inputs(Parts):
             created_ms=min(entry.created_ms for entry in entries),
             generation_id=first.generation_id if repeats else None,
         )
-        stored = CachedResponse(whole, JSON, Adapted(reply.body or b"", masked=hit.masked))
+        stored = CachedResponse(whole, JSON, AdaptedAnswer(reply.body or b"", masked=hit.masked))
         stored.head += f"{headers.INPUTS_REUSED}: {len(self._inputs)}\r\n".encode()
         return await sender.send_hit(request, stored, reply)
 

@@ -96,7 +96,7 @@ class RequestMemo:
     def _parse(self, digest: bytes, raw: RawHeaders, query: str, destination: Destination) -> ParsedHeaders:
         settings, (upstream, path, dialect) = self._settings, destination
         secrets = credentials_of(raw, query)
-        credential = self._auth.recognise(secrets)
+        credential = self._auth.classify_secrets(secrets)
         if credential.is_admin:
             raise RefusalError(
                 401, "The admin token is for Runic's own routes. Send an API key or an access token."

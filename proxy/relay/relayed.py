@@ -108,7 +108,7 @@ class RelayedCall(Call):
         if request.run and request.run.reads_relayed_bodies:
             await offload_if_large(len(request.body), self._digest.feed, request.body)
         elif request.http.body_exists:
-            body = self._digested(body_pieces(request.http))
+            body = self._hash_body(body_pieces(request.http))
         try:
             return await self._send(body)
         finally:
@@ -116,7 +116,7 @@ class RelayedCall(Call):
                 request.decision = request.in_same_run(self._digest.decide())
                 request.signed = self._route.billable
 
-    async def _digested(self, body: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    async def _hash_body(self, body: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         async for chunk in body:
             if self._route.may_cost:
                 self._digest.feed(chunk)
@@ -127,7 +127,7 @@ class RelayedCall(Call):
     def _note_sent(self) -> None:
         if self._route.billable and self._response is None:
             self._may_be_billed = True
-            self._flight.set_patience(None)
+            self._flight.set_orphan_timeout(None)
 
     def _begin(self, head: Head, response: UpstreamReply, busy: bool) -> None:
         flight, self._response = self._flight, response
@@ -149,11 +149,11 @@ class RelayedCall(Call):
         is_last = before + len(chunk) == self._length
         return min(released, before) if is_last else released, bool(meter and meter.ended)
 
-    def _patience_s(self) -> float | None:
+    def _orphan_timeout_s(self) -> float | None:
         if not (self._meter and self._route.may_cost):
             return 0
         if self._meter.reader.format is BodyFormat.STREAM:
-            return super()._patience_s()
+            return super()._orphan_timeout_s()
         return None if self._meter.reader.format is BodyFormat.JSON and self._route.billable else 0
 
     async def _receive(self, response: UpstreamReply) -> None:
@@ -177,7 +177,7 @@ class RelayedCall(Call):
             generation_id, id_in_body = id_in_job or generation_id, None
             job_at = job_path(route.name, as_text(meter.members.get("id")))
         else:
-            usage = await self._priced(usage)
+            usage = await self._add_price(usage)
         if route.billable or any(usage):
             reply.event = self._miss(judged, usage, generation_id or id_in_body)
             reply.event.job = job_at

@@ -37,7 +37,7 @@ class ReplayedThinking:
             for seal in _SEAL.findall(answer):
                 self._seals.put(hash(seal.replace(b"\\/", b"/").decode("latin-1")), True, _BYTES_PER_SEAL)
 
-    def _was_replayed(self, block: object) -> bool:
+    def _may_be_replayed(self, block: object) -> bool:
         if not isinstance(block, dict) or not as_text(block.get("type")).startswith(_THINKING_TYPES):
             return False
         return self._has_peers or any(self._seals.get(hash(as_text(block.get(f)))) for f in _SEAL_FIELDS)
@@ -46,7 +46,7 @@ class ReplayedThinking:
         blocks = holder.get(field)
         if not isinstance(blocks, list):
             return False
-        holder[field] = [block for block in blocks if not self._was_replayed(block)]
+        holder[field] = [block for block in blocks if not self._may_be_replayed(block)]
         return len(holder[field]) < len(blocks)
 
     def remove_from(self, request_body: bytes) -> bytes | None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 
-from proxy.dialects.jsontext import Json, as_object, as_objects, as_text, load_object, with_halves_joined
+from proxy.dialects.jsontext import Json, as_object, as_objects, as_text, join_surrogates, load_object
 from proxy.reports.texts import ARTIFACT_ROUTE, answer_objects, is_binary, json_values, leaf_values
 from proxy.util.units import counted
 from storage.records import Entry
@@ -150,4 +150,4 @@ def answer_preview(entry: Entry) -> str | None:
         f"{name}({_one_line(', '.join(json_values(''.join(pieces))), ARGUMENT_CHARACTERS)})"
         for name, pieces in calls[:PREVIEW_CHARACTERS]
     )
-    return _one_line(called or with_halves_joined("".join(words))) or None
+    return _one_line(called or join_surrogates("".join(words))) or None

@@ -7,7 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from proxy.dialects.jsontext import BOM, Json, as_objects, as_text, load_object, with_halves_joined
+from proxy.dialects.jsontext import BOM, Json, as_objects, as_text, join_surrogates, load_object
 from proxy.dialects.sse import is_event_stream, parse_events
 from proxy.util.offload import with_rests
 from storage.records import Entry
@@ -136,7 +136,7 @@ def _texts(objects: Iterable[Json], *, streamed: bool = False) -> Iterator[str]:
             else:
                 yield from _decode_arguments(path, text)
     for path, parts in pieces.items():
-        yield from _decode_arguments(path, with_halves_joined("".join(parts)))
+        yield from _decode_arguments(path, join_surrogates("".join(parts)))
 
 
 def _with_unescaped(texts: Iterable[str]) -> Iterator[str]:

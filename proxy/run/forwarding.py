@@ -58,7 +58,7 @@ class Forwarder:
         request, call, failed = self._router.restore_keys(request), None, True
         try:
             body, credential = await read_body(request, self._service.admission), _credential_of(request)
-            sent = headers.to_upstream(request.headers)
+            sent = headers.upstream_headers(request.headers)
             sent.extend(pair for pair in request.headers.items() if pair[0].lower().startswith("x-runic-"))
             sent.popall("Content-Length", None)
             sent.popall("Content-Encoding", None)
@@ -121,7 +121,7 @@ class Forwarder:
         self, request: web.BaseRequest, reply: UpstreamReply, call: RunCall | None
     ) -> tuple[web.StreamResponse, bytes, bool]:
         """Pass a reply on but for its end. Return that end, and whether the call failed."""
-        passed = headers.to_caller(reply.headers)
+        passed = headers.caller_headers(reply.headers)
         passed.extend((name, reply.headers[name]) for name in headers.RESULT_HEADERS if name in reply.headers)
         response = web.StreamResponse(status=reply.status, headers=passed)
         is_hit = passed.get(headers.CACHE) == "hit" and headers.COALESCED not in passed

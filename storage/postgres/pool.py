@@ -1,4 +1,4 @@
-"""A pool of PostgreSQL connections, opened when needed and dropped after any error.
+"""Pools PostgreSQL connections, which are opened when needed and dropped after any error.
 
 asyncpg's own pool waits for the server when it takes back a cancelled connection, and when it closes.
 A silent server would hang both.

@@ -34,8 +34,8 @@ async def start_lock(claims):
 
 async def test_one_process_has_a_slot_until_its_interest_ends(start_lock):
     one, other = await start_lock(), await start_lock()
-    with other.interested({B, C}):
-        with one.interested({A, B}):
+    with other.keep_claims({B, C}):
+        with one.keep_claims({A, B}):
             assert await one.take({A, B}) == {A, B}
             assert await other.take({B, C}) == {C}
         await until(lambda: other.take({B}))
@@ -44,7 +44,7 @@ async def test_one_process_has_a_slot_until_its_interest_ends(start_lock):
 async def test_a_claim_is_renewed_past_its_lease(start_lock, monkeypatch):
     monkeypatch.setattr(limits, "CLAIM_LEASE_S", 1.0)
     one, other = await start_lock(), await start_lock()
-    with one.interested({A}), other.interested({A}):
+    with one.keep_claims({A}), other.keep_claims({A}):
         await one.take({A})
         await asyncio.sleep(1.3)
         assert await other.take({A}) == set()
@@ -53,7 +53,7 @@ async def test_a_claim_is_renewed_past_its_lease(start_lock, monkeypatch):
 async def test_the_claim_of_a_process_that_died_lapses(start_lock, claims):
     await claims.take({A}, b"dead", 100)
     lock = await start_lock()
-    with lock.interested({A}):
+    with lock.keep_claims({A}):
         await until(lambda: lock.take({A}))
 
 

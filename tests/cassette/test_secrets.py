@@ -36,7 +36,7 @@ def cleaned(environment, *texts, **how):
 
 
 def test_every_shape_compiles():
-    assert len([secrets._pattern(name) for name in secrets._shapes()]) > 100
+    assert len([secrets._compile_shape(name) for name in secrets._load_shapes()]) > 100
 
 
 @pytest.mark.parametrize("token", TOKENS, ids=lambda token: token[:8])

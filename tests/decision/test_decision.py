@@ -6,7 +6,7 @@ import pytest
 from proxy.decision.aliases import original_alias
 from proxy.decision.controls import read_controls
 from proxy.decision.decision import Target, can_convert, decide
-from proxy.decision.rules.pointers import parse_pointers, without
+from proxy.decision.rules.pointers import parse_pointers, remove_values
 from proxy.decision.scope import ANONYMOUS, Caller, credentials_of, key_scope
 from proxy.dialects import DIALECTS
 from proxy.errors import RefusalError
@@ -135,7 +135,7 @@ def test_nesting_up_to_the_limit_is_ordinary():
 def test_ignored_paths():
     value = {"a/b": 1, "keep": 2, "list": [{"id": 1, "x": 2}, "text", {"id": 3}], "pair": [1, 2]}
     pointers = parse_pointers([" /a~1b ,/list/*/id,", "/pair/0, /keep/deeper, /absent"])
-    assert without(value, pointers) == {"keep": 2, "list": [{"x": 2}, "text", {}], "pair": [None, 2]}
+    assert remove_values(value, pointers) == {"keep": 2, "list": [{"x": 2}, "text", {}], "pair": [None, 2]}
     assert value["list"][0] == {"id": 1, "x": 2}
 
 

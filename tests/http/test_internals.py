@@ -45,7 +45,7 @@ async def test_aiohttp_still_has_every_private_name_that_is_used():
 
 @pytest.mark.parametrize("keep_alive", [True, False])
 def test_aiohttp_takes_a_reply_that_was_written_by_hand_for_sent(keep_alive):
-    sent = internals.Sent(keep_alive=keep_alive)
+    sent = internals.SentReply(keep_alive=keep_alive)
     assert (sent.prepared, sent.keep_alive) == (True, keep_alive)
 
 

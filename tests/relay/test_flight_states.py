@@ -26,7 +26,7 @@ class Rig:
     async def launch(self, *, streamed):
         flight = self.flights.launch(None, [SLOT], lambda _: self.ending.wait())
         self.first = flight.subscribe()
-        flight.set_patience(0 if streamed else None)
+        flight.set_orphan_timeout(0 if streamed else None)
         await asyncio.sleep(0)
         return flight
 
@@ -84,7 +84,7 @@ async def test_when_the_last_subscriber_leaves_only_a_stream_is_cancelled(rig, s
 
 async def test_a_lingering_stream_outlives_its_subscribers_for_a_while(rig):
     flight = await rig.launch(streamed=True)
-    flight.set_patience(0.3)
+    flight.set_orphan_timeout(0.3)
     flight.unsubscribe(rig.first)
     await asyncio.sleep(0.01)
     assert not flight.cut

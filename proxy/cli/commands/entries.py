@@ -38,7 +38,7 @@ def entries() -> None:
 
 async def narrow_to_signature(cache: EntryStore, where: Filter, text: str) -> Filter:
     """Narrow the filter to the one stored signature that begins with the text."""
-    prefix = options.parsed("SIGNATURE", parse_prefix, text)
+    prefix = options.parse_flag("SIGNATURE", parse_prefix, text)
     try:
         where = await resolve_prefix(cache, where, prefix)
     except ValueError as error:

@@ -8,7 +8,7 @@ import click
 from proxy import presets as shipped
 from proxy.cassette.secrets import Secrets
 from proxy.cli import config
-from proxy.cli.options import parsed, setting
+from proxy.cli.options import parse_flag, setting
 from proxy.cli.proxy_flags import command_flags, proxy_flags
 from proxy.cli.rules_file import add_rules, toml_value
 from proxy.cli.terminal import confirm
@@ -67,4 +67,4 @@ def learn(
 @click.argument("name", required=False)
 def presets(name: str | None) -> None:
     """Print shipped presets as a file that --preset takes: all, or those named, with commas between."""
-    print(parsed("NAME", shipped.as_file, name or ",".join(shipped.names())), end="")
+    print(parse_flag("NAME", shipped.as_file, name or ",".join(shipped.names())), end="")

@@ -10,7 +10,7 @@ from proxy.billing.cost_client import MAX_ASKING, CostClient, KeyRefusedError
 from proxy.billing.reconcile import Reconciler
 from proxy.billing.statement import Statement
 from proxy.cli import options
-from proxy.cli.proxy_flags import named_values, upstream_flag
+from proxy.cli.proxy_flags import split_pairs, upstream_flag
 from proxy.cli.terminal import print_json, print_table, progress_bar
 from proxy.decision.scope import ACCESS_TOKEN_PREFIX, key_scope, team_scope
 from proxy.errors import RefusalError, UsageError
@@ -33,12 +33,12 @@ def _choose_payer(key_env: str | None, upstream_key: str | None) -> _Payer:
     own = None
     if key_env is not None:
         options.scope_of(None, key_env)  # Refuses a variable that is not set.
-        own = options.parsed("--key-env", parse_secret, os.environ[key_env])
-    given = options.parsed("--upstream-key", parse_secret, upstream_key or "")
+        own = options.parse_flag("--key-env", parse_secret, os.environ[key_env])
+    given = options.parse_flag("--upstream-key", parse_secret, upstream_key or "")
     if own and given and own != given:
         raise UsageError("--key-env and --upstream-key hold different keys; reconcile one at a time")
-    team_keys = dict(map(split_name, named_values(_TEAM_KEY_VARIABLE)))
-    of_teams = options.parsed(_TEAM_KEY_VARIABLE, parse_secret, team_keys.get(DEFAULT, ""))
+    team_keys = dict(map(split_name, split_pairs(_TEAM_KEY_VARIABLE)))
+    of_teams = options.parse_flag(_TEAM_KEY_VARIABLE, parse_secret, team_keys.get(DEFAULT, ""))
     if not (key := own or given or of_teams):
         raise UsageError("name the key: --key-env OPENROUTER_API_KEY, or --upstream-key for the teams' calls")
     if key.startswith(ACCESS_TOKEN_PREFIX.decode()):

@@ -86,7 +86,7 @@ async def verify(store: Store, as_json: bool) -> int:
 
 def _parse_location(name: str, text: str, kind: StoreKind, wanted: str) -> Location:
     # No text would mean the default store, and is more likely an unset shell variable.
-    location = options.parsed(name, Location.parse, text)
+    location = options.parse_flag(name, Location.parse, text)
     if not text.strip() or location.kind is not kind:
         raise UsageError(f"{name} must be {wanted}, as in: runic migrate runic.db postgresql://HOST/DATABASE")
     return location

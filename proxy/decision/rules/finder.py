@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import re2
 
-from proxy.decision.rules.patterns import ANY_TEXT, compile_set, compiled, loosen_pattern, quote_pattern
+from proxy.decision.rules.patterns import ANY_TEXT, compile_pattern, compile_set, loosen, quote_pattern
 from proxy.limits import MIB
 
 _KNOWN_BYTES = 4 * MIB
@@ -75,17 +75,17 @@ class Finder:
 
     def __init__(self, patterns: tuple[str, ...]) -> None:
         self._patterns = patterns
-        self._compiled = [compiled(pattern) for pattern in patterns]
+        self._compiled = [compile_pattern(pattern) for pattern in patterns]
         self._groups = [min(1, regex.groups) for regex in self._compiled]
         self._known: dict[str, Sequence[PatternMatch]] = {}
         self._known_bytes = 0
         try:
-            self._combine([loosen_pattern(pattern) for pattern in patterns])
+            self._combine([loosen(pattern) for pattern in patterns])
         except re2.error:  # Together they are too large.
             self._combine([ANY_TEXT] * len(patterns))
 
     def _combine(self, loose: list[str]) -> None:
-        self._any = compiled("|".join(loose), never_capture=True)
+        self._any = compile_pattern("|".join(loose), never_capture=True)
         self._within = compile_set(loose)
         self._after_one_byte = compile_set((rf"\C{pattern}" for pattern in loose), at_start=True)
 

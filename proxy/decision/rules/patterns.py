@@ -27,7 +27,7 @@ def _options(**chosen: object) -> Any:
     return options
 
 
-def compiled(pattern: str, **options: object) -> Any:
+def compile_pattern(pattern: str, **options: object) -> Any:
     return re2.compile(pattern.encode(), _options(**options))
 
 
@@ -59,7 +59,7 @@ def _find_fault(rule: str) -> str | None:
     try:
         if pattern != rule:
             parse_place(at)
-        regex = compiled(pattern)
+        regex = compile_pattern(pattern)
     except ValueError as error:
         return f"has a bad place: {error}"
     except re2.error as error:
@@ -84,7 +84,7 @@ def check_patterns(patterns: Iterable[str], *, beside: Sequence[str] = ()) -> tu
     return distinct
 
 
-def loosen_pattern(pattern: str) -> str:
+def loosen(pattern: str) -> str:
     """Return a pattern that matches wherever this one would, in texts that are joined by line ends."""
     if any(token.startswith((r"\Q", "(")) for token in _TOKEN.findall(pattern)):
         return ANY_TEXT

@@ -35,15 +35,14 @@ def pointer_to(steps: Iterable[str | int]) -> str:
     return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in steps)
 
 
-def reached(value: Any, pointer: str) -> list[Any]:
-    """Return the values that a pointer reaches."""
+def find_values(value: Any, pointer: str) -> list[Any]:
     values = [value]
     for step in steps_of(pointer):
         values = [each[key] for each in values for key in _keys(each, step)]
     return values
 
 
-def without(value: Any, pointers: Iterable[str]) -> Any:
+def remove_values(value: Any, pointers: Iterable[str]) -> Any:
     """Copy the value less what the pointers reach, sharing the rest. An array's element becomes null."""
     for pointer in pointers:
         value = _remove_steps(value, steps_of(pointer))

@@ -11,9 +11,9 @@ from proxy.dialects.jsontext import (
     as_objects,
     as_text,
     index_of,
+    join_surrogates,
     load_object,
     spans,
-    with_halves_joined,
 )
 from proxy.dialects.names import is_reasoning
 from proxy.dialects.parser import TOKEN_LIMIT_REASONS, Output, RequestTraits, ResponseParser, as_id
@@ -141,8 +141,8 @@ def to_plain(body: bytes) -> bytes:
         elif kind not in _PROGRESS and place.count(None) == len(place):
             raise ValueError(f"{kind} is about no part of the output")
         items += kind == "response.output_item.done"
-    told = {with_halves_joined("".join(parts)) for parts in pieces.values() if any(parts)}
-    if len(output) < max(items, 1) or not told <= set(map(with_halves_joined, _find_strings(output))):
+    told = {join_surrogates("".join(parts)) for parts in pieces.values() if any(parts)}
+    if len(output) < max(items, 1) or not told <= set(map(join_surrogates, _find_strings(output))):
         raise ValueError("the last event does not repeat all that was streamed")
     return [text[start:end] for location, start, end in spans(text) if location == ("response",)][-1]
 

@@ -11,12 +11,12 @@ from collections.abc import Collection, Hashable, Iterator, Mapping
 from itertools import accumulate
 from typing import NamedTuple
 
-from proxy.dialects.jsontext import as_text, with_halves_joined
+from proxy.dialects.jsontext import as_text, join_surrogates
 from proxy.dialects.names import REASONING_FIELDS, UnescapedText, is_reasoning
 from proxy.dialects.parser import TOKEN_LIMIT_REASONS
 from proxy.dialects.renaming.documents import Document, Edit, UnsafeAnswerError, split_documents
 from proxy.dialects.renaming.passages import Place, Places
-from proxy.dialects.renaming.quotes import AnswerText, holds, normalised
+from proxy.dialects.renaming.quotes import AnswerText, has_word, normalise_text
 from proxy.dialects.renaming.substitution import (
     SEPARATOR,
     CheckedSubstitution,
@@ -79,7 +79,7 @@ def rewrite_answer(body: bytes, changes: Changes, places: Places, *, streamed: b
     others = _OtherFields()
     for part in parts:
         others.add(part.value, "")
-    said, fixed = names.remaining_text(), normalised(SEPARATOR.join(others.texts()))
+    said, fixed = names.remaining_text(), normalise_text(SEPARATOR.join(others.texts()))
     names.check_none_left(said, fixed)
     changed_values = [*names.changes.items(), *changes.masked]
     _check_quotes(said, fixed, changed_values, changes)
@@ -102,15 +102,15 @@ def _pick_echo_replacements(changes: Changes) -> dict[str, str]:
 
 def _check_quotes(said: str, fixed: str, values: list[tuple[str, str]], changes: Changes) -> None:
     """Refuse an answer whose words or other fields repeat a changed value, or follow from a changed time."""
-    answer, pairs = AnswerText(said), [(normalised(old), normalised(new)) for old, new in values]
+    answer, pairs = AnswerText(said), [(normalise_text(old), normalise_text(new)) for old, new in values]
     for (value, _), (old, new) in zip(values, pairs, strict=True):
-        if part := answer.find_quote(old, new) or (not could_be_chance(old) and holds(fixed, old) and old):
+        if part := answer.find_quote(old, new) or (not could_be_chance(old) and has_word(fixed, old) and old):
             what = repr(value) if part == old.strip() else f"{part!r}, a part of {value!r}"
             raise UnsafeAnswerError(f"the answer repeats {what}, which has changed")
     if time := pairs and answer.find_derived_time(pairs, changes.request):
         raise UnsafeAnswerError(f"the answer holds {time!r}, which may follow from a time that has changed")
     for value in changes.ignored:
-        if holds(said, normalised(value)):
+        if has_word(said, normalise_text(value)):
             raise UnsafeAnswerError(f"the answer repeats {value!r}, from an ignored field that has changed")
 
 
@@ -133,7 +133,7 @@ def _rename_passage(pieces: list[_Piece], names: Substitution, is_json: bool) ->
     text = "".join(piece.text for piece in pieces)
     # A stream may split a character into its two halves, which take one place more than it does.
     joints = [found.start() - n for n, found in enumerate(_HALVES.finditer(text))]
-    edits = names.edits(with_halves_joined(text) if joints else text, is_json=is_json)
+    edits = names.edits(join_surrogates(text) if joints else text, is_json=is_json)
     starts = list(accumulate((len(piece.text) for piece in pieces), initial=0))
     by_piece: defaultdict[int, list[Edit]] = defaultdict(list)
     for edit in edits:

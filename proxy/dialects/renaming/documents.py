@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from proxy.dialects.jsontext import BOM, Json, Location, load_object, spans
-from proxy.dialects.sse import DONE, blocks, data_in_place
+from proxy.dialects.sse import DONE, blank_framing, split_blocks
 
 
 class UnsafeAnswerError(ValueError):
@@ -70,5 +70,5 @@ class Document:
 def split_documents(body: bytes, *, streamed: bool) -> list[Document]:
     """Split a body into documents that give it back when joined as bytes."""
     if streamed:
-        return [Document(block, data_in_place(block)) for block in blocks(body)]
+        return [Document(block, blank_framing(block)) for block in split_blocks(body)]
     return [Document(body, body.removeprefix(BOM).rjust(len(body)))]

@@ -42,7 +42,7 @@ _ECHOES = (
 """What a response repeats of its request."""
 
 
-def nowhere(values: Sequence[Json]) -> Iterator[Place]:
+def no_places(values: Sequence[Json]) -> Iterator[Place]:
     return iter(())
 
 

@@ -1,6 +1,6 @@
 """Detects that an answer depends on a hidden value: it quotes it, quotes a part, or derives a date from it.
 
-Texts are compared once `normalised`. A false alarm costs one paid call, and a missed quote gives a wrong
+Texts are normalised, then compared. A false alarm costs one paid call, and a missed quote gives a wrong
 answer, so only what is too short to tell from chance is let through.
 """
 
@@ -13,7 +13,7 @@ from itertools import pairwise
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from proxy.dialects.jsontext import with_halves_joined
+from proxy.dialects.jsontext import join_surrogates
 from proxy.dialects.names import MIN_NAME_LENGTH
 from proxy.util.calendar_names import MONTHS, WEEKDAYS
 
@@ -62,12 +62,12 @@ _find_clock_times = re.compile(
 ).findall
 
 
-def normalised(text: str) -> str:
+def normalise_text(text: str) -> str:
     """Decode the escapes of URLs, HTML and source code, and fold case, dashes and look-alike characters."""
     text = _CODE_UNIT.sub(lambda found: chr(int(found[1], 16)) if found[1] else found[0], text)
     text = html.unescape(unquote(text))
     if not text.isascii():
-        text = _DASH.sub("-", unicodedata.normalize("NFKC", with_halves_joined(text)))
+        text = _DASH.sub("-", unicodedata.normalize("NFKC", join_surrogates(text)))
     return text.casefold()
 
 
@@ -75,7 +75,7 @@ def _without_markup(text: str) -> str:
     return _MARKUP.sub(lambda found: " " if found[1] else "", text)
 
 
-def holds(text: str, part: str) -> bool:
+def has_word(text: str, part: str) -> bool:
     """Tell whether the part occurs in the text with no Latin letter or digit extending it."""
     start = text.find(part)
     while start >= 0:
@@ -102,7 +102,7 @@ def is_time(value: str) -> bool:
     return bool(_find_dates(value) or _find_clock_times(value))
 
 
-def _changed(old: list[str], new: list[str]) -> list[str]:
+def _find_changed_parts(old: list[str], new: list[str]) -> list[str]:
     """Return the old parts that are gone, or that have left a position by which one would pick them."""
     if len(old) == len(new):
         return [part for part, other in zip(old, new, strict=True) if part != other]
@@ -114,7 +114,7 @@ def _changed(old: list[str], new: list[str]) -> list[str]:
 def _changed_folders(old: str, new: str) -> list[str]:
     """Return a path's changed folders, also as one word, and each two that no longer follow one another."""
     was, now = _FOLDER.findall(old), _FOLDER.findall(new)
-    changed = _changed(was, now)
+    changed = _find_changed_parts(was, now)
     changed += ["".join(words) for folder in changed if len(words := _WORD.findall(folder)) > 1]
     return [*changed, *map("/".join, set(pairwise(was)).difference(pairwise(now)))]
 
@@ -131,12 +131,12 @@ class _Parts(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def _parts(old: str, new: str) -> _Parts:
+def _split_changes(old: str, new: str) -> _Parts:
     if old == new:  # They differ only in what was folded, so any part may have changed.
         new = ""
     old_words, old_numbers = _WORD.findall(old), _NUMBER.findall(_without_markup(old))
-    words = _changed(old_words, _WORD.findall(new))
-    numbers = _changed(old_numbers, _NUMBER.findall(_without_markup(new)))
+    words = _find_changed_parts(old_words, _WORD.findall(new))
+    numbers = _find_changed_parts(old_numbers, _NUMBER.findall(_without_markup(new)))
     folders = _changed_folders(old, new) if "/" in old or "\\" in old else []
     tokens = {word for word in words if len(word) >= _MIN_WORD or not (word.isalpha() or word.isdigit())}
     if len(old_numbers) == 1 and len(old_words) <= 3 and not folders:  # Such as "5 ms", or "job-7".
@@ -163,7 +163,7 @@ def _parts(old: str, new: str) -> _Parts:
 
 
 @lru_cache(maxsize=4096)
-def _moved_times(old: str, new: str) -> tuple[Callable[[str], list[str]], ...]:
+def _derived_time_searches(old: str, new: str) -> tuple[Callable[[str], list[str]], ...]:
     """Return the searches for what may follow from a value's date, year or time of day, if that changed."""
     searches = (_find_dates, _find_years, _find_clock_times) if is_time(old) or is_time(new) else ()
     moved = tuple(find for find in searches if find(old) != find(new))
@@ -190,21 +190,21 @@ class AnswerText:
             return None
         if whole in text and (
             len(whole) >= MIN_NAME_LENGTH
-            or (whole in self._tokens if _NUMBER.fullmatch(whole) else holds(text, whole))
+            or (whole in self._tokens if _NUMBER.fullmatch(whole) else has_word(text, whole))
         ):
             return whole
-        parts = _parts(old, new)
+        parts = _split_changes(old, new)
         found = [
             *(parts.tokens & self._tokens if any(hint in text for hint in parts.hints) else ()),
-            *(folder for folder in parts.folders if holds(text, folder)),
+            *(folder for folder in parts.folders if has_word(text, folder)),
             *(start for start in parts.id_starts if start in text),
         ]
         return max(sorted(found), key=len, default=None)
 
     def find_derived_time(self, changes: list[tuple[str, str]], request: bytes) -> str | None:
         """Return a date or a time that the model may have worked out from one that has changed."""
-        moved = dict.fromkeys(find for old, new in changes for find in _moved_times(old, new))
+        moved = dict.fromkeys(find for old, new in changes for find in _derived_time_searches(old, new))
         if not (said := [time for find in moved for time in find(self._text)]):
             return None
-        asked = _without_markup(normalised(request.decode(errors="replace")))
-        return next((time for time in said if not holds(asked, time)), None)
+        asked = _without_markup(normalise_text(request.decode(errors="replace")))
+        return next((time for time in said if not has_word(asked, time)), None)

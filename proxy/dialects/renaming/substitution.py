@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from proxy.dialects.jsontext import STRING, parses
 from proxy.dialects.names import MIN_NAME_LENGTH, Span, UnescapedText, find_names
 from proxy.dialects.renaming.documents import Edit, UnsafeAnswerError, apply_edits
-from proxy.dialects.renaming.quotes import holds, normalised
+from proxy.dialects.renaming.quotes import has_word, normalise_text
 
 SEPARATOR = "\0"
 """Goes between texts that are searched together."""
@@ -89,7 +89,7 @@ class CheckedSubstitution(Substitution):
 
     def remaining_text(self) -> str:
         """Return all the texts so far, normalised, and less the names that were replaced."""
-        return normalised(SEPARATOR.join(self._left))
+        return normalise_text(SEPARATOR.join(self._left))
 
     def check_none_left(self, remaining: str, fixed: str) -> None:
         """Refuse a changed name in the remaining text, or in the fields that cannot be rewritten."""
@@ -97,9 +97,9 @@ class CheckedSubstitution(Substitution):
             # Clients join an answer's texts, so a name may run from one into the next.
             said, others = spell(remaining.replace(SEPARATOR, "")), spell(fixed)
             for name in self.changes:
-                spelled = spell(normalised(name).rstrip("/\\")).strip() or name
+                spelled = spell(normalise_text(name).rstrip("/\\")).strip() or name
                 if could_be_chance(name):
-                    if spelled in said or holds(others, spelled):
+                    if spelled in said or has_word(others, spelled):
                         raise UnsafeAnswerError(f"the answer holds {name!r}, which could be there by chance")
                 elif spelled in said or spelled in others:
                     raise UnsafeAnswerError(f"the answer holds {name!r} where it cannot be renamed")

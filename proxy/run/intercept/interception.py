@@ -9,7 +9,7 @@ from yarl import URL
 
 from proxy import presets
 from proxy.decision.controls import read_controls
-from proxy.decision.policy import ban_on
+from proxy.decision.policy import find_ban
 from proxy.decision.scope import ACCESS_TOKEN_PREFIX, credentials_of
 from proxy.errors import RefusalError
 from proxy.http import headers
@@ -93,7 +93,7 @@ class Interception:
 
     def _check_page(self, request: web.BaseRequest, site: Upstream, path: str) -> None:
         """Keep from the rest of the host what must not reach the upstream's API."""
-        if ban := ban_on(read_controls(request.raw_headers, presets=presets.load), self._settings):
+        if ban := find_ban(read_controls(request.raw_headers, presets=presets.load), self._settings):
             raise RefusalError(412, f"/{path} is no part of the upstream's API, and {ban}.")
         secrets = credentials_of(request.raw_headers)
         if any(secret.startswith(ACCESS_TOKEN_PREFIX) for secret in secrets):
@@ -105,10 +105,10 @@ class Interception:
     async def _relay_page(self, request: web.BaseRequest, site: Upstream) -> web.StreamResponse:
         path, _, query = request.raw_path.removeprefix("/").partition("?")
         self._check_page(request, site, path)
-        passed = headers.to_upstream(request.headers)
+        passed = headers.upstream_headers(request.headers)
         body = body_pieces(request) if request.body_exists else None
         with await self._client.send(site, request.method, path, query, passed, body) as reply:
-            response = web.StreamResponse(status=reply.status, headers=headers.to_caller(reply.headers))
+            response = web.StreamResponse(status=reply.status, headers=headers.caller_headers(reply.headers))
             try:
                 await response.prepare(request)
                 while piece := await reply.read():
