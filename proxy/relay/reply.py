@@ -61,8 +61,8 @@ class Reply:
         hit = new_event(decision, entry.usage, entry.upstream_ms, entry.miss_id if in_store else None)
         hit.signature, hit.renamed, hit.masked = entry.signature, stored.renamed, stored.masked
         reply = cls(200, stored.content_type, stored.body, False, "hit", hit)
-        if in_store and decision.labels.run_id:
-            reply.sources, reply.differences = (entry.ref,), stored.differences
+        if decision.labels.run_id:
+            reply.sources, reply.differences = (entry.ref,) if in_store else (), stored.differences
         return reply
 
     @classmethod

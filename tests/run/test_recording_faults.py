@@ -62,6 +62,14 @@ async def test_a_refresh_under_rules_replaces_the_answer_for_every_name(record, 
         assert text(await run.ask(question("Run job-a1."))) == "Answer 2"
 
 
+async def test_a_renamed_answer_from_the_cassette_is_not_another_answer(record, upstream):
+    upstream.reply(answers.chat("Started job-a1."))
+    for job in ("a1", "b2", "c3"):
+        async with record("--rename", r"job-\w+") as run:
+            assert text(await run.ask(question(f"Run job-{job}."))) == f"Started job-{job}."
+        assert job == "a1" or (await runic("runs", "diff", "--json")).json["partings"] == []
+
+
 async def test_each_session_gets_its_own_upload(record, replay, upstream):
     async def upload(run, session):
         return (await run.ask({"file": "same"}, path="/api/v1/files", session=session)).json["id"]
