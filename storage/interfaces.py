@@ -178,7 +178,7 @@ class Aliases(Protocol):
         """List the aliases that have these keys, oldest entry first."""
 
     async def add(self, aliases: Sequence[Alias], scan_key: bytes, progress: str) -> None:
-        """Give kept entries aliases, by position, and note how far the scan that found them has come."""
+        """Add aliases to the entries that are still served, by position, and note the scan's progress."""
 
     async def progress(self, scan_key: bytes) -> str | None: ...
 

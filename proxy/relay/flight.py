@@ -7,7 +7,7 @@ released at its own pace. The end of a reply is released only by `finish`, which
         └──▶ WAITING_FOR_PEER ─┘    (from any phase, if no reply comes)
 
 A flight is registered under the slots of the answers that it will bring, and later callers join it by those.
-When the last subscriber leaves, the call goes on for `patience_s` and is then cancelled. A reply that grows
+When the last subscriber leaves, the call goes on until its orphan timeout cancels it. A reply that grows
 past `most_bytes` is not kept: it flows at the fastest reader's pace, and what all have read is dropped.
 """
 
