@@ -62,7 +62,9 @@ def _list_unused(
         return call.entry.labels.upstream, call.entry.sample
 
     used, slots = {served.call.identity for served in run}, {call.slot for call in turns if call.good}
-    refreshed = {turn_of(call) for call in turns if call.miss and call.miss.reason == "refresh"}
+    recorded = {call.miss.id for call in old if call.miss}
+    new = (call for call in turns if call.miss and call.miss.id not in recorded)
+    refreshed = {turn_of(call) for call in new if call.miss and call.miss.reason == "refresh"}
     return [
         call
         for call in old

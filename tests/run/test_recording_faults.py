@@ -62,6 +62,15 @@ async def test_a_refresh_under_rules_replaces_the_answer_for_every_name(record, 
         assert text(await run.ask(question("Run job-a1."))) == "Answer 2"
 
 
+async def test_an_earlier_refresh_replaces_nothing_again(record, upstream, cassette):
+    for flags, orders in ((("--refresh",), [1001]), ((), [1002]), ((), [1001, 1003])):
+        upstream.reply(answers.chat(f"Sent {orders[-1]}."))  # A plain number is not renamed.
+        async with record("--rename", r"order (\d+)", "--repeats", "same", *flags) as run:
+            for order in orders:
+                assert text(await run.ask(question(f"Send order {order}."))) == f"Sent {order}."
+    assert len(lines(cassette)) == 3
+
+
 async def test_a_renamed_answer_from_the_cassette_is_not_another_answer(record, upstream):
     upstream.reply(answers.chat("Started job-a1."))
     for job in ("a1", "b2", "c3"):
