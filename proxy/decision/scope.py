@@ -11,7 +11,7 @@ ADMIN = "admin"
 ACCESS_TOKEN_PREFIX = b"runic_"
 KEY_HEADERS = ("x-api-key", "api-key", "x-goog-api-key")
 """The headers that can carry a credential, besides Authorization."""
-KEY_PARAMETERS = ("key", "api_key", "api-key", "access_token")
+KEY_PARAMETERS = ("key", "api_key", "api-key", "apikey", "access_token")
 
 
 class Caller(NamedTuple):

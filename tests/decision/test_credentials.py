@@ -21,7 +21,7 @@ def decided(body, key=KEY, query="", route="chat/completions"):
     return decide(json.dumps(body).encode(), target, controls, Caller("name:all"))
 
 
-@pytest.mark.parametrize("name", ["key", "api_key", "api-key", "access_token", "KEY", "api%5Fkey"])
+@pytest.mark.parametrize("name", ["key", "api_key", "api-key", "apiKey", "access_token", "KEY", "api%5Fkey"])
 def test_a_key_in_the_query_counts_as_one_in_a_header(name):
     query = f"a=%2F&{name}={KEY}&monkey=1"
     assert key_scope(credentials_of([], query)) == key_scope((KEY.encode(),))
