@@ -61,8 +61,9 @@ async def compact(store: Store, as_json: bool) -> None:
 
 def _describe_totals(totals: Totals) -> str:
     return (
-        f"{totals.misses:,} misses spent {totals.tokens_spent:,} tokens ({show_usd(totals.spent_nano_usd)}), "
-        f"and {totals.hits:,} hits saved {totals.tokens_saved:,} ({show_usd(totals.saved_nano_usd)})"
+        f"{counted(totals.misses, 'miss', 'misses')} spent {counted(totals.tokens_spent, 'token')} "
+        f"({show_usd(totals.spent_nano_usd)}), and {counted(totals.hits, 'hit')} saved "
+        f"{totals.tokens_saved:,} ({show_usd(totals.saved_nano_usd)})"
     )
 
 
