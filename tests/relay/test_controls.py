@@ -191,7 +191,8 @@ async def test_a_412_shows_three_differences(proxy):
     names = ("seed", "top_k", "top_p", "temperature")
     await proxy.ask(question(**dict.fromkeys(names, 1)))
     refused = await proxy.ask(question(**dict.fromkeys(names, 2)), cache="only")
-    assert sum(f"/{name}" in refused.message for name in names) == 3
+    assert sum(f"/{name}: stored 1, sent 2" in refused.message for name in names) == 3
+    assert "and 1 more" in refused.message
 
 
 @pytest.mark.parametrize("by_flag", [False, True])
