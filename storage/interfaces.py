@@ -126,8 +126,8 @@ class Ledger(Protocol):
     async def totals(self, where: Filter, by: Grouping | None = None) -> dict[GroupKey, Totals]:
         """Sum each group that has events. Without `by` the one key is None."""
 
-    async def spent(self, scope: str, caller: str, since_ms: int | None = None) -> Spent:
-        """Sum one caller's spending, quickly enough to ask before a call."""
+    async def spent(self, where: Filter) -> Spent:
+        """Sum what counts against a budget. For one caller since a time, it is quick enough for each call."""
 
     async def hit_counts(self, miss_ids: Collection[bytes]) -> dict[bytes, int]:
         """Count the hits of those of these misses that have any."""

@@ -10,19 +10,16 @@ import contextlib
 import hashlib
 import random
 import time
-from abc import ABC, abstractmethod
 from collections import Counter, defaultdict, deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Iterable
 from typing import NamedTuple
 
-from proxy.auth.budgets import budget_filter, read_spending, window_of
-from proxy.auth.members import Member
 from proxy.cache.cache import Cache
 from proxy.cache.claims import poll_delays
 from proxy.errors import RefusalError
 from proxy.util.units import counted, show_usd
 from storage.interfaces import Ledger, StoreError
-from storage.records import NANO_PER_USD, AccessToken, Event, Filter, Labels, Spent, Totals
+from storage.records import ALL, NANO_PER_USD, Event, Filter, Labels, Spent, Totals
 
 RECENT_CALLS = 20
 FIRST_PRICE_S = 2.0
@@ -34,23 +31,20 @@ Model = tuple[str, str | None]
 """An upstream's name, and a model's."""
 
 
-class Balance(NamedTuple):
-    """A budget and its spend, in nano-dollars. The bounds differ only while events are being written."""
+class Limit(NamedTuple):
+    """A budget, the events that count against it, and the words for refusing a call."""
 
-    limit: int
-    at_least: Spent
-    at_most: Spent
+    nano_usd: int
+    where: Filter = ALL
     payer: str = "This run"
     period: str = ""
     cure: str = "raise --budget"
 
-    def refusal(self, reserved: int = 0) -> RefusalError:
-        spent, unknown = self.at_least
-        held = f", and {show_usd(reserved)} is held for {counted(unknown, 'call')} of unknown cost"
-        used = f"{show_usd(spent)} of its {show_usd(self.limit)}{self.period}{held if reserved else ''}"
-        return RefusalError(
-            402, f"{self.payer} has spent {used}. Hits are still served; for more, {self.cure}."
-        )
+    def refusal(self, spent: Spent, reserved: int = 0) -> RefusalError:
+        held = f", and {show_usd(reserved)} is held for {counted(spent.unknown_cost, 'call')} of unknown cost"
+        used = f"{show_usd(spent.nano_usd)} of its {show_usd(self.nano_usd)}{self.period}"
+        cure = f"Hits are still served; for more, {self.cure}."
+        return RefusalError(402, f"{self.payer} has spent {used}{held if reserved else ''}. {cure}")
 
 
 def _sum_spending(events: Iterable[Event]) -> Spent:
@@ -65,10 +59,11 @@ def _model_of(labels: Labels) -> Model:
     return labels.upstream, labels.model
 
 
-class Account(ABC):
-    """One payer's calls in this process."""
+class Account:
+    """The budget of a payer whose calls are all made by this process, as under `runic run --budget`."""
 
-    def __init__(self) -> None:
+    def __init__(self, limit: Limit | None) -> None:
+        self._limit = limit
         self.spent_here = Spent()
         self.exhausted = False
         """Whether a call has been refused."""
@@ -79,9 +74,12 @@ class Account(ABC):
         self._priceless: set[Model] = set()
         self._line = asyncio.Lock()
 
-    @abstractmethod
-    async def _balance(self) -> Balance | None:
-        """Return the budget as it stands, or None if there is none."""
+    async def _read_limit(self) -> Limit | None:
+        return self._limit
+
+    async def _read_spent(self, where: Filter) -> tuple[Spent, Spent]:
+        """Return the least and the most that was spent. They differ only while events are being written."""
+        return self.spent_here, self.spent_here
 
     async def _share_reserve(self, held: contextlib.AsyncExitStack, reserve: int) -> int:
         """Show a call's reserve to other processes until `held` ends, and return the sum of theirs."""
@@ -120,19 +118,18 @@ class Account(ABC):
     async def _try_start(self, held: contextlib.AsyncExitStack, model: Model, learn_until: float) -> bool:
         """Reserve budget for a call until `held` ends. False means wait; a spent budget raises."""
         async with contextlib.AsyncExitStack() as trial:
-            elsewhere = await self._share_reserve(trial, self._estimate_cost(model))
-            before = self.spent_here
-            if balance := await self._balance():
+            if limit := await self._read_limit():
+                elsewhere = await self._share_reserve(trial, self._estimate_cost(model))
+                before = self.spent_here
+                at_least, at_most = await self._read_spent(limit.where)
                 busy = bool(elsewhere or self._under_way)
-                if refusal := self._find_refusal(balance, model, busy):
+                if refusal := self._find_refusal(limit, at_least, model, busy):
                     self.exhausted = True
                     raise refusal
-                # Calls may have ended while the balance was read.
-                spent, unknown = (
-                    m + n - b for m, n, b in zip(balance.at_most, self.spent_here, before, strict=True)
-                )
+                # Calls may have ended while the ledger was read.
+                spent, unknown = (m + n - b for m, n, b in zip(at_most, self.spent_here, before, strict=True))
                 reserved = sum(self._estimate_cost(each) * calls for each, calls in self._under_way.items())
-                if spent + self._reserve_for_unknown(unknown) + reserved + elsewhere >= balance.limit:
+                if spent + self._reserve_for_unknown(unknown) + reserved + elsewhere >= limit.nano_usd:
                     return False
                 if busy and model not in self._costs and time.monotonic() < learn_until:
                     return False
@@ -153,11 +150,10 @@ class Account(ABC):
         own = sorted(map(self._estimate_cost, self._unknown.values()), reverse=True)[: max(0, unknown)]
         return sum(own) + max(0, unknown - len(own)) * max(map(self._estimate_cost, self._costs), default=0)
 
-    def _find_refusal(self, balance: Balance, model: Model, busy: bool) -> RefusalError | None:
+    def _find_refusal(self, limit: Limit, spent: Spent, model: Model, busy: bool) -> RefusalError | None:
         """Return the refusal if waiting for the calls under way would not help."""
-        spent, unknown = balance.at_least
-        if spent >= balance.limit:
-            return balance.refusal()
+        if spent.nano_usd >= limit.nano_usd:
+            return limit.refusal(spent)
         if model in self._priceless:
             cure = (
                 f"{model[1]} reports no cost and has no known price. Start Runic with --price "
@@ -165,37 +161,25 @@ class Account(ABC):
                 if model[1]
                 else "such calls as this name no model and report no cost. Make them without a budget."
             )
-            return RefusalError(402, f"{balance.payer} has a budget, but {cure}")
-        held = self._reserve_for_unknown(unknown)
-        return balance.refusal(held) if not busy and spent + held >= balance.limit else None
-
-
-class RunBudget(Account):
-    """The `--budget` of a run, all of whose calls this process makes."""
-
-    def __init__(self, nano_usd: int) -> None:
-        super().__init__()
-        self._limit = nano_usd
-
-    async def _balance(self) -> Balance:
-        return Balance(self._limit, self.spent_here, self.spent_here)
+            return RefusalError(402, f"{limit.payer} has a budget, but {cure}")
+        held = self._reserve_for_unknown(spent.unknown_cost)
+        return limit.refusal(spent, held) if not busy and spent.nano_usd + held >= limit.nano_usd else None
 
 
 class SharedAccount(Account):
     """A payer whose calls any process may make, so that only the ledger knows its spend."""
 
-    def __init__(self, identity: tuple[str, ...], ledger: Ledger, cache: Cache) -> None:
-        super().__init__()
+    def __init__(self, identity: tuple[str, ...], limit: Limit | None, ledger: Ledger, cache: Cache) -> None:
+        super().__init__(limit)
         self._group = hashlib.sha256(ascii(identity).encode()).digest()
         self._ledger = ledger
         self._cache = cache
 
-    async def spent(self, where: Filter) -> tuple[Spent, Spent]:
-        """Return the least and the most that these events cost, with those that are not yet written."""
+    async def _read_spent(self, where: Filter) -> tuple[Spent, Spent]:
         ledger, queued = self._ledger, list(filter(where.matches_event, self._cache.unwritten_misses()))
         try:
             async with self._cache.health.time_limit():
-                stored = await read_spending(ledger, where)
+                stored = await ledger.spent(where)
                 written = await ledger.misses([event.id for event in queued]) if queued else {}
         except StoreError:
             raise RefusalError(503, "Runic cannot read its store to check the budget. Retry soon.") from None
@@ -205,41 +189,3 @@ class SharedAccount(Account):
     async def _share_reserve(self, held: contextlib.AsyncExitStack, reserve: int) -> int:
         claims = self._cache.claims
         return await held.enter_async_context(claims.share_amount(self._group, reserve)) if claims else 0
-
-
-class SharedRunBudget(SharedAccount):
-    """The budget of a run that a caller of `runic serve` names in its headers."""
-
-    def __init__(self, run_id: str, nano_usd: int, ledger: Ledger, cache: Cache) -> None:
-        super().__init__((run_id,), ledger, cache)
-        self._where, self._limit = Filter(run_id=run_id), nano_usd
-
-    async def _balance(self) -> Balance:
-        return Balance(self._limit, *await self.spent(self._where))
-
-
-class TokenAccount(SharedAccount):
-    """The spend of an access token, and of any earlier token with its team and name."""
-
-    def __init__(
-        self, token: AccessToken, ledger: Ledger, cache: Cache, member: Callable[[bytes], Awaitable[Member]]
-    ) -> None:
-        """`member` gives a token as it is now, or refuses it."""
-        super().__init__((token.team, token.name), ledger, cache)
-        self.token = token
-        self._member = member
-
-    async def _share_reserve(self, held: contextlib.AsyncExitStack, reserve: int) -> int:
-        return await super()._share_reserve(held, reserve) if self.token.budget else 0
-
-    async def _balance(self) -> Balance | None:
-        token = (await self._member(self.token.digest)).token  # It may have been revoked or edited meanwhile.
-        if token.budget is None:
-            return None
-        return Balance(
-            token.budget.nano_usd,
-            *await self.spent(budget_filter(token)),
-            "This access token",
-            f" per {window_of(token.budget)}",
-            "wait, or ask its admin to raise the budget with `runic token edit`",
-        )

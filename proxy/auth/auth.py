@@ -3,11 +3,9 @@
 import hmac
 import re
 from collections.abc import Mapping
-from functools import partial
 from typing import NamedTuple
 
-from proxy.auth.accounts import TokenAccount
-from proxy.auth.members import Member, Members
+from proxy.auth.members import Members
 from proxy.cache.cache import Cache
 from proxy.decision.decision import Decision
 from proxy.decision.scope import ACCESS_TOKEN_PREFIX, ADMIN, Caller, key_scope, named_scope, token_digest
@@ -16,9 +14,6 @@ from proxy.errors import RefusalError
 from proxy.settings import Settings
 from proxy.upstreams import Upstream
 from storage.interfaces import Store
-from storage.records import AccessToken
-
-__all__ = ["Auth", "Credential", "Member", "check_member_route"]
 
 _NAME = r"~?\w[\w.:@+-]*"
 _LISTING = re.compile(
@@ -46,9 +41,8 @@ class Auth:
     ) -> None:
         self._aliases = aliases
         self._settings = settings
-        self.member = Members(store.tokens, cache.health).get
-        self._new_account = partial(TokenAccount, ledger=store.ledger, cache=cache, member=self.member)
-        self._accounts: dict[tuple[str, str], TokenAccount] = {}
+        members = Members(store, cache)
+        self.member, self.account_of = members.get, members.account_of
 
     def classify_secrets(self, secrets: tuple[bytes, ...]) -> Credential:
         meant = dict.fromkeys(filter(None, (self._aliases.get(secret, secret) for secret in secrets)))
@@ -61,12 +55,6 @@ class Auth:
         token = next((secret for secret in secrets if secret.startswith(ACCESS_TOKEN_PREFIX)), None)
         scope = named_scope(shared) if shared else ADMIN if is_admin else own_scope
         return Credential(Caller(scope), is_admin, token_digest(token) if token and not is_admin else None)
-
-    def account_of(self, token: AccessToken) -> TokenAccount:
-        if (account := self._accounts.get((token.team, token.name))) is None:
-            account = self._accounts[token.team, token.name] = self._new_account(token)
-        account.token = token
-        return account
 
     def team_key(self, upstream: Upstream, decision: Decision) -> str:
         """Return the key that takes an access token's place in a call, or refuse the call."""

@@ -4,15 +4,12 @@ from datetime import UTC, datetime, timedelta
 
 from proxy.decision.scope import team_scope
 from proxy.util.units import format_window, now_ms, parse_duration_s, parse_usd, show_usd
-from storage.interfaces import Ledger
 from storage.records import (
     CALENDAR_WINDOWS_S,
     AccessToken,
     Budget,
     CalendarBudget,
     Filter,
-    Spent,
-    Totals,
 )
 
 _PERIODS = {seconds: name for name, seconds in CALENDAR_WINDOWS_S.items()}
@@ -52,14 +49,3 @@ def budget_filter(token: AccessToken) -> Filter:
     """Select the events of a token's team and name: those in its budget's window, or all."""
     since_ms = window_start_ms(token.budget, now_ms()) if token.budget else None
     return Filter(team_scope(token.team), caller=token.name, since_ms=since_ms)
-
-
-async def read_spending(ledger: Ledger, where: Filter) -> Spent:
-    """Sum what counts against a budget, for a token's events or a run's."""
-    if where.scope and where.caller:
-        return await ledger.spent(where.scope, where.caller, where.since_ms)
-    return Spent.of(Totals.sum((await ledger.totals(where)).values()))
-
-
-async def read_token_spending(ledger: Ledger, token: AccessToken) -> Spent:
-    return await read_spending(ledger, budget_filter(token))

@@ -7,7 +7,8 @@ from collections.abc import AsyncIterator, Sequence
 from urllib.parse import unquote
 
 from proxy import limits
-from proxy.auth.auth import Member, check_member_route
+from proxy.auth.auth import check_member_route
+from proxy.auth.members import Member
 from proxy.billing.jobs import job_state
 from proxy.billing.metering import RequestDigest, UsageMeter
 from proxy.billing.settler import Settler

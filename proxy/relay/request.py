@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from aiohttp import web
 
-from proxy.auth.auth import Member
+from proxy.auth.members import Member
 from proxy.decision.controls import Controls
 from proxy.decision.decision import PLAIN, Decision, Target, decide
 from proxy.decision.policy import Plan, Reason

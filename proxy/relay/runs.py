@@ -2,7 +2,7 @@
 
 import itertools
 
-from proxy.auth.accounts import Account, SharedRunBudget
+from proxy.auth.accounts import Account, Limit, SharedAccount
 from proxy.cache.cache import Cache
 from proxy.cache.response import CachedResponse
 from proxy.decision.controls import RunLabel
@@ -12,7 +12,7 @@ from proxy.relay.request import Request
 from proxy.util.lru import Lru
 from proxy.util.units import parse_usd
 from storage.interfaces import Ledger
-from storage.records import scoped_run_id
+from storage.records import Filter, scoped_run_id
 
 REMEMBERED_RUNS = 1000
 
@@ -65,7 +65,8 @@ class NamedRuns:
             run = RunHooks(scoped_run_id(scope, label.id), label.name, numbered=False)
             try:
                 if label.budget is not None:
-                    run.budget = SharedRunBudget(run.id, parse_usd(label.budget), self._ledger, self._cache)
+                    limit = Limit(parse_usd(label.budget), Filter(run_id=run.id))
+                    run.budget = SharedAccount((run.id,), limit, self._ledger, self._cache)
             except ValueError as error:
                 raise RefusalError(400, f"Bad X-Runic-Run-Budget: {error}.") from None
             self._recent.put((scope, label), run, 1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from proxy.auth.accounts import RunBudget
+from proxy.auth.accounts import Account, Limit
 from proxy.cache.response import CachedResponse
 from proxy.dialects.billable import route_of
 from proxy.explain.run_calls import is_failure
@@ -27,7 +27,7 @@ class CommandHooks(RunHooks):
         self._receipt = receipt
         self.reads_relayed_bodies = replay is not None
         if (budget := policy.options.budget_nano_usd) is not None:
-            self.budget = RunBudget(budget)
+            self.budget = Account(Limit(budget))
         self._replay = replay
         self._calls: dict[int, RunCall] = {}
 

@@ -131,9 +131,8 @@ class MemoryLedger:
         await map_paced(add, self._events.copy())
         return dict(totals)
 
-    async def spent(self, scope: str, caller: str, since_ms: int | None = None) -> Spent:
-        totals = await self.totals(Filter(scope, caller=caller, since_ms=since_ms))
-        return Spent.of(Totals.sum(totals.values()))
+    async def spent(self, where: Filter) -> Spent:
+        return Spent.of(Totals.sum((await self.totals(where)).values()))
 
     async def misses(self, ids: Collection[bytes]) -> dict[bytes, Event]:
         return {id_: self._misses[id_] for id_ in ids if id_ in self._misses}

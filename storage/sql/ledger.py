@@ -52,11 +52,11 @@ class SqlLedger:
         results = await self._database.read(*select_each(totals.OF_IDS, ids, 1000))
         return Totals.sum(totals.read_row(row) for rows in results for row in rows)
 
-    async def spent(self, scope: str, caller: str, since_ms: int | None = None) -> Spent:
-        if (spent := await spending.read_spent(self._database, scope, caller, since_ms)) is not None:
-            return spent
-        summed = await self.totals(Filter(scope, caller=caller, since_ms=since_ms))
-        return Spent.of(Totals.sum(summed.values()))
+    async def spent(self, where: Filter) -> Spent:
+        scope, caller, since_ms, spent = where.scope, where.caller, where.since_ms, None
+        if scope and caller and where == Filter(scope, caller=caller, since_ms=since_ms):
+            spent = await spending.read_spent(self._database, scope, caller, since_ms)
+        return spent or Spent.of(Totals.sum((await self.totals(where)).values()))
 
     async def misses(self, ids: Collection[bytes]) -> dict[bytes, Event]:
         return {miss.id: miss for miss in map(read_event, await lookup_each(self._database, _MISSES, ids))}

@@ -166,7 +166,7 @@ async def test_workers_reckon_each_others_calls_at_their_own_price(start_team, u
 @pytest.fixture
 def run(proxy):
     proxy.service.app._relay.run = run = RunHooks("1", "trial")
-    run.budget = accounts.RunBudget(DOLLAR)
+    run.budget = accounts.Account(accounts.Limit(DOLLAR))
     return run
 
 

@@ -60,7 +60,7 @@ async def assert_has_what_format_2_added(store):
         ("new", None, 2, Share(3, 4), False, None),
         (None, None, 0, Share(), True, None),
     ]
-    assert await store.ledger.spent("key:a", "ci") == Spent(500, 0)
+    assert await store.ledger.spent(Filter("key:a", caller="ci")) == Spent(500, 0)
     (vector,) = await store.entries.scan(own, limit=9)
     assert (vector.form, vector.names, vector.share, vector.batch_inputs) == (
         "vector",

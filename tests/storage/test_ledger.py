@@ -125,9 +125,9 @@ async def test_every_summary_is_the_same_before_and_after_upkeep(store):
             assert await events_of(store, where) == await events_of(reference, where)
         for _ in range(10):
             where, since_ms = Filter(scope="a", since_ms=moment()), rng.choice([None, moment(), moment()])
-            assert await store.ledger.spent("a", "c", since_ms) == await reference.ledger.spent(
-                "a", "c", since_ms
-            )
+            assert await store.ledger.spent(
+                Filter("a", caller="c", since_ms=since_ms)
+            ) == await reference.ledger.spent(Filter("a", caller="c", since_ms=since_ms))
             bad = replace(where, judged=BAD_OUTCOMES[::2])
             assert await store.ledger.totals(bad) == await reference.ledger.totals(bad)
             assert await store.ledger.unsettled(where, limit=9) == await reference.ledger.unsettled(

@@ -271,7 +271,7 @@ async def test_list_prices_are_summed_apart_and_count_against_a_budget(store):
             )
             for name, t in by_upstream.items()
         } == {"openai": (7, 3 * 10**9 + 1, 6 * 10**9 + 2, 0, 0), "default": (0, 0, 0, 1, 1)}
-        assert await store.ledger.spent(LABELS.scope, "ann") == Spent(3 * 10**9 + 8, 1)
+        assert await store.ledger.spent(Filter(LABELS.scope, caller="ann")) == Spent(3 * 10**9 + 8, 1)
         await store.tidy()
 
 

@@ -25,8 +25,8 @@ async def test_it_adds_to_the_sums_and_is_no_miss(store, folded):
         await store.tidy()
     expected = Totals(0, 2, 10, 0, 500, 0, 1, 1, 80, settlements=1, unpriced=1)
     assert await store.ledger.totals(ALL, Grouping.OUTCOME) == {"abandoned": expected}
-    assert await store.ledger.spent("key:a", "ci", NOW_MS) == Spent(500, 1)
-    assert await store.ledger.spent("key:a", "ci", NOW_MS + 1) == Spent(0, 0)
+    assert await store.ledger.spent(Filter("key:a", caller="ci", since_ms=NOW_MS)) == Spent(500, 1)
+    assert await store.ledger.spent(Filter("key:a", caller="ci", since_ms=NOW_MS + 1)) == Spent(0, 0)
     assert await store.ledger.hit_counts([dropped.id]) == {}
     assert [position for position, _ in await store.ledger.unsettled(ALL, limit=9)] == [2]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from proxy.auth.budgets import parse_budget, read_token_spending, show_budget, window_of
+from proxy.auth.budgets import budget_filter, parse_budget, show_budget, window_of
 from proxy.cli import options
 from proxy.cli.terminal import print_json, print_table
 from proxy.decision.scope import ACCESS_TOKEN_PREFIX, token_digest
@@ -47,7 +47,7 @@ def create(name: str, team: str, budget: Budget | None, store: Location, as_json
                 raise UsageError(f"there is a team {other.team!r}; spell it so, or choose a distinct name")
         if not await store.tokens.add(token):
             raise UsageError(f"{token.name!r} has a token already; revoke it first, or choose another name")
-        return await read_token_spending(store.ledger, token)
+        return await store.ledger.spent(budget_filter(token))
 
     is_new = store.kind is StoreKind.SQLITE and not Path(store.address).exists()
     spent = options.with_store(store, add, create=True)
@@ -99,7 +99,7 @@ def _token_row(token: AccessToken, spent: Spent) -> tuple[object, ...]:
 @options.as_json
 async def list_(store: Store, as_json: bool) -> None:
     """List the tokens, with what each has spent in its budget's window."""
-    found = [(token, await read_token_spending(store.ledger, token)) for token in await store.tokens.all()]
+    found = [(token, await store.ledger.spent(budget_filter(token))) for token in await store.tokens.all()]
     if as_json:
         print_json({"tokens": [_token_json(*item) for item in found]})
     elif found:
