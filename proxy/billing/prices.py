@@ -1,12 +1,11 @@
 """Works out the list price of a call whose upstream reports tokens but no dollars."""
 
-import asyncio
-from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 from proxy.dialects.jsontext import Json, as_object, as_objects, as_text
 from proxy.dialects.parser import UsageReport
 from proxy.upstreams import Price, Upstream
+from proxy.util.offload import WorkThread
 from storage.records import MAX_COST_NANO_USD, NANO_PER_USD, Usage
 
 _LAYOUTS = (
@@ -18,7 +17,7 @@ _LAYOUTS = (
     ("prompt_tokens", "openai", "embeddings"),
 )
 """A field that gives away the layout of a usage object, and the library's names for that layout."""
-_thread = ThreadPoolExecutor(1, "runic-prices")
+_on_price_thread = WorkThread("prices")
 """The price table takes a second to import, which must not hold up other callers."""
 
 
@@ -35,9 +34,7 @@ async def with_list_price(usage: Usage, report: UsageReport, upstream: Upstream,
     may_be_listed = upstream.vendor or upstream.url.startswith("https:")
     if not (usage.tokens_known and (given or may_be_listed)):
         return usage
-    dollars = await asyncio.wrap_future(
-        _thread.submit(_calculate_dollars, report, upstream, model or "", given)
-    )
+    dollars = await _on_price_thread(_calculate_dollars, report, upstream, model or "", given)
     if dollars is None or dollars * NANO_PER_USD > MAX_COST_NANO_USD:
         return usage
     return usage._replace(list_price_nano_usd=round(dollars * NANO_PER_USD), list_price_known=True)

@@ -1,10 +1,9 @@
 """Formats the result of `runic reconcile`, as text and as JSON."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from proxy.billing.reconcile import Period, SettleCounts
 from proxy.util.units import counted, format_moment, format_usd, usd
 from storage.records import Totals
 
@@ -32,29 +31,50 @@ def _exact_usd(nano_usd: int | None) -> str:
     return f"{'-' if nano_usd < 0 else ''}${dollars}.{fraction:0<2}"
 
 
-def _period_json(period: Period) -> dict[str, Any]:
-    amounts = {
-        "ledgerUsd": period.ledger.spent_nano_usd,
-        "upstreamUsd": period.upstream_nano_usd,
-        "differenceUsd": period.difference_nano_usd,
-        "upstreamByokUsd": period.byok_nano_usd,
-    }
-    return (
-        {"since": format_moment(period.since_ms)}
-        | {name: None if amount is None else usd(amount) for name, amount in amounts.items()}
-        | {"misses": period.ledger.misses, "unknownCost": period.ledger.unknown_cost}
-    )
+class Period(NamedTuple):
+    """The spend of one UTC day or month so far."""
+
+    since_ms: int
+    ledger: Totals
+    upstream_nano_usd: int | None
+    """The key's own count. None if the upstream gave none."""
+    byok_nano_usd: int
+    """The part of that which was spent at the user's own providers. The ledger holds it too."""
+
+    @property
+    def difference_nano_usd(self) -> int | None:
+        """Above 0 where the upstream has counted more than the ledger."""
+        upstream = self.upstream_nano_usd
+        return None if upstream is None else upstream - self.ledger.spent_nano_usd
+
+    def as_json(self) -> dict[str, Any]:
+        upstream, difference = self.upstream_nano_usd, self.difference_nano_usd
+        return {
+            "since": format_moment(self.since_ms),
+            "ledgerUsd": usd(self.ledger.spent_nano_usd),
+            "upstreamUsd": None if upstream is None else usd(upstream),
+            "differenceUsd": None if difference is None else usd(difference),
+            "upstreamByokUsd": usd(self.byok_nano_usd),
+            "misses": self.ledger.misses,
+            "unknownCost": self.ledger.unknown_cost,
+        }
 
 
-@dataclass(frozen=True)
+@dataclass
 class Statement:
-    """The ledger beside the upstream's count, after settling."""
+    """What became of the misses whose cost was unknown, and the ledger beside the upstream's count."""
 
     HEADINGS = ("UTC", "Ledger", "Upstream", "Difference", "Unknown costs")
 
-    settling: SettleCounts
-    periods: dict[str, Period]
-    ever: Totals
+    settled: int = 0
+    settled_nano_usd: int = 0
+    no_record: int = 0
+    no_id: int = 0
+    unanswered: int = 0
+    fault: str | None = None
+    """Why the upstream left a question unanswered."""
+    periods: dict[str, Period] = field(default_factory=dict)
+    ever: Totals = field(default_factory=Totals)
 
     def causes(self) -> list[str]:
         """List what can explain the differences that were found."""
@@ -68,27 +88,21 @@ class Statement:
         ]
 
     def as_json(self) -> dict[str, Any]:
-        settling = self.settling
         return {
-            "settled": settling.settled,
-            "settledUsd": usd(settling.settled_nano_usd),
+            "settled": self.settled,
+            "settledUsd": usd(self.settled_nano_usd),
             "unknownCost": self.ever.unknown_cost,
-            "left": {
-                "noRecord": settling.no_record,
-                "noId": settling.no_id,
-                "unanswered": settling.unanswered,
-            },
-            **{name: _period_json(period) for name, period in self.periods.items()},
+            "left": {"noRecord": self.no_record, "noId": self.no_id, "unanswered": self.unanswered},
+            **{name: period.as_json() for name, period in self.periods.items()},
             "causes": self.causes(),
         }
 
     def settling_lines(self) -> Iterator[str]:
-        settling = self.settling
-        yield f"Settled {counted(settling.settled, 'call')}, for {_exact_usd(settling.settled_nano_usd)}."
+        yield f"Settled {counted(self.settled, 'call')}, for {_exact_usd(self.settled_nano_usd)}."
         for count, why in (
-            (settling.no_record, "the upstream has no cost so far. Run this again later"),
-            (settling.no_id, "the reply gave no id to ask by"),
-            (settling.unanswered, "the upstream did not answer"),
+            (self.no_record, "the upstream has no cost so far. Run this again later"),
+            (self.no_id, "the reply gave no id to ask by"),
+            (self.unanswered, "the upstream did not answer"),
         ):
             if count:
                 yield f"Left unknown: {counted(count, 'call')} for which {why}."

@@ -7,7 +7,6 @@ import base64
 import json
 import sys
 from dataclasses import replace
-from decimal import Decimal
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -23,6 +22,7 @@ from proxy.dialects import vectors
 from proxy.dialects.jsontext import Json
 from proxy.relay.inputs import VECTOR
 from proxy.relay.request import RelayedRequest
+from proxy.util.units import to_nano_usd, usd
 from storage.records import (
     MAX_COST_NANO_USD,
     MAX_TOKENS,
@@ -69,7 +69,7 @@ class _Amount(_Fields):
 
     @property
     def share(self) -> Share:
-        return Share(self.tokens_spent, _nano_usd(self.cost_usd))
+        return Share(self.tokens_spent, to_nano_usd(self.cost_usd))
 
 
 class _Miss(_Amount):
@@ -124,10 +124,6 @@ class _OldRelayed(_Fields):
     request_sha256: str
 
 
-def _nano_usd(dollars: float) -> int:
-    return round(Decimal(repr(dollars)) * NANO_PER_USD)
-
-
 def _check_label(name: str, text: str) -> str:
     try:
         return check_name(text)
@@ -176,7 +172,7 @@ def _read_miss(miss: _Miss, entry: Entry) -> Event:
         miss.timestamp,
         parse_signature(miss.signature or entry.signature),  # A vector's miss has its batch's.
         entry.labels._replace(caller=miss.caller and _check_label("caller", miss.caller)),
-        Usage(*miss.share, miss.usage_known, miss.cost_known, _nano_usd(price or 0), price is not None),
+        Usage(*miss.share, miss.usage_known, miss.cost_known, to_nano_usd(price or 0), price is not None),
         miss.upstream_ms,
         outcome=Outcome.STORED,
         generation_id=miss.generation_id,
@@ -254,20 +250,20 @@ def _is_vector(entry: Entry) -> bool:
 
 
 def _write_amount(amount: Share) -> _Amount:
-    return _Amount(amount.tokens, amount.cost_nano_usd / NANO_PER_USD)
+    return _Amount(amount.tokens, usd(amount.cost_nano_usd))
 
 
 def _write_miss(miss: Event, entry: Entry) -> _Miss:
     usage = miss.usage
     return _Miss(
         usage.tokens,
-        usage.cost_nano_usd / NANO_PER_USD,
+        usd(usage.cost_nano_usd),
         miss.id.hex(),
         miss.timestamp_ms,
         usage.tokens_known,
         usage.cost_known,
         miss.upstream_ms,
-        usage.list_price_nano_usd / NANO_PER_USD if usage.list_price_known else None,
+        usd(usage.list_price_nano_usd) if usage.list_price_known else None,
         miss.generation_id,
         miss.labels.caller,
         miss.reason,

@@ -200,7 +200,7 @@ class UpstreamClient:
             max_line_size=limits.MAX_HEADER_BYTES,
             max_field_size=limits.MAX_HEADER_BYTES,
         )
-        self.close = self._session.close
+        self.aclose = self._session.close
 
     async def send(
         self,

@@ -196,7 +196,7 @@ class Forwarder:
             raise RefusalError(refusal.status, refusal.message.replace("--upstream", "--server")) from None
 
     async def aclose(self) -> None:
-        await self._client.close()
+        await self._client.aclose()
 
     async def _diff(self, credential: Credential, run: Json) -> Json | None:
         newest = (await self._ask(credential, "GET", "runs"))["runs"]

@@ -92,5 +92,5 @@ class Service:
             async with self.cache.running(), self.settler.running(), in_background(*self._jobs):
                 yield
         finally:
-            await self._client.close()
+            await self._client.aclose()
             self.activity.flush()

@@ -80,7 +80,7 @@ def usd(nano_usd: int) -> float:
 
 
 def to_nano_usd(dollars: float) -> int:
-    return round(dollars * NANO_PER_USD)
+    return round(Decimal(repr(dollars)) * NANO_PER_USD)
 
 
 def format_usd(nano_usd: int) -> str:

@@ -96,6 +96,6 @@ async def test_an_upstream_that_keeps_failing_is_left_alone(proxy, upstream, mon
     )
     reconciler = reconciling.Reconciler(proxy.service.store, inquiry, [key_scope((KEY.encode(),))])
     await reconciler.settle(None, lambda: None)
-    await client.close()
-    assert (reconciler.settling.unanswered, "status 503" in reconciler.settling.fault) == (60, True)
+    await client.aclose()
+    assert (reconciler.statement.unanswered, "status 503" in reconciler.statement.fault) == (60, True)
     assert len(upstream.inquiries()) <= 2 * (reconciling.MAX_FAILURES_IN_A_ROW + MAX_ASKING)

@@ -202,5 +202,5 @@ async def test_a_refused_question_is_no_answer_and_a_limits_reset_is_waited_for(
     for words in (f"status {status}", "a pause of 3,"):
         with pytest.raises(NoAnswerError, match=words):
             await costs.cost(CostReference("gen-1"))
-    await client.close()
+    await client.aclose()
     assert len(upstream.calls) == 1

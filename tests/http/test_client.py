@@ -19,7 +19,7 @@ from tests.faults.wire import CLOSE, RawUpstream, head, whole
 async def client():
     client = UpstreamClient()
     yield client
-    await client.close()
+    await client.aclose()
 
 
 @pytest.fixture
@@ -49,7 +49,7 @@ async def test_a_post_is_tried_once_and_its_failure_quotes_no_credential(raw, mo
     raw.reply(*steps)
     with pytest.raises(RefusalError) as raised:
         await exchange(client := UpstreamClient(), raw)
-    await client.close()
+    await client.aclose()
     await raw.called()
     assert (raised.value.status, KEY in raised.value.message, raw.calls) == (status, False, 1)
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from typing import NamedTuple
+from contextlib import aclosing
 
 import click
 
@@ -24,12 +24,8 @@ from storage.location import Location
 _TEAM_KEY_VARIABLE = "RUNIC_UPSTREAM_KEY"
 
 
-class _Payer(NamedTuple):
-    key: str
-    for_teams: bool
-
-
-def _choose_payer(key_env: str | None, upstream_key: str | None) -> _Payer:
+def _choose_payer(key_env: str | None, upstream_key: str | None) -> tuple[str, bool]:
+    """Return the key, and whether it is the one that pays for the teams' calls."""
     own = None
     if key_env is not None:
         options.scope_of(None, key_env)  # Refuses a variable that is not set.
@@ -43,20 +39,7 @@ def _choose_payer(key_env: str | None, upstream_key: str | None) -> _Payer:
         raise UsageError("name the key: --key-env OPENROUTER_API_KEY, or --upstream-key for the teams' calls")
     if key.startswith(ACCESS_TOKEN_PREFIX.decode()):
         raise UsageError("this is an access token; its calls are settled with the server's --upstream-key")
-    return _Payer(key, upstream_key is not None or key == of_teams)
-
-
-async def _scopes_paid_by(store: Store, payer: _Payer, shared_scope: str | None) -> list[str]:
-    teams = [token.team for token in await store.tokens.all()] if payer.for_teams else []
-    scopes = [key_scope((payer.key.encode(),)), shared_scope, *map(team_scope, teams)]
-    return list(dict.fromkeys(filter(None, scopes)))
-
-
-async def _reconcile(reconciler: Reconciler, since_ms: int | None) -> Statement:
-    unknown = (await reconciler.totals(since_ms)).unknown_cost
-    with progress_bar("Settling", unknown) as advance:
-        await reconciler.settle(since_ms, advance)
-    return Statement(reconciler.settling, await reconciler.compare(), await reconciler.totals(None))
+    return key, upstream_key is not None or key == of_teams
 
 
 @click.command()
@@ -85,24 +68,25 @@ def reconcile(
     as_json: bool,
 ) -> None:
     """Settle calls whose cost is unknown, and compare the ledger with the upstream's own count."""
-    payer = _choose_payer(key_env, upstream_key)
+    key, for_teams = _choose_payer(key_env, upstream_key)
     upstream = Upstream(DEFAULT, named_upstreams.get(DEFAULT, OPENROUTER.url))
 
     async def work(opened: Store) -> Statement:
-        client = UpstreamClient()
-        try:
-            credentials = (("Authorization", f"Bearer {payer.key}"),)
+        teams = [team_scope(token.team) for token in await opened.tokens.all()] if for_teams else []
+        scopes = list(dict.fromkeys(filter(None, (key_scope((key.encode(),)), scope, *teams))))
+        async with aclosing(UpstreamClient()) as client:
+            credentials = (("Authorization", f"Bearer {key}"),)
             costs = CostClient(client, upstream, credentials, asyncio.Semaphore(MAX_ASKING))
-            scopes = await _scopes_paid_by(opened, payer, scope)
-            statement = await _reconcile(Reconciler(opened, costs, scopes), since_ms)
-            while await opened.tidy():  # No server may be there to fold the settlements into the roll-ups.
-                pass
-            return statement
-        finally:
-            await client.close()
+            reconciler = Reconciler(opened, costs, scopes)
+            with progress_bar("Settling", (await reconciler.totals(since_ms)).unknown_cost) as advance:
+                await reconciler.settle(since_ms, advance)
+            statement = await reconciler.compare()
+        while await opened.tidy():  # No server may be there to fold the settlements into the roll-ups.
+            pass
+        return statement
 
     try:
-        upstream.refuse_foreign_keys([payer.key.encode()])
+        upstream.refuse_foreign_keys([key.encode()])
         statement = options.with_store(store, work, write=True)
     except RefusalError as refusal:
         raise UsageError(refusal.message) from None
@@ -115,5 +99,5 @@ def reconcile(
         print_prose(*statement.settling_lines(), "")
         print_table(statement.HEADINGS, statement.rows())
         print_prose("", *statement.explanation())
-    if fault := statement.settling.fault:
+    if fault := statement.fault:
         raise UsageError(f"{fault} Run it again later.")

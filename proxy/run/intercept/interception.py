@@ -58,7 +58,7 @@ class Interception:
     async def open(self, environment: Mapping[str, str], folder: Path) -> AsyncIterator[dict[str, str]]:
         """Give the environment for a command whose calls are caught. Certificates go in the folder."""
         async with contextlib.AsyncExitStack() as stack:
-            stack.push_async_callback(self._client.close)
+            stack.push_async_callback(self._client.aclose)
             await stack.enter_async_context(self._tunnels.open())
             yield (
                 proxy_variables(environment, list(self._urls.values()), self._tunnels.url)
