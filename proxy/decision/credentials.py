@@ -38,7 +38,7 @@ def _placeholder(number: int) -> bytes:
     return b"[runic-credential-%d]" % number
 
 
-def withhold(body: bytes, content_type: str, secrets: Sequence[bytes]) -> bytes:
+def withhold_secrets(body: bytes, content_type: str, secrets: Sequence[bytes]) -> bytes:
     """Put a numbered placeholder in the place of each secret, also where a stream has it in pieces."""
     names = {secret: _placeholder(n) for n, secret in enumerate(secrets, 1) if len(secret) >= SHORTEST_SECRET}
     if not names:
@@ -56,7 +56,7 @@ def withhold(body: bytes, content_type: str, secrets: Sequence[bytes]) -> bytes:
 
 
 def restore(body: bytes, secrets: Sequence[bytes]) -> bytes:
-    """Undo `withhold` with the secrets of the request that is being answered."""
+    """Undo `withhold_secrets` with the secrets of the request that is being answered."""
     for number, secret in enumerate(secrets, 1):
         body = body.replace(_placeholder(number), secret)
     return body

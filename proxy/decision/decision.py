@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from proxy.decision.aliases import RuleRecord, alias_key, applied_text, folders_in, new_alias
 from proxy.decision.controls import ACCOUNT_HEADERS, PROVIDER_KEYS, Controls
-from proxy.decision.credentials import credentials_in, take_mcp_secrets, withhold
+from proxy.decision.credentials import credentials_in, take_mcp_secrets, withhold_secrets
 from proxy.decision.matching import HiddenValues
 from proxy.decision.params import ContextFields, Recipe
 from proxy.decision.parsing import refusing_bad_json
@@ -146,7 +146,7 @@ def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) 
         # The canonical text shows a credential that the body spells with escapes.
         searched = params.text if recipe.explicit is None else params.text + raw_body
         if secrets := credentials_in(searched, controls.credentials):
-            body, explicit = load_exact(withhold(dumps([body, recipe.explicit]), "", secrets))
+            body, explicit = load_exact(withhold_secrets(dumps([body, recipe.explicit]), "", secrets))
             params = recipe._replace(explicit=explicit).make(body, dialect.limit_fields)
     if params.excess:
         raise RefusalError(

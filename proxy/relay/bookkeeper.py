@@ -7,7 +7,7 @@ from time import perf_counter
 
 from proxy.cache.cache import Cache
 from proxy.cache.records import Answer, new_event
-from proxy.decision.credentials import withhold
+from proxy.decision.credentials import withhold_secrets
 from proxy.decision.scope import Caller
 from proxy.dialects.billable import route_of
 from proxy.errors import RefusalError
@@ -63,7 +63,7 @@ class Bookkeeper:
         self, refusal: RefusalError, method: str, path: str, caller: Caller | None, request: Request | None
     ) -> None:
         """Book a refusal, unless a call has done so. Those on free routes stay out of the log."""
-        reply = Reply.refusing(refusal, path)
+        reply = Reply.of_refusal(refusal, path)
         reply.describe_failure(caller, refusal.headers)
         cause = refusal.message.partition(". ")[0]
         if refusal.status == 412:  # The rest quotes other requests, and would outlive their erasure.
@@ -111,7 +111,7 @@ class Bookkeeper:
             secrets += request.controls.credentials + ((team_key.encode(),) if team_key else ())
         if request.relayed and _CREDENTIAL_ROUTES.fullmatch(request.decision.labels.route):
             body = b""
-        params, body = request.parsed_params, withhold(body, reply.content_type, secrets)
+        params, body = request.parsed_params, withhold_secrets(body, reply.content_type, secrets)
         answer = Answer(
             request.decision, reply.content_type, body, params or b"", 0, False, stamp.generation_id
         )

@@ -129,7 +129,7 @@ class Call:
     def _without_reply(self, error: asyncio.CancelledError | RefusalError) -> Reply:
         """Book a call that was sent and then given up as one of unknown cost, since it may be billed."""
         if isinstance(error, RefusalError):
-            reply, given_up = Reply.refusing(error, self.request.path), error.status == 504
+            reply, given_up = Reply.of_refusal(error, self.request.path), error.status == 504
         else:
             reply, given_up = Reply(CALLER_LEFT, "", None), True
         if given_up and self._may_be_billed:

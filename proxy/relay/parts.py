@@ -11,7 +11,7 @@ from proxy.cache.lookup import Missing
 from proxy.cache.reader import KEYS_PER_READ
 from proxy.cache.records import Answer
 from proxy.cache.response import CachedResponse
-from proxy.decision.credentials import withhold
+from proxy.decision.credentials import withhold_secrets
 from proxy.decision.decision import Decision
 from proxy.decision.policy import Reason
 from proxy.errors import RefusalError
@@ -82,7 +82,7 @@ class Parts:
     async def keep(self, wanted: Sequence[Missing], head: Head, reply: Reply, order: int) -> None:
         """Add the answers to store to a billed call's reply. `order` is for those that replace others."""
         if reply.event and reply.event.outcome is Outcome.STORED and reply.body is not None:
-            body = withhold(reply.body, head.content_type, self.request.decision.secrets)
+            body = withhold_secrets(reply.body, head.content_type, self.request.decision.secrets)
             reply.answers = [answer_to(wanted[0], head, body, await self.request.params(), order)]
 
     async def refusal(self, refuse: Refuse) -> RefusalError:

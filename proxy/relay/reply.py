@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from proxy import limits
 from proxy.cache.records import Answer, new_event
 from proxy.cache.response import CachedResponse
-from proxy.decision.credentials import withhold
+from proxy.decision.credentials import withhold_secrets
 from proxy.decision.decision import Decision
 from proxy.decision.scope import Caller
 from proxy.dialects.jsontext import as_object, as_text, load_object
@@ -66,7 +66,7 @@ class Reply:
         return reply
 
     @classmethod
-    def refusing(cls, refusal: RefusalError, path: str) -> "Reply":
+    def of_refusal(cls, refusal: RefusalError, path: str) -> "Reply":
         return cls(refusal.status, JSON, error_body(refusal, path), refusal=refusal)
 
     def describe_failure(
@@ -78,7 +78,7 @@ class Reply:
     ) -> None:
         """Note what an error reply says, for the list of failures. `passed` are its headers."""
         secrets = [*secrets, team_key.encode()] if team_key else secrets
-        body = withhold((self.body or b"")[: limits.INLINE_WORK_BYTES], JSON, secrets)
+        body = withhold_secrets((self.body or b"")[: limits.INLINE_WORK_BYTES], JSON, secrets)
         error = as_object(load_object(body)).get("error")
         message = as_text(error) or as_text(as_object(error).get("message"))
         shown = message[:MAX_MESSAGE_CHARS].encode(errors="replace").decode()

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from proxy.decision.controls import read_controls
-from proxy.decision.credentials import public_context, restore, withhold
+from proxy.decision.credentials import public_context, restore, withhold_secrets
 from proxy.decision.decision import Target, decide
 from proxy.decision.scope import Caller, credentials_of, key_scope
 from proxy.dialects import DIALECTS
@@ -44,7 +44,7 @@ def test_an_own_key_in_a_prompt_is_withheld_and_no_call_is_shared():
     (mine, params), (theirs, _) = (decided(question(f"Is {key} good?"), key) for key in (KEY, other))
     assert KEY.encode() not in params and mine.key == theirs.key and mine.slot != theirs.slot
 
-    kept = withhold(answers.chat(f"{KEY} is."), "application/json", mine.secrets)
+    kept = withhold_secrets(answers.chat(f"{KEY} is."), "application/json", mine.secrets)
     assert KEY.encode() not in kept and restore(kept, theirs.secrets) == answers.chat(f"{other} is.")
 
 
@@ -54,7 +54,7 @@ def test_a_key_that_was_streamed_in_pieces_is_withheld():
         return json.loads(plain)["choices"][0]["message"]["content"]
 
     secrets = (KEY.encode(),)
-    kept = withhold(b"".join(answers.chat_stream(f"{KEY} is.")), "text/event-stream", secrets)
+    kept = withhold_secrets(b"".join(answers.chat_stream(f"{KEY} is.")), "text/event-stream", secrets)
     assert KEY not in said(kept) and said(restore(kept, secrets)) == f"{KEY} is."
 
 
