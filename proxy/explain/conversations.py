@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, groupby, takewhile
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from proxy.decision.rules import places
 from proxy.dialects.jsontext import Json, as_object, as_text
@@ -113,25 +113,22 @@ def history_of(params: Json) -> History:
     return History(system, hashes[1:], shortened, previous_id)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, kw_only=True)
 class Turn:
-    """One call's place in the tree of conversations."""
+    """A call's place in the tree of conversations, which a `Linker` fills in."""
 
-    index: int
-    """Its position among the calls, from 0."""
-    previous: "Turn | None"
-    conversation: int
+    previous: Self | None = None
+    conversation: int = 0
     """From 1. A second call that continues the same turn starts a conversation of its own."""
-    number: int
-    """Its turn in the conversation, from 1."""
-    branches: "list[Turn]" = field(default_factory=list, repr=False)
+    turn_number: int = 1
+    branches: list[Self] = field(default_factory=list, repr=False)
     """The calls that continue it, oldest first."""
 
     @property
     def is_first_branch(self) -> bool:
         return self.previous is not None and self.previous.branches[0] is self
 
-    def later_turns(self) -> "Iterator[Turn]":
+    def later_turns(self) -> Iterator[Self]:
         turn = self
         while turn.branches:
             yield (turn := turn.branches[0])
@@ -145,25 +142,21 @@ class Linker:
     """
 
     def __init__(self) -> None:
-        self.turns: list[Turn] = []
         self._conversations = 0
         self._by_response: dict[Hashable, Turn] = {}
         self._latest: dict[Hashable, Turn] = {}
         self._open: dict[Hashable, list[Turn]] = defaultdict(list)
 
-    def add(self, params: Json | History, response_id: str | None = None, group: Hashable = ()) -> Turn:
+    def add(self, turn: Turn, history: History, response_id: str | None, group: Hashable) -> None:
         """Place the next call. Calls of different groups, such as sessions, are never linked."""
-        history = params if isinstance(params, History) else history_of(params)
-        previous = self._by_response.get((group, history.previous_response_id)) or self._find_previous(
-            history, group
-        )
-        continues = previous is not None and not previous.branches
-        self._conversations += not continues
-        conversation = previous.conversation if previous and continues else self._conversations
-        turn = Turn(len(self.turns), previous, conversation, previous.number + 1 if previous else 1)
-        self.turns.append(turn)
-        if previous:
+        named = self._by_response.get((group, history.previous_response_id))
+        if previous := named or self._find_previous(history, group):
+            turn.previous, turn.turn_number = previous, previous.turn_number + 1
             previous.branches.append(turn)
+        if previous and turn.is_first_branch:
+            turn.conversation = previous.conversation
+        else:
+            turn.conversation = self._conversations = self._conversations + 1
         if response_id:
             self._by_response[group, response_id] = turn
         for end in history.prefixes[-1:]:
@@ -171,16 +164,16 @@ class Linker:
             self._open[group, history.system, end].append(turn)
         for end in (*history.prefixes[-1:], *history.shortened):
             self._open[group, end].append(turn)
-        return turn
 
     def _find_previous(self, history: History, group: Hashable) -> Turn | None:
         for end in reversed(history.prefixes[:-1]):
             exact = group, history.system, end
-            if (
-                found := self._find_newest_leaf(exact)
+            found = (
+                self._find_newest_leaf(exact)
                 or self._latest.get(exact)
                 or self._find_newest_leaf((group, end))
-            ):
+            )
+            if found:
                 return found
         return None
 

@@ -8,11 +8,20 @@ from itertools import pairwise
 
 from proxy import limits
 from proxy.decision.policy import Reason
-from proxy.explain.conversations import Turn, turns_of
+from proxy.explain.conversations import turns_of
 from proxy.explain.kept_requests import KeptRequest, RequestReader, SearchExtent, other_differences
 from proxy.explain.nearest import Relation, find_nearest
 from proxy.explain.rule_search import Comparison, compare
-from proxy.explain.suggestions import Advice, Adviser, Spend, Suggestion, is_batch, link_turns, rough_hash
+from proxy.explain.suggestions import (
+    Advice,
+    Adviser,
+    KeptTurn,
+    Spend,
+    Suggestion,
+    is_batch,
+    link_turns,
+    rough_hash,
+)
 from proxy.util.offload import on_explain_thread
 from proxy.util.rules import Rules
 from storage.interfaces import EntryStore, Store
@@ -94,15 +103,11 @@ def _paying_miss_id(event: Event) -> bytes | None:
     return event.id if event.outcome else event.miss_id
 
 
-def _pick_earlier_request(requests: Sequence[KeptRequest], turn: Turn) -> KeptRequest | None:
+def _pick_earlier_request(turn: KeptTurn, newest_first: Sequence[KeptRequest]) -> KeptRequest | None:
     """Pick the nearest of a turn's siblings, or else its parent. A first turn may get any earlier request."""
-    sent = requests[turn.index]
-    others = (
-        [requests[t.index] for t in turn.previous.branches[-2::-1] or [turn.previous]]
-        if turn.previous
-        else ()
-    )
-    match = find_nearest(sent, others or requests[-2::-1])
+    sent, previous = turn.request, turn.previous
+    others = [each.request for each in previous.branches[-2::-1] or [previous]] if previous else []
+    match = find_nearest(sent, others or newest_first)
     if match is None or others or match.relation <= Relation.EDITED_QUESTION:
         return match and match.request
     # In a short prompt, an id or a time can outweigh all that stayed the same.
@@ -126,9 +131,8 @@ class Explainer:
     async def _advise(self, where: Filter, refused: Sequence[KeptRequest] = ()) -> Advice:
         """Advise on the newest entries, and on `refused` requests."""
         newest_first, extent = await self.reader.newest(where)
-        adviser = await on_explain_thread(
-            Adviser, [*reversed(newest_first), *refused], self._rules, self._per_input
-        )
+        oldest_first = [*reversed(newest_first), *refused]
+        adviser = await on_explain_thread(Adviser, oldest_first, self._rules, self._per_input)
         answered = await self.reader.with_answers(await on_explain_thread(adviser.propose))
         suggestions = await on_explain_thread(adviser.try_proposals, answered)
         for per_input in (each for each in suggestions if each.inputs):
@@ -236,16 +240,15 @@ class Explainer:
     async def _explain_among_earlier(self, sent: KeptRequest, where: Filter) -> Explanation:
         """Tell whether a request is new, a changed one, or a later turn of a conversation that missed."""
         newest_first, extent = await self.reader.newest(where, before=sent.entry.position or None)
-        requests = [*reversed(newest_first), sent]
-        turn = (await on_explain_thread(link_turns, requests))[-1]
-        if stored := await on_explain_thread(_pick_earlier_request, requests, turn):
+        turn = (await on_explain_thread(link_turns, [*reversed(newest_first), sent]))[-1]
+        if stored := await on_explain_thread(_pick_earlier_request, turn, newest_first):
             stored = (await self.reader.with_answers([stored])).get(stored, stored)
         explanation = await on_explain_thread(explain_by_comparison, stored, sent, extent)
         if turn.is_first_branch:
             run = [turn]
             while run[-1].is_first_branch and run[-1].previous:
                 run.append(run[-1].previous)
-            first = await self._first_miss([requests[each.index].entry for each in run])
+            first = await self._first_miss([each.request.entry for each in run])
             explanation.reason = Finding.CONTINUED if first is sent.entry else Finding.LATER_TURN
             explanation.parted_at = None if first is sent.entry else first.signature
         return explanation

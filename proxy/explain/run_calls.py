@@ -74,7 +74,7 @@ def is_failure(status: int, result: str | None, event: Event | None) -> bool:
 
 
 @dataclass(slots=True, eq=False)
-class LoggedCall:
+class LoggedCall(Turn):
     """One model call of a run. It holds digests and previews, and none of the text itself."""
 
     step: Step
@@ -93,9 +93,6 @@ class LoggedCall:
     """Its number among the calls that a rerun makes, which leaves out those that failed."""
     retried: bool = False
     """Whether it failed, and a later call asked the same."""
-    conversation: int = 0
-    turn: int = 0
-    previous: "LoggedCall | None" = None
 
     @property
     def failed(self) -> bool:
@@ -220,17 +217,15 @@ def _number_calls(calls: list[LoggedCall]) -> None:
             next_alike[call.step.signature] = call
 
     linker, answered = Linker(), 0
-    by_turn: dict[Turn | None, LoggedCall] = {}
     for n, call in enumerate(calls, 1):
         call.n, call.fork_at = n, answered + 1
         answered += not call.failed
         if not call.retried:
-            turn = linker.add(call.history or {}, call.response_id, call.step.labels.scope)
-            call.conversation, call.turn = turn.conversation, turn.number
-            call.previous, by_turn[turn] = by_turn.get(turn.previous), call
+            linker.add(call, call.history or history_of({}), call.response_id, call.step.labels.scope)
         call.history = None
     for call, retry in retries.items():
-        call.conversation, call.turn, call.previous = retry.conversation, retry.turn, retry.previous
+        call.conversation, call.turn_number = retry.conversation, retry.turn_number
+        call.previous = retry.previous
 
 
 def run_json(run: Run) -> Json:
@@ -272,7 +267,7 @@ def call_json(call: LoggedCall) -> Json:
         "erased": step.erased,
         "retried": call.retried,
         "conversation": call.conversation,
-        "turn": call.turn,
+        "turn": call.turn_number,
         "previous": call.previous and call.previous.n,
         "preview": call.preview,
         "answerPreview": call.answer_preview,

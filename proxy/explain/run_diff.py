@@ -15,7 +15,7 @@ from proxy.explain.differences import Difference, share_changed
 from proxy.explain.kept_requests import KeptRequest
 from proxy.explain.rule_search import Comparison, compare
 from proxy.explain.run_calls import LoggedCall, answer_text, read_calls, read_step, restore_values, run_json
-from proxy.explain.wording import comparison_json, conclusion_lines, describe_comparison
+from proxy.explain.wording import DIFFERENCES_IN_A_LINE, comparison_json, conclusion_lines, difference_lines
 from proxy.util.offload import offload_if_large
 from proxy.util.units import counted, show_spend, to_nano_usd, usd
 from storage.interfaces import Store
@@ -70,50 +70,36 @@ def _pair_changed(a: Sequence[LoggedCall], b: Sequence[LoggedCall]) -> Iterator[
     yield from (Divergence(call, None, "request") for call in (*candidates, *single))
 
 
-def _branches(calls: Iterable[LoggedCall]) -> dict[LoggedCall | None, list[LoggedCall]]:
-    """List the calls that continue each call. Those that open a conversation are under None."""
-    branches = defaultdict(list)
-    for call in calls:
-        if not call.retried:
-            branches[call.previous].append(call)
-    return branches
+def _pair_same(a: Sequence[LoggedCall], b: Sequence[LoggedCall]) -> dict[LoggedCall, LoggedCall]:
+    """Pair the calls that asked the same, first those that also got the same answer."""
+    pairs: dict[LoggedCall, LoggedCall] = {}
+    _pair_by(lambda call: [(key, call.answer) for key in call.request_keys], a, b, pairs)
+    _pair_by(lambda call: call.request_keys, a, b, pairs)
+    return pairs
 
 
-class RunDiff:
-    """Pairs the calls of two runs, and lists where their conversations parted."""
+def _find_divergences(
+    a: Sequence[LoggedCall], b: Sequence[LoggedCall], pairs: dict[LoggedCall, LoggedCall]
+) -> Iterator[Divergence]:
+    """Follow the conversations of both runs from their first calls, for as long as they are alike."""
+    waiting = [[[call for call in calls if call.previous is None] for calls in (a, b)]]
+    while waiting:
+        next_a, next_b = waiting.pop()
+        for call in next_b:
+            if other := pairs.get(call):
+                if other.answer == call.answer or None in (other.answer, call.answer):
+                    waiting.append([other.branches, call.branches])
+                else:
+                    yield Divergence(other, call, "answer")
+        yield from _pair_changed(*([c for c in calls if c not in pairs] for calls in (next_a, next_b)))
 
-    def __init__(self, a: Sequence[LoggedCall], b: Sequence[LoggedCall]) -> None:
-        self._branches = _branches(a), _branches(b)
-        a, b = ([call for call in calls if not call.retried] for calls in (a, b))
-        pairs: dict[LoggedCall, LoggedCall] = {}
-        _pair_by(lambda call: [(key, call.answer) for key in call.request_keys], a, b, pairs)
-        _pair_by(lambda call: call.request_keys, a, b, pairs)
-        self.unreached = [call for call in a if call not in pairs or pairs[call].failed]
-        """The first run's calls that the second got no answer to."""
-        self.partings = sorted(
-            self._find_divergences(pairs), key=lambda each: (not each.b, (each.b or each.a or a[0]).n)
-        )
 
-    def _find_divergences(self, pairs: dict[LoggedCall, LoggedCall]) -> Iterator[Divergence]:
-        alike: list[tuple[LoggedCall | None, LoggedCall | None]] = [(None, None)]
-        while alike:
-            next_a, next_b = (
-                side.get(call, []) for side, call in zip(self._branches, alike.pop(), strict=True)
-            )
-            for call in next_b:
-                if other := pairs.get(call):
-                    if other.answer == call.answer or None in (other.answer, call.answer):
-                        alike.append((other, call))
-                    else:
-                        yield Divergence(other, call, "answer")
-            yield from _pair_changed(*([c for c in calls if c not in pairs] for calls in (next_a, next_b)))
-
-    def calls_from(self, side: int, first: LoggedCall | None) -> list[LoggedCall]:
-        """List a call and all that continue it."""
-        found = [first] if first else []
-        for call in found:
-            found += self._branches[side].get(call, [])
-        return sorted(found, key=lambda call: call.n)
+def _calls_from(first: LoggedCall | None) -> list[LoggedCall]:
+    """List a call and all that continue it."""
+    found = [first] if first else []
+    for call in found:
+        found += call.branches
+    return sorted(found, key=lambda call: call.n)
 
 
 def _calls_summary_json(calls: Sequence[LoggedCall]) -> Json:
@@ -149,8 +135,11 @@ async def _compare_divergence(
 
 
 async def diff_json(store: Store, a: Run, b: Run, where: Filter, limit: int = LISTED_PARTINGS) -> Json:
-    diff, partings = RunDiff(await read_calls(store, a, where), await read_calls(store, b, where)), []
-    for parting in diff.partings[:limit]:
+    old, new = [[call for call in await read_calls(store, run, where) if not call.retried] for run in (a, b)]
+    pairs, partings = _pair_same(old, new), []
+    parted = list(_find_divergences(old, new, pairs))
+    parted.sort(key=lambda each: (not each.b, (each.b or each.a or old[0]).n))
+    for parting in parted[:limit]:
         found = await _compare_divergence(store, (a, b), parting, where)
         # Under rules, the same request in a fork or another trial has no key in common with the first.
         if not found.differences and {each.steps for each in found.other} == {("session",)}:
@@ -163,11 +152,11 @@ async def diff_json(store: Store, a: Run, b: Run, where: Filter, limit: int = LI
                 "b": parting.b and parting.b.n,
                 "cause": parting.cause,
                 **comparison_json(found),
-                "advice": describe_comparison(found, sides=sides),
+                "advice": [*difference_lines(found, DIFFERENCES_IN_A_LINE, sides), *conclusion_lines(found)],
                 "conclusion": conclusion_lines(found),
                 "after": {
-                    name: _calls_summary_json(diff.calls_from(n, parting[:2][n]))
-                    for n, name in enumerate("ab")
+                    "a": _calls_summary_json(_calls_from(parting.a)),
+                    "b": _calls_summary_json(_calls_from(parting.b)),
                 },
             }
         )
@@ -175,8 +164,8 @@ async def diff_json(store: Store, a: Run, b: Run, where: Filter, limit: int = LI
         "a": run_json(a),
         "b": run_json(b),
         "partings": partings,
-        "partingsLeftOut": len(diff.partings) - len(partings),
-        "unreached": _calls_summary_json(diff.unreached),
+        "partingsLeftOut": len(parted) - len(partings),
+        "unreached": _calls_summary_json([call for call in old if call not in pairs or pairs[call].failed]),
     }
 
 

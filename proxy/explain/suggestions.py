@@ -126,14 +126,21 @@ def _history(request: KeptRequest) -> History:
     return history_of(request.view(request.rules))
 
 
-def link_turns(oldest_first: Sequence[KeptRequest]) -> list[Turn]:
+@dataclass(slots=True, eq=False)
+class KeptTurn(Turn):
+    """A stored request, in its place among the conversations."""
+
+    request: KeptRequest
+
+
+def link_turns(oldest_first: Sequence[KeptRequest]) -> list[KeptTurn]:
     """Link stored requests. Hits leave no entry, so a rerun shows as a later branch of the earlier run."""
-    linker = Linker()
-    for request in with_rests(oldest_first):
-        entry, labels = request.entry, request.entry.labels
+    linker, turns = Linker(), list(map(KeptTurn, oldest_first))
+    for turn in with_rests(turns):
+        entry, labels = turn.request.entry, turn.request.entry.labels
         group = labels.scope, labels.intent, labels.session, entry.sample
-        linker.add(request.memoise(_history), entry.generation_id, group)
-    return linker.turns
+        linker.add(turn, turn.request.memoise(_history), entry.generation_id, group)
+    return turns
 
 
 def rough_hash(request: KeptRequest, rules: Rules) -> int:
@@ -161,6 +168,11 @@ def _offers_without_answers(sent: KeptRequest, stored: KeptRequest) -> Offers:
     ids = Rules(ignore=CLIENT_MADE)
     found = compare(_without_answers(stored), _without_answers(sent), sent.rules + ids)
     return tuple(found.offers) if found.would_hit else ()
+
+
+def _later_pairs(turn: KeptTurn, other: KeptTurn) -> list[tuple[KeptRequest, KeptRequest]]:
+    pairs = zip(turn.later_turns(), other.later_turns(), strict=False)
+    return [(sent.request, stored.request) for sent, stored in pairs]
 
 
 def _answers_serve(
@@ -203,7 +215,7 @@ class Adviser:
     """Works out the suggestions for some requests, which are given oldest first."""
 
     def __init__(self, requests: Sequence[KeptRequest], rules: Rules, per_input: bool) -> None:
-        self._requests = requests
+        self._turns = link_turns(requests)
         self._flags = _options_in_force(rules, per_input=per_input)
         self._last_used = {
             (*request.entry.labels[:2], option): request.entry.position
@@ -211,7 +223,7 @@ class Adviser:
             if request.entry.position
             for option in _options_in_force(request.rules, per_input=request.entry.share is not None)
         }
-        self._proposals: list[tuple[list[Turn], list[Offers]]] = []
+        self._proposals: list[tuple[list[KeptTurn], list[Offers]]] = []
         self._suggestions: dict[Offers, Suggestion] = {}
 
     def _not_yet_used(self, offers: Offers, missed: Entry) -> Offers:
@@ -219,36 +231,32 @@ class Adviser:
         used = ((o, self._last_used.get((*missed.labels[:2], o.value), 0)) for o in offers)
         return tuple(o for o, last in used if o.value not in self._flags and not 0 < missed.position < last)
 
-    def _groups(self) -> Iterator[list[Turn]]:
+    def _groups(self) -> Iterator[list[KeptTurn]]:
         """Group the turns that could be one turn of several runs."""
-        places: dict[Hashable, list[Turn]] = defaultdict(list)
-        for turn, request in with_rests(zip(link_turns(self._requests), self._requests, strict=True)):
-            if request.takes_rules:
+        places: dict[Hashable, list[KeptTurn]] = defaultdict(list)
+        for turn in with_rests(self._turns):
+            if (request := turn.request).takes_rules:
                 setting = request.entry.labels[:2], dump_exact(match_fields(request.entry))
                 places[setting, len(request.memoise(_history).prefixes)].append(turn)
         for place in places.values():
-            groups: dict[int, list[Turn]] = defaultdict(list)
+            groups: dict[int, list[KeptTurn]] = defaultdict(list)
             if not all(turn.is_first_branch for turn in place[1:]):
                 # Rules reach back, so the earlier requests may have been stored without them.
-                rules = sum({self._requests[turn.index].rules for turn in place}, Rules())
+                rules = sum({turn.request.rules for turn in place}, Rules())
                 for turn in with_rests(place):
-                    groups[self._requests[turn.index].memoise(rough_hash, rules)].append(turn)
+                    groups[turn.request.memoise(rough_hash, rules)].append(turn)
             yield from (group for group in groups.values() if len(group) > 1)
 
-    def _later_pairs(self, turn: Turn, other: Turn) -> list[tuple[KeptRequest, KeptRequest]]:
-        pairs = zip(turn.later_turns(), other.later_turns(), strict=False)
-        return [(self._requests[sent.index], self._requests[stored.index]) for sent, stored in pairs]
-
-    def _propose(self, turn: Turn, earlier: Sequence[Turn]) -> Iterator[Offers]:
+    def _propose(self, turn: KeptTurn, earlier: Sequence[KeptTurn]) -> Iterator[Offers]:
         """Yield what lets a turn follow an earlier run, and what lets it follow that run as far as it can."""
-        sent = self._requests[turn.index]
+        sent = turn.request
         question = sent.memoise(_question_hash)
-        same = [each for each in earlier if self._requests[each.index].memoise(_question_hash) == question]
+        same = [each for each in earlier if each.request.memoise(_question_hash) == question]
         for other in dict.fromkeys([*same[: -NEIGHBOURS - 1 : -1], *earlier[: -NEIGHBOURS - 1 : -1]]):
-            if offers := sent.memoise(_offers_to_match, self._requests[other.index]):
+            if offers := sent.memoise(_offers_to_match, other.request):
                 yield offers
                 yield from ((offer,) for offer in offers if offer.option == "ignore")
-                pairs = self._later_pairs(turn, other)
+                pairs = _later_pairs(turn, other)
                 while pairs and not (later := pairs[-1][0].memoise(_offers_without_answers, pairs[-1][1])):
                     del pairs[len(pairs) // 2 :]
                 if pairs:
@@ -268,23 +276,23 @@ class Adviser:
             ignoring = sorted((offers for offers in found if offers not in hiding), key=len)
             self._proposals.append((group, ignoring + sorted(hiding, key=len, reverse=True)))
             if hiding:
-                needed.update(self._requests[t.index] for turn in group for t in (turn, *turn.later_turns()))
+                needed.update(t.request for turn in group for t in (turn, *turn.later_turns()))
         return needed
 
-    def _would_be_hits(self, group: list[Turn], offers: Offers) -> Iterator[tuple[Turn, int]]:
+    def _would_be_hits(self, group: list[KeptTurn], offers: Offers) -> Iterator[tuple[KeptTurn, int]]:
         """Yield the turns that the offers would have made hits, each with how many of its later turns too."""
-        requests = [self._requests[turn.index] for turn in group]
+        requests = [turn.request for turn in group]
         has_mask = any(offer.option == "mask" for offer in offers)
         if has_mask and merges_different_requests(requests, requests[-1].rules, offers):
             return
-        latest: dict[Hashable, Turn] = {}
+        latest: dict[Hashable, KeptTurn] = {}
         rules = with_offers(requests[-1].rules, offers)
         for turn, sent in with_rests(zip(group, requests, strict=True)):
             other = latest.get(key := sent.key(rules))
             latest[key] = turn
             if other is None or turn.is_first_branch or sent.entry.replaces:
                 continue
-            stored, later = self._requests[other.index], self._later_pairs(turn, other)
+            stored, later = other.request, _later_pairs(turn, other)
             if stored.key(sent.rules) != sent.key(sent.rules) and _answers_serve(stored, sent, later, rules):
                 equal = takewhile(lambda pair: pair[0].key(rules) == pair[1].key(rules), later)
                 yield turn, len(list(equal)) if Suggestion(offers).paths else 0
@@ -293,7 +301,7 @@ class Adviser:
         """Find the batches of embeddings that paid again for inputs of earlier ones."""
         suggestion = Suggestion((PER_INPUT,))
         embedded: dict[Hashable, set[int]] = defaultdict(set)
-        for request in with_rests(filter(is_batch, self._requests)):
+        for request in with_rests(turn.request for turn in self._turns if is_batch(turn.request)):
             entry, inputs = request.entry, request.memoise(_input_hashes)
             earlier = embedded[entry.labels[:2], entry.labels.session, entry.sample, entry.context]
             repeated = sum(each in earlier for each in inputs)
@@ -305,18 +313,19 @@ class Adviser:
         return suggestion
 
     def try_proposals(self, answered: dict[KeptRequest, KeptRequest]) -> list[Suggestion]:
-        self._requests = [answered.get(request, request) for request in self._requests]
+        for turn in self._turns:
+            turn.request = answered.get(turn.request, turn.request)
         for group, proposals in self._proposals:
-            counted: set[Turn] = set()
+            counted: set[KeptTurn] = set()
             for offers in proposals:
                 for turn, hits in self._would_be_hits(group, offers):
                     if turn in counted:
                         continue
                     counted.add(turn)
-                    entry = self._requests[turn.index].entry
+                    entry = turn.request.entry
                     if lacking := self._not_yet_used(offers, entry):
                         suggestion = self._suggestions.setdefault(lacking, Suggestion(lacking))
-                        later = [self._requests[each.index].entry for each in turn.later_turns()]
+                        later = [each.request.entry for each in turn.later_turns()]
                         suggestion.missed += [entry, *later[:hits]]
                         suggestion.following += later[hits:]
         found = (*self._suggestions.values(), self._suggest_per_input())

@@ -132,13 +132,6 @@ def conclusion_lines(found: Comparison) -> list[str]:
     return list(map(printable, sentences))
 
 
-def describe_comparison(
-    found: Comparison, most: int = DIFFERENCES_IN_A_LINE, sides: Sequence[str] = ("stored", "sent")
-) -> list[str]:
-    """Write a comparison as lines: the changed text, and what to do."""
-    return [*difference_lines(found, most, sides), *conclusion_lines(found)]
-
-
 def describe_nearest(explanation: Explanation) -> str:
     """Write the words before the list of what differs from the nearest entry."""
     nearest = explanation.nearest or ""

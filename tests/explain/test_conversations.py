@@ -1,6 +1,6 @@
 import pytest
 
-from proxy.explain.conversations import Linker
+from proxy.explain.conversations import Linker, Turn, history_of
 
 
 def chat(texts, system="Be brief."):
@@ -18,9 +18,14 @@ def gemini(texts):
     }
 
 
+def link(linker, body, response_id=None, group="own"):
+    linker.add(turn := Turn(), history_of(body), response_id, group)
+    return turn
+
+
 def places(*bodies):
     linker = Linker()
-    return [(turn.conversation, turn.number) for turn in map(linker.add, bodies)]
+    return [(turn.conversation, turn.turn_number) for turn in (link(linker, body) for body in bodies)]
 
 
 @pytest.mark.parametrize("body", [chat, responses, gemini])
@@ -39,10 +44,10 @@ def test_a_system_prompt_may_change_between_turns():
 
 def test_turns_are_linked_through_previous_response_id_within_a_group():
     linker = Linker()
-    first, _ = linker.add({"input": "a"}, "resp_1"), linker.add({"input": "b"}, "resp_2")
+    first, _ = link(linker, {"input": "a"}, "resp_1"), link(linker, {"input": "b"}, "resp_2")
     follow_up = {"input": "c", "previous_response_id": "resp_1"}
-    assert linker.add(follow_up, group="other").previous is None
-    assert linker.add(follow_up).previous is first
+    assert link(linker, follow_up, group="other").previous is None
+    assert link(linker, follow_up).previous is first
 
 
 def test_requests_that_are_no_conversation_stand_alone():
