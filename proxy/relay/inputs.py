@@ -112,7 +112,7 @@ class Inputs(Parts):
         self._calls: list[tuple[Head, Event, Json]] = []
         """Those that brought vectors, each with all that its reply held besides them."""
         self._asked = self._rounds_of_misfits = 0
-        self._failed: tuple[Head, Reply] | None = None
+        self._failed: tuple[Head, Reply, Sequence[Missing]] | None = None
         self._counted: set[int] = set()
 
     @property
@@ -159,9 +159,12 @@ class Inputs(Parts):
     def miss_headers(self, reason: Reason) -> dict[str, str]:
         return super().miss_headers(reason) | {headers.INPUTS_REUSED: str(len(self._inputs) - self._asked)}
 
+    def _is_whole_batch(self, wanted: Sequence[Missing]) -> bool:
+        return [each.decision.key for each in wanted] == [each.decision.key for each in self._inputs]
+
     async def body_for(self, wanted: Sequence[Missing]) -> bytes:
         self._asked = min(len(self._inputs), self._asked + len(wanted))
-        if [each.decision.key for each in wanted] == [each.decision.key for each in self._inputs]:
+        if self._is_whole_batch(wanted):
             return self.request.body
         reduced = self._body | {"input": [self._by_key[each.decision.key].item for each in wanted]}
         return await offload_if_large(len(self.request.body), dumps, reduced)
@@ -173,7 +176,7 @@ class Inputs(Parts):
             pieces = await offload_if_large(len(body), vectors.split_reply, body, len(wanted))
         if pieces is None:
             miss.outcome = Outcome.INCOMPLETE if miss.outcome is Outcome.STORED else miss.outcome
-            self._failed = head, reply
+            self._failed = head, reply, wanted
             return
         inputs = [self._by_key[each.decision.key] for each in wanted]
         shares = vectors.apportion(miss.usage, [vectors.input_length(each.item) for each in inputs])
@@ -277,16 +280,18 @@ class Inputs(Parts):
         stored.head += f"{headers.INPUTS_REUSED}: {len(self._inputs)}\r\n".encode()
         return await sender.send_hit(request, stored, reply)
 
-    async def _send_failure(self, sender: Sender, head: Head, call: Reply) -> web.StreamResponse:
+    async def _send_failure(
+        self, sender: Sender, head: Head, call: Reply, wanted: Sequence[Missing]
+    ) -> web.StreamResponse:
         """Pass on a bad reply, unless it has vectors that would be taken for those of other inputs."""
         added = self.request.miss_headers(Reason(call.reason or Reason.NEW))
         if call.body is None:
             limit = limits.MAX_VECTOR_BATCH_BYTES // limits.MIB
             message = f"The vectors take more than Runic's limit of {limit} MiB. Send fewer inputs at once."
             raise RefusalError(413, message, headers=added)
-        if len(self.missing) < len(self._inputs) and b'"embedding"' in call.body:
-            new = counted(len(self.missing), "input")
-            message = f"The upstream's reply lacks a good vector for some of the {new} that were new. Retry."
+        if not self._is_whole_batch(wanted) and b'"embedding"' in call.body:
+            new = counted(len(wanted), "new input")
+            message = f"The upstream's reply to {new} lacks a good vector. Retry."
             raise RefusalError(502, message, headers=added)
         reply = Reply(call.status, call.content_type, call.body, call.broken, booked=call.event)
         return await sender.send_whole(self.request, reply, head.headers, added)

@@ -243,6 +243,25 @@ async def test_a_failed_call_reaches_the_caller_and_stores_nothing(
     assert reused(await embed(proxy, ["a", "b", "c"])) == 1
 
 
+async def test_a_bad_reply_for_some_inputs_is_not_passed_on_while_the_rest_are_under_way(proxy, upstream):
+    upstream.open.clear()
+    first = asyncio.create_task(embed(proxy, ["a"]))
+    await upstream.called()
+    upstream.reply(b'{"data":[{"index":0,"embedding":[1,2]},{"index":1,"embedding":[0,0]}]}')
+    assert (await embed(proxy, ["a", "b", "c"])).status == 502
+    upstream.open.set()
+    assert (await first).status == 200
+
+
+async def test_a_bad_reply_for_inputs_in_another_order_is_not_passed_on(proxy, upstream):
+    await embed(proxy, ["a"])
+    for vectors in ([[1]], [[1, 2]], [[1], [1, 2]]):
+        data = [{"index": n, "embedding": vector} for n, vector in enumerate(vectors)]
+        upstream.reply(json.dumps({"data": data}).encode())
+    assert (await embed(proxy, ["a", "b"])).status == 502
+    assert upstream.batches[-1] == ["b", "a"]
+
+
 async def test_a_call_is_finished_and_stored_after_its_caller_has_left(proxy, upstream):
     upstream.open.clear()
     asking = asyncio.create_task(embed(proxy, ["a", "b"]))
