@@ -231,6 +231,11 @@ class Entry:
         return EntryRef(self.key, self.form, self.created_ms, self.miss_id)
 
     @property
+    def keyed_by_rules(self) -> bool:
+        """Whether it is from format 1 or 2, in which rules were part of the key."""
+        return any(marker in self.context for marker in RULE_MARKERS)
+
+    @property
     def size(self) -> int:
         """The bytes of text that it holds in memory."""
         return len(self.body) + len(self.params or b"") + len(self.params_text or b"")
@@ -308,7 +313,7 @@ class Filter:
     def matches_entry(self, entry: Entry) -> bool:
         return (
             (self.run_texts or not entry.run_only)
-            and (not self.keyed_by_rules or any(marker in entry.context for marker in RULE_MARKERS))
+            and (not self.keyed_by_rules or entry.keyed_by_rules)
             and _is_among(entry.position, self.positions)
             and _is_among(entry.miss_id, self.miss_ids)
             and self.matches(entry.labels, entry.signature, entry.created_ms)

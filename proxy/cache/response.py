@@ -10,7 +10,7 @@ from proxy.dialects import DIALECTS
 from proxy.http.prebuilt import entry_headers
 from proxy.util.offload import offload_if_large
 from proxy.util.units import now_ms
-from storage.records import RULE_MARKERS, Alias, Entry
+from storage.records import Alias, Entry
 
 OVERHEAD_BYTES = 1500
 """What a hot entry's objects take besides its text."""
@@ -77,7 +77,7 @@ def _reshape(entry: Entry, decision: Decision, plan: Plan, alias: Alias | None) 
         content_type = "application/json" if form == PLAIN else "text/event-stream"
         answer = AdaptedAnswer(converted)
     if alias:
-        if alias.position != entry.position and any(marker in entry.context for marker in RULE_MARKERS):
+        if alias.position != entry.position and entry.keyed_by_rules:
             return Reason.NEW  # In formats 1 and 2, each form under a key could be for other hidden text.
         stored = HiddenValues.parse(alias.hidden)
         try:

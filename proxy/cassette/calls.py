@@ -3,7 +3,7 @@
 import hashlib
 import json
 import shlex
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
 from proxy.cassette.secrets import Secrets
@@ -16,7 +16,7 @@ from proxy.dialects import vectors
 from proxy.relay.inputs import VECTOR
 from proxy.relay.request import RelayedRequest
 from proxy.util.rules import FOLDER, Rules
-from storage.records import RULE_MARKERS, Entry, Event, Labels
+from storage.records import Entry, Event, Labels
 
 SCOPE_NAME = "cassette"
 SCOPE = named_scope(SCOPE_NAME)
@@ -136,11 +136,6 @@ def request_id(entry: Entry) -> str:
     return hashlib.sha256(replace(entry, sample=0).key + entry.form.encode()).hexdigest()[:16]
 
 
-def is_keyed_by_rules(entry: Entry) -> bool:
-    """Tell whether it is from format 1 or 2, in which rules were part of the key."""
-    return any(marker in entry.context for marker in RULE_MARKERS)
-
-
 def clean_request(entry: Entry, secrets: Secrets, *, dummies: bool = False) -> tuple[Entry, list[str]]:
     """Take the secrets out of an entry's request, and sign it anew. Also returns those of its params."""
     clean, labels = secrets.clean_text, entry.labels
@@ -156,7 +151,7 @@ def clean_request(entry: Entry, secrets: Secrets, *, dummies: bool = False) -> t
         names=tuple(map(clean, entry.names)),
         rules=entry.rules and secrets.clean_params(entry.rules.encode())[0].decode(),
     )
-    if params and (found or cleaned.labels != labels) and not is_keyed_by_rules(entry):
+    if params and (found or cleaned.labels != labels) and not entry.keyed_by_rules:
         cleaned = replace(cleaned, signature=sign(cleaned.labels.intent, params), literal_signature=None)
     return cleaned, found
 
@@ -195,10 +190,3 @@ class ConflictDetector:
             yield f"warning: {where} {numbers}: different answers to one request ({name}). {outcome}"
         if len(self._names) > LISTED:
             yield f"warning: {len(self._names) - LISTED:,} more requests have different answers."
-
-
-def merge_options(every: Iterable[MatchOptions]) -> MatchOptions:
-    total = MatchOptions()
-    for options in every:
-        total |= options
-    return total

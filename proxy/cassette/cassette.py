@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterable
+from functools import reduce
+from operator import or_
 from pathlib import Path
 
 from filelock import SoftFileLock, Timeout
 
 from proxy.cassette import files
-from proxy.cassette.calls import MatchOptions, RecordedCall
+from proxy.cassette.calls import MatchOptions
 from proxy.cassette.files import CassetteFile
 from proxy.cassette.trees import Trees
 from proxy.errors import UsageError
@@ -31,14 +33,9 @@ class Cassette:
         self._versions = {each: _version_of(each) for each in paths}
         self.files = {each: self._read(each) for each in paths}
         self._homes = {call.session: each for each, file in self.files.items() for call in file.calls}
-
-    @property
-    def options(self) -> set[MatchOptions]:
-        return {options for file in self.files.values() for options in file.options}
-
-    @property
-    def calls(self) -> list[RecordedCall]:
-        return [call for file in self.files.values() for call in file.calls]
+        self.calls = [call for file in self.files.values() for call in file.calls]
+        self.options = {options for file in self.files.values() for options in file.options}
+        self.merged_options = reduce(or_, self.options, MatchOptions())
 
     def warnings(self) -> Iterable[str]:
         outcome = "The last is served, so what follows another will miss. Keep one, and record again."

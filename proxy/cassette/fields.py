@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Meta
 
 from proxy import limits
-from proxy.cassette.calls import ANY, REPEATS, MatchOptions, RecordedCall, is_keyed_by_rules, relayed_entry
+from proxy.cassette.calls import ANY, REPEATS, MatchOptions, RecordedCall, relayed_entry
 from proxy.decision.controls import DEFAULT_SESSION, check_name
 from proxy.decision.decision import PLAIN
 from proxy.decision.rules.reading import rules_from_json
@@ -201,7 +201,7 @@ def _read_checked_request(line: _Call, scope: str, params: bytes | None) -> Entr
     )
     signature, context = parse_signature(line.signature or literal), canonical(line.context).decode()
     entry = Entry(labels, signature, line.sample, context, line.form, "", b"", 0, params_text=params)
-    apart = literal != signature and not is_keyed_by_rules(entry)
+    apart = literal != signature and not entry.keyed_by_rules
     return replace(entry, literal_signature=parse_signature(literal) if apart else None, names=line.names)
 
 

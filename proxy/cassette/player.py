@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from proxy.cache.response import CachedResponse, make_response, suits_follow_ups
-from proxy.cassette.calls import ANY, RecordedCall, clean_request, make_portable, merge_options, relayed_entry
+from proxy.cassette.calls import ANY, RecordedCall, clean_request, make_portable, relayed_entry
 from proxy.cassette.cassette import Cassette
 from proxy.cassette.order import MatchKeys, ReplayOrder, ReplayQuery
 from proxy.cassette.secrets import Secrets, restore_secrets
@@ -45,8 +45,8 @@ class Player:
         self._secrets = secrets
         self._rules = rules
         self._offline = offline
-        self._header_presets = merge_options(options := cassette.options).header_presets
-        self._mixed_repeats = offline and len({each.repeats for each in options}) > 1
+        self._header_presets = cassette.merged_options.header_presets
+        self._mixed_repeats = offline and len({each.repeats for each in cassette.options}) > 1
         self._keys: dict[tuple[RecordedCall, Rules], MatchKeys] = {}
         self._orders: dict[tuple[str, Rules], ReplayOrder] = {}
         self._renewed: set[Hashable] = set()
@@ -58,7 +58,7 @@ class Player:
                 self._sessions[call.session].append(call)
         # A call without params can be found only under the very rules that it was recorded with.
         lacks_params = offline and any(call.tree is None for call in cassette.calls)
-        self._recorded_rules = [each.rules for each in options if lacks_params]
+        self._recorded_rules = [each.rules for each in cassette.options if lacks_params]
 
     def keys_of(self, call: RecordedCall, rules: Rules | None = None) -> MatchKeys:
         """Work out a call's keys under these rules, or else under the run's."""

@@ -17,7 +17,7 @@ from proxy.relay.reply import CALLER_LEFT, Reply
 from proxy.relay.request import Request
 from storage.records import Entry, Event, Step, Usage
 
-_CREDENTIAL_ROUTES = re.compile(r"(auth/)?keys(/.*)?")
+CREDENTIAL_ROUTES = re.compile(r"(auth/)?keys(/.*)?")
 
 
 def _unlogged_result(request: Request, reply: Reply) -> str:
@@ -109,7 +109,7 @@ class Bookkeeper:
         if request.relayed or reply.status >= 400:
             team_key = request.upstream.team_key
             secrets += request.controls.credentials + ((team_key.encode(),) if team_key else ())
-        if request.relayed and _CREDENTIAL_ROUTES.fullmatch(request.decision.labels.route):
+        if request.relayed and CREDENTIAL_ROUTES.fullmatch(request.decision.labels.route):
             body = b""
         params, body = request.parsed_params, withhold_secrets(body, reply.content_type, secrets)
         answer = Answer(

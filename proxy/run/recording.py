@@ -1,6 +1,5 @@
 """Replays from a run's cassette while the command runs, and afterwards exports the run's log into it."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable, Hashable, Mapping
 from dataclasses import replace
@@ -12,9 +11,7 @@ from proxy.cassette.calls import (
     MatchOptions,
     RecordedCall,
     abbreviate_flags,
-    is_keyed_by_rules,
     make_portable,
-    merge_options,
 )
 from proxy.cassette.cassette import Cassette
 from proxy.cassette.files import CassetteFile
@@ -24,6 +21,7 @@ from proxy.cassette.player import Player, RequestNote
 from proxy.cassette.secrets import Secrets
 from proxy.decision.aliases import RuleRecord, folders_of
 from proxy.errors import UsageError
+from proxy.relay.bookkeeper import CREDENTIAL_ROUTES
 from proxy.relay.inputs import VECTOR
 from proxy.relay.reply import CALLER_LEFT
 from proxy.run.environment import dummy_keys
@@ -37,7 +35,6 @@ from storage.records import Outcome, Step
 
 PASSING_STATUSES = frozenset({401, 402, 408, 429, CALLER_LEFT, *range(500, 1000)})
 """The statuses that tell of the account or the moment, not of the request. No replay repeats them."""
-_CREDENTIAL_ROUTES = re.compile(r"(auth/)?keys(/.*)?")
 
 
 class Recording:
@@ -58,7 +55,7 @@ class Recording:
         self._confirm_prune = confirm_prune
         self.cassette = cassette = Cassette(path)
         self._options = options = self._choose_options(settings, repeats)
-        self.repeats, self.routes = options.repeats, dict(sorted(merge_options(cassette.options).routes))
+        self.repeats, self.routes = options.repeats, dict(sorted(cassette.merged_options.routes))
         key_variables = (route.partition(" ")[2] for route in self.routes)
         dummies = dummy_keys(environment, key_variables) if self._offline else {}
         self.secrets = Secrets({**environment, **dummies})
@@ -77,8 +74,7 @@ class Recording:
 
     def _choose_options(self, settings: Settings, repeats: str | None) -> MatchOptions:
         """Add the run's flags to the cassette's. A recording into a folder has only its own."""
-        recorded = self.cassette.options
-        kept = merge_options(recorded)
+        recorded, kept = self.cassette.options, self.cassette.merged_options
         # A file of version 1 says nothing of its options, and replays under the flags that it is given.
         if not repeats or (self._offline and recorded - {MatchOptions()}):
             repeats = kept.repeats if recorded else "auto"
@@ -213,7 +209,7 @@ class Recording:
                 continue  # The step holds the reply that was put together from the cassette's vectors.
             if asked.relayed:
                 entry = replace(asked.relayed, content_type=entry.content_type, body=entry.body)
-            elif entry.params_text and not is_keyed_by_rules(entry):  # No rule is part of a recorded request.
+            elif entry.params_text and not entry.keyed_by_rules:  # No rule is part of a recorded request.
                 signature = entry.literal_signature or entry.signature
                 rules = RuleRecord(folders=folders_of(entry))
                 entry = replace(entry, signature=signature, literal_signature=None, rules=rules.dump())
@@ -231,6 +227,6 @@ class Recording:
 def _why_left_out(step: Step) -> str:
     if step.status in PASSING_STATUSES:
         return str(step.status)
-    if _CREDENTIAL_ROUTES.fullmatch(step.labels.route):
+    if CREDENTIAL_ROUTES.fullmatch(step.labels.route):
         return "a reply that deals in credentials"
     return "no whole reply" if step.erased or (step.broken and not step.entries[0].body) else ""
