@@ -1,7 +1,7 @@
 """Decides whether a request may use stored answers, and whether it may call the upstream."""
 
 from enum import StrEnum
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from proxy.decision.controls import Controls, Mode
 from proxy.dialects import RequestTraits
@@ -57,37 +57,21 @@ class Plan(NamedTuple):
     zero_usage: bool = False
 
 
-class ServerPolicy(Protocol):
-    """The settings that bear on a plan."""
-
-    @property
-    def offline(self) -> bool: ...
-
-    @property
-    def require_intent(self) -> bool: ...
-
-
-def find_ban(controls: Controls, settings: ServerPolicy) -> Ban | None:
+def find_ban(controls: Controls, *, offline: bool) -> Ban | None:
     """Return why a request may not call the upstream, on any route, or None if it may."""
-    if settings.offline:
+    if offline:
         return Ban.OFFLINE
     return Ban.CACHE_ONLY if controls.cache_only else None
 
 
-def plan_for(traits: RequestTraits, controls: Controls, settings: ServerPolicy) -> Plan:
-    ban = find_ban(controls, settings)
-    return Plan(
-        _reason_to_skip(traits, controls, settings, ban), ban, controls.max_age_ms, controls.zero_usage
-    )
-
-
-def _reason_to_skip(
-    traits: RequestTraits, controls: Controls, settings: ServerPolicy, ban: Ban | None
-) -> Reason | None:
+def plan_for(traits: RequestTraits, controls: Controls, *, offline: bool, require_intent: bool) -> Plan:
+    ban, skip = find_ban(controls, offline=offline), None
     if controls.mode is Mode.OFF:
-        return Reason.OFF
-    if controls.intent is None and settings.require_intent:
-        return Reason.NO_INTENT
-    if traits.side_effects:
-        return Reason.SIDE_EFFECTS
-    return Reason.REFRESH if controls.mode is Mode.REFRESH and ban is None else None
+        skip = Reason.OFF
+    elif controls.intent is None and require_intent:
+        skip = Reason.NO_INTENT
+    elif traits.side_effects:
+        skip = Reason.SIDE_EFFECTS
+    elif controls.mode is Mode.REFRESH and ban is None:
+        skip = Reason.REFRESH
+    return Plan(skip, ban, controls.max_age_ms, controls.zero_usage)

@@ -83,7 +83,7 @@ class Relay:
                     relayed.outline(), target._replace(content_type=""), controls, caller
                 )
                 reason = Reason.MEDIA if target.dialect.media else Reason.RELAYED
-                plan = Plan(reason, find_ban(controls, self.settings))
+                plan = Plan(reason, find_ban(controls, offline=self.settings.offline))
             request = Request(
                 http, to.upstream, to.path, target, controls, member, body, decision, plan, received, params
             )

@@ -128,7 +128,8 @@ class RequestMemo:
             return known
         work = size * PATTERN_WORK_FACTOR if controls.has_patterns else size
         decision, params = await offload_if_large(work, decide, body, parsed.target, controls, caller)
-        plan = plan_for(decision.traits, controls, self._settings)
+        offline, require_intent = self._settings.offline, self._settings.require_intent
+        plan = plan_for(decision.traits, controls, offline=offline, require_intent=require_intent)
         if self._requests.is_repeat(key):
             text = len(same) + len(decision.context) + len(decision.form) + len(decision.applied)
             size = text + decision.traits.structure.size + decision.hidden.size + DECISION_OVERHEAD_BYTES

@@ -10,7 +10,7 @@ from yarl import URL
 from proxy import presets
 from proxy.decision.controls import read_controls
 from proxy.decision.policy import find_ban
-from proxy.decision.scope import ACCESS_TOKEN_PREFIX, credentials_of
+from proxy.decision.scope import ACCESS_TOKEN_PREFIX
 from proxy.errors import RefusalError
 from proxy.http import headers
 from proxy.http.bodies import body_pieces
@@ -93,14 +93,14 @@ class Interception:
 
     def _check_page(self, request: web.BaseRequest, site: Upstream, path: str) -> None:
         """Keep from the rest of the host what must not reach the upstream's API."""
-        if ban := find_ban(read_controls(request.raw_headers, presets=presets.load), self._settings):
+        controls = read_controls(request.raw_headers, presets=presets.load)
+        if ban := find_ban(controls, offline=self._settings.offline):
             raise RefusalError(412, f"/{path} is no part of the upstream's API, and {ban}.")
-        secrets = credentials_of(request.raw_headers)
-        if any(secret.startswith(ACCESS_TOKEN_PREFIX) for secret in secrets):
+        if any(secret.startswith(ACCESS_TOKEN_PREFIX) for secret in controls.credentials):
             raise RefusalError(
                 403, f"/{path} is no part of the upstream's API, so an access token is of no use."
             )
-        site.refuse_foreign_keys(secrets)
+        site.refuse_foreign_keys(controls.credentials)
 
     async def _relay_page(self, request: web.BaseRequest, site: Upstream) -> web.StreamResponse:
         path, _, query = request.raw_path.removeprefix("/").partition("?")
