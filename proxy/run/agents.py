@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from proxy.run.guard import SECRET_HEADER, SECRET_VARIABLE
+from proxy.dialects.jsontext import as_object
+from proxy.run.environment import CODEX_URL_VARIABLE, SECRET_HEADER, SECRET_VARIABLE
 
-CODEX_URL_VARIABLE = "RUNIC_CODEX_BASE_URL"
 _CHATGPT_URL = "https://chatgpt.com/backend-api/codex"
 """Where Codex sends its calls when it is signed in and has no API key."""
 
@@ -19,12 +19,8 @@ def _parse_table(parse: Callable[[str], Any], source: Path | str) -> dict[str, A
     """Read a file or a text. One that is missing or broken is for its own program to complain of."""
     with contextlib.suppress(OSError, ValueError):
         table = parse(source.read_text("utf-8-sig") if isinstance(source, Path) else source)
-        return _as_table(table)
+        return as_object(table)
     return {}
-
-
-def _as_table(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
 
 
 def _flag_values(arguments: Sequence[str], *flags: str) -> list[str]:
@@ -61,7 +57,7 @@ class ClaudeCode(Program):
         files = (home / "settings.json", Path(".claude/settings.json"), Path(".claude/settings.local.json"))
         layers = [*(_parse_table(json.loads, file) for file in files), self._given]
         variables = {
-            name: str(value) for each in layers for name, value in _as_table(each.get("env")).items()
+            name: str(value) for each in layers for name, value in as_object(each.get("env")).items()
         }
         self._overridden = {"ANTHROPIC_BASE_URL"} | {name for name in variables if _affects_routing(name)}
         return {name: value for name, value in variables.items() if name in self._overridden}
@@ -69,7 +65,7 @@ class ClaudeCode(Program):
     def command_line(self, redirected: Mapping[str, str], folder: Path) -> Sequence[str]:
         ours = {name: redirected.get(name, "") for name in self._overridden}
         file = folder / "claude-settings.json"
-        file.write_text(json.dumps(self._given | {"env": _as_table(self._given.get("env")) | ours}))
+        file.write_text(json.dumps(self._given | {"env": as_object(self._given.get("env")) | ours}))
         program, *arguments = self.command
         before = ["", *arguments]
         rest = [
@@ -103,7 +99,7 @@ class Codex(Program):
         def setting(*path: str) -> str:
             values: list[Any] = layers
             for key in path:
-                values = [_as_table(value).get(key) for value in values]
+                values = [as_object(value).get(key) for value in values]
             return next((value for value in reversed(values) if isinstance(value, str)), "")
 
         self._provider = setting("model_provider") or "openai"

@@ -9,6 +9,7 @@ import subprocess
 from collections.abc import Callable, Mapping, Sequence
 
 from proxy.errors import UsageError
+from proxy.server.loop import handle_signal
 
 _SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 GROUP_SIGNAL_S = 0.1
@@ -57,7 +58,6 @@ async def run_command(
     command: Sequence[str], environment: Mapping[str, str], on_late_signal: Callable[[], None]
 ) -> int:
     """Return the status as a shell gives it. Later signals do not stop this process: it has work to save."""
-    loop = asyncio.get_running_loop()
     detector = GroupSignalDetector() if os.name == "posix" else None
     checks: dict[int, asyncio.Task[None]] = {}
 
@@ -75,9 +75,7 @@ async def run_command(
 
     for number in (getattr(signal, name) for name in _SIGNALS if hasattr(signal, name)):
         if signal.getsignal(number) is not signal.SIG_IGN or number == signal.SIGINT:  # As under nohup.
-            signal.signal(
-                number, lambda number, _: loop.is_closed() or loop.call_soon_threadsafe(on_signal, number)
-            )
+            handle_signal(number, on_signal)
     try:
         # Our own files are not inheritable. Those that the shell or make handed down are the command's.
         child = subprocess.Popen(command, env=environment, close_fds=False)

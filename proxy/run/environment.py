@@ -4,10 +4,12 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from proxy.run.agents import CODEX_URL_VARIABLE
-
 LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
+SECRET_VARIABLE = "RUNIC_RUN_SECRET"
+"""Only the command is told the run's secret, which keeps other local users off the run's port."""
+SECRET_HEADER = "Runic-Run-Secret"
 OWN_URL_VARIABLE = "RUNIC_BASE_URL"
+CODEX_URL_VARIABLE = "RUNIC_CODEX_BASE_URL"
 AZURE_URL_VARIABLE = "AZURE_OPENAI_ENDPOINT"
 
 

@@ -13,8 +13,9 @@ from urllib.parse import quote
 from aiohttp import web
 from multidict import CIMultiDict
 
+from proxy.billing.cost_client import Credentials, pick_key_headers
 from proxy.decision.policy import Reason
-from proxy.decision.scope import KEY_HEADERS, KEY_PARAMETERS
+from proxy.decision.scope import KEY_PARAMETERS
 from proxy.dialects import DIALECTS
 from proxy.dialects.jsontext import Json, as_object, as_text, load_object
 from proxy.errors import RefusalError
@@ -33,8 +34,6 @@ from proxy.util.rules import FOLDER
 from proxy.util.units import format_usd, to_nano_usd
 from storage.records import Outcome, Run, Spent, Totals
 
-Credential = tuple[tuple[str, str], ...]
-
 
 class Forwarder:
     """Handles a run's requests in the place of its own proxy, which it uses only to read them."""
@@ -44,14 +43,15 @@ class Forwarder:
     ) -> None:
         self._server = Upstream("server", url)
         self._client = UpstreamClient()
+        self.aclose = self._client.aclose
         self._run = run
         self._policy = policy
         self._receipt = receipt
         self._router = router
         self._service = service
-        self._spent_by: dict[Credential, int] = {}
+        self._spent_by: dict[Credentials, int] = {}
         """The server keeps each key's calls as a run of their own."""
-        self._paid_since_asked: set[Credential] = set()
+        self._paid_since_asked: set[Credentials] = set()
         self._asking = asyncio.Lock()
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -159,7 +159,7 @@ class Forwarder:
             self._receipt.unanswered[message] += 1
         self._receipt.over_budget |= status == 402 and message.startswith("This run")
 
-    async def _budget_for(self, credential: Credential, budget: int) -> int:
+    async def _budget_for(self, credential: Credentials, budget: int) -> int:
         """Return what the run's other keys have left of its budget."""
         async with self._asking:
             for other in self._paid_since_asked - {credential}:
@@ -168,7 +168,7 @@ class Forwarder:
                     self._spent_by[other] = Spent.of(_totals_of(await self._save(other, self._run))).nano_usd
         return max(0, budget - sum(self._spent_by.values()) + self._spent_by[credential])
 
-    async def _save(self, credential: Credential, run: Run) -> Json:
+    async def _save(self, credential: Credentials, run: Run) -> Json:
         """Give the server the run's command line and status, and get its totals for this key."""
         body = {"command": run.command, "exitStatus": run.exit_status, "options": json.loads(run.options)}
         return await self._ask(credential, "PUT", f"runs/{run.id}", json.dumps(body).encode())
@@ -195,17 +195,16 @@ class Forwarder:
         except RefusalError as refusal:
             raise RefusalError(refusal.status, refusal.message.replace("--upstream", "--server")) from None
 
-    async def aclose(self) -> None:
-        await self._client.aclose()
-
-    async def _diff(self, credential: Credential, run: Json) -> Json | None:
+    async def _diff(self, credential: Credentials, run: Json) -> Json | None:
         newest = (await self._ask(credential, "GET", "runs"))["runs"]
         same = [each for each in newest if each["command"] == run["command"] and each["id"] != run["id"]]
         if earlier := choose_earlier(run, same):
             return await self._ask(credential, "GET", f"runs/{earlier['id']}/diff/{run['id']}?limit=1")
         return None
 
-    async def _ask(self, credential: Credential, method: str, target: str, body: bytes | None = None) -> Json:
+    async def _ask(
+        self, credential: Credentials, method: str, target: str, body: bytes | None = None
+    ) -> Json:
         with await self._send(method, target, CIMultiDict(credential), body) as reply:
             answer = await reply.peek(MAX_ENTRY_BYTES)
         if reply.ok and (found := load_object(answer)):
@@ -213,11 +212,10 @@ class Forwarder:
         raise RefusalError(reply.status, _message_of(answer) or f"It answered {reply.status}. Is it Runic?")
 
 
-def _credential_of(request: web.BaseRequest) -> Credential:
+def _credential_of(request: web.BaseRequest) -> Credentials:
     """Return the headers that open the server's routes with the request's key."""
-    sent = request.headers
     in_query = [("x-api-key", key) for name, key in request.query.items() if name in KEY_PARAMETERS]
-    return tuple([(name, sent[name]) for name in ("Authorization", *KEY_HEADERS) if name in sent] or in_query)
+    return pick_key_headers(request.headers) or tuple(in_query)
 
 
 def _message_of(body: bytes) -> str:

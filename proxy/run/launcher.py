@@ -1,6 +1,7 @@
 """Starts a command behind a proxy: the private port, the variables that lead there, and `--intercept`."""
 
 import contextlib
+import hmac
 import secrets
 import tempfile
 from collections.abc import Iterable
@@ -8,13 +9,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from aiohttp import web
+from yarl import URL
 
 from proxy.errors import RefusalError
 from proxy.http.headers import PATH_AS_SENT
 from proxy.http.replies import error_reply
 from proxy.run.agents import Program
 from proxy.run.command import run_command
-from proxy.run.guard import SECRET_VARIABLE, strip_secret
+from proxy.run.environment import SECRET_HEADER, SECRET_VARIABLE
 from proxy.run.routing import Router
 from proxy.server.serving import Handler, serving
 from proxy.server.sockets import allow_many_connections, listen, origin_of
@@ -28,6 +30,23 @@ class CommandResult(NamedTuple):
     requests: int
     notes: Iterable[str]
     """Lines for the user about the hosts that `--intercept` did not catch."""
+
+
+def _strip_secret(request: web.BaseRequest, secret: str) -> web.BaseRequest:
+    """Return the request without its secret, which is the path's first step or else a header."""
+
+    def is_secret(text: str) -> bool:
+        return text.isascii() and hmac.compare_digest(text, secret)
+
+    first, _, rest = request.raw_path.removeprefix("/").partition("/")
+    if is_secret(first):
+        return request.clone(rel_url=URL(f"/{rest}", encoded=True))
+    headers = request.headers.copy()
+    if is_secret(headers.pop(SECRET_HEADER, "")):
+        return request.clone(headers=headers)
+    raise RefusalError(
+        401, "This port serves only the command of a `runic run`. Use the whole URL in RUNIC_BASE_URL."
+    )
 
 
 async def launch(
@@ -49,7 +68,7 @@ async def launch(
         try:
             if interception and interception.is_caught(request):
                 return await interception.handle(request)
-            return await serve(strip_secret(request, secret))
+            return await serve(_strip_secret(request, secret))
         except RefusalError as refusal:
             return error_reply(refusal)
 

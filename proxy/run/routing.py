@@ -21,13 +21,13 @@ from proxy.run.environment import (
     AZURE_URL_VARIABLE,
     OWN_URL_VARIABLE,
     SDK_OF,
+    SECRET_VARIABLE,
     dummy_keys,
     is_key_variable,
     key_in,
     warn_of_bypasses,
     without_proxy_on_loopback,
 )
-from proxy.run.guard import SECRET_VARIABLE
 from proxy.settings import Settings
 from proxy.upstreams import AZURE, BUILT_IN, DEFAULT, VIA, parse_url, vendor_of
 

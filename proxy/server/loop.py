@@ -1,9 +1,9 @@
-"""Runs a coroutine on uvloop, where there is one."""
+"""Runs the event loop, and passes signals to it."""
 
 import asyncio
 import signal
 import sys
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -23,3 +23,9 @@ def run_command(main: Coroutine[Any, Any, T]) -> T:
         if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, lambda number, _: sys.exit(128 + number))
     return run(main)
+
+
+def handle_signal(number: int, handler: Callable[[int], object]) -> None:
+    """Call the handler in the running loop. A signal may also come after that has closed."""
+    loop = asyncio.get_running_loop()
+    signal.signal(number, lambda *_: loop.is_closed() or loop.call_soon_threadsafe(handler, number))

@@ -12,6 +12,7 @@ from aiohttp import web
 from proxy import limits
 from proxy.http.internals import Server
 from proxy.observe.log import Log
+from proxy.server.loop import handle_signal
 from proxy.server.sockets import BACKLOG, allow_many_connections
 from proxy.server.wiring import Service
 from proxy.settings import Settings
@@ -59,7 +60,7 @@ async def serving(
 
 async def serve(settings: Settings, listener: socket.socket, on_ready: Callable[[], None]) -> None:
     """Serve until SIGTERM or Ctrl-C. A second Ctrl-C does not wait for calls under way."""
-    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    stop = asyncio.Event()
     allow_many_connections()
     with Log(settings.log_format).writing() as log:
         async with opened(settings.store) as store:
@@ -70,12 +71,8 @@ async def serve(settings: Settings, listener: socket.socket, on_ready: Callable[
                 def on_signal(number: int) -> None:
                     (hurry if stop.is_set() and number == signal.SIGINT else stop).set()
 
-                def pass_to_loop(number: int, _: object) -> None:
-                    if not loop.is_closed():  # A signal may come again while the process is ending.
-                        loop.call_soon_threadsafe(on_signal, number)
-
                 for number in (signal.SIGINT, signal.SIGTERM):
-                    signal.signal(number, pass_to_loop)
+                    handle_signal(number, on_signal)
                 # Requests make many short-lived objects and few cycles; the default collects far too often.
                 gc.freeze()
                 gc.set_threshold(20_000, 20, 20)
