@@ -13,13 +13,12 @@ import json
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from proxy.cache.health import Health
 from proxy.decision.aliases import alias_of, original_alias
 from proxy.decision.decision import Decision
-from proxy.decision.follow_ups import continued_id, follow_up_key
-from proxy.decision.matching import HiddenValues
+from proxy.decision.follow_ups import follow_up_alias
 from proxy.limits import KIB, MIB
 from proxy.util.lru import Lru
 from proxy.util.offload import offload_if_large
@@ -38,10 +37,10 @@ MOST_EXPECTED = 10_000
 class Scan:
     """How far the entries of one filter have been given their aliases under one set of rules."""
 
-    def __init__(self, key: bytes, where: Filter, rules: Rules) -> None:
+    def __init__(self, key: bytes, where: Filter, alias_of: Callable[[Entry], Alias | None]) -> None:
         self.key = key
         self.where = where
-        self.rules = rules
+        self.alias_of = alias_of
         self.lock = asyncio.Lock()
         self.done: list[list[int]] | None = None
         """The covered ranges of positions, newest first, each as its lowest and highest. None until read."""
@@ -70,19 +69,16 @@ def _digest(rules: Rules) -> str:
     return hashlib.sha256(json.dumps(rules.json()).encode()).hexdigest()
 
 
+def _scan_key(group: tuple[str | None, ...]) -> bytes:
+    return hashlib.sha256(json.dumps(group).encode()).digest()
+
+
 def _aliases_of(entries: Sequence[Entry], scan: Scan) -> list[Alias]:
-    """Work out each entry's alias, and a second one if it continues a stored response."""
     aliases = []
     for entry in entries:
         with contextlib.suppress(ValueError, RecursionError):  # A damaged request must not stop the rest.
-            if alias := alias_of(entry, scan.rules):
+            if alias := scan.alias_of(entry):
                 aliases.append(alias)
-            if previous := continued_id(entry.params_text):
-                key, hidden = (
-                    follow_up_key(scan.key, previous),
-                    alias.hidden if alias else HiddenValues().dump(),
-                )
-                aliases.append(Alias(key, entry.key, entry.sample, hidden, entry.position))
     return aliases
 
 
@@ -111,16 +107,22 @@ class AliasScanner:
         group = (labels.scope, labels.intent, labels.model, labels.session, labels.route, _digest(rules))
         if (scan := self._scans.get(group)) is None:
             where = Filter(*group[:4], route=labels.route, keyed_by_rules=not rules)
-            scan = Scan(hashlib.sha256(json.dumps(group).encode()).digest(), where, rules)
-            self._scans.put(group, scan, 1)
+            self._scans.put(group, scan := Scan(_scan_key(group), where, partial(alias_of, rules=rules)), 1)
+        return scan
+
+    def follow_up_scan_for(self, decision: Decision) -> Scan:
+        """Find the scan that lists a scope's follow-ups, which may have any model, intent or session."""
+        labels, rules = decision.labels, decision.recipe.rules
+        if (scan := self._scans.get(group := (labels.scope, labels.route, _digest(rules)))) is None:
+            key, where = _scan_key(group), Filter(labels.scope, route=labels.route)
+            self._scans.put(group, scan := Scan(key, where, partial(follow_up_alias, key, rules)), 1)
         return scan
 
     def expect(self, scan: Scan, decision: Decision) -> None:
         """Note that a miss will store its own alias, so that the scan need not read its entry."""
         if len(scan.expected) >= MOST_EXPECTED:
             scan.expected.clear()
-        if not continued_id(decision.hidden.visible):
-            scan.expected[decision.key] = decision.alias
+        scan.expected[decision.key] = decision.alias
 
     async def advance(self, scan: Scan, since: float) -> bool:
         """Cover one more page. Return False if all that was stored by the time `since` is covered.

@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from proxy import limits
-from proxy.cache.aliases import AliasScanner, Scan
+from proxy.cache.aliases import AliasScanner
 from proxy.cache.health import READ, Health
 from proxy.cache.reader import BatchReader
 from proxy.cache.response import CachedResponse, is_young_enough, make_response, suits_follow_ups
@@ -132,7 +132,7 @@ class AnswerFinder:
             if reading is None or version != self._version_of(decision):
                 version, reading = self._version_of(decision), self._aliases.get(key)
             aliases = await reading + self._unwritten_aliases.get(key, [])
-            found = await self._try_aliases(aliases, decision, plan, scan, since)
+            found = await self._try_aliases(aliases, decision, plan, since)
             if isinstance(found, CachedResponse):
                 return found
             while version == self._version_of(decision):
@@ -141,14 +141,14 @@ class AnswerFinder:
                     return found
 
     async def _try_aliases(
-        self, aliases: list[Alias], decision: Decision, plan: Plan, scan: Scan, since: float
+        self, aliases: list[Alias], decision: Decision, plan: Plan, since: float
     ) -> CachedResponse | Reason:
         reason = Reason.NEW
         aliases = rank_aliases(aliases, decision.hidden, decision.sample, decision.repeat)
         for alias in aliases[:MOST_TRIED]:
             found = await make_response(await self.read(alias.entry_key), decision, plan, alias)
             if isinstance(found, CachedResponse):
-                find = partial(self._find_follow_ups, scan, since, alias.position)
+                find = partial(self._find_follow_ups, decision, since, alias.position)
                 if await suits_follow_ups(found, alias, decision, find):
                     return found
                 found = Reason.NAMES
@@ -156,9 +156,10 @@ class AnswerFinder:
         return reason
 
     async def _find_follow_ups(
-        self, scan: Scan, since: float, after: int, response_id: str
+        self, decision: Decision, since: float, after: int, response_id: str
     ) -> list[FollowUp]:
         """List the kept answers that continue a response, once the scan has come down to its position."""
+        scan = self.scanner.follow_up_scan_for(decision)
         while after and not scan.reaches(after, since) and await self.scanner.advance(scan, since):
             pass
         aliases = self._unwritten_aliases.get(key := follow_up_key(scan.key, response_id), []).copy()

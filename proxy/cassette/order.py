@@ -10,8 +10,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from proxy.cassette.calls import ANY, RecordedCall, request_id
-from proxy.decision.aliases import alias_of
-from proxy.decision.follow_ups import FollowUp, continued_id
+from proxy.decision.aliases import alias_of, continued_id
+from proxy.decision.follow_ups import FollowUp
 from proxy.util.rules import Rules
 from storage.records import Alias, Entry
 
@@ -21,13 +21,13 @@ class MatchKeys(NamedTuple):
 
     literal: bytes
     alias: Alias | None
-    continues: str | None
+    continues: str
     """The id of the response that it names as its previous one."""
 
     @classmethod
     def of(cls, entry: Entry, rules: Rules) -> "MatchKeys":
         entry = replace(entry, sample=0)
-        return cls(entry.key, alias_of(entry, rules), continued_id(entry.params_text))
+        return cls(entry.key, alias_of(entry, rules), continued_id(entry))
 
     @property
     def group(self) -> bytes:
@@ -56,7 +56,7 @@ class ReplayOrder:
 
     def __init__(self, calls: Iterable[RecordedCall], keys_of: Callable[[RecordedCall], MatchKeys]) -> None:
         self._lists: dict[tuple[Hashable, int | None], list[RecordedCall]] = defaultdict(list)
-        self._follow_ups: dict[str | None, list[FollowUp]] = defaultdict(list)
+        self._follow_ups: dict[str, list[FollowUp]] = defaultdict(list)
         calls = list(calls)
         last = {call.slot: call.answer for call in calls if call.good}
         for call in (call for call in calls if not call.good or call.answer == last[call.slot]):

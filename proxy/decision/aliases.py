@@ -8,6 +8,7 @@ in its context; such an entry is found through aliases alone.
 import hashlib
 import json
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -24,6 +25,8 @@ from proxy.dialects import DIALECTS
 from proxy.dialects.jsontext import Json, load_exact
 from proxy.util.rules import FOLDER, Rules
 from storage.records import Alias, Entry, Labels, entry_key
+
+_PREVIOUS = re.compile(rb'"previous_response_id":"([^"]+)"')
 
 
 def alias_key(labels: Labels, signature: str, context: str, applied: str) -> bytes:
@@ -48,6 +51,8 @@ class RuleRecord(NamedTuple):
     """How many requests of its run were equal to it under the rules, and came before it."""
     hidden: str = ""
     """The hidden values, if there are no params to find them in."""
+    continues: str = ""
+    """The id of the response that its request continues, if its params do not say."""
 
     def dump(self) -> str | None:
         fields = {name: value for name, value in self._asdict().items() if value}
@@ -101,6 +106,12 @@ def rules_of(entry: Entry) -> Rules:
 def folders_of(entry: Entry) -> Sequence[str]:
     """Return the folder that an entry's request came from, in each spelling that the request holds."""
     return _entry_rules(entry).record.folders
+
+
+def continued_id(entry: Entry) -> str:
+    """Return the `previous_response_id` of an entry's request, or "" if it has none."""
+    found = _PREVIOUS.search(entry.params_text or b"")
+    return found[1].decode(errors="replace") if found else _entry_rules(entry).record.continues
 
 
 def shape_entry(entry: Entry, params: Json, rules: Rules) -> ShapedRequest:

@@ -14,6 +14,7 @@ from proxy.decision.scope import Caller, public_query
 from proxy.decision.signature import canonical, sign
 from proxy.dialects import DIALECTS, Dialect, RequestTraits
 from proxy.dialects.jsontext import Json, dumps, load_exact
+from proxy.dialects.parser import as_id
 from proxy.errors import RefusalError
 from proxy.limits import MAX_NAME_BYTES
 from storage.records import DEFAULT_UPSTREAM, Entry, Labels, entry_key
@@ -66,6 +67,8 @@ class Decision(NamedTuple):
     """How many equal requests came before it in its run, if that numbers its repeats."""
     waits_for_equals: bool = True
     """Whether it may share the call of a request that is equal only under the rules."""
+    continues: str = ""
+    """Its `previous_response_id`."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -110,7 +113,8 @@ class Decision(NamedTuple):
         if self.alias and params is None and self.labels.route in DIALECTS:
             hidden = hidden.without_prompt_text(DIALECTS[self.labels.route], body, content_type)
         folders = folders_in(params or b"", self.recipe.folders)
-        record = RuleRecord(self.applied, folders, repeat, hidden.dump() if hidden.digest else "")
+        continues = self.continues if params is None or self.recipe.explicit is not None else ""
+        record = RuleRecord(self.applied, folders, repeat, hidden.dump() if hidden.digest else "", continues)
         entry = Entry(
             self.labels,
             self.signature,
@@ -122,7 +126,7 @@ class Decision(NamedTuple):
             created_ms,
             params_text=params,
             literal_signature=self.literal_signature,
-            rules=record.dump() if self.applied or folders else None,
+            rules=record.dump() if self.applied or folders or continues else None,
         )
         if self.alias:
             entry.alias = new_alias(self.alias, entry, hidden.dump(), repeat)
@@ -173,6 +177,7 @@ def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) 
         params.hidden,
         secrets + mcp_secrets,
         recipe,
+        continues=as_id(body.get("previous_response_id")) or "",
     )
     if params.applied:
         literal = None if params.signed == params.text else sign(intent, params.text)

@@ -5,15 +5,15 @@ response may serve other hidden text only if no kept answer after it depends on 
 """
 
 import hashlib
-import re
 from typing import NamedTuple
 
+from proxy.decision.aliases import alias_of, continued_id
 from proxy.decision.matching import HiddenValues, UnsafeAnswerError, adapt_answer
 from proxy.dialects import DIALECTS
+from proxy.util.rules import Rules
 from storage.records import Alias, Entry
 
 ROUTE = "responses"
-_PREVIOUS = re.compile(rb'"previous_response_id":"([^"]+)"')
 
 
 class FollowUp(NamedTuple):
@@ -24,15 +24,17 @@ class FollowUp(NamedTuple):
     """Says what the rules hide of its own request."""
 
 
-def continued_id(params: bytes | None) -> str | None:
-    """Return the id of the response that a request continues, given its params as canonical JSON."""
-    found = _PREVIOUS.search(params or b"")
-    return found and found[1].decode(errors="replace")
-
-
 def follow_up_key(scan_key: bytes, response_id: str) -> bytes:
     """Return the alias key under which one scan lists the follow-ups of a response."""
     return hashlib.sha256(scan_key + response_id.encode()).digest()
+
+
+def follow_up_alias(scan_key: bytes, rules: Rules, entry: Entry) -> Alias | None:
+    """Make the alias that lists an entry under the response that it continues, if there is one."""
+    if not (previous := continued_id(entry)):
+        return None
+    hidden = own.hidden if (own := alias_of(entry, rules)) else HiddenValues().dump()
+    return Alias(follow_up_key(scan_key, previous), entry.key, entry.sample, hidden, entry.position)
 
 
 def is_unaffected(follow_up: FollowUp, stored: HiddenValues, new: HiddenValues) -> bool:
