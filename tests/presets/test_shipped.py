@@ -154,7 +154,7 @@ def test_a_preset_hides_what_changes_from_run_to_run(name, line):
     assert set() == places_that_hide(line, "") < places_that_hide(line, name) <= places_that_hide(line, EVERY)
 
 
-@pytest.mark.parametrize("name", NOISE.keys() - {"pytest", "inspect"})
+@pytest.mark.parametrize("name", sorted(NOISE.keys() - {"pytest", "inspect"}))
 def test_a_preset_never_reaches_the_users_question(name):
     assert [line for line in NOISE[name] if "question" in places_that_hide(line, name)] == []
 
