@@ -1,4 +1,5 @@
 import contextlib
+import signal
 
 import pytest
 
@@ -15,6 +16,7 @@ from tests.upstream import FakeUpstream
 def private_home(tmp_path_factory, monkeypatch):
     """No test may reach the user's own store, or leave loopback through their proxy settings."""
     monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
+    monkeypatch.setenv("COLUMNS", "400")  # Tables are compared unfolded, whatever the terminal.
     home = str(tmp_path_factory.mktemp("home"))
     for name in ("HOME", "XDG_DATA_HOME"):
         monkeypatch.setenv(name, home)
@@ -62,6 +64,11 @@ async def start_proxy(upstream, store_path):
 @pytest.fixture
 async def proxy(start_proxy):
     return await start_proxy()
+
+
+def pytest_configure():
+    """A suite that a script starts with `&` ignores SIGINT, and so would the programs that it interrupts."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

@@ -58,7 +58,6 @@ async def run_command(
     command: Sequence[str], environment: Mapping[str, str], on_late_signal: Callable[[], None]
 ) -> int:
     """Return the status as a shell gives it. Later signals do not stop this process: it has work to save."""
-    detector = GroupSignalDetector() if os.name == "posix" else None
     checks: dict[int, asyncio.Task[None]] = {}
 
     async def pass_on(number: int) -> None:
@@ -76,6 +75,8 @@ async def run_command(
     for number in (getattr(signal, name) for name in _SIGNALS if hasattr(signal, name)):
         if signal.getsignal(number) is not signal.SIG_IGN or number == signal.SIGINT:  # As under nohup.
             handle_signal(number, on_signal)
+    # After the handlers, or its idle process would inherit a SIGINT that a script's `&` had set to ignore.
+    detector = GroupSignalDetector() if os.name == "posix" else None
     try:
         # Our own files are not inheritable. Those that the shell or make handed down are the command's.
         child = subprocess.Popen(command, env=environment, close_fds=False)

@@ -79,7 +79,8 @@ async def test_a_signal_is_passed_on(number, status):
     assert process.returncode == status and b"Traceback" not in err
 
 
-async def test_ctrl_c_reaches_the_command_once():
+@pytest.mark.parametrize("inherited", [signal.SIG_DFL, signal.SIG_IGN])
+async def test_ctrl_c_reaches_the_command_once(inherited):
     script = """
 import signal
 signal.pthread_sigmask(signal.SIG_BLOCK, both := {signal.SIGINT, signal.SIGTERM})
@@ -87,7 +88,12 @@ print("ready", flush=True)
 for _ in range(2): print(signal.sigwait(both).name, flush=True)
 """
     keyboard, terminal = pty.openpty()
-    process = await start_runic(*OFFLINE, *PYTHON, script, preexec_fn=lambda: take_terminal(terminal))
+
+    def prepare():
+        take_terminal(terminal)
+        signal.signal(signal.SIGINT, inherited)
+
+    process = await start_runic(*OFFLINE, *PYTHON, script, preexec_fn=prepare)
     await process.stdout.readline()
     os.write(keyboard, b"\x03")
     assert await process.stdout.readline() == b"SIGINT\n"
