@@ -8,7 +8,7 @@ services:
     ports:
       - "127.0.0.1:8790:8790"
     environment:
-      # Without it, each API key can still read its own totals, and nobody can read everyone's.
+      # Without it, Runic makes one: `docker compose exec runic runic open --print` shows it.
       RUNIC_ADMIN_TOKEN: ${RUNIC_ADMIN_TOKEN:-}
     volumes:
       - data:/data

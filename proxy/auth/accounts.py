@@ -77,7 +77,7 @@ class Account:
     async def _read_limit(self) -> Limit | None:
         return self._limit
 
-    async def spent(self, where: Filter) -> tuple[Spent, Spent]:
+    async def spent_bounds(self, where: Filter) -> tuple[Spent, Spent]:
         """Return the least and the most that was spent. They differ only while events are being written."""
         return self.spent_here, self.spent_here
 
@@ -121,7 +121,7 @@ class Account:
             if limit := await self._read_limit():
                 elsewhere = await self._share_reserve(trial, self._estimate_cost(model))
                 before = self.spent_here
-                at_least, at_most = await self.spent(limit.where)
+                at_least, at_most = await self.spent_bounds(limit.where)
                 busy = bool(elsewhere or self._under_way)
                 if refusal := self._find_refusal(limit, at_least, model, busy):
                     self.exhausted = True
@@ -175,7 +175,7 @@ class SharedAccount(Account):
         self._ledger = ledger
         self._cache = cache
 
-    async def spent(self, where: Filter) -> tuple[Spent, Spent]:
+    async def spent_bounds(self, where: Filter) -> tuple[Spent, Spent]:
         ledger, queued = self._ledger, list(filter(where.matches_event, self._cache.unwritten_misses()))
         try:
             async with self._cache.health.time_limit():

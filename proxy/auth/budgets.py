@@ -1,4 +1,4 @@
-"""Parses and formats budgets, finds where their windows start, and sums what was spent in them."""
+"""Parses and formats budgets, and makes the ledger filter for a budget's current window."""
 
 from datetime import UTC, datetime, timedelta
 

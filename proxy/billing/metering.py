@@ -1,4 +1,4 @@
-"""Reads what the ledger needs from a relayed request and its reply as they pass, at any size."""
+"""Signs a relayed request and reads its reply's usage as they stream past, at any size."""
 
 import contextlib
 import hashlib

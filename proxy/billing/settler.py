@@ -133,14 +133,14 @@ class Settler:
         """Settle the miss that started a job. If the store cannot be read, a later poll tries again."""
         with contextlib.suppress(StoreError, TimeoutError):
             async with asyncio.timeout(STORE_TIMEOUT_S):
-                miss = await self._find_miss_of_job(scope, list_poll_paths(path))
+                miss = await self._find_unsettled_miss(scope, list_poll_paths(path))
             if miss and job.is_final:
                 if await self._settle(miss, job.usage) and (asking := self._waiting.get(miss.id)):
                     asking.cancel()
             elif miss:
                 self.ask_later(upstream, miss, sent, CostReference(job.generation_id or miss.generation_id))
 
-    async def _find_miss_of_job(self, scope: str, paths: list[str]) -> Event | None:
+    async def _find_unsettled_miss(self, scope: str, paths: list[str]) -> Event | None:
         for miss in self._cache.unwritten_misses():
             if miss.labels.scope == scope and miss.job in paths and not miss.usage.cost_known:
                 return miss

@@ -171,7 +171,10 @@ class _RuleFinder:
         self._add_if_it_helps(offers)
 
     def add_presets(self) -> None:
-        """Offer the presets that find text of theirs. A field that one ignores could be any program's."""
+        """Offer the presets whose patterns match the sent request, if that removes any difference.
+
+        A preset's ignores are no sign of it, since any program may send those fields.
+        """
         if self.left:
             applied = dict(self._requests[1].apply_rules(preset_rules()).applied)
             found = Rules(mask=applied.get("mask", ()), rename=applied.get("rename", ()))

@@ -1,4 +1,4 @@
-"""Tracks which of the answers that a request needs are found, and which are missing. Most need one."""
+"""Looks up, keeps and sends the answers that a request needs: one, or one for each embeddings input."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence

@@ -109,7 +109,7 @@ class RelayedCall(Call):
         if request.run and request.run.reads_relayed_bodies:
             await offload_if_large(len(request.body), self._digest.feed, request.body)
         elif request.http.body_exists:
-            body = self._hash_body(body_pieces(request.http))
+            body = self._relay_body(body_pieces(request.http))
         try:
             return await self._send(body)
         finally:
@@ -117,7 +117,8 @@ class RelayedCall(Call):
                 request.decision = request.in_same_run(self._digest.decide())
                 request.signed = self._route.billable
 
-    async def _hash_body(self, body: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    async def _relay_body(self, body: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        """Yield the body's chunks, hash them if the call may cost, and note when all is sent."""
         async for chunk in body:
             if self._route.may_cost:
                 self._digest.feed(chunk)

@@ -38,10 +38,11 @@ async def get_description(request: AdminRequest) -> object:
 
 @route("GET /whoami", "Viewer", shows=Shows.FIGURES)
 async def get_viewer(request: AdminRequest) -> object:
-    """Say what this credential may see. Any text passes for an API key, a mistyped admin token too."""
+    """Give this credential's name, scope and budget. Any text passes for an API key, even a typo."""
     (scope, own, trusted, token), budget = request.viewer, None
     if token and token.budget:
-        spent = (await request.context.auth.account_of(token).spent(budget_filter(token)))[0].nano_usd
+        account = request.context.auth.account_of(token)
+        spent = (await account.spent_bounds(budget_filter(token)))[0].nano_usd
         budget = {
             "limitUsd": usd(token.budget.nano_usd),
             "spentUsd": usd(spent),

@@ -38,6 +38,7 @@ def _getaddrinfo(host: Any, port: Any, *rest: Any, _real: Any = socket.getaddrin
 
 
 def _connect(self: socket.socket, address: Any, _real: Any = socket.socket.connect) -> None:
+    """Connect a socket to the run's proxy if its host is intercepted, and otherwise as usual."""
     host = isinstance(address, tuple) and _HOST_AT.get(address[0], _normalise_host(address[0]))
     if not (host and self.family == socket.AF_INET and _is_caught(host, address[1])):
         _real(self, address)
