@@ -132,7 +132,8 @@ def _rename_passage(pieces: list[_Piece], names: Substitution, is_json: bool) ->
     """Rename one text that came in pieces. A new name goes whole into the piece where the old one began."""
     text = "".join(piece.text for piece in pieces)
     # A stream may split a character into its two halves, which take one place more than it does.
-    joints = [found.start() - n for n, found in enumerate(_HALVES.finditer(text))]
+    halves = () if text.isascii() else _HALVES.finditer(text)
+    joints = [found.start() - n for n, found in enumerate(halves)]
     edits = names.edits(join_surrogates(text) if joints else text, is_json=is_json)
     starts = list(accumulate((len(piece.text) for piece in pieces), initial=0))
     by_piece: defaultdict[int, list[Edit]] = defaultdict(list)

@@ -19,8 +19,10 @@ from proxy.util.calendar_names import MONTHS, WEEKDAYS
 
 _CODE_UNIT = re.compile(r"\\\\*+(?:u([0-9a-fA-F]{4}))?")
 _DASH = re.compile("[\u2010-\u2015\u2212]")
-_MARKUP = re.compile(r"\\([nrt])?|\*|,(?<=\d,)(?=\d{3})")
-"""An escape in code or Markdown, a mark of emphasis, or a comma between thousands."""
+_BLANK_ESCAPE = re.compile(r"\\[nrt]")
+_THOUSANDS_COMMA = re.compile(r",(?<=\d,)(?=\d{3})")
+_COMMA_IN_A_NUMBER = re.compile(r",(?<=\d,)\d")
+"""A pattern that begins with a fixed character is searched many times as fast as the next one."""
 _DECIMAL_COMMA = re.compile(r"(?<![\d,])(\d+),(?=\d\d?(?!,?\d))")
 _WORD = re.compile(r"[a-z0-9]+|[^\W_a-z0-9]+")
 _NUMBER = re.compile(r"(?<![a-su-z0-9.])\d+(?:[.:]\d+)*(?=[a-z]*(?![a-z0-9]))")
@@ -72,7 +74,8 @@ def normalise_text(text: str) -> str:
 
 
 def _without_markup(text: str) -> str:
-    return _MARKUP.sub(lambda found: " " if found[1] else "", text)
+    """Remove the escapes of code and Markdown, marks of emphasis, and commas between thousands."""
+    return _BLANK_ESCAPE.sub(" ", _THOUSANDS_COMMA.sub("", text)).replace("\\", "").replace("*", "")
 
 
 def has_word(text: str, part: str) -> bool:
@@ -174,7 +177,8 @@ class AnswerText:
     """All that a model said in one answer: its text and its tool arguments."""
 
     def __init__(self, text: str) -> None:
-        bare = _DECIMAL_COMMA.sub(r"\1.", _without_markup(text))
+        if _COMMA_IN_A_NUMBER.search(bare := _without_markup(text)):
+            bare = _DECIMAL_COMMA.sub(r"\1.", bare)
         self._text = text if bare == text else f"{text}\n{bare}"
 
     @cached_property

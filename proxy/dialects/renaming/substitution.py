@@ -16,7 +16,7 @@ _REPLACED = "\1"
 
 _JSON_STRING = re.compile(rf"({STRING.decode()})(\s*+:)?")
 """A string, and the colon that makes it a key."""
-_SLASHES = re.compile(r"/{2,}")
+_SLASHES = re.compile("//+")
 _SPELLINGS: tuple[Callable[[str], str], ...] = (
     lambda text: text.replace("\\", "").replace("'", "").replace('"', ""),
     lambda text: _SLASHES.sub("/", text.replace("\\", "/")),
