@@ -123,7 +123,9 @@ class RunPolicy:
         if repeats is Repeats.SAME or (repeats is Repeats.AUTO and asks_for_one):
             return RunCall(decision, plan)
         key = decision.with_sample(0).key if decision.sample else decision.key
-        pools = [self._pools[each, decision.form] for each in (key, decision.alias) if each]
+        # A replay's keys hold no URL, so only the name tells its upstreams apart.
+        kind = decision.form, decision.labels.upstream
+        pools = [self._pools[each, kind] for each in (key, decision.alias) if each]
         if SAMPLE_HEADER in sent_headers:
             for pool in pools:
                 pool.reserve(decision.sample)

@@ -8,7 +8,7 @@ import pytest
 from proxy.run.environment import KEY_VARIABLES
 from tests import answers
 from tests.client import question, runic
-from tests.run.rig import running
+from tests.run.rig import running, text
 from tests.vendors import KEYS, FakeVendors
 
 PROGRAM = """
@@ -129,3 +129,11 @@ async def test_a_gemini_upload_goes_on_through_the_run(upstream):
     async with running("--store", "memory", *upstream.flags) as run:
         begun = await run.ask(path="/sdk/GOOGLE_GEMINI_BASE_URL/upload/v1beta/files")
     assert begun.headers["X-Goog-Upload-URL"] == run.environment["GOOGLE_GEMINI_BASE_URL"] + rest
+
+
+async def test_repeats_are_counted_apart_for_each_upstream(upstream, record, replay):
+    paths = ("/api/v1/chat/completions", *["/via/openai/chat/completions"] * 2)
+    for start in (record, replay):
+        async with start(*upstream.flags[2:]) as run:
+            said = [text(await run.ask(path=path, key="any")) for path in paths]
+        assert said == ["Answer 1", "Answer 2", "Answer 3"]
