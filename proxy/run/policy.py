@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+from proxy.decision.controls import DEFAULT_SESSION
 from proxy.decision.decision import Decision
 from proxy.decision.policy import Plan, Reason
 from proxy.dialects.apis.embeddings import EMBEDDINGS, RERANK
@@ -76,6 +77,10 @@ class RunPolicy:
         self.options = options
         self._fork_session = (options.session or name) if options.fork else None
         self.has_forked = False
+        self.first_session = (
+            self._fork_session if options.fork == 1 else self._choose_session(None)
+        ) or DEFAULT_SESSION
+        """The session of the first call, if that names none."""
         self._calls = 0
         """How many have been answered or are under way. One that failed does not recur on a rerun."""
         self._pools: dict[Hashable, _NumberPool] = defaultdict(_NumberPool)

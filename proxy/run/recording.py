@@ -88,6 +88,14 @@ class Recording:
             say(f"{self.cassette.path} also keeps what it was recorded with: {abbreviate_flags(more)}")
         return replace(given | kept, repeats=repeats)
 
+    def routes_by_session(self, unnamed: str) -> dict[str, dict[str, str]]:
+        """Give each session its own file's routes, since another may have been recorded with other keys."""
+        routes: dict[str, dict[str, str]] = {}
+        for file in self.cassette.files.values():
+            own = dict(sorted(route for options in file.options for route in options.routes))
+            routes |= {call.session: own for call in file.calls}
+        return routes | {"": routes.get(unnamed, {})}
+
     async def entries(self) -> EntryStore:
         """Open all the recorded requests as a store, for a refused one to be compared with."""
         return (await transfer.open_as_store(self.cassette, bad_replies=True)).entries
@@ -109,8 +117,8 @@ class Recording:
         async for served in self._list_served(store, run_id):
             runs[cassette.path_of(served.call.session)].append(served)
         prune = self._may_prune({served.call.session for run in runs.values() for served in run}, succeeded)
-        options = replace(self._options, rules=self._public_rules())
-        options |= MatchOptions(routes=frozenset(routes.items()))
+        routes = {**dict(sorted(self._options.routes)), **routes}
+        options = replace(self._options, rules=self._public_rules(), routes=frozenset(routes.items()))
         counts, lost = Counter[str](), set[str]()
 
         def change(path: Path, now: CassetteFile) -> CassetteFile:
@@ -153,16 +161,19 @@ class Recording:
     ) -> CassetteFile:
         """Merge a run into one file, and drop the `prunable` calls that it did not use."""
         calls, every, used = now.calls, now.options, {served.call.identity for served in run}
+        moved: set[tuple[str, str]] = set()
         if records := run and not self._offline:
             calls, used = merging.merge(calls, run, self.player.keys_of)
         calls = [call for call in calls if call.identity in used or call.identity not in prunable]
         if records:  # The options of earlier recordings stay for as long as a call may need them.
-            every = {options} if all(call.identity in used for call in calls) else every | {options}
+            moved = _find_moved_routes(every, options)
+            earlier = {replace(each, routes=each.routes - moved) for each in every}
+            every = {options} if all(call.identity in used for call in calls) else earlier | {options}
         # Other tests' routes are no reason to write a file.
         flags_before, flags_after = (
             {replace(o, routes=frozenset()) for o in each} for each in (now.options, every)
         )
-        if (calls, flags_after) == (now.calls, flags_before):
+        if (calls, flags_after) == (now.calls, flags_before) and not moved:
             return now
         old = set(now.calls)  # What an older release wrote may hold secrets too.
         return CassetteFile(every, [self._clean(call) if call in old else call for call in calls])
@@ -222,6 +233,12 @@ class Recording:
                 call = RecordedCall(entry, good=False, status=step.status, broken=step.broken)
             calls.append(self._clean(call))
         return calls
+
+
+def _find_moved_routes(earlier: set[MatchOptions], now: MatchOptions) -> set[tuple[str, str]]:
+    """List the recorded routes that have since led to another upstream."""
+    taken = dict(now.routes)
+    return {(route, to) for each in earlier for route, to in each.routes if taken.get(route, to) != to}
 
 
 def _why_left_out(step: Step) -> str:

@@ -11,6 +11,8 @@ A store's entries are private to their key, so its routes also hold the scope of
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from types import MappingProxyType
+from urllib.parse import unquote
 
 from aiohttp import web
 from yarl import URL
@@ -28,6 +30,7 @@ from proxy.run.environment import (
     warn_of_bypasses,
     without_proxy_on_loopback,
 )
+from proxy.run.policy import SESSION_HEADER
 from proxy.settings import Settings
 from proxy.upstreams import AZURE, BUILT_IN, DEFAULT, VIA, parse_url, vendor_of
 
@@ -47,8 +50,12 @@ class Router:
         recorded: Mapping[str, str],
         *,
         cassette: bool,
+        of_sessions: Mapping[str, Mapping[str, str]] = MappingProxyType({}),
     ) -> None:
-        """`recorded` has earlier routes, as `routes` gives them. They count only offline."""
+        """`recorded` has earlier routes, as `routes` gives them. They count only offline.
+
+        `of_sessions` has those that a session of a cassette took itself. "" is for requests that name none.
+        """
         self.settings = settings
         """With the upstreams that the variables and the recorded routes add."""
         self.notices = warn_of_bypasses(environment)
@@ -60,6 +67,10 @@ class Router:
             route: self._add_recorded_upstream(to)
             for route, to in recorded.items()
             if route not in self._scopes
+        }
+        self._of_sessions = {
+            session: {route: self._add_recorded_upstream(to) for route, to in routes.items()}
+            for session, routes in (of_sessions if settings.offline else {}).items()
         }
         self._used: dict[str, str] = {}
         self._upstream_of: dict[str, str] = {}
@@ -110,7 +121,8 @@ class Router:
             if name != DEFAULT and name in self.settings.upstreams:
                 self._record_route(VIA + name, keys, name)
         elif target.startswith(base := SDK_OF[variable].path + "/"):
-            target = self._path_at_upstream(variable, target.removeprefix(base), keys)
+            session = unquote(request.headers.get(SESSION_HEADER, ""))
+            target = self._path_at_upstream(variable, target.removeprefix(base), keys, session)
         if target == request.raw_path:
             return request
         return request.clone(rel_url=URL(target or "/", encoded=True))
@@ -124,7 +136,7 @@ class Router:
                     headers[name] = headers[name].replace(dummy, key)
         return request.clone(headers=headers) if self._dummies else request
 
-    def _path_at_upstream(self, variable: str, rest: str, keys: tuple[bytes, ...]) -> str:
+    def _path_at_upstream(self, variable: str, rest: str, keys: tuple[bytes, ...], session: str) -> str:
         # Azure's JavaScript client reads OPENAI_BASE_URL before its own variable.
         if variable == "OPENAI_BASE_URL" and variable not in self._upstream_of and "api-version=" in rest:
             if self._knows_azure():
@@ -133,7 +145,7 @@ class Router:
                 raise RefusalError(
                     400, f"This request is for Azure. Set {AZURE_URL_VARIABLE} for `runic run`."
                 )
-        sdk, name = SDK_OF[variable], self._choose_upstream(variable, keys)
+        sdk, name = SDK_OF[variable], self._choose_upstream(variable, keys, session)
         self._record_route(variable, keys, name)
         if name == DEFAULT and sdk.path:
             return f"{sdk.path}/{rest}"
@@ -141,14 +153,14 @@ class Router:
             rest = _OPENAI_PATHS[name] + rest.removeprefix("v1/")
         return f"{VIA}{name}/{rest}"
 
-    def _choose_upstream(self, variable: str, keys: tuple[bytes, ...]) -> str:
+    def _choose_upstream(self, variable: str, keys: tuple[bytes, ...], session: str) -> str:
         sdk, settings = SDK_OF[variable], self.settings
         own_keys = [key_in(self._environment, name) for name in self._variables_holding(keys)]
         vendors = list(filter(None, map(vendor_of, keys if self._cassette else (*keys, *own_keys))))
         if settings.default_upstream.vendor is None:  # It would take any key that came along.
             vendors.sort(key=lambda each: each not in BUILT_IN)
         vendor = next(iter(vendors), None)
-        recorded = self._find_recorded_upstream(variable, keys)
+        recorded = self._find_recorded_upstream(variable, keys, session)
         if self._cassette and settings.offline and (recorded or not self._recorded):
             return recorded or DEFAULT  # A cassette with no routes was recorded with one upstream.
         if name := self._upstream_of.get(variable):
@@ -174,12 +186,11 @@ class Router:
         if not self.settings.offline:
             self._scopes |= {_SCOPE_OF + each: key_scope(keys) for each in self._variables_holding(keys)}
 
-    def _find_recorded_upstream(self, variable: str, keys: tuple[bytes, ...]) -> str | None:
+    def _find_recorded_upstream(self, variable: str, keys: tuple[bytes, ...], session: str) -> str | None:
         """Find the route of this key's variable, or else any route of this base URL variable."""
-        others = sorted(route for route in self._recorded if route.startswith(f"{variable} "))
-        return next(
-            filter(None, map(self._recorded.get, [*self._name_routes(variable, keys), *others])), None
-        )
+        recorded = self._recorded | self._of_sessions.get(session, {})
+        others = sorted(route for route in recorded if route.startswith(f"{variable} "))
+        return next(filter(None, map(recorded.get, [*self._name_routes(variable, keys), *others])), None)
 
     def _knows_azure(self) -> bool:
         return AZURE_URL_VARIABLE in self._upstream_of or AZURE.name in self.settings.upstreams

@@ -69,10 +69,13 @@ class Runner:
     async def _run_on_store(self, recording: "Recording | None") -> int:
         offline, receipt = self._settings.offline, self._receipt
         async with opened(self._settings.store) as store:
-            routes = recording.routes if recording else {}
-            if offline and not recording:
+            routes, own = {}, {}
+            if recording:
+                routes, own = recording.routes, recording.routes_by_session(self._policy.first_session)
+            elif offline:
                 routes = await recorded_routes(store, self._run.command)
-            router = Router(self._program.environment, self._settings, routes, cassette=bool(recording))
+            environment = self._program.environment
+            router = Router(environment, self._settings, routes, cassette=bool(recording), of_sessions=own)
             replay = recording.player.replay if recording else None
             hooks = CommandHooks(self._run, self._policy, receipt, replay)
             recorded = recording.entries if recording and offline else None

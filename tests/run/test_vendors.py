@@ -137,3 +137,26 @@ async def test_repeats_are_counted_apart_for_each_upstream(upstream, record, rep
         async with start(*upstream.flags[2:]) as run:
             said = [text(await run.ask(path=path, key="any")) for path in paths]
         assert said == ["Answer 1", "Answer 2", "Answer 3"]
+
+
+@pytest.mark.parametrize("layout", ["llm/", "llm.jsonl"])
+async def test_a_replay_goes_where_each_sessions_last_recording_went(upstream, tmp_path, layout):
+    async def said(key, *sessions):
+        flags, env = (upstream.flags, {"OPENAI_API_KEY": key}) if key else (("--offline",), {})
+        async with running(*flags, "--cassette", f"{tmp_path}/{layout}", env=env) as run:
+            sent = {
+                "path": "/sdk/OPENAI_BASE_URL/api/v1/chat/completions",
+                "key": run.environment["OPENAI_API_KEY"],
+            }
+            return [text(await run.ask(**sent, headers=each)) for each in sessions]
+
+    own = {"X-Runic-Session": "%C3%A9"}
+    for key, answer in (
+        (KEYS["openai"], "Answer 1"),
+        ("sk-or-v1-test", "Answer 2"),
+        (KEYS["openai"], "Answer 1"),
+    ):
+        assert await said(key, {}) == await said(None, {}) == [answer]
+    if layout.endswith("/"):
+        await said("sk-or-v1-test", own)
+        assert await said(None, {}, own) == ["Answer 1", "Answer 3"]
