@@ -22,7 +22,7 @@ from proxy.decision.policy import Reason
 from proxy.decision.rules.pointers import find_values
 from proxy.dialects import vectors
 from proxy.dialects.apis.embeddings import EMBEDDINGS, inputs_of
-from proxy.dialects.jsontext import Json, dumps
+from proxy.dialects.jsontext import Json, as_object, dumps
 from proxy.errors import RefusalError
 from proxy.http import headers
 from proxy.relay.flight import Head
@@ -67,7 +67,10 @@ def _is_single_input(item: object) -> bool:
 
 
 def _treats_inputs_alike(field: tuple[str, object]) -> bool:
-    return field[0] in _FIELDS_OF_EACH_INPUT or field[1] is None or field == ("late_chunking", False)
+    name, value = field
+    if name == "provider" and as_object(value).get("options"):  # These go to the provider, unread.
+        return False
+    return name in _FIELDS_OF_EACH_INPUT or value is None or field == ("late_chunking", False)
 
 
 def split_inputs(request: Request) -> tuple[Json, list[Input]] | None:
@@ -172,25 +175,35 @@ class Inputs(Parts):
     async def keep(self, wanted: Sequence[Missing], head: Head, reply: Reply, order: int) -> None:
         miss, body, pieces = reply.event, reply.body, None
         assert miss is not None
-        if miss.outcome is Outcome.STORED and body:
+        good = miss.outcome is Outcome.STORED
+        # A vector of zeros is not stored, but it is the upstream's answer, and a retry would pay again.
+        passable = miss.outcome is Outcome.INCOMPLETE and not (reply.broken or self._is_whole_batch(wanted))
+        if body and (good or passable):
             pieces = await offload_if_large(len(body), vectors.split_reply, body, len(wanted))
-        if pieces is None:
-            miss.outcome = Outcome.INCOMPLETE if miss.outcome is Outcome.STORED else miss.outcome
+        if pieces is None or not (good or self._are_alike(pieces)):
+            miss.outcome = Outcome.INCOMPLETE if good else miss.outcome
             self._failed = head, reply, wanted
             return
         inputs = [self._by_key[each.decision.key] for each in wanted]
         shares = vectors.apportion(miss.usage, [vectors.input_length(each.item) for each in inputs])
-        reply.answers = [
+        answers = [
             answer_to(missing, head, piece, each.params, order)._replace(content_type=JSON, share=share)
             for missing, each, piece, share in zip(wanted, inputs, pieces, shares, strict=True)
         ]
-        for answer in reply.answers:
+        reply.answers = answers if good else ()
+        for answer in answers:
             key = answer.decision.key
             self._paid[key], self._refs[key] = answer, EntryRef(key, VECTOR, miss.timestamp_ms, miss.id)
             del self.missing[key]
         self._calls.append((head, miss, vectors.envelope_of(pieces[0])))
         await self._wait_for_other_calls()
         miss.inputs_reused, miss.apportioned = self._count_reuse(vectors.model_and_size(pieces[0]))
+
+    def _are_alike(self, pieces: list[bytes]) -> bool:
+        """Say whether these vectors and those that were found are all of one model and size."""
+        return (
+            len({vectors.model_and_size(b) for b in (*pieces, *(s.body for s in self.found.values()))}) == 1
+        )
 
     async def _wait_for_other_calls(self) -> None:
         # A stop ends the wait too, and not the call: what was billed must be booked.
@@ -241,6 +254,8 @@ class Inputs(Parts):
         added = self.miss_headers(Reason(miss.reason or Reason.NEW))
         reply = await self._join(envelope)
         reply.booked = miss
+        if bad := [event for _, event, _ in self._calls if event.outcome is not Outcome.STORED]:
+            reply.booked, reply.sources = bad[0], ()  # A run keeps it whole, as it does any bad answer.
         return await sender.send_whole(self.request, reply, head.headers, added)
 
     async def _join(self, envelope: Json) -> Reply:

@@ -247,7 +247,7 @@ async def test_a_bad_reply_for_some_inputs_is_not_passed_on_while_the_rest_are_u
     upstream.open.clear()
     first = asyncio.create_task(embed(proxy, ["a"]))
     await upstream.called()
-    upstream.reply(b'{"data":[{"index":0,"embedding":[1,2]},{"index":1,"embedding":[0,0]}]}')
+    upstream.reply(b'{"data":[{"index":0,"embedding":[1,2]},{"index":0,"embedding":[3,4]}]}')
     assert (await embed(proxy, ["a", "b", "c"])).status == 502
     upstream.open.set()
     assert (await first).status == 200
@@ -288,7 +288,14 @@ async def test_the_cache_alone_serves_what_it_has_and_says_what_it_lacks(proxy, 
 
 
 @pytest.mark.parametrize(
-    "fields", [{"late_chunking": True}, {"brand_new": 1}, {"input": [["a", "b"], ["c"]]}], ids=str
+    "fields",
+    [
+        {"late_chunking": True},
+        {"brand_new": 1},
+        {"provider": {"options": {"jina": {"late_chunking": True}}}},
+        {"input": [["a", "b"], ["c"]]},
+    ],
+    ids=str,
 )
 async def test_a_request_whose_inputs_may_bear_on_each_other_is_cached_whole(proxy, upstream, fields):
     body = {"model": "acme/embed", "input": ["a", "b"]} | fields
@@ -297,6 +304,15 @@ async def test_a_request_whose_inputs_may_bear_on_each_other_is_cached_whole(pro
         upstream.reply(json.dumps({"data": chunks}).encode())
     replies = [await proxy.ask(body, path=PATH) for _ in range(2)]
     assert [(r.status, r.cache, reused(r)) for r in replies] == [(200, "miss", None), (200, "hit", None)]
+
+
+async def test_a_vector_of_zeros_reaches_the_caller_among_stored_ones_and_is_not_kept(proxy, upstream):
+    await embed(proxy, ["a"])
+    for _ in range(2):
+        upstream.reply(vectors_reply(1, [0, 0]))
+        reply = await proxy.ask({"model": "acme/embed", "input": ["", "a"]}, path=PATH, run="index")
+        assert [item["embedding"] for item in reply.json["data"]] == [[0, 0], vector_of("a")]
+    assert await outcomes(proxy) == ["stored", "incomplete", "incomplete"]
 
 
 def vectors_reply(count, vector, model="acme/embed"):
