@@ -19,7 +19,7 @@ from proxy.cache.claims import poll_delays
 from proxy.errors import RefusalError
 from proxy.util.units import counted, show_usd
 from storage.interfaces import Ledger, StoreError
-from storage.records import ALL, NANO_PER_USD, Event, Filter, Labels, Spent, Totals
+from storage.records import ALL, NANO_PER_USD, Event, Filter, Grouping, GroupKey, Labels, Spent, Totals
 
 RECENT_CALLS = 20
 FIRST_PRICE_S = 2.0
@@ -71,6 +71,8 @@ class Account:
         self._costs: defaultdict[Model, deque[int]] = defaultdict(lambda: deque(maxlen=RECENT_CALLS))
         self._unknown: dict[bytes, Model] = {}
         """The misses whose cost is still to come."""
+        self._mean_costs: dict[GroupKey, int] = {}
+        """By model, from the ledger, for calls of unknown cost that this process has no price for."""
         self._priceless: set[Model] = set()
         self._line = asyncio.Lock()
 
@@ -80,6 +82,9 @@ class Account:
     async def spent_bounds(self, where: Filter) -> tuple[Spent, Spent]:
         """Return the least and the most that was spent. They differ only while events are being written."""
         return self.spent_here, self.spent_here
+
+    async def _read_mean_costs(self, where: Filter, spent: Spent) -> None:
+        """Bring `_mean_costs` up to date."""
 
     async def _share_reserve(self, held: contextlib.AsyncExitStack, reserve: int) -> int:
         """Show a call's reserve to other processes until `held` ends, and return the sum of theirs."""
@@ -122,6 +127,7 @@ class Account:
                 elsewhere = await self._share_reserve(trial, self._estimate_cost(model))
                 before = self.spent_here
                 at_least, at_most = await self.spent_bounds(limit.where)
+                await self._read_mean_costs(limit.where, at_most)
                 busy = bool(elsewhere or self._under_way)
                 if refusal := self._find_refusal(limit, at_least, model, busy):
                     self.exhausted = True
@@ -144,11 +150,14 @@ class Account:
     def _reserve_for_unknown(self, unknown: int) -> int:
         """Return the reserve for so many calls of unknown cost.
 
-        Those of other processes are reckoned at the dearest price seen here. Until this process has made a
-        call they hold nothing, or else a restart could leave a payer with no way to learn any price.
+        Those of other processes are reckoned at the dearest known price. With none, they hold nothing until
+        this process has made a call, or else a restart could leave a payer with no way to learn any price.
         """
-        own = sorted(map(self._estimate_cost, self._unknown.values()), reverse=True)[: max(0, unknown)]
-        return sum(own) + max(0, unknown - len(own)) * max(map(self._estimate_cost, self._costs), default=0)
+        seen, means = {model: max(costs) for model, costs in self._costs.items() if costs}, self._mean_costs
+        prices = (seen.get(model, means.get(model[1], UNKNOWN_PRICE)) for model in self._unknown.values())
+        own = sorted(prices, reverse=True)[: max(0, unknown)]
+        dearest = max((*seen.values(), *means.values()), default=UNKNOWN_PRICE if self._costs else 0)
+        return sum(own) + max(0, unknown - len(own)) * dearest
 
     def _find_refusal(self, limit: Limit, spent: Spent, model: Model, busy: bool) -> RefusalError | None:
         """Return the refusal if waiting for the calls under way would not help."""
@@ -174,6 +183,21 @@ class SharedAccount(Account):
         self._group = hashlib.sha256(ascii(identity).encode()).digest()
         self._ledger = ledger
         self._cache = cache
+        self._means_read_at: tuple[int, bool] | None = None
+
+    async def _read_mean_costs(self, where: Filter, spent: Spent) -> None:
+        """Read the means whenever the number of unknown costs has changed, or the first cost has come."""
+        state = spent.unknown_cost, spent.nano_usd > 0
+        if spent.unknown_cost > 0 and state != self._means_read_at:
+            with contextlib.suppress(StoreError):
+                async with self._cache.health.time_limit():
+                    by_model = await self._ledger.totals(where, Grouping.MODEL)
+                self._means_read_at = state
+                self._mean_costs = {
+                    model: paid // max(1, totals.misses - totals.unpriced)
+                    for model, totals in by_model.items()
+                    if (paid := Spent.of(totals).nano_usd)
+                }
 
     async def spent_bounds(self, where: Filter) -> tuple[Spent, Spent]:
         ledger, queued = self._ledger, list(filter(where.matches_event, self._cache.unwritten_misses()))

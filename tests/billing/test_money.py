@@ -131,6 +131,21 @@ async def test_calls_of_unknown_cost_hold_their_reserve(start_team, upstream):
     assert (await proxy.ask(key=token)).cache == "hit"
 
 
+@pytest.mark.parametrize(("budget", "calls"), [(DOLLAR // 2, 0), (DOLLAR, 5)])
+async def test_another_process_reckons_unknown_costs_at_the_ledgers_price(
+    start_team, upstream, budget, calls
+):
+    first, second = [await start_team(workers=2) for _ in range(2)]
+    token = await add_token(first, "cy", budget=Budget(budget, 3600))
+    upstream.reply(costing(0.1))
+    await first.ask(key=token)
+    for n in range(4):
+        await leave_before_the_headers(first, upstream, f"first {n}", key=token)
+    ends = [await leave_before_the_headers(second, upstream, str(n), key=token) for n in range(6)]
+    assert [end and end.status for end in ends] == [None] * calls + [402] * (6 - calls)
+    assert f"is held for {4 + calls} calls" in ends[-1].message
+
+
 async def test_a_settlement_takes_the_place_of_a_reserve(start_team, upstream, hurried):
     proxy = await start_team(settle=True)
     token = await add_token(proxy, "cy", budget=Budget(DOLLAR // 2, 3600))
