@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from proxy.decision.controls import DEFAULT_SESSION
 from proxy.decision.decision import Decision
 from proxy.decision.policy import Plan, Reason
 from proxy.dialects.apis.embeddings import EMBEDDINGS, RERANK
@@ -28,6 +27,13 @@ class Repeats(StrEnum):
     SAME = "same"
 
 
+class Fork(NamedTuple):
+    """A session that keeps the model calls from a number on. From 0, it is a plain `--session`."""
+
+    start: int
+    session: str
+
+
 @dataclass(frozen=True)
 class RunOptions:
     """The flags that belong to one run, and not to its proxy."""
@@ -37,6 +43,8 @@ class RunOptions:
     session: str | None = None
     refresh: bool = False
     fork: int | None = None
+    earlier_forks: tuple[Fork, ...] = ()
+    """What the calls before the fork follow."""
     budget_nano_usd: int | None = None
 
 
@@ -75,44 +83,52 @@ class RunPolicy:
 
     def __init__(self, options: RunOptions, name: str) -> None:
         self.options = options
-        self._fork_session = (options.session or name) if options.fork else None
-        self.has_forked = False
-        self.first_session = (
-            self._fork_session if options.fork == 1 else self._choose_session(None)
-        ) or DEFAULT_SESSION
-        """The session of the first call, if that names none."""
+        self.session = options.session or (name if options.fork else None)
+        self.forks = [
+            *options.earlier_forks,
+            *([Fork(options.fork or 0, self.session)] if self.session else []),
+        ]
+        """All that this run follows, its own last."""
+        self._reached = 0
         self._calls = 0
         """How many have been answered or are under way. One that failed does not recur on a rerun."""
         self._pools: dict[Hashable, _NumberPool] = defaultdict(_NumberPool)
         self._refreshed: set[Hashable] = set()
 
+    @property
+    def has_forked(self) -> bool:
+        return self._reached >= (self.options.fork or 0)
+
+    def fork_at(self, call: int) -> Fork:
+        """Find the fork that a call falls under. Its session is empty if there is none."""
+        return next((fork for fork in reversed(self.forks) if fork.start <= call), Fork(0, ""))
+
     def begin(self, decision: Decision, plan: Plan, sent_headers: Container[str]) -> RunCall:
         options = self.options
         self._calls += 1
-        self.has_forked |= self._calls == options.fork
+        self._reached = max(self._reached, self._calls)
         decision = self.apply_session(decision, sent_headers)
         if plan.skip and plan.skip.bypasses:
             return RunCall(decision, plan)
         call = self._take_number(decision, plan, sent_headers)
-        refreshes = options.refresh and plan.ban is None and (self.has_forked or not options.fork)
+        refreshes = options.refresh and plan.ban is None and self.has_forked
         if refreshes and call.decision.key not in self._refreshed:
             return call._replace(plan=plan._replace(skip=Reason.REFRESH))
         return call
 
     def apply_session(self, decision: Decision, sent_headers: Container[str]) -> Decision:
         own = decision.labels.session if SESSION_HEADER in sent_headers else None
-        if session := self._choose_session(own):
+        if session := self.choose_session(own):
             labels = decision.labels._replace(session=session)
             return decision._replace(labels=labels).with_sample(decision.sample)
         return decision
 
-    def _choose_session(self, own: str | None) -> str | None:
+    def choose_session(self, own: str | None) -> str | None:
         """Choose the session that replaces the request's own. A fork keeps its callers' sessions apart."""
-        if not self.options.fork:
-            return None if own else self.options.session
-        if not self.has_forked:
-            return None
-        session = f"{own}/{self._fork_session}" if own else str(self._fork_session)
+        start, session = self.fork_at(self._reached)
+        if not start:
+            return None if own else session
+        session = f"{own}/{session}" if own else session
         if len(session.encode()) > MAX_NAME_BYTES:
             session = f"{session[: MAX_NAME_BYTES // 8]}…{hashlib.sha256(session.encode()).hexdigest()}"
         return session

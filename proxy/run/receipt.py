@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from proxy.dialects.jsontext import Json
 from proxy.explain.run_diff import describe_divergence, describe_rest
@@ -38,20 +39,21 @@ def format_counts(items: Counter[str]) -> Iterator[str]:
 
 
 def choose_earlier(run: Json, earlier: Sequence[Json]) -> Json | None:
-    """Pick the run to compare with: the newest with the same session and fork, or else with neither.
+    """Pick the run to compare with: the newest with the same forks and session, or else one that it left.
 
     A run that made no calls is passed over, and so is an offline one that failed.
     """
-    for trial in (_session_and_fork(run), (None, None)):
+    forks = _forks_of(run)
+    for shared in reversed(range(len(forks) + 1)):
         for each in earlier:
             failed_offline = each["options"].get("offline") and each["exitStatus"]
-            if _session_and_fork(each) == trial and each["hits"] + each["misses"] and not failed_offline:
+            if _forks_of(each) == forks[:shared] and each["hits"] + each["misses"] and not failed_offline:
                 return each
     return None
 
 
-def _session_and_fork(run: Json) -> tuple[str | None, int | None]:
-    return run["options"].get("session"), run["options"].get("fork")
+def _forks_of(run: Json) -> list[Any]:
+    return list(run["options"].get("forks", ()))
 
 
 @dataclass

@@ -20,6 +20,7 @@ from proxy.cassette.order import ReplayQuery
 from proxy.cassette.player import Player, RequestNote
 from proxy.cassette.secrets import Secrets
 from proxy.decision.aliases import RuleRecord, folders_of
+from proxy.decision.controls import DEFAULT_SESSION
 from proxy.errors import UsageError
 from proxy.relay.bookkeeper import CREDENTIAL_ROUTES
 from proxy.relay.inputs import VECTOR
@@ -94,7 +95,7 @@ class Recording:
         for file in self.cassette.files.values():
             own = dict(sorted(route for options in file.options for route in options.routes))
             routes |= {call.session: own for call in file.calls}
-        return routes | {"": routes.get(unnamed, {})}
+        return routes | {"": routes.get(unnamed or DEFAULT_SESSION, {})}
 
     async def entries(self) -> EntryStore:
         """Open all the recorded requests as a store, for a refused one to be compared with."""

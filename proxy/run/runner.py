@@ -54,12 +54,13 @@ class Runner:
         self._settings = settings
         self._program = program
         self._options = options
-        self._flags = clean_command(flags, program.environment)
         self._intercept = intercept
         run_id, command = secrets.token_hex(12), clean_command(program.command, program.environment)
         name = options.name or run_id[:SHORT_ID_DIGITS]
-        self._run = Run(run_id, name, now_ms(), command, self._describe_options({}))
         self._policy = RunPolicy(options, name)
+        followed = [f"--fork={start}={session}" for start, session in self._policy.forks]
+        self._flags = clean_command([*flags, *followed], program.environment)
+        self._run = Run(run_id, name, now_ms(), command, self._describe_options({}))
         self._receipt = Receipt(name)
 
     async def execute(self, server: str | None, recording: "Recording | None") -> int:
@@ -71,7 +72,7 @@ class Runner:
         async with opened(self._settings.store) as store:
             routes, own = {}, {}
             if recording:
-                routes, own = recording.routes, recording.routes_by_session(self._policy.first_session)
+                routes, own = recording.routes, recording.routes_by_session(self._policy.fork_at(1).session)
             elif offline:
                 routes = await recorded_routes(store, self._run.command)
             environment = self._program.environment
@@ -121,6 +122,7 @@ class Runner:
         options, budget = self._options, self._options.budget_nano_usd
         described = {
             **{name: getattr(options, name) for name in ("repeats", "session", "refresh", "fork")},
+            "forks": self._policy.forks,
             "offline": self._settings.offline,
             "budgetUsd": None if budget is None else usd(budget),
             "flags": [flag.encode(errors="replace").decode() for flag in self._flags],

@@ -106,6 +106,29 @@ async def test_a_fork_asks_afresh_from_its_call_replaces_nothing_and_replays_fre
     assert sum(call.method == "POST" for call in upstream.calls) == 6
 
 
+async def test_a_trial_and_a_fork_can_be_forked(run, upstream):
+    async def answers_under(*flags):
+        async with run(*flags) as client:
+            got = "".join(answer[-1] for answer in await converse(client, "a", "b", "c"))
+        return got, re.findall(r"parted from run (\S+) at call (\d)", said(client))
+
+    for number in range(1, 10):
+        upstream.reply(answers.chat(f"Answer {number}"))
+    await answers_under("--session", "é 1", "--name", "trial")
+    await answers_under()
+    of_trial = ("--fork", "0=é 1", "--fork")
+    assert await answers_under(*of_trial, 2, "--name", "b") == ("178", [("trial", "2")])
+    assert await answers_under(*of_trial, "2=b", "--fork", "3=c") == ("179", [("b", "3")])
+    assert await answers_under(*of_trial, "2=b", "--fork", 3, "--session", "c") == ("179", [])
+
+
+async def test_a_run_keeps_the_flags_that_lead_a_fork_along_it(store_path):
+    async with running("--store", store_path, "--fork", "0=trial", "--fork=2", "--name", "b"):
+        pass
+    shown = await runic("runs", "show", "--store", store_path, "--json")
+    assert shown.json["options"]["flags"] == ["--store", str(store_path), "--fork=0=trial", "--fork=2=b"]
+
+
 async def test_a_budget_stops_misses_and_not_hits_and_fails_the_run(run, upstream):
     for _ in range(9):
         upstream.reply(answers.chat(cost=0.1))
@@ -196,6 +219,8 @@ async def test_a_server_that_is_down_is_named():
     ("flags", "complaint"),
     [
         (("--fork", "0"), "--fork"),
+        (("--fork", "2="), "--fork"),
+        (("--fork", "2", "--fork", "3"), "needs its session"),
         (("--budget", "lots"), "--budget"),
         (("--name", " "), "--name"),
         (("--refresh", "--offline"), "--offline"),

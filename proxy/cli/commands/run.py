@@ -11,9 +11,10 @@ import click
 from proxy.cli.options import NAME, Parser, one_of, setting, take_fields
 from proxy.cli.proxy_flags import command_flags, proxy_flags
 from proxy.cli.terminal import confirm
+from proxy.decision.controls import check_name
 from proxy.errors import UsageError
 from proxy.run.agents import program_for
-from proxy.run.policy import Repeats, RunOptions
+from proxy.run.policy import Fork, Repeats, RunOptions
 from proxy.run.receipt import say
 from proxy.run.runner import Runner
 from proxy.server import loop
@@ -28,6 +29,13 @@ _OWN_SWITCHES = ("--refresh", "--offline", "--prune", "--yes", "--")
 def _parse_server(text: str) -> str:
     """Take the server's address, also as the base URL that clients are given."""
     return parse_url(text).removesuffix("/api/v1").removesuffix("/v1")
+
+
+def _parse_fork(text: str) -> Fork:
+    number, named, session = (part.strip() for part in text.partition("="))
+    if not number.isdecimal() or not (session if named else int(number)):
+        raise ValueError(f"{text!r} is not a call's number from 1, such as 7, or one with a session: 7=retry")
+    return Fork(int(number), session and check_name(session))
 
 
 def _flags_for_forks(command: Sequence[str]) -> Iterator[str]:
@@ -59,7 +67,12 @@ def _confirm_prune(yes: bool) -> bool:
 @setting("--session", type=NAME, help="The session of requests that name none: an independent trial.")
 @setting("--refresh", is_flag=True, help="Ask again for all that this run uses, and replace it.")
 @setting(
-    "--fork", type=click.IntRange(1), metavar="N", help="Ask afresh from call N on, and replace nothing."
+    "--fork",
+    "forks",
+    type=Parser("N[=SESSION]", _parse_fork),
+    multiple=True,
+    help="Ask afresh from call N on, and replace nothing. To fork a fork, put its N=SESSION in an earlier "
+    "--fork, or 0=SESSION for a run made under --session.",
 )
 @setting(
     "--budget", "budget_nano_usd", type=Parser("USD", parse_usd), help="Refuse misses once this is spent."
@@ -82,11 +95,19 @@ def run(
     yes: bool,
     server: str | None,
     intercept: bool,
+    forks: tuple[Fork, ...],
     **given: Any,
 ) -> int:
     """Run a COMMAND, given after --, behind a private proxy, and report what it spent and saved."""
     repeats, program, recording = given.pop("repeats"), program_for(command), None
     options = RunOptions(**take_fields(RunOptions, given))
+    if forks:
+        *earlier, (start, session) = forks
+        if not all(each.session for each in earlier):
+            raise UsageError("each --fork but the last needs its session, as in --fork 3=retry --fork 7")
+        options = replace(
+            options, fork=start or None, session=session or options.session, earlier_forks=tuple(earlier)
+        )
     if options.refresh and settings.offline:
         raise UsageError("--refresh asks the upstream again, which --offline forbids")
     if intercept and not any(each.url.startswith("https:") for each in settings.upstreams.values()):
