@@ -74,6 +74,8 @@ def served(rules, old, new, words, asked=""):
             (MASK, "2026-03-05", "2026-03-09", f"Booked for {day}.", "may follow from a time")
             for day in (
                 *("2026-03-06", "2026-03-09", "2026-03-06T19:00", "6 March", "March 6th, 2026", "Mar 6"),
+                *("06.03.26", "6. 3. 2026", "2026. 3. 6.", "den 6.3.", "log_2026_03_06.txt"),
+                *("06MAR26", "Mar-06", "2026-W10"),
                 *(
                     "06/03/2026",
                     "6.3.2026",
@@ -120,6 +122,7 @@ def test_an_answer_that_depends_on_what_changed_is_refused(rules, old, new, word
         (MASK, "Mar  5 14:02", "Mar  6 09:10", "Step 5: head -14 a.py, then a[10:20].", None),
         (MASK, "2026-03-05", "2026-03-09", "I will book it for tomorrow. You may go.", None),
         (MASK, "2026-03-05", "2026-03-09", "It is due on 2026-04-01.", None),
+        (MASK, "2026-03-05", "2026-03-09", "Use 3.11.12 on 10.10.10.10, or else 3.9.", None),
         (MASK, "0.34s", "1.20s", "Released on 2020-01-01 at 10:30.", None),
         (MASK, ID, OTHER_ID, f"Fetch {ID}.", f"Fetch {OTHER_ID}."),
         (RENAME, "/app", "/workspace", "All is well.", None),

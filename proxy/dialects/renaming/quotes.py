@@ -45,8 +45,10 @@ _DATES_ALONE = {
 _CALENDAR_WORDS = _MONTHS | _DATES_ALONE
 _DAY = r"\d\d?(?:st|nd|rd|th|er|\.)?"
 _UNIX_TIME = r"1[5-9]\d{8}(?:\d{3})?"
-_DATE_IN_A_WORD = r"\d{4}(?:[-/.]|, ?)\d\d?(?:[-/.]|, ?)\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|20\d\d[01]\d[0-3]\d"
+_GAP = r"(?:[-/_]|\. ?)"
+_DATE_IN_A_WORD = rf"\d{{4}}(?:(?:{_GAP}|, ?)\d\d?){{2}}|(?:\d\d?{_GAP}){{2}}\d{{4}}|20\d\d[01]\d[0-3]\d"
 _DATE_FORMS = (
+    r"(?<!\.)[0-3]\d\.[01]\d\.\d\d(?!\.\d)|(?:(?<=[au]m )|(?<=den )|(?<=bis ))\d\d?\.\d\d?\.|20\d\d-w\d\d",
     rf"\d\d?/\d\d?/\d\d|\d\d/\d\d|(?:19|20)\d\d-[01]\d|{_UNIX_TIME}|\d\d? [^\W\d_a-z]{{3,9}} \d{{4}}",
     r"(?:\d{4} ?[年년] ?)?\d\d? ?[月월] ?\d\d? ?[日일号]|(?:星期|周)[一二三四五六日天]|.曜日|.요일",
     r"(?:(?<=on )|(?<=for ))(?:\d\d?/\d\d?|sat|sun)",
@@ -97,7 +99,8 @@ def _find_dates(text: str) -> list[str]:
     month, alone = ("|".join(sorted(words & each)) or "(?!)" for each in (_MONTHS, _DATES_ALONE))
     day_first = rf"{_DAY}[ -](?:de |of )?(?:{month})(?:\.?,?[ -](?:de )?\d{{4}})?"
     month_first = rf"(?:{month})\.? +(?:\d{{4}}|{_DAY}(?:,? \d{{4}})?)"
-    in_words = rf"(?<![a-z0-9])(?:{day_first}|{month_first}|{alone})(?![a-z0-9])"
+    compact = rf"\d\d(?:{month})(?:\d\d){{1,2}}|(?:{month})-\d\d"
+    in_words = rf"(?<![a-z0-9])(?:{day_first}|{month_first}|{compact}|{alone})(?![a-z0-9])"
     return _DATE.findall(text) + re.findall(in_words, text)
 
 
