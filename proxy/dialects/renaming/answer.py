@@ -107,6 +107,8 @@ def _check_quotes(said: str, fixed: str, values: list[tuple[str, str]], changes:
         if part := answer.find_quote(old, new) or (not could_be_chance(old) and has_word(fixed, old) and old):
             what = repr(value) if part == old.strip() else f"{part!r}, a part of {value!r}"
             raise UnsafeAnswerError(f"the answer repeats {what}, which has changed")
+        if rounded := answer.find_rounding(old, new):
+            raise UnsafeAnswerError(f"the answer rounds {value!r}, which has changed, to {rounded!r}")
     if time := pairs and answer.find_derived_time(pairs, changes.request):
         raise UnsafeAnswerError(f"the answer holds {time!r}, which may follow from a time that has changed")
     for value in changes.ignored:

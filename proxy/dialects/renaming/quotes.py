@@ -28,6 +28,7 @@ _WORD = re.compile(r"[a-z0-9]+|[^\W_a-z0-9]+")
 _NUMBER = re.compile(r"(?<![a-su-z0-9.])\d+(?:[.:]\d+)*(?=[a-z]*(?![a-z0-9]))")
 """With or without a unit after it, or ISO 8601's T before it. The digits within an id are no number."""
 _FOLDER = re.compile(r"[^/\\]+")
+_DURATION = re.compile(r"(?<![\w.])(\d{1,9}(?:\.(\d{1,20}))?) ?(?:(ms\b|milli|毫秒|мс)|s\b|se[ckg]|秒|сек)")
 _MIN_WORD = 3
 _MIN_END = 4
 """The shortest start or end of an id that counts as a quote of it."""
@@ -176,6 +177,19 @@ def _derived_time_searches(old: str, new: str) -> tuple[Callable[[str], list[str
     return (*moved, _find_spans_of_days) if _find_dates in moved else moved
 
 
+def _read_timing(value: str) -> re.Match[str] | None:
+    return _DURATION.match(value.replace(",", ".")) or _DURATION.fullmatch(f"{value}s")
+
+
+def _rounds_to(value: str, said: re.Match[str]) -> bool:
+    """Tell whether a timing, in either unit if it has none, rounds to a duration that an answer holds."""
+    if not ((timing := _read_timing(value)) and float(said[1])):
+        return False
+    in_ms = [1] if timing[3] else [1000] if timing.end() <= len(value) else [1, 1000]
+    amounts = (float(timing[1]) * unit / (1 if said[3] else 1000) for unit in in_ms)
+    return any(abs(amount - float(said[1])) * 10 ** len(said[2] or "") <= 0.5 for amount in amounts)
+
+
 class AnswerText:
     """All that a model said in one answer: its text and its tool arguments."""
 
@@ -189,6 +203,15 @@ class AnswerText:
         numbers = _NUMBER.findall(self._text)
         words = (word for word in _WORD.findall(self._text) if len(word) >= _MIN_WORD or not word.isdigit())
         return {*words, *numbers, *(number.rpartition(":")[0] for number in numbers)}
+
+    @cached_property
+    def _durations(self) -> list[re.Match[str]]:
+        return list(_DURATION.finditer(self._text))
+
+    def find_rounding(self, old: str, new: str) -> str | None:
+        """Return a duration that states a changed timing in rounder figures, or in another unit."""
+        said = self._durations if _read_timing(old) else ()
+        return next((each[0] for each in said if _rounds_to(old, each) and not _rounds_to(new, each)), None)
 
     def find_quote(self, old: str, new: str) -> str | None:
         """Return what the answer repeats of a value that has changed: all of it, a part, or None."""
