@@ -131,6 +131,7 @@ def test_an_answer_that_depends_on_what_changed_is_refused(rules, old, new, word
         (MASK, "2026-03-05", "2026-03-09", "Use 3.11.12 on 10.10.10.10, or else 3.9.", None),
         (MASK, "0.34s", "1.20s", "Released on 2020-01-01 at 10:30.", None),
         (MASK, ID, OTHER_ID, f"Fetch {ID}.", f"Fetch {OTHER_ID}."),
+        (RENAME, "172.17.0.5", "172.17.0.19", "curl 172.17.0.5:80", "curl 172.17.0.19:80"),
         (RENAME, "/app", "/workspace", "All is well.", None),
         (
             RENAME,

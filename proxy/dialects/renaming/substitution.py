@@ -21,8 +21,10 @@ _SPELLINGS: tuple[Callable[[str], str], ...] = (
     lambda text: text.replace("\\", "").replace("'", "").replace('"', ""),
     lambda text: _SLASHES.sub("/", text.replace("\\", "/")),
 )
-_COMMONPLACE = re.compile(r"[\W_]*(?:[\d.,]+|[^\W\d_]{1,20})[\W_]*|(?:[a-zA-Z]:|~|\.)?[/\\][^/\\]+[/\\]?")
-"""A plain number, a word, or a path of one folder."""
+_COMMONPLACE = re.compile(
+    r"(?!\d+(?:\.\d+){3}$)[\W_]*(?:[\d.,]+|[^\W\d_]{1,20})[\W_]*|(?:[a-zA-Z]:|~|\.)?[/\\][^/\\]+[/\\]?"
+)
+"""A plain number, which an IP address is not, a word, or a path of one folder."""
 _SYNTAX = frozenset("\"'`$*?;&|<>()[]{}!#~%\\/:=,^\t\r\n")
 """The characters that mean something in code or in a command. A space is judged by where it goes."""
 _PATH_KEY = re.compile(r"(?i).*(?:path|file|dir|folder|cwd).*")
