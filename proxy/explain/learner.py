@@ -213,8 +213,9 @@ class Learner:
                     yield moment
 
     def _rules_that_hide_constants(self) -> dict[str, str]:
-        """Find the rules for dates and times that also hide a value which stayed, each with one such."""
+        """Find the rules for dates, times and ids that also hide a value which stayed, each with one such."""
         masks = [replace(offer, option="mask") for offer in self.offers if offer.what in _MASKED_KINDS]
+        masks += [offer for offer in self.offers if offer.what == Kind.ID]
         together, seen, found = with_offers(Rules(), masks), set[str](), dict[str, str]()
         for pair in reversed(self._pairs):
             if constants := list_hidden_constants(*pair, together) - seen:

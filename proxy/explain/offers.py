@@ -174,8 +174,10 @@ def offers_for(params: Json, placed: PlacedChange, volatile: Volatile) -> Iterat
         yield from [Offer("ignore", _to_wildcards(steps), kind, *values)] * nameable
         return
     patterns = list(dict.fromkeys(_patterns(placed.new, placed.change, volatile)))
-    place = kind_of(params, steps) or _to_wildcards(steps) * nameable
+    # In a result that is an object, only the field's name tells a bare value from others of its shape.
+    is_field = nameable and values[1] == placed.new and "response" in steps
+    place = (not is_field and kind_of(params, steps)) or _to_wildcards(steps) * nameable
     rules = [join_rule(pattern, place) for pattern in patterns if place]
-    if nameable and kind in (Kind.DATE, Kind.TIME):  # Only its position may tell it from a date that stays.
+    if nameable and kind in (Kind.DATE, Kind.TIME, Kind.ID):  # Only its position may tell it from a fact.
         rules.append(join_rule(patterns[-1], pointer_to(steps)))
     yield from (Offer("rename" if kind.is_name else "mask", rule, kind, *values) for rule in rules)

@@ -18,6 +18,7 @@ from proxy.decision.rules import places
 from proxy.decision.rules.reading import RULE_LISTS
 from proxy.dialects import DIALECTS
 from proxy.dialects.jsontext import Json
+from proxy.dialects.renaming.substitution import could_be_chance
 from proxy.explain.conversations import system_of
 from proxy.explain.differences import (
     ABSENT,
@@ -77,11 +78,11 @@ def find_objection(stored: KeptRequest, sent: KeptRequest, rules: Rules) -> str:
 
 
 def list_hidden_constants(stored: KeptRequest, sent: KeptRequest, rules: Rules) -> set[str]:
-    """List the masked values that did not change and are no clock's or timer's, such as a due date."""
-    pairs = zip(stored.apply_rules(rules).hidden.masked, sent.apply_rules(rules).hidden.masked, strict=False)
-    return {
+    """List the hidden values that did not change and may be facts: a due date, a word as long as an id."""
+    was, now = (request.apply_rules(rules).hidden for request in (stored, sent))
+    return {*filter(could_be_chance, set(was.names).intersection(now.names))} | {
         old
-        for old, new in pairs
+        for old, new in zip(was.masked, now.masked, strict=False)
         if old == new and not (shows_clock(old, sent.entry.created_ms) or looks_measured(old))
     }
 
@@ -202,8 +203,7 @@ class _RuleFinder:
             if placed.steps[0] not in FIXED_FIELDS and (
                 self._rerun or self._is_incidental(volatile.kind, placed)
             ):
-                offers = offers_for(view, placed, volatile)
-                yield from offers if volatile.kind.is_name else sorted(offers, key=self._rank_by_narrowness)
+                yield from sorted(offers_for(view, placed, volatile), key=self._rank_by_narrowness)
 
     def _rank_by_narrowness(self, offer: Offer) -> tuple[int, bool]:
         return len(list_hidden_constants(*self._requests, offer.rules)), offer.value in self._too_wide

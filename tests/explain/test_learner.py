@@ -132,6 +132,27 @@ def test_a_rule_is_narrowed_to_spare_a_later_value_that_did_not_change(changing,
     assert (len(learning.offers), learning.warnings) == (1, {})
 
 
+@pytest.mark.parametrize("template", ["{}", '{{"result": "{}"}}'])
+@pytest.mark.parametrize(
+    ("ids", "facts"),
+    [
+        (("k3x9a7bq", "w71mz2ze", "p0q9r8s7"), ("approved", "rejected")),
+        (("5d29d71e", "3a6950fd", "0c1b2a3f"), ("45000000", "52000000")),
+    ],
+)
+def test_a_rule_for_an_id_spares_a_word_or_a_number_of_its_length(template, ids, facts):
+    def turns(made, fact):
+        first, second = tool(template.format(made)), tool(template.format(fact))
+        return first, first | {"messages": first["messages"] + second["messages"][1:]}
+
+    first, second = turns(ids[0], facts[0])
+    learning = learner(first, recorded := answered(second, "Done."))
+    for body in turns(ids[1], facts[0]):
+        ask(learning, body)
+    learning.finish()
+    assert [serves(learning, recorded, turns(ids[2], fact)[1]) for fact in facts] == ["Done.", None]
+
+
 def test_an_invoice_that_is_dated_today_gets_no_rule():
     invoices = [system(f"Invoice date: {day}") for day in (f"{NOW:%Y-%m-%d}", *DATES)]
     learning = learner(*invoices)
@@ -191,6 +212,18 @@ def test_fields_outside_the_question_and_numbers_with_a_unit():
     learning = learner(recorded := answered(body(UUIDS[0], 35), "Done."))
     ask(learning, body(UUIDS[1], 120))
     assert serves(learning, recorded, body(UUIDS[2], 7)) == "Done."
+
+
+def test_a_field_of_a_structured_result_gets_a_rule_that_spares_the_other_fields():
+    def body(**response):
+        result = {"functionResponse": {"name": "run", "response": response}}
+        return {"model": "m", "contents": [{"role": "user", "parts": [result]}]}
+
+    learning = learner(body(created=STAMPS[0]))
+    ask(learning, body(created=STAMPS[1]))
+    recorded = answered(body(created=STAMPS[0], due=STAMPS[0]), "Done.")
+    assert serves(learning, recorded, body(created=STAMPS[2], due=STAMPS[0])) == "Done."
+    assert serves(learning, recorded, body(created=STAMPS[2], due=STAMPS[1])) is None
 
 
 def test_the_rules_of_the_recorded_run_are_offered_again():
