@@ -9,6 +9,7 @@ from itertools import accumulate, pairwise, zip_longest
 from typing import Any, NamedTuple
 
 from proxy.decision.signature import canonical
+from proxy.dialects.names import UnescapedText
 from proxy.explain.volatile_text import LETTER, Volatile, classify, is_path, temporary_start, tokeniser
 
 MARGIN_CHARS = 300
@@ -167,13 +168,27 @@ def _split_changes(old: str, new: str, within: Change, *, paths: bool = True) ->
         yield from _split_changes(old, new, Change((a, a_end), (b, b_end)), paths=False)
 
 
+def _split_unescaped(old: str, new: str, within: Change) -> Iterator[Change]:
+    """Split a stretch as it reads with JSON's escapes decoded, if it has letters that are written so."""
+    sides = old[slice(*within.stored)], new[slice(*within.sent)]
+    if within.size > MOST_CHARS or not any("\\u" in side for side in sides):
+        yield from _split_changes(old, new, within)
+        return
+    was, now = map(UnescapedText, sides)
+    a, b = within.stored[0], within.sent[0]
+    whole = Change((0, len(was.text)), (0, len(now.text)))
+    for (start, end), (first, last), volatile in _split_changes(was.text, now.text, whole):
+        stored = a + was.in_source(start), a + was.in_source(end)
+        yield Change(stored, (b + now.in_source(first), b + now.in_source(last)), volatile)
+
+
 def find_changes(old: str, new: str) -> Iterator[Change]:
     """List what changed from one text to another, in order."""
     head, tail = (max(0, shared - MARGIN_CHARS) for shared in shared_ends(old, new))
     middles = Change((head, len(old) - tail), (head, len(new) - tail))
     sentences = _changed_pieces(old, new, middles, _SENTENCE)
     last = None
-    for change in (each for block in sentences for each in _split_changes(old, new, block)):
+    for change in (each for block in sentences for each in _split_unescaped(old, new, block)):
         if last and not (last.volatile or change.volatile) and _are_close(last, change):
             change = Change((last.stored[0], change.stored[1]), (last.sent[0], change.sent[1]))
         elif last:

@@ -1,5 +1,6 @@
 """Learns rules by pairing each request of a rerun with one of the recorded run."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,6 +12,7 @@ from proxy.decision.rules import places
 from proxy.decision.rules.strings import Strings
 from proxy.decision.signature import canonical
 from proxy.dialects.jsontext import Json
+from proxy.dialects.names import UnescapedText
 from proxy.explain.differences import find_changes, find_differences
 from proxy.explain.kept_requests import KeptRequest
 from proxy.explain.nearest import find_nearest, shortlist_requests
@@ -64,7 +66,8 @@ def _replace_texts(params: bytes, swaps: dict[str, str]) -> bytes:
     """Replace texts in canonical JSON, where they are not part of a longer number or name."""
     written = {canonical(real)[1:-1]: canonical(made_up)[1:-1] for real, made_up in swaps.items()}
     longest_first = b"|".join(map(re.escape, sorted(written, key=len, reverse=True)))
-    return re.sub(rb"(?<!\d)(?:%b)(?![a-z\d])" % longest_first, lambda found: written[found[0]], params)
+    alone = rb"(?:(?<!\d)|(?<=\\u....))(?:%b)(?![a-z\d])" % longest_first
+    return re.sub(alone, lambda found: written[found[0]], params)
 
 
 class Learner:
@@ -177,6 +180,7 @@ class Learner:
         moved = {folder: ANOTHER_FOLDER for folder in folders if folder.count("/") > 1}
         elsewhere = replace(sent.entry, rules=RuleRecord(folders=[ANOTHER_FOLDER]).dump())
         later = {moment: another_moment(moment) for moment in self._clock_readings(sent)}
+        later |= {json.dumps(real)[1:-1]: json.dumps(made_up)[1:-1] for real, made_up in later.items()}
         for swaps, entry, when in (
             (moved, elsewhere, "in another folder"),
             (later, sent.entry, "on another day"),
@@ -197,20 +201,20 @@ class Learner:
     def _clock_readings(self, sent: KeptRequest) -> Iterator[str]:
         """Yield the request's dates and times that are of this very day.
 
-        A weekday alone could be so by chance, and counts only in the system prompt.
+        A weekday alone could be so by chance, and counts only in the system prompt, or with the date.
         """
         params = sent.params()
         strings = Strings(params)
         for index, text in enumerate(strings.texts):
             if text not in self._readings:
-                tokens = tokeniser(paths=False).finditer(text)
+                tokens = tokeniser(paths=False).finditer(UnescapedText(text).text if "\\u" in text else text)
                 moments = {token[0] for token in tokens if token.lastgroup == "moment"}
                 self._readings[text] = [each for each in moments if shows_clock(each, sent.entry.created_ms)]
-            for moment in self._readings[text]:
+            if readings := self._readings[text]:
                 place = places.kind_of(params, strings.steps(index))
-                is_exact = re.search(r"\d", moment)
+                is_exact = re.search(r"\d", "".join(readings))
                 if place in (places.SYSTEM, places.TOOLS) or (is_exact and place != places.ASSISTANT):
-                    yield moment
+                    yield from readings
 
     def _rules_that_hide_constants(self) -> dict[str, str]:
         """Find the rules for dates, times and ids that also hide a value which stayed, each with one such."""

@@ -13,7 +13,7 @@ from proxy.decision.rules.pointers import ANY, find_values, pointer_to
 from proxy.dialects.jsontext import Json
 from proxy.explain.conversations import ASKING_FIELDS, SYSTEM_FIELDS
 from proxy.explain.differences import Change, PlacedChange, Steps
-from proxy.explain.volatile_text import Kind, Volatile, escape_pattern, tokeniser
+from proxy.explain.volatile_text import Kind, Volatile, allow_escapes, escape_pattern, tokeniser
 from proxy.util.rules import Rules, join_rule
 
 TEXT_FIELDS = frozenset({*ASKING_FIELDS, *SYSTEM_FIELDS, "tools"})
@@ -155,6 +155,9 @@ def _patterns(text: str, change: Change, volatile: Volatile) -> Iterator[str]:
     # RE2's \b knows only ASCII, in which the name of another month or day may not end.
     may_end_otherwise = "[\\w-]" in form or (kind in (Kind.DATE, Kind.TIME) and not text[end - 1].isdigit())
     edge = r"\b" if re.fullmatch(r"(?a)\w\W?", text[end - 1 : end + 1]) and not may_end_otherwise else ""
+    is_escaped = "\\u" in text[start:end]
+    if is_escaped or (kind in (Kind.DATE, Kind.TIME) and text.isascii() and text.startswith(("{", "["))):
+        form, edge = allow_escapes(form), edge * (not is_escaped)
     if kind is Kind.TEMPORARY_PATH or form.startswith("0x") or (kind is Kind.PORT and ":" in form):
         yield form + edge
     for letters in (NEAR_LETTERS, FAR_LETTERS):

@@ -14,6 +14,7 @@ from operator import eq, ne
 from pathlib import PurePath
 from typing import NamedTuple
 
+from proxy.dialects.names import UnescapedText
 from proxy.util.calendar_names import MONTH_PATTERN, MONTHS, WEEKDAY_PATTERN, WEEKDAYS, WEEKS
 
 
@@ -69,8 +70,10 @@ _CLOCK = (
     rf"|\d\d?[時时点]\d\d?分(?:\d\d?秒)?|[0-2]?\dh[0-5]\d{_END}|(?<=\d[_T])[0-2]\d-[0-5]\d-[0-5]\d"
 )
 _EPOCH = rf"(?:1[6-9]|2[01])\d{{8}}(?:(?:\d{{3}}){{1,3}}|\.\d+)?{_END}"
+_PYTHON_MOMENT = rf"{_YEAR}, 1?\d, [1-3]?\d(?:, \d+){{0,4}}(?=\)|, tzinfo|$)"
+"""As in `datetime.date(2026, 3, 5)`."""
 _MOMENT = (
-    rf"(?<!:)(?:{_CLOCK})|{_EPOCH}"
+    rf"(?<!:)(?:{_CLOCK})|{_EPOCH}|{_PYTHON_MOMENT}"
     rf"|(?:{_DATE})(?:(?:[T_:]|,? at |,? *)(?:{_DATE}|(?:{_CLOCK})(?: {_YEAR})?)){{0,3}}"
 )
 _UNIT = (
@@ -101,8 +104,9 @@ _OTHER_TOKENS = (
 
 ROUGH_PATTERNS = (
     r"/[\pL\d_.@+~/-]+|\btmp\w+|[\w-]*(?:\d[A-Za-z]|[A-Za-z]\d|[a-z][A-Z]|\d{4})[\w-]*|\d+(?:[-/.:,]\d+)+",
+    r"\d{4}(?:, \d+){2,}|\d+ ?(?:\\u\w+)+",
     rf"\d+ ?(?:{_UNIT}|[AaPp][Mm]|[年月日時时点分년월일])|(?:_\w?s|Ms)\W+\d+",
-    r"\d+\S* \pL+\S* \d{4}",
+    r"\d+\S* [\pL\\]\S* \d{4}",
     rf"(?i:\d+\S* (?:de |of )?(?:{MONTH_PATTERN})|(?:{MONTH_PATTERN})\.? +\d+|{WEEKDAY_PATTERN})",
     rf"\b(?:{_SHORT_WEEKDAYS})\b|[\x{{ff08}}(]\pL[\x{{ff09}})]",
 )
@@ -125,6 +129,16 @@ def escape_pattern(text: str) -> str:
     return "".join(each if each.isprintable() else rf"\x{{{ord(each):x}}}" for each in escaped)
 
 
+def allow_escapes(form: str) -> str:
+    """Widen a value's pattern to the `\\u` escapes that JSON may write for its letters."""
+
+    def either(found: re.Match[str]) -> str:
+        code = f"{ord(found[0]):04x}" if len(found[0]) == 1 else "00b5" if "µ" in found[0] else "...."
+        return rf"(?:{found[0]}|\\u{code})"
+
+    return re.sub(r"\[\\pL.*?\]|\\pL|\[mµ\]|[^\0-\x7f]", either, form)
+
+
 def _all_match(pattern: str, *texts: str) -> bool:
     return all(re.fullmatch(pattern, text) for text in texts)
 
@@ -136,7 +150,7 @@ def classify(old: str, new: str, before: str = "") -> Volatile | None:
     if _all_match(_WEEKDAY, old, new):
         return Volatile(Kind.DATE, f"(?i:{'|'.join(sorted(_week_of(old, new), key=len, reverse=True))})")
     if _all_match(_MOMENT, old, new):
-        is_time = re.search(rf"{_CLOCK}|{_EPOCH}|\d{{8}}.?\d{{6}}", new)
+        is_time = re.search(rf"{_CLOCK}|{_EPOCH}|\d{{8}}.?\d{{6}}|(?:, \d+){{4}}", new)
         return Volatile(Kind.TIME if is_time else Kind.DATE, _any_of(_moment_form(old), _moment_form(new)))
     if _all_match(_DURATION, old, new):
         return Volatile(Kind.DURATION, _duration_form(old, new))
@@ -154,7 +168,9 @@ def classify(old: str, new: str, before: str = "") -> Volatile | None:
 
 
 def _any_of(*forms: str) -> str:
-    return forms[0] if len(set(forms)) == 1 else f"(?:{'|'.join(dict.fromkeys(forms))})"
+    """Join patterns, the longest first, since a shorter one may match just the start of its value."""
+    distinct = sorted(dict.fromkeys(forms), key=len, reverse=True)
+    return f"(?:{'|'.join(distinct)})" if distinct[1:] else forms[0]
 
 
 def _week_of(*weekdays: str) -> list[str]:
@@ -167,6 +183,8 @@ def _moment_form(text: str) -> str:
     has_marks = re.search(r"[\u0900-\u0dff]", text)
     parts = {
         r"(?<=:\d\d)[.,]\d+": r"(?:[.,]\d+)?",
+        r"^\d{4}(?:, \d+){2,}$": r"\d+(?:, \d+)+",
+        r"\d+(?:er)?(?= (?:\w+(?:ier|bre)|mars|avril|mai|juin|juillet|août)\b)": r"\d+(?:er)?",
         r"\d+": r"\d+",
         r"\(.* Time\)": r"\([^)]+\)",
         " +": " +",
@@ -222,7 +240,9 @@ def _id_form(old: str, new: str) -> str | None:
         return None
     is_base64 = longer >= 16 or not (_all_match("[^A-Z-]+", old, new) or _all_match("[^a-z-]+", old, new))
     letters = "[0-9a-f]" if _all_match("[0-9a-f]+", old, new) else r"[\w-]" if is_base64 else r"\w"
-    return f"{start}{letters}{{{longer if shorter == longer else f'{shorter - 2},{longer + 2}'}}}"
+    # JavaScript's `Math.random().toString(36).slice(2)` has about 11 characters.
+    is_fixed = shorter == longer and not (letters == r"\w" and _all_match("[0-9a-z]{10,12}", old, new))
+    return f"{start}{letters}{{{longer if is_fixed else f'{shorter - 2},{longer + 2}'}}}"
 
 
 def _temporary_form(old: str, new: str, in_temporary_root: bool) -> str | None:
@@ -310,6 +330,7 @@ def _names_minute(text: str, moment_ms: int) -> bool:
 
 def shows_clock(text: str, moment_ms: int, system_prompt: str = "") -> bool:
     """Tell whether a date or time is that of a request: by its clock, or by the date in its system prompt."""
+    text = UnescapedText(text).text
     stated = re.match(r"\d{4}-\d\d-\d\d", text)
     on_the_day = any(_names_day(text, day) for day in _days_around(moment_ms))
     return on_the_day or _names_minute(text, moment_ms) or bool(stated and stated[0] in system_prompt)

@@ -94,6 +94,12 @@ def test_the_days_date_and_the_working_folder_get_rules_before_they_change():
         ),
         (system, f"It is {NOW:%A} and {NOW:%H:%M:%S}", "It is Sunday and 01:02:03"),
         (system, f"Now: {NOW:%a %b %d %H:%M:%S UTC %Y}", "Now: Wed Mar  5 01:02:03 CEST 2031"),
+        (tool, f"Date: {NOW:%Y-%m-%d (%A)}", "Date: 2031-03-05 (Wednesday)"),
+        (tool, str({"today": NOW.date()}), "{'today': datetime.date(2031, 3, 5)}"),
+        (tool, f"Nous sommes le {NOW.day} janvier {NOW.year}.", "Nous sommes le 1er mai 2031."),
+        (tool, json.dumps([f"{NOW.day}. Januar {NOW.year}"]), json.dumps(["5. März 2031"])),
+        (tool, json.dumps([f"{NOW.day} января {NOW.year}"]), json.dumps(["5 мая 2031"])),
+        (tool, json.dumps([f"今日で{NOW.year}年1月{NOW.day}日"]), json.dumps(["今日で2031年12月5日"])),
         (user, f"Sent at {NOW:%H:%M}\nHello.", "Sent at 0:07\nHello."),
     ],
 )
@@ -101,6 +107,30 @@ def test_any_reading_of_the_clock_gets_a_rule_before_it_changes(place, today, la
     learning = learner(recorded := answered(place(today), "Done."))
     ask(learning, place(today))
     assert serves(learning, recorded, place(later)) == "Done."
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        [f"Now: 2021-03-02 07:59:{second}" for second in ("51", "59.571990", "03.000100")],
+        [f"datetime.datetime(2021, 3, 2, {rest})" for rest in ("7, 59, 51, 12", "8, 0, 3, 769477", "9, 0")],
+        [json.dumps({"r": took}) for took in ("0.01秒", "0.25秒", "12.5秒")],
+        [json.dumps({"r": took}) for took in ("5.8µs", "43.0µs", "1.2ms")],
+        [f"Made job {name}." for name in ("80cef6awgnb", "f2wa2lamkb0", "fkm1j4o1wg")],
+    ],
+)
+def test_a_rule_carries_over_to_a_value_of_another_length(texts):
+    learning = learner(recorded := answered(tool(texts[0]), "Done."))
+    ask(learning, tool(texts[1]))
+    assert serves(learning, recorded, tool(texts[2])) == "Done."
+
+
+def test_an_escaped_date_that_an_answer_repeats_is_renamed():
+    days = "2021年3月2日", "2021年4月11日", "2031年12月5日"
+    bodies = [tool(json.dumps({"day": day})) for day in days]
+    learning = learner(recorded := answered(bodies[0], f"On {days[0]}"))
+    assert ask(learning, bodies[1]) == f"On {days[1]}"
+    assert serves(learning, recorded, bodies[2]) == f"On {days[2]}"
 
 
 def test_a_rule_for_a_weekday_hides_no_other_word():
@@ -197,10 +227,19 @@ def test_parallel_questions_get_their_own_answers_in_any_order():
     assert len(learning.offers) == 1
 
 
-def test_no_rule_merges_the_questions_of_one_run():
-    learning = learner(*(user(f"Due Date: {due}") for due in DATES[:2]))
+@pytest.mark.parametrize(
+    "dates",
+    [
+        DATES,
+        [json.dumps(f"2021年{month}月2日") for month in (3, 11, 5)],
+        [json.dumps(f"2 {month} 2021") for month in ("мая", "января", "марта")],
+        [f"date(2021, {month}, 2)" for month in (3, 11, 5)],
+    ],
+)
+def test_no_rule_merges_the_questions_of_one_run(dates):
+    learning = learner(*(user(f"Due Date: {due}") for due in dates[:2]))
     with pytest.raises(MismatchError) as mismatch:
-        ask(learning, user(f"Due Date: {DATES[2]}"))
+        ask(learning, user(f"Due Date: {dates[2]}"))
     assert "one answer to different requests" in mismatch.value.found.objection
 
 
