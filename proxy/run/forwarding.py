@@ -14,9 +14,11 @@ from aiohttp import web
 from multidict import CIMultiDict
 
 from proxy.billing.cost_client import Credentials, pick_key_headers
-from proxy.decision.policy import Reason
+from proxy.decision.decision import decide
+from proxy.decision.policy import Plan, Reason
 from proxy.decision.scope import KEY_PARAMETERS
 from proxy.dialects import DIALECTS
+from proxy.dialects.billable import route_of
 from proxy.dialects.jsontext import Json, as_object, as_text, load_object
 from proxy.errors import RefusalError
 from proxy.http import headers
@@ -25,6 +27,7 @@ from proxy.http.replies import break_off, error_reply
 from proxy.http.upstream import BREAKS, UpstreamClient, UpstreamReply
 from proxy.limits import MAX_ENTRY_BYTES
 from proxy.relay.memo import Destination
+from proxy.relay.relayed import identify
 from proxy.run.policy import SAMPLE_HEADER, SESSION_HEADER, RunCall, RunPolicy
 from proxy.run.receipt import Receipt, choose_earlier
 from proxy.run.routing import Router
@@ -84,11 +87,19 @@ class Forwarder:
     async def _begin_call(
         self, request: web.BaseRequest, body: bytes, destination: Destination
     ) -> RunCall | None:
-        if destination.dialect is None or request.method != "POST":
+        if not route_of(request.method, destination.path).billable:
             return None
         memo = self._service.app.memo
         parsed = memo.headers(request, destination)
-        decision, plan, _ = await memo.decide(parsed, body, parsed.credential.caller)
+        if destination.dialect:
+            decision, plan, _ = await memo.decide(parsed, body, parsed.credential.caller)
+        else:
+            relayed, target = await identify(request.method, parsed.target, b"", None)
+            target, caller = target._replace(content_type=""), parsed.credential.caller
+            decision, plan = (
+                decide(relayed.outline(), target, parsed.controls, caller)[0],
+                Plan(Reason.RELAYED),
+            )
         return self._policy.begin(decision, plan, request.headers)
 
     def _add_flags(self, sent: CIMultiDict[str], call: RunCall | None) -> None:
@@ -127,8 +138,8 @@ class Forwarder:
         is_hit = passed.get(headers.CACHE) == "hit" and headers.COALESCED not in passed
         self._receipt.hits_under_rules += is_hit and (headers.MASKED in passed or headers.RENAMED in passed)
         reader, held, written = None, bytearray(), 0
-        if call and reply.ok and not is_hit:
-            reader = DIALECTS[call.decision.labels.route].reader(passed.get("Content-Type", ""))
+        if call and reply.ok and not is_hit and (dialect := DIALECTS.get(call.decision.labels.route)):
+            reader = dialect.reader(passed.get("Content-Type", ""))
         try:
             await response.prepare(request)
             while chunk := await reply.read():

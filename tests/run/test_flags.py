@@ -106,6 +106,13 @@ async def test_a_fork_asks_afresh_from_its_call_replaces_nothing_and_replays_fre
     assert sum(call.method == "POST" for call in upstream.calls) == 6
 
 
+async def test_a_paid_call_that_is_only_relayed_counts_towards_a_fork(run):
+    for flags, expected in (((), ["miss", "miss"]), (("--fork", 3), ["hit", "miss"])):
+        async with run(*flags) as client:
+            await client.ask({"input_file_id": "f"}, path="/api/v1/batches")
+            assert [(await client.ask(question(each))).cache for each in "ab"] == expected
+
+
 async def test_a_trial_and_a_fork_can_be_forked(run, upstream):
     async def answers_under(*flags):
         async with run(*flags) as client:
