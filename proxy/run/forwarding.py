@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import json
 import os
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from aiohttp import web
 from multidict import CIMultiDict
@@ -65,6 +65,8 @@ class Forwarder:
             sent.extend(pair for pair in request.headers.items() if pair[0].lower().startswith("x-runic-"))
             sent.popall("Content-Length", None)
             sent.popall("Content-Encoding", None)
+            if session := self._policy.choose_session(unquote(sent.get(SESSION_HEADER, ""))):
+                sent[SESSION_HEADER] = quote(session)  # For all that is no model call, such as an artifact.
             if located := self._service.app.locate(request.raw_path.partition("?")[0]):
                 call = await self._begin_call(request, body, located)
                 self._add_flags(sent, call)

@@ -86,6 +86,15 @@ async def test_a_session_is_an_independent_trial_and_a_refresh_replaces(run, ups
     assert await answers_under("--session", "é trial") == ["3", "3", "5"]
 
 
+async def test_artifacts_are_kept_under_the_runs_session(run):
+    decision = {"intent": "plan", "params": {}}
+    async with run("--session", "trial") as client:
+        await client.ask(decision | {"artifact": 1, "tokensSpent": 5}, path="/decisions/store")
+    for flags, found in (((), False), (("--session", "trial"), True)):
+        async with run(*flags) as client:
+            assert (await client.ask(decision, path="/decisions/lookup")).json["hit"] is found
+
+
 async def test_a_fork_asks_afresh_from_its_call_replaces_nothing_and_replays_free(run, upstream):
     async def answers_under(*flags):
         async with run(*flags) as client:
