@@ -4,7 +4,6 @@ The server looks up, books and logs. Only what needs the run's order is done her
 finding where a fork begins, and sharing one budget among the run's keys.
 """
 
-import asyncio
 import contextlib
 import json
 import os
@@ -31,6 +30,7 @@ from proxy.relay.relayed import identify
 from proxy.run.policy import SAMPLE_HEADER, SESSION_HEADER, RunCall, RunPolicy
 from proxy.run.receipt import Receipt, choose_earlier
 from proxy.run.routing import Router
+from proxy.run.split_account import SplitAccount
 from proxy.server.wiring import Service
 from proxy.upstreams import Upstream
 from proxy.util.rules import FOLDER
@@ -52,10 +52,10 @@ class Forwarder:
         self._receipt = receipt
         self._router = router
         self._service = service
-        self._spent_by: dict[Credentials, int] = {}
-        """The server keeps each key's calls as a run of their own."""
-        self._paid_since_asked: set[Credentials] = set()
-        self._asking = asyncio.Lock()
+        self._keys: dict[Credentials, None] = {}
+        """In the order of their first use. The server keeps each key's calls as a run of their own."""
+        budget = policy.options.budget_nano_usd
+        self._budget = None if budget is None else SplitAccount(budget, self._ask_spent)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         request, call, failed = self._router.restore_keys(request), None, True
@@ -70,15 +70,21 @@ class Forwarder:
             if located := self._service.app.locate(request.raw_path.partition("?")[0]):
                 call = await self._begin_call(request, body, located)
                 self._add_flags(sent, call)
-                self._spent_by.setdefault(credential, 0)
-                if (budget := self._policy.options.budget_nano_usd) is not None:
-                    sent["X-Runic-Run-Budget"] = format_usd(await self._budget_for(credential, budget))
-            reply = await self._send(request.method, request.raw_path[1:], sent, body or None)
-            response, end, failed = await self._relay(request, reply, call)
-            if located and reply.headers.get(headers.CACHE) != "hit":
-                self._paid_since_asked.add(credential)
-        except RefusalError as refusal:
-            return error_reply(refusal, request.path)
+                self._keys[credential] = None
+            async with contextlib.AsyncExitStack() as turn:
+                refusal = None
+                if call and (budget := self._budget):
+                    refusal = await turn.enter_async_context(budget.turn_of(credential, call.decision.labels))
+                    # With nothing to spend, the server still serves a hit.
+                    sent["X-Runic-Run-Budget"] = format_usd(0 if refusal else budget.nano_usd)
+                reply = await self._send(request.method, request.raw_path[1:], sent, body or None)
+                if refusal and reply.status == 402:
+                    reply.release()
+                    self._receipt.over_budget = True
+                    raise refusal
+                response, end, failed = await self._relay(request, reply, call)
+        except RefusalError as error:
+            return error_reply(error, request.path)
         finally:
             if call:
                 self._policy.end(call, failed=failed)
@@ -172,14 +178,8 @@ class Forwarder:
             self._receipt.unanswered[message] += 1
         self._receipt.over_budget |= status == 402 and message.startswith("This run")
 
-    async def _budget_for(self, credential: Credentials, budget: int) -> int:
-        """Return what the run's other keys have left of its budget."""
-        async with self._asking:
-            for other in self._paid_since_asked - {credential}:
-                self._paid_since_asked.remove(other)
-                with contextlib.suppress(RefusalError):  # The server refused that key, or is down.
-                    self._spent_by[other] = Spent.of(_totals_of(await self._save(other, self._run))).nano_usd
-        return max(0, budget - sum(self._spent_by.values()) + self._spent_by[credential])
+    async def _ask_spent(self, credential: Credentials) -> Spent:
+        return Spent.of(_totals_of(await self._save(credential, self._run)))
 
     async def _save(self, credential: Credentials, run: Run) -> Json:
         """Give the server the run's command line and status, and get its totals for this key."""
@@ -189,7 +189,7 @@ class Forwarder:
     async def finish(self, run: Run) -> list[str]:
         """Tell the server how the run ended, and fill in the receipt from its ledger. Return any troubles."""
         troubles = []
-        for credential in self._spent_by:
+        for credential in self._keys:
             try:
                 kept = await self._save(credential, run)
                 self._receipt.totals += _totals_of(kept)
@@ -247,4 +247,9 @@ def _totals_of(run: Json) -> Totals:
         list_price_saved_nano_usd=to_nano_usd(run["listPriceSavedUsd"]),
         unknown_usage=run["unknownUsage"],
         unknown_cost=run["unknownCost"],
+        unpriced=run["unpriced"],
+        unpriced_hits=run["unpricedHits"],
+        inputs_reused=run["inputsReused"],
+        apportioned_tokens_saved=run["apportionedTokensSaved"],
+        apportioned_saved_nano_usd=to_nano_usd(run["apportionedCostSavedUsd"]),
     )

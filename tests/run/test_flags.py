@@ -169,6 +169,26 @@ async def test_a_budget_is_one_for_all_of_a_runs_keys(run, upstream):
     assert client.status == 1 and "3 misses spent 90 tokens ($0.30)" in said(client)
 
 
+async def test_parallel_calls_with_several_keys_share_the_budget_and_hits_go_on(run, upstream):
+    for _ in range(9):
+        upstream.reply(answers.chat(cost=0.1))
+    async with run("--budget", "0.25") as client:
+        asked = [{"body": question(str(n), seed=1), "key": f"sk-or-key-{n % 3}"} for n in range(9)]
+        replies = await asyncio.gather(*(client.ask(**each) for each in asked))
+        statuses = [reply.status for reply in replies]
+        assert sorted(statuses) == [200] * 3 + [402] * 6
+        assert "has spent $0.30 of its $0.25" in replies[statuses.index(402)].message
+        assert (await client.ask(**asked[statuses.index(200)])).cache == "hit"
+    assert (client.status, len(upstream.calls)) == (1, 3)
+
+
+async def test_the_receipt_counts_the_calls_of_unknown_cost(run, upstream):
+    upstream.reply(answers.chat(cost=None))
+    async with run() as client:
+        await client.ask()
+    assert "With no cost: 1." in said(client)
+
+
 async def test_a_fork_is_compared_with_its_own_run_and_not_with_a_trial(run, upstream):
     for number in range(5):
         upstream.reply(answers.chat(f"Answer {number}"))
@@ -241,6 +261,7 @@ async def test_a_server_that_is_down_is_named():
         (("--name", " "), "--name"),
         (("--refresh", "--offline"), "--offline"),
         (("--server", "team.internal"), "not a URL"),
+        (("--server", "http://127.0.0.1:1", "--price", "m=1,2"), "--price cannot"),
     ],
 )
 async def test_a_bad_flag_stops_it_before_the_command(flags, complaint):

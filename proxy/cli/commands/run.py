@@ -112,8 +112,12 @@ def run(
         raise UsageError("--refresh asks the upstream again, which --offline forbids")
     if intercept and not any(each.url.startswith("https:") for each in settings.upstreams.values()):
         raise UsageError("--intercept catches https URLs, and no --upstream is one")
-    if server and (settings.scope or not settings.keep_params):
-        flag = "--scope" if settings.scope else "--no-keep-params"
+    servers_own = {
+        "--scope": settings.scope,
+        "--no-keep-params": not settings.keep_params,
+        "--price": settings.prices,
+    }
+    if server and (flag := next(filter(servers_own.get, servers_own), None)):
         raise UsageError(f"{flag} cannot be used with --server, whose own setting counts")
     if server and cassette:
         raise UsageError("--cassette cannot be used with --server, since it is made from a local store")
