@@ -170,6 +170,11 @@ def parse_url(text: str) -> str:
     return f"{url.scheme}://{url.netloc.lower().removesuffix(default_port)}{url.path.rstrip('/')}"
 
 
+def parse_server_url(text: str) -> str:
+    """Take a Runic server's address, also as the base URL that clients are given. Raises ValueError."""
+    return parse_url(text).removesuffix("/api/v1").removesuffix("/v1")
+
+
 def split_name(text: str) -> tuple[str, str]:
     """Split `NAME=VALUE`. A bare value is the default upstream's, also a key that ends in `=`."""
     named = re.fullmatch(r"\s*([A-Za-z0-9][\w.-]{0,63})\s*=\s*([^=\s].*)", text, re.ASCII | re.DOTALL)

@@ -18,12 +18,12 @@ from proxy.decision.policy import Plan, Reason
 from proxy.decision.scope import KEY_PARAMETERS
 from proxy.dialects import DIALECTS
 from proxy.dialects.billable import route_of
-from proxy.dialects.jsontext import Json, as_object, as_text, load_object
+from proxy.dialects.jsontext import Json
 from proxy.errors import RefusalError
 from proxy.http import headers
 from proxy.http.bodies import read_body
 from proxy.http.replies import break_off, error_reply
-from proxy.http.upstream import BREAKS, UpstreamClient, UpstreamReply
+from proxy.http.upstream import BREAKS, UpstreamReply
 from proxy.limits import MAX_ENTRY_BYTES
 from proxy.relay.memo import Destination
 from proxy.relay.relayed import identify
@@ -31,8 +31,8 @@ from proxy.run.policy import SAMPLE_HEADER, SESSION_HEADER, RunCall, RunPolicy
 from proxy.run.receipt import Receipt, choose_earlier
 from proxy.run.routing import Router
 from proxy.run.split_account import SplitAccount
+from proxy.run.team_server import TeamServer, message_of
 from proxy.server.wiring import Service
-from proxy.upstreams import Upstream
 from proxy.util.rules import FOLDER
 from proxy.util.units import format_usd, to_nano_usd
 from storage.records import Outcome, Run, Spent, Totals
@@ -44,9 +44,8 @@ class Forwarder:
     def __init__(
         self, url: str, run: Run, policy: RunPolicy, receipt: Receipt, router: Router, service: Service
     ) -> None:
-        self._server = Upstream("server", url)
-        self._client = UpstreamClient()
-        self.aclose = self._client.aclose
+        self._server = TeamServer(url)
+        self.aclose = self._server.aclose
         self._run = run
         self._policy = policy
         self._receipt = receipt
@@ -77,7 +76,7 @@ class Forwarder:
                     refusal = await turn.enter_async_context(budget.turn_of(credential, call.decision.labels))
                     # With nothing to spend, the server still serves a hit.
                     sent["X-Runic-Run-Budget"] = format_usd(0 if refusal else budget.nano_usd)
-                reply = await self._send(request.method, request.raw_path[1:], sent, body or None)
+                reply = await self._server.send(request.method, request.raw_path[1:], sent, body or None)
                 if refusal and reply.status == 402:
                     reply.release()
                     self._receipt.over_budget = True
@@ -173,7 +172,7 @@ class Forwarder:
         return response, bytes(held), not reply.ok
 
     def _note_refusal(self, status: int, body: bytes) -> None:
-        message = _message_of(body)
+        message = message_of(body)
         if status == 412:
             self._receipt.unanswered[message] += 1
         self._receipt.over_budget |= status == 402 and message.startswith("This run")
@@ -184,7 +183,7 @@ class Forwarder:
     async def _save(self, credential: Credentials, run: Run) -> Json:
         """Give the server the run's command line and status, and get its totals for this key."""
         body = {"command": run.command, "exitStatus": run.exit_status, "options": json.loads(run.options)}
-        return await self._ask(credential, "PUT", f"runs/{run.id}", json.dumps(body).encode())
+        return await self._server.ask(credential, "PUT", f"runs/{run.id}", json.dumps(body).encode())
 
     async def finish(self, run: Run) -> list[str]:
         """Tell the server how the run ended, and fill in the receipt from its ledger. Return any troubles."""
@@ -199,40 +198,18 @@ class Forwarder:
                 troubles.append(f"the server's account of this run is missing: {refusal.message}")
         return list(dict.fromkeys(troubles))
 
-    async def _send(
-        self, method: str, target: str, sent: CIMultiDict[str], body: bytes | None
-    ) -> UpstreamReply:
-        path, _, query = target.partition("?")
-        try:
-            return await self._client.send(self._server, method, path, query, sent, body)
-        except RefusalError as refusal:
-            raise RefusalError(refusal.status, refusal.message.replace("--upstream", "--server")) from None
-
     async def _diff(self, credential: Credentials, run: Json) -> Json | None:
-        newest = (await self._ask(credential, "GET", "runs"))["runs"]
+        newest = (await self._server.ask(credential, "GET", "runs"))["runs"]
         same = [each for each in newest if each["command"] == run["command"] and each["id"] != run["id"]]
         if earlier := choose_earlier(run, same):
-            return await self._ask(credential, "GET", f"runs/{earlier['id']}/diff/{run['id']}?limit=1")
+            return await self._server.ask(credential, "GET", f"runs/{earlier['id']}/diff/{run['id']}?limit=1")
         return None
-
-    async def _ask(
-        self, credential: Credentials, method: str, target: str, body: bytes | None = None
-    ) -> Json:
-        with await self._send(method, target, CIMultiDict(credential), body) as reply:
-            answer = await reply.peek(MAX_ENTRY_BYTES)
-        if reply.ok and (found := load_object(answer)):
-            return found
-        raise RefusalError(reply.status, _message_of(answer) or f"It answered {reply.status}. Is it Runic?")
 
 
 def _credential_of(request: web.BaseRequest) -> Credentials:
     """Return the headers that open the server's routes with the request's key."""
     in_query = [("x-api-key", key) for name, key in request.query.items() if name in KEY_PARAMETERS]
     return pick_key_headers(request.headers) or tuple(in_query)
-
-
-def _message_of(body: bytes) -> str:
-    return as_text(as_object(as_object(load_object(body)).get("error")).get("message"))
 
 
 def _totals_of(run: Json) -> Totals:

@@ -68,6 +68,7 @@ class Receipt:
     unanswered: Counter[str] = field(default_factory=Counter)
     """The refusals of requests that had no stored answer and could not be sent."""
     over_budget: bool = False
+    server: str | None = None
     diff: Json | None = None
     """Against the run before it."""
 
@@ -104,6 +105,9 @@ class Receipt:
             yield from (f"  {line}" for line in details)
         if others := len(diff["partings"][1:]) + diff["partingsLeftOut"]:
             names = shlex.join((earlier if earlier != self.name else diff["a"]["id"], self.name))
-            yield f"{counted(others, 'more conversation')} parted; `runic runs diff {names}` shows all."
+            command = f"runic runs diff {names}" + f" --server {self.server} --key-env NAME" * bool(
+                self.server
+            )
+            yield f"{counted(others, 'more conversation')} parted; `{command}` shows all."
         if offline and diff["unreached"]["calls"]:
             yield f"the rest of run {earlier} was {describe_rest(diff['unreached'])}, a preview of the bill."

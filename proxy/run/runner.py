@@ -101,7 +101,7 @@ class Runner:
         from proxy.run.forwarding import Forwarder
 
         router = Router(self._program.environment, self._settings, {}, cassette=False)
-        service = Service(router.settings, MemoryStore())
+        service, self._receipt.server = Service(router.settings, MemoryStore()), url
         forwarder = Forwarder(url, self._run, self._policy, self._receipt, router, service)
         async with aclosing(forwarder):
             ended = await self._launch(router, service, forwarder.handle)

@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.ports import free_port
 from tests import answers
-from tests.client import question, runic
+from tests.client import KEY, question, runic
 from tests.run.rig import batch, running, text
 
 DATED = ("--mask", r"\d{4}-\d\d-\d\d")
@@ -243,6 +243,25 @@ async def test_a_server_keeps_each_run_apart_with_its_command_and_status(start_p
         ("nightly/é", 0, 1),
     ]
     assert newer["command"][1] == "-ISc"
+
+
+async def test_the_runs_commands_read_a_server_with_the_key_that_is_named(start_proxy):
+    server = await start_proxy()
+    for name, asked in (("a/é", "red"), ("b?", "blue")):
+        async with running("--server", server.origin, "--name", name) as client:
+            await converse(client, asked)
+
+    async def runs(*arguments, key=KEY):
+        return await runic(
+            "runs", *arguments, "--key-env", "K", env={"K": key, "RUNIC_SERVER": server.origin}
+        )
+
+    assert (await runs("list", "--json")).json == (await server.get("/runs")).json
+    assert "blue → Answer 2" in (await runs("show")).out
+    assert "red → Answer 1" in (await runs("show", "a/é")).out
+    assert re.search("A is a/é.*B is b.*red.*blue", (await runs("diff")).out, re.DOTALL)
+    assert "no run 'b?'" in (await runs("show", "b?", key="sk-or-another")).err
+    assert "--key-env" in (await runs("list", key="")).err
 
 
 async def test_a_server_that_is_down_is_named():

@@ -19,16 +19,11 @@ from proxy.run.receipt import say
 from proxy.run.runner import Runner
 from proxy.server import loop
 from proxy.settings import Settings
-from proxy.upstreams import parse_url
+from proxy.upstreams import parse_server_url
 from proxy.util.units import parse_usd
 
 _OWN_VALUES = ("--name", "--session", "--fork")
 _OWN_SWITCHES = ("--refresh", "--offline", "--prune", "--yes", "--")
-
-
-def _parse_server(text: str) -> str:
-    """Take the server's address, also as the base URL that clients are given."""
-    return parse_url(text).removesuffix("/api/v1").removesuffix("/v1")
 
 
 def _parse_fork(text: str) -> Fork:
@@ -85,7 +80,7 @@ def _confirm_prune(yes: bool) -> bool:
 )
 @setting("--prune", is_flag=True, help="After a success, drop the cassette's calls that were not used.")
 @setting("--yes", is_flag=True, help="Prune without asking, even if most sessions go.")
-@setting("--server", type=Parser("URL", _parse_server), help="Use this `runic serve` as the cache.")
+@setting("--server", type=Parser("URL", parse_server_url), help="Use this `runic serve` as the cache.")
 @proxy_flags
 def run(
     settings: Settings,

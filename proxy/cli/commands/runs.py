@@ -1,16 +1,24 @@
 """`runic runs`: lists, shows and compares runs."""
 
+import functools
+import os
 import shlex
+from contextlib import aclosing
+from typing import Any
+from urllib.parse import quote
 
 import click
+from click.core import ParameterSource
 
 from proxy.cli import config, options
 from proxy.cli.terminal import print_json, print_table
 from proxy.dialects.jsontext import Json
-from proxy.errors import UsageError
+from proxy.errors import RefusalError, UsageError
 from proxy.explain import run_calls
 from proxy.explain.run_diff import describe_divergence, describe_rest, diff_json
 from proxy.explain.wording import shorten
+from proxy.server import loop
+from proxy.upstreams import parse_server_url
 from proxy.util.prose import print_prose
 from proxy.util.units import counted, format_moment, printable, show_cost, show_usd, to_nano_usd
 from storage.interfaces import Store
@@ -18,6 +26,7 @@ from storage.records import ALL, Run
 
 COMMAND_CHARS = 60
 DID_CHARS = 70
+RUNS_AT_ONCE = 100
 
 
 @click.group()
@@ -25,12 +34,109 @@ def runs() -> None:
     """List, show and compare the runs of programs."""
 
 
-async def _find_run(store: Store, name: str | None) -> Run:
-    if run := await run_calls.find_run(store, name and name.strip(), ALL):
-        return run
+class StoredRuns:
+    """Reads runs from a store, as their routes give them."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def page(self, limit: int, after: int | None) -> Json:
+        return await run_calls.runs_page_json(self._store, ALL, limit, after)
+
+    async def show(self, name: str) -> Json:
+        return await run_calls.run_with_calls_json(self._store, await self._find(name), ALL)
+
+    async def diff(self, a: str, b: str, limit: int) -> Json:
+        return await diff_json(self._store, await self._find(a), await self._find(b), ALL, limit)
+
+    async def _find(self, name: str) -> Run:
+        if run := await run_calls.find_run(self._store, name, ALL):
+            return run
+        raise _no_such_run(name)
+
+
+class ServedRuns:
+    """Reads one key's runs from a team's server."""
+
+    def __init__(self, url: str, key_env: str | None) -> None:
+        from proxy.run.team_server import TeamServer  # Its HTTP client is slow to load.
+
+        if not (key := os.environ.get(key_env or "", "").strip()) or not key.isprintable():
+            raise UsageError("--server needs --key-env NAME, the variable that holds your key or token")
+        self._credential = (("Authorization", f"Bearer {key}"),)
+        self._server = TeamServer(url)
+        self.aclose = self._server.aclose
+
+    async def page(self, limit: int, after: int | None) -> Json:
+        return await self._get(f"runs?limit={limit}" + f"&after={after}" * (after is not None))
+
+    async def show(self, name: str) -> Json:
+        return await self._get(f"runs/{quote(name, safe='')}")
+
+    async def diff(self, a: str, b: str, limit: int) -> Json:
+        return await self._get(f"runs/{quote(a, safe='')}/diff/{quote(b, safe='')}?limit={limit}")
+
+    async def _get(self, target: str) -> Json:
+        try:
+            return await self._server.ask(self._credential, "GET", target)
+        except RefusalError as refusal:
+            raise UsageError(printable(refusal.message)) from None
+
+
+Runs = StoredRuns | ServedRuns
+
+
+def _reads_runs(reads_store: options.Decorator) -> options.Decorator:
+    """Run an async command with its `Runs` as its first argument. A typed --store outranks a set server."""
+
+    def decorate(command: options.Function) -> options.Function:
+        @reads_store
+        @functools.wraps(command)
+        async def from_store(store: Store, **given: Any) -> None:
+            await command(StoredRuns(store), **given)
+
+        async def from_server(url: str, key_env: str | None, **given: Any) -> None:
+            async with aclosing(ServedRuns(url, key_env)) as served:
+                await command(served, **given)
+
+        @options.setting(
+            "--server", type=options.Parser("URL", parse_server_url), help="Read this `runic serve`."
+        )
+        @click.option("--key-env", metavar="NAME", help="The variable with your key or token for --server.")
+        @functools.wraps(from_store)
+        def choose(server: str | None, key_env: str | None, **given: Any) -> Any:
+            source = click.get_current_context().get_parameter_source("store")
+            if not server or given.get("cassette") or source is ParameterSource.COMMANDLINE:
+                return from_store(**given)
+            rest = {name: value for name, value in given.items() if name not in ("store", "cassette")}
+            return loop.run_command(from_server(server, key_env, **rest))
+
+        return choose
+
+    return decorate
+
+
+def _no_such_run(name: str | None) -> UsageError:
     if name is None:
-        raise UsageError("there is no run yet; `runic run -- COMMAND` makes one")
-    raise UsageError(f"there is no run {name!r}; `runic runs list` lists them")
+        return UsageError("there is no run yet; `runic run -- COMMAND` makes one")
+    return UsageError(f"there is no run {name!r}; `runic runs list` lists them")
+
+
+async def _find_with_earlier(source: Runs, name: str | None) -> tuple[str, str]:
+    """Find the id of the run of a command before this run or else the last, and then that run's own."""
+    found, page = None, await source.page(RUNS_AT_ONCE, None)
+    while True:
+        for run in page["runs"]:
+            if found and run["command"] == found["command"]:
+                return run["id"], found["id"]
+            if not found and name in (None, run["name"], run["id"]):
+                found = run
+        if not page["next"]:
+            break
+        page = await source.page(RUNS_AT_ONCE, int(page["next"]))
+    if found:
+        raise UsageError(f"{found['name']} is the first run of its command; name two runs to compare")
+    raise _no_such_run(name)
 
 
 def _format_cost(reported: float, list_price: float | None) -> str:
@@ -57,11 +163,11 @@ def _describe_run(run: Json) -> str:
 @click.option(
     "--after", type=click.IntRange(0, 2**63 - 1), metavar="NEXT", help="The `next` of the page before."
 )
-@options.reads_store_or_cassette
+@_reads_runs(options.reads_store_or_cassette)
 @options.as_json
-async def list_runs(store: Store, limit: int, after: int | None, as_json: bool) -> None:
+async def list_runs(source: Runs, limit: int, after: int | None, as_json: bool) -> None:
     """List runs, newest first."""
-    page = await run_calls.runs_page_json(store, ALL, limit, after)
+    page = await source.page(limit, after)
     if as_json:
         return print_json(page)
     if not page["runs"]:
@@ -105,11 +211,13 @@ def _call_row(call: Json) -> list[object]:
 @runs.command()
 @click.argument("name", metavar="[RUN]", required=False)
 @config.nearest_file
-@options.reads_store_or_cassette
+@_reads_runs(options.reads_store_or_cassette)
 @options.as_json
-async def show(store: Store, name: str | None, as_json: bool) -> None:
+async def show(source: Runs, name: str | None, as_json: bool) -> None:
     """Show the calls of a RUN, by its name or id. The default is the last run."""
-    run = await run_calls.run_with_calls_json(store, await _find_run(store, name), ALL)
+    if name is None and not (last := (await source.page(1, None))["runs"]):
+        raise _no_such_run(None)
+    run = await source.show(last[0]["id"] if name is None else name.strip())
     if as_json:
         print_json(run)
         return
@@ -141,17 +249,15 @@ def _print_diff(found: Json) -> None:
 @click.argument("names", metavar="[A B]", nargs=-1)
 @config.nearest_file
 @options.page_size(20)
-@options.reads_store
+@_reads_runs(options.reads_store)
 @options.as_json
-async def diff(store: Store, names: tuple[str, ...], limit: int, as_json: bool) -> None:
+async def diff(source: Runs, names: tuple[str, ...], limit: int, as_json: bool) -> None:
     """Show where each conversation of run B parted from run A.
 
     The default is the last run, and the one of that command before it. One name stands for B.
     """
     if len(names) > 2:
         raise click.UsageError("name two runs at most")
-    b = await _find_run(store, names[-1] if names else None)
-    earlier = [await _find_run(store, names[0])] if names[1:] else await run_calls.earlier_runs(store, b, ALL)
-    if not earlier:
-        raise UsageError(f"{b.name} is the first run of its command; name two runs to compare")
-    (print_json if as_json else _print_diff)(await diff_json(store, earlier[0], b, ALL, limit))
+    given = [name.strip() for name in names]
+    a, b = given if given[1:] else await _find_with_earlier(source, given[0] if given else None)
+    (print_json if as_json else _print_diff)(await source.diff(a, b, limit))
