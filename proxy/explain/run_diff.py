@@ -71,10 +71,10 @@ def _pair_changed(a: Sequence[LoggedCall], b: Sequence[LoggedCall]) -> Iterator[
 
 
 def _pair_same(a: Sequence[LoggedCall], b: Sequence[LoggedCall]) -> dict[LoggedCall, LoggedCall]:
-    """Pair the calls that asked the same, first those that also got the same answer."""
+    """Pair the calls that asked the same, first those with the same answer, then those of one upstream."""
     pairs: dict[LoggedCall, LoggedCall] = {}
     _pair_by(lambda call: [(key, call.answer) for key in call.request_keys], a, b, pairs)
-    _pair_by(lambda call: call.request_keys, a, b, pairs)
+    _pair_by(lambda call: [(key, call.step.labels.upstream) for key in call.request_keys], a, b, pairs)
     return pairs
 
 

@@ -29,7 +29,7 @@ from proxy.run.environment import dummy_keys
 from proxy.run.receipt import format_counts, say
 from proxy.settings import Settings
 from proxy.util.rules import Rules
-from proxy.util.units import counted, printable, show_usd
+from proxy.util.units import counted, printable, show_spend
 from storage.interfaces import EntryStore, Store
 from storage.location import Location
 from storage.records import Outcome, Step
@@ -109,7 +109,9 @@ class Recording:
         rest = [call for call in self.cassette.calls if call.session in sessions and call not in used]
         if paid := {call.miss.id: call.miss.usage for call in rest if call.miss}.values():
             tokens, cost = sum(each.tokens for each in paid), sum(each.cost_nano_usd for each in paid)
-            amount = counted(tokens, "token") + f" ({show_usd(cost)})" * any(each.cost_known for each in paid)
+            amount = counted(tokens, "token")
+            if any(each.cost_known or each.list_price_known for each in paid):
+                amount = show_spend(tokens, cost, sum(each.list_price_nano_usd for each in paid))
             say(f"its recording went on for {counted(len(paid), 'call')}, {amount}: a preview of the bill.")
 
     async def save(self, store: Store, run_id: str, routes: Mapping[str, str], *, succeeded: bool) -> bool:

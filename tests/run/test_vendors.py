@@ -160,3 +160,21 @@ async def test_a_replay_goes_where_each_sessions_last_recording_went(upstream, t
     if layout.endswith("/"):
         await said("sk-or-v1-test", own)
         assert await said(None, {}, own) == ["Answer 1", "Answer 3"]
+
+
+async def test_a_request_that_went_to_another_upstream_has_changed(upstream):
+    for path in ("/api/v1", "/via/openai"):
+        async with running(*upstream.flags) as run:
+            await run.ask(question(model="gpt-4o-mini"), path=f"{path}/chat/completions", key="any")
+    shown = " ".join((await runic("runs", "diff")).out.split())
+    assert "the request changed. upstream" in shown
+    assert "B made 1 call that cost 1,200 tokens ($0.00024 at list prices):" in shown
+
+
+async def test_a_replays_preview_of_the_bill_has_list_prices(upstream, record, replay):
+    for start, asked in ((record, "Red?"), (replay, "Blue?")):
+        async with start(*upstream.flags[2:]) as run:
+            await run.ask(
+                question(asked, model="gpt-4o-mini"), path="/via/openai/chat/completions", key="any"
+            )
+    assert "1,200 tokens ($0.00024 at list prices): a preview" in " ".join(run.err.split())

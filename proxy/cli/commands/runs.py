@@ -20,7 +20,7 @@ from proxy.explain.wording import shorten
 from proxy.server import loop
 from proxy.upstreams import parse_server_url
 from proxy.util.prose import print_prose
-from proxy.util.units import counted, format_moment, printable, show_cost, show_usd, to_nano_usd
+from proxy.util.units import counted, format_moment, printable, show_cost, to_nano_usd
 from storage.interfaces import Store
 from storage.records import ALL, Run
 
@@ -235,8 +235,9 @@ def _print_diff(found: Json) -> None:
         print_prose(f"B parted from A {headline}", *(f"  {line}" for line in details))
         for side, rest in parting["after"].items():
             if rest["calls"]:
-                spent = show_usd(to_nano_usd(rest["costSpentUsd"]))
-                print_prose(f"  From there {side.upper()} made {describe_rest(rest)}, and spent {spent}:")
+                # It holds reported dollars alone, so beside list prices it would be too low.
+                spent = f", and spent {_format_cost(rest['costSpentUsd'], None)}" * (not rest["listPriceUsd"])
+                print_prose(f"  From there {side.upper()} made {describe_rest(rest)}{spent}:")
                 print(*(f"    {printable(shorten(did, DID_CHARS))}" for did in rest["did"]), sep="\n")
         print()
     if found["partingsLeftOut"]:
