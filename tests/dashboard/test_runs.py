@@ -113,3 +113,16 @@ async def test_a_labelled_run_links_responses_and_shows_failed_calls(proxy, upst
     await tab("#runs tbody a").nth(2).click()
     await expect(tab(".answer")).to_contain_text("No such model")
     await expect(tab("#fork")).to_have_count(0)
+
+
+async def test_a_batch_that_was_stored_by_input_is_not_said_to_be_lost(proxy, upstream, visit):
+    data = [{"index": n, "embedding": [1, 2]} for n in range(2)]
+    upstream.reply(json.dumps({"data": data, "usage": {"total_tokens": 2, "cost": 0.5}}).encode())
+    for inputs in (["a", "b"], ["a"]):
+        asked = {"model": "acme/embed", "input": inputs}
+        await proxy.ask(asked, path="/v1/embeddings", run="index", embeddings="per-input")
+    tab = await visit(proxy, view="view=runs&show=index")
+    await tab("#runs tbody a").first.click()
+    await expect(tab("#decision .absence")).to_contain_text("A batch of inputs")
+    tab = await visit(proxy)
+    await expect(tab("#unknown")).to_contain_text("or made of parts of batches")

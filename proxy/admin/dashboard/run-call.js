@@ -120,12 +120,16 @@ export function showCallPanel({ of: runId, call: n }, { run: shown, earlier }) {
       callCost(one),
     ];
     const answer = step.body === null ? null : step;
+    const isSplitBatch = step.route === "embeddings" && step.contentType === null;
+    const absence = step.erased
+      ? "This call's text was erased."
+      : isSplitBatch && "A batch of inputs, each stored by itself. Search for one to read it.";
     replace(
       body,
       h("p.hint", { id: "decision-line" }, callBadges(one), " ", joinWithDots(facts)),
       neighbourLinks(run, one),
-      step.erased
-        ? h("p.absence", null, "This call's text was erased.")
+      absence
+        ? h("p.absence", null, absence)
         : h(
             "section",
             { id: "conversation" },

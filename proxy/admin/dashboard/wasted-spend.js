@@ -25,7 +25,7 @@ function outcomeTable(heading, groups, unit) {
   return table(columns, groups.map(row));
 }
 
-function unknownsNote({ unknownUsage, unknownCost, unpricedHits }) {
+function unknownsNote({ unknownUsage, unknownCost, unpricedHits, inputsReused }) {
   const strong = (n, noun) =>
     h(
       "strong",
@@ -41,7 +41,8 @@ function unknownsNote({ unknownUsage, unknownCost, unpricedHits }) {
   const hits = unpricedHits > 0 && [
     "The dollars saved are too low: they leave out ",
     strong(unpricedHits, "hit"),
-    " served while the cost was not known.",
+    " served while the cost was not known",
+    inputsReused > 0 ? ", or made of parts of batches, whose saving is apportioned." : ".",
   ];
   return (misses || hits) && h("p.hint", { id: "unknown" }, misses, hits);
 }
