@@ -73,6 +73,14 @@ def _treats_inputs_alike(field: tuple[str, object]) -> bool:
     return name in _FIELDS_OF_EACH_INPUT or value is None or field == ("late_chunking", False)
 
 
+def _share_of(vector: Entry | Answer) -> Share:
+    """Return a vector's part of its call. A cost that was settled later is shared as the tokens were."""
+    share = vector.share or Share()
+    if isinstance(vector, Entry) and vector.usage.tokens and not share.cost_nano_usd:
+        return Share(share.tokens, vector.usage.cost_nano_usd * share.tokens // vector.usage.tokens)
+    return share
+
+
 def split_inputs(request: Request) -> tuple[Json, list[Input]] | None:
     """Return the request's fields and its inputs, or None if it must be treated as one decision."""
     recipe, skip = request.controls.recipe, request.plan.skip
@@ -232,7 +240,7 @@ class Inputs(Parts):
                 spent.remove(key)
             elif place not in self._counted and key not in self.missing and self._kind(each) == kind:
                 self._counted.add(place)
-                shares.append(self._vector(each).share or Share())
+                shares.append(_share_of(self._vector(each)))
         return len(shares), Share(*map(sum, zip(*shares, strict=True)))
 
     async def refusal(self, refuse: Refuse) -> RefusalError:

@@ -209,3 +209,15 @@ async def test_a_named_run_has_one_budget_on_all_workers(start_proxy, upstream):
     assert sorted(reply.status for reply in await asyncio.gather(*asked)) == [200] * 4 + [402] * 8
     again = await workers[0].ask(question("new"), run="nightly", run_id="second", run_budget="0.40")
     assert again.status == 200
+
+
+async def test_vectors_that_are_reused_after_a_settlement_share_its_cost(start_proxy, upstream, hurried):
+    proxy = await start_proxy(per_input=True, settle=True)
+    data = [{"embedding": [1, 2]}] * 2
+    upstream.reply(json.dumps({"id": "gen-1", "data": data, "usage": {"total_tokens": 4}}).encode())
+    upstream.reply(b'{"data":{"total_cost":0.4}}')
+    await proxy.ask({"model": "m", "input": ["a", "bbb"]}, path="/v1/embeddings")
+    await upstream.called(2)
+    await until(lambda: not proxy.service.settler.waiting)
+    await proxy.ask({"model": "m", "input": ["bbb"]}, path="/v1/embeddings")
+    assert (await proxy.summary())["apportionedCostSavedUsd"] == 0.3
