@@ -178,3 +178,13 @@ async def test_a_replays_preview_of_the_bill_has_list_prices(upstream, record, r
                 question(asked, model="gpt-4o-mini"), path="/via/openai/chat/completions", key="any"
             )
     assert "1,200 tokens ($0.00024 at list prices): a preview" in " ".join(run.err.split())
+
+
+async def test_turns_are_linked_by_a_response_id_that_is_in_no_header(upstream, record):
+    body = json.loads(answers.good("responses", "Hi")) | {"id": "resp_1"}
+    upstream.reply(json.dumps(body).encode(), headers={"X-Generation-Id": ""})
+    for _ in ("paid", "from the cassette"):
+        async with record() as run:
+            for more in ({}, {"previous_response_id": "resp_1"}):
+                await run.ask({"model": "m", "input": "a", **more}, path="/api/v1/responses")
+        assert [call["turn"] for call in (await runic("runs", "show", "--json")).json["calls"]] == [1, 2]
