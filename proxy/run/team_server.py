@@ -28,10 +28,10 @@ class TeamServer:
             raise RefusalError(refusal.status, refusal.message.replace("--upstream", "--server")) from None
 
     async def ask(self, credential: Credentials, method: str, target: str, body: bytes | None = None) -> Json:
-        """Call one of Runic's own routes."""
+        """Call one of the routes below /runs."""
         with await self.send(method, target, CIMultiDict(credential), body) as reply:
             answer = await reply.peek(MAX_BODY_BYTES)
-        if reply.ok and (found := load_object(answer)):
+        if reply.ok and (found := load_object(answer)) and found.keys() & {"runs", "hits", "partings"}:
             return found
         raise RefusalError(reply.status, message_of(answer) or f"It answered {reply.status}. Is it Runic?")
 

@@ -264,6 +264,11 @@ async def test_the_runs_commands_read_a_server_with_the_key_that_is_named(start_
     assert "--key-env" in (await runs("list", key="")).err
 
 
+async def test_a_server_that_is_not_runic_is_named(upstream):
+    ran = await runic("runs", "list", "--server", upstream.url, "--key-env", "K", env={"K": KEY})
+    assert ran.status and "Is it Runic?" in ran.err and "Traceback" not in ran.err
+
+
 async def test_a_server_that_is_down_is_named():
     async with running("--server", f"http://127.0.0.1:{free_port()}") as client:
         reply = await client.ask()
