@@ -1,5 +1,7 @@
 """Finds and reads `runic.toml`, whose keys give a command's settings their defaults."""
 
+import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -9,6 +11,7 @@ import click
 from proxy.cli.options import PATH, Decorator, Setting
 from proxy.errors import UsageError
 from proxy.util.toml_file import line_of, read_toml
+from storage.location import Location
 
 FILE_NAME = "runic.toml"
 _SECRET_KEYS = ("admin-token", "upstream-key")
@@ -54,6 +57,13 @@ def _check_value(context: click.Context, setting: Setting, value: Any, folder: P
     return value
 
 
+def _cassette_if_no_store(context: click.Context, cassette: str) -> str | None:
+    """Give a reading command the file's cassette only where there is no store, which also has its runs."""
+    is_named = context.params.get("store") or context.lookup_default("store") or os.environ.get("RUNIC_STORE")
+    has_store = is_named or Path(Location.parse(None).address).exists()
+    return cassette if Path(cassette).exists() and not has_store else None
+
+
 def _read_defaults(context: click.Context, file: Path) -> dict[str, Any]:
     try:
         text, given = read_toml(file)
@@ -72,6 +82,10 @@ def _read_defaults(context: click.Context, file: Path) -> dict[str, Any]:
                 for item in value if setting.multiple and isinstance(value, list) else [value]:
                     checked.append(_check_value(context, setting, item, file.parent))
                 defaults[setting.name] = checked if setting.multiple else checked[0]
+            elif key == "cassette" and isinstance(value, str):
+                defaults[key] = partial(
+                    _cassette_if_no_store, context, _resolve_paths(key, value, file.parent)
+                )
             elif key not in (known := _every_key(context)):
                 offered = ", ".join(sorted(known - {*_SECRET_KEYS}))
                 raise ValueError(f"there is no such key; there are {offered}")

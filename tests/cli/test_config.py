@@ -58,6 +58,18 @@ def test_paths_are_relative_to_the_file(project):
     assert flags_of("explain")["store"].address == f"{project}/a.db"
 
 
+def test_a_command_that_reads_opens_the_files_cassette_where_there_is_no_store(project, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(project))
+    (project / "runic.toml").write_text('cassette = "llm/"')
+    assert flags_of("explain")["cassette"] is None
+    (project / "llm").mkdir()
+    assert flags_of("explain")["cassette"] == f"{project}/llm/"
+    assert flags_of("explain", "--store", "a.db")["cassette"] is None
+    (project / "runic").mkdir()
+    (project / "runic/runic.db").touch()
+    assert flags_of("explain")["cassette"] is None
+
+
 def test_serve_reads_a_file_only_when_it_is_named(project):
     (project / "runic.toml").write_text('port = 9\ncassette = "llm/"')
     assert [flags_of("serve", *named)["port"] for named in ([], ["--config", "../runic.toml"])] == [8790, 9]
