@@ -96,6 +96,8 @@ def served(rules, old, new, words, asked=""):
         (RENAME, "2026-03-05", "2026-03-09", "From 2026-03-05 to 2026-03-06.", "may follow from a time"),
         (RENAME, "/app", "/workspace", 'get("/app/login")', "by chance"),
         (RENAME, "1000", "7342", '{"cents":1000}', "by chance"),
+        (RENAME, "8000", "7342", "curl localhost:8000", "by chance"),
+        (RENAME, "46901", "42808", "Pay 46901 at localhost:46901", "by chance"),
         (RENAME, "alpha", "beta", "The alpha channel.", "by chance"),
         (RENAME, "/home/u/alpha", "/home/u/beta", "rm -r alpha", "'alpha', a part"),
         (RENAME, "/home/u/alpha", "/home/u/alpha/sub", "rm -r alpha", "'alpha', a part"),
@@ -131,6 +133,7 @@ def test_an_answer_that_depends_on_what_changed_is_refused(rules, old, new, word
         (MASK, "2026-03-05", "2026-03-09", "Use 3.11.12 on 10.10.10.10, or else 3.9.", None),
         (MASK, "0.34s", "1.20s", "Released on 2020-01-01 at 10:30.", None),
         (MASK, ID, OTHER_ID, f"Fetch {ID}.", f"Fetch {OTHER_ID}."),
+        (RENAME, "46901", "42808", "curl http://localhost:46901/", "curl http://localhost:42808/"),
         (RENAME, "172.17.0.5", "172.17.0.19", "curl 172.17.0.5:80", "curl 172.17.0.19:80"),
         (RENAME, "/app", "/workspace", "All is well.", None),
         (

@@ -25,6 +25,7 @@ _COMMONPLACE = re.compile(
     r"(?!\d+(?:\.\d+){3}$)[\W_]*(?:[\d.,]+|[^\W\d_]{1,20})[\W_]*|(?:[a-zA-Z]:|~|\.)?[/\\][^/\\]+[/\\]?"
 )
 """A plain number, which an IP address is not, a word, or a path of one folder."""
+_ASSIGNED_PORT = re.compile(r"[3-6]\d{4}")
 _SYNTAX = frozenset("\"'`$*?;&|<>()[]{}!#~%\\/:=,^\t\r\n")
 """The characters that mean something in code or in a command. A space is judged by where it goes."""
 _PATH_KEY = re.compile(r"(?i).*(?:path|file|dir|folder|cwd).*")
@@ -42,6 +43,12 @@ def escape_edit(edit: Edit, read: UnescapedText, *, ascii_only: bool, offset: in
 def could_be_chance(name: str) -> bool:
     """Tell whether an answer might hold this text without meaning the name."""
     return len(name) < MIN_NAME_LENGTH or bool(_COMMONPLACE.fullmatch(name))
+
+
+def _as_local_addresses(mapping: Mapping[str, str]) -> dict[str, str]:
+    """Put a local host before each port that the system assigned, since there it cannot stand by chance."""
+    ports = [pair for pair in mapping.items() if all(map(_ASSIGNED_PORT.fullmatch, pair))]
+    return {f"{host}:{old}": f"{host}:{new}" for old, new in ports for host in ("localhost", "127.0.0.1")}
 
 
 class Substitution:
@@ -83,7 +90,7 @@ class CheckedSubstitution(Substitution):
     """Replaces names in the model's own words. Raises UnsafeAnswerError where it is in doubt."""
 
     def __init__(self, mapping: Mapping[str, str]) -> None:
-        super().__init__(mapping)
+        super().__init__({**_as_local_addresses(mapping), **mapping})
         self._new = [new for new in self._mapping.values() if len(new) >= MIN_NAME_LENGTH]
         for name in filter(could_be_chance, self.changes):
             self._mapping.pop(name, None)  # It stays in the text, where `check_none_left` finds it.
