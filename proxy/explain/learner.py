@@ -122,6 +122,8 @@ class Learner:
         """Yield the unused requests that are equal already, then the least changed, then a used equal one."""
         key, alike = sent.key(self.rules), self._alike.get(rough_hash(sent, self._given), [])
         unused = [each for each in alike if each in self._unused]
+        session, sample = sent.entry.labels.session, sent.entry.sample
+        unused.sort(key=lambda each: (each.entry.labels.session != session, each.entry.sample != sample))
         yield from (each for each in unused if each.memoise(KeptRequest.key, self.rules) == key)
         near = shortlist_requests(sent.text, unused or list(self._unused))
         view = sent.view(self.rules)

@@ -227,6 +227,14 @@ def test_parallel_questions_get_their_own_answers_in_any_order():
     assert len(learning.offers) == 1
 
 
+@pytest.mark.parametrize("later", STAMPS[:2])
+@pytest.mark.parametrize("trials", [[{"session": "a"}, {"session": "b"}], [{"sample": 1}, {"sample": 2}]])
+def test_each_session_and_sample_gets_its_own_answer(trials, later):
+    recorded = [replace(asking(system(f"Now: {STAMPS[0]}"), **trial), body=b"") for trial in trials]
+    stored, _ = learner(*recorded).answer(KeptRequest.of(asking(system(f"Now: {later}"), **trials[1])))
+    assert stored.entry is recorded[1]
+
+
 @pytest.mark.parametrize(
     "dates",
     [
