@@ -88,6 +88,8 @@ async def test_nothing_is_written_for_a_changed_result_or_without_consent(projec
     unasked = await project("learn", folder="second", DAY="1")
     assert unasked.status == 1 and "--yes" in unasked.err
     assert f"{tmp_path}/first → {tmp_path}/second" in unasked.out
+    assert "may be a fact" not in (await project("learn")).out
+    assert "may be a fact" in (await project("learn", DAY="40")).out
     assert ((tmp_path / "runic.toml").read_text(), len(model.calls)) == (before, CALLS)
 
 

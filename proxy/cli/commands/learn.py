@@ -13,12 +13,13 @@ from proxy.cli.proxy_flags import command_flags, proxy_flags
 from proxy.cli.rules_file import add_rules, toml_value
 from proxy.cli.terminal import confirm
 from proxy.explain.offers import Offer
+from proxy.explain.volatile_text import Kind, shows_clock
 from proxy.explain.wording import describe_offer
 from proxy.run.learning import learn_from_rerun
 from proxy.run.receipt import say
 from proxy.server import loop
 from proxy.settings import Settings
-from proxy.util.units import counted, printable
+from proxy.util.units import counted, now_ms, printable
 
 
 def _comment_on_rule(offer: Offer) -> str:
@@ -26,6 +27,8 @@ def _comment_on_rule(offer: Offer) -> str:
         return "The recorded run was made with this."
     if offer.stored and not offer.sent:
         return printable(f"{offer.what}: {offer.stored}, which has not changed yet")
+    if offer.what in (Kind.DATE, Kind.TIME) and not shows_clock(offer.sent, now_ms()):
+        return f"{describe_offer(offer)}, which is not read off today's clock and may be a fact"
     return describe_offer(offer) if offer.stored else printable(offer.what)
 
 
