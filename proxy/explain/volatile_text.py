@@ -148,7 +148,7 @@ def classify(old: str, new: str, before: str = "") -> Volatile | None:
     if _all_match(_UUID, old, new):
         return Volatile(Kind.ID, "[0-9a-f-]{36}" if (old + new).islower() else "[0-9a-fA-F-]{36}")
     if _all_match(_WEEKDAY, old, new):
-        return Volatile(Kind.DATE, f"(?i:{'|'.join(sorted(_week_of(old, new), key=len, reverse=True))})")
+        return Volatile(Kind.DATE, _weekday_form(old, new))
     if _all_match(_MOMENT, old, new):
         is_time = re.search(rf"{_CLOCK}|{_EPOCH}|\d{{8}}.?\d{{6}}|(?:, \d+){{4}}", new)
         return Volatile(Kind.TIME if is_time else Kind.DATE, _any_of(_moment_form(old), _moment_form(new)))
@@ -179,6 +179,10 @@ def _week_of(*weekdays: str) -> list[str]:
     return list(dict.fromkeys(name for week in weeks for name in week)) or _SHORT_WEEKDAYS.split("|")
 
 
+def _weekday_form(*weekdays: str) -> str:
+    return f"(?i:{'|'.join(sorted(_week_of(*weekdays), key=len, reverse=True))})"
+
+
 def _moment_form(text: str) -> str:
     has_marks = re.search(r"[\u0900-\u0dff]", text)
     parts = {
@@ -191,6 +195,8 @@ def _moment_form(text: str) -> str:
         r"(?<=\d)(?:st|nd|rd|th)": "[a-z]{2}",
         rf"[AaPp][Mm]{_END}": "[AaPp][Mm]",
         r"\+|(?<=:\d\d)-|(?<=[ T])-": "[-+]",
+        # In a script without spaces, a run of any letters would take in the words that follow.
+        rf"(?=[^\0-\u0dff]){_WEEKDAY}": _weekday_form(*(name for name in WEEKDAYS if name in text)),
         r"\w+-feira|sábado|domingo": r"[\pL-]+",
         rf"{_WEEKDAY}|(?<=[\uff08(])\w|(?:(?!\d){LETTER}){{3,}}": r"[\pL\pM]+" if has_marks else r"\pL+",
     }

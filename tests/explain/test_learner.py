@@ -133,6 +133,13 @@ def test_an_escaped_date_that_an_answer_repeats_is_renamed():
     assert serves(learning, recorded, bodies[2]) == f"On {days[2]}"
 
 
+def test_a_rule_for_a_date_ends_with_it_in_a_script_without_spaces():
+    learning = learner(recorded := answered(system("今天是2021年3月2日 星期二请用中文"), "Done."))
+    ask(learning, system("今天是2021年4月11日 星期日请用中文"))
+    assert serves(learning, recorded, system("今天是2031年3月5日 星期三请用中文")) == "Done."
+    assert serves(learning, recorded, system("今天是2031年3月5日 星期三请用英文")) is None
+
+
 def test_a_rule_for_a_weekday_hides_no_other_word():
     learning = learner(recorded := answered(system("Heute ist Montag."), "Done."))
     ask(learning, system("Heute ist Freitag."))
