@@ -98,12 +98,13 @@ async def suits_follow_ups(
     """Tell whether every kept answer that continues this one, however far on, holds for the request too."""
     if not (response.differences and decision.labels.route == follow_ups.ROUTE):
         return True
-    stored, ids = HiddenValues.parse(alias.hidden), [response.entry.generation_id]
-    for response_id in ids:  # The list grows as the chain is followed.
-        for each in await find(response_id) if response_id else ():
+    stored, chain, seen = HiddenValues.parse(alias.hidden), [response.entry], set()
+    for entry in chain:  # The list grows as the chain is followed.
+        response_id = await offload_if_large(len(entry.body), follow_ups.response_id_of, entry)
+        for each in await find(response_id) if response_id and response_id not in seen else ():
             check = follow_ups.is_unaffected
             if not await offload_if_large(len(each.entry.body), check, each, stored, decision.hidden):
                 return False
-            if each.entry.generation_id not in ids:
-                ids.append(each.entry.generation_id)
+            chain.append(each.entry)
+        seen.add(response_id)
     return True

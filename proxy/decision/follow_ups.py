@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from proxy.decision.aliases import alias_of, continued_id
 from proxy.decision.matching import HiddenValues, UnsafeAnswerError, adapt_answer
-from proxy.dialects import DIALECTS
+from proxy.dialects import DIALECTS, RequestTraits
 from proxy.util.rules import Rules
 from storage.records import Alias, Entry
 
@@ -22,6 +22,15 @@ class FollowUp(NamedTuple):
     entry: Entry
     alias: Alias | None
     """Says what the rules hide of its own request."""
+
+
+def response_id_of(entry: Entry) -> str | None:
+    """Read from an entry's answer the id by which a later request may continue it."""
+    if entry.labels.route != ROUTE:
+        return None
+    reader = DIALECTS[ROUTE].reader(entry.content_type)
+    reader.feed(entry.body)
+    return reader.finish(RequestTraits(), limit_in_signature=False).generation_id
 
 
 def follow_up_key(scan_key: bytes, response_id: str) -> bytes:

@@ -9,11 +9,11 @@ from collections.abc import AsyncIterator, Collection, Hashable
 from dataclasses import dataclass, replace
 
 from proxy.decision.aliases import rules_of
+from proxy.decision.follow_ups import response_id_of
 from proxy.decision.matching import HiddenValues, UnsafeAnswerError, adapt_answer
 from proxy.decision.rules.pointers import remove_values
 from proxy.decision.signature import canonical
-from proxy.dialects import DIALECTS, RequestTraits
-from proxy.dialects.apis.responses import RESPONSES
+from proxy.dialects import DIALECTS
 from proxy.dialects.billable import route_of
 from proxy.dialects.jsontext import Json, load_object
 from proxy.explain.conversations import History, Linker, Turn, history_of
@@ -165,15 +165,6 @@ def _as_stored(entry: Entry, step: Step) -> Entry:
     return _with_answer_renamed(entry, {new: old for old, new in _differences(step)})
 
 
-def _read_response_id(entry: Entry) -> str | None:
-    """Read the id by which a later call may continue this one. Only OpenRouter gives it in a header too."""
-    if entry.labels.route != RESPONSES.route:
-        return None
-    reader = RESPONSES.reader(entry.content_type)
-    reader.feed(entry.body)
-    return reader.finish(RequestTraits(), limit_in_signature=False).generation_id
-
-
 def _call_of(step: Step, ignored: Collection[str]) -> LoggedCall:
     call = LoggedCall(replace(step, entries=()), request_keys=(step.signature,))
     if step.entries:
@@ -182,7 +173,7 @@ def _call_of(step: Step, ignored: Collection[str]) -> LoggedCall:
         call.entry_id = None if entry.run_only else entry.position
         call.preview, call.answer_preview = preview(sent), answer_preview(sent)
         call.answer = step.status, hash(answer_text(_as_stored(entry, step)))
-        call.response_id = entry.generation_id or _read_response_id(entry)
+        call.response_id = response_id_of(entry)
         if len(step.entries) == 1 and entry.params_text:
             call.request_keys = (hash(entry.params_text), step.signature, entry.signature)
             call.history = history_of(remove_values(load_object(sent.params_text or b"") or {}, ignored))

@@ -199,9 +199,9 @@ class LedgerReader:
 
         where, newest = replace(self.readable, route="responses"), max(f.entry.position for _, f in waiting)
         async for _, older in Search(self.search.store).examine(
-            where, most=MOST_CHAINED_ENTRIES, before=newest
+            where, most=MOST_CHAINED_ENTRIES, before=newest, answers=True
         ):
-            earlier.update((one.entry.generation_id, one) for one in older if one.entry.generation_id)
+            earlier.update((one.response_id, one) for one in older if one.response_id)
             for row, found in waiting:
                 row.found = found._replace(turn=turn_of(found))
             if not (waiting := [(row, found) for row, found in waiting if not turn_of(found)]):

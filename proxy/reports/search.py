@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from time import perf_counter
 from typing import Any, NamedTuple, TypeVar
 
+from proxy.decision.follow_ups import response_id_of
 from proxy.limits import MIB
 from proxy.reports.phrase import Passage, Phrase, Side
 from proxy.reports.preview import answer_preview, preview, previous_response_id, turn_number
@@ -53,6 +54,7 @@ class ListedEntry(NamedTuple):
     preview: str | None
     answer_preview: str | None
     turn: int | None
+    response_id: str | None
     previous_response_id: str | None
     in_answer: Passage | None
     in_prompt: Passage | None
@@ -136,9 +138,9 @@ class Search:
                 return None
             passages = [phrase.passage(text) if text else None for text in (answer, prompt)]
         turn = turn_number(entry)
-        previous = None if turn else previous_response_id(entry)
+        ids = response_id_of(entry), None if turn else previous_response_id(entry)
         bare = replace(entry, body=b"", params_text=None)
-        return ListedEntry(bare, preview(entry), answer_preview(entry), turn, previous, *passages)
+        return ListedEntry(bare, preview(entry), answer_preview(entry), turn, *ids, *passages)
 
     def matches_side(self, found: ListedEntry) -> bool:
         return self.side is not Side.PROMPT or found.in_answer is None

@@ -20,7 +20,7 @@ async def converse(run, upstream, folder, last, *, instructions="", later=None):
     for words in ("Noted.", "Go on.", last):
         response_id = f"resp_{len(upstream.calls)}"
         answer = plain(response(said(words.format(folder))) | {"id": response_id})
-        upstream._unscripted = Mock(return_value=([answer], 200, {"X-Generation-Id": response_id}, None))
+        upstream._unscripted = Mock(return_value=([answer], 200, {}, None))
         body = {"model": "m", "instructions": instructions.format(folder)} | asked
         reply = await run.ask(body, path="/v1/responses", **controls)
         results.append(reply.cache)
