@@ -175,7 +175,8 @@ def _call_of(step: Step, ignored: Collection[str]) -> LoggedCall:
         call.answer = step.status, hash(answer_text(_as_stored(entry, step)))
         call.response_id = response_id_of(entry)
         if len(step.entries) == 1 and entry.params_text:
-            call.request_keys = (hash(entry.params_text), step.signature, entry.signature)
+            # A cassette's hit keeps its own text, so only its event names the request that was recorded.
+            call.request_keys = (hash(entry.params_text), step.signature, (step.event or entry).signature)
             call.history = history_of(remove_values(load_object(sent.params_text or b"") or {}, ignored))
     return call
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from proxy.decision.aliases import rules_of
+from proxy.decision.policy import Reason
 from proxy.dialects.jsontext import Json
 from proxy.explain.differences import Difference, share_changed
 from proxy.explain.kept_requests import KeptRequest
@@ -17,6 +18,7 @@ from proxy.explain.rule_search import Comparison, compare
 from proxy.explain.run_calls import LoggedCall, answer_text, read_calls, read_step, restore_values, run_json
 from proxy.explain.wording import DIFFERENCES_IN_A_LINE, comparison_json, conclusion_lines, difference_lines
 from proxy.util.offload import offload_if_large
+from proxy.util.rules import Rules
 from proxy.util.units import counted, show_spend, to_nano_usd, usd
 from storage.interfaces import Store
 from storage.records import Filter, Run
@@ -78,6 +80,11 @@ def _pair_same(a: Sequence[LoggedCall], b: Sequence[LoggedCall]) -> dict[LoggedC
     return pairs
 
 
+def _missed_for_names(call: LoggedCall | None) -> bool:
+    """Tell whether a call equalled a stored one under the rules, whose answer could not serve it."""
+    return bool(call and call.step.event and call.step.event.reason == Reason.NAMES)
+
+
 def _find_divergences(
     a: Sequence[LoggedCall], b: Sequence[LoggedCall], pairs: dict[LoggedCall, LoggedCall]
 ) -> Iterator[Divergence]:
@@ -90,7 +97,7 @@ def _find_divergences(
                 if other.answer == call.answer or None in (other.answer, call.answer):
                     waiting.append([other.branches, call.branches])
                 else:
-                    yield Divergence(other, call, "answer")
+                    yield Divergence(other, call, "request" if _missed_for_names(call) else "answer")
         yield from _pair_changed(*([c for c in calls if c not in pairs] for calls in (next_a, next_b)))
 
 
@@ -126,6 +133,9 @@ async def _compare_divergence(
     if parting.cause == "answer":
         return Comparison([Difference(("answer",), answer_text(was), answer_text(now))])
     size = was.size + now.size
+    if _missed_for_names(parting.b):
+        found = await offload_if_large(size, compare, KeptRequest.of(was), KeptRequest.of(now), Rules())
+        return Comparison(found.differences, objection="it may depend on the hidden text that changed")
     if b.event and b.event.kind == "hit":  # It needs no advice. Its entry may be older than the rules.
         rules = rules_of(was) + rules_of(now)
         stored, sent = map(KeptRequest.of, (a.entries[0], b.entries[0]) if rules else (was, now))

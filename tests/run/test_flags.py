@@ -218,6 +218,14 @@ async def test_the_receipt_says_where_it_parted_and_offline_previews_the_bill(ru
         assert "the rest of run first was 2 calls that cost 60 tokens ($0.000246)" in said(client)
 
 
+async def test_the_receipt_says_why_an_answer_could_not_serve_under_a_rule(run, upstream):
+    for folder in ("/app", "/work"):
+        upstream.reply(answers.chat(f"Open {folder}/login."))
+        async with run("--rename", r"in (/\w+)") as client:
+            await converse(client, f"You are in {folder} now.")
+    assert re.search("at call 1: the request changed.*/app.*/work.*cannot serve under a rule", said(client))
+
+
 async def test_rules_hold_and_are_counted(run, upstream, tmp_path):
     for name, day, expected in (("one", "2026-01-01", "miss"), ("two", "2026-02-03", "hit")):
         (folder := tmp_path / f"project-{name}").mkdir()

@@ -79,6 +79,13 @@ async def test_a_renamed_answer_from_the_cassette_is_not_another_answer(record, 
         assert job == "a1" or (await runic("runs", "diff", "--json")).json["partings"] == []
 
 
+async def test_a_hit_from_the_cassette_under_a_new_rule_is_not_another_request(record):
+    for job, flags in (("a1", ()), ("b2", ("--rename", r"job-\w+"))):
+        async with record(*flags) as run:
+            reply = await run.ask(question(f"Run job-{job}."))
+    assert (reply.cache, (await runic("runs", "diff", "--json")).json["partings"]) == ("hit", [])
+
+
 async def test_each_session_gets_its_own_upload(record, replay, upstream):
     async def upload(run, session):
         return (await run.ask({"file": "same"}, path="/api/v1/files", session=session)).json["id"]

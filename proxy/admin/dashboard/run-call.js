@@ -64,16 +64,12 @@ function forkView({ id, command, options }, { forkAt }) {
   const hint =
     "Run it in the same folder. The calls before this one are served as they were, and the rest are paid for " +
     "afresh. Nothing is replaced, and the same command replays the fork for free.";
-  const leavesSession = options.fork ? forkAt > options.fork : Boolean(options.session) && forkAt > 1;
-  const warning =
-    "This run kept its answers in a session of its own, but a fork starts from the default session, so " +
-    "the calls before this one may get other answers.";
   const words = ["runic", "run", ...(options.flags ?? []), ...fork, "--", ...command];
   return section(
     "fork",
     "Fork the run here",
     copyableCode(shellCommand(words), "command"),
-    h("p.hint", null, leavesSession ? warning : hint),
+    h("p.hint", null, hint),
   );
 }
 
