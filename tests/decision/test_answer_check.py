@@ -102,6 +102,8 @@ def served(rules, old, new, words, asked=""):
         (RENAME, "/home/u/alpha", "/home/u/beta", "rm -r alpha", "'alpha', a part"),
         (RENAME, "/home/u/alpha", "/home/u/alpha/sub", "rm -r alpha", "'alpha', a part"),
         (RENAME, "/home/u/alpha", "/srv/alpha", "cd /home/u", "a part"),
+        (RENAME, "/tmp/job-a1", "/tmp/job-b2", "rm -r /tmp/job-a*", "a part"),
+        (RENAME, "job-a1", "job-b2", "ls job-a*", "a part"),
         (RENAME, "/tmp/job-a1", "/tmp/job-b2", "cd /tmp && ls job-a1", "a part"),
         (RENAME, "/tmp/job-a1", "/tmp/job-b2", "rm -r /tmp/job-a1_old", "cannot be renamed"),
         (RENAME, "/tmp/job-a1", "/tmp/job-b2", "--- a/tmp/job-a1/f\n+++ /tmp/job-a1/f", "cannot be renamed"),

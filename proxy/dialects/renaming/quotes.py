@@ -134,7 +134,8 @@ class _Parts(NamedTuple):
     hints: tuple[str, ...]
     """A text that holds none of these holds no token. Looking for them is quicker than splitting it."""
     folders: tuple[str, ...]
-    id_starts: tuple[str, ...]
+    starts: tuple[str, ...]
+    """Those that count whatever touches them: of an id, and of a name before a wildcard."""
 
 
 @lru_cache(maxsize=4096)
@@ -160,7 +161,9 @@ def _split_changes(old: str, new: str) -> _Parts:
             changed = [end for end in ends if end not in new]
             tokens.update(changed)
             hints.update(changed[:1])
-    starts = (word[:_SURE_START] for word in words if len(word) >= _SURE_START and not word.isalpha())
+    starts = [word[:_SURE_START] for word in words if len(word) >= _SURE_START and not word.isalpha()]
+    stems = (name[:size] for name in folders or [old] for size in range(_MIN_END, min(len(name), _MAX_END)))
+    starts += [f"{stem}*" for stem in stems if stem not in new]
     return _Parts(
         frozenset(tokens),
         tuple(hints),
@@ -227,7 +230,7 @@ class AnswerText:
         found = [
             *(parts.tokens & self._tokens if any(hint in text for hint in parts.hints) else ()),
             *(folder for folder in parts.folders if has_word(text, folder)),
-            *(start for start in parts.id_starts if start in text),
+            *(start for start in parts.starts if start in text),
         ]
         return max(sorted(found), key=len, default=None)
 
