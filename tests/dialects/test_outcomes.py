@@ -1,3 +1,6 @@
+import base64
+import struct
+
 import pytest
 
 from storage.records import Outcome, Usage
@@ -312,6 +315,15 @@ def test_an_id_unfit_for_a_header_is_dropped(given):
 def test_a_vector_that_is_not_float32_is_not_read_as_that(asked):
     for vector, outcome in ("/////w==", "stored"), ("AQID", "stored"), ("AAAA", "incomplete"):
         assert judge(*forms(embeddings(vector))[0], request=asked | {"input": "a"}).outcome == outcome
+
+
+def test_integers_that_were_not_announced_are_told_from_floats_with_nan():
+    def outcome(data):
+        body = embeddings(base64.b64encode(data).decode())
+        return judge(*forms(body)[0], request={"input": "a", "encoding_format": "base64"}).outcome
+
+    assert outcome(struct.pack("8b", 3, 9, -1, -1, 7, 0, 12, -5)) == "stored"
+    assert outcome(struct.pack("2f", float("nan"), 0.5)) == "incomplete"
 
 
 def test_documents_get_a_vector_for_each_chunk():

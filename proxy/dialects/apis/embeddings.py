@@ -13,6 +13,7 @@ from proxy.dialects.renaming.passages import rerank_places
 _NUMBER_TYPE_FIELDS = ("encoding_format", "output_dtype", "embed_dtype", "embedding_type", "endianness")
 _FLOAT32_VALUES = (None, "float", "float32", "base64", "native", "little")
 """The values of those fields that leave a vector in base64 as OpenAI sends it."""
+_ABSURD = 1e20
 
 
 def inputs_of(body: Json) -> list[object] | None:
@@ -27,13 +28,23 @@ def _is_document(item: object) -> bool:
     return isinstance(item, list) and bool(item) and isinstance(item[0], str)
 
 
+def _read_numbers(data: bytes, float32: bool) -> Sequence[float]:
+    """Read a vector's bytes. Integers that were not announced give themselves away as absurd floats."""
+    floats = array("f", data) if float32 else None
+    if floats is None or (
+        not math.isfinite(sum(floats)) and any(_ABSURD < abs(x) < math.inf for x in floats)
+    ):
+        return array("i" if float32 else "b", data)
+    return floats
+
+
 def are_good_vectors(vectors: Sequence[object], *, float32: bool) -> bool:
     """Tell whether these vectors are of one size, finite, and not all zeros."""
     sizes = set()
     for vector in vectors:
         try:
             if isinstance(vector, str):
-                vector = array("f" if float32 else "b", b64decode(vector, validate=True))
+                vector = _read_numbers(b64decode(vector, validate=True), float32)
             elif not isinstance(vector, list) or not {float, int}.issuperset(map(type, vector)):
                 return False
         except ValueError:
@@ -93,7 +104,7 @@ def _read_traits(body: Json, traits: RequestTraits) -> RequestTraits:
         chunks = sum(len(item) if _is_document(item) else 1 for item in inputs)
     # Perplexity's models send 8-bit integers unless they are asked for something else.
     float32 = all(body.get(field) in _FLOAT32_VALUES for field in _NUMBER_TYPE_FIELDS) and (
-        "encoding_format" in body or not as_text(body.get("model")).startswith("pplx-")
+        "encoding_format" in body or "pplx-" not in as_text(body.get("model"))
     )
     count = None if inputs is None else len(inputs)
     return traits._replace(stream=False, inputs=count, chunks=chunks, float32=float32)
