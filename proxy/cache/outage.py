@@ -64,7 +64,7 @@ class LateWrites:
         self._unsaved += fresh
         self._watched += [write for write in fresh if write.entries or write.step]
         self._waiters += waiters
-        if SPILL in self._health.stalled:
+        if SPILL in self._health.faults:
             release_waiters(self._waiters)
         self._wake.set()
 
