@@ -14,7 +14,7 @@ from proxy.explain.refusals import Refusals
 from proxy.http.admission import Admission
 from proxy.observe.metrics import Metrics
 from proxy.relay.bookkeeper import Bookkeeper
-from proxy.relay.runs import RunHooks
+from proxy.relay.runs import NamedRuns, RunHooks
 from proxy.reports.failures import Failures
 from proxy.reports.signatures import with_prefix
 from proxy.settings import Settings
@@ -36,6 +36,7 @@ class AdminContext:
     failures: Failures
     books: Bookkeeper
     run: RunHooks | None
+    named_runs: NamedRuns
     key_check: KeyCheck
 
 

@@ -64,6 +64,7 @@ class Forwarder:
             sent.extend(pair for pair in request.headers.items() if pair[0].lower().startswith("x-runic-"))
             sent.popall("Content-Length", None)
             sent.popall("Content-Encoding", None)
+            sent.update({"X-Runic-Run": quote(self._run.name), "X-Runic-Run-Id": self._run.id})
             if session := self._policy.choose_session(unquote(sent.get(SESSION_HEADER, ""))):
                 sent[SESSION_HEADER] = quote(session)  # For all that is no model call, such as an artifact.
             if located := self._service.app.locate(request.raw_path.partition("?")[0]):
@@ -111,7 +112,6 @@ class Forwarder:
 
     def _add_flags(self, sent: CIMultiDict[str], call: RunCall | None) -> None:
         settings = self._router.settings
-        sent.update({"X-Runic-Run": quote(self._run.name), "X-Runic-Run-Id": self._run.id})
         if settings.offline:
             sent.add("Cache-Control", "only-if-cached")
         if call is None:

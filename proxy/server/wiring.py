@@ -79,7 +79,7 @@ class Service:
             settings, memo, auth, keys, admission, cache, fetcher, books, sender, refusals, named, run
         )
         context = AdminContext(
-            settings, store, cache, auth, admission, metrics, refusals, failures, books, run, keys
+            settings, store, cache, auth, admission, metrics, refusals, failures, books, run, named, keys
         )
         self.app = App(relay, context)
         self._jobs: list[Job] = [partial(keep_indexing, store)]

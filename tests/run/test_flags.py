@@ -90,6 +90,8 @@ async def test_artifacts_are_kept_under_the_runs_session(run):
     decision = {"intent": "plan", "params": {}}
     async with run("--session", "trial") as client:
         await client.ask(decision | {"artifact": 1, "tokensSpent": 5}, path="/decisions/store")
+        await client.ask()
+    assert "2 misses spent 35 tokens" in said(client)
     for flags, found in (((), False), (("--session", "trial"), True)):
         async with run(*flags) as client:
             assert (await client.ask(decision, path="/decisions/lookup")).json["hit"] is found

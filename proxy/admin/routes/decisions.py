@@ -133,8 +133,8 @@ async def _read_request(request: AdminRequest, controls: Controls, plan: Plan) -
     asked = Request(
         request.http, upstream, ROUTE, target, controls, None, b"", decision, plan, received, posted.params
     )
-    if context.run:
-        context.run.admit(asked)
+    if run := context.run or (controls.run and context.named_runs.get(caller.scope, controls.run)):
+        run.admit(asked)
     return asked, posted
 
 
