@@ -8,6 +8,7 @@ from proxy.reports import search
 from storage.records import ALL, Run
 from tests import answers
 from tests.client import KEY, question, runic
+from tests.dialects.answers import plain, response, said
 from tests.explain.team import ADMIN, AL, BO, team_proxy
 from tests.records import entry, miss
 from tests.upstream import STREAM
@@ -159,8 +160,9 @@ async def test_the_answer_that_holds_a_phrase_comes_before_the_prompts_that_repe
     assert "answer: It is Ada." in ran.out and "add --after p\n" in ran.out
 
 
-async def test_turns_are_numbered_through_previous_response_ids(proxy):
-    for previous in (None, "gen-1", "gone", "gen-2"):
+async def test_turns_are_numbered_through_previous_response_ids(proxy, upstream):
+    for n, previous in enumerate((None, "resp_1", "gone", "resp_2"), 1):
+        upstream.reply(plain(response(said("Yes.")) | {"id": f"resp_{n}"}))
         await proxy.ask(
             {"model": "m", "input": "And?", "previous_response_id": previous}, path="/v1/responses"
         )

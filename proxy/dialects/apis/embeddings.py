@@ -30,12 +30,12 @@ def _is_document(item: object) -> bool:
 
 def _read_numbers(data: bytes, float32: bool) -> Sequence[float]:
     """Read a vector's bytes. Integers that were not announced give themselves away as absurd floats."""
-    floats = array("f", data) if float32 else None
-    if floats is None or (
-        not math.isfinite(sum(floats)) and any(_ABSURD < abs(x) < math.inf for x in floats)
-    ):
-        return array("i" if float32 else "b", data)
-    return floats
+    if not float32:
+        return array("b", data)
+    floats = array("f", data)
+    if math.isfinite(sum(floats)) or not any(_ABSURD < abs(number) < math.inf for number in floats):
+        return floats
+    return array("i", data)  # As many numbers as its neighbours in the batch, which were read as floats.
 
 
 def are_good_vectors(vectors: Sequence[object], *, float32: bool) -> bool:
