@@ -2,7 +2,6 @@
 
 import sqlite3
 from collections.abc import Callable
-from contextlib import closing
 from pathlib import Path
 
 from storage.interfaces import StoreError
@@ -24,8 +23,11 @@ async def back_up(location: Location, empty_file: Path) -> None:
             case StoreKind.MEMORY:
                 raise StoreError("a memory store lives inside its server")
             case StoreKind.SQLITE:
-                with closing(ThreadedConnection(sqlite_file(location), read_only=True)) as source:
+                source = ThreadedConnection(sqlite_file(location), read_only=True)
+                try:
                     await source.run(_vacuum_into, empty_file, lambda: source.closing)
+                finally:
+                    source.shut_down()
             case StoreKind.POSTGRES:
                 require_postgres()
                 from storage.postgres.dump import dump

@@ -1,15 +1,14 @@
 """SQLite connections, each on a thread of its own, and their errors."""
 
 import asyncio
-import contextlib
 import sqlite3
-import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from queue import SimpleQueue
 from typing import Any, TypeVar
+
+import aiosqlite
 
 from storage.interfaces import RecordRefusedError, StoreError, StoreFullError
 from storage.sql.database import Row, Statement
@@ -87,56 +86,42 @@ def connect(path: Path, *, read_only: bool = False) -> sqlite3.Connection:
     return connection
 
 
-def _run_job(future: asyncio.Future[T], job: Callable[[], T]) -> None:
-    """Run a job, unless its caller has left, and hand the result to the caller's event loop."""
-    if future.cancelled():
-        return
-    try:
-        finish = partial(future.set_result, job())
-    except Exception as error:
-        finish = partial(future.set_exception, error)
-    with contextlib.suppress(RuntimeError):  # The loop has closed.
-        future.get_loop().call_soon_threadsafe(lambda: future.cancelled() or finish())
-
-
-class ThreadedConnection:
-    """Runs whole jobs on its thread, since a trip there costs more than most statements do."""
+class ThreadedConnection(aiosqlite.Connection):
+    """Runs whole jobs on aiosqlite's thread, since a trip there costs more than most statements do."""
 
     def __init__(self, path: Path, *, read_only: bool) -> None:
+        super().__init__(partial(connect, path, read_only=read_only), iter_chunk_size=1)
         try:
-            self._sqlite = connect(path, read_only=read_only)
+            self._connection = self._connector()
         except sqlite3.Error as error:
             raise to_store_error(error) from error
-        self.closing = False
-        """A job that can take long checks this, and gives up."""
-        # A `ThreadPoolExecutor` would cost the event loop several times as much for each job.
-        self._jobs: SimpleQueue[tuple[asyncio.Future[Any], Callable[[], Any]] | None] = SimpleQueue()
-        self._thread = threading.Thread(target=self._run_jobs, name="runic-sqlite", daemon=True)
+        self._thread.daemon = True
         self._thread.start()
 
+    @property
+    def closing(self) -> bool:
+        """A job that can take long checks this, and gives up."""
+        return not self._running
+
     async def run(self, job: Callable[..., T], *args: Any) -> T:
-        """Call `job(connection, *args)` on the connection's thread."""
+        """Call `job(connection, *args)` on the connection's thread, unless the caller has left by then."""
         if self.closing:
             raise StoreError("the store is closed")
-        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._jobs.put((future, partial(job, self._sqlite, *args)))
+        wanted = [partial(job, self._conn, *args)]
         try:
-            return await future
+            results: list[T] = await self._execute(lambda: [work() for work in wanted])  # type: ignore[no-untyped-call]
         except (OverflowError, UnicodeError) as error:
             raise RecordRefusedError(str(error)) from error
         except sqlite3.Error as error:
             raise to_store_error(error) from error
+        finally:
+            wanted.clear()  # The thread holds on to its last job, which must not keep records in memory.
+        return results.pop()
 
-    def _run_jobs(self) -> None:
-        while job := self._jobs.get():
-            _run_job(*job)
-            del job  # Its records must not stay in memory until the next one comes.
-
-    def close(self) -> None:
-        self.closing = True
-        self._jobs.put(None)
+    def shut_down(self) -> None:
+        """Close, and wait for the thread, which reports to the event loop and so must not outlive it."""
+        self.stop()
         self._thread.join()
-        self._sqlite.close()
 
 
 def _read_snapshot(

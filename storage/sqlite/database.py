@@ -30,13 +30,14 @@ class SqliteDatabase:
 
     def __init__(self, path: Path, read_only: bool, closers: contextlib.AsyncExitStack) -> None:
         def connect_reader() -> ThreadedConnection:
-            return closers.enter_context(contextlib.closing(ThreadedConnection(path, read_only=True)))
+            closers.callback((reader := ThreadedConnection(path, read_only=True)).shut_down)
+            return reader
 
         self._path = path
         self._closers = closers
-        self._open_writer = (
-            None if read_only else closers.enter_context(contextlib.closing(WritingConnection(path)))
-        )
+        self._open_writer = None if read_only else WritingConnection(path)
+        if self._open_writer:
+            closers.callback(self._open_writer.shut_down)
         self._lookups = connect_reader()
         self._reports = ReportPool([connect_reader() for _ in range(REPORT_CONNECTIONS)])
 

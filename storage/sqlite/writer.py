@@ -85,8 +85,8 @@ class WritingConnection(ThreadedConnection):
                 if marked and marked == _file_state(self._scrub_marker):  # Or a later delete renewed it.
                     self._scrub_marker.unlink()
 
-    def close(self) -> None:
-        super().close()
+    def shut_down(self) -> None:
+        super().shut_down()
         self._log.close()
 
     # The rest runs on the connection's thread.
