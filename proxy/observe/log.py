@@ -87,7 +87,7 @@ class Log(logging.Handler):
         if self._json:
             return self._write(STDOUT, b"".join(_json_line(report, time) for report in reports))
         lines = [_text_line(report) for report in reports[:LINES_PER_FLUSH]]
-        if rest := Counter(report.result for report in reports[LINES_PER_FLUSH:]):
+        if rest := Counter([report.result for report in reports[LINES_PER_FLUSH:]]):
             lines.append("and more: " + ", ".join(f"{count:,} {result}" for result, count in rest.items()))
         return self._write(STDOUT, "".join(f"{time}  {line}\n" for line in lines).encode())
 

@@ -1,6 +1,7 @@
 """Counts requests for Prometheus. No label comes from a caller, so their number is bounded."""
 
 import os
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
@@ -50,16 +51,24 @@ class Metrics:
         """The metrics by name. The library is slow to load, so a start does not wait for it."""
         from prometheus_client import Counter, Gauge, Histogram
 
+        class BatchHistogram(Histogram):
+            def observe_all(self, amounts: list[float]) -> None:
+                """Count a batch bucket by bucket, since `observe` takes two locks for each amount."""
+                amounts, counted = sorted(amounts), 0
+                self._sum.inc(sum(amounts))
+                for bound, bucket in zip(self._upper_bounds, self._buckets, strict=True):
+                    within = bisect_right(amounts, bound)
+                    bucket.inc(within - counted)
+                    counted = within
+
         def make(kind: Any, name: str, text: str, *labels: str, **options: object) -> tuple[str, Any]:
             return name, kind(f"runic_{name}", text, labels, registry=None, **options)
 
-        requests = "Requests on the cached and the billable routes"
+        requests, seconds = "Requests on the cached and the billable routes", "Time until the answer's end"
         return dict(
             [
                 make(Counter, "requests", requests, "route", "result", "outcome"),
-                make(
-                    Histogram, "request_seconds", "Time until the answer's end", "result", buckets=_BUCKETS_S
-                ),
+                make(BatchHistogram, "request_seconds", seconds, "result", buckets=_BUCKETS_S),
                 *(make(Counter, *each) for each in _COUNTERS.items()),
                 *(make(Gauge, *each, multiprocess_mode="livesum") for each in _GAUGES.items()),
             ]
@@ -91,9 +100,7 @@ class Metrics:
                 continue
             series["requests"].labels(route, result, outcome).inc(len(group))
             if route != "none":
-                observe = series["request_seconds"].labels(result).observe
-                for report in group:
-                    observe(report.seconds)
+                series["request_seconds"].labels(result).observe_all([report.seconds for report in group])
 
     def exposition(self) -> tuple[bytes, str]:
         """Return the text for a scrape, and its content type. It covers every worker."""

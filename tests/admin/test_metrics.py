@@ -5,6 +5,12 @@ import asyncio
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from proxy.decision.controls import Controls
+from proxy.decision.decision import Target, decide
+from proxy.decision.scope import Caller
+from proxy.dialects.apis.chat import CHAT
+from proxy.observe.activity import Activity, Report
+from proxy.observe.metrics import Metrics
 from tests import answers
 from tests.client import KEY, question
 
@@ -67,3 +73,18 @@ async def test_callers_cannot_add_labels(proxy):
 async def test_metrics_cover_everyone_so_a_key_cannot_read_them(start_proxy):
     proxy = await start_proxy(admin_token="admin")
     assert [(await proxy.get("/metrics", key=key)).status for key in (None, KEY, "admin")] == [401, 403, 200]
+
+
+def test_each_time_falls_in_its_bucket():
+    metrics = Metrics(activity := Activity())
+    target, times = Target(None, CHAT, ""), [0.0026, 700, 0, 0.001, 0.0025, 3]
+    decision, _ = decide(b"{}", target, Controls(), Caller("anyone"))
+    for some in (times[:4], times[4:]):
+        (count,) = activity.listeners
+        count([Report("hit", 200, seconds, decision, None, None) for seconds in some])
+    families = text_string_to_metric_families(metrics.exposition()[0].decode())
+    samples = [sample for family in families for sample in family.samples]
+    buckets = {float(s.labels["le"]): s.value for s in samples if s.name == "runic_request_seconds_bucket"}
+    assert {0.001, 0.0025, float("inf")} < buckets.keys()
+    assert buckets == {bound: sum(seconds <= bound for seconds in times) for bound in buckets}
+    assert total(samples, "request_seconds_sum") == pytest.approx(sum(times))
