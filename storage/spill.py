@@ -11,8 +11,10 @@ import logging
 import os
 import secrets
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+
+from msgspec import DecodeError, Struct, msgpack
 
 from storage.interfaces import RecordRefusedError, Store, StoreError
 from storage.records import Entry, Event, Filter, Outcome, Step
@@ -25,8 +27,7 @@ RETRY_S = 2.0
 log = logging.getLogger("runic")
 
 
-@dataclass(slots=True, eq=False)
-class Write:
+class Write(Struct, eq=False):
     """What one request adds to the store, all or nothing."""
 
     event: Event | None
@@ -70,7 +71,7 @@ class SpillFile:
     """One process's file. Its methods block, and raise OSError."""
 
     def __init__(self, path: Path) -> None:
-        from filelock import FileLock  # Like msgspec, it is needed only after an outage.
+        from filelock import FileLock  # It is needed only after an outage.
 
         self._path = path
         self._lock = FileLock(path.with_suffix(".lock"), timeout=0, mode=0o600, thread_local=False)
@@ -96,8 +97,6 @@ class SpillFile:
             raise
 
     def _write(self, path: Path, offset: int, writes: Sequence[Write], cursor: int) -> None:
-        from msgspec import msgpack
-
         if not self._lock.is_locked:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._lock.acquire()
@@ -132,8 +131,6 @@ class SpillFile:
         self._lock.release(force=True)
 
     def _frames(self) -> Iterator[tuple[int, list[Write]]]:
-        from msgspec import DecodeError, msgpack
-
         with contextlib.suppress(FileNotFoundError, DecodeError), self._path.open("rb") as file:
             file_bytes = os.fstat(file.fileno()).st_size
             while 0 < (size := int.from_bytes(file.read(8))) <= file_bytes:

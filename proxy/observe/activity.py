@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from proxy.decision.decision import Decision
 from proxy.decision.scope import Caller
@@ -25,8 +26,7 @@ class Failure(NamedTuple):
     """Whether the call was made with the server's key, and not the caller's own."""
 
 
-@dataclass(slots=True)
-class Report:
+class Report(Struct):
     """How one request ended, or that a miss was settled."""
 
     result: str

@@ -9,6 +9,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from aiohttp import web
+from msgspec import structs
 
 from proxy import limits
 from proxy.cache.cache import Cache
@@ -135,7 +136,7 @@ class Inputs(Parts):
         if run := self.request.run:
             for key, each in self._by_key.items():
                 found = await run.replay(
-                    replace(self.request, decision=each.decision, parsed_params=each.params)
+                    structs.replace(self.request, decision=each.decision, parsed_params=each.params)
                 )
                 if isinstance(found, CachedResponse):
                     self.found[key] = found

@@ -1,11 +1,11 @@
 """Holds a request for an upstream, once it has been read and decided."""
 
 import json
-from dataclasses import dataclass
 from time import perf_counter
 from typing import TYPE_CHECKING, NamedTuple
 
 from aiohttp import web
+from msgspec import Struct
 
 from proxy.auth.members import Member
 from proxy.decision.controls import Controls
@@ -38,8 +38,7 @@ class RelayedRequest(NamedTuple):
         return json.dumps({"method": self.method, "path": self.path, "bodySha256": self.body_sha256}).encode()
 
 
-@dataclass(slots=True)
-class Request:
+class Request(Struct):
     """What a caller sent, and what it asks for."""
 
     http: web.BaseRequest

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
 
 from storage.interfaces import RecordRefusedError
 from storage.pacing import map_paced
@@ -139,12 +140,10 @@ class SqlWriter:
     async def append(
         self, events: Sequence[Event], entries: Sequence[Entry] = (), steps: Sequence[Step] = ()
     ) -> None:
-        label_ids = await self._get_label_ids(
-            {*(event.labels for event in events), *(step.labels for step in steps)}
-        )
+        label_ids = await self._get_label_ids({each.labels for each in (*events, *steps)})
         signatures = await self._get_signatures(events)
         first = event_rows.insert_events(self._database, events, label_ids, signatures)
-        flush = bool(entries) or any(event.outcome for event in events)
+        flush = bool(entries) or any(map(attrgetter("outcome"), events))
         if not entries and not steps:
             await self._database.write(*first, flush=flush)
             return

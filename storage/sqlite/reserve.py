@@ -28,12 +28,13 @@ class DiskReserve:
 
     def __init__(self, path: Path, log: WriteAheadLog) -> None:
         self._file = path.resolve()
+        self._folder = self._file.parent
         self._log = log
         self._spare = Path(f"{self._file}-spare")
 
     def free_bytes(self) -> int:
         try:
-            return shutil.disk_usage(self._file.parent).free
+            return shutil.disk_usage(self._folder).free
         except OSError:
             return TIGHT_BYTES
 
