@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from proxy.decision.controls import check_name
-from proxy.decision.scope import key_scope, parse_scope
+from proxy.decision.scope import parse_scope
 from proxy.errors import UsageError
 from proxy.limits import MAX_PAGE_SIZE
 from proxy.server import loop
@@ -34,18 +34,21 @@ def parse_flag(flag: str, parse: Callable[[Given], T], given: Given) -> T:
 
 
 class Parser(click.ParamType[Any]):
-    """The type of a flag whose text goes through a function that raises ValueError."""
+    """The type of a flag whose text goes through a function that raises ValueError.
 
-    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
+    With `raw`, the function gets a file's value as it stands, which may be a table.
+    """
+
+    def __init__(self, name: str, parse: Callable[[Any], object], *, raw: bool = False) -> None:
         self.name = name
-        self._parse = parse
+        self._parse = parse if raw else lambda value: parse(str(value))
 
     def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
         return self.name
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         try:
-            return self._parse(str(value))
+            return self._parse(value)
         except ValueError as error:
             self.fail(str(error), param, ctx)
 
@@ -98,9 +101,10 @@ store = setting(
 stale_after = setting(
     "--stale-after", "stale_after_s", type=DURATION, default="24h", help="Mark older entries as stale."
 )
-key_env = click.option("--key-env", metavar="NAME", help="Or: the scope of the API key in this variable.")
+cassette = click.option(
+    "--cassette", type=click.Path(exists=True), help="Look into this cassette, in place of the store."
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-yes = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 
 
 def page_size(default: int) -> Decorator:
@@ -151,25 +155,34 @@ def filters(*names: str) -> Decorator:
     return combine(*(_FILTERS[name] for name in names), pass_filter)
 
 
-def scope_of(scope: str | None, key_env: str | None) -> str | None:
-    """Choose between --scope and --key-env. A key on a command line would be kept in the shell's history."""
-    if key_env is None:
-        return scope
-    if scope is not None:
-        raise UsageError("give --scope or --key-env, not both")
-    if not (key := os.environ.get(key_env, "").strip()):
+def key_in(variable: str) -> str:
+    """Read the key that --key-env names. A key on a command line would be kept in the shell's history."""
+    if not (key := os.environ.get(variable, "").strip()):
         raise UsageError("--key-env must be the name of a variable that holds an API key")
-    return key_scope((os.fsencode(key),))
+    return key
 
 
 def with_store(
-    location: Location, work: Callable[[Store], Awaitable[T]], *, write: bool = False, create: bool = False
+    location: Location,
+    work: Callable[[Store], Awaitable[T]],
+    *,
+    cassette: str | None = None,
+    write: bool = False,
+    create: bool = False,
 ) -> T:
-    """Open the store, do the work and close it. Only `write` or `create` lets it be changed or upgraded."""
-    if location.kind is StoreKind.MEMORY:
-        raise UsageError("a memory store lives inside its server; ask that server's routes instead")
+    """Open the store, or a cassette in its place, and do the work.
+
+    Only `write` or `create` lets the store be changed or upgraded.
+    """
 
     async def session() -> T:
+        if cassette:
+            from proxy.cassette.cassette import Cassette
+            from proxy.cassette.transfer import open_as_store
+
+            return await work(await open_as_store(Cassette(cassette)))
+        if location.kind is StoreKind.MEMORY:
+            raise UsageError("a memory store lives inside its server; ask that server's routes instead")
         # A named file that is missing is a typing mistake. The default store is merely unused so far.
         may_be_missing = create or location == Location.parse(None)
         async with opened(location, create=may_be_missing, read_only=not (write or create)) as store:
@@ -178,34 +191,16 @@ def with_store(
     return loop.run_command(session())
 
 
-async def _with_cassette(path: str, work: Callable[[Store], Awaitable[T]]) -> T:
-    from proxy.cassette.cassette import Cassette
-    from proxy.cassette.transfer import open_as_store
-
-    return await work(await open_as_store(Cassette(path)))
-
-
-def _pass_store(*, write: bool) -> Decorator:
+def _pass_store(command: Function, *, write: bool = False) -> Function:
     """Run an async command with the open store as its first argument."""
 
-    def decorate(command: Function) -> Function:
-        @functools.wraps(command)
-        def with_open_store(store: Location, cassette: str | None = None, **given: Any) -> Any:
-            work = functools.partial(command, **given)
-            if cassette:
-                return loop.run_command(_with_cassette(cassette, work))
-            return with_store(store, work, write=write)
+    @functools.wraps(command)
+    def with_open_store(store: Location, cassette: str | None = None, **given: Any) -> Any:
+        return with_store(store, functools.partial(command, **given), cassette=cassette, write=write)
 
-        return with_open_store
-
-    return decorate
+    return with_open_store
 
 
-reads_store = combine(store, _pass_store(write=False))
-writes_store = combine(store, _pass_store(write=True))
-reads_store_or_cassette = combine(
-    click.option(
-        "--cassette", type=click.Path(exists=True), help="Look into this cassette, in place of the store."
-    ),
-    reads_store,
-)
+reads_store = combine(store, _pass_store)
+writes_store = combine(store, functools.partial(_pass_store, write=True))
+reads_store_or_cassette = combine(cassette, reads_store)

@@ -16,7 +16,6 @@ from proxy.cli import config, options
 from proxy.cli.options import Function, Parser, Setting, one_of, setting
 from proxy.decision.controls import check_name
 from proxy.decision.rules.patterns import check_patterns
-from proxy.decision.rules.pointers import parse_pointers
 from proxy.decision.rules.reading import rules_from_table
 from proxy.settings import Settings, parse_secret
 from proxy.upstreams import DEFAULT, OPENROUTER, parse_price, parse_url, split_name
@@ -66,47 +65,32 @@ class NamedSetting(ListSetting):
         return dict(super().process_value(ctx, value))
 
 
-class RuleParser(Parser):
-    """Parses one rule, which a file may give as a table."""
+def _rule_flag(kind: str, metavar: str, help: str) -> options.Decorator:
+    def parse(item: Any) -> Rules:
+        if kind in ("ignore", "preset") and not isinstance(item, str):
+            raise ValueError("each item must be a string")
+        return presets.load(item, files=True) if kind == "preset" else rules_from_table({kind: [item]})
 
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if isinstance(value, str):
-            return super().convert(value, param, ctx)
-        if param is None or param.name not in ("mask", "rename"):
-            self.fail("each item must be a string", param, ctx)
-        try:
-            return rules_from_table({param.name: [value]})
-        except ValueError as error:
-            self.fail(str(error), param, ctx)
-
-
-def _rule_flag(flag: str, metavar: str, parse: Callable[[str], Rules], help: str) -> options.Decorator:
-    return click.option(flag, cls=ListSetting, multiple=True, type=RuleParser(metavar, parse), help=help)
+    return setting(
+        f"--{kind}", cls=ListSetting, multiple=True, type=Parser(metavar, parse, raw=True), help=help
+    )
 
 
 rule_flags = options.combine(
     _rule_flag(
-        "--ignore",
-        "POINTER",
-        lambda text: Rules(ignore=parse_pointers([text])),
-        "The field at this JSON Pointer does not count. Repeat it, or use commas.",
+        "ignore", "POINTER", "The field at this JSON Pointer does not count. Repeat it, or use commas."
     ),
     _rule_flag(
-        "--mask",
+        "mask",
         "PATTERN",
-        lambda text: Rules(mask=check_patterns([text])),
         "Text that this RE2 pattern matches does not count. Begin it with (?at=PLACE) to hold it to a place.",
     ),
     _rule_flag(
-        "--rename",
-        "PATTERN",
-        lambda text: Rules(rename=check_patterns([text])),
-        "Text that this RE2 pattern matches is a name, which a hit swaps for this run's.",
+        "rename", "PATTERN", "Text that this RE2 pattern matches is a name, which a hit swaps for this run's."
     ),
     _rule_flag(
-        "--preset",
+        "preset",
         "NAME,…",
-        functools.partial(presets.load, files=True),
         "Rules that `runic presets` lists, or those of a .toml file. Repeat it, or use commas.",
     ),
 )

@@ -7,7 +7,7 @@ import textwrap
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 from tqdm import tqdm
@@ -35,16 +35,11 @@ def _display_width(text: str) -> int:
     )
 
 
-class _Column(NamedTuple):
-    heading: str
-    cells: list[str]
-    is_text: bool
-
-    def width(self) -> int:
-        return max(map(_display_width, [self.heading, *self.cells]))
-
-    def least_width(self) -> int:
-        return min(UNFOLDED_WIDTH, self.width()) if self.is_text else self.width()
+class _Column:
+    def __init__(self, heading: str, cells: list[str], is_text: bool) -> None:
+        self.heading, self.cells, self.is_text = heading, cells, is_text
+        self.width = max(map(_display_width, [heading, *cells]))
+        self.least_width = min(UNFOLDED_WIDTH, self.width) if is_text else self.width
 
     def pad(self, text: str, width: int) -> str:
         spaces = " " * (width - _display_width(text))
@@ -56,7 +51,7 @@ def _split_to_fit(columns: list[_Column], width: int) -> list[list[_Column]]:
     first, *others = columns
     tables = [[first]]
     for column in others:
-        needed = sum(each.least_width() + GAP for each in tables[-1]) + column.least_width()
+        needed = sum(each.least_width + GAP for each in tables[-1]) + column.least_width
         if len(tables[-1]) > 1 and needed > width:
             tables.append([first])
         tables[-1].append(column)
@@ -64,10 +59,10 @@ def _split_to_fit(columns: list[_Column], width: int) -> list[list[_Column]]:
 
 
 def _format_table(columns: list[_Column], width: int) -> str:
-    spare, widths = width + GAP - sum(column.least_width() + GAP for column in columns), []
+    spare, widths = width + GAP - sum(column.least_width + GAP for column in columns), []
     for column in columns:
-        extra = max(0, min(spare, column.width() - column.least_width()))
-        widths.append(column.least_width() + extra)
+        extra = max(0, min(spare, column.width - column.least_width))
+        widths.append(column.least_width + extra)
         spare -= extra
     rules = ["─" * each for each in widths]
     rows = [[column.heading for column in columns], rules, *zip(*(c.cells for c in columns), strict=True)]

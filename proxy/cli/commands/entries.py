@@ -13,7 +13,7 @@ from proxy import limits
 from proxy.cli import options
 from proxy.cli.terminal import confirm, print_json, print_table
 from proxy.errors import UsageError
-from proxy.explain.wording import SHORT_SIGNATURE_DIGITS
+from proxy.explain.wording import short_signature
 from proxy.reports.entries import decision_json, entries_json
 from proxy.reports.phrase import Phrase
 from proxy.reports.search import FIRST_PAGE, Cursor, Search, select_by_phrase
@@ -73,7 +73,7 @@ def _format_passage(entry: dict[str, Any]) -> str:
 
 
 def _entry_row(entry: dict[str, Any]) -> tuple[object, ...]:
-    signature = entry["signature"][:SHORT_SIGNATURE_DIGITS]
+    signature = short_signature(entry["signature"])
     form = entry["form"].partition("{")[0] + (f" #{entry['sample']}" if entry["sample"] else "")
     labels = entry["intent"], entry["model"] or "-", entry["session"], form
     return (
@@ -163,7 +163,7 @@ async def show(store: Store, prefix: str, where: Filter, stale_after_s: float, a
 
 _deletion_flags = options.combine(
     click.option("--dry-run", is_flag=True, help="Say what would go, and delete nothing."),
-    options.yes,
+    click.option("--yes", "-y", is_flag=True, help="Do not ask first."),
     options.as_json,
 )
 

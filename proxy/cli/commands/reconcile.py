@@ -1,7 +1,6 @@
 """`runic reconcile`: settles unknown costs, and checks the ledger against the upstream's count."""
 
 import asyncio
-import os
 from contextlib import aclosing
 
 import click
@@ -26,10 +25,7 @@ _TEAM_KEY_VARIABLE = "RUNIC_UPSTREAM_KEY"
 
 def _choose_payer(key_env: str | None, upstream_key: str | None) -> tuple[str, bool]:
     """Return the key, and whether it is the one that pays for the teams' calls."""
-    own = None
-    if key_env is not None:
-        options.scope_of(None, key_env)  # Refuses a variable that is not set.
-        own = options.parse_flag("--key-env", parse_secret, os.environ[key_env])
+    own = None if key_env is None else options.parse_flag("--key-env", parse_secret, options.key_in(key_env))
     given = options.parse_flag("--upstream-key", parse_secret, upstream_key or "")
     if own and given and own != given:
         raise UsageError("--key-env and --upstream-key hold different keys; reconcile one at a time")

@@ -16,12 +16,13 @@ from proxy.dialects.jsontext import Json
 from proxy.errors import RefusalError, UsageError
 from proxy.explain import run_calls
 from proxy.explain.run_diff import describe_divergence, describe_rest, diff_json
-from proxy.explain.wording import shorten
+from proxy.explain.wording import short_signature, shorten
 from proxy.server import loop
 from proxy.upstreams import parse_server_url
 from proxy.util.prose import print_prose
 from proxy.util.units import counted, format_moment, printable, show_cost, to_nano_usd
 from storage.interfaces import Store
+from storage.location import Location
 from storage.records import ALL, Run
 
 COMMAND_CHARS = 60
@@ -86,34 +87,28 @@ class ServedRuns:
 Runs = StoredRuns | ServedRuns
 
 
-def _reads_runs(reads_store: options.Decorator) -> options.Decorator:
+def _pass_runs(command: options.Function) -> options.Function:
     """Run an async command with its `Runs` as its first argument. A typed --store outranks a set server."""
 
-    def decorate(command: options.Function) -> options.Function:
-        @reads_store
-        @functools.wraps(command)
-        async def from_store(store: Store, **given: Any) -> None:
-            await command(StoredRuns(store), **given)
+    async def from_server(url: str, key_env: str | None, **given: Any) -> None:
+        async with aclosing(ServedRuns(url, key_env)) as served:
+            await command(served, **given)
 
-        async def from_server(url: str, key_env: str | None, **given: Any) -> None:
-            async with aclosing(ServedRuns(url, key_env)) as served:
-                await command(served, **given)
+    @options.setting(
+        "--server", type=options.Parser("URL", parse_server_url), help="Read this `runic serve`."
+    )
+    @click.option("--key-env", metavar="NAME", help="The variable with your key or token for --server.")
+    @functools.wraps(command)
+    def with_runs(
+        store: Location, server: str | None, key_env: str | None, cassette: str | None = None, **given: Any
+    ) -> None:
+        source = click.get_current_context().get_parameter_source("store")
+        if server and not cassette and source is not ParameterSource.COMMANDLINE:
+            loop.run_command(from_server(server, key_env, **given))
+        else:
+            options.with_store(store, lambda opened: command(StoredRuns(opened), **given), cassette=cassette)
 
-        @options.setting(
-            "--server", type=options.Parser("URL", parse_server_url), help="Read this `runic serve`."
-        )
-        @click.option("--key-env", metavar="NAME", help="The variable with your key or token for --server.")
-        @functools.wraps(from_store)
-        def choose(server: str | None, key_env: str | None, **given: Any) -> Any:
-            source = click.get_current_context().get_parameter_source("store")
-            if not server or given.get("cassette") or source is ParameterSource.COMMANDLINE:
-                return from_store(**given)
-            rest = {name: value for name, value in given.items() if name not in ("store", "cassette")}
-            return loop.run_command(from_server(server, key_env, **rest))
-
-        return choose
-
-    return decorate
+    return with_runs
 
 
 def _no_such_run(name: str | None) -> UsageError:
@@ -157,13 +152,22 @@ def _describe_run(run: Json) -> str:
     )
 
 
+def _run_row(run: Json) -> list[object]:
+    command = shorten(shlex.join(run["command"]), COMMAND_CHARS)
+    status = "" if run["exitStatus"] is None else run["exitStatus"]
+    figures = run["hits"], run["misses"], _format_total(run, "Spent"), _format_total(run, "Saved")
+    return [run["name"], format_moment(run["startedAt"]), command, status, *figures]
+
+
 @runs.command("list")
 @config.nearest_file
 @options.page_size(20)
 @click.option(
     "--after", type=click.IntRange(0, 2**63 - 1), metavar="NEXT", help="The `next` of the page before."
 )
-@_reads_runs(options.reads_store_or_cassette)
+@_pass_runs
+@options.cassette
+@options.store
 @options.as_json
 async def list_runs(source: Runs, limit: int, after: int | None, as_json: bool) -> None:
     """List runs, newest first."""
@@ -172,21 +176,8 @@ async def list_runs(source: Runs, limit: int, after: int | None, as_json: bool) 
         return print_json(page)
     if not page["runs"]:
         return print("There is no run yet. `runic run -- COMMAND` makes one.")
-    rows = [
-        (
-            *(
-                run["name"],
-                format_moment(run["startedAt"]),
-                shorten(shlex.join(run["command"]), COMMAND_CHARS),
-            ),
-            "" if run["exitStatus"] is None else run["exitStatus"],
-            *(run["hits"], run["misses"], _format_total(run, "Spent"), _format_total(run, "Saved")),
-        )
-        for run in page["runs"]
-    ]
-    print_table(
-        ("Run", "Started", "Command", "Exit", "Hits", "Misses", "Spent", "Saved"), rows, text_columns=3
-    )
+    headings = ("Run", "Started", "Command", "Exit", "Hits", "Misses", "Spent", "Saved")
+    print_table(headings, map(_run_row, page["runs"]), text_columns=3)
     if page["next"]:
         print(f"For older runs, add --after {page['next']}.")
     return None
@@ -205,13 +196,16 @@ def _call_row(call: Json) -> list[object]:
     known = call["costKnown"] or call["listPriceUsd"] is not None
     cost = _format_cost(call["costUsd"], call["listPriceUsd"]) if known else "unknown" * bool(call["eventId"])
     place = f"{call['conversation']}.{call['turn']}"
-    return [number, place, result, call["signature"][:12], shorten(did, DID_CHARS), call["tokens"], cost]
+    signature = short_signature(call["signature"])
+    return [number, place, result, signature, shorten(did, DID_CHARS), call["tokens"], cost]
 
 
 @runs.command()
 @click.argument("name", metavar="[RUN]", required=False)
 @config.nearest_file
-@_reads_runs(options.reads_store_or_cassette)
+@_pass_runs
+@options.cassette
+@options.store
 @options.as_json
 async def show(source: Runs, name: str | None, as_json: bool) -> None:
     """Show the calls of a RUN, by its name or id. The default is the last run."""
@@ -250,7 +244,8 @@ def _print_diff(found: Json) -> None:
 @click.argument("names", metavar="[A B]", nargs=-1)
 @config.nearest_file
 @options.page_size(20)
-@_reads_runs(options.reads_store)
+@_pass_runs
+@options.store
 @options.as_json
 async def diff(source: Runs, names: tuple[str, ...], limit: int, as_json: bool) -> None:
     """Show where each conversation of run B parted from run A.

@@ -17,6 +17,7 @@ from proxy.cassette.transfer import Import, export_scope
 from proxy.cli import options
 from proxy.cli.proxy_flags import upstream_flag
 from proxy.cli.terminal import progress_bar
+from proxy.decision.scope import key_scope
 from proxy.errors import UsageError
 from proxy.upstreams import BUILT_IN, DEFAULT, OPENROUTER
 from proxy.util.files import replace_file
@@ -24,6 +25,16 @@ from proxy.util.prose import print_prose
 from proxy.util.units import counted, printable
 from storage.interfaces import Store
 from storage.location import Location, StoreKind
+
+_key_env = click.option("--key-env", metavar="NAME", help="Or: the scope of the API key in this variable.")
+
+
+def _choose_scope(scope: str | None, key_env: str | None) -> str | None:
+    if key_env is None:
+        return scope
+    if scope is not None:
+        raise UsageError("give --scope or --key-env, not both")
+    return key_scope((os.fsencode(options.key_in(key_env)),))
 
 
 async def _write_export(store: Store, scope: str | None, out: BinaryIO) -> str:
@@ -45,11 +56,11 @@ async def _write_export(store: Store, scope: str | None, out: BinaryIO) -> str:
 @click.command()
 @click.argument("file", type=options.PATH, default="-")
 @click.option("--scope", type=options.SCOPE, help="The scope to export, if the store has several.")
-@options.key_env
+@_key_env
 @options.store
 def export(file: Path, scope: str | None, key_env: str | None, store: Location) -> None:
     """Write one scope's entries, with their misses, as JSON Lines to FILE or standard output."""
-    chosen = options.scope_of(scope, key_env)
+    chosen = _choose_scope(scope, key_env)
     if store.kind is StoreKind.SQLITE and file.resolve() == Path(store.address).resolve():
         raise UsageError(f"{file} is the store itself; name another file")
     is_stream = str(file) == "-" or (file.exists() and not file.is_file())  # A pipe cannot be replaced.
@@ -74,7 +85,7 @@ def _read_with_progress(path: Path) -> Iterator[bytes]:
 @click.command("import")
 @click.argument("file", type=click.Path(exists=True, allow_dash=True, path_type=Path))
 @click.option("--scope", type=options.SCOPE, help="The scope that gets the entries.")
-@options.key_env
+@_key_env
 @upstream_flag
 @options.store
 def import_(
@@ -84,7 +95,7 @@ def import_(
 
     A FILE of - is standard input. A cassette holds no URL, so its entries get those of --upstream.
     """
-    target = options.scope_of(scope, key_env)
+    target = _choose_scope(scope, key_env)
     if target is None:
         raise UsageError("name the scope that gets the entries, with --scope or --key-env OPENROUTER_API_KEY")
     place = f"{file}, {'call' if file.is_dir() else 'line'}"
