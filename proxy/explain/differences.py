@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import accumulate, pairwise, zip_longest
 from typing import Any, NamedTuple
@@ -130,8 +130,7 @@ def _align(old: Sequence[Hashable], new: Sequence[Hashable]) -> Iterator[tuple[S
     blocks = [(0, len(was), 0, len(now))]
     if not in_step and len(was) * len(now) <= MOST_CELLS:
         blocks = [opcode[1:] for opcode in SequenceMatcher(None, was, now).get_opcodes()]
-    ends = [(-head, 0, -head, 0)], [(len(was), len(was) + tail, len(now), len(now) + tail)]
-    for block in (*ends[0], *blocks, *ends[1]):
+    for block in ((-head, 0, -head, 0), *blocks, (len(was), len(was) + tail, len(now), len(now) + tail)):
         a, a_end, b, b_end = (head + offset for offset in block)
         if a_end - a == b_end - b:
             yield from (((a + n, a + n + 1), (b + n, b + n + 1)) for n in range(a_end - a))
@@ -201,6 +200,20 @@ def find_changes(old: str, new: str) -> Iterator[Change]:
 def _are_close(first: Change, second: Change) -> bool:
     chance_gap = min(first.size // 2, second.size // 2, LONGEST_GAP_CHARS)
     return second.stored[0] - first.stored[1] <= max(GAP_CHARS, chance_gap)
+
+
+def place_changes(
+    found: Iterable[Difference], find: Callable[[str, str], Iterable[Change]] = find_changes
+) -> Iterator[PlacedChange]:
+    """List the changes in differences. One that is not between two texts is a single change."""
+    for steps, old, new in found:
+        if isinstance(old, str) and isinstance(new, str):
+            yield from (PlacedChange(steps, old, new, change) for change in find(old, new))
+        else:
+            numbers = isinstance(old, bytes) and isinstance(new, bytes)
+            old, new = (old.decode(), new.decode()) if numbers else ("", "")
+            change = Change((0, len(old)), (0, len(new)), classify(old, new, f"{steps[-1]}:"))
+            yield PlacedChange(steps, old, new, change)
 
 
 def share_changed(old: Iterable[Hashable], new: Iterable[Hashable]) -> float:

@@ -11,9 +11,8 @@ from proxy.decision.aliases import RuleRecord, folders_of
 from proxy.decision.rules import places
 from proxy.decision.rules.strings import Strings
 from proxy.decision.signature import canonical
-from proxy.dialects.jsontext import Json
 from proxy.dialects.names import UnescapedText
-from proxy.explain.differences import find_changes, find_differences
+from proxy.explain.differences import find_differences, place_changes
 from proxy.explain.kept_requests import KeptRequest
 from proxy.explain.nearest import find_nearest, shortlist_requests
 from proxy.explain.offers import Offer, with_offers
@@ -38,9 +37,9 @@ _SET_BY_RUN_FLAGS = ("upstream", "sample", "session", "form")
 class MismatchError(Exception):
     """A request differs from the recorded ones in more than a rule may hide."""
 
-    def __init__(self, recorded: KeptRequest | None, found: Comparison) -> None:
-        self.recorded = recorded
+    def __init__(self, found: Comparison | None) -> None:
         self.found = found
+        """How it compares with the nearest of them. None if none is left."""
 
 
 def _as_renames(offer: Offer) -> list[Offer]:
@@ -53,13 +52,6 @@ def _as_renames(offer: Offer) -> list[Offer]:
         stored, sent = (path.rpartition("/")[2] for path in (offer.stored, offer.sent))
         return [offer, Offer("rename", name, Kind.ID, stored, sent)]
     return [offer]
-
-
-def _count_changes(stored: Json, sent: Json) -> int:
-    texts = ((old, new) for _, old, new in find_differences(stored, sent))
-    return sum(
-        len(list(find_changes(*pair))) if all(isinstance(s, str) for s in pair) else 1 for pair in texts
-    )
 
 
 def _replace_texts(params: bytes, swaps: dict[str, str]) -> bytes:
@@ -108,15 +100,13 @@ class Learner:
     def _pair(self, sent: KeptRequest) -> KeptRequest:
         """Find the recorded request whose answer serves, and learn what that takes."""
         for stored in self._candidates(sent):
-            if (offers := self._rules_to_match(stored, sent)[0]) is not None:
-                self._accept(offers)
+            if (found := self._compare(stored, sent)).serves:
+                self._accept(found.offers)
                 self._unused.pop(stored, None)
                 self._pairs.append((stored, sent))
                 return stored
         match = find_nearest(sent, list(self._unused))
-        if match is None:
-            raise MismatchError(None, Comparison())
-        raise MismatchError(match.request, self._rules_to_match(match.request, sent)[1])
+        raise MismatchError(match and self._compare(match.request, sent))
 
     def _candidates(self, sent: KeptRequest) -> Iterator[KeptRequest]:
         """Yield the unused requests that are equal already, then the least changed, then a used equal one."""
@@ -127,31 +117,30 @@ class Learner:
         yield from (each for each in unused if each.memoise(KeptRequest.key, self.rules) == key)
         near = shortlist_requests(sent.text, unused or list(self._unused))
         view = sent.view(self.rules)
-        yield from sorted(near, key=lambda each: _count_changes(each.view(self.rules), view))
+        differences = {each: find_differences(each.view(self.rules), view) for each in near}
+        yield from sorted(near, key=lambda each: len(list(place_changes(differences[each]))))
         yield from (each for each in alike if each.memoise(KeptRequest.key, self.rules) == key)
 
-    def _rules_to_match(
-        self, stored: KeptRequest, sent: KeptRequest
-    ) -> tuple[list[Offer] | None, Comparison]:
-        """Return all the rules under which the stored answer serves, or None, and how the two compare."""
+    def _compare(self, stored: KeptRequest, sent: KeptRequest) -> Comparison:
+        """Compare two requests. If the stored answer serves, the offers include those learned before."""
         found = compare(stored, sent, self.rules, rerun=True, too_wide=self._too_wide)
         found.other = [each for each in found.other if each.steps[0] not in _SET_BY_RUN_FLAGS]
         if found.unexplained or found.other:
-            return None, found
+            return found
         offers = [*self.offers, *found.offers]
-        if found.objection:
-            if not (offers := self._with_renames(stored, sent, offers)):
-                return None, found
-            found.objection = ""
+        if found.objection and not (offers := self._with_renames(stored, sent, offers)):
+            return found
+        return replace(found, offers=offers, objection=self._object_to(offers))
+
+    def _object_to(self, offers: Sequence[Offer]) -> str:
+        """Say why these rules must not be learned together, or return ""."""
         if len({*offers, *self._given.mask, *self._given.rename}) > limits.MAX_PATTERNS:
-            found.objection = f"it would take more than {limits.MAX_PATTERNS} rules"
-            return None, found
+            return f"it would take more than {limits.MAX_PATTERNS} rules"
         if new := [offer for offer in offers if offer not in self.offers and offer.what != Kind.DURATION]:
             groups = (group for group in self._alike.values() if len(group) > 1)
             if any(merges_different_requests(group, self.rules, new, one_run=True) for group in groups):
-                found.objection = "it would give one answer to different requests of the recorded run"
-                return None, found
-        return offers, found
+                return "it would give one answer to different requests of the recorded run"
+        return ""
 
     def _with_renames(self, stored: KeptRequest, sent: KeptRequest, offers: list[Offer]) -> list[Offer]:
         """Make as few rules stronger as it takes to rewrite the answer. Empty if that cannot be done."""
@@ -195,9 +184,8 @@ class Learner:
 
     def _learn_foreseen(self, today: KeptRequest, made_up: KeptRequest) -> str:
         """Learn from a made-up request, without showing its values. Return the objection, if there is one."""
-        offers, found = self._rules_to_match(today, made_up)
-        if offers is not None:
-            self._accept([offer if offer in self.offers else replace(offer, sent="") for offer in offers])
+        if (found := self._compare(today, made_up)).serves:
+            self._accept([each if each in self.offers else replace(each, sent="") for each in found.offers])
         return found.objection
 
     def _clock_readings(self, sent: KeptRequest) -> Iterator[str]:
@@ -237,14 +225,13 @@ class Learner:
             self._too_wide |= too_wide
             self._accept([offer for offer in self.offers if offer.value not in too_wide])
             for stored, sent in reversed(self._pairs):
-                offers, found = self._rules_to_match(stored, sent)
-                if offers is None:
-                    raise MismatchError(stored, found)
-                self._accept(offers)
+                if not (found := self._compare(stored, sent)).serves:
+                    raise MismatchError(found)
+                self._accept(found.offers)
             for pair in reversed(self._foreseen):
                 self._learn_foreseen(*pair)
         for value in constants.values():
             self.warnings[value] = f"a rule also hides {value}, which did not change."
         for stored, sent in self._pairs:
             if objection := find_objection(stored, sent, self.rules):
-                raise MismatchError(stored, Comparison(objection=objection))
+                raise MismatchError(Comparison(objection=objection))

@@ -8,7 +8,7 @@ relay's own matcher, so what is offered here is what a rerun will do.
 import re
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 
 from proxy import limits, presets
@@ -22,16 +22,16 @@ from proxy.dialects.renaming.substitution import could_be_chance
 from proxy.explain.conversations import system_of
 from proxy.explain.differences import (
     ABSENT,
-    Change,
     Difference,
     PlacedChange,
     dump_exact,
     find_changes,
     find_differences,
+    place_changes,
 )
 from proxy.explain.kept_requests import KeptRequest, match_key, other_differences
 from proxy.explain.offers import FIXED_FIELDS, TEXT_FIELDS, Offer, ignorable_pointer, offers_for, with_offers
-from proxy.explain.volatile_text import Kind, Volatile, classify, looks_measured, shows_clock
+from proxy.explain.volatile_text import Kind, Volatile, looks_measured, shows_clock
 from proxy.util.rules import FOLDER, Rules
 
 MOST_CHANGES = 200
@@ -56,9 +56,14 @@ class Comparison:
     """Why the stored answer could not serve, even under the offers."""
 
     @property
+    def serves(self) -> bool:
+        """Whether the stored answer serves the sent request, given any offers."""
+        return not (self.unexplained or self.other or self.objection)
+
+    @property
     def would_hit(self) -> bool:
         """Whether the offers would have made the sent request a hit."""
-        return bool(self.offers) and not (self.unexplained or self.other or self.objection)
+        return bool(self.offers) and self.serves
 
 
 def adapted_answer(stored: KeptRequest, sent: KeptRequest, rules: Rules) -> bytes:
@@ -109,7 +114,7 @@ class _RuleFinder:
     ) -> None:
         self._requests = stored, sent
         self._rules, self._rerun, self._too_wide = rules, rerun, too_wide
-        self._changes = cache(lambda old, new: list(find_changes(old, new)))
+        self.changes_in = partial(place_changes, find=cache(lambda old, new: list(find_changes(old, new))))
         self.offers: list[Offer] = []
         self._views, self.left = self._compare_under([])
 
@@ -121,17 +126,6 @@ class _RuleFinder:
             return [], []
         views = [request.view(rules, shaped) for request, shaped in zip(self._requests, shapes, strict=True)]
         return views, list(find_differences(views[0], views[1]))
-
-    def changes_in(self, found: Sequence[Difference]) -> Iterator[PlacedChange]:
-        """List the changes in differences. One that is not between two texts is a single change."""
-        for steps, old, new in found:
-            if isinstance(old, str) and isinstance(new, str):
-                yield from (PlacedChange(steps, old, new, change) for change in self._changes(old, new))
-            else:
-                numbers = isinstance(old, bytes) and isinstance(new, bytes)
-                old, new = (old.decode(), new.decode()) if numbers else ("", "")
-                change = Change((0, len(old)), (0, len(new)), classify(old, new, f"{steps[-1]}:"))
-                yield PlacedChange(steps, old, new, change)
 
     def volatile_changes(self) -> list[tuple[Volatile, PlacedChange]]:
         first = islice(self.changes_in(self.left), MOST_CHANGES)

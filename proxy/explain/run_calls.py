@@ -53,10 +53,8 @@ async def step_pages(store: Store, run: Run, where: Filter) -> AsyncIterator[lis
         run.id, where, limit=limit, after=after, bodies=True, params_text=True
     ):
         yield page
-        limit, after = (
-            min(2 * limit, PAGE_STEPS, 1 + PAGE_BYTES // (1 + max(map(_step_size, page)))),
-            page[-1].number,
-        )
+        limit = min(2 * limit, PAGE_STEPS, 1 + PAGE_BYTES // (1 + max(map(_step_size, page))))
+        after = page[-1].number
 
 
 def _step_size(step: Step) -> int:

@@ -21,7 +21,7 @@ from proxy.util.offload import offload_if_large
 from proxy.util.rules import Rules
 from proxy.util.units import counted, show_spend, to_nano_usd, usd
 from storage.interfaces import Store
-from storage.records import Filter, Run
+from storage.records import Filter, Run, Step
 
 LISTED_PARTINGS = 100
 LISTED_ACTIONS = 10
@@ -80,9 +80,9 @@ def _pair_same(a: Sequence[LoggedCall], b: Sequence[LoggedCall]) -> dict[LoggedC
     return pairs
 
 
-def _missed_for_names(call: LoggedCall | None) -> bool:
+def _missed_for_names(step: Step) -> bool:
     """Tell whether a call equalled a stored one under the rules, whose answer could not serve it."""
-    return bool(call and call.step.event and call.step.event.reason == Reason.NAMES)
+    return bool(step.event and step.event.reason == Reason.NAMES)
 
 
 def _find_divergences(
@@ -97,7 +97,7 @@ def _find_divergences(
                 if other.answer == call.answer or None in (other.answer, call.answer):
                     waiting.append([other.branches, call.branches])
                 else:
-                    yield Divergence(other, call, "request" if _missed_for_names(call) else "answer")
+                    yield Divergence(other, call, "request" if _missed_for_names(call.step) else "answer")
         yield from _pair_changed(*([c for c in calls if c not in pairs] for calls in (next_a, next_b)))
 
 
@@ -120,56 +120,63 @@ def _calls_summary_json(calls: Sequence[LoggedCall]) -> Json:
     }
 
 
-async def _compare_divergence(
-    store: Store, runs: tuple[Run, Run], parting: Divergence, where: Filter
-) -> Comparison:
-    calls = zip(runs, parting[:2], strict=True)
-    a, b = [call and await read_step(store, run, call.step.number, where) for run, call in calls]
-    if not (a and b and a.entries and b.entries):
-        return Comparison()
-    if parting.cause == "answer" and a.status != b.status:
+def _compare_answers(a: Step, b: Step) -> Comparison:
+    if a.status != b.status:
         return Comparison([Difference(("status",), b"%d" % a.status, b"%d" % b.status)])
+    was, now = (answer_text(restore_values(step.entries[0], step)) for step in (a, b))
+    return Comparison([Difference(("answer",), was, now)])
+
+
+def _compare_requests(a: Step, b: Step) -> Comparison:
     was, now = (restore_values(step.entries[0], step) for step in (a, b))
-    if parting.cause == "answer":
-        return Comparison([Difference(("answer",), answer_text(was), answer_text(now))])
-    size = was.size + now.size
-    if _missed_for_names(parting.b):
-        found = await offload_if_large(size, compare, KeptRequest.of(was), KeptRequest.of(now), Rules())
+    if _missed_for_names(b):
+        found = compare(KeptRequest.of(was), KeptRequest.of(now), Rules())
         return Comparison(found.differences, objection="it may depend on the hidden text that changed")
     if b.event and b.event.kind == "hit":  # It needs no advice. Its entry may be older than the rules.
         rules = rules_of(was) + rules_of(now)
         stored, sent = map(KeptRequest.of, (a.entries[0], b.entries[0]) if rules else (was, now))
-        found = await offload_if_large(size, compare, stored, sent, rules)
+        found = compare(stored, sent, rules)
         return Comparison(found.differences, found.other)
-    return await offload_if_large(size, compare, KeptRequest.of(a.entries[0]), KeptRequest.of(now))
+    return compare(KeptRequest.of(a.entries[0]), KeptRequest.of(now))
+
+
+async def _compare_steps(a: Step | None, b: Step | None, cause: str) -> tuple[str, Comparison]:
+    """Compare the steps at which two runs parted, and settle whether a request or an answer was the cause."""
+    if not (a and b and a.entries and b.entries):
+        return cause, Comparison()
+    if cause == "request":
+        found = await offload_if_large(a.entries[0].size + b.entries[0].size, _compare_requests, a, b)
+        # Under rules, the same request in a fork or another trial has no key in common with the first.
+        if found.differences or {each.steps for each in found.other} != {("session",)}:
+            return cause, found
+    return "answer", _compare_answers(a, b)
+
+
+async def _divergence_json(store: Store, runs: tuple[Run, Run], parting: Divergence, where: Filter) -> Json:
+    calls = zip(runs, parting[:2], strict=True)
+    a, b = [await read_step(store, run, call.step.number, where) if call else None for run, call in calls]
+    cause, found = await _compare_steps(a, b, parting.cause)
+    sides = ("stored", "sent") if cause == "request" else ("before", "now")
+    return {
+        "a": parting.a and parting.a.n,
+        "b": parting.b and parting.b.n,
+        "cause": cause,
+        **comparison_json(found),
+        "advice": [*difference_lines(found, DIFFERENCES_IN_A_LINE, sides), *conclusion_lines(found)],
+        "conclusion": conclusion_lines(found),
+        "after": {
+            "a": _calls_summary_json(_calls_from(parting.a)),
+            "b": _calls_summary_json(_calls_from(parting.b)),
+        },
+    }
 
 
 async def diff_json(store: Store, a: Run, b: Run, where: Filter, limit: int = LISTED_PARTINGS) -> Json:
     old, new = [[call for call in await read_calls(store, run, where) if not call.retried] for run in (a, b)]
-    pairs, partings = _pair_same(old, new), []
+    pairs = _pair_same(old, new)
     parted = list(_find_divergences(old, new, pairs))
     parted.sort(key=lambda each: (not each.b, (each.b or each.a or old[0]).n))
-    for parting in parted[:limit]:
-        found = await _compare_divergence(store, (a, b), parting, where)
-        # Under rules, the same request in a fork or another trial has no key in common with the first.
-        if not found.differences and {each.steps for each in found.other} == {("session",)}:
-            parting = parting._replace(cause="answer")
-            found = await _compare_divergence(store, (a, b), parting, where)
-        sides = ("stored", "sent") if parting.cause == "request" else ("before", "now")
-        partings.append(
-            {
-                "a": parting.a and parting.a.n,
-                "b": parting.b and parting.b.n,
-                "cause": parting.cause,
-                **comparison_json(found),
-                "advice": [*difference_lines(found, DIFFERENCES_IN_A_LINE, sides), *conclusion_lines(found)],
-                "conclusion": conclusion_lines(found),
-                "after": {
-                    "a": _calls_summary_json(_calls_from(parting.a)),
-                    "b": _calls_summary_json(_calls_from(parting.b)),
-                },
-            }
-        )
+    partings = [await _divergence_json(store, (a, b), each, where) for each in parted[:limit]]
     return {
         "a": run_json(a),
         "b": run_json(b),

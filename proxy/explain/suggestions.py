@@ -30,6 +30,8 @@ PROPOSERS = 12
 NEIGHBOURS = 3
 """How many earlier requests each of them is compared with."""
 
+_IGNORE_IDS = Rules(ignore=CLIENT_MADE)
+
 Offers = tuple[Offer, ...]
 
 
@@ -153,8 +155,8 @@ def _question_hash(request: KeptRequest) -> int:
     return hash(tuple(question_of(request.params())))
 
 
-def _offers_to_match(sent: KeptRequest, stored: KeptRequest) -> Offers:
-    found = compare(stored, sent)
+def _offers_to_match(sent: KeptRequest, stored: KeptRequest, rules: Rules | None = None) -> Offers:
+    found = compare(stored, sent, rules)
     return tuple(found.offers) if found.would_hit else ()
 
 
@@ -165,9 +167,7 @@ def _without_answers(request: KeptRequest) -> KeptRequest:
 
 def _offers_without_answers(sent: KeptRequest, stored: KeptRequest) -> Offers:
     """Return the offers for a later turn of two runs. Its ids are the model's, so none is ignored."""
-    ids = Rules(ignore=CLIENT_MADE)
-    found = compare(_without_answers(stored), _without_answers(sent), sent.rules + ids)
-    return tuple(found.offers) if found.would_hit else ()
+    return _offers_to_match(_without_answers(sent), _without_answers(stored), sent.rules + _IGNORE_IDS)
 
 
 def _later_pairs(turn: KeptTurn, other: KeptTurn) -> list[tuple[KeptRequest, KeptRequest]]:
@@ -181,7 +181,7 @@ def _answers_serve(
     """Check the stored answer, and those of the later turns for as long as the two runs stay equal."""
     if find_objection(stored, sent, rules):
         return False
-    rules += Rules(ignore=CLIENT_MADE)
+    rules += _IGNORE_IDS
     for pair in later[:LISTED]:
         sent, stored = map(_without_answers, pair)
         if stored.key(rules) != sent.key(rules):
@@ -224,7 +224,6 @@ class Adviser:
             for option in _options_in_force(request.rules, per_input=request.entry.share is not None)
         }
         self._proposals: list[tuple[list[KeptTurn], list[Offers]]] = []
-        self._suggestions: dict[Offers, Suggestion] = {}
 
     def _not_yet_used(self, offers: Offers, missed: Entry) -> Offers:
         """Keep the offers that neither the server's flags nor a later request's headers have taken up."""
@@ -315,6 +314,7 @@ class Adviser:
     def try_proposals(self, answered: dict[KeptRequest, KeptRequest]) -> list[Suggestion]:
         for turn in self._turns:
             turn.request = answered.get(turn.request, turn.request)
+        suggestions: dict[Offers, Suggestion] = {}
         for group, proposals in self._proposals:
             counted: set[KeptTurn] = set()
             for offers in proposals:
@@ -324,11 +324,11 @@ class Adviser:
                     counted.add(turn)
                     entry = turn.request.entry
                     if lacking := self._not_yet_used(offers, entry):
-                        suggestion = self._suggestions.setdefault(lacking, Suggestion(lacking))
+                        suggestion = suggestions.setdefault(lacking, Suggestion(lacking))
                         later = [each.request.entry for each in turn.later_turns()]
                         suggestion.missed += [entry, *later[:hits]]
                         suggestion.following += later[hits:]
-        found = (*self._suggestions.values(), self._suggest_per_input())
+        found = (*suggestions.values(), self._suggest_per_input())
         return sorted((each for each in found if each.missed), key=_rank)
 
 

@@ -104,8 +104,7 @@ class LearningHooks(RunHooks):
 
 
 def _describe_mismatch(mismatch: MismatchError, where: str) -> list[str]:
-    found = mismatch.found
-    if mismatch.recorded is None:
+    if (found := mismatch.found) is None:
         return [f"stopped at {where}: the recorded run has no such request left."]
     shown = list(difference_lines(replace(found, differences=found.unexplained or found.differences)))
     if found.objection:
