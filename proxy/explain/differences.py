@@ -168,12 +168,12 @@ def _split_changes(old: str, new: str, within: Change, *, paths: bool = True) ->
 
 
 def _split_unescaped(old: str, new: str, within: Change) -> Iterator[Change]:
-    """Split a stretch as it reads with JSON's escapes decoded, if it has letters that are written so."""
+    """Split a stretch as it reads with JSON's escapes decoded, unless the escapes are all that changed."""
     sides = old[slice(*within.stored)], new[slice(*within.sent)]
-    if within.size > MOST_CHARS or not any("\\u" in side for side in sides):
+    has_escapes = within.size <= MOST_CHARS and any("\\u" in side for side in sides)
+    if not has_escapes or (was := UnescapedText(sides[0])).text == (now := UnescapedText(sides[1])).text:
         yield from _split_changes(old, new, within)
         return
-    was, now = map(UnescapedText, sides)
     a, b = within.stored[0], within.sent[0]
     whole = Change((0, len(was.text)), (0, len(now.text)))
     for (start, end), (first, last), volatile in _split_changes(was.text, now.text, whole):

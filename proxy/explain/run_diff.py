@@ -12,7 +12,7 @@ from typing import NamedTuple
 from proxy.decision.aliases import rules_of
 from proxy.decision.policy import Reason
 from proxy.dialects.jsontext import Json
-from proxy.explain.differences import Difference, share_changed
+from proxy.explain.differences import Difference, find_differences, share_changed
 from proxy.explain.kept_requests import KeptRequest
 from proxy.explain.rule_search import Comparison, compare
 from proxy.explain.run_calls import LoggedCall, answer_text, read_calls, read_step, restore_values, run_json
@@ -124,7 +124,7 @@ def _compare_answers(a: Step, b: Step) -> Comparison:
     if a.status != b.status:
         return Comparison([Difference(("status",), b"%d" % a.status, b"%d" % b.status)])
     was, now = (answer_text(restore_values(step.entries[0], step)) for step in (a, b))
-    return Comparison([Difference(("answer",), was, now)])
+    return Comparison(list(find_differences(was, now, ("answer",))))
 
 
 def _compare_requests(a: Step, b: Step) -> Comparison:
@@ -144,12 +144,14 @@ async def _compare_steps(a: Step | None, b: Step | None, cause: str) -> tuple[st
     """Compare the steps at which two runs parted, and settle whether a request or an answer was the cause."""
     if not (a and b and a.entries and b.entries):
         return cause, Comparison()
-    if cause == "request":
-        found = await offload_if_large(a.entries[0].size + b.entries[0].size, _compare_requests, a, b)
-        # Under rules, the same request in a fork or another trial has no key in common with the first.
-        if found.differences or {each.steps for each in found.other} != {("session",)}:
-            return cause, found
-    return "answer", _compare_answers(a, b)
+    if cause == "answer":
+        return cause, _compare_answers(a, b)
+    found = await offload_if_large(a.entries[0].size + b.entries[0].size, _compare_requests, a, b)
+    # Under rules, the same request in a fork or another trial has no key in common with the first.
+    is_same = not found.differences and {each.steps for each in found.other} == {("session",)}
+    if is_same and (answers := _compare_answers(a, b)).differences:
+        return "answer", answers
+    return cause, found
 
 
 async def _divergence_json(store: Store, runs: tuple[Run, Run], parting: Divergence, where: Filter) -> Json:

@@ -194,7 +194,7 @@ def describe_in_one_line(explanation: Explanation) -> str:
 
 def changes_in_context(old: str, new: str, found: Sequence[Change]) -> Iterator[dict[str, str]]:
     """Yield each change as text, with what both sides have before and after it."""
-    starts, ends = zip(*(change.stored for change in found), strict=True)
+    starts, ends = [change.stored[0] for change in found], [change.stored[1] for change in found]
     for change, earliest, latest in zip(found, (0, *ends), (*starts[1:], len(old)), strict=False):
         start, end = change.stored
         first, last = max(earliest, start - CONTEXT_CHARS), min(latest, end + CONTEXT_CHARS)

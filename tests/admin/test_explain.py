@@ -99,3 +99,11 @@ async def test_a_member_learns_nothing_of_what_a_teammate_paid_for(start_proxy):
     assert (await why(proxy, own, BO)).json["nearest"] is None
     assert (await proxy.get("/explain", key=BO)).json["suggestions"] == []
     assert (await why(proxy, own, ADMIN)).json["nearest"] == theirs.signature
+
+
+async def test_texts_that_differ_only_in_how_a_letter_is_escaped(proxy):
+    await proxy.ask(question(r'{"place": "caf\u00e9"}'))
+    reply = await why(proxy, await proxy.ask(question('{"place": "café"}')))
+    assert reply.status == 200
+    (change,) = reply.json["edits"][0]["changes"]
+    assert (change["stored"], change["sent"]) == (r"caf\u00e9", "café")

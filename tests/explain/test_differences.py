@@ -56,3 +56,7 @@ def test_a_size_before_a_date_is_no_part_of_it():
         ("12", "14"),
         ("Dec 28 22:19", "Jan  1 07:56"),
     ]
+
+
+def test_equal_texts_have_no_change_to_show():
+    assert list(changes_in_context("Yes.", "Yes.", list(find_changes("Yes.", "Yes.")))) == []
