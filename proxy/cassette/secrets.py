@@ -10,7 +10,7 @@ import os
 import re
 import tomllib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -37,6 +37,9 @@ _ORDINARY_WORDS = ("postgres", "password", "changeme", "placeholder", "localhost
 _BASE64 = re.compile(r"(data:[\w/+.;=-]*,)?[A-Za-z0-9+/=]{1000,}")
 """Images, sounds and vectors, in which a token's shape turns up by chance."""
 _TOKEN_END = re.compile(rb"[\w-]*")
+
+Mark = Callable[[str], str]
+"""Gives the text that takes a secret's place."""
 
 
 @cache
@@ -103,8 +106,8 @@ class Secrets:
             )
             self._clean.clear()
 
-    def _find(self, text: str, others: Iterable[str] = ()) -> list[tuple[int, int]]:
-        """Find where the secrets and the `others` are in a text. Of two that overlap, all is taken."""
+    def _find(self, text: str, others: Iterable[str], mark: Mark) -> list[Replacement]:
+        """Find the secrets and the `others` in a text, and mark each. Of two that overlap, all is taken."""
         spans = []
         if hash(text) not in self._clean:  # A conversation sends its texts again with every turn.
             named = [*_find_shapes(text)]
@@ -123,10 +126,12 @@ class Secrets:
             if merged and start < merged[-1][1]:
                 start, end = merged[-1][0], max(end, merged.pop()[1])
             merged.append((start, end))
-        return merged
+        return [(start, end, mark(text[start:end])) for start, end in merged]
 
-    def clean_text(self, text: str) -> str:
-        return _replace_spans(text, [(*span, WITHHELD) for span in self._find(text)])
+    def clean_text(self, text: str, others: Iterable[str] = (), mark: Mark = lambda _: WITHHELD) -> str:
+        for start, end, new in reversed(self._find(text, others, mark)):
+            text = text[:start] + new + text[end:]
+        return text
 
     def clean_params(self, params: bytes, *, dummies: bool = False) -> tuple[bytes, list[str]]:
         """Return canonical params without their secrets, and the secrets in order.
@@ -135,11 +140,11 @@ class Secrets:
         """
         parsed, found, others = json.loads(params), list[str](), set(self._dummies if dummies else ())
 
-        def clean(text: str) -> str:
-            spans = self._find(text, others)
-            found.extend(text[start:end] for start, end in spans)
-            return _replace_spans(text, [(*span, WITHHELD) for span in spans])
+        def mark(secret: str) -> str:
+            found.append(secret)
+            return WITHHELD
 
+        clean = partial(self.clean_text, others=others, mark=mark)
         _map_strings(parsed, clean)
         if not found:
             return params, found
@@ -151,29 +156,18 @@ class Secrets:
         """Return an answer without its secrets. `asked` are those of its request."""
         others = set(filter(_is_distinctive, asked))
 
-        def find(text: str) -> list[Replacement]:
-            spans = [(start, end, text[start:end]) for start, end in self._find(text, others)]
-            return [
-                (a, b, f"[redacted:{asked.index(s) + 1}]" if s in asked else WITHHELD) for a, b, s in spans
-            ]
-
-        def clean(text: str) -> str:
-            return _replace_spans(text, find(text))
+        def mark(secret: str) -> str:
+            return f"[redacted:{asked.index(secret) + 1}]" if secret in asked else WITHHELD
 
         if is_event_stream(content_type):
-            return replace_across_events(body, find)
+            return replace_across_events(body, partial(self._find, others=others, mark=mark))
+        clean = partial(self.clean_text, others=others, mark=mark)
         try:
             parsed = json.loads(body)
         except (ValueError, RecursionError):
             return clean(body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
         cleaned = _map_strings(parsed, clean)
         return body if json.dumps(cleaned) == json.dumps(parsed) else json.dumps(cleaned).encode()
-
-
-def _replace_spans(text: str, replacements: Sequence[Replacement]) -> str:
-    for start, end, new in reversed(replacements):
-        text = text[:start] + new + text[end:]
-    return text
 
 
 def restore_secrets(body: bytes, content_type: str, asked: Sequence[str]) -> bytes:
