@@ -27,6 +27,7 @@ from proxy.http.upstream import BREAKS, UpstreamReply
 from proxy.limits import MAX_ENTRY_BYTES
 from proxy.relay.memo import Destination
 from proxy.relay.relayed import identify
+from proxy.reports.fields import totals_from_json
 from proxy.run.policy import SAMPLE_HEADER, SESSION_HEADER, RunCall, RunPolicy
 from proxy.run.receipt import Receipt, choose_earlier
 from proxy.run.routing import Router
@@ -34,8 +35,8 @@ from proxy.run.split_account import SplitAccount
 from proxy.run.team_server import TeamServer, message_of
 from proxy.server.wiring import Service
 from proxy.util.rules import FOLDER
-from proxy.util.units import format_usd, to_nano_usd
-from storage.records import Outcome, Run, Spent, Totals
+from proxy.util.units import format_usd
+from storage.records import Outcome, Run, Spent
 
 
 class Forwarder:
@@ -178,7 +179,7 @@ class Forwarder:
         self._receipt.over_budget |= status == 402 and message.startswith("This run")
 
     async def _ask_spent(self, credential: Credentials) -> Spent:
-        return Spent.of(_totals_of(await self._save(credential, self._run)))
+        return Spent.of(totals_from_json(await self._save(credential, self._run)))
 
     async def _save(self, credential: Credentials, run: Run) -> Json:
         """Give the server the run's command line and status, and get its totals for this key."""
@@ -191,7 +192,7 @@ class Forwarder:
         for credential in self._keys:
             try:
                 kept = await self._save(credential, run)
-                self._receipt.totals += _totals_of(kept)
+                self._receipt.totals += totals_from_json(kept)
                 if self._receipt.may_have_parted and not self._receipt.diff:
                     self._receipt.diff = await self._diff(credential, kept)
             except RefusalError as refusal:
@@ -210,23 +211,3 @@ def _credential_of(request: web.BaseRequest) -> Credentials:
     """Return the headers that open the server's routes with the request's key."""
     in_query = [("x-api-key", key) for name, key in request.query.items() if name in KEY_PARAMETERS]
     return pick_key_headers(request.headers) or tuple(in_query)
-
-
-def _totals_of(run: Json) -> Totals:
-    return Totals(
-        hits=run["hits"],
-        misses=run["misses"],
-        tokens_spent=run["totalSpent"],
-        tokens_saved=run["totalSaved"],
-        spent_nano_usd=to_nano_usd(run["costSpentUsd"]),
-        saved_nano_usd=to_nano_usd(run["costSavedUsd"]),
-        list_price_spent_nano_usd=to_nano_usd(run["listPriceSpentUsd"]),
-        list_price_saved_nano_usd=to_nano_usd(run["listPriceSavedUsd"]),
-        unknown_usage=run["unknownUsage"],
-        unknown_cost=run["unknownCost"],
-        unpriced=run["unpriced"],
-        unpriced_hits=run["unpricedHits"],
-        inputs_reused=run["inputsReused"],
-        apportioned_tokens_saved=run["apportionedTokensSaved"],
-        apportioned_saved_nano_usd=to_nano_usd(run["apportionedCostSavedUsd"]),
-    )
