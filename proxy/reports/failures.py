@@ -2,7 +2,10 @@
 
 import secrets
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
 
 from proxy.observe.activity import Report
 from proxy.reports.fields import LABEL_FIELDS
@@ -13,20 +16,20 @@ KEPT_GROUPS = 500
 SHOWN_GROUPS = 50
 
 
-class _Group(NamedTuple):
-    """Some failures of one cause, with the message of the latest."""
+class _Group(msgspec.Struct, rename="camel"):
+    """Some failures of one cause, with the time and the message of the latest."""
 
+    timestamp: int
+    first_timestamp: int
+    count: int
     status: int
     refusal: str | None
     """None unless it was Runic that refused."""
     message: str | None
+    retry_after: float | None
     team_key: bool
-    retry_after_s: float | None
     labels: dict[str, str | None]
     """None where a label is unknown, or not the same for all."""
-    first_ms: int
-    last_ms: int
-    times: int = 1
 
     @property
     def cause(self) -> Hashable:
@@ -37,11 +40,19 @@ class _Group(NamedTuple):
     def merge(self, other: "_Group | None") -> "_Group":
         if other is None:
             return self
-        return (self if self.last_ms >= other.last_ms else other)._replace(
+        return replace(
+            self if self.timestamp >= other.timestamp else other,
             labels={name: own if own == other.labels[name] else None for name, own in self.labels.items()},
-            first_ms=min(self.first_ms, other.first_ms),
-            times=self.times + other.times,
+            first_timestamp=min(self.first_timestamp, other.first_timestamp),
+            count=self.count + other.count,
         )
+
+    def json(self, member: str | None) -> dict[str, Any]:
+        """A member is not shown the upstream's words to a teammate."""
+        shown = self if member in (None, self.labels["caller"]) else replace(self, message=None)
+        fields: dict[str, Any] = msgspec.to_builtins(shown)
+        del fields["labels"]
+        return fields | self.labels
 
 
 def _group_of(report: Report) -> _Group:
@@ -52,7 +63,7 @@ def _group_of(report: Report) -> _Group:
     words, wait_s = (failure.message, failure.retry_after_s) if failure else (report.reason, None)
     refusal, message = (words or "", None) if report.result == "refused" else (None, words or None)
     team_key = bool(failure and failure.team_key)
-    return _Group(report.status, refusal, message, team_key, wait_s, labels, now, now)
+    return _Group(now, now, 1, report.status, refusal, message, wait_s, team_key, labels)
 
 
 class Failures:
@@ -80,31 +91,15 @@ class Failures:
             del self._older[next(iter(self._older))]
 
     def json(self, where: Filter, member: str | None) -> dict[str, Any]:
-        """List each cause once, newest first. A member is not shown the upstream's words to a teammate.
-
-        A request that was refused before its scope was known is in no scope.
-        """
+        """List each cause once, newest first. What was refused before its scope was known is in no scope."""
         merged: dict[Hashable, _Group] = {}
+        since, until = where.since_ms or 0, where.until_ms or 2**63
         for group in (*self._older.values(), *self._detailed.values()):
-            in_time = group.last_ms >= (where.since_ms or 0) and group.first_ms < (where.until_ms or 2**63)
+            in_time = group.timestamp >= since and group.first_timestamp < until
             if in_time and where.labels().items() <= group.labels.items():
                 merged[group.cause] = group.merge(merged.pop(group.cause, None))
         newest = list(reversed(merged))
         # The newest cause of each status is always shown, so that a flood of one kind cannot hide another.
         shown = {*{group.status: cause for cause, group in merged.items()}.values(), *newest[:SHOWN_GROUPS]}
-        failures = [_failure_json(merged[cause], member) for cause in newest if cause in shown]
+        failures = [merged[cause].json(member) for cause in newest if cause in shown]
         return {"failures": failures, "worker": self._worker}
-
-
-def _failure_json(group: _Group, member: str | None) -> dict[str, Any]:
-    return {
-        "timestamp": group.last_ms,
-        "firstTimestamp": group.first_ms,
-        "count": group.times,
-        "status": group.status,
-        "refusal": group.refusal,
-        "message": group.message if member in (None, group.labels["caller"]) else None,
-        "retryAfter": group.retry_after_s,
-        "teamKey": group.team_key,
-        **group.labels,
-    }
