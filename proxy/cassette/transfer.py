@@ -174,7 +174,7 @@ class Import:
 
     async def commit(self, store: Store, advance: Callable[[int], None]) -> int:
         """Add the entries, oldest first, and return how many the scope lacked."""
-        before = await self._count_entries(store)
+        before = await store.entries.count(Filter(self._scope))
         try:
             for part in self._read_batches():
                 misses = {entry.miss_id: self._misses[entry.miss_id].miss for entry in part if entry.miss_id}
@@ -185,10 +185,7 @@ class Import:
             raise UsageError(f"{error}. A part may be imported; to add the rest, run this again") from None
         while await store.tidy():
             pass
-        return min(await self._count_entries(store) - before, len(self.entries))
-
-    async def _count_entries(self, store: Store) -> int:
-        return sum(info.entries for info in await store.entries.scopes() if info.scope == self._scope)
+        return min(await store.entries.count(Filter(self._scope)) - before, len(self.entries))
 
     def _read_batches(self) -> Iterator[list[Entry]]:
         part, size = [], 0

@@ -59,8 +59,9 @@ def key_in(environment: Mapping[str, str], variable: str) -> bytes:
     return os.fsencode(environment.get(variable, "").strip())
 
 
-def dummy_keys(environment: Mapping[str, str], recorded: Iterable[str]) -> dict[str, str]:
+def dummy_keys(environment: Mapping[str, str], routes: Iterable[str]) -> dict[str, str]:
     """Make an offline command's keys. Each names its variable, so that the proxy knows what it stands for."""
+    recorded = (route.partition(" ")[2] for route in routes)
     names = (*_ALWAYS_DUMMIES, *filter(environment.get, KEY_VARIABLES), *filter(is_key_variable, recorded))
     return {name: "offline-" + name.lower().replace("_", "-") for name in names}
 

@@ -22,6 +22,7 @@ from proxy.cassette.secrets import Secrets
 from proxy.decision.aliases import RuleRecord, folders_of
 from proxy.decision.controls import DEFAULT_SESSION
 from proxy.errors import UsageError
+from proxy.explain.run_calls import read_step
 from proxy.relay.bookkeeper import CREDENTIAL_ROUTES
 from proxy.relay.inputs import VECTOR
 from proxy.relay.reply import CALLER_LEFT
@@ -32,7 +33,7 @@ from proxy.util.rules import Rules
 from proxy.util.units import counted, printable, show_spend
 from storage.interfaces import EntryStore, Store
 from storage.location import Location
-from storage.records import Outcome, Step
+from storage.records import ALL, Outcome, Run, Step
 
 PASSING_STATUSES = frozenset({401, 402, 408, 429, CALLER_LEFT, *range(500, 1000)})
 """The statuses that tell of the account or the moment, not of the request. No replay repeats them."""
@@ -57,8 +58,7 @@ class Recording:
         self.cassette = cassette = Cassette(path)
         self._options = options = self._choose_options(settings, repeats)
         self.repeats, self.routes = options.repeats, dict(sorted(cassette.merged_options.routes))
-        key_variables = (route.partition(" ")[2] for route in self.routes)
-        dummies = dummy_keys(environment, key_variables) if self._offline else {}
+        dummies = dummy_keys(environment, self.routes) if self._offline else {}
         self.secrets = Secrets({**environment, **dummies})
         settings = replace(settings, rules=options.rules, per_input=options.per_input, media=options.media)
         if self._offline:
@@ -114,10 +114,10 @@ class Recording:
                 amount = show_spend(tokens, cost, sum(each.list_price_nano_usd for each in paid))
             say(f"its recording went on for {counted(len(paid), 'call')}, {amount}: a preview of the bill.")
 
-    async def save(self, store: Store, run_id: str, routes: Mapping[str, str], *, succeeded: bool) -> bool:
+    async def save(self, store: Store, logged: Run, routes: Mapping[str, str], *, succeeded: bool) -> bool:
         """Bring the cassette up to date, also after a failure. Returns whether all went as asked."""
         cassette, runs = self.cassette, defaultdict[Path, list[ServedRequest]](list)
-        async for served in self._list_served(store, run_id):
+        async for served in self._list_served(store, logged):
             runs[cassette.path_of(served.call.session)].append(served)
         prune = self._may_prune({served.call.session for run in runs.values() for served in run}, succeeded)
         routes = {**dict(sorted(self._options.routes)), **routes}
@@ -193,20 +193,17 @@ class Recording:
         )
         return replace(rules, mask=mask, rename=rename)
 
-    async def _list_served(self, store: Store, run_id: str) -> AsyncIterator[ServedRequest]:
+    async def _list_served(self, store: Store, run: Run) -> AsyncIterator[ServedRequest]:
         """Yield what each request of the run got, in order: from the cassette, or else from the run's log."""
         left_out = Counter[str]()
         for number, asked in sorted(self.player.asked.items()):
             calls = list(asked.served)
             if not self._offline and all(call.entry.form == VECTOR for call in calls):
-                steps = await store.runs.steps(
-                    run_id, limit=1, after=number - 1, bodies=True, params_text=True
-                )
-                for step in (step for step in steps if step.number == number):
-                    if fault := _why_left_out(step):
-                        left_out[f"{fault} for {step.labels.intent} {step.signature[:12]}"] += 1
-                    else:
-                        calls += await self._export_step(store, step, asked)
+                step = await read_step(store, run, number, ALL)
+                if step and (fault := _why_left_out(step)):
+                    left_out[f"{fault} for {step.labels.intent} {step.signature[:12]}"] += 1
+                elif step:
+                    calls += await self._export_step(store, step, asked)
             for call in calls:
                 is_part = call.entry.form == VECTOR  # Each input of a batch is looked up by itself.
                 query = ReplayQuery.of(call.entry, numbered=False) if is_part else asked.query

@@ -78,8 +78,7 @@ class Router:
         self._left_alone: set[str] = set()
         for variable in SDK_OF:
             self._add_upstream_from(variable)
-        recorded_keys = (route.partition(" ")[2] for route in self._recorded)
-        self._dummies = dummy_keys(environment, recorded_keys) if settings.offline else {}
+        self._dummies = dummy_keys(environment, self._recorded) if settings.offline else {}
         self._variables_of: dict[bytes, list[str]] = {}
         given = {**environment, **self._dummies}
         for name in sorted(filter(is_key_variable, given)):

@@ -94,7 +94,7 @@ class Runner:
             if offline and receipt.unanswered:
                 recording.preview_bill()
             succeeded, routes = bool(ended.requests) and not status, router.routes(for_store=False)
-            saved = await recording.save(store, self._run.id, routes, succeeded=succeeded)
+            saved = await recording.save(store, self._run, routes, succeeded=succeeded)
             return status or int(not (succeeded and saved))
 
     async def _run_on_server(self, url: str) -> int:
