@@ -17,7 +17,9 @@ _FILTER = b"delete where "
 
 
 def _trim() -> Statement:
-    return f"DELETE FROM removals WHERE seq <= (SELECT MAX(seq) FROM removals) - {KEPT_REMOVALS}", ()
+    # Without the lower bound, PostgreSQL would read again all that was trimmed since its last vacuum.
+    oldest, newest = "(SELECT MIN(seq) FROM removals)", "(SELECT MAX(seq) FROM removals)"
+    return f"DELETE FROM removals WHERE seq BETWEEN {oldest} AND {newest} - {KEPT_REMOVALS}", ()
 
 
 def announce_delete(where: Filter) -> list[Statement]:

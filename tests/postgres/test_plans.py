@@ -1,6 +1,9 @@
 """Query plans, judged by the rows that they read."""
 
+import pytest
+
 from storage.records import Filter
+from storage.sql import entries, removals
 from tests.client import until
 from tests.records import entry, hit, miss
 
@@ -13,20 +16,42 @@ _CONNECTED = (
 )
 
 
-async def test_statistics_of_small_tables_cause_no_scans_of_large_ones(open_store, url, admin):
-    paid = miss()
+@pytest.fixture
+def rows_read(open_store, url, admin):
+    """Does some work on a store, and counts all rows read so far. A connection reports them when it ends."""
 
-    async def rows_read(work):
-        """A connection reports what it read when it ends."""
+    async def alone():
+        return await admin.fetchval(_CONNECTED) == 1
+
+    async def count(work):
         store = await open_store(url)
         await work(store)
         await store._database.close()
-
-        async def alone():
-            return await admin.fetchval(_CONNECTED) == 1
-
         await until(alone)
         return await admin.fetchval(_READ)
+
+    return count
+
+
+async def test_a_long_delete_does_not_read_its_dead_rows_again(rows_read, admin, monkeypatch):
+    monkeypatch.setattr(entries, "DELETES_PER_COMMIT", 20)
+    monkeypatch.setattr(removals, "KEPT_REMOVALS", 20)
+
+    async def fill(store):
+        await admin.execute("ALTER TABLE removals SET (autovacuum_enabled = off)")
+        many = [miss(n) for n in range(ROWS)]
+        await store.append(many, [entry(one) for one in many])
+
+    async def delete(store):
+        assert await store.entries.delete(Filter(positions=range(1, ROWS + 1))) == ROWS
+
+    after_filling = await rows_read(fill)
+    assert await rows_read(delete) - after_filling < 15 * ROWS
+    assert await admin.fetchval("SELECT COUNT(*) FROM removals") == 20
+
+
+async def test_statistics_of_small_tables_cause_no_scans_of_large_ones(rows_read, admin):
+    paid = miss()
 
     async def use(store):
         await store.append([hit(paid), hit(paid)])
