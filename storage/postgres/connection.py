@@ -37,6 +37,10 @@ def unescape_nul(text: str) -> str:
     return text.replace("\x01\x03", "\x00").replace("\x01\x02", "\x01")
 
 
+def quote_name(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
 def _setting_sql(settings: Mapping[str, str], *, local: bool) -> str:
     quoted = {name: value.replace("\\", "\\\\").replace("'", "''") for name, value in settings.items()}
     calls = (f"set_config('{name}', E'{value}', {local})" for name, value in quoted.items())
@@ -47,6 +51,7 @@ class Connection(_Base):
     """An asyncpg connection that takes the portable SQL."""
 
     pooled = False
+    quoted_schema = ""
     _settings_sql = ""
 
     def begin(self, mode: str = "READ COMMITTED") -> str:
@@ -93,10 +98,11 @@ class Connection(_Base):
             await self.execute(_setting_sql(settings, local=False))
         await self.set_type_codec("text", schema="pg_catalog", encoder=escape_nul, decoder=unescape_nul)
         # A pooler that lends by the statement refuses the transaction of this first query.
-        if await self.fetchval("SELECT current_schema()") is None:
+        if (schema := await self.fetchval("SELECT current_schema()")) is None:
             raise StoreError(
                 "its schema does not exist, or this role may not use it; run CREATE SCHEMA first"
             )
+        self.quoted_schema = quote_name(schema)
 
     def tune_socket(self, options: list[tuple[int, int, int]]) -> None:
         socket = self._transport.get_extra_info("socket")  # type: ignore[attr-defined]

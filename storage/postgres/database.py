@@ -13,11 +13,10 @@ from typing import Any
 import asyncpg
 
 from storage.interfaces import StoreError, StoreFullError
-from storage.postgres import catalog, schema
+from storage.postgres import schema
 from storage.postgres.connection import Connection, escape_nul
 from storage.postgres.copying import copy_to_sqlite
-from storage.postgres.errors import FAILURES, to_store_error
-from storage.postgres.pool import Pool
+from storage.postgres.pool import FAILURES, Pool, to_store_error
 from storage.postgres.url import Url
 from storage.sql.database import IN_ORDER, SIGN_S, Row, Statement, WriteProgress, placeholders
 from storage.sql.event_rows import EVENT_COLUMNS
@@ -38,20 +37,21 @@ SMALL_WRITE_BYTES = 64 * 2**10
 SLOWEST_BYTES_PER_S = 4 * 2**20
 
 _APPEND = "SELECT append_events"
+_CHANGES = ("INSERT", "UPDATE", "DELETE")
 _NEVER_SHRINK = {"events", "labels", "runic_format"}
 _GENERATION_ID = EVENT_COLUMNS.index("generation_id")
+_BYTES = "SELECT SUM(pg_total_relation_size(name::regclass)) FROM unnest(?::text[]) name"
+_LOCK_HOLDER = """
+    FROM pg_locks l JOIN pg_stat_activity a USING (pid)
+    WHERE l.database = a.datid AND a.datname = current_database() AND relation = 'runic_format'::regclass
+    AND mode = 'ExclusiveLock' AND granted AND application_name = 'runic writer'"""
 # The server's own timer for idle transactions does not run for a client that froze within a batch.
-_EVICT_FROZEN_WRITER = """
-    SELECT pg_terminate_backend(pid) FROM pg_locks l JOIN pg_stat_activity a USING (pid)
-    WHERE l.database = a.datid AND a.datname = current_database() AND relation = 'runic_format'::regclass
-    AND mode = 'ExclusiveLock' AND granted AND application_name = 'runic writer' AND usename = current_user
+_EVICT_FROZEN_WRITER = f"""
+    SELECT pg_terminate_backend(pid) {_LOCK_HOLDER} AND usename = current_user
     AND wait_event_type = 'Client' AND clock_timestamp() - xact_start > make_interval(secs => $1)"""
-_WRITER_AT_WORK = """
-    SELECT 1 FROM pg_locks l JOIN pg_stat_activity a USING (pid)
-    WHERE l.database = a.datid AND a.datname = current_database() AND relation = 'runic_format'::regclass
-    AND mode = 'ExclusiveLock' AND granted AND application_name = 'runic writer'
-    AND (COALESCE(wait_event_type, '') NOT IN ('Client', 'Lock', 'IPC')
-         OR clock_timestamp() - state_change < make_interval(secs => ?))"""
+_WRITER_AT_WORK = f"""
+    SELECT 1 {_LOCK_HOLDER} AND (COALESCE(wait_event_type, '') NOT IN ('Client', 'Lock', 'IPC')
+    OR clock_timestamp() - state_change < make_interval(secs => ?))"""
 
 
 def _settings(job: str, timeout_s: float, **more: str) -> dict[str, str]:
@@ -80,20 +80,13 @@ def number_placeholders(sql: str) -> str:
 async def _run(connection: Connection, statements: Sequence[Statement]) -> list[Sequence[Row]]:
     """Run statements. Neighbours that differ only in their arguments, and return nothing, share a trip."""
     results: list[Sequence[Row]] = []
-    for sql, run in groupby(statements, itemgetter(0)):
-        batch = [args for _, args in run]
-        if (
-            len(batch) > 1
-            and sql.lstrip().startswith(("INSERT", "UPDATE", "DELETE"))
-            and "RETURNING" not in sql
-        ):
-            await connection.executemany(number_placeholders(sql), batch)
+    for portable, run in groupby(statements, itemgetter(0)):
+        sql, batch = number_placeholders(portable), [args for _, args in run]
+        if len(batch) > 1 and sql.lstrip().startswith(_CHANGES) and "RETURNING" not in sql:
+            await connection.executemany(sql, batch)
             results += [()] * len(batch)
         else:
-            for args in batch:
-                results.append(
-                    [tuple(row) for row in await connection.fetch(number_placeholders(sql), *args)]
-                )
+            results += [[tuple(row) for row in await connection.fetch(sql, *args)] for args in batch]
     return results
 
 
@@ -148,7 +141,7 @@ class PostgresDatabase:
         if read_only:
             database._writer.close()
         else:
-            await database._writer.run(catalog.prepare, REPORT_S)
+            await database._writer.run(schema.migrate, REPORT_S)
         return database
 
     async def read_format(self) -> int:
@@ -222,14 +215,16 @@ class PostgresDatabase:
 
     async def _vacuum(self, options: str) -> None:
         async def clean(connection: Connection) -> None:
-            home = await catalog.quoted_schema(connection)  # It runs outside of any transaction.
-            for table in sorted(await catalog.own_tables(connection) - _NEVER_SHRINK):
-                await connection.execute(f"VACUUM ({options}) {home}.{table}")
+            for table in sorted(await schema.own_tables(connection) - _NEVER_SHRINK):
+                # It runs outside of any transaction, so behind a pooler our search path does not apply.
+                await connection.execute(f"VACUUM ({options}) {connection.quoted_schema}.{table}")
 
         await self._reports.run(clean, REPORT_S)
 
     async def size(self) -> int:
-        return await self._reports.run(catalog.own_bytes, LOOKUP_S)
+        tables = await self._reports.run(schema.own_tables, LOOKUP_S)
+        (rows,) = await self.read((_BYTES, [list(tables)]))
+        return int(rows[0][0])
 
     async def faults(self) -> list[str]:
         guards = await self._reports.run(schema.missing_guards, LOOKUP_S)

@@ -8,16 +8,20 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from storage.interfaces import StoreError
-from storage.postgres import catalog
-from storage.postgres.catalog import quote_name
-from storage.postgres.connection import Connection
+from storage.postgres.connection import Connection, quote_name
 from storage.postgres.pool import CONNECT_S, Pool
+from storage.postgres.schema import own_tables
 from storage.postgres.url import Url, with_query
 
 LISTING_S = 30.0
 
 _LIBPQ = ("ssl", "host", "port", "user", "dbname", "passfile", "options", "service", "target_", "krb", "gss")
 """How the names begin that pg_dump shares with asyncpg. It would refuse a server's setting."""
+# A sequence that numbers a table's rows goes with its table.
+_RELATIONS = """
+    SELECT relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE nspname = current_schema() AND relkind IN ('r', 'p', 'v', 'm', 'f', 'S') AND NOT EXISTS (
+        SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'i')"""
 
 
 async def _exclusion_flags(connection: Connection) -> list[str]:
@@ -25,15 +29,15 @@ async def _exclusion_flags(connection: Connection) -> list[str]:
 
     `--table` would lose our functions, and `--schema=public` cannot be restored to a new database.
     """
-    if not await catalog.own_tables(connection):
+    if not (ours := await own_tables(connection)):
         raise StoreError("it holds no Runic store yet; `runic serve` makes one, and --store names another")
-    home = await catalog.quoted_schema(connection)
+    others = {name for (name,) in await connection.fetch(_RELATIONS)} - ours
     schemas = await connection.fetch("SELECT nspname FROM pg_namespace WHERE nspname <> current_schema()")
     return [
         # To name an extension leaves out the others, and all else that is in no schema.
         "--extension=plpgsql",
         *(f"--exclude-schema={quote_name(name)}" for (name,) in schemas),
-        *(f"--exclude-table={home}.{quote_name(name)}" for name in await catalog.other_tables(connection)),
+        *(f"--exclude-table={connection.quoted_schema}.{quote_name(name)}" for name in others),
     ]
 
 

@@ -6,17 +6,34 @@ A silent server would hang both.
 
 import asyncio
 import contextlib
+import os
+import ssl
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TypeVar
 
 import asyncpg
 
-from storage.interfaces import StoreError
+from storage.interfaces import RecordRefusedError, StoreError, StoreFullError
 from storage.postgres.connection import Connection, connect
-from storage.postgres.errors import FAILURES, describe_error, to_store_error
 from storage.postgres.url import Url
 
 CONNECT_S = 5.0
+FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError, UnicodeError)
+
+_BAD_RECORD = (
+    asyncpg.DataError,
+    asyncpg.CheckViolationError,
+    asyncpg.NotNullViolationError,
+    asyncpg.ProgramLimitExceededError,
+    UnicodeError,
+)
+_LOST = (
+    ConnectionError,
+    asyncpg.PostgresConnectionError,
+    asyncpg.AdminShutdownError,
+    asyncpg.CrashShutdownError,
+    asyncpg.InternalClientError,  # What the driver raises when a server has closed an idle connection.
+)
 
 T = TypeVar("T")
 
@@ -59,7 +76,7 @@ class Pool:
             if connection:
                 connection.terminate()
             if isinstance(error, FAILURES):
-                raise StoreError(describe_error(error)) from None
+                raise StoreError(_describe(error)) from None
             raise
         self._open.add(connection)
         return connection
@@ -71,7 +88,7 @@ class Pool:
             async with asyncio.timeout(timeout_s):
                 result = await job(connection)
         except BaseException as error:
-            lost = is_lost(connection, error)
+            lost = connection.is_closed() or isinstance(error, _LOST)
             # Dropping it rolls back and frees its locks, with no need for the server to answer.
             self._drop(connection)
             if lost or isinstance(error, TimeoutError | asyncio.CancelledError):
@@ -79,7 +96,7 @@ class Pool:
                     self._drop(self._idle.pop())
             if not isinstance(error, FAILURES):
                 raise
-            raise (_LostError(describe_error(error)) if lost else to_store_error(error)) from error
+            raise (_LostError(_describe(error)) if lost else to_store_error(error)) from error
         self._idle.append(connection)
         return result
 
@@ -98,9 +115,23 @@ class _LostError(StoreError):
     """The connection was gone, so the job may be tried on another."""
 
 
-def is_lost(connection: Connection, error: BaseException) -> bool:
-    # The driver takes a server's closing of an idle connection for an error of its own.
-    shutdowns = (asyncpg.AdminShutdownError, asyncpg.CrashShutdownError, asyncpg.InternalClientError)
-    return connection.is_closed() or isinstance(
-        error, (ConnectionError, asyncpg.PostgresConnectionError, *shutdowns)
-    )
+def _describe(error: BaseException) -> str:
+    """Word a driver's error in one line that shows no password and no record."""
+    if isinstance(error, TimeoutError):
+        return "PostgreSQL does not answer"
+    if isinstance(error, OSError):
+        # asyncio words every failure to connect alike, whatever its cause.
+        has_code = error.errno and error.errno > 0 and not isinstance(error, ssl.SSLError)
+        cause = os.strerror(error.errno or 0) if has_code else error.strerror or error
+        return f"cannot reach PostgreSQL: {cause}"
+    if isinstance(error, asyncpg.LockNotAvailableError):
+        return "another connection to PostgreSQL holds a lock for too long"
+    if isinstance(error, asyncpg.DataError) and error.__cause__:  # The driver's own, which quotes the value.
+        return f"a value does not fit its column ({type(error.__cause__).__name__})"
+    return str(error).partition("\n")[0] or type(error).__name__  # Further lines quote the row.
+
+
+def to_store_error(error: BaseException) -> StoreError:
+    if isinstance(error, asyncpg.DiskFullError):
+        return StoreFullError(_describe(error))
+    return (RecordRefusedError if isinstance(error, _BAD_RECORD) else StoreError)(_describe(error))

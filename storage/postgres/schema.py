@@ -1,7 +1,7 @@
 """Creates and upgrades the tables: PostgreSQL's own part of each format, after `storage.sql.schema`'s."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import re
 from itertools import zip_longest
 
 import asyncpg
@@ -219,6 +219,7 @@ MIGRATIONS = [
     for shared, own in zip_longest(STEPS, [[_FORMAT_1], [_FORMAT_2], [_FORMAT_3]], fillvalue=())
 ]
 
+_CREATED = re.compile(r"CREATE (?:UNLOGGED )?(?:TABLE|VIEW|SEQUENCE) (\w+)")
 _APPEND_FUNCTIONS = """
     SELECT p.oid::regprocedure::text FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace
     WHERE proname = 'append_events' AND nspname = current_schema()"""
@@ -230,6 +231,16 @@ _TABLES = """
     WHERE nspname = current_schema() AND relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT EXISTS (
         SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')
     ORDER BY 1"""
+_REVOKES = """
+    SELECT DISTINCT format('REVOKE ALL ON %s FROM %s CASCADE', c.oid::regclass,
+                           CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
+    FROM pg_class c, aclexplode(relacl)
+    WHERE grantee <> relowner AND pg_has_role(relowner, 'USAGE') AND (
+        c.oid = ANY($1::text[]::regclass[]) OR c.oid IN (
+            SELECT objid FROM pg_depend
+            WHERE classid = 'pg_class'::regclass AND deptype = 'i'
+            AND refobjid = ANY($1::text[]::regclass[])))
+"""
 _BEFORE_UPDATE_DELETE_TRUNCATE = 2 | 16 | 8 | 32
 _GUARDS = f"""
     SELECT tgname FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid
@@ -250,15 +261,25 @@ async def format_of(connection: Connection) -> int:
     return check_format(version, len(MIGRATIONS))
 
 
-async def migrate(connection: Connection, before_commit: Callable[[Connection], Awaitable[None]]) -> None:
-    """Bring the database to the current format in one transaction. Replicas may race to do it."""
-    if await format_of(connection) == len(MIGRATIONS):
+async def own_tables(connection: Connection) -> set[str]:
+    """Name the tables of the store's format, which need not be the newest."""
+    return {name for step in MIGRATIONS[: await format_of(connection)] for name in _CREATED.findall(step)}
+
+
+async def _list_revokes(connection: Connection) -> list[str]:
+    return [sql for (sql,) in await connection.fetch(_REVOKES, list(await own_tables(connection)))]
+
+
+async def migrate(connection: Connection) -> None:
+    """Create or upgrade the tables, and close them to all but their owner before anyone sees them.
+
+    Hosts such as Supabase grant every new table to their web API's roles, and do so again at a restore.
+    """
+    if await format_of(connection) == len(MIGRATIONS) and not await _list_revokes(connection):
         return None
-    if (encoding := await connection.fetchval("SHOW server_encoding")) not in ("UTF8", "SQL_ASCII"):
-        raise StoreError(f"its encoding is {encoding}; create the database with ENCODING 'UTF8'")
     for wait_ms in LOCK_WAITS_MS:
         try:
-            return await _upgrade(connection, wait_ms, before_commit)
+            return await _upgrade(connection, wait_ms)
         except (asyncpg.LockNotAvailableError, asyncpg.DeadlockDetectedError):
             await connection.execute("ROLLBACK")
             await asyncio.sleep(RETRY_S)
@@ -267,23 +288,23 @@ async def migrate(connection: Connection, before_commit: Callable[[Connection], 
     )
 
 
-async def _upgrade(
-    connection: Connection, wait_ms: int, before_commit: Callable[[Connection], Awaitable[None]]
-) -> None:
+async def _upgrade(connection: Connection, wait_ms: int) -> None:
+    """Do what is left to do, in one transaction. Replicas that start together take turns."""
     await connection.execute(
         f"{connection.begin()} SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = 0; "
         f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK}); SET LOCAL lock_timeout = {wait_ms}"
     )
-    if (version := await format_of(connection)) == len(MIGRATIONS):  # Another replica came first.
-        await connection.execute("COMMIT")
-        return
-    if version:
-        await connection.execute(WRITE_LOCK)
-    for step in MIGRATIONS[version:]:
-        await connection.execute(step)
-    await _define_append_events(connection)
-    await connection.execute(f"UPDATE runic_format SET version = {len(MIGRATIONS)}")
-    await before_commit(connection)
+    if (version := await format_of(connection)) < len(MIGRATIONS):
+        if (encoding := await connection.fetchval("SHOW server_encoding")) not in ("UTF8", "SQL_ASCII"):
+            raise StoreError(f"its encoding is {encoding}; create the database with ENCODING 'UTF8'")
+        if version:
+            await connection.execute(WRITE_LOCK)
+        for step in MIGRATIONS[version:]:
+            await connection.execute(step)
+        await _define_append_events(connection)
+        await connection.execute(f"UPDATE runic_format SET version = {len(MIGRATIONS)}")
+    for revoke in await _list_revokes(connection):
+        await connection.execute(revoke)
     await connection.execute("COMMIT")
 
 
