@@ -15,6 +15,10 @@ _UNSETTLED = f"""e.outcome <> '{Outcome.SETTLED}' AND e.unknown & {UNKNOWN_COST}
                  AND (SELECT seq FROM settlements WHERE miss = e.id) IS NULL"""
 _MISS_OF_JOB = f"""{_EVENTS} AND e.seq IN (SELECT seq FROM jobs WHERE path = ?)
                    AND e.job = ? AND l.scope = ? AND {_UNSETTLED} ORDER BY e.seq + 0 LIMIT 1"""
+_HIT_COUNTS = f"""
+    SELECT miss, SUM(hits) FROM (
+        SELECT miss, hits FROM repeats UNION ALL {rollups.select_hit_counts(f"seq > {rollups.MARK}")}) c
+    WHERE miss IN ({{}}) GROUP BY 1"""
 
 
 class SqlLedger:
@@ -53,9 +57,9 @@ class SqlLedger:
         return Totals.sum(totals.read_row(row) for rows in results for row in rows)
 
     async def spent(self, where: Filter) -> Spent:
-        scope, caller, since_ms, spent = where.scope, where.caller, where.since_ms, None
-        if scope and caller and where == Filter(scope, caller=caller, since_ms=since_ms):
-            spent = await spending.read_spent(self._database, scope, caller, since_ms)
+        of_caller = Filter(where.scope, caller=where.caller, since_ms=where.since_ms)
+        is_kept = where.scope and where.caller and where == of_caller
+        spent = await spending.read_spent(self._database, where) if is_kept else None
         return spent or Spent.of(Totals.sum((await self.totals(where)).values()))
 
     async def misses(self, ids: Collection[bytes]) -> dict[bytes, Event]:
@@ -71,9 +75,5 @@ class SqlLedger:
         return read_event(rows[0]) if rows else None
 
     async def hit_counts(self, miss_ids: Collection[bytes]) -> dict[bytes, int]:
-        counts = (
-            f"SELECT miss, hits FROM repeats UNION ALL {rollups.select_hit_counts(f'seq > {rollups.MARK}')}"
-        )
-        query = f"SELECT miss, SUM(hits) FROM ({counts}) c WHERE miss IN ({{}}) GROUP BY 1"
-        results = await self._database.read(*select_each(query, miss_ids, 1000))
+        results = await self._database.read(*select_each(_HIT_COUNTS, miss_ids, 1000))
         return {miss: int(hits) for rows in results for miss, hits in rows}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from storage.records import ALL, Entry, Filter, Labels, Run, Step, Totals
 from storage.sql import entry_rows, event_rows, totals
 from storage.sql.database import Database, Row, Statement, decode, encode, slices
-from storage.sql.selection import all_of, match_labels, match_range, match_signatures, match_values
+from storage.sql.selection import all_of, join_sql, match_labels, match_range, match_signatures, match_values
 
 IDS_PER_STATEMENT = 1000
 
@@ -81,25 +81,16 @@ def erase_own_text(where: Filter) -> list[Statement]:
     """Erase the text that steps and runs hold themselves, after a delete of entries."""
     chosen = [match_values("id", some) for some in slices(list(where.step_ids), IDS_PER_STATEMENT)]
     if not where.picks_entries:
-        labels, args = all_of(match_labels("l", where))
-        in_runs = (f"label IN (SELECT id FROM labels l WHERE l.run_id IS NOT NULL AND {labels})", args)
-        chosen.append(
-            all_of(
-                [
-                    in_runs,
-                    *match_signatures("steps", where),
-                    match_range("ts", where.since_ms, where.until_ms),
-                ]
-            )
-        )
-    in_span, span = (
-        match_range("started_ms", where.since_ms, where.until_ms) if where.is_time_span else ("FALSE", [])
-    )
+        labels = all_of([("l.run_id IS NOT NULL", []), *match_labels("l", where)])
+        in_runs = join_sql("label IN (SELECT id FROM labels l WHERE", labels, ")")
+        within = match_range("ts", where.since_ms, where.until_ms)
+        chosen.append(all_of([in_runs, *match_signatures("steps", where), within]))
+    in_span = match_range("started_ms", where.since_ms, where.until_ms) if where.is_time_span else "FALSE"
     commands = [match_values("id", some) for some in slices(list(where.command_ids), IDS_PER_STATEMENT)]
-    commands.append((f"({_HAD_TEXT} OR {in_span}) AND {_HAS_NO_TEXT}", span))
+    commands.append(join_sql(f"({_HAD_TEXT} OR", in_span, f") AND {_HAS_NO_TEXT}"))
     return [
-        *((f"{_ERASE_COMMANDS} AND {sql}", args) for sql, args in commands),
-        *((f"{_ERASE_DIFFERENCES} AND {sql}", args) for sql, args in chosen),
+        *(join_sql(_ERASE_COMMANDS, "AND", condition) for condition in commands),
+        *(join_sql(_ERASE_DIFFERENCES, "AND", condition) for condition in chosen),
     ]
 
 
@@ -137,13 +128,11 @@ class SqlRunLog:
             *(totals.select_by_run(own, ids) for ids in slices([row[0] for row in rows], IDS_PER_STATEMENT))
         )
         by_run = await totals.read_groups((row for some in sums for row in some), None)
-        return [
-            replace(
-                Run(id_, name, started_ms, tuple(json.loads(command or "[]")), *rest),
-                totals=by_run.get(id_, Totals()),
-            )
+        runs = [
+            Run(id_, name, started_ms, tuple(json.loads(command or "[]")), *rest)
             for id_, name, started_ms, command, *rest in rows
         ]
+        return [replace(run, totals=by_run.get(run.id, Totals())) for run in runs]
 
     async def steps(
         self,
@@ -155,22 +144,16 @@ class SqlRunLog:
         bodies: bool = False,
         params_text: bool = False,
     ) -> list[Step]:
-        matches, args = all_of(
-            [("s.run_id = ? AND s.number > ?", [run_id, after]), *match_labels("l", where)]
-        )
-        page = (
-            f"FROM steps s CROSS JOIN labels l WHERE l.id = s.label AND {matches} ORDER BY s.number LIMIT ?"
+        page = join_sql(
+            "FROM steps s CROSS JOIN labels l WHERE l.id = s.label AND",
+            all_of([("s.run_id = ? AND s.number > ?", [run_id, after]), *match_labels("l", where)]),
+            ("ORDER BY s.number LIMIT ?", [limit]),
         )
         columns = ", ".join(f"s.{name}" for name in _StepRow._fields)
         rows, event_page, links = await self._database.read(
-            *(
-                (query, [*args, limit])
-                for query in (
-                    f"SELECT {columns}, {event_rows.label_columns('l')} {page}",
-                    f"{event_rows.select(settled=True)} AND e.seq IN (SELECT s.event {page})",
-                    f"SELECT step, place, entry FROM step_entries WHERE step IN (SELECT s.id {page})",
-                )
-            )
+            join_sql(f"SELECT {columns}, {event_rows.label_columns('l')}", page),
+            join_sql(event_rows.select(settled=True), "AND e.seq IN (SELECT s.event", page, ")"),
+            join_sql("SELECT step, place, entry FROM step_entries WHERE step IN (SELECT s.id", page, ")"),
         )
         events = {row[0]: event_rows.read_event(row) for row in event_page}
         entries = await self._entries(links, bodies=bodies, params=params_text)
@@ -193,11 +176,8 @@ class SqlRunLog:
         """Read the entries of each step, in order, from rows of a step, a place and an entry."""
         found: dict[int, Entry] = {}
         for some in slices(sorted({position for _, _, position in links}), IDS_PER_STATEMENT):
-            for position, entry, _ in await entry_rows.read_at(
-                self._database, some, bodies=bodies, params=params
-            ):
-                if entry:
-                    found[position] = entry
+            read = await entry_rows.read_at(self._database, some, bodies=bodies, params=params)
+            found |= {position: entry for position, entry, _ in read if entry}
         by_step = defaultdict(list)
         for step_id, _, position in sorted(links, key=lambda link: link[1]):
             if position in found:

@@ -14,13 +14,19 @@ SERVABLE = "length(n.key) = 32"
 """Leaves out the entries that only runs hold, whose keys have a prefix."""
 
 
+def join_sql(*parts: str | Condition, separator: str = " ") -> tuple[str, list[Any]]:
+    """Join pieces of SQL, and list their arguments in the same order."""
+    pieces = [(part, ()) if isinstance(part, str) else part for part in parts]
+    return separator.join(sql for sql, _ in pieces), [arg for _, args in pieces for arg in args]
+
+
 def all_of(conditions: Iterable[Condition]) -> tuple[str, list[Any]]:
     """Join conditions with AND, leaving out those that have None for an argument."""
     present = [(sql, args) for sql, args in conditions if None not in args]
-    return " AND ".join(sql for sql, _ in present) or "TRUE", [arg for _, args in present for arg in args]
+    return join_sql(*present, separator=" AND ") if present else ("TRUE", [])
 
 
-def match_range(column: str, start: int | None, end: int | None) -> tuple[str, list[Any]]:
+def match_range(column: str, start: int | None, end: int | None) -> Condition:
     return all_of([(f"{column} >= ?", [start]), (f"{column} < ?", [end])])
 
 
@@ -46,12 +52,12 @@ def match_signatures(table: str, where: Filter) -> list[Condition]:
 
 def select_entry_ids(miss_ids: Collection[bytes]) -> Condition:
     """Select the ids of these misses' entries: they have the miss's signature, or are listed in `inputs`."""
-    (paid, args), (listed, _) = match_values("m.id", miss_ids), match_values("miss", miss_ids)
-    return (
-        f"""SELECT o.id FROM events m CROSS JOIN entries o
-            WHERE {paid} AND m.outcome IS NOT NULL AND o.signature = m.signature AND o.miss = m.id
-            UNION ALL SELECT entry FROM inputs WHERE {listed}""",
-        [*args, *args],
+    return join_sql(
+        "SELECT o.id FROM events m CROSS JOIN entries o WHERE",
+        match_values("m.id", miss_ids),
+        "AND m.outcome IS NOT NULL AND o.signature = m.signature AND o.miss = m.id",
+        "UNION ALL SELECT entry FROM inputs WHERE",
+        match_values("miss", miss_ids),
     )
 
 
@@ -63,8 +69,7 @@ def match_named_entries(where: Filter) -> list[Condition]:
     if where.keyed_by_rules:
         conditions.append((f"({KEYED_BY_RULES})", []))
     if where.miss_ids is not None:
-        ids, args = select_entry_ids(where.miss_ids)
-        conditions.append((f"n.id IN ({ids})", args))
+        conditions.append(join_sql("n.id IN (", select_entry_ids(where.miss_ids), ")"))
     return conditions
 
 
@@ -74,12 +79,7 @@ def match_entries(where: Filter, *, by_scope: bool) -> list[Condition]:
     if not by_scope:
         labels = [(sql.replace(" = ", " || '' = "), args) for sql, args in labels]
     within = match_range("n.created_ms", where.since_ms, where.until_ms)
-    return [
-        *labels,
-        *match_named_entries(where),
-        within,
-        ("TRUE" if where.run_texts else SERVABLE, []),
-    ]
+    return [*labels, *match_named_entries(where), within, ("TRUE" if where.run_texts else SERVABLE, [])]
 
 
 def match_events(where: Filter) -> list[Condition]:
@@ -87,23 +87,20 @@ def match_events(where: Filter) -> list[Condition]:
     conditions: list[Condition] = []
     if signed := match_signatures("o", where):
         # A hit seldom has a signature of its own, and none comes before its miss.
-        (theirs, args), (own, _) = all_of(signed), all_of(match_signatures("e", where))
-        others = f"FROM events o WHERE {theirs}"
+        own, others = all_of(match_signatures("e", where)), join_sql("FROM events o WHERE", all_of(signed))
         conditions += [
-            (f"e.seq >= (SELECT MIN(o.seq + 0) {others})", args),
-            (f"({own} OR (e.signature IS NULL AND e.miss IN (SELECT o.id {others})))", args * 2),
+            join_sql("e.seq >= (SELECT MIN(o.seq + 0)", others, ")"),
+            join_sql("(", own, "OR (e.signature IS NULL AND e.miss IN (SELECT o.id", others, ")))"),
         ]
     if where.kind is not None:
         conditions.append(("e.outcome IS NULL" if where.kind == "hit" else "e.outcome <> ''", []))
     if where.outcome is not None:
         conditions.append(("e.outcome = ?", [where.outcome.value]))
     if where.judged is not None:
-        judged, outcomes = match_values("outcome", [outcome.value for outcome in where.judged])
-        misses = f"SELECT seq FROM judgements WHERE {judged}"
-        settlements = (
-            f"SELECT seq FROM settlements WHERE miss IN (SELECT id FROM events WHERE seq IN ({misses}))"
-        )
-        conditions.append((f"e.seq IN ({misses} UNION ALL {settlements})", [*outcomes, *outcomes]))
+        judged = match_values("outcome", [outcome.value for outcome in where.judged])
+        misses = join_sql("SELECT seq FROM judgements WHERE", judged)
+        settlements = "SELECT seq FROM settlements WHERE miss IN (SELECT id FROM events WHERE seq IN ("
+        conditions.append(join_sql("e.seq IN (", misses, "UNION ALL", settlements, misses, ")))"))
     if where.miss_ids is not None:
         conditions.append(match_values("COALESCE(e.miss, e.id)", where.miss_ids))
     return conditions

@@ -3,11 +3,12 @@
 It is folded as the roll-ups are, but up to a mark of its own: a store of format 1 starts with none of it.
 """
 
-from storage.records import DAY_MS, NANO_PER_USD, Spent
+from storage.records import DAY_MS, NANO_PER_USD, Filter, Spent
 from storage.sql import rollups
 from storage.sql.database import Database
 from storage.sql.rollups import FOLD_EVENTS, NEWEST, OF_AN_EVENT, Grain
-from storage.sql.selection import Condition, match_range
+from storage.sql.selection import join_sql
+from storage.sql.totals import select_sources
 
 MARK = "(SELECT spending FROM folded)"
 DAYS = Grain(0, DAY_MS)
@@ -46,22 +47,16 @@ FOLD = (
 )
 
 
-async def read_spent(database: Database, scope: str, caller: str, since_ms: int | None) -> Spent | None:
-    """Sum what a caller spent. Return None while the fold is too far behind."""
-    spans = rollups.cover_range([DAYS, MINUTES], since_ms, None)
-    sources: list[Condition] = []
-    for grain, start, end in spans:
-        within, args = match_range("bucket" if grain else "e.ts", start, end)
-        sources.append(
-            (f"{STORED} WHERE grain = {grain.code} AND {within}" if grain else f"{_LOG} AND {within}", args)
-        )
-    within, args = match_range("e.ts + 0", next(span for span in spans if span.grain).start_ms, None)
-    sources.append((f"{_LOG} AND {_NEXT} AND {within}", args))
-    own = [f"SELECT {_MEASURES} FROM ({sql}) source WHERE scope = ? AND caller = ?" for sql, _ in sources]
-    ((unfolded, dollars, nanos, unknown_cost),) = await database.lookup(
-        f"SELECT {NEWEST} - {MARK}, {_SUMS} FROM ({' UNION ALL '.join(own)}) sources",
-        [arg for _, args in sources for arg in (*args, scope, caller)],
-    )
+async def read_spent(database: Database, where: Filter) -> Spent | None:
+    """Sum what one caller of a scope spent since a time. Return None while the fold is too far behind."""
+    own = ("scope = ? AND caller = ?", [where.scope, where.caller])
+    sources = [
+        join_sql(f"SELECT {_MEASURES} FROM (", source, ") source WHERE", own)
+        for source in select_sources([DAYS, MINUTES], where, STORED, (_LOG, []), _NEXT)
+    ]
+    rows, args = join_sql(*sources, separator=" UNION ALL ")
+    query = f"SELECT {NEWEST} - {MARK}, {_SUMS} FROM ({rows}) sources"
+    ((unfolded, dollars, nanos, unknown_cost),) = await database.lookup(query, args)
     if unfolded > FOLD_EVENTS:
         return None
     return Spent() if dollars is None else Spent(dollars * NANO_PER_USD + nanos, unknown_cost)

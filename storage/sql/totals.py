@@ -8,10 +8,19 @@ from storage.records import ALL, BUCKET_MS, DAY_MS, Filter, Grouping, GroupKey, 
 from storage.sql import rollups
 from storage.sql.database import Row, Statement
 from storage.sql.rollups import ALL_TIME, FAMILY_DAYS, FAMILY_HOURS, LABEL_DAYS, LOG, MARK, MEASURES, SUMS
-from storage.sql.selection import Condition, all_of, match_events, match_labels, match_range, match_values
+from storage.sql.selection import (
+    Condition,
+    all_of,
+    join_sql,
+    match_events,
+    match_labels,
+    match_range,
+    match_values,
+)
 
 _BUCKET_MS = BUCKET_MS | {Grouping.MONTH: DAY_MS}
 _KIND = "CASE WHEN outcome = '' THEN 'hit' WHEN label > 0 THEN 'miss' ELSE 'settlement' END"
+_STORED = f"SELECT bucket, label, outcome, {MEASURES} FROM rollups"
 OF_IDS = f"SELECT '', {_KIND}, {SUMS} FROM ({LOG} WHERE id IN ({{}})) log GROUP BY 2"
 
 
@@ -26,22 +35,25 @@ def _list_grains(where: Filter, by: Grouping | None) -> list[rollups.Grain]:
     return [] if by is Grouping.HOUR else [LABEL_DAYS]
 
 
-def _select_sources(where: Filter, by: Grouping | None) -> list[Condition]:
-    """Make queries whose rows between them count each event in the time range once."""
-    spans = rollups.cover_range(_list_grains(where, by), where.since_ms, where.until_ms)
-    sources: list[Condition] = []
-    for grain, start, end in spans:
-        if grain:
-            within, args = match_range("bucket", start, end)
-            rows = f"SELECT bucket, label, outcome, {MEASURES} FROM rollups WHERE grain = {grain.code}"
-            sources.append((f"{rows} AND {within}", args))
-        else:
-            matches, args = all_of([match_range("ts", start, end), *match_events(where)])
-            sources.append((f"{LOG} WHERE {matches}", args))
+def select_sources(
+    grains: list[rollups.Grain], where: Filter, stored: str, log: Condition, unfolded: str
+) -> list[Condition]:
+    """Make queries whose rows between them count each event in the filter's time range once.
+
+    `stored` selects sums by grain and bucket. `log` selects events, and ends within its WHERE. `unfolded` is
+    the condition on those that the sums lack.
+    """
+    spans = rollups.cover_range(grains, where.since_ms, where.until_ms)
+    sources: list[Condition] = [
+        join_sql(f"{stored} WHERE grain = {grain.code} AND", match_range("bucket", start, end))
+        if grain
+        else join_sql(log, "AND", match_range("ts", start, end))
+        for grain, start, end in spans
+    ]
     if rolled := [span for span in spans if span.grain]:
         # `+ 0` keeps the planner off the time index: the few events past the mark are found by position.
-        within, args = match_range("ts + 0", rolled[0].start_ms, rolled[-1].end_ms)
-        sources.append((f"{LOG} WHERE seq > {MARK} AND {within}", args))
+        within = match_range("ts + 0", rolled[0].start_ms, rolled[-1].end_ms)
+        sources.append(join_sql(log, f"AND {unfolded} AND", within))
     return sources
 
 
@@ -52,23 +64,23 @@ def select(where: Filter, by: Grouping | None) -> Statement:
         key = f"bucket - bucket % {_BUCKET_MS[by]}"
     else:
         key = "scope" if by is Grouping.TEAM else by.value
-    return _select_sums(key, _select_sources(where, by), match_labels("labels", where))
+    return _select_sums(key, where, by, match_labels("labels", where))
 
 
 def select_by_run(where: Filter, run_ids: Sequence[str]) -> Statement:
-    return _select_sums(
-        "run_id",
-        _select_sources(ALL, None),
-        [*match_labels("labels", where), match_values("run_id", run_ids)],
-    )
+    labels = [*match_labels("labels", where), match_values("run_id", run_ids)]
+    return _select_sums("run_id", ALL, None, labels)
 
 
-def _select_sums(key: str, sources: list[Condition], labels: list[Condition]) -> Statement:
-    matches, label_args = all_of(labels)
-    return (
-        f"SELECT {key}, {_KIND}, {SUMS} FROM ({' UNION ALL '.join(sql for sql, _ in sources)}) sources "
-        f"CROSS JOIN labels WHERE labels.id = ABS(label) AND {matches} GROUP BY 1, 2",
-        [arg for _, args in sources for arg in args] + label_args,
+def _select_sums(key: str, where: Filter, by: Grouping | None, labels: list[Condition]) -> Statement:
+    log = join_sql(LOG, "WHERE", all_of(match_events(where)))
+    sources = select_sources(_list_grains(where, by), where, _STORED, log, f"seq > {MARK}")
+    return join_sql(
+        f"SELECT {key}, {_KIND}, {SUMS} FROM (",
+        join_sql(*sources, separator=" UNION ALL "),
+        ") sources CROSS JOIN labels WHERE labels.id = ABS(label) AND",
+        all_of(labels),
+        "GROUP BY 1, 2",
     )
 
 
