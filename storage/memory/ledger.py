@@ -2,76 +2,37 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from storage.interfaces import RecordRefusedError
-from storage.memory.entries import MemoryEntryStore
-from storage.memory.runs import MemoryRunLog
 from storage.months import month_of
 from storage.pacing import map_paced
-from storage.packing import pack
-from storage.records import (
-    BUCKET_MS,
-    MAX_COST_NANO_USD,
-    MAX_TOKENS,
-    Entry,
-    Event,
-    Filter,
-    Grouping,
-    GroupKey,
-    Outcome,
-    Spent,
-    Step,
-    Totals,
-    team_of,
-)
-
-
-def _pack_params(entry: Entry) -> Entry:
-    text = entry.params_text
-    return entry if text is None else replace(entry, params=pack(text), params_text=None)
+from storage.records import BUCKET_MS, Event, Filter, Grouping, GroupKey, Spent, Totals, team_of
 
 
 class MemoryLedger:
     """The events in a list. Every total is computed from all of them."""
 
-    def __init__(self, misses: dict[bytes, Event], entries: MemoryEntryStore) -> None:
+    def __init__(self, events: list[Event], misses: dict[bytes, Event]) -> None:
+        self._events = events
         self._misses = misses
-        self._entries = entries
-        self._events: list[Event] = []
         self._settlements: dict[bytes, Event] = {}
-        self.runs = MemoryRunLog(entries, self._events, misses)
 
-    async def append(
-        self, events: Sequence[Event], entries: Sequence[Entry] = (), steps: Sequence[Step] = ()
-    ) -> None:
-        for tokens, cost, *_ in (event.usage for event in events):
-            if not (0 <= tokens <= MAX_TOKENS and 0 <= cost <= MAX_COST_NANO_USD):
-                raise RecordRefusedError("tokens or cost out of range")
-        packed = await map_paced(_pack_params, entries, lambda entry: len(entry.params_text or b""))
-        for event in events:
-            if event.outcome is Outcome.SETTLED:
-                self._settle(event)
-            elif event.id not in self._misses:
-                self._events.append(event)
-                if event.outcome is not None:
-                    self._misses[event.id] = event
-        added = self.runs.add(steps)
-        for step in added:  # Before an entry of this commit replaces their sources.
-            self._entries.link(step.id, () if step.entries else step.sources)
-        for entry in packed:
-            self._entries.put(entry)
-        for step in added:
-            self._entries.link(step.id, step.sources, [_pack_params(entry) for entry in step.entries])
+    def add(self, event: Event) -> None:
+        if event.id not in self._misses:
+            self._events.append(event)
+            if event.outcome is not None:
+                self._misses[event.id] = event
 
-    def _settle(self, settlement: Event) -> None:
+    def settle(self, settlement: Event) -> Event | None:
+        """Add a settlement if it is the first of a miss that is held, and then return that miss."""
         miss = self._misses.get(settlement.miss_id or b"")
-        if miss and miss.id not in self._settlements:
-            self._events.append(settlement)
-            self._settlements[miss.id] = settlement
-            self._misses[miss.id] = replace(miss, usage=miss.usage.settled(settlement.usage))
-            self._entries.announce_settlement(miss.id)
+        if miss is None or miss.id in self._settlements:
+            return None
+        self._events.append(settlement)
+        self._settlements[miss.id] = settlement
+        self._misses[miss.id] = replace(miss, usage=miss.usage.settled(settlement.usage))
+        return miss
 
     def _matches(self, where: Filter, event: Event) -> bool:
         settled = self._misses[event.miss_id] if event.outcome and event.miss_id else None

@@ -1,11 +1,31 @@
 """A whole store in memory, with its tokens and claims."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 
+from storage.interfaces import RecordRefusedError
 from storage.memory.entries import MemoryEntryStore
 from storage.memory.ledger import MemoryLedger
-from storage.records import AccessToken, Budget, CompactionResult, Event
+from storage.memory.runs import MemoryRunLog
+from storage.pacing import map_paced
+from storage.packing import pack
+from storage.records import (
+    MAX_COST_NANO_USD,
+    MAX_TOKENS,
+    AccessToken,
+    Budget,
+    CompactionResult,
+    Entry,
+    Event,
+    Outcome,
+    Step,
+)
+
+
+def _pack_params(entry: Entry) -> Entry:
+    text = entry.params_text
+    return entry if text is None else replace(entry, params=pack(text), params_text=None)
 
 
 class MemoryTokens:
@@ -70,15 +90,36 @@ class MemoryStore:
     """The parts of a store, with no upkeep to do."""
 
     def __init__(self) -> None:
+        events: list[Event] = []
         misses: dict[bytes, Event] = {}
+        self.ledger = MemoryLedger(events, misses)
         self.entries = MemoryEntryStore(misses)
-        self.ledger = MemoryLedger(misses, self.entries)
-        self.runs = self.ledger.runs
+        self.runs = MemoryRunLog(self.entries, events, misses)
         self.aliases = self.entries.aliases
         self.tokens = MemoryTokens()
         self.claims = MemoryClaims()
-        self.get, self.append = self.entries.get, self.ledger.append
+        self.get = self.entries.get
         self.next_order, self.removals = self.entries.next_order, self.entries.removals
+
+    async def append(
+        self, events: Sequence[Event], entries: Sequence[Entry] = (), steps: Sequence[Step] = ()
+    ) -> None:
+        for tokens, cost, *_ in (event.usage for event in events):
+            if not (0 <= tokens <= MAX_TOKENS and 0 <= cost <= MAX_COST_NANO_USD):
+                raise RecordRefusedError("tokens or cost out of range")
+        packed = await map_paced(_pack_params, entries, lambda entry: len(entry.params_text or b""))
+        for event in events:
+            if event.outcome is not Outcome.SETTLED:
+                self.ledger.add(event)
+            elif miss := self.ledger.settle(event):
+                self.entries.announce_settlement(miss.id)
+        added = self.runs.add(steps)
+        for step in added:  # Before an entry of this commit replaces their sources.
+            self.entries.link(step.id, () if step.entries else step.sources)
+        for entry in packed:
+            self.entries.put(entry)
+        for step in added:
+            self.entries.link(step.id, step.sources, [_pack_params(entry) for entry in step.entries])
 
     def busy(self) -> bool:
         return False
