@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from storage.interfaces import EntryStore, Ledger, RunLog, Store, StoreError, Tokens
-from storage.records import ALL, Run, Totals
+from storage.records import ALL, Filter, Run, Totals
 from storage.sql.database import slices
 from storage.sql.store import SqlStore
 
@@ -74,9 +74,8 @@ async def _copy_entries(
 ) -> tuple[int, int]:
     copied = rivals = 0
     for some in slices(positions, ENTRIES_PER_COMMIT):
-        page = await source.scan(ALL, limit=len(some), before=some[-1] + 1, bodies=True, params_text=True)
-        entries = [entry for entry in reversed(page) if entry.position >= some[0]]
-        await target.append([], entries)
+        entries = await source.scan(Filter(positions=some), limit=len(some), bodies=True, params_text=True)
+        await target.append([], entries[::-1])
         held = {(e.key, e.form): e.body for e in await target.get({entry.key for entry in entries})}
         rivals += sum(held.get((entry.key, entry.form)) != entry.body for entry in entries)
         copied += len(entries)

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from storage.records import Labels, Outcome
 from storage.splitting import PIECE
 from storage.sql import entry_rows, rollups, spending
-from storage.sql.database import Database, Row, placeholders
+from storage.sql.database import Database, Row
 from storage.sql.event_rows import LISTINGS, UNKNOWN_COST, UNKNOWN_USAGE, join_settlement, label_columns
 from storage.sql.selection import SERVABLE
 from storage.sql.writer import family_of
@@ -120,24 +120,19 @@ async def _count_altered_labels(database: Database) -> int:
     return sum([sum(map(_is_altered, rows)) async for rows in _read_pages(database, select, 1000)])
 
 
-async def _name_entries(database: Database, what: str, positions: list[int]) -> str:
-    some = positions[:NAMED_ENTRIES]
-    query = f"SELECT id, signature FROM entries WHERE id IN ({placeholders(len(some))}) ORDER BY id"
-    names = [
-        signature.hex() if isinstance(signature, bytes) else f"row {position}"
-        for position, signature in await database.lookup(query, some)
-    ]
-    return f"{what}: {len(positions)} ({', '.join(names)}{', …' * (len(positions) > len(some))})"
-
-
 async def _find_damaged_entries(database: Database) -> list[str]:
     answers, params = [], []
-    async for rows in _read_pages(database, "SELECT id FROM entries t", ENTRIES_PER_READ):
-        read = await entry_rows.read_at(database, [id_ for (id_,) in rows], bodies=True, params=True)
-        answers += [position for position, entry, _ in read if entry is None]
-        params += [position for position, _, lost_params in read if lost_params]
+    async for rows in _read_pages(database, "SELECT id, signature FROM entries t", ENTRIES_PER_READ):
+        names = {id_: signed.hex() if isinstance(signed, bytes) else f"row {id_}" for id_, signed in rows}
+        read = await entry_rows.read_at(database, list(names), bodies=True, params=True)
+        answers += [names[position] for position, entry, _ in read if entry is None]
+        params += [names[position] for position, _, lost_params in read if lost_params]
     found = {"entries that were altered or cut short": answers, "entries whose params are damaged": params}
-    return [await _name_entries(database, what, positions) for what, positions in found.items() if positions]
+    return [
+        f"{what}: {len(named)} ({', '.join(named[:NAMED_ENTRIES])}{', …' * (len(named) > NAMED_ENTRIES)})"
+        for what, named in found.items()
+        if named
+    ]
 
 
 async def audit(database: Database) -> list[str]:

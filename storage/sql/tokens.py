@@ -42,10 +42,6 @@ class SqlTokens:
         return await self._change(name, changes, _budget_values(budget))
 
     async def _change(self, name: str, changes: str, values: Row) -> bool:
-        (rows,) = await self._database.write(
-            (
-                f"UPDATE tokens SET {changes} WHERE name = ? AND revoked_ms IS NULL RETURNING 1",
-                (*values, name),
-            )
-        )
+        sql = f"UPDATE tokens SET {changes} WHERE name = ? AND revoked_ms IS NULL RETURNING 1"
+        (rows,) = await self._database.write((sql, (*values, name)))
         return bool(rows)

@@ -1,6 +1,7 @@
 """Creates and upgrades the file: SQLite's own part of each format, after that of `storage.sql.schema`."""
 
 import sqlite3
+from contextlib import closing
 from itertools import zip_longest
 
 from storage.interfaces import StoreError
@@ -181,9 +182,6 @@ def migrate(connection: sqlite3.Connection) -> None:
 def missing_guards(connection: sqlite3.Connection) -> list[str]:
     """Name the triggers of a new store that this one lacks, or has in another wording."""
     query = "SELECT name, sql FROM sqlite_master WHERE type = 'trigger'"
-    model = sqlite3.connect(":memory:", isolation_level=None)
-    try:
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as model:
         migrate(model)
         return sorted(name for name, _ in set(model.execute(query)) - set(connection.execute(query)))
-    finally:
-        model.close()
