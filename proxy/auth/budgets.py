@@ -1,16 +1,11 @@
 """Parses and formats budgets, and makes the ledger filter for a budget's current window."""
 
-from datetime import UTC, datetime, timedelta
+import time
 
 from proxy.decision.scope import team_scope
 from proxy.util.units import format_window, now_ms, parse_duration_s, parse_usd, show_usd
-from storage.records import (
-    CALENDAR_WINDOWS_S,
-    AccessToken,
-    Budget,
-    CalendarBudget,
-    Filter,
-)
+from storage.months import month_of
+from storage.records import CALENDAR_WINDOWS_S, DAY_MS, AccessToken, Budget, CalendarBudget, Filter
 
 _PERIODS = {seconds: name for name, seconds in CALENDAR_WINDOWS_S.items()}
 
@@ -40,9 +35,8 @@ def window_start_ms(budget: Budget, now: int) -> int:
     """Find where the window starts. Calendar periods are UTC's, and a week starts on Monday."""
     if not isinstance(budget, CalendarBudget):
         return max(0, now - budget.window_s * 1000)
-    today = datetime.fromtimestamp(now // 1000, UTC).replace(hour=0, minute=0, second=0)
-    days_back = {"day": 0, "week": today.weekday(), "month": today.day - 1}[window_of(budget)]
-    return round((today - timedelta(days=days_back)).timestamp()) * 1000
+    today, weekday = now - now % DAY_MS, time.gmtime(now // 1000).tm_wday
+    return {"day": today, "week": today - weekday * DAY_MS, "month": month_of(now)}[window_of(budget)]
 
 
 def budget_filter(token: AccessToken) -> Filter:
