@@ -1,7 +1,8 @@
 """Describes what a request got, in the form in which it is booked."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from proxy import limits
 from proxy.cache.records import Answer, new_event
@@ -21,8 +22,7 @@ CALLER_LEFT = 499
 MAX_MESSAGE_CHARS = 300
 
 
-@dataclass(slots=True)
-class Reply:
+class Reply(Struct):
     """A reply as its caller gets it, with all that it adds to the store."""
 
     status: int

@@ -5,6 +5,7 @@ import json
 import shlex
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import replace
 
 from proxy.cache.response import CachedResponse, make_response
@@ -70,7 +71,7 @@ class LearningHooks(RunHooks):
     async def replay(self, request: Request) -> Reply | CachedResponse | None:
         if request.relayed:  # No rule reaches these, so their bodies are not compared.
             replies = self._relayed[request.relayed.method, request.relayed.path]
-            return replace(replies.popleft() if len(replies) > 1 else replies[0]) if replies else None
+            return copy(replies.popleft() if len(replies) > 1 else replies[0]) if replies else None
         if request.controls.per_input and (parts := split_inputs(request)):
             vectors = [
                 (await self._answer(request.number, each.decision, each.params))[1] for each in parts[1]

@@ -140,7 +140,7 @@ class SqlWriter:
     async def append(
         self, events: Sequence[Event], entries: Sequence[Entry] = (), steps: Sequence[Step] = ()
     ) -> None:
-        label_ids = await self._get_label_ids({each.labels for each in (*events, *steps)})
+        label_ids = await self._get_label_ids(set(map(attrgetter("labels"), (*events, *steps))))
         signatures = await self._get_signatures(events)
         first = event_rows.insert_events(self._database, events, label_ids, signatures)
         flush = bool(entries) or any(map(attrgetter("outcome"), events))
