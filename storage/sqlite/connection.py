@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from types import NoneType
 from typing import Any, TypeVar
 
 import aiosqlite
@@ -23,6 +24,10 @@ STEPS_PER_CANCEL_CHECK = 1_000_000
 _NO_SPACE = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
 
 T = TypeVar("T")
+
+# Without an adapter, sqlite3 searches for one each time that it binds such a value, which is slow.
+sqlite3.register_adapter(bytes, bytes)
+sqlite3.register_adapter(NoneType, lambda _: None)
 
 
 def check_library() -> None:
