@@ -161,7 +161,6 @@ _EXPLANATIONS = {
     ),
     "Suggestions": record(
         suggestions=list_of(ref("Suggestion"), "Dearest first."),
-        invalidations=list_of(ref("Invalidated"), "One for each suggestion, in their order."),
         rules=list_of(ref("Rule"), "Dearest first."),
         **_SEARCH_EXTENT,
     ),

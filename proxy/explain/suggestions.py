@@ -83,9 +83,6 @@ class Suggestion:
         ignores_only = all(offer.option == "ignore" for offer in self.offers)
         return tuple(offer.value for offer in self.offers) if ignores_only else ()
 
-    def invalidated_json(self) -> dict[str, Any]:
-        return self.invalidated.json("entries") | {"hits": self.invalidated_hits}
-
     def json(self) -> dict[str, Any]:
         values = [offer.json() for offer in self.offers if offer.stored or offer.sent]
         common = {**Spend.of(self.missed).json(), "flag": self.flag, "values": values}
@@ -94,7 +91,7 @@ class Suggestion:
         return {
             **common,
             **Spend.of(self.following).json("followingMisses", "followingTokensSpent", "followingCostUsd"),
-            "invalidates": self.invalidated_json(),
+            "invalidates": self.invalidated.json("entries") | {"hits": self.invalidated_hits},
             "what": self.what,
             "example": max(reversed(self.missed), key=lambda entry: entry.created_ms).signature,
             **({"inputs": self.inputs, "inputsRepeated": self.inputs_repeated} if self.inputs else {}),
@@ -118,7 +115,6 @@ class Advice(NamedTuple):
     def json(self) -> dict[str, Any]:
         return {
             "suggestions": [suggestion.json() for suggestion in self.field_suggestions],
-            "invalidations": [suggestion.invalidated_json() for suggestion in self.field_suggestions],
             "rules": [suggestion.json() for suggestion in self.rules],
             **self.extent.json(),
         }

@@ -73,13 +73,10 @@ export function adviceView(advice) {
   ];
 }
 
-function adviceList({ rules, suggestions, invalidations = [], ...searched }) {
+function adviceList({ rules, suggestions, ...searched }) {
   const dollars = (advice) => advice.costUsd + (advice.followingCostUsd ?? 0);
-  const priced = suggestions.map((suggestion, index) => ({
-    ...suggestion,
-    invalidates: invalidations[index],
-  }));
-  const all = [...rules, ...priced].sort((a, b) => dollars(b) - dollars(a) || b.tokensSpent - a.tokensSpent);
+  const all = [...rules, ...suggestions];
+  all.sort((a, b) => dollars(b) - dollars(a) || b.tokensSpent - a.tokensSpent);
   const limits = searchLimitNotes(searched);
   if (!all.length)
     return emptyNote("No field or changing text was found that alone turns hits into misses.", limits);
