@@ -8,8 +8,9 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from proxy.decision.matching import HiddenValues
+from proxy.decision.rules.blocks import HiddenSpan
 from proxy.decision.rules.pointers import find_values, remove_values
-from proxy.decision.rules.shaping import HiddenSpan, mask_params
+from proxy.decision.rules.shaping import mask_params
 from proxy.decision.rules.strings import Steps
 from proxy.decision.signature import canonical
 from proxy.dialects.jsontext import Json

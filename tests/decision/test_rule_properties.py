@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from proxy.decision.aliases import alias_of, hidden_parts, rules_of
-from proxy.decision.rules.finder import ExcessError, finder
+from proxy.decision.rules.finder import ExcessError, SearchBudget, finder
 from proxy.decision.signature import canonical
 from proxy.util.rules import Rules
 from tests.decision.test_fuzz import objects, seeded
@@ -82,12 +82,11 @@ def test_one_pass_over_all_strings_finds_what_each_pattern_finds_in_each(strings
         for match in re2.finditer(pattern, text)
         if (span := match.span(min(1, match.re.groups)))[0] < span[1]
     }
-    for _ in ("searched", "remembered"):
-        found = finder(tuple(chosen or PATTERNS)).find(strings, len(expected))
-        assert {(index, *match[:3]) for index in found for match in found[index]} == expected
+    found = finder(tuple(chosen or PATTERNS)).find(strings, SearchBudget(len(expected)))
+    assert {(index, *match[:3]) for index in found for match in found[index]} == expected
     if expected:
         with pytest.raises(ExcessError):
-            finder(tuple(chosen or PATTERNS)).find(strings, len(expected) - 1)
+            finder(tuple(chosen or PATTERNS)).find(strings, SearchBudget(len(expected) - 1))
 
 
 @seeded

@@ -308,13 +308,6 @@ def test_rules_that_are_not_well_formed_are_refused(value):
         rules_from_json(value)
 
 
-def test_what_is_remembered_of_texts_is_bounded_and_changes_no_key(monkeypatch):
-    monkeypatch.setattr(finder, "_KNOWN_BYTES", 5000)
-    keys = {under(f"remembered {n}", mask=[r"remembered (\d+)"]).shared for n in range(100)}
-    assert len(keys) == 1
-    assert 0 < len(finder.finder((r"remembered (\d+)",))._known) < 25
-
-
 def test_a_requests_texts_are_freed_at_once_and_do_not_wait_for_the_collector():
     under("in /zero took 0ms", mask=[TOOK], rename=[IN])
     gc.collect()

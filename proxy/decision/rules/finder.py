@@ -5,16 +5,12 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import re2
 
-from proxy.decision.rules.patterns import ANY_TEXT, compile_pattern, compile_set, loosen, quote_pattern
-from proxy.limits import MIB
+from proxy.decision.rules.patterns import ANY_TEXT, Spans, compile_search, compile_set, loosen, quote_pattern
 
-_KNOWN_BYTES = 4 * MIB
-_ITEM_BYTES = 200
-"""About what it takes to remember a text, besides its characters, or a match."""
 _STEP_BYTES = 2000
 """A step from one match to the next costs about as much as reading this many bytes once more."""
 _MOST_STEPS = 100
@@ -22,7 +18,7 @@ _MOST_STEPS = 100
 _SPARE_S = 1.0
 _BYTE_S = 1e-6
 _MATCH_S = 20e-6
-"""The processor time allowed for a search, for each of its bytes and for each match. Far less is usual."""
+"""The processor time allowed for a request, for each of its bytes and for each match. Far less is usual."""
 _MATCHES_BETWEEN_CHECKS = 32
 
 
@@ -40,126 +36,110 @@ class PatternMatch(NamedTuple):
     match_end: int
 
 
-class _SearchBudget:
-    """The matches and the time that one search may take.
+class SearchBudget:
+    """The matches and the time that the searches of one request may take together.
 
     RE2 finds one match in linear time. But a pattern such as `a.*b|a` reads far past each of its matches,
-    so finding them all would take quadratic time.
+    so finding them all would take quadratic time. The few matches before a search's first check are not
+    timed, so that most searches never read the clock.
     """
 
-    def __init__(self, most: int, size: int) -> None:
+    def __init__(self, most: int) -> None:
         self._most = most
-        self._count = self._found = 0
-        self._deadline = time.thread_time() + _SPARE_S + size * _BYTE_S
+        self._found = self._tried = 0
+        self._left_s = _SPARE_S
+        self._checked_at = 0.0
+
+    def begin_search(self, size: int) -> None:
+        self._left_s += size * _BYTE_S
+        self._tried = 0
+
+    def count_found(self, matches: int) -> None:
+        self._found += matches
+        if self._found > self._most:
+            raise ExcessError(f"they match in more than {self._most:,} places")
 
     def spend(self, pattern: str, found: bool) -> None:
         """Count one match. If its group is empty it is not `found`, but it has still taken time."""
-        self._count = count = self._count + 1
-        self._found += found
-        if self._found > self._most:
-            raise too_many_matches(self._most)
-        if count % _MATCHES_BETWEEN_CHECKS == 0 and time.thread_time() > self._deadline + count * _MATCH_S:
-            raise ExcessError(f"{quote_pattern(pattern)} reads too far past each of its matches")
-
-
-def too_many_matches(most: int) -> ExcessError:
-    return ExcessError(f"they match in more than {most:,} places")
+        self.count_found(found)
+        self._tried += 1
+        if self._tried % _MATCHES_BETWEEN_CHECKS == 0:
+            earlier, self._checked_at = self._checked_at, time.thread_time()
+            if self._tried > _MATCHES_BETWEEN_CHECKS:
+                self._left_s += _MATCHES_BETWEEN_CHECKS * _MATCH_S - (self._checked_at - earlier)
+            if self._left_s < 0:
+                raise ExcessError(f"{quote_pattern(pattern)} reads too far past each of its matches")
 
 
 class Finder:
     """Finds each pattern by itself, so that none depends on another or on their order.
 
     Few strings of a request hold any match, so all the patterns first go over all the strings as one.
-    What was found in a string is remembered, since each request of a conversation repeats the turns before.
     """
 
     def __init__(self, patterns: tuple[str, ...]) -> None:
         self._patterns = patterns
-        self._compiled = [compile_pattern(pattern) for pattern in patterns]
-        self._groups = [min(1, regex.groups) for regex in self._compiled]
-        self._known: dict[str, Sequence[PatternMatch]] = {}
-        self._known_bytes = 0
+        self._searches = [compile_search(pattern) for pattern in patterns]
+        self._anchored = [compile_search(pattern, at_start=True) for pattern in patterns]
         try:
             self._combine([loosen(pattern) for pattern in patterns])
         except re2.error:  # Together they are too large.
             self._combine([ANY_TEXT] * len(patterns))
 
     def _combine(self, loose: list[str]) -> None:
-        self._any = compile_pattern("|".join(loose), never_capture=True)
+        self._search_any = compile_search("|".join(loose), never_capture=True)
         self._within = compile_set(loose)
         self._after_one_byte = compile_set((rf"\C{pattern}" for pattern in loose), at_start=True)
 
-    def find(self, texts: Sequence[str], most: int) -> dict[int, Sequence[PatternMatch]]:
-        """Return the matches of each text that has any, by index. Raises ExcessError past `most` of them."""
-        known = list(map(self._known.get, texts))
-        if None in known:
-            new = [text for text, matches in zip(texts, known, strict=True) if matches is None]
-            searched = self._search(list(dict.fromkeys(new)), most)
-            self._remember(searched)
-            known = list(map(searched.get, texts, known))
-        found = {index: matches for index, matches in enumerate(known) if matches}
-        if sum(map(len, found.values())) > most:
-            raise too_many_matches(most)
-        return found
-
-    def _search(self, texts: list[str], most: int) -> dict[str, Sequence[PatternMatch]]:
-        searched: dict[str, Sequence[PatternMatch]] = dict.fromkeys(texts, ())
+    def find(self, texts: Sequence[str], budget: SearchBudget) -> dict[int, list[PatternMatch]]:
+        """Return the matches of each text that has any, by index. Raises ExcessError."""
         encoded = [text.encode("utf-8", "surrogatepass") for text in texts]
-        joined = b"\n".join(encoded)
-        budget = _SearchBudget(most, len(joined))
+        joined, by_index = b"\n".join(encoded), {}
+        budget.begin_search(len(joined))
         for index, first in self._candidates(encoded, joined):
-            text, data, found = texts[index], encoded[index], []
-            for n, match in self._matches(data, first):
-                start, end = match.span(self._groups[n])
+            data, found = encoded[index], []
+            for n, spans in self._matches(data, first):
+                start, end = spans[1] if len(spans) > 1 else spans[0]
                 budget.spend(pattern := self._patterns[n], start < end)
                 if start < end:
-                    found.append(PatternMatch(start, end, pattern, *match.span()))
-            searched[text] = found if len(data) == len(text) else _to_character_offsets(data, found)
-        return searched
+                    found.append(PatternMatch(start, end, pattern, *spans[0]))
+            if found:
+                is_ascii = len(data) == len(texts[index])
+                by_index[index] = found if is_ascii else _to_character_offsets(data, found)
+        return by_index
 
     def _candidates(self, encoded: list[bytes], joined: bytes) -> Iterator[tuple[int, int]]:
         """Yield the texts that may hold a match, each with the offset before which none starts."""
-        match = self._any.search(joined)
-        if match is None:
-            return
-        starts = list(accumulate([len(data) + 1 for data in encoded], initial=0))
-        while match:
-            start, end = match.span()
-            first, last = bisect_right(starts, start) - 1, bisect_right(starts, max(start, end - 1)) - 1
+        starts, index = list(accumulate([len(data) + 1 for data in encoded], initial=0)), 0
+        while index < len(encoded):
+            start, end = self._search_any(joined, starts[index], len(joined))[0]
+            if start < 0:
+                return
+            first, index = bisect_right(starts, start) - 1, bisect_right(starts, max(start, end - 1))
             yield first, start - starts[first]
-            for index in range(first + 1, last + 1):
-                yield index, 0
-            match = self._any.search(joined, starts[last + 1]) if last + 1 < len(encoded) else None
+            for crossed in range(first + 1, index):
+                yield crossed, 0
 
-    def _matches(self, data: bytes, start: int) -> Iterator[tuple[int, Any]]:
+    def _matches(self, data: bytes, start: int) -> Iterator[tuple[int, Spans]]:
         """Yield the matches in one text from `start` on, each with the number of its pattern.
 
         In a long text the combined pattern leads from one match to the next, so that the text is read
         once. In a short or a crowded one it is cheaper that each pattern which occurs there reads it.
         """
-        ends: dict[int, int] = {}
+        ends, size = [0] * len(self._patterns), len(data)
         led = memoryview(b"\n" + data)  # `led[start]` is the byte before `start`, which ^ and \b depend on.
-        for _ in range(min(len(data) // _STEP_BYTES, _MOST_STEPS)):
+        for _ in range(min(size // _STEP_BYTES, _MOST_STEPS)):
             for n in self._after_one_byte.Match(led[start:]) or ():
-                if ends.get(n, 0) <= start and (match := self._compiled[n].match(data, start)):
-                    ends[n] = match.end()
-                    yield n, match
-            if start >= len(data) or not (following := self._any.search(data, start + 1)):
+                if ends[n] <= start and (spans := self._anchored[n](data, start, size))[0][0] >= 0:
+                    ends[n] = spans[0][1]
+                    yield n, spans
+            if start >= size or (start := self._search_any(data, start + 1, size)[0][0]) < 0:
                 return
-            start = following.start()
         for n in self._within.Match(led[start:]) or ():
-            for match in self._compiled[n].finditer(data, max(start, ends.get(n, 0))):
-                yield n, match
-
-    def _remember(self, searched: dict[str, Sequence[PatternMatch]]) -> None:
-        """Keep what was found for the next request, in a plain dict, which threads can share."""
-        size = sum(map(len, searched)) + _ITEM_BYTES * (len(searched) + sum(map(len, searched.values())))
-        if size > _KNOWN_BYTES // 2:
-            return
-        if self._known_bytes + size > _KNOWN_BYTES:
-            self._known, self._known_bytes = {}, 0
-        self._known.update(searched)
-        self._known_bytes += size
+            at = max(start, ends[n])
+            while at <= size and (spans := self._searches[n](data, at, size))[0][0] >= 0:
+                at = max(at + 1, spans[0][1])
+                yield n, spans
 
 
 def _to_character_offsets(data: bytes, in_bytes: Sequence[PatternMatch]) -> list[PatternMatch]:

@@ -1,14 +1,13 @@
 """Collects the names that renames find in a request, and locates every occurrence of each."""
 
+import hashlib
 import json
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cached_property
-from itertools import accumulate, count
-from operator import add
+from itertools import accumulate
 
-from proxy.decision.rules.finder import PatternMatch
+from proxy.decision.rules.finder import ExcessError, PatternMatch
 from proxy.dialects.jsontext import parses
 from proxy.dialects.names import MIN_NAME_LENGTH, UnescapedText, extends_word, find_names
 from proxy.util.rules import FOLDER
@@ -34,24 +33,19 @@ Occurrence = tuple[int, int, int, str]
 """Where a name is: the index of a text, a start and an end in it, and the name."""
 
 
-class Names:
-    """The names of one request. They are looked for in its unescaped texts, so no escape hides one."""
+class BlockNames:
+    """The names in one block. They are looked for in its unescaped texts, so no escape hides one."""
 
     def __init__(self, texts: Sequence[str], plain: Sequence[str]) -> None:
         self._texts = texts
         self._plain = plain
         self.rules: dict[str, set[str]] = defaultdict(set)
         """Each name, with the renames that found it."""
-        self._groups: dict[str, tuple[int, int]] = {}
-        """For a word that holds a pattern's group, as with `run-(\\w+)`: where in it the group is."""
+        self.groups: list[tuple[str, tuple[int, int]]] = []
+        """Each word that holds a pattern's group, as with `run-(\\w+)`, and where in it the group is."""
         self._short: list[Occurrence] = []
         self._unescaped: dict[int, UnescapedText] = {}
         self._holds_json: dict[int, bool] = {}
-
-    def add_folder(self, folder: str) -> None:
-        """Add the folder that Runic started in, unless a pattern has found it already."""
-        if len(folder) >= MIN_NAME_LENGTH:
-            self.rules.setdefault(folder, {FOLDER})
 
     def add(self, index: int, found: PatternMatch, rule: str) -> None:
         """Add what a rename matched. A group that is a part of a word brings that whole word."""
@@ -66,7 +60,7 @@ class Names:
             return
         self.rules[word].add(rule)
         if word != group:
-            self._groups.setdefault(word, (start - left, end - left))
+            self.groups.append((word, (start - left, end - left)))
             if len(group) >= MIN_NAME_LENGTH:
                 self.rules[group].add(rule)
         if len(word) < MIN_NAME_LENGTH and not (
@@ -74,48 +68,27 @@ class Names:
         ):
             self._short.append((index, left, right, word))
 
-    def occurrences(self) -> list[Occurrence]:
-        """Locate the names in the original texts, in order. Of a word, only the pattern's group is given."""
-        occurrences = self._locate([name for name in self.rules if len(name) >= MIN_NAME_LENGTH])
-        if self._short:
-            occurrences = _add_short_names(occurrences, self._short)
-        return list(map(self._map_to_source, occurrences))
-
-    def nested(self, located: Collection[str]) -> Iterator[str]:
-        """Yield the names that occur only within other names, in a fixed order. An answer may hold them."""
-        left = {name for name in self.rules if len(name) >= MIN_NAME_LENGTH and name not in located}
-        for word in located:
-            if word in self._groups and (group := word[slice(*self._groups[word])]) in left:
-                left.remove(group)
-                yield group
-        while inner := dict.fromkeys(name for *_, name in self._locate(left)):
-            left.difference_update(inner)
-            yield from inner
-
-    @cached_property
-    def _joined_texts(self) -> str:
-        return _BETWEEN.join(self._plain)
-
-    @cached_property
-    def _starts(self) -> list[int]:
-        return list(map(add, accumulate(map(len, self._plain), initial=0), count()))
-
-    def _locate(self, names: Collection[str]) -> list[Occurrence]:
-        if not names:
+    def locate(self, names: Collection[str]) -> list[Occurrence]:
+        """Locate names in the unescaped texts, in order."""
+        if not (names and (spans := find_names(_BETWEEN.join(self._plain), names))):
             return []
-        occurrences, starts = [], self._starts
-        for start, end, name in find_names(self._joined_texts, names):
+        occurrences, starts = [], list(accumulate([len(text) + 1 for text in self._plain], initial=0))
+        for start, end, name in spans:
             index = bisect_right(starts, start) - 1
             occurrences.append((index, start - starts[index], end - starts[index], name))
         return occurrences
 
-    def _map_to_source(self, each: Occurrence) -> Occurrence:
-        index, start, end, name = each
-        if group := self._groups.get(name):
-            start, end = start + group[0], start + group[1]
-        if self._plain[index] is not self._texts[index]:
-            start, end = self._offset_in_source(index, start), self._offset_in_source(index, end)
-        return index, start, end, name
+    def occurrences(self, names: "Names") -> list[Occurrence]:
+        """Locate a request's names in the original texts. Of a word, only the pattern's group is given."""
+        located, occurrences = self.locate(names.long), []
+        for index, start, end, name in _add_short_names(located, self._short) if self._short else located:
+            if group := names.groups.get(name):
+                start, end = start + group[0], start + group[1]
+            if self._plain[index] is not self._texts[index]:
+                start, end = self._offset_in_source(index, start), self._offset_in_source(index, end)
+            occurrences.append((index, start, end, name))
+        self._unescaped.clear()  # It is large, and the block may be remembered.
+        return occurrences
 
     def _offset_in_source(self, index: int, offset: int) -> int:
         """Map an offset back to the escaped text, reading no further than needed: paths mostly come early."""
@@ -136,6 +109,47 @@ class Names:
         if quote >= 0 and index not in self._holds_json:
             self._holds_json[index] = _is_json(source)
         return quote if quote >= 0 and self._holds_json[index] else found.end
+
+
+class Names:
+    """The names of one request, from all its blocks."""
+
+    def __init__(self, blocks: Sequence[BlockNames], folders: Iterable[str], most: int) -> None:
+        """Gather them, and add the folder that Runic started in. Raises ExcessError past `most` names."""
+        self._blocks = blocks
+        self.rules: dict[str, set[str]] = defaultdict(set)
+        groups = []
+        for block in blocks:
+            groups += block.groups
+            for name, rules in block.rules.items():
+                self.rules[name] |= rules
+        if len(self.rules) > most:
+            raise ExcessError(f"they find more than {most:,} names")
+        for folder in folders:
+            if len(folder) >= MIN_NAME_LENGTH:
+                self.rules.setdefault(folder, {FOLDER})
+        self.long = [name for name in self.rules if len(name) >= MIN_NAME_LENGTH]
+        """Those that are renamed wherever they stand."""
+        self.groups = dict(reversed(groups))
+        self.groups_differ = len(set(groups)) > len(self.groups)
+        """Whether a word was found with two different groups. The first counts."""
+        self.digest = hashlib.sha256(repr((self.long, self.groups)).encode()).digest()
+        """Stands for all that decides where in a block the names are."""
+
+    def occur_in(self, texts: Iterable[str]) -> bool:
+        joined = _BETWEEN.join(texts)
+        return any(name in joined for name in self.long)
+
+    def nested(self, located: Collection[str]) -> Iterator[str]:
+        """Yield the names that occur only within other names, in a fixed order. An answer may hold them."""
+        left = set(self.long).difference(located)
+        for word in located:
+            if word in self.groups and (group := word[slice(*self.groups[word])]) in left:
+                left.remove(group)
+                yield group
+        while left and (inner := [name for block in self._blocks for *_, name in block.locate(left)]):
+            left.difference_update(inner)
+            yield from dict.fromkeys(inner)
 
 
 def _add_short_names(long: list[Occurrence], short: Iterable[Occurrence]) -> list[Occurrence]:

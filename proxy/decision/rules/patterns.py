@@ -1,7 +1,8 @@
 """Checks and compiles the RE2 patterns of masks and renames."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import re2
@@ -11,6 +12,11 @@ from proxy.limits import MAX_PATTERN_BYTES, MAX_PATTERNS
 from proxy.util.rules import FOLDER, split_rule
 
 ANY_TEXT = "(?s:.)"
+
+Spans = list[tuple[int, int]]
+"""The start and end of a match, and then of each group. They are -1 for what did not match."""
+Search = Callable[[bytes, int, int], Spans]
+"""Finds the first match in a text between two offsets."""
 
 _TOKEN = re.compile(r"\\Q.*?(?:\\E|\Z)|\\.|\(\?[a-zA-Z]*-[a-zA-Z]*m", re.DOTALL)
 """An escape, quoted text, or a flag that turns multi-line mode off."""
@@ -29,6 +35,13 @@ def _options(**chosen: object) -> Any:
 
 def compile_pattern(pattern: str, **options: object) -> Any:
     return re2.compile(pattern.encode(), _options(**options))
+
+
+def compile_search(pattern: str, *, at_start: bool = False, **options: object) -> Search:
+    """Compile a pattern, to be called without RE2's Python wrapper, which takes longer than a match does."""
+    anchors = re2._re2.RE2.Anchor
+    anchor = anchors.ANCHOR_START if at_start else anchors.UNANCHORED
+    return partial(compile_pattern(pattern, **options)._regexp.Match, anchor)
 
 
 def compile_set(patterns: Iterable[str], *, at_start: bool = False) -> Any:

@@ -1,15 +1,16 @@
-"""Writes params as canonical JSON, and lists the strings in it that a mask or a rename may reach."""
+"""Splits params into blocks, writes each as canonical JSON, and lists the strings that rules may reach."""
 
+import marshal
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from proxy.decision.rules import places
 from proxy.decision.rules.places import ASSISTANT, FOLLOW_UP, USER
 from proxy.decision.signature import TooDeepError, canonical, members_of, quote
 from proxy.dialects.jsontext import Json
 from proxy.dialects.names import DATA_FIELDS, REASONING_FIELDS, is_reasoning
-from proxy.limits import MAX_JSON_DEPTH
+from proxy.limits import KIB, MAX_JSON_DEPTH
 
 Steps = tuple[str | int, ...]
 """The keys and indices that lead to a value."""
@@ -23,28 +24,83 @@ _KEY = "key"
 _TOOL_INPUT = "tool-input"
 """The assistant's text, in which a key such as `reasoning` is ordinary data."""
 
+_BLOCK_BYTES = 8 * KIB
+_MOST_FIELDS = 64
+_PLAIN_MARSHAL = 2
+"""The last version that writes equal values alike. Unlike JSON writers, it keeps NaN apart from null."""
+
+
+class Position(NamedTuple):
+    """Where in the params a block is."""
+
+    field: str | None = None
+    """None if the block is all of the params."""
+    first: int | None = None
+    """The index of its first item, if it is a run of the field's items."""
+    opening: bytes = b""
+    closing: bytes = b""
+    """The JSON before and after it, so that the blocks add up to the params."""
+
+
+_WHOLE = Position()
+
+Block = tuple[Position, Any, bytes]
+"""A part of the params: its position, its value, and bytes that only an equal value has."""
+
+
+def one_block(params: Json) -> list[Block]:
+    return [(_WHOLE, params, marshal.dumps(params, _PLAIN_MARSHAL))]
+
+
+def split_params(params: Json) -> Iterator[Block]:
+    """Split params into fields, and lists into runs of items, which stay the same as a conversation grows."""
+    if not 0 < len(params) <= _MOST_FIELDS:
+        yield from one_block(params)
+        return
+    members = members_of(tuple(params))
+    for field, opening in members:
+        value, closing = params[field], b"}" if field == members[-1][0] else b""
+        if not (value and type(value) is list):
+            yield Position(field, None, opening, closing), value, marshal.dumps(value, _PLAIN_MARSHAL)
+            continue
+        first, dumped, size = 0, [], 0
+        for end, item in enumerate(value, 1):
+            dumped.append(dump := marshal.dumps(item, _PLAIN_MARSHAL))
+            size += len(dump)
+            if size >= _BLOCK_BYTES or end == len(value):
+                around = b"," if first else opening + b"[", b"]" + closing if end == len(value) else b""
+                yield Position(field, first, *around), value[first:end], b"".join(dumped)
+                first, dumped, size = end, [], 0
+
 
 class Strings:
     """Every string but reasoning, in canonical order. One walk gathers them and writes the JSON."""
 
-    def __init__(self, params: Json, *, with_keys: bool = False) -> None:
-        """Walk the params. Raises ValueError where `canonical` does."""
+    def __init__(
+        self, value: Any, at: Position = _WHOLE, *, answered: bool = False, with_keys: bool = False
+    ) -> None:
+        """Walk the params, or a block of them. Raises ValueError where `canonical` does."""
         self.texts: list[str] = []
-        self.key_sets: dict[tuple[str, ...], list[tuple[str, bytes]]] = {}
-        """The keys of each object, with what `members_of` makes of them."""
-        self.key_indices: set[int] = set()
-        """Which of the texts are keys."""
+        self.spots: list[tuple[_Trail, int, int]] = []
+        """For each text: its trail, and where in the JSON it starts and ends."""
+        self.keys: set[str] = set()
+        self.answered = answered
+        """Whether the model has had a turn so far."""
+        self.json = bytearray(at.opening)
         self._by_kind: dict[str, list[int]] = defaultdict(list)
         self._with_keys = with_keys
-        self._answered = False
-        self._spots: list[tuple[_Trail, int, int]] = []
-        """For each text: its trail, and where in the JSON it starts and ends."""
-        self._out = bytearray()
-        self._write_object(params, (), 0, "")
-        self.json = bytes(self._out)
+        if at.field is None:
+            self._write_object(value, (), 0, "")
+        elif at.first is None:
+            self._write_value(value, ((), at.field), 1, places.FIELD_KINDS.get(at.field, ""))
+        else:
+            self._write_items(value, ((), at.field), 1, places.FIELD_KINDS.get(at.field, ""), at.first)
+        self.json += at.closing
+        self.key_indices = set(self._by_kind.pop(_KEY, ()))
+        """Which of the texts are keys."""
 
     def steps(self, index: int) -> Steps:
-        steps, trail = [], self._spots[index][0]
+        steps, trail = [], self.spots[index][0]
         while trail:
             trail, step = trail
             steps.append(step)
@@ -53,31 +109,20 @@ class Strings:
     def indices_by_kind(self) -> dict[str, list[int]]:
         """Return the indices of the values of each kind, as `places.kind_of` names them."""
         groups = self._by_kind
-        groups.pop(_KEY, None)
         groups[ASSISTANT] += groups.pop(_TOOL_INPUT, ())
         for kind in _BY_USER:
             for index in groups.pop(kind, ()):
                 groups[places.user_text_kind(self.texts[index], kind)].append(index)
         return groups
 
-    def replaced(self, others: Iterable[tuple[int, bytearray]]) -> bytes:
-        """Return the JSON with other bytes for some of the texts, which must come in order."""
-        whole, done = memoryview(self.json), 0
-        parts: list[bytearray | memoryview] = []
-        for index, other in others:
-            _, start, end = self._spots[index]
-            parts += (whole[done:start], other)
-            done = end
-        return b"".join([*parts, whole[done:]])
-
     def _write_value(self, value: Any, trail: _Trail, depth: int, kind: str) -> None:
-        value_type, out = type(value), self._out
+        value_type, out = type(value), self.json
         if value_type is str:
             self._by_kind[kind].append(len(self.texts))
             self.texts.append(value)
             start = len(out)
             out += quote(value)
-            self._spots.append((trail, start, len(out)))
+            self.spots.append((trail, start, len(out)))
         elif value_type is not dict and value_type is not list:
             out += canonical(value)
         elif depth >= MAX_JSON_DEPTH:
@@ -85,47 +130,39 @@ class Strings:
         elif value_type is dict:
             self._write_object(value, trail, depth, kind)
         else:
-            opening, depth = b"[", depth + 1
-            write_object = self._write_object if depth < MAX_JSON_DEPTH else self._write_value
-            for n, item in enumerate(value):
-                out += opening
-                (write_object if type(item) is dict else self._write_value)(item, (trail, n), depth, kind)
-                opening = b","
-            out += b"]" if value else b"[]"
+            out += b"["
+            self._write_items(value, trail, depth, kind)
+            out += b"]"
+
+    def _write_items(self, items: list[Any], trail: _Trail, depth: int, kind: str, first: int = 0) -> None:
+        for n, item in enumerate(items, first):
+            if n > first:
+                self.json += b","
+            self._write_value(item, (trail, n), depth + 1, kind)
 
     def _write_object(self, value: Json, trail: _Trail, depth: int, kind: str) -> None:
-        out, texts, is_turn = self._out, self.texts, depth == _TURN_DEPTH
+        out, is_turn = self.json, depth == _TURN_DEPTH
         if is_turn and kind is USER and type(trail[1]) is int:
-            kind = places.turn_kind(value, self._answered)
-            self._answered |= kind is ASSISTANT
+            kind = places.turn_kind(value, self.answered)
+            self.answered |= kind is ASSISTANT
         elif kind in _BY_USER and places.is_tool_result(value):
             kind = places.TOOL_RESULT
         by_model = kind is ASSISTANT
         if (by_model or is_turn) and ("type" in value or "thought" in value) and is_reasoning(value):
             out += canonical(value, MAX_JSON_DEPTH - depth)
             return
-        if (members := self.key_sets.get(keys := tuple(value))) is None:
-            members = self.key_sets[keys] = members_of(keys)
-        for key, opening in members:
+        self.keys.update(value)
+        for key, opening in members_of(tuple(value)):
             if not depth:
-                kind, self._answered = places.FIELD_KINDS.get(key, ""), False
+                kind, self.answered = places.FIELD_KINDS.get(key, ""), False
             if self._with_keys:
                 out += opening[:1]
-                self.key_indices.add(len(texts))
                 self._write_value(key, (trail, key), depth, _KEY)
                 opening = b":"
             out += opening
-            item = value[key]
             if by_model and key in REASONING_FIELDS:
-                out += canonical(item, MAX_JSON_DEPTH - depth - 1)
-            elif type(item) is str:  # Most values are, and a call for each would show in the profile.
-                self._by_kind[kind].append(len(texts))
-                texts.append(item)
-                start = len(out)
-                out += quote(item)
-                self._spots.append(((trail, key), start, len(out)))
+                out += canonical(value[key], MAX_JSON_DEPTH - depth - 1)
             else:
-                self._write_value(
-                    item, (trail, key), depth + 1, _TOOL_INPUT if by_model and key in DATA_FIELDS else kind
-                )
-        out += b"}" if keys else b"{}"
+                own_kind = _TOOL_INPUT if by_model and key in DATA_FIELDS else kind
+                self._write_value(value[key], (trail, key), depth + 1, own_kind)
+        out += b"}" if value else b"{}"

@@ -22,13 +22,15 @@ _DASH = re.compile("[\u2010-\u2015\u2212]")
 _BLANK_ESCAPE = re.compile(r"\\[nrt]")
 _THOUSANDS_COMMA = re.compile(r",(?<=\d,)(?=\d{3})")
 _COMMA_IN_A_NUMBER = re.compile(r",(?<=\d,)\d")
-"""A pattern that begins with a fixed character is searched many times as fast as the next one."""
+"""A pattern that begins with a character is searched much faster than one that first looks behind."""
 _DECIMAL_COMMA = re.compile(r"(?<![\d,])(\d+),(?=\d\d?(?!,?\d))")
 _WORD = re.compile(r"[a-z0-9]+|[^\W_a-z0-9]+")
-_NUMBER = re.compile(r"(?<![a-su-z0-9.])\d+(?:[.:]\d+)*(?=[a-z]*(?![a-z0-9]))")
+_NUMBER = re.compile(r"\d(?<![a-su-z0-9.]\d)\d*(?:[.:]\d+)*(?=[a-z]*(?![a-z0-9]))")
 """With or without a unit after it, or ISO 8601's T before it. The digits within an id are no number."""
 _FOLDER = re.compile(r"[^/\\]+")
-_DURATION = re.compile(r"(?<![\w.])(\d{1,9}(?:\.(\d{1,20}))?) ?(?:(ms\b|milli|毫秒|мс)|s\b|se[ckg]|秒|сек)")
+_DURATION = re.compile(
+    r"(\d(?<![\w.]\d)\d{0,8}(?:\.(\d{1,20}))?) ?(?:(ms\b|milli|毫秒|мс)|s\b|se[ckg]|秒|сек)"
+)
 _MIN_WORD = 3
 _MIN_END = 4
 """The shortest start or end of an id that counts as a quote of it."""
