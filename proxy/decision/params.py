@@ -4,21 +4,19 @@ Two requests are equal under the rules if their `signed` and `applied` are equal
 """
 
 import copy
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from proxy.decision.matching import HiddenValues
-from proxy.decision.rules.blocks import HiddenSpan
 from proxy.decision.rules.pointers import find_values, remove_values
-from proxy.decision.rules.shaping import mask_params
-from proxy.decision.rules.strings import Steps
+from proxy.decision.rules.shaping import ContextFields, ShapedRequest, mask_params
 from proxy.decision.signature import canonical
 from proxy.dialects.jsontext import Json
 from proxy.dialects.names import MIN_NAME_LENGTH
+from proxy.dialects.renaming.documents import Edit, apply_edits
 from proxy.util.rules import Rules
 
-ContextFields = tuple[tuple[str, Any], ...]
-"""Names and values that must match besides the params."""
+__all__ = ["ContextFields", "ShapedRequest"]
 
 ROUTING_FIELDS = ("preset", "fallbacks")
 """They choose a model, so they count even where the params leave them out."""
@@ -28,22 +26,6 @@ _MAX_IGNORED_CHARS = 200
 """A longer string of an ignored field is not looked for in the answer."""
 _TRANSPORT_FIELDS = ("stream", "stream_options", "usage")
 _CAN_BREAK_A_LIMIT = (dict, list, float)
-
-
-class ShapedRequest(NamedTuple):
-    """The params of one request, as they are and under the rules."""
-
-    text: bytes
-    """As canonical JSON."""
-    signed: bytes
-    """The same, less what is ignored, and with placeholders for what is masked or renamed."""
-    applied: ContextFields = ()
-    """The rules that touched it, and the routing fields that they hid. Empty if it matches only literally."""
-    hidden: HiddenValues = HiddenValues()
-    spans: Callable[[], list[tuple[Steps, list[HiddenSpan]]]] = list
-    """Lists each string that has masked or renamed parts."""
-    excess: str = ""
-    """Why the masks and renames could not be applied, if they could not."""
 
 
 class Recipe(NamedTuple):
@@ -90,9 +72,9 @@ def shape_request(
     by_presets = {each for each in rules.preset_ignore if each in already_ignored or find_values(kept, each)}
     ignored = tuple(sorted({*rules.ignore, *by_presets}))
     kept = _without_preset_ignores(kept, by_presets - set(rules.ignore))
-    masked = mask_params(kept, rules, folders)
-    if not ignored and masked.signed is masked.text:
-        return ShapedRequest(masked.text, masked.text, excess=masked.excess)
+    masked = mask_params(params, kept, rules, folders)
+    if not (ignored or masked.applied):
+        return masked
 
     def hidden_of(fields: ContextFields) -> ContextFields:
         """Pick the fields that are not signed. A mask or a rename may have hidden any but a number."""
@@ -100,24 +82,18 @@ def shape_request(
             (name, value)
             for name, value in fields
             if find_values(kept, f"/{name}") != [value]
-            or not (isinstance(value, int | float) or masked.signed is masked.text)
+            or (masked.applied and not isinstance(value, int | float))
         )
 
     if limits := fields_given(params, limit_fields):
         hides_limit = bool(hidden_of(limits))
     else:
         hides_limit = any(_overlap(pointer, name) for pointer in ignored for name in limit_fields)
-    applied = (("ignore", ignored), ("mask", masked.masks), ("rename", masked.renames))
-    ignored_strings = _strings_in([find_values(params, pointer) for pointer in ignored])
-    return ShapedRequest(
-        masked.text if kept is params else canonical(params),
-        masked.signed,
-        (*(pair for pair in applied if pair[1]), *hidden_of(fields_given(params, ROUTING_FIELDS))),
-        HiddenValues(
-            masked.masked, masked.names, tuple(ignored_strings), "", False, masked.signed, hides_limit
-        ),
-        masked.spans,
-        masked.excess,
+    ignore = (("ignore", ignored),) if ignored else ()
+    strings = tuple(_strings_in([find_values(params, pointer) for pointer in ignored]))
+    return masked._replace(
+        applied=(*ignore, *masked.applied, *hidden_of(fields_given(params, ROUTING_FIELDS))),
+        hidden=masked.hidden._replace(ignored=strings, visible=masked.signed, hides_limit=hides_limit),
     )
 
 
@@ -158,16 +134,12 @@ def _strings_in(value: object) -> Iterator[str]:
 
 def label_hidden_parts(params: Json, shaped: ShapedRequest) -> Json:
     """Copy the params with a label in place of each masked or renamed part, for showing and comparing."""
-    numbers = {name: n for n, name in enumerate(shaped.hidden.names, 1)}
+    names = {name: f"‹name {n}›" for n, name in enumerate(shaped.hidden.names, 1)}
     shown = copy.deepcopy(params)
     for (*steps, last), spans in shaped.spans():
         container: Any = shown
         for step in steps:
             container = container[step]
-        text, done = container[last], 0
-        parts: list[str] = []
-        for span in spans:
-            parts += (text[done : span.start], f"‹name {numbers[span.name]}›" if span.name else "‹masked›")
-            done = span.end
-        container[last] = "".join((*parts, text[done:]))
+        labels = [Edit(span.start, span.end, names.get(span.name, "‹masked›")) for span in spans]
+        container[last] = apply_edits(container[last], labels)
     return shown

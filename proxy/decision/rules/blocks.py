@@ -33,7 +33,7 @@ class HiddenSpan(NamedTuple):
     start: int
     end: int
     rules: tuple[str, ...] = ()
-    """The masks that cover it. The renames of a name are filled in only by `MaskedParams.spans`."""
+    """The masks that cover it. The renames of a name are filled in only by `ShapedRequest.spans`."""
     name: str = ""
     """Empty if it is masked."""
 

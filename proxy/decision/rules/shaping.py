@@ -3,17 +3,21 @@
 The result is signed, so how a placeholder is written is part of the stored format.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from proxy.decision.rules.blocks import HiddenSpan, Hole, SearchedBlock, Template, search_blocks
+from proxy.decision.matching import HiddenValues
+from proxy.decision.rules.blocks import HiddenSpan, Hole, SearchedBlock, search_blocks
 from proxy.decision.rules.finder import ExcessError, SearchBudget
 from proxy.decision.rules.naming import Names
-from proxy.decision.rules.strings import Block, Steps, one_block, split_params
+from proxy.decision.rules.strings import Block, Steps, join_fields, one_block, split_params
 from proxy.decision.signature import canonical
 from proxy.dialects.jsontext import Json
 from proxy.util.rules import FOLDER, Rules
+
+ContextFields = tuple[tuple[str, Any], ...]
+"""Names and values that must match besides the params."""
 
 MAX_MATCHES = 200_000
 MAX_NAMES = 5000
@@ -23,36 +27,32 @@ _PLACEHOLDER = b"\0%b\0"
 """JSON writes this byte only as an escape, so no literal text can equal a placeholder."""
 
 
-class MaskedParams(NamedTuple):
-    """What masks and renames made of some params."""
+class ShapedRequest(NamedTuple):
+    """The params of one request, as they are and under the rules."""
 
     text: bytes
-    """The params as canonical JSON."""
+    """As canonical JSON."""
     signed: bytes
-    """The same, with placeholders."""
-    masks: tuple[str, ...] = ()
-    """Those that changed anything."""
-    renames: tuple[str, ...] = ()
-    masked: tuple[str, ...] = ()
-    """The masked texts in order, so those of two requests with the same placeholders pair up."""
-    names: tuple[str, ...] = ()
-    """In order of first use, so they pair up too."""
+    """The same, less what is ignored, and with placeholders for what is masked or renamed."""
+    applied: ContextFields = ()
+    """The rules that touched it, and the routing fields that they hid. Empty if it matches only literally."""
+    hidden: HiddenValues = HiddenValues()
     spans: Callable[[], list[tuple[Steps, list[HiddenSpan]]]] = list
-    """Lists each string that has hidden parts. Serving a request never needs that."""
+    """Lists each string that has masked or renamed parts."""
     excess: str = ""
-    """Why the rules could not be applied, if they could not. Nothing is then masked or renamed."""
+    """Why the masks and renames could not be applied, if they could not."""
 
 
-def mask_params(params: Json, rules: Rules, folders: Sequence[str]) -> MaskedParams:
-    """Apply the masks and renames. Raises ValueError where `canonical` does."""
+def mask_params(params: Json, kept: Json, rules: Rules, folders: Sequence[str]) -> ShapedRequest:
+    """Mask and rename in `kept`, the params less what is ignored. Raises ValueError as `canonical` does."""
     excess = ""
     if rules.mask or rules.rename:
         try:
-            return _with_placeholders(*_search_params(params, rules, folders))
+            return _with_placeholders(params, kept, *_search_params(kept, rules, folders))
         except ExcessError as error:
             excess = str(error)
-    text = canonical(params)
-    return MaskedParams(text, text, excess=excess)
+    signed = canonical(kept)
+    return ShapedRequest(signed if kept is params else canonical(params), signed, excess=excess)
 
 
 def _search_params(params: Json, rules: Rules, folders: Sequence[str]) -> tuple[list[SearchedBlock], Names]:
@@ -69,30 +69,33 @@ def _search_params(params: Json, rules: Rules, folders: Sequence[str]) -> tuple[
     return search(split_params(params), with_keys=True) if with_keys else (blocks, names)
 
 
-def _with_placeholders(blocks: list[SearchedBlock], names: Names) -> MaskedParams:
-    templates: list[Template] = []
-    budget = SearchBudget(MAX_MATCHES)
+def _with_placeholders(params: Json, kept: Json, blocks: list[SearchedBlock], names: Names) -> ShapedRequest:
+    templates, budget = [], SearchBudget(MAX_MATCHES)
     for block in blocks:
-        templates.append(block.template(names))
-        budget.count_found(templates[-1].occurrences)
-    text = b"".join([block.strings.json for block in blocks])
-    if not (holes := dict.fromkeys(chain.from_iterable([template.holes for template in templates]))):
-        return MaskedParams(text, text)
-
+        templates.append(template := block.template(names))
+        budget.count_found(template.occurrences)
+    holes = dict.fromkeys([hole for template in templates for hole in template.holes])
     located = [hole for hole in holes if isinstance(hole, str)]
     mask_sets = [hole for hole in holes if isinstance(hole, tuple)]
-    masks, ordered = tuple(sorted(set().union(*mask_sets))), (*located, *names.nested(located))
+    masks = tuple(sorted(set().union(*mask_sets)))
     placeholders: dict[Hole, bytes] = {name: _PLACEHOLDER % (b"n%d" % n) for n, name in enumerate(located)}
     for some in mask_sets:
         placeholders[some] = _PLACEHOLDER % (b"m" + b",".join([b"%d" % masks.index(mask) for mask in some]))
-    signed = [
-        part if isinstance(part, bytes) else placeholders[part]
-        for template in templates
-        for part in template.parts
-    ]
+
+    literal: dict[str | None, list[bytearray]] = defaultdict(list)
+    filled: dict[str | None, list[bytes]] = defaultdict(list)
+    for block, template in zip(blocks, templates, strict=True):
+        field = block.strings.field
+        if kept is params or (field is not None and kept[field] is params[field]):
+            literal[field].append(block.strings.json)
+        filled[field] += [part if isinstance(part, bytes) else placeholders[part] for part in template.parts]
+    text, signed = join_fields(params, literal), join_fields(kept, filled)
+    if not holes:
+        return ShapedRequest(text, signed)
+    ordered = (*located, *names.nested(located))
     # An answer may hold a name that occurs nowhere by itself, so both requests must have as many.
     if len(ordered) > len(located):
-        signed.append(_PLACEHOLDER % (b"%d" % len(ordered)))
+        signed += _PLACEHOLDER % (b"%d" % len(ordered))
 
     def list_spans() -> list[tuple[Steps, list[HiddenSpan]]]:
         by_name = {name: tuple(sorted(rules)) for name, rules in names.rules.items()}
@@ -104,5 +107,6 @@ def _with_placeholders(blocks: list[SearchedBlock], names: Names) -> MaskedParam
         ]
 
     renames = tuple(sorted({rule for name in ordered for rule in names.rules[name]}))
-    masked = tuple(chain.from_iterable([template.masked for template in templates]))
-    return MaskedParams(text, b"".join(signed), masks, renames, masked, ordered, list_spans)
+    applied = tuple(pair for pair in (("mask", masks), ("rename", renames)) if pair[1])
+    masked = tuple([each for template in templates for each in template.masked])
+    return ShapedRequest(text, signed, applied, HiddenValues(masked, ordered), list_spans)

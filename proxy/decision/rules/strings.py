@@ -2,7 +2,7 @@
 
 import marshal
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from proxy.decision.rules import places
@@ -37,9 +37,8 @@ class Position(NamedTuple):
     """None if the block is all of the params."""
     first: int | None = None
     """The index of its first item, if it is a run of the field's items."""
-    opening: bytes = b""
-    closing: bytes = b""
-    """The JSON before and after it, so that the blocks add up to the params."""
+    is_last: bool = True
+    """Whether the field ends with it."""
 
 
 _WHOLE = Position()
@@ -57,20 +56,27 @@ def split_params(params: Json) -> Iterator[Block]:
     if not 0 < len(params) <= _MOST_FIELDS:
         yield from one_block(params)
         return
-    members = members_of(tuple(params))
-    for field, opening in members:
-        value, closing = params[field], b"}" if field == members[-1][0] else b""
-        if not (value and type(value) is list):
-            yield Position(field, None, opening, closing), value, marshal.dumps(value, _PLAIN_MARSHAL)
+    for field, _ in members_of(tuple(params)):
+        if not (type(value := params[field]) is list and value):
+            yield Position(field), value, marshal.dumps(value, _PLAIN_MARSHAL)
             continue
-        first, dumped, size = 0, [], 0
+        first, dumped, size, length = 0, [], 0, len(value)
         for end, item in enumerate(value, 1):
             dumped.append(dump := marshal.dumps(item, _PLAIN_MARSHAL))
             size += len(dump)
-            if size >= _BLOCK_BYTES or end == len(value):
-                around = b"," if first else opening + b"[", b"]" + closing if end == len(value) else b""
-                yield Position(field, first, *around), value[first:end], b"".join(dumped)
+            if size >= _BLOCK_BYTES or end == length:
+                yield Position(field, first, end == length), value[first:end], b"".join(dumped)
                 first, dumped, size = end, [], 0
+
+
+def join_fields(params: Json, written: Mapping[str | None, Sequence[bytes | bytearray]]) -> bytes:
+    """Write params as canonical JSON. `written` has the pieces of some fields, or under None of the whole."""
+    if None in written:
+        return b"".join(written[None])
+    pieces: list[bytes | bytearray] = []
+    for field, opening in members_of(tuple(params)):
+        pieces += (opening, *(written.get(field) or [canonical(params[field], MAX_JSON_DEPTH - 1)]))
+    return b"".join([*pieces, b"}"])
 
 
 class Strings:
@@ -86,7 +92,8 @@ class Strings:
         self.keys: set[str] = set()
         self.answered = answered
         """Whether the model has had a turn so far."""
-        self.json = bytearray(at.opening)
+        self.json = bytearray()
+        self.field = at.field
         self._by_kind: dict[str, list[int]] = defaultdict(list)
         self._with_keys = with_keys
         if at.field is None:
@@ -95,7 +102,7 @@ class Strings:
             self._write_value(value, ((), at.field), 1, places.FIELD_KINDS.get(at.field, ""))
         else:
             self._write_items(value, ((), at.field), 1, places.FIELD_KINDS.get(at.field, ""), at.first)
-        self.json += at.closing
+            self.json += b"]" if at.is_last else b""
         self.key_indices = set(self._by_kind.pop(_KEY, ()))
         """Which of the texts are keys."""
 
@@ -130,14 +137,12 @@ class Strings:
         elif value_type is dict:
             self._write_object(value, trail, depth, kind)
         else:
-            out += b"["
             self._write_items(value, trail, depth, kind)
-            out += b"]"
+            out += b"]" if value else b"[]"
 
     def _write_items(self, items: list[Any], trail: _Trail, depth: int, kind: str, first: int = 0) -> None:
         for n, item in enumerate(items, first):
-            if n > first:
-                self.json += b","
+            self.json += b"," if n else b"["
             self._write_value(item, (trail, n), depth + 1, kind)
 
     def _write_object(self, value: Json, trail: _Trail, depth: int, kind: str) -> None:
