@@ -15,7 +15,7 @@ from tests.decision.test_fuzz import objects, seeded
 from tests.decision.test_rule_properties import patterns, texts
 from tests.decision.test_rules import IN, TOOK, saying, under
 
-FILLER = " ~" * 4200
+FILLER = " " + "~" * strings._BLOCK_BYTES
 """Enough to end a block."""
 THRICE = ("new", "seen before", "remembered")
 
@@ -104,7 +104,7 @@ def test_all_blocks_share_the_time_for_searching(monkeypatch):
     monkeypatch.setattr(finder, "_SPARE_S", 0.2)
     monkeypatch.setattr(finder, "_MATCH_S", 0)
     with pytest.raises(RefusalError, match="reads too far"):
-        under(saying(*["a" * 8200] * 20), mask=["a.*b|a"])
+        under(saying(*["a" * 4000] * 200), mask=["a.*b|a"])
 
 
 def test_what_is_remembered_is_bounded_and_changes_no_key(monkeypatch):

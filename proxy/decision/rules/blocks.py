@@ -5,12 +5,15 @@ patterns find in a block depends on that block alone. What is hidden there also 
 names, which may come from any block, so that is worked out again when they change.
 """
 
+import sys
 import threading
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
+
+from blake3 import blake3
 
 from proxy.decision.rules.finder import Finder, SearchBudget, finder
 from proxy.decision.rules.naming import BlockNames, Names, unescape_json
@@ -46,8 +49,9 @@ class Template(NamedTuple):
     """A block's JSON with a hole for each hidden part."""
 
     names_digest: bytes
-    parts: list[bytes | Hole]
+    pieces: list[bytearray]
     holes: list[Hole]
+    """One goes between each two pieces."""
     masked: list[str]
     """The masked texts, in order."""
     spans: dict[int, list[HiddenSpan]]
@@ -143,9 +147,11 @@ class SearchedBlock:
             return earlier
         template = self._template = self._make_template(names)
         if earlier or _seen.is_repeat(self._key):
-            items = len(self.strings.texts) + len(self.strings.keys) + self.matches + len(template.holes)
-            # Its text is held as the key, as strings, unescaped, as JSON, and in the template.
-            size = 5 * len(self.strings.json) + _ITEM_BYTES * items + _BLOCK_OVERHEAD_BYTES
+            strings = self.strings
+            items = len(strings.texts) + len(strings.keys) + self.matches + len(template.holes)
+            # The texts are also held unescaped, and the JSON also in the template.
+            characters = 2 * (sum(map(sys.getsizeof, strings.texts)) + len(strings.json))
+            size = characters + _ITEM_BYTES * items + _BLOCK_OVERHEAD_BYTES
             with _known_lock:
                 _known.put(self._key, self, size)
         return template
@@ -156,22 +162,25 @@ class SearchedBlock:
         for index, start, end, name in occurrences:
             found[index].append(HiddenSpan(start, end, (), name))
         spans = {index: _resolve_overlaps(found[index]) for index in sorted(found)}
-        parts: list[bytes | Hole] = []
-        json, copied, holes, masked = memoryview(self.strings.json), 0, [], []
+        if not spans:
+            return Template(names.digest, [self.strings.json], [], [], spans, 0)
+        json, copied = memoryview(self.strings.json), 0
+        pieces, holes, masked = [bytearray()], [], []
         for index, own in spans.items():
             text, done = self.strings.texts[index], 0
             _, opens, closes = self.strings.spots[index]
-            parts.append(bytes(json[copied:opens]))
+            pieces[-1] += json[copied:opens]
             for start, end, masks, name in own:
-                parts += (quote(text[done:start]), name or masks)
+                pieces[-1] += quote(text[done:start])  # Copied, since orjson's bytes keep much spare room.
+                pieces.append(bytearray())
                 holes.append(name or masks)
                 done = end
                 if not name:
                     masked.append(text[start:end])
-            parts.append(quote(text[done:]))
+            pieces[-1] += quote(text[done:])
             copied = closes
-        parts.append(bytes(json[copied:]))
-        return Template(names.digest, parts, holes, masked, spans, len(occurrences))
+        pieces[-1] += json[copied:]
+        return Template(names.digest, pieces, holes, masked, spans, len(occurrences))
 
 
 _known: Lru[Hashable, SearchedBlock] = Lru(_KNOWN_BYTES)
@@ -187,8 +196,9 @@ def search_blocks(
     searched: list[SearchedBlock] = []
     for at, value, identity in blocks:
         answered = bool(at.first) and searched[-1].strings.answered
+        key = placed.token, at, answered, with_keys, blake3(identity).digest()
         with _known_lock:
-            block = _known.get(key := (placed.token, at, answered, with_keys, identity))
+            block = _known.get(key)
         if block is None:
             strings = Strings(value, at, answered=answered, with_keys=with_keys)
             block = SearchedBlock(key, strings, placed, budget)

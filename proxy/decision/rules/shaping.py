@@ -4,7 +4,8 @@ The result is signed, so how a placeholder is written is part of the stored form
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count
 from typing import Any, NamedTuple
 
 from proxy.decision.matching import HiddenValues
@@ -56,6 +57,8 @@ def mask_params(params: Json, kept: Json, rules: Rules, folders: Sequence[str]) 
 
 
 def _search_params(params: Json, rules: Rules, folders: Sequence[str]) -> tuple[list[SearchedBlock], Names]:
+    """Search in blocks. Keys are walked as texts too, but only in the rare case that a name is in one."""
+
     def search(blocks: Iterable[Block], *, with_keys: bool) -> tuple[list[SearchedBlock], Names]:
         searched = search_blocks(blocks, rules, MAX_MATCHES, with_keys=with_keys)
         found = [block.names for block in searched]
@@ -63,10 +66,21 @@ def _search_params(params: Json, rules: Rules, folders: Sequence[str]) -> tuple[
 
     blocks, names = search(split_params(params), with_keys=False)
     with_keys = names.occur_in(set(params).union(*[block.strings.keys for block in blocks]))
-    # No block holds the fields' names, and the order of a search of the whole decides between two groups.
+    # Top-level keys lie between the blocks. And which of a word's two groups is found first, and so is
+    # signed, must not depend on where blocks end.
     if names.groups_differ or (with_keys and names.occur_in(params)):
         return search(one_block(params), with_keys=with_keys)
     return search(split_params(params), with_keys=True) if with_keys else (blocks, names)
+
+
+def _write_placeholders(holes: Iterable[Hole], masks: Sequence[str]) -> Iterator[tuple[Hole, bytes]]:
+    """Number the names by their first use, and the masks by their place in `masks`."""
+    numbers = count()
+    for hole in holes:
+        if isinstance(hole, str):
+            yield hole, _PLACEHOLDER % (b"n%d" % next(numbers))
+        else:
+            yield hole, _PLACEHOLDER % (b"m" + b",".join(b"%d" % masks.index(mask) for mask in hole))
 
 
 def _with_placeholders(params: Json, kept: Json, blocks: list[SearchedBlock], names: Names) -> ShapedRequest:
@@ -76,20 +90,20 @@ def _with_placeholders(params: Json, kept: Json, blocks: list[SearchedBlock], na
         budget.count_found(template.occurrences)
     holes = dict.fromkeys([hole for template in templates for hole in template.holes])
     located = [hole for hole in holes if isinstance(hole, str)]
-    mask_sets = [hole for hole in holes if isinstance(hole, tuple)]
-    masks = tuple(sorted(set().union(*mask_sets)))
-    placeholders: dict[Hole, bytes] = {name: _PLACEHOLDER % (b"n%d" % n) for n, name in enumerate(located)}
-    for some in mask_sets:
-        placeholders[some] = _PLACEHOLDER % (b"m" + b",".join([b"%d" % masks.index(mask) for mask in some]))
+    masks = tuple(sorted({mask for hole in holes if isinstance(hole, tuple) for mask in hole}))
+    placeholders = dict(_write_placeholders(holes, masks))
 
     literal: dict[str | None, list[bytearray]] = defaultdict(list)
-    filled: dict[str | None, list[bytes]] = defaultdict(list)
+    filled: dict[str | None, list[bytes | bytearray]] = defaultdict(list)
     for block, template in zip(blocks, templates, strict=True):
         field = block.strings.field
         if kept is params or (field is not None and kept[field] is params[field]):
             literal[field].append(block.strings.json)
-        filled[field] += [part if isinstance(part, bytes) else placeholders[part] for part in template.parts]
-    text, signed = join_fields(params, literal), join_fields(kept, filled)
+        for piece, hole in zip(template.pieces, template.holes, strict=False):
+            filled[field] += (piece, placeholders[hole])
+        filled[field].append(template.pieces[-1])
+    text = join_fields(params, literal)
+    signed = text if kept is params and not holes else join_fields(kept, filled)
     if not holes:
         return ShapedRequest(text, signed)
     ordered = (*located, *names.nested(located))

@@ -24,8 +24,10 @@ _KEY = "key"
 _TOOL_INPUT = "tool-input"
 """The assistant's text, in which a key such as `reasoning` is ordinary data."""
 
-_BLOCK_BYTES = 8 * KIB
+_BLOCK_BYTES = 16 * KIB
+"""A run of items ends once it is this large. Each block costs time, and so does searching the last again."""
 _MOST_FIELDS = 64
+"""Params with more are one block, since a block for each would cost more than it saves."""
 _PLAIN_MARSHAL = 2
 """The last version that writes equal values alike. Unlike JSON writers, it keeps NaN apart from null."""
 
