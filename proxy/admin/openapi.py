@@ -5,7 +5,8 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-from proxy.admin.router import OwnRoute, Shows, all_routes
+from proxy.admin.access import Shows
+from proxy.admin.router import OwnRoute, all_routes
 from proxy.admin.schemas import SCHEMAS
 from proxy.limits import MAX_SAMPLE
 from proxy.reports.json_schema import Schema, integer, ref, text

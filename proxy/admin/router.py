@@ -4,7 +4,6 @@ import importlib
 import pkgutil
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from enum import Enum, auto
 from functools import cache
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote
@@ -12,13 +11,11 @@ from urllib.parse import parse_qsl, unquote
 from aiohttp import web
 
 from proxy.admin import routes
+from proxy.admin.access import Shows, check_browser, identify_viewer
 from proxy.admin.parameters import PARAMETERS, Parameter
-from proxy.admin.request import AdminContext, AdminRequest, Viewer
-from proxy.auth.key_check import is_local
-from proxy.decision.scope import Caller, credentials_of
+from proxy.admin.request import AdminContext, AdminRequest
 from proxy.errors import RefusalError
 from proxy.http.replies import json_reply
-from proxy.settings import Settings, is_loopback
 from storage.interfaces import StoreError
 
 RouteHandler = Callable[[AdminRequest], Awaitable[object]]
@@ -26,15 +23,6 @@ RouteHandler = Callable[[AdminRequest], Awaitable[object]]
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
-
-
-class Shows(Enum):
-    """What a route reveals, which decides the credential that it needs."""
-
-    NOTHING = auto()
-    FIGURES = auto()
-    """No prompt or answer. On a private machine it needs no credential."""
-    TEXT = auto()
 
 
 class OwnRoute(NamedTuple):
@@ -83,52 +71,6 @@ def all_routes() -> list[OwnRoute]:
     return _routes
 
 
-def _host_name(host: str) -> str:
-    return host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
-
-
-def _check_browser(request: web.BaseRequest, settings: Settings) -> None:
-    """Refuse web pages, which can reach loopback through a browser, also under a name that they control."""
-    if not settings.on_loopback:
-        return
-    host, origin = request.headers.get("Host", "localhost"), request.headers.get("Origin")
-    if not is_loopback(_host_name(host)):
-        raise RefusalError(403, "The Host header is not a loopback name. Use localhost or 127.0.0.1.")
-    if origin is None or origin.partition("://")[2].lower() == host.lower():
-        return
-    # Behind a reverse proxy, Host is rewritten. No page can set this header.
-    if request.headers.get("Sec-Fetch-Site") == "same-origin":
-        return
-    if request.method not in ("GET", "HEAD") or settings.scope is not None:
-        raise RefusalError(403, "Pages from another Origin cannot use Runic's own routes.")
-
-
-async def _identify_viewer(request: web.BaseRequest, shows: Shows, context: AdminContext) -> Viewer:
-    """Identify the sender of a request by its credential, or refuse it."""
-    if shows is Shows.NOTHING:
-        return Viewer("", Caller(""), trusted=False)
-    auth, settings, secrets = context.auth, context.settings, credentials_of(request.raw_headers)
-    caller, is_admin, token_digest = auth.classify_secrets(secrets)
-    if is_admin:
-        return Viewer(None, caller, trusted=True)
-    if token_digest is not None:
-        caller, token = await auth.member(token_digest)
-        return Viewer(caller.scope, caller, trusted=True, token=token)
-    if secrets:
-        if shows is Shows.TEXT:
-            await context.key_check.require_accepted(request, caller.scope, secrets[0])
-        return Viewer(caller.scope, caller, trusted=False)
-    if settings.figures_are_open and shows is Shows.FIGURES and is_local(request, settings):
-        return Viewer(None, caller, trusted=False)
-    raise RefusalError(
-        401,
-        "Send `Authorization: Bearer` with your API key or access token to see your own data, or with the "
-        "admin token to see everything. `runic open` opens the dashboard signed in, and `runic open --print` "
-        "shows the token.",
-        headers={"WWW-Authenticate": "Bearer"},
-    )
-
-
 def _find_route(method: str, path: str) -> tuple[OwnRoute, dict[str, str]]:
     """Return the route, and the text that stands in the place of each `{name}`."""
     allowed = []
@@ -174,8 +116,8 @@ def _parse_values(route: OwnRoute, texts: dict[str, str]) -> dict[str, Any]:
 async def handle_own_route(context: AdminContext, request: web.BaseRequest, path: str) -> web.StreamResponse:
     route, in_path = _find_route(request.method, path)
     if path != "/healthz":
-        _check_browser(request, context.settings)
-    viewer = await _identify_viewer(request, route.shows, context)
+        check_browser(request, context.settings)
+    viewer = await identify_viewer(request, route.shows, context)
     values = _parse_values(route, in_path | _read_query(request, route))
     try:
         result = await route.handler(AdminRequest(request, context, viewer, values))

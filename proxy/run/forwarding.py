@@ -4,18 +4,14 @@ The server looks up, books and logs. Only what needs the run's order is done her
 finding where a fork begins, and sharing one budget among the run's keys.
 """
 
-import asyncio
 import contextlib
 import json
 import os
-from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable
 from urllib.parse import quote, unquote
 
 from aiohttp import web
 from multidict import CIMultiDict
 
-from proxy.auth.accounts import Account, Limit, Model
 from proxy.billing.cost_client import Credentials, pick_key_headers
 from proxy.decision.decision import decide
 from proxy.decision.policy import Plan, Reason
@@ -35,65 +31,12 @@ from proxy.reports.fields import totals_from_json
 from proxy.run.policy import SAMPLE_HEADER, SESSION_HEADER, RunCall, RunPolicy
 from proxy.run.receipt import Receipt, choose_earlier
 from proxy.run.routing import Router
+from proxy.run.split_account import SplitAccount
 from proxy.run.team_server import TeamServer, message_of
 from proxy.server.wiring import Service
 from proxy.util.rules import FOLDER
 from proxy.util.units import format_usd
-from storage.records import Filter, Labels, Outcome, Run, Spent
-
-
-class SplitAccount(Account):
-    """Holds a run to one budget, though the server keeps a ledger for each of its keys.
-
-    It adds up the keys' spend, as the server tells it. While there is one key, the server alone decides.
-    """
-
-    def __init__(self, nano_usd: int, ask: Callable[[Credentials], Awaitable[Spent]]) -> None:
-        super().__init__(Limit(nano_usd))
-        self.nano_usd = nano_usd
-        self._ask = ask
-        self._spent_by: dict[Credentials, Spent] = {}
-        self._ended: defaultdict[Credentials, set[Model]] = defaultdict(set)
-        """The models of the calls that have ended since their key's spend was asked for."""
-        self._asking = asyncio.Lock()
-
-    async def _read_limit(self) -> Limit | None:
-        return self._limit if len(self._spent_by) > 1 else None
-
-    async def spent_bounds(self, where: Filter) -> tuple[Spent, Spent]:
-        async with self._asking:
-            while self._ended:
-                await self._catch_up(*self._ended.popitem())
-        spent = Spent(*map(sum, zip(*self._spent_by.values(), strict=True)))
-        return spent, spent
-
-    async def _catch_up(self, key: Credentials, models: set[Model]) -> None:
-        before = self._spent_by[key]
-        try:
-            self._spent_by[key] = await self._ask(key)
-        except RefusalError:  # The server refused that key, or is down.
-            return
-        except asyncio.CancelledError:
-            self._ended[key] |= models
-            raise
-        if (more := self._spent_by[key].nano_usd - before.nano_usd) > 0:
-            for model in models:  # Any one of the calls may have cost it all.
-                self._costs[model].append(more)
-
-    @contextlib.asynccontextmanager
-    async def turn_of(self, key: Credentials, labels: Labels) -> AsyncIterator[RefusalError | None]:
-        """Hold room for a call, which may be a hit. If there is none, yield the refusal for a miss."""
-        self._spent_by.setdefault(key, Spent())
-        async with contextlib.AsyncExitStack() as turn:
-            try:
-                await turn.enter_async_context(self.turn(labels))
-            except RefusalError as refusal:
-                yield refusal
-                return
-            try:
-                yield None
-            finally:
-                self._ended[key].add((labels.upstream, labels.model))
+from storage.records import Outcome, Run, Spent
 
 
 class Forwarder:

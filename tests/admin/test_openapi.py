@@ -4,9 +4,10 @@ import pytest
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
 
+from proxy.admin.access import Shows
 from proxy.admin.openapi import JSON
 from proxy.admin.parameters import PARAMETERS
-from proxy.admin.router import Shows, all_routes
+from proxy.admin.router import all_routes
 from proxy.decision.scope import token_digest
 from storage.interfaces import StoreError
 from storage.records import AccessToken

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from aiohttp import web
 
+from proxy.admin.access import Shows
 from proxy.admin.request import AdminRequest
-from proxy.admin.router import Shows, route
+from proxy.admin.router import route
 from proxy.errors import RefusalError
 
 FOLDER = Path(__file__).parent.parent / "dashboard"

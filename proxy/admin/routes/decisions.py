@@ -7,8 +7,9 @@ from typing import NamedTuple
 import orjson
 
 from proxy import limits
+from proxy.admin.access import Shows
 from proxy.admin.request import AdminRequest
-from proxy.admin.router import Shows, route
+from proxy.admin.router import route
 from proxy.cache.records import Answer, new_event
 from proxy.cache.response import CachedResponse
 from proxy.decision.controls import Controls, Mode, check_name, read_controls

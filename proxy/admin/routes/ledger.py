@@ -7,9 +7,10 @@ from functools import partial
 import orjson
 from aiohttp import web
 
+from proxy.admin.access import Shows
 from proxy.admin.parameters import FILTERS, choice, integer
 from proxy.admin.request import AdminRequest
-from proxy.admin.router import Shows, route
+from proxy.admin.router import route
 from proxy.errors import RefusalError
 from proxy.http.replies import break_off
 from proxy.reports.events import Format, LedgerReader, View

@@ -2,9 +2,10 @@
 
 from aiohttp import web
 
+from proxy.admin.access import Shows
 from proxy.admin.openapi import describe_api
 from proxy.admin.request import AdminRequest
-from proxy.admin.router import Shows, route
+from proxy.admin.router import route
 from proxy.auth.budgets import budget_filter, window_of
 from proxy.errors import RefusalError
 from proxy.http.replies import json_reply
