@@ -1,10 +1,11 @@
 """Lists and exports the ledger: its events as they were written, or its calls with their late costs."""
 
-from collections.abc import AsyncIterator, Collection, Set
+from collections.abc import AsyncIterator, Callable, Collection
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from operator import attrgetter
 from time import perf_counter
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 
@@ -14,7 +15,7 @@ from proxy.reports.search import ListedEntry, Search
 from proxy.reports.summary import COLUMNS
 from proxy.util.units import format_moment
 from storage.interfaces import Store
-from storage.records import Event, Filter, Outcome, Totals
+from storage.records import Entry, Event, Filter, Outcome, Totals
 
 FIRST_BATCH_EVENTS = 4
 MOST_BATCH_EVENTS = 250
@@ -24,6 +25,8 @@ MOST_CANDIDATES = 2000
 
 _TEXTLESS_ROUTES = ("embed", "batchEmbed", "rerank", "images", "audio/speech")
 """Their answers are large, and have nothing to preview."""
+
+Key = TypeVar("Key")
 
 
 class EventKind(StrEnum):
@@ -111,16 +114,17 @@ class LedgerReader:
             row.event, row.settled = completed.get(row.event.id, row.event), row.event.id in completed
         return calls
 
-    async def _select_newest(self, where: Filter, field: str, values: Set[object]) -> Filter:
-        """Select the newest entry of each `miss_id` or `signature`, though one may have thousands."""
+    async def _newest_positions(
+        self, keys: set[Key], where_of: Callable[[set[Key]], Filter], key_of: Callable[[Entry], object]
+    ) -> list[int]:
+        """Find the newest entry of each key, though one key may have thousands."""
         newest: dict[object, int] = {}
-        while wanted := values - newest.keys():
-            among: dict[str, Any] = {f"{field}s": wanted}
-            page = await self.search.store.entries.scan(replace(where, **among), limit=MOST_BATCH_EVENTS)
-            newest.update((getattr(entry, field), entry.position) for entry in reversed(page))
+        while wanted := keys - newest.keys():
+            page = await self.search.store.entries.scan(where_of(wanted), limit=MOST_BATCH_EVENTS)
+            newest.update((key_of(entry), entry.position) for entry in reversed(page))
             if len(page) < MOST_BATCH_EVENTS:
                 break
-        return replace(self.readable, positions=list(newest.values()))
+        return list(newest.values())
 
     async def _read_own_entries(
         self, rows: Collection[Row], *, answers: bool
@@ -129,7 +133,10 @@ class LedgerReader:
         misses = {row.miss_id for row in rows}
         where = replace(self.readable, miss_ids=misses)
         if not self.search.phrase:
-            where = await self._select_newest(self.readable, "miss_id", misses)
+            newest = await self._newest_positions(
+                misses, lambda ids: replace(self.readable, miss_ids=ids), attrgetter("miss_id")
+            )
+            where = replace(self.readable, positions=newest)
         own: dict[bytes | None, ListedEntry | None] = {}
         async for page, found in self.search.examine(where, answers=answers):
             for entry in page:
@@ -139,8 +146,13 @@ class LedgerReader:
 
     async def _read_decision_entries(self, scope: str, signatures: set[str]) -> dict[str, ListedEntry]:
         """Examine the newest entry of each decision, by signature."""
-        where = await self._select_newest(replace(self.readable, scope=scope), "signature", signatures)
-        return {one.entry.signature: one async for _, found in self.search.examine(where) for one in found}
+        newest = await self._newest_positions(
+            signatures,
+            lambda wanted: replace(self.readable, scope=scope, signatures=wanted),
+            attrgetter("signature"),
+        )
+        pages = self.search.examine(replace(self.readable, positions=newest))
+        return {one.entry.signature: one async for _, found in pages for one in found}
 
     async def _add_texts(self, rows: list[Row]) -> None:
         own: dict[bytes | None, ListedEntry | None] = {}
