@@ -47,9 +47,12 @@ class Limit(NamedTuple):
         return RefusalError(402, f"{self.payer} has spent {used}{held if reserved else ''}. {cure}")
 
 
-def _add_events(spent: Spent, events: Iterable[Event]) -> Spent:
-    more = Spent.of(Totals.sum(map(Totals.of, events)))
-    return Spent(spent.nano_usd + more.nano_usd, spent.unknown_cost + more.unknown_cost)
+def _sum_spending(events: Iterable[Event]) -> Spent:
+    return Spent.of(Totals.sum(map(Totals.of, events)))
+
+
+def _add_spending(one: Spent, other: Spent) -> Spent:
+    return Spent(one.nano_usd + other.nano_usd, one.unknown_cost + other.unknown_cost)
 
 
 def _model_of(labels: Labels) -> Model:
@@ -93,7 +96,7 @@ class Account:
     def note(self, event: Event, *, final: bool = False) -> None:
         """Count a miss or a settlement. `final` says that no cost is to come for a miss that has none."""
         spent, model, usage = Spent.of(Totals.of(event)), _model_of(event.labels), event.usage
-        self.spent_here = _add_events(self.spent_here, [event])
+        self.spent_here = _add_spending(self.spent_here, spent)
         costs = self._costs[model]
         if spent.unknown_cost > 0:
             self._unknown[event.id] = model
@@ -205,7 +208,7 @@ class SharedAccount(Account):
         except StoreError:
             raise RefusalError(503, "Runic cannot read its store to check the budget. Retry soon.") from None
         unwritten = [event for event in queued if event.id not in written and event.miss_id is None]
-        return _add_events(stored, unwritten), _add_events(stored, queued)
+        return _add_spending(stored, _sum_spending(unwritten)), _add_spending(stored, _sum_spending(queued))
 
     async def _share_reserve(self, held: contextlib.AsyncExitStack, reserve: int) -> int:
         claims = self._cache.claims
