@@ -17,9 +17,10 @@ from typing import Literal, NamedTuple
 import orjson
 
 from proxy.decision.matching import HiddenValues
-from proxy.decision.params import ROUTING_FIELDS, ContextFields, ShapedRequest, fields_given, shape_request
+from proxy.decision.params import ROUTING_FIELDS, fields_given, shape_request
 from proxy.decision.rules.pointers import pointer_to
 from proxy.decision.rules.reading import RULE_LISTS
+from proxy.decision.rules.shaping import ContextFields, ShapedRequest
 from proxy.decision.signature import canonical, quote, sign
 from proxy.dialects import DIALECTS
 from proxy.dialects.jsontext import Json, load_exact

@@ -8,8 +8,9 @@ from proxy.decision.aliases import RuleRecord, alias_key, applied_text, folders_
 from proxy.decision.controls import ACCOUNT_HEADERS, PROVIDER_KEYS, Controls
 from proxy.decision.credentials import credentials_in, take_mcp_secrets, withhold_secrets
 from proxy.decision.matching import HiddenValues
-from proxy.decision.params import ContextFields, Recipe
+from proxy.decision.params import Recipe
 from proxy.decision.parsing import refusing_bad_json
+from proxy.decision.rules.shaping import ContextFields
 from proxy.decision.scope import Caller, public_query
 from proxy.decision.signature import canonical, sign
 from proxy.dialects import DIALECTS, Dialect, RequestTraits

@@ -16,8 +16,6 @@ from proxy.dialects.names import MIN_NAME_LENGTH
 from proxy.dialects.renaming.documents import Edit, apply_edits
 from proxy.util.rules import Rules
 
-__all__ = ["ContextFields", "ShapedRequest"]
-
 ROUTING_FIELDS = ("preset", "fallbacks")
 """They choose a model, so they count even where the params leave them out."""
 _ITEM_IDS = "/input/*/id"

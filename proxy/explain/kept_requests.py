@@ -14,9 +14,10 @@ from proxy import limits
 from proxy.decision.aliases import rules_of, shape_entry
 from proxy.decision.controls import PROVIDER_KEYS
 from proxy.decision.credentials import public_context
-from proxy.decision.params import ShapedRequest, label_hidden_parts
+from proxy.decision.params import label_hidden_parts
 from proxy.decision.rules.pointers import remove_values
 from proxy.decision.rules.reading import RULE_LISTS
+from proxy.decision.rules.shaping import ShapedRequest
 from proxy.decision.signature import canonical
 from proxy.dialects import DIALECTS
 from proxy.dialects.jsontext import Json
