@@ -19,6 +19,7 @@ from proxy.decision.credentials import SHORTEST_SECRET, WITHHELD, Replacement, r
 from proxy.decision.rules.patterns import compile_pattern
 from proxy.decision.signature import canonical
 from proxy.dialects.jsontext import parses
+from proxy.dialects.renaming.documents import Edit, apply_edits
 from proxy.dialects.sse import is_event_stream
 
 _SECRET_NAME = re.compile(
@@ -129,9 +130,7 @@ class Secrets:
         return [(start, end, mark(text[start:end])) for start, end in merged]
 
     def clean_text(self, text: str, others: Iterable[str] = (), mark: Mark = lambda _: WITHHELD) -> str:
-        for start, end, new in reversed(self._find(text, others, mark)):
-            text = text[:start] + new + text[end:]
-        return text
+        return apply_edits(text, [Edit(*found) for found in self._find(text, others, mark)])
 
     def clean_params(self, params: bytes, *, dummies: bool = False) -> tuple[bytes, list[str]]:
         """Return canonical params without their secrets, and the secrets in order.
