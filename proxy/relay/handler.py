@@ -17,7 +17,7 @@ from proxy.auth.auth import Auth
 from proxy.auth.key_check import KeyCheck
 from proxy.cache.cache import Cache
 from proxy.cache.response import CachedResponse
-from proxy.decision.decision import PLAIN, decide
+from proxy.decision.decision import PLAIN
 from proxy.decision.policy import Ban, Plan, Reason, find_ban
 from proxy.decision.scope import Caller
 from proxy.errors import RefusalError
@@ -79,9 +79,7 @@ class Relay:
                     params = None  # They are as large as the body, and can be made again.
             else:
                 relayed, target = await identify(http.method, parsed.target, body, member)
-                decision, params = decide(
-                    relayed.outline(), target._replace(content_type=""), controls, caller
-                )
+                decision, params = relayed.decide(target, controls, caller)
                 reason = Reason.MEDIA if target.dialect.media else Reason.RELAYED
                 plan = Plan(reason, find_ban(controls, offline=self.settings.offline))
             request = Request(

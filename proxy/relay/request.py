@@ -37,6 +37,10 @@ class RelayedRequest(NamedTuple):
         """Return the JSON that stands for its params."""
         return json.dumps({"method": self.method, "path": self.path, "bodySha256": self.body_sha256}).encode()
 
+    def decide(self, target: Target, controls: Controls, caller: Caller) -> tuple[Decision, bytes]:
+        """Return its decision and params. Its outline is JSON, whatever its body's Content-Type is."""
+        return decide(self.outline(), target._replace(content_type=""), controls, caller)
+
 
 class Request(Struct):
     """What a caller sent, and what it asks for."""

@@ -13,7 +13,6 @@ from aiohttp import web
 from multidict import CIMultiDict
 
 from proxy.billing.cost_client import Credentials, pick_key_headers
-from proxy.decision.decision import decide
 from proxy.decision.policy import Plan, Reason
 from proxy.decision.scope import KEY_PARAMETERS
 from proxy.dialects import DIALECTS
@@ -104,11 +103,8 @@ class Forwarder:
             decision, plan, _ = await memo.decide(parsed, body, parsed.credential.caller)
         else:
             relayed, target = await identify(request.method, parsed.target, b"", None)
-            target, caller = target._replace(content_type=""), parsed.credential.caller
-            decision, plan = (
-                decide(relayed.outline(), target, parsed.controls, caller)[0],
-                Plan(Reason.RELAYED),
-            )
+            decision, _ = relayed.decide(target, parsed.controls, parsed.credential.caller)
+            plan = Plan(Reason.RELAYED)
         return self._policy.begin(decision, plan, request.headers)
 
     def _add_flags(self, sent: CIMultiDict[str], call: RunCall | None) -> None:
