@@ -27,7 +27,7 @@ RETRY_S = 2.0
 log = logging.getLogger("runic")
 
 
-class Write(Struct, eq=False):
+class Write(Struct, eq=False, gc=False):
     """What one request adds to the store, all or nothing."""
 
     event: Event | None

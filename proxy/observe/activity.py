@@ -26,7 +26,7 @@ class Failure(NamedTuple):
     """Whether the call was made with the server's key, and not the caller's own."""
 
 
-class Report(Struct):
+class Report(Struct, gc=False):
     """How one request ended, or that a miss was settled."""
 
     result: str

@@ -30,12 +30,14 @@ _GAUGES = {
 }
 
 
-def _route(report: Report) -> str:
-    """Label a report's route. A relayed one is whatever its caller wrote, so only known ones count."""
-    if report.decision is None or report.result == "refused":
-        return "none"
-    route = report.decision.labels.route
-    return "other" if report.reason is Reason.RELAYED and route not in BILLABLE_ROUTES else route
+def _labels_of(report: Report) -> tuple[str, str, str]:
+    """Label a report's route, result and outcome. Of the relayed routes, only known ones are named."""
+    route = "none"
+    if report.decision and report.result != "refused":
+        asked = report.decision.labels.route
+        route = "other" if report.reason is Reason.RELAYED and asked not in BILLABLE_ROUTES else asked
+    outcome, status = report.event and report.event.outcome, report.status
+    return route, report.result, outcome or ("none" if status == 200 else f"{status // 100}xx")
 
 
 class Metrics:
@@ -81,15 +83,13 @@ class Metrics:
 
     def _count(self, reports: list[Report]) -> None:
         series, groups = self._series, defaultdict(list)
-        for report in reports:
-            status, event = report.status, report.event
-            outcome = (event and event.outcome) or ("none" if status == 200 else f"{status // 100}xx")
-            groups[_route(report), report.result, outcome].append(report)
-        for (route, result, outcome), group in groups.items():
-            events, way = (
-                [each.event for each in group if each.event],
-                "saved" if result == "hit" else "spent",
-            )
+        for report in reports:  # Those that are alike in all this get the same labels.
+            asked, event = report.decision and report.decision.labels.route, report.event
+            groups[asked, report.result, report.reason, report.status, event and event.outcome].append(report)
+        for group in groups.values():
+            route, result, outcome = _labels_of(group[0])
+            events = [each.event for each in group if each.event]
+            way = "saved" if result == "hit" else "spent"
             series[f"tokens_{way}"].inc(sum([event.usage.tokens for event in events]))
             series[f"cost_{way}_usd"].inc(usd(sum([event.usage.cost_nano_usd for event in events])))
             series["inputs_reused"].inc(sum([event.inputs_reused for event in events]))

@@ -15,14 +15,14 @@ class Lru(Generic[K, V]):
 
     def __init__(self, capacity_bytes: int) -> None:
         self._capacity = capacity_bytes
-        self._items: OrderedDict[K, tuple[V, int]] = OrderedDict()
+        self._items: OrderedDict[K, tuple[V, int, K]] = OrderedDict()
         self.size = 0
 
     def get(self, key: K) -> V | None:
         item = self._items.get(key)
         if item is None:
             return None
-        self._items.move_to_end(key)
+        self._items.move_to_end(item[2])  # The key that it holds is found without being compared again.
         return item[0]
 
     def put(self, key: K, value: V, size: int) -> None:
@@ -30,13 +30,13 @@ class Lru(Generic[K, V]):
         self.drop(key)
         if size > self._capacity // 4:
             return
-        self._items[key] = (value, size)
+        self._items[key] = (value, size, key)
         self.size += size
         while self.size > self._capacity:
             self.size -= self._items.popitem(last=False)[1][1]
 
     def values(self) -> list[V]:
-        return [value for value, _ in self._items.values()]
+        return [value for value, *_ in self._items.values()]
 
     def drop(self, key: K) -> None:
         if item := self._items.pop(key, None):

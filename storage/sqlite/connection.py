@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 # Without an adapter, sqlite3 searches for one each time that it binds such a value, which is slow.
 sqlite3.register_adapter(bytes, bytes)
-sqlite3.register_adapter(NoneType, lambda _: None)
+sqlite3.register_adapter(NoneType, {None: None}.__getitem__)  # A lambda would cost a call into Python.
 
 
 def check_library() -> None:

@@ -7,7 +7,6 @@ That rules out SQLite's automatic checkpoints, and also its TRUNCATE mode, which
 if it is busy. The checkpoint of the last connection to close is safe, since it locks the whole file.
 """
 
-import contextlib
 import os
 import sqlite3
 import threading
@@ -71,11 +70,6 @@ class WriteAheadLog:
         finally:
             writer.rollback()
         return not busy and pages == copied
-
-    def checkpoint_if_due(self, writer: sqlite3.Connection) -> None:
-        if self.size > LIMIT_BYTES:
-            with contextlib.suppress(sqlite3.Error):  # The next commit tries again.
-                self.checkpoint(writer)
 
     def empty(self, writer: sqlite3.Connection) -> bool:
         """Leave only the file's header page in the log. Return False if a reader or writer prevents it."""

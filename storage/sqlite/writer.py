@@ -123,8 +123,9 @@ class WritingConnection(ThreadedConnection):
         results = self._with_lock(attempt)
         if not flush:
             self._log.unflushed = True
-        with self.progress.working(WORK_S):
-            self._log.checkpoint_if_due(connection)
+        if self._log.size > wal.LIMIT_BYTES:
+            with self.progress.working(WORK_S), contextlib.suppress(sqlite3.Error):
+                self._log.checkpoint(connection)  # If it fails, the next commit tries again.
         return results
 
     def _write(
