@@ -45,11 +45,12 @@ async def identify_viewer(request: web.BaseRequest, shows: Shows, context: Admin
     if shows is Shows.NOTHING:
         return Viewer("", Caller(""), trusted=False)
     auth, settings, secrets = context.auth, context.settings, credentials_of(request.raw_headers)
-    caller, is_admin, token_digest = auth.classify_secrets(secrets)
-    if is_admin:
+    credential = auth.classify_secrets(secrets)
+    caller = credential.caller
+    if credential.is_admin:
         return Viewer(None, caller, trusted=True)
-    if token_digest is not None:
-        caller, token = await auth.member(token_digest)
+    if credential.token_digest is not None:
+        caller, token = await auth.member(credential.token_digest)
         return Viewer(caller.scope, caller, trusted=True, token=token)
     if secrets:
         if shows is Shows.TEXT:

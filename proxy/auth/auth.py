@@ -3,7 +3,8 @@
 import hmac
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from proxy.auth.members import Members
 from proxy.cache.cache import Cache
@@ -25,7 +26,7 @@ _LISTING = re.compile(
 _COUNTING = re.compile(r"messages/count_tokens|responses/input_tokens|models/[\w.-]+:countTokens")
 
 
-class Credential(NamedTuple):
+class Credential(Struct, frozen=True):
     """What the request's secrets say by themselves, before the store is asked."""
 
     caller: Caller

@@ -5,6 +5,8 @@ import hashlib
 import json
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from proxy.billing.jobs import JOB_MEMBERS
 from proxy.decision.controls import Controls
 from proxy.decision.decision import Decision, Target, decide
@@ -101,5 +103,5 @@ class RequestDigest:
                 return decide(bytes(body), self._target, self._controls, self._caller)[0]
         fields = {name: value for name, value in self._skimmer.members.items() if isinstance(value, str)}
         outline = json.dumps(fields | {"sha256": self._hash.hexdigest()}).encode()
-        decision, _ = decide(outline, self._target._replace(content_type=""), self._controls, self._caller)
-        return decision._replace(traits=decision.traits._replace(stream=None))
+        decision, _ = decide(outline, replace(self._target, content_type=""), self._controls, self._caller)
+        return replace(decision, traits=replace(decision.traits, stream=None))

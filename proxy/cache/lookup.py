@@ -5,7 +5,8 @@ import contextlib
 import time
 from collections.abc import Hashable
 from functools import partial
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from proxy import limits
 from proxy.cache.aliases import AliasScanner
@@ -32,7 +33,7 @@ NEWER_ENTRIES_S = 1.0
 """How often hits under rules look for newer answers that other processes stored under other rules."""
 
 
-class Missing(NamedTuple):
+class Missing(Struct, frozen=True):
     """What a look-up gives when nothing stored will do for a decision."""
 
     decision: Decision

@@ -1,7 +1,8 @@
 """Makes the ledger's event and the store's entry for a request."""
 
 from time import time_ns
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from proxy.decision.decision import Decision
 from storage.ids import new_id
@@ -14,7 +15,7 @@ def new_event(decision: Decision, usage: Usage, upstream_ms: int = 0, miss_id: b
     return Event(new_id(now), now, decision.signature, decision.labels, usage, upstream_ms, miss_id)
 
 
-class Answer(NamedTuple):
+class Answer(Struct, frozen=True):
     """A good answer, to be stored."""
 
     decision: Decision

@@ -2,6 +2,8 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
+from msgspec import Struct
+
 from proxy.decision import follow_ups
 from proxy.decision.decision import PLAIN, Decision, can_convert
 from proxy.decision.matching import AdaptedAnswer, HiddenValues, UnsafeAnswerError, adapt_answer
@@ -16,24 +18,24 @@ OVERHEAD_BYTES = 1500
 """What a hot entry's objects take besides its text."""
 
 
-class CachedResponse:
-    """An entry's answer as one request is to get it, with its headers laid out."""
+class CachedResponse(Struct, eq=False):
+    """An entry's answer as one request is to get it. The fields after `body` are an `AdaptedAnswer`'s."""
 
-    __slots__ = ("body", "content_type", "differences", "entry", "head", "masked", "renamed")
+    entry: Entry
+    content_type: str
+    body: bytes
+    renamed: bool = False
+    masked: bool = False
+    differences: str = ""
+    head: bytes = b""
+    """Its headers, which are laid out when it is made or copied."""
 
-    def __init__(self, entry: Entry, content_type: str, answer: AdaptedAnswer) -> None:
-        self.entry = entry
-        self.content_type = content_type
-        self.body, self.renamed, self.masked, self.differences = answer
-        self.head = entry_headers(entry, content_type, len(self.body), self.renamed, self.masked)
+    def __post_init__(self) -> None:
+        self.head = entry_headers(self.entry, self.content_type, len(self.body), self.renamed, self.masked)
 
     @property
     def size(self) -> int:
         return len(self.body) + (0 if self.body is self.entry.body else len(self.entry.body)) + OVERHEAD_BYTES
-
-    def with_body(self, body: bytes) -> "CachedResponse":
-        answer = AdaptedAnswer(body, self.renamed, self.masked, self.differences)
-        return CachedResponse(self.entry, self.content_type, answer)
 
 
 def is_young_enough(entry: Entry, plan: Plan) -> bool:
@@ -55,7 +57,7 @@ async def make_response(
             continue
         response: CachedResponse | Reason
         if entry.form == form and alias is None and not plan.zero_usage:
-            response = CachedResponse(entry, entry.content_type, AdaptedAnswer(entry.body))
+            response = CachedResponse(entry, entry.content_type, entry.body)
         else:
             response = await offload_if_large(len(entry.body), _reshape, entry, decision, plan, alias)
         if isinstance(response, Reason):
@@ -84,9 +86,8 @@ def _reshape(entry: Entry, decision: Decision, plan: Plan, alias: Alias | None) 
             answer = adapt_answer(dialect, answer.body, content_type, stored, decision.hidden)
         except UnsafeAnswerError:
             return Reason.NAMES
-    if plan.zero_usage:
-        answer = answer._replace(body=dialect.zero_usage(answer.body, content_type))
-    return CachedResponse(entry, content_type, answer)
+    body = dialect.zero_usage(answer.body, content_type) if plan.zero_usage else answer.body
+    return CachedResponse(entry, content_type, body, answer.renamed, answer.masked, answer.differences)
 
 
 async def suits_follow_ups(

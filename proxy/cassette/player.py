@@ -7,6 +7,8 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from msgspec import structs
+
 from proxy.cache.response import CachedResponse, make_response, suits_follow_ups
 from proxy.cassette.calls import ANY, RecordedCall, clean_request, make_portable, relayed_entry
 from proxy.cassette.cassette import Cassette
@@ -75,7 +77,7 @@ class Player:
         first = next(variants)
         asked = self._note_request(request, first[0])
         if self._offline:  # Whatever a request got when it was recorded, it gets again.
-            request.plan = request.plan._replace(skip=None, max_age_ms=None)
+            request.plan = structs.replace(request.plan, skip=None, max_age_ms=None)
         elif self._goes_to_store(request):
             return None
         named = request.http.headers.getall("X-Runic-Preset", ())
@@ -87,7 +89,7 @@ class Player:
                     call = asked.served[-1]
                     body = restore_secrets(response.body, response.content_type, secrets)
                     if call.good:
-                        return response.with_body(body)
+                        return structs.replace(response, body=body)
                     return Reply(call.status, response.content_type, body, call.broken)
         if self._offline:  # The 412 shows how it differs from what was recorded, and goes to a log.
             request.parsed_params = self._secrets.clean_params(params)[0]
@@ -168,10 +170,10 @@ async def _fit_answer(
     decision, alias = request.decision, None
     if keys.alias and recorded.literal != keys.literal:
         alias, own = recorded.alias, decision.hidden
-        hidden = HiddenValues.parse(keys.alias.hidden)._replace(
-            visible=own.visible, hides_limit=own.hides_limit
+        hidden = structs.replace(
+            HiddenValues.parse(keys.alias.hidden), visible=own.visible, hides_limit=own.hides_limit
         )
-        decision = decision._replace(hidden=hidden)
+        decision = structs.replace(decision, hidden=hidden)
     response = await make_response([call.entry], decision, request.plan if call.good else Plan(), alias)
     if not isinstance(response, CachedResponse):
         return None

@@ -15,6 +15,8 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import orjson
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from proxy.decision.matching import HiddenValues
 from proxy.decision.params import ROUTING_FIELDS, fields_given, shape_request
@@ -41,7 +43,7 @@ def applied_text(applied: ContextFields) -> str:
     ).decode()
 
 
-class RuleRecord(NamedTuple):
+class RuleRecord(Struct, frozen=True):
     """What an entry keeps about rules, as JSON in `Entry.rules`. Part of the stored format."""
 
     applied: str = ""
@@ -56,7 +58,7 @@ class RuleRecord(NamedTuple):
     """The id of the response that its request continues, if its params do not say."""
 
     def dump(self) -> str | None:
-        fields = {name: value for name, value in self._asdict().items() if value}
+        fields = {name: value for name, value in asdict(self).items() if value}
         return json.dumps(fields, separators=(",", ":")) if fields else None
 
 

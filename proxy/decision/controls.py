@@ -9,6 +9,8 @@ from enum import Enum, auto
 from typing import NamedTuple, TypeVar
 from urllib.parse import unquote_to_bytes
 
+from msgspec.structs import replace
+
 from proxy.decision.params import Recipe
 from proxy.decision.parsing import refusing_bad_json
 from proxy.decision.rules.patterns import check_patterns
@@ -91,6 +93,8 @@ class Controls:
     """Whether any header forbids a call, whatever the mode."""
     max_age_ms: int | None = None
     recipe: Recipe = field(default_factory=Recipe)
+    has_rules: bool = False
+    """Whether an answer that was made for other text may serve the request."""
     has_patterns: bool = False
     """Whether the request brings a mask or a rename of its own."""
     sample: int = 0
@@ -235,22 +239,24 @@ def read_controls(
     max_age_s = headers.one("X-Runic-Max-Age", _parse_whole_number(10**15), min(ages, default=None))
 
     if not headers.values.keys().isdisjoint(_RULE_HEADERS):
-        recipe = recipe._replace(rules=recipe.rules + _read_rules(headers, presets))
+        recipe = replace(recipe, rules=recipe.rules + _read_rules(headers, presets))
     if "x-runic-folder" in headers.values:
-        recipe = recipe._replace(folders=headers.every("X-Runic-Folder", _read_folders))
+        recipe = replace(recipe, folders=headers.every("X-Runic-Folder", _read_folders))
     answer_headers = {name: headers.text(name) for name in _ANSWER_HEADERS if name in headers.values}
     if PROVIDER_KEYS in headers.values:
         answer_headers[PROVIDER_KEYS] = hashlib.sha256(headers.text(PROVIDER_KEYS).encode()).hexdigest()
 
     modes = _keyword(on=Mode.ON, off=Mode.OFF, refresh=Mode.REFRESH, only=Mode.ONLY)
     mode = headers.one("X-Runic-Cache", modes, _read_standard_mode(headers, directives))
+    explicit = headers.one("X-Runic-Params", _parse_params, None)
     controls = Controls(
         intent=headers.one("X-Runic-Intent", _name, None),
         session=headers.one("X-Runic-Session", _name, DEFAULT_SESSION),
         mode=mode,
         cache_only=mode is Mode.ONLY or "only-if-cached" in directives,
         max_age_ms=None if max_age_s is None else max_age_s * 1000,
-        recipe=recipe._replace(explicit=headers.one("X-Runic-Params", _parse_params, None)),
+        recipe=replace(recipe, explicit=explicit),
+        has_rules=bool(recipe.rules) or explicit is not None,
         has_patterns="x-runic-mask" in headers.values or "x-runic-rename" in headers.values,
         sample=headers.one("X-Runic-Sample", _parse_whole_number(MAX_SAMPLE), 0),
         zero_usage=headers.one("X-Runic-Usage", _keyword(zero=True, original=False), zero_usage),
@@ -259,6 +265,6 @@ def read_controls(
         run=_read_run_label(headers),
         credentials=credentials_of(raw_headers, query),
     )
-    if controls.recipe.explicit is not None and controls.intent is None:
+    if explicit is not None and controls.intent is None:
         raise RefusalError(400, "X-Runic-Params needs an X-Runic-Intent that names the decision.")
     return controls

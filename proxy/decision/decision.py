@@ -2,7 +2,9 @@
 
 import hashlib
 from functools import lru_cache
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from proxy.decision.aliases import RuleRecord, alias_key, applied_text, folders_in, new_alias
 from proxy.decision.controls import ACCOUNT_HEADERS, PROVIDER_KEYS, Controls
@@ -26,7 +28,7 @@ _ORDER = "order"
 _ORDINARY_FORMS = (PLAIN, STREAM, 'stream{"include_usage":true}', 'stream{"include_usage":false}')
 
 
-class Target(NamedTuple):
+class Target(Struct, frozen=True):
     """Where a request is going: its upstream, API, path and query."""
 
     upstream: str | None
@@ -39,7 +41,7 @@ class Target(NamedTuple):
     upstream_name: str = DEFAULT_UPSTREAM
 
 
-class Decision(NamedTuple):
+class Decision(Struct, frozen=True):
     """All that the relay needs of a body, small enough to remember for the next identical one."""
 
     labels: Labels
@@ -88,9 +90,9 @@ class Decision(NamedTuple):
         labels, signature = self.labels, self.literal_signature or self.signature
         key = entry_key(labels.scope, signature, labels.session, sample, self.context)
         if not self.applied:
-            return self._replace(sample=sample, key=key, repeat=repeat)
+            return replace(self, sample=sample, key=key, repeat=repeat)
         alias = alias_key(labels, self.signature, self.context, self.applied)
-        return self._replace(sample=sample, key=key, alias=alias, repeat=repeat)
+        return replace(self, sample=sample, key=key, alias=alias, repeat=repeat)
 
     def numbered(self, identical: int, equal: int) -> "Decision":
         """Number it by how many requests of its run were identical to it, and equal under the rules."""
@@ -106,7 +108,7 @@ class Decision(NamedTuple):
         ):
             return None
         del context[_ORDER]
-        return self._replace(context=canonical(context).decode()).with_sample(self.sample, self.repeat)
+        return replace(self, context=canonical(context).decode()).with_sample(self.sample, self.repeat)
 
     def entry(self, content_type: str, body: bytes, created_ms: int, params: bytes | None) -> Entry:
         """Make the entry for an answer to it, with its alias. `params` is None if prompts are not kept."""
@@ -152,7 +154,7 @@ def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) 
         searched = params.text if recipe.explicit is None else params.text + raw_body
         if secrets := credentials_in(searched, controls.credentials):
             body, explicit = load_exact(withhold_secrets(dumps([body, recipe.explicit]), "", secrets))
-            params = recipe._replace(explicit=explicit).make(body, dialect.limit_fields)
+            params = replace(recipe, explicit=explicit).make(body, dialect.limit_fields)
     if params.excess:
         raise RefusalError(
             413,
@@ -183,7 +185,7 @@ def decide(raw_body: bytes, target: Target, controls: Controls, caller: Caller) 
     if params.applied:
         literal = None if params.signed == params.text else sign(intent, params.text)
         applied = applied_text(params.applied)
-        decision = decision._replace(applied=applied, literal_signature=literal).with_sample(controls.sample)
+        decision = replace(decision, applied=applied, literal_signature=literal).with_sample(controls.sample)
     return decision, params.text
 
 

@@ -7,7 +7,9 @@ import hashlib
 import json
 import re
 from collections import Counter
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from proxy.dialects import Dialect
 from proxy.dialects.reader import BodyFormat, format_of
@@ -21,7 +23,7 @@ _STRING_OVERHEAD_BYTES = 60
 _ID = re.compile(r"(?=.*[a-zA-Z])(?=.*\d.*[a-zA-Z].*\d)[\w-]{8,}")
 
 
-class HiddenValues(NamedTuple):
+class HiddenValues(Struct, frozen=True):
     """What the rules hid of one request."""
 
     masked: tuple[str, ...] = ()
@@ -43,7 +45,7 @@ class HiddenValues(NamedTuple):
         return len(self.visible) + sum(map(len, values)) + _STRING_OVERHEAD_BYTES * len(values)
 
     def dump(self) -> str:
-        return json.dumps(self[:5], separators=(",", ":"))
+        return json.dumps(astuple(self)[:5], separators=(",", ":"))
 
     @classmethod
     def parse(cls, text: str) -> "HiddenValues":
@@ -52,7 +54,7 @@ class HiddenValues(NamedTuple):
 
     def without_prompt_text(self, dialect: Dialect, body: bytes, content_type: str) -> "HiddenValues":
         """Keep only the names, and enough about the rest to check this answer later."""
-        all_changed = self._replace(masked=("",) * len(self.masked), ignored=())
+        all_changed = replace(self, masked=("",) * len(self.masked), ignored=())
         try:
             adapt_answer(dialect, body, content_type, self, all_changed)
         except UnsafeAnswerError:
@@ -64,7 +66,7 @@ def _digest(hidden: HiddenValues) -> str:
     return hashlib.sha256(json.dumps((hidden.masked, hidden.ignored)).encode()).hexdigest()[:32]
 
 
-class AdaptedAnswer(NamedTuple):
+class AdaptedAnswer(Struct, frozen=True):
     """A stored answer that is fit for another request."""
 
     body: bytes

@@ -5,7 +5,10 @@ Two requests are equal under the rules if their `signed` and `applied` are equal
 
 import copy
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from proxy.decision.matching import HiddenValues
 from proxy.decision.rules.pointers import find_values, remove_values
@@ -26,7 +29,7 @@ _TRANSPORT_FIELDS = ("stream", "stream_options", "usage")
 _CAN_BREAK_A_LIMIT = (dict, list, float)
 
 
-class Recipe(NamedTuple):
+class Recipe(Struct, frozen=True):
     """A way to make params: from the whole body, under some rules or none, or as the caller gives them."""
 
     explicit: Json | None = None
@@ -89,9 +92,10 @@ def shape_request(
         hides_limit = any(_overlap(pointer, name) for pointer in ignored for name in limit_fields)
     ignore = (("ignore", ignored),) if ignored else ()
     strings = tuple(_strings_in([find_values(params, pointer) for pointer in ignored]))
-    return masked._replace(
+    return replace(
+        masked,
         applied=(*ignore, *masked.applied, *hidden_of(fields_given(params, ROUTING_FIELDS))),
-        hidden=masked.hidden._replace(ignored=strings, visible=masked.signed, hides_limit=hides_limit),
+        hidden=replace(masked.hidden, ignored=strings, visible=masked.signed, hides_limit=hides_limit),
     )
 
 

@@ -1,7 +1,8 @@
 """Decides whether a request may use stored answers, and whether it may call the upstream."""
 
 from enum import StrEnum
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from proxy.decision.controls import Controls, Mode
 from proxy.dialects import RequestTraits
@@ -47,7 +48,7 @@ class Ban(StrEnum):
     CACHE_ONLY = "the request asks for the cache only"
 
 
-class Plan(NamedTuple):
+class Plan(Struct, frozen=True):
     """How one request may use the cache and the upstream."""
 
     skip: Reason | None = None

@@ -3,8 +3,9 @@
 import hashlib
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
 from urllib.parse import unquote_plus, unquote_to_bytes
+
+from msgspec import Struct
 
 ANONYMOUS = "anonymous"
 ADMIN = "admin"
@@ -14,7 +15,7 @@ KEY_HEADERS = ("x-api-key", "api-key", "x-goog-api-key")
 KEY_PARAMETERS = ("key", "api_key", "api-key", "apikey", "access_token")
 
 
-class Caller(NamedTuple):
+class Caller(Struct, frozen=True):
     """The sender of a request: a scope, and the name of an access token if there is one."""
 
     scope: str

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
+from msgspec.structs import replace
+
 from proxy.dialects.jsontext import Json, Location, as_object, load_object
 from proxy.dialects.parser import RequestTraits, ResponseParser
 from proxy.dialects.reader import BodyFormat, Reader, format_of
@@ -82,7 +84,7 @@ class Dialect:
         ]
         if not self._trait_fields.isdisjoint(body):
             structure = structure_of(body, [_object_at(body, path) for path in self.format_paths])
-            traits = traits._replace(side_effects=has_side_effects(body), structure=structure)
+            traits = replace(traits, side_effects=has_side_effects(body), structure=structure)
         return self.own_traits(body, traits) if self.own_traits else traits
 
     def reader(self, content_type: str) -> Reader:

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import ClassVar, NamedTuple
 
+from msgspec import Struct
+
 from proxy.dialects.jsontext import Json, as_object, as_text, load, parses
 from proxy.dialects.schemas import Structure, breaks_schema
 from proxy.dialects.usage import read_any_usage, read_usage
@@ -24,7 +26,7 @@ _PROPER_REASONS = TOKEN_LIMIT_REASONS | {
 """How servers say that a model ended its answer, or a limit did. Any other reason may be a failure."""
 
 
-class RequestTraits(NamedTuple):
+class RequestTraits(Struct, frozen=True):
     """What a request says about how its answer is to be judged."""
 
     side_effects: bool = False
@@ -56,7 +58,7 @@ class Verdict(NamedTuple):
     generation_id: str | None
 
 
-class UsageReport(NamedTuple):
+class UsageReport(Struct, frozen=True):
     """An answer's usage as the upstream gave it, with what else its list price depends on."""
 
     fields: Json

@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 import re2
+from msgspec import Struct
 
 from proxy.dialects.jsontext import Json, as_object, as_objects, as_text, dumps, load_exact
 
@@ -22,7 +23,7 @@ class Schema(NamedTuple):
     strict: bool
 
 
-class Structure(NamedTuple):
+class Structure(Struct, frozen=True):
     """What a request demands of its answer's structure."""
 
     wants_json: bool = False

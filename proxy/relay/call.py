@@ -5,6 +5,8 @@ import contextlib
 from collections.abc import Sequence
 from time import perf_counter
 
+from msgspec.structs import replace
+
 from proxy import limits
 from proxy.billing.prices import with_list_price
 from proxy.cache.lookup import Missing
@@ -96,7 +98,7 @@ class Call:
         ):
             body, self._usage_filter = asking, UsageFilter()
         response = await self._send(body)
-        if response.status != 400 or not (self._thinking and request.has_rules):
+        if response.status != 400 or not (self._thinking and request.controls.has_rules):
             return response
         with contextlib.ExitStack() as first:
             first.push(response)
@@ -203,7 +205,7 @@ class Call:
         """Give a 2xx its event and its answers. What only the relay knows overrules the reader's verdict."""
         reader, flight, decision = self._reader, self._flight, self.request.decision
         assert reader is not None
-        traits = decision.traits if self._parts.live else decision.traits._replace(inputs=len(self._wanted))
+        traits = decision.traits if self._parts.live else replace(decision.traits, inputs=len(self._wanted))
         work = flight.size + limits.INLINE_WORK_BYTES * traits.has_schema
         verdict = await offload_if_large(
             work, reader.finish, traits, limit_in_signature=decision.limit_in_signature

@@ -6,6 +6,8 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from msgspec.structs import replace
+
 from proxy.auth.accounts import Account
 from proxy.auth.auth import Auth
 from proxy.billing.settler import Settler
@@ -65,8 +67,8 @@ class Fetcher:
             self.cache.check_room(for_answer=not request.relayed)
         for key, each in parts.missing.items():
             if each.reason is Reason.NAMES:  # Another's answer would most likely not do either.
-                alone = each.decision._replace(waits_for_equals=False)
-                each = parts.missing[key] = each._replace(decision=alone)
+                alone = replace(each.decision, waits_for_equals=False)
+                each = parts.missing[key] = replace(each, decision=alone)
             slot = each.decision.slot
             if each.shareable and (flight := self.flights.joinable(slot)):
                 joinable = flight

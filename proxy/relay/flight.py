@@ -14,8 +14,9 @@ past `most_bytes` is not kept: it flows at the fastest reader's pace, and what a
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
 from multidict import CIMultiDict
 
 from proxy import limits
@@ -38,7 +39,7 @@ class Phase(Enum):
     FINISHED = auto()
 
 
-class Head(NamedTuple):
+class Head(Struct, frozen=True):
     """The upstream's status, and its headers as they go to a caller."""
 
     status: int
@@ -57,7 +58,7 @@ class Head(NamedTuple):
         return as_id(self.headers.get(GENERATION_ID))
 
 
-class NoCall(NamedTuple):
+class NoCall(Struct, frozen=True):
     """The answers were stored meanwhile, or the flight's first caller may not make the call. Others may."""
 
     refusal: RefusalError | None = None

@@ -18,7 +18,6 @@ from proxy.cache.lookup import Missing
 from proxy.cache.records import Answer, new_event
 from proxy.cache.response import CachedResponse
 from proxy.decision.decision import Decision, decide
-from proxy.decision.matching import AdaptedAnswer
 from proxy.decision.policy import Reason
 from proxy.decision.rules.pointers import find_values
 from proxy.dialects import vectors
@@ -101,7 +100,7 @@ def split_inputs(request: Request) -> tuple[Json, list[Input]] | None:
     for item in items:
         alone = opening + dumps(_input_for(item)) + b"}"
         decision, params = decide(alone, request.target, request.controls, request.caller)
-        inputs.append(Input(item, request.in_same_run(decision)._replace(form=VECTOR), params))
+        inputs.append(Input(item, structs.replace(request.in_same_run(decision), form=VECTOR), params))
     return body, inputs
 
 
@@ -113,7 +112,7 @@ class Inputs(Parts):
     def __init__(self, request: Request, cache: Cache, body: Json, inputs: list[Input]) -> None:
         reason, version = (request.plan.skip, None) if request.plan.skip else (Reason.NEW, -1)
         super().__init__(request, cache, (Missing(each.decision, reason, version) for each in inputs))
-        self._plan = request.plan._replace(zero_usage=False)
+        self._plan = structs.replace(request.plan, zero_usage=False)
         self._body = body
         self._inputs = inputs
         self._by_key = {each.decision.key: each for each in inputs}
@@ -196,7 +195,9 @@ class Inputs(Parts):
         inputs = [self._by_key[each.decision.key] for each in wanted]
         shares = vectors.apportion(miss.usage, [vectors.input_length(each.item) for each in inputs])
         answers = [
-            answer_to(missing, head, piece, each.params, order)._replace(content_type=JSON, share=share)
+            structs.replace(
+                answer_to(missing, head, piece, each.params, order), content_type=JSON, share=share
+            )
             for missing, each, piece, share in zip(wanted, inputs, pieces, shares, strict=True)
         ]
         reply.answers = answers if good else ()
@@ -247,7 +248,7 @@ class Inputs(Parts):
     async def refusal(self, refuse: Refuse) -> RefusalError:
         first = self._by_key[next(iter(self.missing))]
         # Under the request's signature, which is the one that its caller can ask to have explained.
-        shown = first.decision._replace(signature=self.request.decision.signature)
+        shown = structs.replace(first.decision, signature=self.request.decision.signature)
         cause = await refuse(shown, first.params)
         lacking = f"No stored vector for {len(self.missing):,} of the {counted(len(self._inputs), 'input')}."
         return RefusalError(412, f"{lacking} {cause.message}", metadata=cause.metadata)
@@ -300,7 +301,7 @@ class Inputs(Parts):
             created_ms=min(entry.created_ms for entry in entries),
             generation_id=first.generation_id if repeats else None,
         )
-        stored = CachedResponse(whole, JSON, AdaptedAnswer(reply.body or b"", masked=hit.masked))
+        stored = CachedResponse(whole, JSON, reply.body or b"", masked=hit.masked)
         stored.head += f"{headers.INPUTS_REUSED}: {len(self._inputs)}\r\n".encode()
         return await sender.send_hit(request, stored, reply)
 

@@ -1,10 +1,10 @@
 """Remembers how headers and bodies were read, so that a repeated request is not parsed again."""
 
 import hashlib
-from typing import NamedTuple
 
 from aiohttp import web
 from blake3 import blake3
+from msgspec import Struct
 
 from proxy import limits, presets
 from proxy.auth.auth import Auth, Credential
@@ -40,7 +40,7 @@ def _digest_of(body: bytes) -> str:
     return blake3(body).hexdigest()
 
 
-class Destination(NamedTuple):
+class Destination(Struct, frozen=True):
     """Where a request's path leads."""
 
     upstream: Upstream
@@ -50,7 +50,7 @@ class Destination(NamedTuple):
     """None if no request for this path is cached."""
 
 
-class ParsedHeaders(NamedTuple):
+class ParsedHeaders(Struct, frozen=True):
     """What a request says outside its body."""
 
     digest: bytes
@@ -93,8 +93,8 @@ class RequestMemo:
             self._headers.put(key, parsed, size + HEADERS_OVERHEAD_BYTES)
         return parsed
 
-    def _parse(self, digest: bytes, raw: RawHeaders, query: str, destination: Destination) -> ParsedHeaders:
-        settings, (upstream, path, dialect) = self._settings, destination
+    def _parse(self, digest: bytes, raw: RawHeaders, query: str, to: Destination) -> ParsedHeaders:
+        settings, upstream = self._settings, to.upstream
         secrets = credentials_of(raw, query)
         credential = self._auth.classify_secrets(secrets)
         if credential.is_admin:
@@ -114,8 +114,8 @@ class RequestMemo:
             per_input=settings.per_input,
         )
         content_type = next((value for name, value in raw if name.lower() == b"content-type"), b"")
-        url, dialect = None if settings.portable_entries else upstream.url, dialect or _NO_DIALECT
-        target = Target(url, dialect, query, content_type.decode("latin-1"), path, upstream.name)
+        url, dialect = None if settings.portable_entries else upstream.url, to.dialect or _NO_DIALECT
+        target = Target(url, dialect, query, content_type.decode("latin-1"), to.path, upstream.name)
         return ParsedHeaders(digest, credential, controls, target)
 
     async def decide(

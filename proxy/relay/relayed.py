@@ -6,6 +6,8 @@ import re
 from collections.abc import AsyncIterator, Sequence
 from urllib.parse import unquote
 
+from msgspec.structs import replace
+
 from proxy import limits
 from proxy.auth.auth import check_member_route
 from proxy.auth.members import Member
@@ -46,7 +48,7 @@ async def identify(
         check_member_route(method, path)
     digest = await offload_if_large(len(body), fingerprint, body, target.content_type)
     relayed = RelayedRequest(method, path, public_query(target.query), digest)
-    return relayed, target._replace(dialect=DIALECTS.get(route) or usage_only(route))
+    return relayed, replace(target, dialect=DIALECTS.get(route) or usage_only(route))
 
 
 def _leaves_base(path: str) -> bool:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from aiohttp import web
 from msgspec import Struct
+from msgspec.structs import replace
 
 from proxy.auth.members import Member
 from proxy.decision.controls import Controls
@@ -39,7 +40,7 @@ class RelayedRequest(NamedTuple):
 
     def decide(self, target: Target, controls: Controls, caller: Caller) -> tuple[Decision, bytes]:
         """Return its decision and params. Its outline is JSON, whatever its body's Content-Type is."""
-        return decide(self.outline(), target._replace(content_type=""), controls, caller)
+        return decide(self.outline(), replace(target, content_type=""), controls, caller)
 
 
 class Request(Struct):
@@ -81,11 +82,6 @@ class Request(Struct):
     def has_budget(self) -> bool:
         return bool((self.member and self.member.token.budget) or (self.run and self.run.budget))
 
-    @property
-    def has_rules(self) -> bool:
-        """Whether an answer that was made for other text may serve it."""
-        return bool(self.controls.recipe.rules) or self.controls.recipe.explicit is not None
-
     async def params(self) -> bytes:
         """Return the params as canonical JSON. A remembered decision lacks them, so this may parse."""
         if self.parsed_params is None:
@@ -100,7 +96,7 @@ class Request(Struct):
             return decision
         own = self.decision.labels
         labels = decision.labels._replace(session=own.session, run=own.run, run_id=own.run_id)
-        return decision._replace(labels=labels).with_sample(self.decision.sample)
+        return replace(decision, labels=labels).with_sample(self.decision.sample)
 
     def miss_headers(self, reason: Reason) -> dict[str, str]:
         """Return the headers that tell the caller of a miss or a bypass."""

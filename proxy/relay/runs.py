@@ -2,6 +2,8 @@
 
 import itertools
 
+from msgspec.structs import replace
+
 from proxy.auth.accounts import Account, Limit, SharedAccount
 from proxy.cache.cache import Cache
 from proxy.cache.response import CachedResponse
@@ -36,7 +38,7 @@ class RunHooks:
         request.run, request.number = self, next(self._numbers)
         self.begin(request)
         labels = request.decision.labels._replace(run=self.name, run_id=self.id)
-        request.decision = request.decision._replace(labels=labels)
+        request.decision = replace(request.decision, labels=labels)
 
     def begin(self, request: Request) -> None:
         """Adjust a numbered request's decision, plan or controls, before anything is looked up."""

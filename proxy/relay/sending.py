@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from aiohttp import web
+from msgspec.structs import replace
 from multidict import CIMultiDict
 
 from proxy import limits
@@ -66,11 +67,11 @@ class Sender:
         """Book and send a stored answer. One that was joined from several brings its own `reply`."""
         admission, size, decision = self.admission, len(stored.body), request.decision
         if decision.secrets:
-            stored = stored.with_body(restore(stored.body, decision.secrets))
+            stored = replace(stored, body=restore(stored.body, decision.secrets))
         self.cache.check_room(for_answer=False)
         if size > limits.INLINE_WORK_BYTES:
             admission.check_bytes()
-        if request.has_rules:
+        if request.controls.has_rules:
             self.thinking.note(stored.body)
         reply = reply or Reply.of_hit(decision, stored, in_store=in_store)
         admission.buffered_bytes += size  # A slow reader keeps the body in memory.

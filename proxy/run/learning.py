@@ -8,6 +8,8 @@ from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import replace
 
+from msgspec import structs
+
 from proxy.cache.response import CachedResponse, make_response
 from proxy.cassette.secrets import Secrets, clean_command, restore_secrets
 from proxy.cassette.transfer import steps_of
@@ -81,7 +83,7 @@ class LearningHooks(RunHooks):
             return None
         status, entry = await self._answer(request.number, request.decision, await request.params())
         self.answered += 1
-        plan = request.plan._replace(max_age_ms=None)
+        plan = structs.replace(request.plan, max_age_ms=None)
         if status == 200 and isinstance(
             found := await make_response([entry], request.decision, plan), CachedResponse
         ):

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from proxy.decision.decision import Decision
 from proxy.decision.policy import Plan, Reason
 from proxy.dialects.apis.embeddings import EMBEDDINGS, RERANK
@@ -113,14 +115,14 @@ class RunPolicy:
         call = self._take_number(decision, plan, sent_headers)
         refreshes = options.refresh and plan.ban is None and self.has_forked
         if refreshes and call.decision.key not in self._refreshed:
-            return call._replace(plan=plan._replace(skip=Reason.REFRESH))
+            return call._replace(plan=replace(plan, skip=Reason.REFRESH))
         return call
 
     def apply_session(self, decision: Decision, sent_headers: Container[str]) -> Decision:
         own = decision.labels.session if SESSION_HEADER in sent_headers else None
         if session := self.choose_session(own):
             labels = decision.labels._replace(session=session)
-            return decision._replace(labels=labels).with_sample(decision.sample)
+            return replace(decision, labels=labels).with_sample(decision.sample)
         return decision
 
     def choose_session(self, own: str | None) -> str | None:

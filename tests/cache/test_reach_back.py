@@ -6,6 +6,7 @@ import json
 from collections import Counter
 
 import pytest
+from msgspec import structs
 
 from proxy import presets
 from proxy.cache import aliases
@@ -197,7 +198,7 @@ async def test_a_rerun_gets_the_answers_to_equal_requests_in_their_order(start_p
         for ms in times:
             controls = read_controls([], recipe=Recipe(None, rules))
             asked, params = decide(json.dumps(took(ms)).encode(), target, controls, Caller("s"))
-            asked = asked._replace(labels=asked.labels._replace(run=name, run_id=name))
+            asked = structs.replace(asked, labels=asked.labels._replace(run=name, run_id=name))
             decision = asked.numbered(identical[asked.key], equal[asked.alias or asked.key])
             identical[asked.key] += 1
             equal[asked.alias or asked.key] += 1

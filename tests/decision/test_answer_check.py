@@ -162,9 +162,10 @@ def test_a_masked_id_that_also_stands_unmasked_is_not_rewritten():
 
 def test_the_result_says_what_differed():
     def flags(rules, new):
-        return adapt_answer(
+        answer = adapt_answer(
             DIALECTS[CHAT], chat_plain({"content": "Hi"}), PLAIN, hidden(rules, "a1b2"), hidden(rules, new)
-        )[1:3]
+        )
+        return answer.renamed, answer.masked
 
     assert (flags(MASK, "a1b2"), flags(MASK, "c3d4")) == ((False, False), (False, True))
     assert flags(RENAME, "c3d4") == (True, False)

@@ -5,6 +5,7 @@ import json
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from proxy.decision.params import shape_request
 from proxy.decision.rules import blocks, finder, shaping, strings
@@ -30,7 +31,7 @@ places = st.sampled_from(["", "(?at=follow-up)", "(?at=tool-result,/messages/2)"
 
 def shaped(params, rules):
     request = shape_request(params, rules)
-    return request._replace(spans=request.spans())
+    return replace(request, spans=request.spans())
 
 
 @seeded

@@ -2,6 +2,7 @@ import json
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 from proxy.decision.aliases import original_alias
 from proxy.decision.controls import read_controls
@@ -70,8 +71,8 @@ def test_everything_that_can_change_an_answer_has_its_own_key():
         decided(),
         decided(BODY | {"never_heard_of": 1}),
         decided(scope="other"),
-        decided(target=TARGET._replace(upstream="https://example.test/v2")),
-        decided(target=TARGET._replace(query="beta=true")),
+        decided(target=structs.replace(TARGET, upstream="https://example.test/v2")),
+        decided(target=structs.replace(TARGET, query="beta=true")),
         decided(
             headers={"X-Runic-Intent": "chat/completions"}, target=Target(None, DIALECTS["messages"], "")
         ),

@@ -4,6 +4,7 @@ import gc
 import json
 
 import pytest
+from msgspec.structs import astuple, replace
 
 from proxy.decision.aliases import HiddenPart, hidden_parts, rules_of
 from proxy.decision.controls import read_controls
@@ -35,7 +36,7 @@ def with_params(body, rules, folders=(), headers=None):
     body = saying(body) if isinstance(body, str) else body
     controls = read_controls(raw(headers or {}), recipe=Recipe(None, rules, folders))
     decision, params = decide(json.dumps(body).encode(), TARGET, controls, Caller("s"))
-    return Ruled(*decision._replace(recipe=Recipe())), params
+    return Ruled(*astuple(replace(decision, recipe=Recipe()))), params
 
 
 def kept(body, rules):
@@ -188,7 +189,7 @@ def test_a_tools_input_is_searched_whatever_its_keys_are_called():
 
 def test_a_rule_that_matches_nothing_changes_nothing():
     idle = {"mask": ["never"], "rename": ["nor this"], "preset_ignore": ["/user", "/messages/*/id"]}
-    assert under(BODY, **idle) == decided()
+    assert astuple(under(BODY, **idle)) == astuple(decided())
     assert under("took 1ms", **idle | {"mask": [TOOK, "never"]}) == under("took 1ms", mask=[TOOK])
 
 

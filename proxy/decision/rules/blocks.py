@@ -14,6 +14,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from blake3 import blake3
+from msgspec import Struct
 
 from proxy.decision.rules.finder import Finder, SearchBudget, finder
 from proxy.decision.rules.naming import BlockNames, Names, unescape_json
@@ -45,7 +46,7 @@ Hole = str | tuple[str, ...]
 """What a placeholder is for: a name, or some masks."""
 
 
-class Template(NamedTuple):
+class Template(Struct, frozen=True):
     """A block's JSON with a hole for each hidden part."""
 
     names_digest: bytes
@@ -60,7 +61,7 @@ class Template(NamedTuple):
     """How often the names occur."""
 
 
-class _Search(NamedTuple):
+class _Search(Struct, frozen=True):
     """The rules that apply at one place, by their pattern."""
 
     finder: Finder

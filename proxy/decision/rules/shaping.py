@@ -6,7 +6,9 @@ The result is signed, so how a placeholder is written is part of the stored form
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from proxy.decision.matching import HiddenValues
 from proxy.decision.rules.blocks import HiddenSpan, Hole, SearchedBlock, search_blocks
@@ -28,7 +30,7 @@ _PLACEHOLDER = b"\0%b\0"
 """JSON writes this byte only as an escape, so no literal text can equal a placeholder."""
 
 
-class ShapedRequest(NamedTuple):
+class ShapedRequest(Struct, frozen=True):
     """The params of one request, as they are and under the rules."""
 
     text: bytes

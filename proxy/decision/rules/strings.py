@@ -3,7 +3,9 @@
 import marshal
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from proxy.decision.rules import places
 from proxy.decision.rules.places import ASSISTANT, FOLLOW_UP, USER
@@ -32,7 +34,7 @@ _PLAIN_MARSHAL = 2
 """The last version that writes equal values alike. Unlike JSON writers, it keeps NaN apart from null."""
 
 
-class Position(NamedTuple):
+class Position(Struct, frozen=True):
     """Where in the params a block is."""
 
     field: str | None = None

@@ -5,6 +5,8 @@ from array import array
 from base64 import b64decode
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from proxy.dialects.dialect import Dialect
 from proxy.dialects.jsontext import Json, as_object, as_objects, as_text, index_of
 from proxy.dialects.parser import RequestTraits, ResponseParser, UsageReport
@@ -58,10 +60,8 @@ def are_good_vectors(vectors: Sequence[object], *, float32: bool) -> bool:
 class _InputOnlyParser(ResponseParser):
     def usage_report(self) -> UsageReport:
         """Name the total as the prompt's tokens, where a server gives only the total."""
-        return (
-            super()
-            .usage_report()
-            ._replace(fields={"prompt_tokens": self.usage.get("total_tokens")} | self.usage)
+        return replace(
+            super().usage_report(), fields={"prompt_tokens": self.usage.get("total_tokens")} | self.usage
         )
 
 
@@ -107,7 +107,7 @@ def _read_traits(body: Json, traits: RequestTraits) -> RequestTraits:
         "encoding_format" in body or "pplx-" not in as_text(body.get("model"))
     )
     count = None if inputs is None else len(inputs)
-    return traits._replace(stream=False, inputs=count, chunks=chunks, float32=float32)
+    return replace(traits, stream=False, inputs=count, chunks=chunks, float32=float32)
 
 
 EMBEDDINGS = Dialect("embeddings", EmbeddingsParser, own_traits=_read_traits)
@@ -129,5 +129,5 @@ class RerankParser(_InputOnlyParser):
 
 
 RERANK = Dialect(
-    "rerank", RerankParser, places=rerank_places, own_traits=lambda _, traits: traits._replace(stream=False)
+    "rerank", RerankParser, places=rerank_places, own_traits=lambda _, traits: replace(traits, stream=False)
 )

@@ -5,6 +5,8 @@ from collections.abc import Hashable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
+from msgspec.structs import replace
+
 from proxy.dialects.apis.embeddings import are_good_vectors
 from proxy.dialects.dialect import Dialect
 from proxy.dialects.jsontext import Json, as_object, as_objects, as_text, index_of
@@ -141,11 +143,11 @@ def _generation_traits(body: Json, traits: RequestTraits) -> RequestTraits:
     }
     wants_json = _field(config, "responseMimeType") == "application/json"
     output = Schema(_field(config, "responseJsonSchema") or _field(config, "responseSchema"), wants_json)
-    return traits._replace(side_effects=acts, structure=Structure.of(wants_json, output, functions, named))
+    return replace(traits, side_effects=acts, structure=Structure.of(wants_json, output, functions, named))
 
 
 def _batch_traits(body: Json, traits: RequestTraits) -> RequestTraits:
-    return traits._replace(inputs=len(_as_list(body.get("requests"))))
+    return replace(traits, inputs=len(_as_list(body.get("requests"))))
 
 
 def _find_places(values: Sequence[Json]) -> Iterator[Place]:
@@ -173,7 +175,7 @@ EMBED_CONTENT = Dialect(
     EmbeddingParser,
     path_pattern=_MODEL + "embedContent",
     usage_locations=_USAGE,
-    own_traits=lambda _, traits: traits._replace(inputs=1),
+    own_traits=lambda _, traits: replace(traits, inputs=1),
 )
 BATCH_EMBED_CONTENTS = Dialect(
     "batchEmbedContents",

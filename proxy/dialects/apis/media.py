@@ -1,5 +1,7 @@
 """The image, speech and transcription APIs."""
 
+from msgspec.structs import replace
+
 from proxy.dialects.dialect import Dialect
 from proxy.dialects.jsontext import Json, as_objects, as_text
 from proxy.dialects.parser import RequestTraits, ResponseParser
@@ -81,13 +83,13 @@ class TranscriptionsParser(MediaParser):
 
 def _speech_traits(body: Json, traits: RequestTraits) -> RequestTraits:
     if body.get("stream_format") == "sse":
-        return traits._replace(stream=True)
+        return replace(traits, stream=True)
     # Raw audio arrives bit by bit too, so `stream` does not say which of the two is wanted.
-    return traits._replace(stream=None) if traits.stream else traits
+    return replace(traits, stream=None) if traits.stream else traits
 
 
 def _transcription_traits(body: Json, traits: RequestTraits) -> RequestTraits:
-    return traits._replace(wants_raw=body.get("response_format") in _TEXT_FORMATS)
+    return replace(traits, wants_raw=body.get("response_format") in _TEXT_FORMATS)
 
 
 IMAGES = Dialect("images", ImagesParser, media=True)

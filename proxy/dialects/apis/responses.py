@@ -4,6 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from proxy.dialects.dialect import Dialect
 from proxy.dialects.jsontext import (
     Json,
@@ -116,7 +118,7 @@ def _read_output(item: Json, position: float, output: Output) -> None:
 
 
 def _read_traits(body: Json, traits: RequestTraits) -> RequestTraits:
-    return traits._replace(side_effects=True) if items_offer_side_effects(body.get("input")) else traits
+    return replace(traits, side_effects=True) if items_offer_side_effects(body.get("input")) else traits
 
 
 def forgotten_id(request_body: bytes, error_body: bytes) -> str | None:

@@ -11,6 +11,8 @@ from collections.abc import Collection, Hashable, Iterator, Mapping
 from itertools import accumulate
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from proxy.dialects.jsontext import as_text, join_surrogates
 from proxy.dialects.names import REASONING_FIELDS, UnescapedText, is_reasoning
 from proxy.dialects.parser import TOKEN_LIMIT_REASONS
@@ -36,7 +38,7 @@ _OFFSETS_IN_THE_REQUEST = frozenset({"start_char_index", "end_char_index"})
 _REASON_FIELDS = ("finish_reason", "finishReason", "stop_reason", "reason")
 
 
-class Changes(NamedTuple):
+class Changes(Struct, frozen=True):
     """How a request differs from the stored one that it equals under the rules."""
 
     names: Mapping[str, str]

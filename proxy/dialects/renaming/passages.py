@@ -1,12 +1,13 @@
 """Lists where each API's answers hold text and tool arguments, which is where names are rewritten."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from proxy.dialects.jsontext import Json, Location, as_object, as_text, index_of
 
 
-class Place(NamedTuple):
+class Place(Struct, frozen=True):
     """A value in one of an answer's objects. There may be none there."""
 
     document: int

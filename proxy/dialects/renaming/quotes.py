@@ -10,8 +10,9 @@ import unicodedata
 from collections.abc import Callable
 from functools import cached_property, lru_cache
 from itertools import pairwise
-from typing import NamedTuple
 from urllib.parse import unquote
+
+from msgspec import Struct
 
 from proxy.dialects.jsontext import join_surrogates
 from proxy.dialects.names import MIN_NAME_LENGTH
@@ -128,7 +129,7 @@ def _changed_folders(old: str, new: str) -> list[str]:
     return [*changed, *map("/".join, set(pairwise(was)).difference(pairwise(now)))]
 
 
-class _Parts(NamedTuple):
+class _Parts(Struct, frozen=True):
     """The parts of a value that have changed."""
 
     tokens: frozenset[str]
