@@ -14,6 +14,7 @@ from proxy.decision.scope import parse_scope
 from proxy.errors import UsageError
 from proxy.limits import MAX_PAGE_SIZE
 from proxy.server import loop
+from proxy.settings import parse_secret
 from proxy.util.units import now_ms, parse_duration_s, parse_moment_ms
 from storage.interfaces import Store
 from storage.location import Location, StoreKind, opened
@@ -155,9 +156,9 @@ def filters(*names: str) -> Decorator:
     return combine(*(_FILTERS[name] for name in names), pass_filter)
 
 
-def key_in(variable: str) -> str:
+def read_key_env(variable: str) -> str:
     """Read the key that --key-env names. A key on a command line would be kept in the shell's history."""
-    if not (key := os.environ.get(variable, "").strip()):
+    if not (key := parse_flag("--key-env", parse_secret, os.environ.get(variable, ""))):
         raise UsageError("--key-env must be the name of a variable that holds an API key")
     return key
 

@@ -272,6 +272,8 @@ async def test_the_runs_commands_read_a_server_with_the_key_that_is_named(start_
     assert re.search("A is a/é.*B is b.*red.*blue", (await runs("diff")).out, re.DOTALL)
     assert "no run 'b?'" in (await runs("show", "b?", key="sk-or-another")).err
     assert "--key-env" in (await runs("list", key="")).err
+    assert "no header can carry" in (await runs("list", key="sk-or\nbroken")).err
+    assert (await runs("list", "--json", key=f" {KEY}\r\n")).json == (await server.get("/runs")).json
 
 
 async def test_a_server_that_is_not_runic_is_named(upstream):

@@ -25,7 +25,7 @@ _TEAM_KEY_VARIABLE = "RUNIC_UPSTREAM_KEY"
 
 def _choose_payer(key_env: str | None, upstream_key: str | None) -> tuple[str, bool]:
     """Return the key, and whether it is the one that pays for the teams' calls."""
-    own = None if key_env is None else options.parse_flag("--key-env", parse_secret, options.key_in(key_env))
+    own = None if key_env is None else options.read_key_env(key_env)
     given = options.parse_flag("--upstream-key", parse_secret, upstream_key or "")
     if own and given and own != given:
         raise UsageError("--key-env and --upstream-key hold different keys; reconcile one at a time")

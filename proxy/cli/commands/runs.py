@@ -1,7 +1,6 @@
 """`runic runs`: lists, shows and compares runs."""
 
 import functools
-import os
 import shlex
 from contextlib import aclosing
 from typing import Any
@@ -62,9 +61,9 @@ class ServedRuns:
     def __init__(self, url: str, key_env: str | None) -> None:
         from proxy.run.team_server import TeamServer  # Its HTTP client is slow to load.
 
-        if not (key := os.environ.get(key_env or "", "").strip()) or not key.isprintable():
+        if key_env is None:
             raise UsageError("--server needs --key-env NAME, the variable that holds your key or token")
-        self._credential = (("Authorization", f"Bearer {key}"),)
+        self._credential = (("Authorization", f"Bearer {options.read_key_env(key_env)}"),)
         self._server = TeamServer(url)
         self.aclose = self._server.aclose
 

@@ -34,7 +34,7 @@ def _choose_scope(scope: str | None, key_env: str | None) -> str | None:
         return scope
     if scope is not None:
         raise UsageError("give --scope or --key-env, not both")
-    return key_scope((os.fsencode(options.key_in(key_env)),))
+    return key_scope((os.fsencode(options.read_key_env(key_env)),))
 
 
 async def _write_export(store: Store, scope: str | None, out: BinaryIO) -> str:
