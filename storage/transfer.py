@@ -97,7 +97,7 @@ async def _copy_runs(source: RunLog, target: Store, runs: list[Run], on_progress
 
 
 async def transfer(source: Store, target: SqlStore, on_progress: OnProgress) -> CopyCounts:
-    """Copy a store. Raise unless the copies add up to the source's totals, and it has nothing newer."""
+    """Copy a store. Raise if the copy's totals differ from the source's, or the source grew meanwhile."""
     on_progress("Checking the source", 0, None)
     if problems := await source.audit():
         raise StoreError(

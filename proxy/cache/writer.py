@@ -92,7 +92,7 @@ class GroupCommitWriter:
         write = Write(event, entries, step)
         size = write.size if entries or step else 0
         if size > LARGE_BYTES:
-            batch = self._start(self._large)
+            batch = self._add_batch(self._large)
             if event:
                 self._open_large[event.id] = batch
         elif self._open_large and event and event.miss_id in self._open_large:
@@ -100,7 +100,7 @@ class GroupCommitWriter:
         elif self._open and len(self._open.writes) < BATCH_WRITES and self._open.bytes < BATCH_BYTES:
             batch = self._open
         else:
-            batch = self._open = self._start(self._small)
+            batch = self._open = self._add_batch(self._small)
         batch.writes.append(write)
         batch.bytes += size
         self.queued_writes += 1
@@ -116,9 +116,9 @@ class GroupCommitWriter:
     def probe(self) -> None:
         """Find out whether the store can be written, unless a commit is doing so."""
         if not (self._small or self._large):
-            self._open = self._start(self._small)
+            self._open = self._add_batch(self._small)
 
-    def _start(self, lane: deque[_Batch]) -> _Batch:
+    def _add_batch(self, lane: deque[_Batch]) -> _Batch:
         lane.append(batch := _Batch())
         self._wake.set()
         return batch

@@ -81,7 +81,7 @@ class Cassette:
             if self.is_folder:
                 return out.writelines(files.write_session_file(file))
             calls = sorted(file.calls, key=lambda call: call.session)
-            return out.writelines(files.write_lines(file.options, map(files.line_of, calls)))
+            return out.writelines(files.write_lines(file.options, map(files.dump_line, calls)))
 
 
 def _version_of(path: Path) -> object:

@@ -93,7 +93,7 @@ def write_lines(every: Iterable[MatchOptions], lines: Iterable[bytes]) -> Iterat
     yield from lines
 
 
-def line_of(call: RecordedCall) -> bytes:
+def dump_line(call: RecordedCall) -> bytes:
     return _dumps(write_call(call)) + b"\n"
 
 

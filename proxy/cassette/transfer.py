@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, NamedTuple
 from proxy import limits
 from proxy.cassette.calls import RELAYED, ConflictDetector, MatchOptions, RecordedCall
 from proxy.cassette.cassette import Cassette
-from proxy.cassette.files import line_of, write_lines
+from proxy.cassette.files import dump_line, write_lines
 from proxy.cassette.secrets import Secrets
 from proxy.decision.credentials import public_context
 from proxy.decision.signature import canonical
@@ -63,7 +63,7 @@ async def export_scope(
         for call in await attach_misses(store, page):
             entry, labels = call.entry, call.entry.labels
             order = labels.session, labels.intent, entry.signature, entry.sample, entry.context, entry.form
-            spool.add(order, line_of(call.without_secrets(secrets)))
+            spool.add(order, dump_line(call.without_secrets(secrets)))
             advance()
         before = page[-1].position
     out.writelines(write_lines((), spool.drain()))

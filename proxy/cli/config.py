@@ -10,7 +10,7 @@ import click
 
 from proxy.cli.options import PATH, Decorator, Setting
 from proxy.errors import UsageError
-from proxy.util.toml_file import line_of, read_toml
+from proxy.util.toml_file import find_line, read_toml
 from storage.location import Location
 
 FILE_NAME = "runic.toml"
@@ -90,7 +90,7 @@ def _read_defaults(context: click.Context, file: Path) -> dict[str, Any]:
                 offered = ", ".join(sorted(known - {*_SECRET_KEYS}))
                 raise ValueError(f"there is no such key; there are {offered}")
         except (ValueError, click.BadParameter) as error:
-            raise UsageError(f"{file}, line {line_of(text, typed, item)}: {typed}: {error}") from None
+            raise UsageError(f"{file}, line {find_line(text, typed, item)}: {typed}: {error}") from None
     return defaults
 
 

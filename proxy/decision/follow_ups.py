@@ -1,4 +1,4 @@
-"""Checks the answers that continue a stored response through `previous_response_id`.
+"""Checks that a hit under rules does not make its follow-ups, by `previous_response_id`, wrong hits.
 
 A follow-up's request holds none of the earlier turns, so it hits whatever their hidden text is now. So a
 response may serve other hidden text only if no kept answer after it depends on what has changed.

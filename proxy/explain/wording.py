@@ -72,7 +72,7 @@ def _format_value(value: Any) -> str:
 
 
 def format_sides(difference: Difference) -> tuple[str, str]:
-    """Write both values as JSON. Long texts are cut down to what differs, real changes first."""
+    """Write both values as JSON. Long texts are cut down to what differs, volatile values last."""
     _, old, new = difference
     if not (isinstance(old, str) and isinstance(new, str)):
         return _format_value(old), _format_value(new)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from proxy.decision.rules.reading import RULE_LISTS, rules_from_table
 from proxy.util.rules import Rules
-from proxy.util.toml_file import line_of, read_toml
+from proxy.util.toml_file import find_line, read_toml
 
 _FOLDER = Path(__file__).parent
 _SUFFIX = ".toml"
@@ -89,7 +89,7 @@ def _load_file(path: str) -> Rules:
                 try:
                     rules_from_table({key: item})
                 except ValueError as error:
-                    line = line_of(text, key, item if key in RULE_LISTS else None)
+                    line = find_line(text, key, item if key in RULE_LISTS else None)
                     raise ValueError(f"line {line}: {error}") from None
         return _as_preset(table)
     except ValueError as error:

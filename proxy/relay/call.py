@@ -61,7 +61,10 @@ class Call:
         flight.most_bytes = parts.most_bytes
 
     async def make(self, order: int, *, busy: bool) -> Reply:
-        """Make the call, and return what is to be booked. A cancellation ends it early, and is not raised."""
+        """Make the call, and return what is to be booked. A cancellation ends it early, and is not raised.
+
+        `order` is the write order of an answer that replaces another. `busy` says that other requests wait.
+        """
         flight = self._flight
         try:
             response = await self._open()

@@ -54,7 +54,7 @@ def _die_of_sigint() -> None:
     signal.raise_signal(signal.SIGINT)
 
 
-async def run_command(
+async def run_child(
     command: Sequence[str], environment: Mapping[str, str], on_late_signal: Callable[[], None]
 ) -> int:
     """Return the status as a shell gives it. Later signals do not stop this process: it has work to save."""

@@ -15,7 +15,7 @@ from proxy.errors import RefusalError
 from proxy.http.headers import PATH_AS_SENT
 from proxy.http.replies import error_reply
 from proxy.run.agents import Program
-from proxy.run.command import run_command
+from proxy.run.command import run_child
 from proxy.run.environment import SECRET_HEADER, SECRET_VARIABLE
 from proxy.run.routing import Router
 from proxy.server.serving import Handler, serving
@@ -80,5 +80,5 @@ async def launch(
 
             interception = Interception(router.settings, serve, listener.getsockname()[1], secret)
             environment = await stack.enter_async_context(interception.open(environment, folder))
-        status = await run_command(program.command_line(environment, folder), environment, hurry.set)
+        status = await run_child(program.command_line(environment, folder), environment, hurry.set)
     return CommandResult(status, requests, interception.notes() if interception else ())

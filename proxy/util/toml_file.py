@@ -20,7 +20,7 @@ def read_toml(path: Path) -> tuple[str, dict[str, Any]]:
         raise ValueError(f"{error}; in TOML, a pattern goes between 'single quotes'") from None
 
 
-def line_of(text: str, key: str, item: object = None) -> int:
+def find_line(text: str, key: str, item: object = None) -> int:
     """Find the line of an item of a key's list, or else of the key. tomllib keeps no positions."""
     found = re.search(rf"(?m)^[ \t\[\"']*{re.escape(key)}[ \t\"']*[=.\]]", text)
     start = found.end() if found else 0

@@ -26,6 +26,7 @@ class MemoryAliases:
             self._keys[position].add(alias.key)
 
     def remove(self, position: int) -> None:
+        """Remove every alias of the entry at this position."""
         for key in self._keys.pop(position, ()):
             del self._hidden[key][position]
 

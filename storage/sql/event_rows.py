@@ -100,7 +100,10 @@ def read_usage(tokens: int, cost: int, unknown: int, list_price: int | None) -> 
 
 
 def select(*, settled: bool = False) -> str:
-    """Select events, called `e`, and their labels, `l`, for `read_event`. The query ends within its WHERE."""
+    """Select events, called `e`, and their labels, `l`, for `read_event`. The query ends within its WHERE.
+
+    With `settled`, a miss's numbers include those of its settlement.
+    """
     computed = {name: f"COALESCE(e.{name}, m.{name})" for name in ("signature", "generation_id")}
     computed |= settled_columns("e") if settled else {}
     return f"""

@@ -134,7 +134,7 @@ class SearchIndex:
         return True
 
     def _row(self, position: int, entry: Entry | None, text_of: Callable[[Entry], str]) -> Row:
-        """Make the arguments of `_ADD`."""
+        """Make an entry's row of the index: its base entry, its Bloom filter and its position."""
         if entry is None:
             return None, MATCHES_ALL, position
         segments = _cut_segments(text_of(entry))

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from proxy.cassette.calls import MatchOptions, RecordedCall
-from proxy.cassette.files import line_of, read_lines, write_lines
+from proxy.cassette.files import dump_line, read_lines, write_lines
 from proxy.decision.signature import sign
 from proxy.errors import UsageError
 
@@ -54,7 +54,9 @@ FILE = HEADER + line(ENTRY) + line(REPLY) + line(RELAYED)
 def rewritten(file):
     items = [item for _, item in read_lines(io.BytesIO(file), "f", "name:a")]
     options = {item for item in items if isinstance(item, MatchOptions)}
-    return b"".join(write_lines(options, [line_of(item) for item in items if isinstance(item, RecordedCall)]))
+    return b"".join(
+        write_lines(options, [dump_line(item) for item in items if isinstance(item, RecordedCall)])
+    )
 
 
 @pytest.mark.parametrize("fields", [ENTRY, REPLY, NAMED, VECTOR])

@@ -101,7 +101,7 @@ class BlockNames:
         return known.in_source(offset)
 
     def _end_in_string(self, index: int, found: PatternMatch) -> int:
-        """Find where a match ends. In a JSON text that is with its string, even if `\\S+` would go on."""
+        """Find where a match ends. In JSON it stops at the closing quote, even if `\\S+` would go on."""
         read, source = self._plain[index], self._texts[index]
         quote = read.find('"', found.start, found.end)
         while quote >= 0 and source[self._offset_in_source(index, quote)] != '"':

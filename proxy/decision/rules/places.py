@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from proxy.decision.rules.pointers import ANY, check_pointer, steps_of
+from proxy.decision.rules.pointers import ANY, check_pointer, split_pointer
 from proxy.dialects.jsontext import Json, as_text
 
 SYSTEM, TOOLS, ASSISTANT, TOOL_RESULT, USER = "system", "tools", "assistant", "tool-result", "user"
@@ -51,7 +51,7 @@ def parse_place(at: str) -> PlaceFilter:
     kinds, pointers = set(), []
     for item in map(str.strip, at.split(",")):
         if item.startswith("/"):
-            pointers.append(steps_of(check_pointer(item)))
+            pointers.append(split_pointer(check_pointer(item)))
         elif item.lower() in KINDS:
             kinds.add(item.lower())
         else:

@@ -27,7 +27,7 @@ def parse_pointers(lists: Iterable[str]) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=256)
-def steps_of(pointer: str) -> tuple[str, ...]:
+def split_pointer(pointer: str) -> tuple[str, ...]:
     return tuple(step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:])
 
 
@@ -37,7 +37,7 @@ def pointer_to(steps: Iterable[str | int]) -> str:
 
 def find_values(value: Any, pointer: str) -> list[Any]:
     values = [value]
-    for step in steps_of(pointer):
+    for step in split_pointer(pointer):
         values = [each[key] for each in values for key in _keys(each, step)]
     return values
 
@@ -45,7 +45,7 @@ def find_values(value: Any, pointer: str) -> list[Any]:
 def remove_values(value: Any, pointers: Iterable[str]) -> Any:
     """Copy the value less what the pointers reach, sharing the rest. An array's element becomes null."""
     for pointer in pointers:
-        value = _remove_steps(value, steps_of(pointer))
+        value = _remove_steps(value, split_pointer(pointer))
     return value
 
 

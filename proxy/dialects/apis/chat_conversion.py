@@ -104,6 +104,7 @@ def _merge_reasoning(merged: list[Json] | None, pieces: object) -> list[Json]:
 
 
 def _continues_detail(detail: Json, piece: Json, field: str) -> bool:
+    """Tell whether a streamed piece of `reasoning_details` extends this item, or starts the next."""
     # A signature closes the text that it signs.
     if detail.get("signature") and piece.get(field) and piece.get("signature") != detail["signature"]:
         return False

@@ -14,7 +14,7 @@ class MediaParser(ResponseParser):
     token_fields = ()
 
     def read_media(self, holder: Json, field: str) -> None:
-        """Read an object that has its media as base64 in `field`, or else behind a URL."""
+        """Note whether a part of the answer holds its media, as base64 in `field`, or only links to it."""
         self.note_error(holder)
         url = as_text(holder.get("url"))
         inline = url.startswith("data:")
