@@ -93,8 +93,6 @@ class Controls:
     """Whether any header forbids a call, whatever the mode."""
     max_age_ms: int | None = None
     recipe: Recipe = field(default_factory=Recipe)
-    has_rules: bool = False
-    """Whether an answer that was made for other text may serve the request."""
     has_patterns: bool = False
     """Whether the request brings a mask or a rename of its own."""
     sample: int = 0
@@ -104,6 +102,11 @@ class Controls:
     """The headers that change an answer, and so tell entries apart."""
     run: RunLabel | None = None
     credentials: tuple[bytes, ...] = field(default=(), repr=False)
+
+    @property
+    def has_rules(self) -> bool:
+        """Whether an answer that was made for other text may serve the request."""
+        return bool(self.recipe.rules) or self.recipe.explicit is not None
 
 
 def is_control(name: str) -> bool:
@@ -248,15 +251,13 @@ def read_controls(
 
     modes = _keyword(on=Mode.ON, off=Mode.OFF, refresh=Mode.REFRESH, only=Mode.ONLY)
     mode = headers.one("X-Runic-Cache", modes, _read_standard_mode(headers, directives))
-    explicit = headers.one("X-Runic-Params", _parse_params, None)
     controls = Controls(
         intent=headers.one("X-Runic-Intent", _name, None),
         session=headers.one("X-Runic-Session", _name, DEFAULT_SESSION),
         mode=mode,
         cache_only=mode is Mode.ONLY or "only-if-cached" in directives,
         max_age_ms=None if max_age_s is None else max_age_s * 1000,
-        recipe=replace(recipe, explicit=explicit),
-        has_rules=bool(recipe.rules) or explicit is not None,
+        recipe=replace(recipe, explicit=headers.one("X-Runic-Params", _parse_params, None)),
         has_patterns="x-runic-mask" in headers.values or "x-runic-rename" in headers.values,
         sample=headers.one("X-Runic-Sample", _parse_whole_number(MAX_SAMPLE), 0),
         zero_usage=headers.one("X-Runic-Usage", _keyword(zero=True, original=False), zero_usage),
@@ -265,6 +266,6 @@ def read_controls(
         run=_read_run_label(headers),
         credentials=credentials_of(raw_headers, query),
     )
-    if explicit is not None and controls.intent is None:
+    if controls.recipe.explicit is not None and controls.intent is None:
         raise RefusalError(400, "X-Runic-Params needs an X-Runic-Intent that names the decision.")
     return controls
