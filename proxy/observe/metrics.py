@@ -83,11 +83,9 @@ class Metrics:
 
     def _count(self, reports: list[Report]) -> None:
         series, groups = self._series, defaultdict(list)
-        for report in reports:  # Those that are alike in all this get the same labels.
-            asked, event = report.decision and report.decision.labels.route, report.event
-            groups[asked, report.result, report.reason, report.status, event and event.outcome].append(report)
-        for group in groups.values():
-            route, result, outcome = _labels_of(group[0])
+        for report in reports:
+            groups[_labels_of(report)].append(report)
+        for (route, result, outcome), group in groups.items():
             events = [each.event for each in group if each.event]
             way = "saved" if result == "hit" else "spent"
             series[f"tokens_{way}"].inc(sum([event.usage.tokens for event in events]))
