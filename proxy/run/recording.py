@@ -23,6 +23,7 @@ from proxy.decision.aliases import RuleRecord, folders_of
 from proxy.decision.controls import DEFAULT_SESSION
 from proxy.errors import UsageError
 from proxy.explain.run_calls import read_step
+from proxy.explain.wording import short_signature
 from proxy.relay.bookkeeper import CREDENTIAL_ROUTES
 from proxy.relay.inputs import VECTOR
 from proxy.relay.reply import CALLER_LEFT
@@ -201,7 +202,7 @@ class Recording:
             if not self._offline and all(call.entry.form == VECTOR for call in calls):
                 step = await read_step(store, run, number, ALL)
                 if step and (fault := _why_left_out(step)):
-                    left_out[f"{fault} for {step.labels.intent} {step.signature[:12]}"] += 1
+                    left_out[f"{fault} for {step.labels.intent} {short_signature(step.signature)}"] += 1
                 elif step:
                     calls += await self._export_step(store, step, asked)
             for call in calls:
